@@ -1,0 +1,99 @@
+//! Errors that name the file, the place and the cause.
+
+use std::fmt::{self, Display};
+use std::ops::Range;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+/// Why an input was refused or a run could not finish. Its text is ready to show to a user.
+#[derive(Clone, Debug)]
+pub struct Error(String);
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The text of an input, with the name that errors call it by.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+impl Error {
+    pub(crate) fn new(cause: impl Display) -> Self {
+        Self(printable(&cause.to_string()))
+    }
+
+    pub(crate) fn in_file(path: &Path, cause: impl Display) -> Self {
+        Self::new(format!("{}: {cause}", path.display()))
+    }
+
+    pub(crate) fn at_line(file: &str, line: u64, cause: impl Display) -> Self {
+        Self::new(format!("{file}: line {line}: {cause}"))
+    }
+
+    /// Shows the line that holds `span`, and underlines it.
+    pub(crate) fn at(source: &Source, span: Range<usize>, cause: impl Display) -> Self {
+        let text = &source.text;
+        let start = text.floor_char_boundary(span.start);
+        let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let line_end = text[start..].find('\n').map_or(text.len(), |newline| start + newline);
+        let line = text[line_start..line_end].trim_end();
+        let within = |at: usize| line.floor_char_boundary(at.saturating_sub(line_start));
+        let snippet = Snippet::source(line)
+            .line_start(1 + text[..line_start].matches('\n').count())
+            .path(&source.name)
+            .annotation(AnnotationKind::Primary.span(within(start)..within(span.end.max(start))));
+        let cause = cause.to_string();
+        let rendered = Renderer::plain().render(&[Level::ERROR.no_name().primary_title(&cause).element(snippet)]);
+        Self::new(rendered)
+    }
+
+    /// Adds a line that says what was being done.
+    pub(crate) fn note(self, note: impl Display) -> Self {
+        Self::new(format!("{}\nnote: {note}", self.0))
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Errors quote their input, which must not reach a terminal as control codes.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && c != '\n' { '\u{fffd}' } else { c }).collect()
+}
+
+/// The start of `text`, short enough to quote.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str> {
+    let word = excerpt(word).to_lowercase();
+    let scored = candidates.iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), *name));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// "unknown WHAT `word`", with the nearest candidate or else all of them.
+pub fn unknown(what: &str, word: &str, candidates: &[&str]) -> String {
+    let hint = match nearest(word, candidates) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if candidates.is_empty() => "none is allowed here".to_owned(),
+        None => format!("expected one of: {}", candidates.join(", ")),
+    };
+    format!("unknown {what} `{}`; {hint}", excerpt(word))
+}
+
+/// The refusal for a file from a later release.
+pub fn newer_format(what: &str, found: u64, known: u64) -> String {
+    format!("this {what} is in format {found}, but this prefetchsim reads only format {known}; use a newer prefetchsim")
+}

@@ -1,0 +1,34 @@
+//! The largest inputs that are accepted. Each is checked before anything is allocated for it.
+
+/// Index entries in a layout, and entries consumed in one run.
+pub const ROWS: u64 = 100_000_000_000;
+/// Heap and index pages together. A run keeps a byte for each page that it touches.
+pub const PAGES: u64 = 400_000_000;
+/// Entries of a layout that is held in memory: a trace or a shuffle.
+pub const LISTED_ROWS: u64 = 50_000_000;
+/// Entries in one batch.
+pub const BATCH_ENTRIES: u64 = 10_000_000;
+/// Queries, rescans or restores in one run.
+pub const SCANS: u64 = 100_000_000;
+/// Sweep points × repeats × policies.
+pub const RUNS: u64 = 500_000;
+/// Policies in one scenario.
+pub const POLICIES: usize = 100;
+/// Bytes in a scenario, profile, suite or script.
+pub const SOURCE_BYTES: u64 = 4 << 20;
+/// Bytes in a file of recordings or measurements.
+pub const DATA_BYTES: u64 = 128 << 20;
+/// Bytes in a file of results.
+pub const RESULT_BYTES: u64 = 1 << 30;
+/// Bytes in a trace, after decompression.
+pub const TRACE_BYTES: u64 = 4 << 30;
+/// Bytes in one line of a trace.
+pub const LINE_BYTES: usize = 64 << 10;
+/// Tables and lists inside one another.
+pub const NESTING: usize = 16;
+/// Rhai operations in one call of a script.
+pub const SCRIPT_OPERATIONS: u64 = 100_000;
+/// Rhai operations in the average call of a script.
+pub const SCRIPT_MEAN_OPERATIONS: u64 = 2_000;
+/// Any one duration, in seconds.
+pub const DURATION_SECONDS: u64 = 60;

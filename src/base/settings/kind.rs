@@ -1,0 +1,119 @@
+//! The types that a setting can have, and how a word or number becomes a value of one.
+
+use super::{Setting, Value};
+use crate::base::error::nearest;
+use crate::base::units::{self, BLOCK_BYTES, size_text};
+
+/// Ranges include both ends.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Count(u64, u64),
+    /// A count of blocks, which may be given as a size.
+    Blocks(u64, u64),
+    Number(f64, f64),
+    Duration,
+    Size(u64, u64),
+    /// Bytes a second.
+    Rate,
+    Switch,
+    Choice(&'static [&'static str]),
+    Text,
+    List(&'static Kind),
+    Table(&'static [Setting]),
+    /// A table in which one key names the variant, and so the other keys.
+    Tagged(&'static str, &'static [(&'static str, &'static [Setting])]),
+    Either(&'static [Kind]),
+}
+
+pub const FRACTION: Kind = Kind::Number(0.0, 1.0);
+
+/// Words match whatever their case and their separators: `IO_URING`, `log-normal`.
+pub fn same_word(a: &str, b: &str) -> bool {
+    fn letters(word: &str) -> impl Iterator<Item = char> {
+        word.chars().filter(|c| !matches!(c, '-' | '_' | ' ')).map(|c| c.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+impl Kind {
+    /// Reads a scalar. The error is a clause that says what is wrong with it.
+    pub fn parse(&self, text: &str) -> Result<Value, String> {
+        let expected = || format!("expected {}", self.description());
+        match *self {
+            Self::Count(min, max) => {
+                let count = whole_number(text).filter(|count| (min..=max).contains(count));
+                count.map(Value::Count).ok_or_else(expected)
+            }
+            Self::Blocks(min, max) => {
+                let from_size = || units::parse_size(text).ok().filter(|bytes| bytes.is_multiple_of(BLOCK_BYTES));
+                let blocks = whole_number(text).or_else(|| Some(from_size()? / BLOCK_BYTES));
+                blocks.filter(|blocks| (min..=max).contains(blocks)).map(Value::Count).ok_or_else(expected)
+            }
+            Self::Number(min, max) => {
+                let number = match text.trim().strip_suffix('%') {
+                    Some(percent) if max <= 1.0 => units::parse_number(percent).map(|percent| percent / 100.0),
+                    _ => units::parse_number(text),
+                };
+                number.filter(|number| (min..=max).contains(number)).map(Value::Number).ok_or_else(expected)
+            }
+            Self::Duration => units::parse_duration(text).map(Value::Duration),
+            Self::Size(min, max) => {
+                let bytes = units::parse_size(text)?;
+                (min..=max).contains(&bytes).then_some(Value::Size(bytes)).ok_or_else(expected)
+            }
+            Self::Rate => {
+                let rate = units::parse_rate(text)?;
+                (1_000_000..=1 << 50).contains(&rate).then_some(Value::Rate(rate)).ok_or_else(expected)
+            }
+            Self::Switch => match text.trim().to_lowercase().as_str() {
+                "true" | "on" | "yes" | "1" => Ok(Value::Switch(true)),
+                "false" | "off" | "no" | "0" => Ok(Value::Switch(false)),
+                _ => Err(expected()),
+            },
+            Self::Choice(words) => match words.iter().find(|word| same_word(word, text)) {
+                Some(word) => Ok(Value::Text((*word).into())),
+                None => Err(nearest(text, words).map_or_else(expected, |word| format!("did you mean \"{word}\"?"))),
+            },
+            Self::Text if text.contains(char::is_control) => Err("it holds a control character".into()),
+            Self::Text => Ok(Value::Text(text.to_owned().into())),
+            Self::Either(kinds) => match kinds.iter().filter(|kind| kind.is_scalar()).collect::<Vec<_>>()[..] {
+                [only @ Self::Duration] => only.parse(text),
+                ref scalars => scalars.iter().find_map(|kind| kind.parse(text).ok()).ok_or_else(expected),
+            },
+            Self::List(_) | Self::Table(_) | Self::Tagged(..) => Err(expected()),
+        }
+    }
+
+    fn is_scalar(&self) -> bool {
+        !matches!(self, Self::List(_) | Self::Table(_) | Self::Tagged(..))
+    }
+
+    pub fn description(&self) -> String {
+        let quoted = |words: &mut dyn Iterator<Item = &str>| words.map(|w| format!("\"{w}\"")).collect::<Vec<_>>();
+        match *self {
+            Self::Count(min, max) => format!("a whole number from {min} to {max}"),
+            Self::Blocks(min, max) => format!("{min} to {max} blocks, as a number or a size"),
+            Self::Number(min, max) => format!("a number from {min} to {max}"),
+            Self::Duration => "a duration".into(),
+            Self::Size(min, max) => format!("a size from {} to {}", size_text(min), size_text(max)),
+            Self::Rate => "a rate of at least 1MB/s".into(),
+            Self::Switch => "true or false (on or off)".into(),
+            Self::Choice(words) => quoted(&mut words.iter().copied()).join(", "),
+            Self::Text => "text".into(),
+            Self::List(item) => format!("a list, each item {}", item.description()),
+            Self::Table(settings) => {
+                format!("a table of {}", settings.iter().map(|setting| setting.name).collect::<Vec<_>>().join(", "))
+            }
+            Self::Tagged(tag, variants) => {
+                format!("a table whose {tag} is {}", quoted(&mut variants.iter().map(|(name, _)| *name)).join(", "))
+            }
+            Self::Either(kinds) => kinds.iter().map(Self::description).collect::<Vec<_>>().join("; or "),
+        }
+    }
+}
+
+/// Takes `1e6` and `1_000_000` as well.
+fn whole_number(text: &str) -> Option<u64> {
+    let exact = |number: &f64| number.fract() == 0.0 && (0.0..9e15).contains(number);
+    text.trim().parse().ok().or_else(|| units::parse_number(text).filter(exact).map(|number| number as u64))
+}
