@@ -1,0 +1,52 @@
+//! The built-in policies. A policy is one file here and one line in [`BUILTINS`].
+
+mod cost_model;
+pub mod doubling;
+mod fixed;
+mod no_decay;
+mod off;
+mod pg19;
+mod two_d_plus_one;
+mod yielding;
+
+use super::Policy;
+use crate::base::error::unknown;
+use crate::base::settings::{Setting, Values};
+
+pub const BUILTINS: &[Builtin] = &[
+    off::POLICY,
+    fixed::POLICY,
+    doubling::POLICY,
+    two_d_plus_one::POLICY,
+    no_decay::POLICY,
+    cost_model::POLICY,
+    yielding::POLICY,
+    pg19::POLICY,
+];
+
+/// The name of the reference that sees the future. Its code is in the engine.
+pub const CLAIRVOYANT: &str = "clairvoyant";
+
+pub fn find(name: &str) -> Result<&'static Builtin, String> {
+    let found = BUILTINS.iter().find(|builtin| builtin.name.eq_ignore_ascii_case(name));
+    found.ok_or_else(|| {
+        unknown("built-in policy", name, &BUILTINS.iter().map(|builtin| builtin.name).collect::<Vec<_>>())
+    })
+}
+
+#[derive(Debug)]
+pub struct Builtin {
+    pub name: &'static str,
+    pub doc: &'static str,
+    /// The policy's own parameters.
+    pub settings: &'static [Setting],
+    /// The rule keys that differ from their defaults, as TOML.
+    pub preset: &'static str,
+    pub make: fn(&Values) -> Box<dyn Policy>,
+}
+
+impl Builtin {
+    const fn new(name: &'static str, doc: &'static str, make: fn(&Values) -> Box<dyn Policy>) -> Self {
+        Self { name, doc, settings: &[], preset: "", make }
+    }
+}

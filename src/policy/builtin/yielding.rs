@@ -1,0 +1,8 @@
+use super::{Builtin, doubling::Doubling};
+
+pub const POLICY: Builtin = Builtin {
+    preset: "yield_rule = 'v10'",
+    ..Builtin::new("yield", "Doubling that yields two batches ahead: our reconstruction of the v10 patch.", |_| {
+        Box::new(Doubling)
+    })
+};

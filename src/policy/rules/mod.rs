@@ -1,0 +1,49 @@
+//! The rule keys: ready-made answers to the decisions that are not look-ahead, as the index prefetching patch has
+//! given them. A built-in policy presets some, and a scenario may override any.
+
+mod in_flight;
+mod lifetime;
+mod queue_full;
+mod yielding;
+
+pub use in_flight::InFlight;
+pub use lifetime::{Start, gives_up};
+pub use queue_full::QueueFull;
+pub use yielding::YieldRule;
+
+use crate::base::settings::{Kind, Values, settings};
+
+settings! {
+    pub struct Rules {
+        /// When the stream is created.
+        start: Start = "second-batch", Start::KIND;
+        /// The stream's first distance, in place of the policy's own. A reset does not return to it.
+        start_distance: Option<u32>, Kind::Count(1, 32767);
+        /// No stream is created under a tuple bound of at most this. The patch has used 10 and 20.
+        bound_veto: u64 = "0", Kind::Count(0, 1_000_000_000);
+        /// Drop the stream if, after 21 batches, look-ahead is still fewer than 7 entries ahead.
+        give_up: bool = "false", Kind::Switch;
+        /// Keep the distance within 1 + `ramp` × the blocks consumed from the stream. Our stand-in for `inc`.
+        ramp: Option<f64>, Kind::Number(0.0, 32767.0);
+        /// What a full batch queue does.
+        queue_full: QueueFull = "pause", QueueFull::KIND;
+        /// Pause when one request for a block would load a second leaf.
+        throttle: bool = "false", Kind::Switch;
+        /// When to yield. Both rules are our reconstructions; the patch's own trigger was not found.
+        yield_rule: YieldRule = "never", YieldRule::KIND;
+        /// For "v10", the batches ahead at which it yields. For "v11", the batches that are spared at the start.
+        yield_batches: u32 = "2", Kind::Count(0, 1_000_000);
+        /// What look-ahead does about a block that is already being read.
+        in_flight: InFlight = "wait", InFlight::KIND;
+        /// Look-ahead passes over a block that is among this many that it gave last; the scan looks it up itself.
+        recent_blocks: u32 = "0", Kind::Count(0, 1024);
+        /// Under buffered io_uring, kernel threads copy reads of 4 blocks or more, as in version 19.
+        offload_large_reads: bool = "false", Kind::Switch;
+    }
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self::from_values(&Values::defaults(Self::SETTINGS))
+    }
+}

@@ -1,0 +1,281 @@
+//! A script as a [`Policy`].
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rhai::{CallFnOptions, Dynamic, Map, Scope};
+
+use super::sandbox::{self, Handle};
+use super::{Declarations, Script, at_word, declarations};
+use crate::base::error::{Error, Result, excerpt};
+use crate::base::limits;
+use crate::base::settings::{FromValue, Kind, Value, Values};
+use crate::policy::view::Snapshot;
+use crate::policy::{InFlight, Policy, QueueFull, Read, View};
+
+macro_rules! hooks {
+    ($($hook:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy)]
+        enum Hook { $($hook,)* }
+
+        pub const HOOKS: [&str; [$($name),*].len()] = [$($name),*];
+    };
+}
+
+hooks! {
+    InitialDistance = "initial_distance",
+    OnHit = "on_hit",
+    OnRead = "on_read",
+    OnReadStarted = "on_read_started",
+    OnPlainRead = "on_plain_read",
+    LookFurther = "look_further",
+    SendNow = "send_now",
+    ReadInBackend = "read_in_backend",
+    AllowFastPath = "allow_fast_path",
+    ShouldStart = "should_start",
+    ShouldDrop = "should_drop",
+    BatchLimit = "batch_limit",
+    OnQueueFull = "on_queue_full",
+    ShouldYield = "should_yield",
+    OnInFlight = "on_in_flight",
+}
+
+/// This thread's copy of a script.
+struct Compiled {
+    script: Arc<Script>,
+    declarations: Declarations,
+    defines: [bool; HOOKS.len()],
+}
+
+fn compiled(script: Arc<Script>) -> Result<Rc<Compiled>> {
+    thread_local!(static COMPILED: RefCell<Vec<Rc<Compiled>>> = const { RefCell::new(Vec::new()) });
+    COMPILED.with_borrow_mut(|known| {
+        if let Some(found) = known.iter().find(|other| Arc::ptr_eq(&other.script, &script)) {
+            return Ok(found.clone());
+        }
+        let declarations = declarations(&script.source)?;
+        let defines = HOOKS.map(|hook| declarations.ast.iter_functions().any(|function| function.name == hook));
+        known.push(Rc::new(Compiled { script, declarations, defines }));
+        Ok(known[known.len() - 1].clone())
+    })
+}
+
+pub struct Runner {
+    /// The base hears of every event, so its own state stays right whichever hooks the script replaces.
+    base: Box<dyn Policy>,
+    /// An error from the first failure on, after which only the base answers.
+    compiled: Result<Rc<Compiled>>,
+    this: Dynamic,
+    fields: usize,
+    situation: Handle,
+    /// Operations that the script may still spend beyond its allowance for each call.
+    credit: i64,
+}
+
+impl Runner {
+    pub fn new(script: Arc<Script>, values: &Values) -> Self {
+        let base = (script.base.make)(values);
+        let compiled = compiled(script.clone());
+        let mut this = compiled.as_ref().map_or_else(|_| Map::new(), |found| found.declarations.state.clone());
+        for (name, value) in script.parameters.iter().filter_map(|p| Some((p.name, values.find(p.name)?))) {
+            let value = match value {
+                Value::Count(count) => (*count as i64).into(),
+                Value::Number(number) => (*number).into(),
+                Value::Switch(on) => (*on).into(),
+                text => text.text().to_owned().into(),
+            };
+            this.insert(name.into(), value);
+        }
+        // The values come from constants, and would stay read-only.
+        let this: Map = this.into_iter().map(|(name, value)| (name, value.flatten_clone())).collect();
+        let credit = 10 * limits::SCRIPT_OPERATIONS as i64;
+        Self { base, compiled, fields: this.len(), this: this.into(), situation: Handle::default(), credit }
+    }
+
+    #[inline]
+    fn call<T: Answer>(&mut self, hook: Hook, view: &View, read: Option<Read>, inherited: T) -> T {
+        let answer = match &self.compiled {
+            Ok(compiled) if !compiled.defines[hook as usize] => return inherited,
+            Ok(compiled) => self.run(&compiled.clone(), HOOKS[hook as usize], view, read, inherited),
+            Err(error) => Err(error.clone()),
+        };
+        answer.unwrap_or_else(|error| {
+            view.senses.fail(error.clone());
+            self.compiled = Err(error);
+            inherited
+        })
+    }
+
+    fn run<T: Answer>(
+        &mut self,
+        compiled: &Compiled,
+        name: &str,
+        view: &View,
+        read: Option<Read>,
+        inherited: T,
+    ) -> Result<T> {
+        let source = &compiled.script.source;
+        {
+            let mut situation = self.situation.borrow_mut();
+            situation.counters = Snapshot { stream: *view.stream, scan: *view.scan };
+            (situation.read, situation.inherited) = (read, inherited.to_script());
+            (situation.now, situation.read_time) = (view.senses.now(), view.senses.last_read_time());
+            situation.pending_is_cached = view.pending() > 0 && view.senses.is_cached(view.stream.pending_first);
+        }
+        let options = CallFnOptions::new().eval_ast(false).bind_this_ptr(&mut self.this);
+        let (ast, arguments) = (&compiled.declarations.ast, (self.situation.clone(),));
+        let answer: Dynamic = sandbox::with_engine(|engine| {
+            engine.call_fn_with_options(options, &mut Scope::new(), ast, name, arguments).map_err(|mut error| {
+                let placed = error.unwrap_inner().position().or_else(error.position());
+                let explained = sandbox::explain(source, std::mem::replace(&mut *error, "".into()));
+                if placed.is_none() { at_word(source, name, explained.to_string()) } else { explained }
+            })
+        })?;
+        self.situation.borrow_mut().asked.drain(..).for_each(|sense| view.senses.pay_for(sense));
+        let blame = |cause: String| at_word(source, name, format!("`{name}` {cause}"));
+        self.credit += limits::SCRIPT_MEAN_OPERATIONS as i64 - sandbox::OPERATIONS.get() as i64;
+        if self.credit < 0 {
+            return Err(blame(format!("averages over {} operations a call", limits::SCRIPT_MEAN_OPERATIONS)));
+        }
+        if self.this.as_map_ref().map_or(true, |this| this.len() != self.fields) {
+            return Err(self.undeclared_field(compiled).unwrap_or_else(|| blame("replaced `this`".into())));
+        }
+        T::from_script(&answer).ok_or_else(|| {
+            let found = if answer.is_unit() { "nothing".into() } else { excerpt(&format!("{answer:?}")) };
+            blame(format!("returned {found}, but must return {}", T::expected()))
+        })
+    }
+
+    fn undeclared_field(&self, compiled: &Compiled) -> Option<Error> {
+        let Declarations { state, parameters, .. } = &compiled.declarations;
+        let this = self.this.as_map_ref().ok()?;
+        let name = this.keys().find(|name| !state.contains_key(*name) && !parameters.contains_key(*name))?;
+        Some(at_word(&compiled.script.source, name, format!("`this.{name}` is not declared in STATE")))
+    }
+}
+
+/// What a hook may return.
+trait Answer: Copy {
+    fn expected() -> String;
+    fn to_script(self) -> Dynamic;
+    fn from_script(value: &Dynamic) -> Option<Self>;
+}
+
+impl Answer for () {
+    fn expected() -> String {
+        "anything".into()
+    }
+
+    fn to_script(self) -> Dynamic {
+        Dynamic::UNIT
+    }
+
+    fn from_script(_: &Dynamic) -> Option<Self> {
+        Some(())
+    }
+}
+
+impl Answer for u32 {
+    fn expected() -> String {
+        "a whole number from 0".into()
+    }
+
+    fn to_script(self) -> Dynamic {
+        i64::from(self).into()
+    }
+
+    fn from_script(value: &Dynamic) -> Option<Self> {
+        value.as_int().ok().filter(|number| *number >= 0).map(|number| number.try_into().unwrap_or(u32::MAX))
+    }
+}
+
+impl Answer for bool {
+    fn expected() -> String {
+        "true or false".into()
+    }
+
+    fn to_script(self) -> Dynamic {
+        self.into()
+    }
+
+    fn from_script(value: &Dynamic) -> Option<Self> {
+        value.as_bool().ok()
+    }
+}
+
+macro_rules! word_answer {
+    ($($choice:ty),*) => {$(
+        impl Answer for $choice {
+            fn expected() -> String {
+                Kind::description(&Self::KIND)
+            }
+
+            fn to_script(self) -> Dynamic {
+                self.word().into()
+            }
+
+            fn from_script(value: &Dynamic) -> Option<Self> {
+                Self::KIND.parse(&value.as_immutable_string_ref().ok()?).ok().as_ref().map(Self::from_value)
+            }
+        }
+    )*};
+}
+
+word_answer!(QueueFull, InFlight);
+
+impl<T: Answer> Answer for Option<T> {
+    fn expected() -> String {
+        format!("{}, or () to leave it to the rule keys", T::expected())
+    }
+
+    fn to_script(self) -> Dynamic {
+        self.map_or(Dynamic::UNIT, T::to_script)
+    }
+
+    fn from_script(value: &Dynamic) -> Option<Self> {
+        if value.is_unit() { Some(None) } else { T::from_script(value).map(Some) }
+    }
+}
+
+macro_rules! forward {
+    ($($method:ident: $hook:ident -> $answer:ty;)*) => {$(
+        fn $method(&mut self, view: &View) -> $answer {
+            let inherited = self.base.$method(view);
+            self.call(Hook::$hook, view, None, inherited)
+        }
+    )*};
+}
+
+impl Policy for Runner {
+    forward! {
+        initial_distance: InitialDistance -> u32;
+        on_hit: OnHit -> u32;
+        look_further: LookFurther -> bool;
+        send_now: SendNow -> bool;
+        read_in_backend: ReadInBackend -> bool;
+        allow_fast_path: AllowFastPath -> bool;
+        should_start: ShouldStart -> Option<bool>;
+        should_drop: ShouldDrop -> Option<bool>;
+        batch_limit: BatchLimit -> Option<u32>;
+        on_queue_full: OnQueueFull -> Option<QueueFull>;
+        should_yield: ShouldYield -> Option<bool>;
+        on_in_flight: OnInFlight -> Option<InFlight>;
+    }
+
+    fn on_read(&mut self, view: &View, read: Read) -> u32 {
+        let inherited = self.base.on_read(view, read);
+        self.call(Hook::OnRead, view, Some(read), inherited)
+    }
+
+    fn on_read_started(&mut self, view: &View, blocks: u32) {
+        self.base.on_read_started(view, blocks);
+        let read = Read { blocks, waited: false, in_backend: false, attached: false };
+        self.call(Hook::OnReadStarted, view, Some(read), ());
+    }
+
+    fn on_plain_read(&mut self, view: &View) {
+        self.base.on_plain_read(view);
+        self.call(Hook::OnPlainRead, view, None, ());
+    }
+}

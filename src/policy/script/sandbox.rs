@@ -1,0 +1,145 @@
+//! The Rhai engine that scripts run in: no files, no real clock, bounded work, and one object to look at.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Display;
+use std::io::Write;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rhai::module_resolvers::DummyModuleResolver;
+use rhai::{Dynamic, Engine, EvalAltResult, Position};
+
+use crate::base::error::{Error, Source, excerpt, unknown};
+use crate::base::limits;
+use crate::base::units::Nanos;
+use crate::policy::Read;
+use crate::policy::view::{COUNTERS, Reading, Sense, Snapshot};
+
+/// A hook runs millions of times, so only the first lines that scripts print are shown.
+const PRINTED_LINES: u32 = 200;
+
+/// What a hook can find out, and what it has asked that must be paid for.
+#[derive(Default)]
+pub struct Situation {
+    pub counters: Snapshot,
+    pub read: Option<Read>,
+    pub inherited: Dynamic,
+    pub now: Nanos,
+    pub read_time: Nanos,
+    pub pending_is_cached: bool,
+    pub asked: Vec<Sense>,
+}
+
+/// The `s` of a hook.
+pub type Handle = Rc<RefCell<Situation>>;
+
+type Getter = fn(&mut Situation) -> Dynamic;
+
+const FIELDS: &[(&str, Getter)] = &[
+    ("inherited", |s| s.inherited.clone()),
+    ("read_blocks", |s| s.read.map_or(Dynamic::UNIT, |read| i64::from(read.blocks).into())),
+    ("waited", |s| s.read.map_or(Dynamic::UNIT, |read| read.waited.into())),
+    ("in_backend", |s| s.read.map_or(Dynamic::UNIT, |read| read.in_backend.into())),
+    ("attached", |s| s.read.map_or(Dynamic::UNIT, |read| read.attached.into())),
+    ("now", |s| s.ask(Sense::Clock, (s.now.0 as i64).into())),
+    ("read_time", |s| s.ask(Sense::ReadTime, (s.read_time.0 as i64).into())),
+    ("pending_is_cached", |s| s.ask(Sense::Peek, s.pending_is_cached.into())),
+];
+
+impl Situation {
+    fn ask(&mut self, sense: Sense, answer: Dynamic) -> Dynamic {
+        self.asked.push(sense);
+        answer
+    }
+}
+
+thread_local! {
+    static ENGINE: Engine = engine();
+    /// The operations of the latest call.
+    pub static OPERATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+pub fn with_engine<T>(work: impl FnOnce(&Engine) -> T) -> T {
+    ENGINE.with(work)
+}
+
+fn engine() -> Engine {
+    let mut engine = Engine::new();
+    engine
+        .set_module_resolver(DummyModuleResolver)
+        .set_max_operations(limits::SCRIPT_OPERATIONS)
+        .set_max_call_levels(32)
+        .set_max_expr_depths(64, 64)
+        .set_max_string_size(4096)
+        .set_max_array_size(4096)
+        .set_max_map_size(256)
+        .set_fail_on_invalid_map_property(true)
+        .disable_symbol("eval")
+        .disable_symbol("import")
+        .on_progress(|operations| {
+            OPERATIONS.set(operations);
+            None
+        })
+        .on_print(print)
+        .on_debug(|text, _, _| print(text))
+        .register_type_with_name::<Handle>("Situation");
+    let no_clock = || Err::<(), Box<EvalAltResult>>("a script has no real clock; `s.now` is the simulated one".into());
+    engine.register_fn("timestamp", no_clock);
+    engine.register_fn("sleep", move |_: i64| no_clock()).register_fn("sleep", move |_: f64| no_clock());
+    for (name, read) in COUNTERS {
+        engine.register_get(*name, |handle: &mut Handle| match read(&handle.borrow().counters) {
+            Reading::Count(count) => count.map_or(Dynamic::UNIT, |count| (count as i64).into()),
+            Reading::Flag(flag) => flag.into(),
+        });
+    }
+    for (name, read) in FIELDS {
+        engine.register_get(*name, |handle: &mut Handle| read(&mut handle.borrow_mut()));
+    }
+    engine
+}
+
+fn print(text: &str) {
+    static PRINTED: AtomicU32 = AtomicU32::new(0);
+    if PRINTED.load(Ordering::Relaxed) < PRINTED_LINES {
+        PRINTED.fetch_add(1, Ordering::Relaxed);
+        // A closed standard error is no reason to stop a run.
+        let _ = writeln!(std::io::stderr(), "{}", Error::new(text));
+    }
+}
+
+/// Shows the innermost cause of a failed call, at its line.
+pub fn explain(source: &Source, error: EvalAltResult) -> Error {
+    let (error, position) = innermost(error, Position::NONE);
+    let cause = match &error {
+        EvalAltResult::ErrorTooManyOperations(_) => {
+            format!("stopped after {} operations in one call; is this an endless loop?", limits::SCRIPT_OPERATIONS)
+        }
+        EvalAltResult::ErrorDotExpr(text, _)
+            if text.contains("getter is not registered") && text.contains("Situation") =>
+        {
+            let names = COUNTERS.iter().map(|(name, _)| *name).chain(FIELDS.iter().map(|(name, _)| *name));
+            unknown("field", text.split('\'').nth(1).unwrap_or_default(), &names.collect::<Vec<_>>())
+        }
+        EvalAltResult::ErrorPropertyNotFound(name, _) => {
+            format!("unknown field `{}`; the fields of `this` are those of STATE and PARAMS", excerpt(name))
+        }
+        other => other.to_string(),
+    };
+    locate(source, cause, position)
+}
+
+fn innermost(mut error: EvalAltResult, outer: Position) -> (EvalAltResult, Position) {
+    let position = error.take_position().or_else(outer);
+    match error {
+        EvalAltResult::ErrorInFunctionCall(_, _, inner, _) => innermost(*inner, position),
+        error => (error, position),
+    }
+}
+
+pub fn locate(source: &Source, cause: impl Display, position: Position) -> Error {
+    let Some(line) = position.line() else { return Error::new(format!("{}: {cause}", source.name)) };
+    let line_start: usize = source.text.split_inclusive('\n').take(line - 1).map(str::len).sum();
+    let column = source.text[line_start..].char_indices().nth(position.position().unwrap_or(1) - 1);
+    let at = line_start + column.map_or(0, |(offset, _)| offset);
+    Error::at(source, at..at + 1, cause)
+}

@@ -1,0 +1,181 @@
+//! What a policy can see: no more than a real backend knows.
+
+use std::time::Duration;
+
+use crate::base::error::Error;
+use crate::base::units::{Block, Nanos};
+
+/// The stream's own variables. The limits are set even while there is no stream.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StreamState {
+    pub distance: u32,
+    pub queued: u32,
+    pub pending: u32,
+    pub pending_first: Block,
+    pub open: u32,
+    pub stopped: bool,
+    pub fast_path: bool,
+    /// The last block asked for extended the pending read.
+    pub run_growing: bool,
+    /// Blocks given to the consumer since the stream was created or reset.
+    pub delivered: u64,
+    pub max_ios: u32,
+    pub max_pinned: u32,
+    pub io_combine_limit: u32,
+}
+
+/// How far the scan has come since it began or was last rescanned.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ScanState {
+    pub entries: u64,
+    pub switches: u64,
+    pub misses: u64,
+    pub batch: u64,
+    pub batches_ahead: u32,
+    pub entries_left_in_batch: u64,
+    pub max_batches: u32,
+    pub tuple_bound: Option<u64>,
+    pub drops: u64,
+    /// Block switches in the whole run, which is how the clairvoyant reference finds its place.
+    pub run_switches: u64,
+}
+
+/// What costs the backend CPU time to find out.
+#[derive(Clone, Copy, Debug)]
+pub enum Sense {
+    Clock,
+    ReadTime,
+    Peek,
+}
+
+/// The backend, as far as a policy may question it. [`View`] pays before it asks.
+pub trait Senses {
+    fn pay_for(&self, sense: Sense);
+    fn now(&self) -> Nanos;
+    fn last_read_time(&self) -> Nanos;
+    fn is_cached(&self, block: Block) -> bool;
+    /// Ends the run with an error.
+    fn fail(&self, error: Error);
+}
+
+/// A policy's view of the stream and the scan. Counters are free; the clock and the buffer pool cost simulated CPU.
+pub struct View<'a> {
+    pub(crate) stream: &'a StreamState,
+    pub(crate) scan: &'a ScanState,
+    pub(crate) senses: &'a dyn Senses,
+}
+
+/// Declares the free counters once, for Rust policies and for scripts.
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $part:ident.$field:ident;)*) => {
+        impl View<'_> {
+            $(
+                $(#[$doc])*
+                #[inline]
+                pub fn $name(&self) -> $type {
+                    self.$part.$field
+                }
+            )*
+        }
+
+        /// Each counter's name, with a way to read it from a copy of the state.
+        pub const COUNTERS: &[(&str, fn(&Snapshot) -> Reading)] =
+            &[$((stringify!($name), |copy| copy.$part.$field.into())),*];
+    };
+}
+
+counters! {
+    /// The limit on blocks queued and pending. At least 1, also while the stream is stopped.
+    distance: u32 = stream.distance;
+    /// Pinned blocks that the consumer has not taken yet.
+    queued: u32 = stream.queued;
+    /// Blocks in the pending read, collected but not started.
+    pending: u32 = stream.pending;
+    /// Reads started that the consumer has not reached yet, complete or not.
+    open_reads: u32 = stream.open;
+    /// The stream has ended, paused or yielded, and only drains. PostgreSQL shows this as a distance of 0.
+    stopped: bool = stream.stopped;
+    /// The consumer's current call takes the fast path.
+    fast_path: bool = stream.fast_path;
+    /// Blocks given to the consumer since the stream was created or reset.
+    delivered: u64 = stream.delivered;
+    /// The limit on open reads, from `effective_io_concurrency`.
+    max_ios: u32 = stream.max_ios;
+    /// The limit on the distance: `max_pinned_buffers`.
+    max_pinned: u32 = stream.max_pinned;
+    /// The most blocks in one read.
+    io_combine_limit: u32 = stream.io_combine_limit;
+    /// Entries consumed since the scan began or was rescanned.
+    entries: u64 = scan.entries;
+    /// Block switches since then, the current one included.
+    switches: u64 = scan.switches;
+    /// Heap blocks that the scan has read outside any stream since then.
+    plain_reads: u64 = scan.misses;
+    /// The consumer's batch, counted from 0 since then.
+    batch: u64 = scan.batch;
+    /// Batches loaded beyond the consumer's.
+    batches_ahead: u32 = scan.batches_ahead;
+    /// Entries that the consumer has left in its batch.
+    entries_left_in_batch: u64 = scan.entries_left_in_batch;
+    /// The limit on the batch queue, the consumer's batch included.
+    max_batches: u32 = scan.max_batches;
+    /// The LIMIT, if the executor has passed it down.
+    tuple_bound: Option<u64> = scan.tuple_bound;
+}
+
+impl View<'_> {
+    /// The time since the run began. Costs `cpu.clock_read`.
+    pub fn now(&self) -> Duration {
+        self.senses.pay_for(Sense::Clock);
+        Duration::from_nanos(self.senses.now().0)
+    }
+
+    /// How long the backend spent waiting for, or performing, the read that `on_read` or `on_plain_read` reports.
+    /// Costs two clock readings.
+    pub fn read_time(&self) -> Duration {
+        self.senses.pay_for(Sense::ReadTime);
+        Duration::from_nanos(self.senses.last_read_time().0)
+    }
+
+    /// Is there a pending read whose first block is in shared buffers? Costs `cpu.peek`.
+    pub fn pending_is_cached(&self) -> bool {
+        self.senses.pay_for(Sense::Peek);
+        self.stream.pending > 0 && self.senses.is_cached(self.stream.pending_first)
+    }
+}
+
+/// A copy of the counters, for a script to hold.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Snapshot {
+    pub stream: StreamState,
+    pub scan: ScanState,
+}
+
+pub enum Reading {
+    Count(Option<u64>),
+    Flag(bool),
+}
+
+impl From<bool> for Reading {
+    fn from(flag: bool) -> Self {
+        Self::Flag(flag)
+    }
+}
+
+impl From<u32> for Reading {
+    fn from(count: u32) -> Self {
+        Self::Count(Some(count.into()))
+    }
+}
+
+impl From<u64> for Reading {
+    fn from(count: u64) -> Self {
+        Self::Count(Some(count))
+    }
+}
+
+impl From<Option<u64>> for Reading {
+    fn from(count: Option<u64>) -> Self {
+        Self::Count(count)
+    }
+}

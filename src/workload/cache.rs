@@ -1,0 +1,185 @@
+//! What is in shared buffers and in the kernel's cache when a run begins.
+
+use super::hit_pattern::HitPattern;
+use super::{Index, IndexSpec};
+use crate::base::block_set::BlockSet;
+use crate::base::chance::{Permutation, Seed};
+use crate::base::settings::{Conflict, FRACTION, FromValue, Kind, Value, choice, settings};
+use crate::base::units::{Block, Relation};
+
+const STATES: Kind = Kind::Choice(&["cold", "os", "cached", "trace"]);
+
+#[derive(Clone, Debug)]
+pub enum CacheState {
+    Cold,
+    Kernel,
+    Fraction(f64),
+    Traced,
+    Pattern(HitPattern),
+}
+
+impl FromValue for CacheState {
+    fn from_value(value: &Value) -> Self {
+        match value {
+            Value::Number(fraction) => Self::Fraction(*fraction),
+            Value::Text(word) => match word.as_ref() {
+                "cold" => Self::Cold,
+                "os" => Self::Kernel,
+                "cached" => Self::Fraction(1.0),
+                _ => Self::Traced,
+            },
+            pattern => Self::Pattern(HitPattern::from_value(pattern)),
+        }
+    }
+}
+
+choice! {
+    pub enum MissSource {
+        Device = "device",
+        Kernel = "os",
+    }
+}
+
+settings! {
+    pub struct CacheSettings {
+        /// The heap pages in shared buffers at the start. "os" is the kernel's cache only, and "trace" is as captured.
+        /// A table is a hit pattern, and a list is phases.
+        heap: CacheState = "cold", Kind::Either(&[STATES, FRACTION, HitPattern::TABLE, HitPattern::PHASES]);
+        /// The same for index pages.
+        index: CacheState = "cold", Kind::Either(&[STATES, FRACTION]);
+        /// Where the heap pages that a fraction, pattern or trace leaves out are read from.
+        misses: MissSource = "device", MissSource::KIND;
+    }
+}
+
+impl CacheSettings {
+    pub fn check(&self, index: &IndexSpec) -> Result<(), Conflict> {
+        let decided = index.layout().is_some_and(|layout| layout.decides_cache);
+        let names_source = matches!(self.heap, CacheState::Cold | CacheState::Kernel);
+        Conflict::unless(!decided || names_source, "cache.heap", || {
+            "this layout decides which pages are cached; cache.heap can only be \"cold\" or \"os\"".into()
+        })?;
+        let trace = index.trace();
+        for (state, recorded, key, column) in [
+            (&self.heap, trace.is_some_and(|trace| trace.cached_heap.is_some()), "cache.heap", "cached"),
+            (&self.index, trace.is_some_and(|trace| trace.cached_leaves.is_some()), "cache.index", "leaf_cached"),
+        ] {
+            Conflict::unless(recorded || !matches!(state, CacheState::Traced), key, || {
+                format!("\"trace\" needs a trace with a `{column}` column, as `prefetchsim capture` writes")
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn relies_on_kernel(&self) -> bool {
+        self.misses == MissSource::Kernel || [&self.heap, &self.index].iter().any(|s| matches!(s, CacheState::Kernel))
+    }
+
+    pub fn build(&self, index: &Index, seed: Seed) -> Cache {
+        let heap = match index.cached_by_layout() {
+            Some(pages) => Residency::Listed(pages),
+            None => residency(&self.heap, Relation::Heap, index, seed.named("cached heap")),
+        };
+        Cache {
+            buffers: [heap, residency(&self.index, Relation::Index, index, seed.named("cached index"))],
+            whole_in_kernel: [
+                matches!(self.heap, CacheState::Kernel) || self.misses == MissSource::Kernel,
+                matches!(self.index, CacheState::Kernel),
+            ],
+        }
+    }
+}
+
+fn residency(state: &CacheState, relation: Relation, index: &Index, seed: Seed) -> Residency {
+    match (state, index.trace()) {
+        (CacheState::Cold | CacheState::Kernel, _) | (CacheState::Traced, None) => Residency::Nothing,
+        (CacheState::Pattern(pattern), _) => Residency::Listed(pattern.cached_pages(index, seed)),
+        (CacheState::Traced, Some(trace)) if relation == Relation::Heap => {
+            Residency::Listed(trace.cached_heap.clone().unwrap_or_default())
+        }
+        (CacheState::Traced, Some(trace)) => {
+            let levels = index.inner_blocks().zip(trace.inner_pages.iter().flatten());
+            let inner = levels.filter(|(_, cached)| **cached).flat_map(|(blocks, _)| blocks);
+            Residency::Listed(trace.cached_leaves.iter().flat_map(BlockSet::iter).chain(inner).collect())
+        }
+        // A trace may touch a small part of a huge table, so only its own pages are counted.
+        (CacheState::Fraction(fraction), Some(_)) if relation == Relation::Heap => {
+            Residency::Listed(HitPattern::Fraction(*fraction).cached_pages(index, seed))
+        }
+        (CacheState::Fraction(fraction), Some(_)) => {
+            let leaves = (0..index.batches()).map(|batch| index.leaf_block(batch));
+            let pages = leaves.chain(index.inner_blocks().flatten());
+            Residency::Listed(pages.filter(|block| seed.unit((*block).into()) < *fraction).collect())
+        }
+        (CacheState::Fraction(fraction), None) => {
+            let pages = if relation == Relation::Heap { index.heap_pages } else { index.index_pages };
+            match (fraction * pages as f64).round() as u64 {
+                cached if cached == pages => Residency::Whole { pages },
+                cached => Residency::Share { pages, cached, order: Permutation::new(pages, seed) },
+            }
+        }
+    }
+}
+
+/// A subset of one relation's pages.
+#[derive(Debug)]
+pub enum Residency {
+    Nothing,
+    Whole { pages: u64 },
+    Share { pages: u64, cached: u64, order: Permutation },
+    Listed(BlockSet),
+}
+
+impl Residency {
+    #[inline]
+    pub fn contains(&self, block: Block) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Whole { .. } => true,
+            Self::Share { cached, order, .. } => order.at(block.into()) < *cached,
+            Self::Listed(pages) => pages.contains(block),
+        }
+    }
+
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Nothing => 0,
+            Self::Whole { pages: cached } | Self::Share { cached, .. } => *cached,
+            Self::Listed(pages) => pages.len(),
+        }
+    }
+
+    pub fn iter(&self) -> Box<dyn Iterator<Item = Block> + '_> {
+        match self {
+            Self::Nothing => Box::new(std::iter::empty()),
+            Self::Listed(pages) => Box::new(pages.iter()),
+            Self::Whole { pages } | Self::Share { pages, .. } => {
+                Box::new((0..*pages as Block).filter(|block| self.contains(*block)))
+            }
+        }
+    }
+}
+
+/// Both arrays are indexed by [`Relation`].
+#[derive(Debug)]
+pub struct Cache {
+    buffers: [Residency; 2],
+    whole_in_kernel: [bool; 2],
+}
+
+impl Cache {
+    pub fn of_heap_pages(pages: BlockSet) -> Self {
+        Self { buffers: [Residency::Listed(pages), Residency::Nothing], whole_in_kernel: [false; 2] }
+    }
+
+    #[inline]
+    pub fn in_buffers(&self, relation: Relation) -> &Residency {
+        &self.buffers[relation as usize]
+    }
+
+    /// Whatever is in shared buffers came there through the kernel's cache.
+    #[inline]
+    pub fn in_kernel(&self, relation: Relation, block: Block) -> bool {
+        self.whole_in_kernel[relation as usize] || self.in_buffers(relation).contains(block)
+    }
+}

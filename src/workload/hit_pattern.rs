@@ -1,0 +1,161 @@
+//! Patterns of hits and misses along a scan. A page's *place* is the number of distinct pages met before it.
+
+use crate::base::block_set::BlockSet;
+use crate::base::chance::Seed;
+use crate::base::limits;
+use crate::base::settings::{FRACTION, FromValue, Kind, Value, settings};
+use crate::base::units::Block;
+
+use super::Index;
+
+settings! {
+    pub struct Periodic {
+        /// After the prefix come `period` - 1 hits, a miss, and so on.
+        period: u64 = "32", Kind::Count(1, limits::PAGES);
+        /// Misses at the start.
+        cold_prefix: u64 = "0", Kind::Count(0, limits::PAGES);
+    }
+}
+
+impl Periodic {
+    pub fn is_cached(&self, place: u64) -> bool {
+        place >= self.cold_prefix && !(place - self.cold_prefix + 1).is_multiple_of(self.period)
+    }
+
+    pub fn misses_before(&self, place: u64) -> u64 {
+        place.min(self.cold_prefix) + place.saturating_sub(self.cold_prefix) / self.period
+    }
+}
+
+settings! {
+    pub struct Bursts {
+        /// Cached pages before each burst.
+        hits: u64 = "500", Kind::Count(0, limits::PAGES);
+        /// Misses in a burst.
+        misses: u64 = "50", Kind::Count(1, limits::PAGES);
+    }
+}
+
+settings! {
+    pub struct WarmUp {
+        /// Pages over which the chance of a hit rises from 0.
+        pages: u64 = "1000", Kind::Count(1, limits::PAGES);
+        /// The chance of a hit from then on.
+        fraction: f64 = "0.99", FRACTION;
+    }
+}
+
+settings! {
+    pub struct Zipf {
+        /// The share of the table's pages that earlier traffic has left cached.
+        fraction: f64 = "0.5", FRACTION;
+        /// The exponent of that traffic's power law. Low blocks are popular, as in the `zipf` layout.
+        skew: f64 = "1", Kind::Number(0.0, 4.0);
+    }
+}
+
+impl Zipf {
+    fn chance(&self, block: f64, traffic: f64) -> f64 {
+        1.0 - libm::exp(-traffic * libm::pow(block + 1.0, -self.skew))
+    }
+
+    /// The amount of traffic that leaves `fraction` cached (Che's approximation of an LRU cache), by bisection.
+    fn traffic(&self, pages: u64) -> f64 {
+        const SAMPLES: u32 = 512;
+        let cached = |traffic: f64| {
+            let blocks = (0..SAMPLES).map(|n| ((f64::from(n) + 0.5) / f64::from(SAMPLES) * pages as f64).floor());
+            blocks.map(|block| self.chance(block, traffic)).sum::<f64>() / f64::from(SAMPLES)
+        };
+        let (mut low, mut high) = (-40.0, 120.0);
+        for _ in 0..30 {
+            let middle = (low + high) / 2.0;
+            *(if cached(libm::exp(middle)) < self.fraction { &mut low } else { &mut high }) = middle;
+        }
+        libm::exp(high)
+    }
+}
+
+settings! {
+    pub struct Phase {
+        /// Pages in this phase. After the last phase the first comes again.
+        pages: u64, Kind::Count(1, limits::PAGES);
+        /// What is cached during it.
+        heap: HitPattern, Kind::Either(&[Kind::Choice(&["cold", "cached"]), FRACTION, HitPattern::TABLE]);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum HitPattern {
+    Fraction(f64),
+    Periodic(Periodic),
+    Bursts(Bursts),
+    WarmUp(WarmUp),
+    Zipf(Zipf),
+    Phases(Vec<Phase>),
+}
+
+impl FromValue for HitPattern {
+    fn from_value(value: &Value) -> Self {
+        match value {
+            Value::Number(fraction) => Self::Fraction(*fraction),
+            Value::List(_) => Self::Phases(Vec::from_value(value)),
+            Value::Table(table) => match table.get::<String>("pattern").as_str() {
+                "periodic" => Self::Periodic(Periodic::from_values(table)),
+                "bursts" => Self::Bursts(Bursts::from_values(table)),
+                "warm-up" => Self::WarmUp(WarmUp::from_values(table)),
+                _ => Self::Zipf(Zipf::from_values(table)),
+            },
+            word => Self::Fraction(f64::from(word.text() == "cached")),
+        }
+    }
+}
+
+impl HitPattern {
+    pub const TABLE: Kind = Kind::Tagged(
+        "pattern",
+        &[
+            ("periodic", Periodic::SETTINGS),
+            ("bursts", Bursts::SETTINGS),
+            ("warm-up", WarmUp::SETTINGS),
+            ("zipf", Zipf::SETTINGS),
+        ],
+    );
+    pub const PHASES: Kind = Kind::List(&Kind::Table(Phase::SETTINGS));
+
+    /// Walks the index once, and picks the pages that give this pattern.
+    pub fn cached_pages(&self, index: &Index, seed: Seed) -> BlockSet {
+        let chance = self.chance_of_hit(index.heap_pages);
+        let (mut seen, mut cached) = (BlockSet::default(), BlockSet::default());
+        index.for_each_block(|block| {
+            if seen.insert(block) && seed.unit(block.into()) < chance(seen.len() - 1, block) {
+                cached.insert(block);
+            }
+        });
+        cached
+    }
+
+    fn chance_of_hit(&self, pages: u64) -> Box<dyn Fn(u64, Block) -> f64 + '_> {
+        match self {
+            Self::Fraction(fraction) => Box::new(|_, _| *fraction),
+            Self::Periodic(periodic) => Box::new(|place, _| periodic.is_cached(place).into()),
+            Self::Bursts(Bursts { hits, misses }) => Box::new(move |place, _| (place % (hits + misses) < *hits).into()),
+            Self::WarmUp(ramp) => Box::new(|place, _| ramp.fraction * (place as f64 / ramp.pages as f64).min(1.0)),
+            Self::Zipf(zipf) => {
+                let traffic = zipf.traffic(pages);
+                Box::new(move |_, block| zipf.chance(block.into(), traffic))
+            }
+            Self::Phases(phases) => {
+                let (mut starts, mut cycle) = (Vec::new(), 0);
+                for phase in phases {
+                    starts.push((cycle, phase.heap.chance_of_hit(pages)));
+                    cycle += phase.pages;
+                }
+                Box::new(move |place, block| {
+                    let place = place % cycle;
+                    let (start, chance) = &starts[starts.partition_point(|(start, _)| *start <= place) - 1];
+                    chance(place - start, block)
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! The B-tree over a layout: its leaves, its height, and the order in which a scan meets them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Trace;
+use super::layout::{Heap, Layout, LayoutType, Step};
+use crate::base::block_set::BlockSet;
+use crate::base::chance::Seed;
+use crate::base::limits;
+use crate::base::settings::{Conflict, Kind, Values, choice, settings};
+use crate::base::units::Block;
+
+/// Downlinks on an inner page with 4- or 8-byte keys: 70% full after a build, and full at most in the root.
+const INNER_FANOUT: u64 = 285;
+const ROOT_FANOUT: u64 = 407;
+
+choice! {
+    pub enum Direction {
+        Forward = "forward",
+        Backward = "backward",
+    }
+}
+
+settings! {
+    /// The keys that every layout has.
+    pub struct Shape {
+        /// Index entries on a leaf, and so in a batch. It also cuts a trace that names no leaves.
+        items_per_leaf: u64 = "366", Kind::Count(1, limits::ROWS);
+        /// The order in which the index is walked.
+        direction: Direction = "forward", Direction::KIND;
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Entries {
+    Generated(&'static LayoutType, Heap, Values),
+    Traced(Arc<Trace>),
+}
+
+/// All that is needed to build an [`Index`], checked but not yet built.
+#[derive(Clone, Debug)]
+pub struct IndexSpec {
+    entries: Entries,
+    shape: Shape,
+}
+
+impl IndexSpec {
+    pub const SETTINGS: &[crate::base::settings::Setting] = Shape::SETTINGS;
+
+    pub fn generated(layout: &'static LayoutType, values: &Values) -> Result<Self, Conflict> {
+        let (heap, shape) = (Heap::from_values(values), Shape::from_values(values));
+        let pages = heap.pages() + heap.rows.div_ceil(shape.items_per_leaf);
+        Conflict::unless(pages <= limits::PAGES, "workload.rows", || {
+            format!("the table and its index have {pages} pages, over the limit of {}", limits::PAGES)
+        })?;
+        (layout.check)(&heap, values)?;
+        Self { entries: Entries::Generated(layout, heap, values.clone()), shape }.checked()
+    }
+
+    pub fn traced(trace: Arc<Trace>, values: &Values) -> Result<Self, Conflict> {
+        Self { entries: Entries::Traced(trace), shape: Shape::from_values(values) }.checked()
+    }
+
+    fn checked(self) -> Result<Self, Conflict> {
+        let batch = self.shape.items_per_leaf.min(self.rows());
+        Conflict::unless(batch <= limits::BATCH_ENTRIES, "workload.items_per_leaf", || {
+            format!("a batch is limited to {} entries", limits::BATCH_ENTRIES)
+        })?;
+        Ok(self)
+    }
+
+    pub fn rows(&self) -> u64 {
+        match &self.entries {
+            Entries::Generated(_, heap, _) => heap.rows,
+            Entries::Traced(trace) => trace.blocks.len() as u64,
+        }
+    }
+
+    pub fn layout(&self) -> Option<&'static LayoutType> {
+        let Entries::Generated(layout, ..) = &self.entries else { return None };
+        Some(layout)
+    }
+
+    pub fn trace(&self) -> Option<&Arc<Trace>> {
+        let Entries::Traced(trace) = &self.entries else { return None };
+        Some(trace)
+    }
+
+    pub fn build(&self, seed: Seed) -> Index {
+        let (layout, table_pages): (Box<dyn Layout>, _) = match &self.entries {
+            Entries::Generated(layout, heap, values) => {
+                ((layout.build)(heap, values, seed.named("layout")), heap.pages())
+            }
+            Entries::Traced(trace) => (Box::new(trace.clone()), 0),
+        };
+        let (rows, trace) = (self.rows(), self.trace().cloned());
+        let named_leaves = trace.as_ref().map_or(&[][..], |trace| &trace.leaves);
+        let (leaves, leaf_blocks_end) = match named_leaves.iter().map(|(_, block)| *block).max() {
+            Some(highest) => (named_leaves.len() as u64, u64::from(highest) + 1),
+            None => (rows.div_ceil(self.shape.items_per_leaf), rows.div_ceil(self.shape.items_per_leaf)),
+        };
+        let known_levels = trace.as_ref().and_then(|trace| Some(trace.inner_pages.as_ref()?.len()));
+        let heap_pages = layout.heap_pages().unwrap_or(table_pages);
+        let levels = inner_levels(leaves, leaf_blocks_end, known_levels);
+        let index_pages = levels.first().map_or(leaf_blocks_end, |root| root.first_block + 1);
+        Index { layout, trace, shape: self.shape.clone(), rows, leaves, levels, heap_pages, index_pages }
+    }
+}
+
+struct Level {
+    first_block: u64,
+    pages: u64,
+}
+
+/// The levels above the leaves, root first. Their pages are numbered after the leaves, with a gap before each level
+/// so that a descent never looks sequential.
+fn inner_levels(leaves: u64, mut next_block: u64, known_levels: Option<usize>) -> Vec<Level> {
+    let (mut levels, mut below) = (Vec::new(), leaves);
+    while known_levels.map_or(below > 1, |known| levels.len() < known) {
+        let is_root = known_levels.map_or(below <= ROOT_FANOUT, |known| levels.len() + 1 == known);
+        below = if is_root { 1 } else { below.div_ceil(INNER_FANOUT) };
+        next_block += INNER_FANOUT;
+        levels.insert(0, Level { first_block: next_block, pages: below });
+        next_block += below;
+    }
+    levels
+}
+
+/// Entries and batches are numbered in scan order, so its users need not know the direction.
+pub struct Index {
+    layout: Box<dyn Layout>,
+    trace: Option<Arc<Trace>>,
+    shape: Shape,
+    leaves: u64,
+    levels: Vec<Level>,
+    pub rows: u64,
+    /// One more than the highest block of each relation.
+    pub heap_pages: u64,
+    pub index_pages: u64,
+}
+
+impl Index {
+    pub fn trace(&self) -> Option<&Trace> {
+        self.trace.as_deref()
+    }
+
+    pub fn batches(&self) -> u64 {
+        self.leaves
+    }
+
+    pub(super) fn cached_by_layout(&self) -> Option<BlockSet> {
+        self.layout.cached_pages()
+    }
+
+    fn named_leaves(&self) -> Option<&[(u64, Block)]> {
+        self.trace().map(|trace| &trace.leaves[..]).filter(|leaves| !leaves.is_empty())
+    }
+
+    /// Turns a place among `len` in scan order into one in index order, or back.
+    fn flip(&self, place: u64, len: u64) -> u64 {
+        if self.shape.direction == Direction::Forward { place } else { len - 1 - place }
+    }
+
+    fn flip_range(&self, range: Range<u64>) -> Range<u64> {
+        if self.shape.direction == Direction::Forward { range } else { self.rows - range.end..self.rows - range.start }
+    }
+
+    pub fn batch_of(&self, entry: u64) -> u64 {
+        let entry = self.flip(entry, self.rows);
+        let leaf = match self.named_leaves() {
+            Some(leaves) => leaves.partition_point(|(first, _)| *first <= entry) as u64 - 1,
+            None => entry / self.shape.items_per_leaf,
+        };
+        self.flip(leaf, self.leaves)
+    }
+
+    pub fn entries_of(&self, batch: u64) -> Range<u64> {
+        let first_entry = |leaf: u64| match self.named_leaves() {
+            Some(leaves) => leaves.get(leaf as usize).map_or(self.rows, |(first, _)| *first),
+            None => self.rows.min(leaf * self.shape.items_per_leaf),
+        };
+        let leaf = self.flip(batch, self.leaves);
+        self.flip_range(first_entry(leaf)..first_entry(leaf + 1))
+    }
+
+    /// Replaces `out` with the steps of these entries.
+    pub fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
+        out.clear();
+        self.layout.steps(self.flip_range(entries), out);
+        if self.shape.direction == Direction::Backward {
+            out.reverse();
+        }
+    }
+
+    /// Calls `visit` with the block of every step of a whole scan.
+    pub(super) fn for_each_block(&self, mut visit: impl FnMut(Block)) {
+        let mut steps = Vec::new();
+        for batch in 0..self.leaves {
+            self.steps(self.entries_of(batch), &mut steps);
+            steps.iter().for_each(|step| visit(step.block));
+        }
+    }
+
+    pub fn leaf_block(&self, batch: u64) -> Block {
+        let leaf = self.flip(batch, self.leaves);
+        self.named_leaves().map_or(leaf as Block, |leaves| leaves[leaf as usize].1)
+    }
+
+    /// The inner pages on the way from the root to a batch's leaf.
+    pub fn descent(&self, batch: u64) -> impl Iterator<Item = Block> {
+        let leaf = self.flip(batch, self.leaves);
+        self.levels.iter().map(move |level| (level.first_block + leaf * level.pages / self.leaves) as Block)
+    }
+
+    /// The blocks of each inner level, root first.
+    pub(super) fn inner_blocks(&self) -> impl Iterator<Item = Range<Block>> {
+        self.levels.iter().map(|level| level.first_block as Block..(level.first_block + level.pages) as Block)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::settings::Value;
+    use crate::workload::layout::LAYOUTS;
+
+    fn build(name: &str, changes: &[(&'static str, Value)]) -> Index {
+        let layout = LAYOUTS.iter().find(|layout| layout.name == name).unwrap();
+        let mut values = Values::defaults(&[Heap::SETTINGS, Shape::SETTINGS, layout.settings].concat());
+        for (key, value) in changes {
+            values.remove(key);
+            values.push(*key, value.clone());
+        }
+        IndexSpec::generated(layout, &values).unwrap().build(Seed(1))
+    }
+
+    fn blocks(index: &Index) -> Vec<Block> {
+        let mut steps = Vec::new();
+        let of_batch = |batch| {
+            index.steps(index.entries_of(batch), &mut steps);
+            steps.iter().flat_map(|step| vec![step.block; step.entries as usize]).collect::<Vec<_>>()
+        };
+        (0..index.batches()).flat_map(of_batch).collect()
+    }
+
+    #[test]
+    fn every_layout_walks_backward_as_the_reverse_of_forward() {
+        for layout in LAYOUTS {
+            let rows = ("rows", Value::Count(9_973));
+            let mut forward = blocks(&build(layout.name, std::slice::from_ref(&rows)));
+            assert_eq!(forward.len(), 9_973);
+            forward.reverse();
+            assert_eq!(forward, blocks(&build(layout.name, &[rows, ("direction", Value::Text("backward".into()))])));
+        }
+    }
+
+    #[test]
+    fn reordering_layouts_fill_every_page() {
+        for name in ["random", "cyclic", "periodic", "shuffle"] {
+            let mut found = blocks(&build(name, &[("rows", Value::Count(9_973))]));
+            found.sort_unstable();
+            assert!(found.into_iter().eq((0..9_973).map(|row| row / 61)), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_percent_of_random_rows_lies_on_the_published_share_of_pages() {
+        let index = build("random", &[("rows", Value::Count(1_000_000)), ("rows_per_page", Value::Count(18))]);
+        let touched: BlockSet = blocks(&index).into_iter().take(10_700).collect();
+        assert!((touched.len() as f64 / index.heap_pages as f64 - 0.175).abs() < 0.003);
+    }
+
+    #[test]
+    fn the_nearly_sequential_table_makes_the_published_requests() {
+        let mut found =
+            blocks(&build("shuffle", &[("rows", Value::Count(1 << 20)), ("rows_per_page", Value::Count(21))]));
+        found.dedup();
+        assert!(found.len().abs_diff(57_400) < 400, "{}", found.len());
+    }
+}

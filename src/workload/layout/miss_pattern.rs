@@ -1,0 +1,55 @@
+use std::ops::Range;
+
+use super::{Heap, Layout, LayoutType, Step, steps_by_page};
+use crate::base::block_set::BlockSet;
+use crate::base::chance::Permutation;
+use crate::base::units::Block;
+use crate::workload::hit_pattern::Periodic;
+
+pub const TYPE: LayoutType = LayoutType {
+    settings: Periodic::SETTINGS,
+    seeded: true,
+    decides_cache: true,
+    ..LayoutType::new(
+        "miss-pattern",
+        "One miss in every `period` pages, none of them neighbours.",
+        |heap, values, seed| {
+            let pattern = Periodic::from_values(values);
+            let misses = pattern.misses_before(heap.pages());
+            Box::new(MissPattern { heap: *heap, pattern, misses, order: Permutation::new(misses, seed) })
+        },
+    )
+};
+
+/// Hits go round this many pages, so that a scan of any length finds room for them in shared buffers.
+const CACHED_PAGES: u64 = 2048;
+
+/// Only even blocks are used, so reads never combine and the kernel never reads ahead.
+struct MissPattern {
+    heap: Heap,
+    pattern: Periodic,
+    misses: u64,
+    order: Permutation,
+}
+
+impl Layout for MissPattern {
+    fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
+        let block_of = |page: u64| {
+            let misses = self.pattern.misses_before(page);
+            let slot = match self.pattern.is_cached(page) {
+                true => (page - misses) % CACHED_PAGES,
+                false => CACHED_PAGES + self.order.at(misses),
+            };
+            (2 * slot) as Block
+        };
+        steps_by_page(&self.heap, entries, block_of, out);
+    }
+
+    fn heap_pages(&self) -> Option<u64> {
+        Some(2 * (CACHED_PAGES + self.misses))
+    }
+
+    fn cached_pages(&self) -> Option<BlockSet> {
+        Some((0..CACHED_PAGES.min(self.heap.pages() - self.misses)).map(|slot| (2 * slot) as Block).collect())
+    }
+}

@@ -1,0 +1,58 @@
+use super::{Heap, Layout, LayoutType};
+use crate::base::chance::Seed;
+use crate::base::limits;
+use crate::base::settings::{Conflict, Kind, Values, settings};
+use crate::base::units::Block;
+
+pub const TYPE: LayoutType = LayoutType {
+    settings: Parameters::SETTINGS,
+    seeded: true,
+    check,
+    ..LayoutType::new("shuffle", "Keys with several copies each, displaced within sliding windows.", build)
+};
+
+settings! {
+    struct Parameters {
+        /// Rows with each key.
+        copies: u64 = "32", Kind::Count(1, limits::LISTED_ROWS);
+        /// Width, in keys, of the window in which a key's rows move together. A huge one puts keys in random order.
+        key_scatter: f64 = "1", Kind::Number(0.0, 1e12);
+        /// Width, in rows, of the window in which each row then moves alone.
+        row_scatter: f64 = "8", Kind::Number(0.0, 1e12);
+    }
+}
+
+fn check(heap: &Heap, _: &Values) -> Result<(), Conflict> {
+    Conflict::unless(heap.rows <= limits::LISTED_ROWS, "workload.rows", || {
+        format!("a shuffle is held in memory, and is limited to {} rows", limits::LISTED_ROWS)
+    })
+}
+
+fn build(heap: &Heap, values: &Values, seed: Seed) -> Box<dyn Layout> {
+    let Parameters { copies, key_scatter, row_scatter } = Parameters::from_values(values);
+    let (key_seed, row_seed) = (seed.named("keys"), seed.named("rows"));
+    let key_rank = ranks(heap.rows.div_ceil(copies), |key| key as f64 + key_scatter * (key_seed.unit(key) - 0.5));
+    let mut blocks = ranks(heap.rows, |row| {
+        let home = u64::from(key_rank[(row / copies) as usize]) * copies + row % copies;
+        home as f64 + row_scatter * (row_seed.unit(row) - 0.5)
+    });
+    for position in &mut blocks {
+        *position = heap.block_at(u64::from(*position));
+    }
+    // A B-tree keeps equal keys in heap order.
+    blocks.chunks_mut(copies as usize).for_each(<[Block]>::sort_unstable);
+    Box::new(blocks)
+}
+
+/// Each item's place once all are sorted by `score`.
+fn ranks(len: u64, score: impl Fn(u64) -> f64) -> Vec<u32> {
+    let scores: Vec<f64> = (0..len).map(score).collect();
+    let mut order: Vec<u32> = (0..len as u32).collect();
+    order.sort_unstable_by(|a, b| scores[*a as usize].total_cmp(&scores[*b as usize]).then(a.cmp(b)));
+    drop(scores);
+    let mut ranks = vec![0; order.len()];
+    for (rank, item) in order.into_iter().enumerate() {
+        ranks[item as usize] = rank as u32;
+    }
+    ranks
+}

@@ -1,0 +1,15 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Layout, Step};
+use crate::workload::Trace;
+
+impl Layout for Arc<Trace> {
+    fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
+        self.blocks.steps(entries, out);
+    }
+
+    fn heap_pages(&self) -> Option<u64> {
+        self.blocks.iter().max().map(|highest| u64::from(*highest) + 1)
+    }
+}
