@@ -1,0 +1,110 @@
+//! The backend's clock. It moves only by charging time to a cause, so the causes always add up to the elapsed time.
+
+use std::cell::Cell;
+
+use crate::base::units::Nanos;
+
+/// What the backend computes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// The executor: rows and query start-up.
+    Tuples,
+    /// Looking up and pinning buffers.
+    Buffers,
+    /// Turning leaves into batches.
+    Leaves,
+    /// The stream's set-up and bookkeeping, pins beyond the cheap ones, and what the policy asks.
+    Prefetch,
+    /// System calls, submissions, hand-offs, copies and checksums.
+    Io,
+}
+
+/// What the backend waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Heap(Limit),
+    /// Inside look-ahead, where EXPLAIN does not see it.
+    Hidden,
+    Index,
+}
+
+/// Why a heap read was not complete in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// The backend read the block itself.
+    Synchronous,
+    /// Nothing but the policy's distance held look-ahead back.
+    Distance,
+    /// The stream had paused or yielded, or was draining a full queue.
+    Stopped,
+    Pins,
+    Slots,
+    Workers,
+    Device,
+    /// Look-ahead had asked for all there was, or the stream was being reset or closed.
+    Ending,
+}
+
+/// Waits are logged for a full timeline, up to this many.
+pub const LOG_LIMIT: usize = 300_000;
+
+/// The cells let a policy, which holds only a shared view, pay for its questions.
+#[derive(Default)]
+pub struct Clock {
+    now: Cell<Nanos>,
+    worked: [Cell<Nanos>; 5],
+    heap_waits: [Nanos; 8],
+    hidden_wait: Nanos,
+    index_wait: Nanos,
+    pub log: Option<Vec<(Wait, Nanos, Nanos)>>,
+}
+
+impl Clock {
+    #[inline]
+    pub fn now(&self) -> Nanos {
+        self.now.get()
+    }
+
+    #[inline]
+    pub fn work(&self, work: Work, time: Nanos) {
+        self.now.update(|now| now + time);
+        self.worked[work as usize].update(|total| total + time);
+    }
+
+    #[inline]
+    pub fn wait_until(&mut self, wait: Wait, moment: Nanos) {
+        let from = self.now();
+        if moment <= from {
+            return;
+        }
+        self.now.set(moment);
+        *match wait {
+            Wait::Heap(limit) => &mut self.heap_waits[limit as usize],
+            Wait::Hidden => &mut self.hidden_wait,
+            Wait::Index => &mut self.index_wait,
+        } += moment - from;
+        if let Some(log) = self.log.as_mut().filter(|log| log.len() < LOG_LIMIT) {
+            log.push((wait, from, moment));
+        }
+    }
+
+    pub fn worked(&self, work: Work) -> Nanos {
+        self.worked[work as usize].get()
+    }
+
+    pub fn waited(&self, wait: Wait) -> Nanos {
+        match wait {
+            Wait::Heap(limit) => self.heap_waits[limit as usize],
+            Wait::Hidden => self.hidden_wait,
+            Wait::Index => self.index_wait,
+        }
+    }
+
+    pub fn cpu(&self) -> Nanos {
+        self.worked.iter().fold(Nanos::ZERO, |sum, time| sum + time.get())
+    }
+
+    pub fn heap_wait(&self) -> Nanos {
+        self.heap_waits.iter().fold(Nanos::ZERO, |sum, time| sum + *time)
+    }
+}

@@ -1,0 +1,139 @@
+//! The hardware and the kernel. `docs/machines.md` gives the source of each default.
+
+use super::Latency;
+use crate::base::settings::{Conflict, Kind, Values, settings};
+use crate::base::units::{BLOCK_BYTES, Nanos};
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub device: DeviceSettings,
+    pub cpu: Cpu,
+    pub kernel: KernelSettings,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self {
+            device: DeviceSettings::from_values(&Values::defaults(DeviceSettings::SETTINGS)),
+            cpu: Cpu::from_values(&Values::defaults(Cpu::SETTINGS)),
+            kernel: KernelSettings::from_values(&Values::defaults(KernelSettings::SETTINGS)),
+        }
+    }
+}
+
+settings! {
+    pub struct DeviceSettings {
+        /// The time of one 8 kB read at an idle device. Setting it drops the machine's `sequential_latency`.
+        latency: Latency = "100us", Latency::KIND;
+        /// The same for a read that begins where the last one in its relation ended, if that is cheaper.
+        sequential_latency: Option<Nanos>, Kind::Duration;
+        /// Added for each further block of a combined read.
+        per_block: Nanos = "0", Kind::Duration;
+        /// Added for each other read in service, for a device that saturates gradually.
+        per_concurrent_read: Nanos = "0", Kind::Duration;
+        /// Reads served at once. Others wait their turn.
+        queue_depth: u32 = "32", Kind::Count(1, 65_536);
+        /// The most reads a second.
+        iops: Option<f64>, Kind::Number(1.0, 1e9);
+        /// The most bytes a second.
+        bandwidth: Option<u64>, Kind::Rate;
+        /// Random 8 kB reads a second from other processes, arriving at random times.
+        background_iops: f64 = "0", Kind::Number(0.0, 1e7);
+    }
+}
+
+impl DeviceSettings {
+    /// The least time between the start of a read of this size and the start of the next.
+    pub fn spacing(&self, blocks: u32) -> Nanos {
+        let by_iops = self.iops.map_or(0.0, |iops| 1e9 / iops);
+        let by_bandwidth =
+            self.bandwidth.map_or(0.0, |rate| (u64::from(blocks) * BLOCK_BYTES) as f64 * 1e9 / rate as f64);
+        Nanos(by_iops.max(by_bandwidth).ceil() as u64)
+    }
+
+    /// Random single-block reads a second, with every slot busy.
+    pub fn capacity(&self) -> f64 {
+        let depth = f64::from(self.queue_depth);
+        let service = self.latency.mean() + (depth - 1.0) * self.per_concurrent_read.as_f64();
+        1e9 / (service / depth).max(self.spacing(1).as_f64())
+    }
+
+    pub fn check(&self) -> Result<(), Conflict> {
+        self.latency.check()?;
+        let (load, capacity) = (self.background_iops, self.capacity());
+        Conflict::unless(load == 0.0 || load <= 0.95 * capacity, "device.background_iops", || {
+            format!(
+                "the device serves about {capacity:.0} reads a second; background traffic is limited to 95% of that"
+            )
+        })?;
+        let slowest = self.per_concurrent_read * self.queue_depth;
+        Conflict::unless(slowest <= Nanos(60_000_000_000), "device.per_concurrent_read", || {
+            "with every slot busy this would add over 60 s to a read".into()
+        })
+    }
+}
+
+settings! {
+    #[derive(Copy)]
+    pub struct Cpu {
+        /// For each index entry consumed, executor work included.
+        per_tuple: Nanos = "100ns", Kind::Duration;
+        /// For each row that passes `consumer.filter`, on top of that.
+        per_output_row: Nanos = "0", Kind::Duration;
+        /// For starting and ending each query.
+        per_query: Nanos = "0", Kind::Duration;
+        /// For looking up, pinning and releasing a buffer.
+        buffer_hit: Nanos = "300ns", Kind::Duration;
+        /// For turning a leaf into a batch.
+        per_leaf: Nanos = "7us", Kind::Duration;
+        /// For creating a stream.
+        stream_setup: Nanos = "3us", Kind::Duration;
+        /// For each block that goes through a stream.
+        stream_block: Nanos = "25ns", Kind::Duration;
+        /// The same on the stream's fast path.
+        fast_path_block: Nanos = "10ns", Kind::Duration;
+        /// For each pin taken while the backend holds 8 or more.
+        extra_pin: Nanos = "130ns", Kind::Duration;
+        /// For a policy's reading of the clock.
+        clock_read: Nanos = "25ns", Kind::Duration;
+        /// For a policy's look into the buffer pool.
+        peek: Nanos = "100ns", Kind::Duration;
+        /// For a read or advice system call.
+        read_call: Nanos = "600ns", Kind::Duration;
+        /// For copying a block out of the kernel's cache.
+        copy_block: Nanos = "600ns", Kind::Duration;
+        /// For verifying a block that has been read.
+        checksum_block: Nanos = "0", Kind::Duration;
+        /// For sending a request to the device, paid by the process that causes it.
+        device_submit: Nanos = "4.2us", Kind::Duration;
+        /// Added to that for each further block of the request.
+        device_submit_block: Nanos = "0", Kind::Duration;
+        /// Added to that at an idle device, and divided by n + 1 when n reads are there. Virtual machines have it.
+        idle_device_submit: Nanos = "0", Kind::Duration;
+        /// From the device's answer until a process that slept on it runs.
+        device_wakeup: Nanos = "0", Kind::Duration;
+        /// For an io_uring submission, on top of `read_call`.
+        uring_submit: Nanos = "600ns", Kind::Duration;
+        /// For passing a buffered io_uring read to a kernel thread.
+        uring_offload: Nanos = "1us", Kind::Duration;
+        /// For putting a read on the workers' queue.
+        worker_enqueue: Nanos = "500ns", Kind::Duration;
+        /// For signalling an idle worker, paid by the backend.
+        worker_signal: Nanos = "1.5us", Kind::Duration;
+        /// From that signal until the worker, or a kernel thread, runs.
+        worker_wakeup: Nanos = "1.5us", Kind::Duration;
+        /// A worker's own time between one read and the next.
+        worker_turnaround: Nanos = "500ns", Kind::Duration;
+        /// From the end of a worker's read until a backend that slept on it runs.
+        backend_wakeup: Nanos = "1.5us", Kind::Duration;
+    }
+}
+
+settings! {
+    pub struct KernelSettings {
+        /// The largest read-ahead window; "0" turns read-ahead off.
+        read_ahead: u64 = "128kB", Kind::Size(0, 64 << 20);
+        /// Also read ahead after any cached stretch, as Linux's context read-ahead does for interleaved streams.
+        context_read_ahead: bool = "false", Kind::Switch;
+    }
+}

@@ -1,0 +1,186 @@
+//! The figures of one run, under the names that results keep.
+
+use serde::{Deserialize, Serialize};
+
+use super::Counters;
+use crate::base::units::Relation::{Heap, Index};
+use crate::engine::clock::{Clock, Limit, Wait, Work};
+
+/// What one run measured. Times are milliseconds of simulated time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// `cpu_ms + heap_wait_ms + hidden_wait_ms + index_wait_ms`.
+    pub elapsed_ms: f64,
+    /// The backend's own computing.
+    pub cpu_ms: f64,
+    /// Waits for heap blocks. The `wait_*_ms` figures split it by cause.
+    pub heap_wait_ms: f64,
+    /// Waits inside look-ahead, which EXPLAIN omits.
+    pub hidden_wait_ms: f64,
+    /// Waits for index pages.
+    pub index_wait_ms: f64,
+    /// Entries consumed.
+    pub rows: u64,
+    /// Buffer hits on heap pages.
+    pub heap_hits: u64,
+    /// Heap blocks read.
+    pub heap_blocks_read: u64,
+    /// Read operations on the heap.
+    pub heap_reads: u64,
+    /// Buffer hits on index pages, the descent from the root included.
+    pub index_hits: u64,
+    /// Index pages read.
+    pub index_blocks_read: u64,
+    /// Times that the consumer had to wait for a heap read, or to perform one itself.
+    pub stalls: u64,
+    /// Calls made at distance 0, those inside resets included: the "stalls" of July 2025.
+    pub drained_calls: u64,
+    /// Resets of the stream, the closing one left out.
+    pub resets: u64,
+    /// Pauses for a full batch queue or the throttle.
+    pub pauses: u64,
+    /// Yields.
+    pub yields: u64,
+    /// Blocks put back because the limit on reads or pins was reached.
+    pub ungets: u64,
+    /// The distance limit at the consumer's calls, zeros left out (July 2025).
+    pub mean_distance: f64,
+    /// The mean distance limit each time that look-ahead asks for a block (February 2026).
+    pub lookahead_distance: f64,
+    /// The number of those samples.
+    pub lookahead_samples: u64,
+    /// Element k counts those samples from 2^k up to 2^(k+1).
+    pub histogram: Vec<u64>,
+    /// Blocks really queued: the `avg` of EXPLAIN (IO).
+    pub mean_pinned: f64,
+    /// Reads at the device, averaged over time: iostat's `aqu-sz`.
+    pub mean_queue_depth: f64,
+    /// Heap blocks that the stream read and the consumer never used.
+    pub wasted_heap_blocks: u64,
+    /// Leaves that look-ahead loaded and that were dropped before the consumer reached them.
+    pub wasted_leaves: u64,
+    /// Queries over the elapsed time.
+    pub queries_per_second: f64,
+    /// What EXPLAIN shows under `I/O Timings`: submitting and waiting, without hidden waits.
+    pub io_time_ms: f64,
+    /// The part of `cpu_ms` spent on system calls, hand-offs, copies and checksums.
+    pub io_cpu_ms: f64,
+    /// The part of `cpu_ms` spent on the stream, on pins beyond 8, and on what the policy asks.
+    pub prefetch_cpu_ms: f64,
+    /// Heap waits for reads that the backend performed itself.
+    pub wait_synchronous_ms: f64,
+    /// Heap waits while only the distance held look-ahead back.
+    pub wait_distance_ms: f64,
+    /// Heap waits while the stream had paused or yielded, or drained a full batch queue.
+    pub wait_stopped_ms: f64,
+    /// Heap waits at the limit on pins.
+    pub wait_pins_ms: f64,
+    /// Heap waits at the limit on open reads.
+    pub wait_slots_ms: f64,
+    /// Heap waits while every worker was busy.
+    pub wait_workers_ms: f64,
+    /// Heap waits while reads queued at the device.
+    pub wait_device_ms: f64,
+    /// Heap waits after look-ahead had reached the end, or while the stream was reset or closed.
+    pub wait_ending_ms: f64,
+    /// Streams created.
+    pub streams: u64,
+    /// Reads that a stream opened, attached ones included: the `count` of EXPLAIN (IO).
+    pub stream_reads: u64,
+    /// Those that were waited for: its `waits`, and the "stalls" of February 2026.
+    pub stream_waits: u64,
+    /// Their mean size in blocks: its `size`.
+    pub stream_read_size: f64,
+    /// Open reads just after each was opened: its `in-progress`.
+    pub mean_open_reads: f64,
+    /// The most blocks queued: its `max`.
+    pub peak_pinned: u32,
+    /// The stream's `max_pinned_buffers`: its `capacity`.
+    pub pin_capacity: u32,
+    /// The most batches held at once.
+    pub peak_batches: u32,
+    /// Entries that look-ahead passed over as repeats or all-visible.
+    pub skipped: u64,
+    /// Reads cut short by a block that was cached or being read.
+    pub forwarded: u64,
+    /// Advice calls under `sync`.
+    pub advice_calls: u64,
+    /// Pages evicted from shared buffers.
+    pub evictions: u64,
+    /// More was to be cached at the start than shared buffers hold. The rest began in the kernel's cache.
+    pub cache_overflowed: bool,
+    /// A time that no policy can beat. Only `clairvoyant` has it.
+    pub lower_bound_ms: Option<f64>,
+}
+
+impl Metrics {
+    pub(crate) fn new(counters: &Counters, clock: &Clock, queue_integral: f64) -> Self {
+        let elapsed = clock.now().as_f64().max(1.0);
+        let heap_wait = |limit| clock.waited(Wait::Heap(limit)).ms();
+        Self {
+            elapsed_ms: clock.now().ms(),
+            cpu_ms: clock.cpu().ms(),
+            heap_wait_ms: clock.heap_wait().ms(),
+            hidden_wait_ms: clock.waited(Wait::Hidden).ms(),
+            index_wait_ms: clock.waited(Wait::Index).ms(),
+            rows: counters.rows,
+            heap_hits: counters.hits[Heap as usize],
+            heap_blocks_read: counters.blocks_read[Heap as usize],
+            heap_reads: counters.reads[Heap as usize],
+            index_hits: counters.hits[Index as usize],
+            index_blocks_read: counters.blocks_read[Index as usize],
+            stalls: counters.stalls,
+            drained_calls: counters.drained_calls,
+            resets: counters.resets,
+            pauses: counters.pauses,
+            yields: counters.yields,
+            ungets: counters.ungets,
+            mean_distance: counters.call_distance.value(),
+            lookahead_distance: counters.lookahead_distance.value(),
+            lookahead_samples: counters.lookahead_distance.samples,
+            histogram: counters.histogram.to_vec(),
+            mean_pinned: counters.pinned.value(),
+            mean_queue_depth: queue_integral / elapsed,
+            wasted_heap_blocks: counters.unused_blocks,
+            wasted_leaves: counters.dropped_leaves,
+            queries_per_second: counters.queries as f64 * 1e9 / elapsed,
+            io_time_ms: counters.io_time.ms(),
+            io_cpu_ms: clock.worked(Work::Io).ms(),
+            prefetch_cpu_ms: clock.worked(Work::Prefetch).ms(),
+            wait_synchronous_ms: heap_wait(Limit::Synchronous),
+            wait_distance_ms: heap_wait(Limit::Distance),
+            wait_stopped_ms: heap_wait(Limit::Stopped),
+            wait_pins_ms: heap_wait(Limit::Pins),
+            wait_slots_ms: heap_wait(Limit::Slots),
+            wait_workers_ms: heap_wait(Limit::Workers),
+            wait_device_ms: heap_wait(Limit::Device),
+            wait_ending_ms: heap_wait(Limit::Ending),
+            streams: counters.streams,
+            stream_reads: counters.stream_read_blocks.samples,
+            stream_waits: counters.stream_waits,
+            stream_read_size: counters.stream_read_blocks.value(),
+            mean_open_reads: counters.open_reads.value(),
+            peak_pinned: counters.max_pinned,
+            pin_capacity: counters.capacity,
+            peak_batches: counters.max_batches.max(1),
+            skipped: counters.skipped,
+            forwarded: counters.forwarded,
+            advice_calls: counters.advice_calls,
+            ..Self::default()
+        }
+    }
+
+    /// Every figure by name, in the order of the results.
+    pub(crate) fn fields(&self) -> serde_json::Map<String, serde_json::Value> {
+        match serde_json::to_value(self) {
+            Ok(serde_json::Value::Object(fields)) => fields,
+            _ => unreachable!("a struct of numbers serializes as an object"),
+        }
+    }
+
+    /// A numeric figure by its name.
+    pub(crate) fn number(&self, name: &str) -> Option<f64> {
+        if name == "elapsed_ms" { Some(self.elapsed_ms) } else { self.fields().get(name)?.as_f64() }
+    }
+}
