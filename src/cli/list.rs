@@ -1,0 +1,34 @@
+use clap::Args;
+
+use super::console::{self, Format};
+use crate::base::error::{Error, Result, unknown};
+use crate::report::listing;
+use crate::scenario::Library;
+use crate::scenario::builtin::{Embedded, MACHINES, SCENARIOS};
+
+/// List the built-in policies, layouts, machines and scenarios, or print one of the files
+#[derive(Args)]
+#[command(after_help = "Examples:\n  prefetchsim list\n  prefetchsim list ebs-gp3 > my-disk.toml")]
+pub struct List {
+    /// A machine or scenario, to print its TOML
+    name: Option<String>,
+    /// How the list is printed
+    #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+}
+
+impl List {
+    pub fn execute(self, library: &Library) -> Result<()> {
+        let Some(name) = self.name else {
+            return self.format.print(|| listing::page(library), || listing::json(library));
+        };
+        let kinds = [MACHINES, SCENARIOS];
+        let file = kinds.into_iter().find_map(|files| Embedded::find(files, &name));
+        let file =
+            file.ok_or_else(|| Error::new(unknown("built-in file", &name, &kinds.map(Embedded::names).concat())))?;
+        match self.format {
+            Format::Json => console::print_json(&serde_json::json!({ "name": file.name, "text": file.text })),
+            _ => console::print(file.text),
+        }
+    }
+}

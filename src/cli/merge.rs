@@ -1,0 +1,30 @@
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::results::Output;
+use crate::base::error::Result;
+use crate::store::shard;
+
+/// Join the shards of a sweep, or show stored results again
+#[derive(Args)]
+#[command(after_help = "Example:\n  prefetchsim run orders --shard 1/2 --out shards\n  \
+    prefetchsim run orders --shard 2/2 --out shards\n  prefetchsim merge shards --out merged")]
+pub struct Merge {
+    /// Shard or result files, or the folders that hold them
+    #[arg(required = true, value_name = "PATH")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Merge {
+    pub fn execute(self) -> Result<()> {
+        let results = shard::merge(&self.inputs)?;
+        if let Some(folder) = self.output.prepare(&results)? {
+            self.output.save_results(&folder, &results)?;
+            self.output.save_plots(&folder, &results, &[])?;
+        }
+        self.output.print(&results)
+    }
+}

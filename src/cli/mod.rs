@@ -1,0 +1,96 @@
+//! The command line: flags, progress and exit codes. Each command is one file.
+
+mod console;
+mod inputs;
+mod list;
+mod merge;
+mod replay;
+mod results;
+mod run;
+mod schema;
+mod threshold;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::base::error::{Error, Result};
+use crate::scenario::Library;
+
+/// Scripts recurse, within limits that this leaves room for.
+const STACK_BYTES: usize = 16 << 20;
+
+/// Simulates I/O prefetch policies for PostgreSQL index scans.
+#[derive(Parser)]
+#[command(name = "prefetchsim", version, max_term_width = 100)]
+#[command(
+    after_help = "Example:\n  prefetchsim run orders --out out\n\nExit status: 0 on success, 1 when a check or review fails, 2 for bad input."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Threads to use [default: one for each core]
+    #[arg(long, short, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Merge(merge::Merge),
+    Threshold(threshold::Threshold),
+    Replay(replay::Replay),
+    List(list::List),
+    Schema(schema::Schema),
+    /// Print shell completions
+    #[command(after_help = "Example:\n  prefetchsim completions bash > prefetchsim.bash")]
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command that ran to its end came out.
+#[derive(PartialEq, Eq)]
+enum Verdict {
+    Passed,
+    Failed,
+}
+
+pub fn main(library: Library) -> ExitCode {
+    let arguments = Arguments::parse();
+    let library = Arc::new(library);
+    let threads =
+        rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs.unwrap_or(0).into()).stack_size(STACK_BYTES);
+    let outcome = match threads.build() {
+        Ok(pool) => pool.install(|| dispatch(arguments.command, &library)),
+        Err(cause) => Err(Error::new(format!("cannot start the threads: {cause}; try fewer --jobs"))),
+    };
+    console::show_warnings(&library);
+    match outcome {
+        Ok(verdict) => ExitCode::from(u8::from(verdict == Verdict::Failed)),
+        Err(error) => {
+            console::remark(format!("error: {error}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
+    match command {
+        Command::Run(run) => run.execute(library)?,
+        Command::Merge(merge) => merge.execute()?,
+        Command::Threshold(threshold) => threshold.execute(library)?,
+        Command::Replay(replay) => return replay.execute(),
+        Command::List(list) => list.execute(library)?,
+        Command::Schema(schema) => schema.execute()?,
+        Command::Completions { shell } => {
+            // The generator panics if its writer fails, so it gets one that cannot.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "prefetchsim", &mut script);
+            console::print_with(|out| out.write_all(&script))?;
+        }
+    }
+    Ok(Verdict::Passed)
+}

@@ -1,0 +1,91 @@
+//! Printing and saving results, for `run` and `merge`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::console;
+use crate::base::error::Result;
+use crate::engine::Timeline;
+use crate::report::{comparison, data, explain, plot};
+use crate::store::folder::Folder;
+use crate::store::{Results, files};
+use crate::study::grid::Grid;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Table,
+    Explain,
+    Markdown,
+    Csv,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// How results are printed. CSV and JSON hold only the listed policies; the others add `off`
+    #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+    /// The listed policy that speed-ups are measured against [default: off]
+    #[arg(long, value_name = "NAME")]
+    baseline: Option<String>,
+    /// Also write results and plots to this folder. An interrupted sweep goes on from what is there
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replace the results that are in --out, even those of a different scenario
+    #[arg(long, requires = "out")]
+    overwrite: bool,
+}
+
+impl Output {
+    pub fn needs_baseline(&self) -> bool {
+        self.out.is_some() || !matches!(self.format, Format::Csv | Format::Json)
+    }
+
+    /// Finds what is wrong with these flags before any time is spent.
+    pub fn prepare(&self, results: &Results) -> Result<Option<Folder>> {
+        self.grid(results, false)?;
+        self.out.as_ref().map(|out| Folder::claim(out, results, self.overwrite)).transpose()
+    }
+
+    fn grid<'a>(&self, results: &'a Results, for_people: bool) -> Result<Grid<'a>> {
+        Grid::new(results, for_people, self.baseline.as_deref())
+    }
+
+    pub fn save_results(&self, folder: &Folder, results: &Results) -> Result<()> {
+        let grid = self.grid(results, false)?;
+        files::write_with(&folder.file(".json"), |out| data::write_json(out, &grid))?;
+        folder.clear_superseded(plot::is_result_plot);
+        if results.shard.is_none() {
+            files::write_with(&folder.file(".csv"), |out| data::write_csv(out, results))?;
+        }
+        Ok(())
+    }
+
+    pub fn save_plots(&self, folder: &Folder, results: &Results, timelines: &[(String, Timeline)]) -> Result<()> {
+        if results.shard.is_some() {
+            console::remark(format!("wrote {}", folder.file(".json").display()));
+            return Ok(());
+        }
+        let plots = plot::for_results(&self.grid(results, true)?, timelines);
+        plot::save(&folder.path, &plots)?;
+        let stems: Vec<&str> = plots.iter().map(|(stem, _)| stem.as_str()).collect();
+        console::remark(format!(
+            "wrote to {}: results (.json, .csv); {} (.svg, .png)",
+            folder.path.display(),
+            stems.join(", ")
+        ));
+        Ok(())
+    }
+
+    pub fn print(&self, results: &Results) -> Result<()> {
+        let grid = self.grid(results, self.format != Format::Json)?;
+        match self.format {
+            Format::Table => console::print(&comparison::page(&grid).text(console::width())),
+            Format::Markdown => console::print(&comparison::page(&grid).markdown()),
+            Format::Explain => console::print(&explain::text(&grid)),
+            Format::Csv => console::print_with(|out| data::write_csv(out, results)),
+            Format::Json => console::print_with(|out| data::write_json(out, &grid)),
+        }
+    }
+}

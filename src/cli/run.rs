@@ -1,0 +1,90 @@
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::Args;
+
+use super::console;
+use super::inputs::Inputs;
+use super::results::Output;
+use crate::base::error::{Error, Result};
+use crate::engine::Detail;
+use crate::report::perfetto;
+use crate::scenario::{Library, Scenario};
+use crate::store::shard::Shard;
+use crate::store::{Results, files};
+use crate::study::sweep::Sweep;
+
+/// Run every policy at every point of a scenario's sweep
+#[derive(Args)]
+#[command(after_help = "Examples:\n  prefetchsim run orders --out out\n  \
+    prefetchsim run orders --policy pg19 --set machine=ebs-gp3 --format explain\n  \
+    prefetchsim run accounts --set 'sweep.postgres.io_workers=[1,3,8]'")]
+pub struct Run {
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    output: Output,
+    /// Run only part I of N, counted from 1; `merge` joins the parts
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Write the first repeat's timeline to this file, for ui.perfetto.dev
+    #[arg(long, value_name = "FILE", conflicts_with = "shard")]
+    perfetto: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
+        let (root, changes) = self.inputs.open()?;
+        let scenario = Scenario::new(root, &changes, library.clone())?;
+        if self.perfetto.is_some() && scenario.points() > 1 {
+            return Err(Error::new("--perfetto shows one point; fix each swept key with --set"));
+        }
+        let sweep = Sweep::check(&scenario)?;
+        let mut results = Results::of(&scenario, self.shard)?;
+        let mut folder = self.output.prepare(&results)?;
+        console::show_warnings(library);
+
+        let (journal, mut done) = folder.as_ref().map(|folder| folder.journal()).transpose()?.unzip();
+        let done: &mut HashMap<_, _> = done.get_or_insert_default();
+        done.extend(
+            folder
+                .as_mut()
+                .and_then(|folder| folder.earlier.take())
+                .into_iter()
+                .flat_map(|found| sweep.numbered(found)),
+        );
+        let runs = sweep.runs(self.shard.unwrap_or(Shard::WHOLE), self.output.needs_baseline());
+        let left = runs.iter().filter(|run| !done.contains_key(run)).count();
+        if left < runs.len() {
+            console::remark(format!("resuming: {} of {} runs are already done", runs.len() - left, runs.len()));
+        }
+        let progress = console::progress("runs", Some(left as u64));
+        let finished = |run: usize, metrics: &_| {
+            progress.inc(1);
+            journal.as_ref().map_or(Ok(()), |journal| journal.record(run, metrics))
+        };
+        sweep.execute(&runs, done, &finished, &mut results)?;
+        drop(progress);
+
+        if let Some((folder, journal)) = folder.as_ref().zip(journal) {
+            self.output.save_results(folder, &results)?;
+            journal.remove()?;
+            let is_one_point = scenario.axes.is_empty() && self.shard.is_none();
+            let timelines = if is_one_point { sweep.timelines(Detail::Slices)? } else { Vec::new() };
+            self.output.save_plots(folder, &results, &timelines)?;
+        }
+        if let Some(path) = &self.perfetto {
+            export_timeline(&sweep, path)?;
+        }
+        self.output.print(&results)
+    }
+}
+
+fn export_timeline(sweep: &Sweep, path: &Path) -> Result<()> {
+    let timelines = &sweep.timelines(Detail::Events)?[..sweep.scenario.listed];
+    for (policy, _) in timelines.iter().filter(|(_, timeline)| timeline.is_truncated()) {
+        sweep.scenario.library.warn(format!("{policy} has too many events, so its timeline ends early; try a LIMIT"));
+    }
+    files::write_with(path, |out| perfetto::write(out, timelines))
+}

@@ -1,0 +1,58 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use serde_json::json;
+
+use super::console::{self, Format};
+use super::inputs::Inputs;
+use crate::base::error::Result;
+use crate::report::{self, plot};
+use crate::scenario::Library;
+use crate::store::{FORMAT, files};
+use crate::study::threshold::{Bench, DEFAULT_PERIODS, MAX_PERIOD};
+
+/// Find what it takes for a policy's distance to stay up under one miss in every K blocks
+#[derive(Args)]
+#[command(after_help = "A scenario gives the server, the machine and the policies.\n\n\
+    Example:\n  prefetchsim threshold --policy doubling --policy 2d+1 --period 8 32 100 256 --out thresholds")]
+#[command(mut_arg("policies", |arg| arg.num_args(1..)))]
+pub struct Threshold {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Miss periods [default: twelve from 2 to 512]
+    #[arg(long = "period", value_name = "K", num_args = 1.., value_delimiter = ',')]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_PERIOD))]
+    periods: Vec<u64>,
+    /// Also write the thresholds and the map of stable regions to this folder
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// How results are printed
+    #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+}
+
+impl Threshold {
+    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
+        let (root, changes) = self.inputs.open()?;
+        let bench = Bench::new(root, &changes, library.clone())?;
+        let mut periods = if self.periods.is_empty() { DEFAULT_PERIODS.to_vec() } else { self.periods };
+        let thresholds = bench.thresholds(&periods)?;
+        let json = json!({ "format": FORMAT, "max_pinned": bench.max_pinned, "thresholds": thresholds });
+        if let Some(out) = &self.out {
+            // A few columns would not make a map.
+            if periods.len() < 8 {
+                periods.extend(DEFAULT_PERIODS);
+            }
+            periods.sort_unstable();
+            periods.dedup();
+            files::write(&out.join("thresholds.json"), format!("{json:#}\n"))?;
+            plot::save(
+                out,
+                &[("thresholds".into(), plot::stability_map(&bench.maps(&periods)?, &periods, bench.max_pinned))],
+            )?;
+            console::remark(format!("wrote to {}: thresholds (.json, .svg, .png)", out.display()));
+        }
+        self.format.print(|| report::threshold::page(&thresholds, bench.max_pinned), || &json)
+    }
+}

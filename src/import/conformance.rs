@@ -1,0 +1,78 @@
+//! Recordings of a real read stream, one JSON object a line.
+
+use serde::Deserialize;
+
+use crate::base::error::{Error, Result, Source};
+use crate::base::settings::{Setting, Values};
+use crate::base::units::{Block, LAST_BLOCK};
+use crate::engine::Setup;
+use crate::engine::config::Postgres;
+use crate::engine::replay::{BlockList, Recording};
+
+#[derive(Deserialize)]
+struct Line {
+    name: String,
+    io_method: Option<String>,
+    effective_io_concurrency: Option<u64>,
+    io_combine_limit: Option<u64>,
+    max_pinned_buffers: Option<u32>,
+    pin_limit: Option<u32>,
+    blocks: Vec<Block>,
+    #[serde(default)]
+    resident: Vec<Block>,
+    stop_after: Option<u64>,
+    expect: Option<Recording>,
+}
+
+pub struct Case {
+    pub name: String,
+    pub list: BlockList,
+    pub expect: Option<Recording>,
+}
+
+pub fn parse(source: &Source) -> Result<Vec<Case>> {
+    let mut lines = serde_json::Deserializer::from_str(&source.text).into_iter::<Line>();
+    let mut cases = Vec::new();
+    while let Some(line) = lines.next() {
+        let line = line.map_err(|cause| Error::new(format!("{}: {cause}", source.name)))?;
+        cases.push(case(line).map_err(|cause| {
+            let number = 1 + source.text[..lines.byte_offset()].matches('\n').count();
+            Error::at_line(&source.name, number as u64, cause)
+        })?);
+    }
+    if cases.is_empty() { Err(Error::new(format!("{}: it holds no cases", source.name))) } else { Ok(cases) }
+}
+
+fn case(line: Line) -> Result<Case, String> {
+    let given = [
+        ("io_method", line.io_method),
+        ("effective_io_concurrency", line.effective_io_concurrency.map(|number| number.to_string())),
+        ("io_combine_limit", line.io_combine_limit.map(|number| number.to_string())),
+        // Nothing is evicted during a case.
+        ("shared_buffers", Some("8TB".into())),
+    ];
+    let postgres = postgres_with(given.iter().filter_map(|(name, text)| Some((*name, text.as_deref()?))))?;
+    let max_pinned = line.max_pinned_buffers.unwrap_or(postgres.max_pinned());
+    if !(1..=32767).contains(&max_pinned) {
+        return Err("`max_pinned_buffers` must be from 1 to 32767".into());
+    }
+    if line.blocks.iter().chain(&line.resident).any(|block| *block > LAST_BLOCK) {
+        return Err(format!("block numbers end at {LAST_BLOCK}"));
+    }
+    super::trace::check_spread(line.blocks.iter().copied())?;
+    let Line { name, pin_limit: pin_share, blocks, resident, stop_after, expect, .. } = line;
+    let setup = Setup { postgres, ..Setup::default() };
+    Ok(Case { name, list: BlockList { setup, max_pinned, pin_share, blocks, resident, stop_after }, expect })
+}
+
+/// The default server with these settings changed.
+pub(super) fn postgres_with<'a>(given: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Postgres, String> {
+    let mut values = Values::defaults(Postgres::SETTINGS);
+    for (name, text) in given {
+        for Setting { name, kind, .. } in Postgres::SETTINGS.iter().filter(|setting| setting.name == name) {
+            values.remove(name);
+            values.push(*name, kind.parse(text).map_err(|cause| format!("bad `{name}`: {cause}"))?);
+        }
+    }
+    Ok(Postgres::from_values(&values))
+}

@@ -1,0 +1,63 @@
+//! Text files as people save them: gzipped or not, in UTF-8 or UTF-16, with or without a BOM, or on standard input.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use crate::base::error::{Error, Result, Source};
+use crate::base::units::size_text;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+pub fn display_name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
+/// `-` is standard input.
+pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    if path == Path::new("-") { decode(io::stdin()) } else { decode(File::open(path)?) }
+}
+
+/// Unpacks `input` and turns UTF-16 into UTF-8. Other bytes pass unchanged.
+pub fn decode(input: impl Read + 'static) -> io::Result<Box<dyn Read>> {
+    let (head, input) = peek(input)?;
+    let (head, input) = if head == GZIP_MAGIC { peek(MultiGzDecoder::new(input))? } else { (head, input) };
+    // UTF-16 without a BOM gives itself away by a zero byte in the first character.
+    let bom: &[u8] = match head[..] {
+        [1..=255, 0] => &[0xff, 0xfe],
+        [0, 1..=255] => &[0xfe, 0xff],
+        _ => &[],
+    };
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bom.chain(input))))
+}
+
+fn peek(mut input: impl Read + 'static) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut head = Vec::new();
+    input.by_ref().take(2).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(input))))
+}
+
+/// A whole file, with `\n` for every line end.
+pub fn read(path: &Path, limit: u64) -> Result<Source> {
+    let name = display_name(path);
+    let too_large = || Error::new(format!("{name}: the file is over the limit of {}", size_text(limit)));
+    if path.metadata().is_ok_and(|file| file.len() > limit) {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    let read = open(path).and_then(|input| input.take(limit + 1).read_to_end(&mut bytes));
+    read.map_err(|cause| Error::new(format!("{name}: cannot be read: {cause}")))?;
+    if bytes.len() as u64 > limit {
+        return Err(too_large());
+    }
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count() as u64;
+        Error::at_line(&name, line, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+    })?;
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
+    Ok(Source { name, text })
+}

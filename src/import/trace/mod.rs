@@ -1,0 +1,256 @@
+//! Index traces, as `capture`, psql, `\copy` and spreadsheets write them. `docs/traces.md` describes the format.
+
+mod columns;
+mod fields;
+
+use std::io::{BufReader, Read};
+use std::ops::Range;
+
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::base::block_set::BlockSet;
+use crate::base::error::{Error, Result, excerpt, newer_format};
+use crate::base::limits;
+use crate::base::units::{Block, LAST_BLOCK, size_text};
+use crate::workload::Trace;
+use columns::Columns;
+
+pub const FORMAT: u64 = 1;
+pub const SIGNATURE: &str = "# prefetchsim trace format";
+pub const INNER_PAGES: &str = "# inner_pages:";
+
+/// Inner pages are numbered after the leaves, and need room.
+const LAST_LEAF: Block = 4_000_000_000;
+/// Lines in a row without an entry.
+const MAX_IDLE_LINES: u64 = 10_000;
+
+/// Also returns the names of the columns that were not used.
+pub fn read(name: &str, input: impl Read) -> Result<(Trace, Vec<String>)> {
+    let mut input = BufReader::with_capacity(1 << 16, input);
+    let (mut parser, mut line, mut bytes, mut last_entry) = (Parser::default(), Vec::new(), 0, (0, 0));
+    loop {
+        parser.line += 1;
+        let number = parser.line;
+        if !fields::read_line(&mut input, &mut line).map_err(|cause| Error::at_line(name, number, cause))? {
+            break;
+        }
+        bytes += line.len() as u64 + 1;
+        fields::simplify(&mut line);
+        parser.take(line.trim_ascii()).map_err(|cause| Error::at_line(name, parser.line, cause))?;
+        if parser.trace.blocks.len() > last_entry.0 {
+            last_entry = (parser.trace.blocks.len(), number);
+        }
+        if number - last_entry.1 > MAX_IDLE_LINES {
+            return Err(Error::at_line(
+                name,
+                number,
+                format!("{MAX_IDLE_LINES} lines without an entry; is this a trace?"),
+            ));
+        }
+        if bytes > limits::TRACE_BYTES || parser.trace.blocks.len() as u64 > limits::LISTED_ROWS {
+            let limit = format!("{} entries and {}", limits::LISTED_ROWS, size_text(limits::TRACE_BYTES));
+            return Err(Error::at_line(name, number, format!("a trace is limited to {limit}")));
+        }
+    }
+    parser.finish().map_err(|cause| Error::new(format!("{name}: {cause}")))
+}
+
+/// A run keeps state for each region of 512 pages that it touches.
+pub(super) fn check_spread(blocks: impl Iterator<Item = Block>) -> Result<(), String> {
+    match blocks.map(|block| block / 512).collect::<BlockSet>().len() * 512 {
+        0..=limits::PAGES => Ok(()),
+        _ => Err(format!("the blocks are spread over more than the limit of {} pages", limits::PAGES)),
+    }
+}
+
+/// A line above the data, which may turn out to be the header.
+struct Heading {
+    line: u64,
+    names: Vec<String>,
+    by_spaces: bool,
+}
+
+#[derive(Default)]
+struct Parser {
+    line: u64,
+    fields: Vec<Range<usize>>,
+    heading: Option<Heading>,
+    columns: Option<Columns>,
+    trace: Trace,
+    seen_leaves: BlockSet,
+    /// The entries that psql's footers have accounted for.
+    counted: Option<usize>,
+}
+
+impl Parser {
+    fn take(&mut self, line: &[u8]) -> Result<(), String> {
+        if line.starts_with(b"#") {
+            return self.take_comment(&String::from_utf8_lossy(line));
+        }
+        let by_spaces = fields::split(line, &mut self.fields);
+        if self.columns.is_some() && !by_spaces && self.take_entry(line).is_ok() {
+            return Ok(());
+        }
+        if self.fields.is_empty() || line.iter().all(|byte| b"-+=|: \\.\x1a".contains(byte)) {
+            return Ok(());
+        }
+        let text = String::from_utf8_lossy(line);
+        if let Some(rows) = footer_rows(&text) {
+            let found = self.trace.blocks.len() - self.counted.replace(self.trace.blocks.len()).unwrap_or(0);
+            return if rows == found {
+                Ok(())
+            } else {
+                Err(format!("psql counted {rows} rows, but {found} stand above"))
+            };
+        }
+        let names: Vec<String> = self.fields.iter().map(|f| String::from_utf8_lossy(&line[f.clone()]).into()).collect();
+        let is_value = |field: &String| field.trim_start_matches(['(', '-']).starts_with(|c: char| c.is_ascii_digit());
+        let values = names.iter().filter(|field| is_value(field)).count();
+        let is_entry = match &self.heading {
+            Some(heading) if heading.names.len() == names.len() && Columns::is_header(&heading.names) => {
+                !heading.by_spaces && !Columns::is_header(&names) || values > 0
+            }
+            _ => is_value(&names[0]) && 2 * values >= names.len(),
+        };
+        match &self.columns {
+            None if is_entry => self.columns = Some(self.choose_columns(&names)?),
+            None => {
+                // A line of units or remarks may stand between a header and its data.
+                let keeps_header = self.heading.as_ref().is_some_and(|heading| Columns::is_header(&heading.names));
+                if Columns::is_header(&names) || !keeps_header {
+                    self.heading = Some(Heading { line: self.line, names, by_spaces });
+                }
+                return Ok(());
+            }
+            // psql's timing after its footer, or the header of a second listing.
+            Some(_)
+                if values < names.len() && self.counted == Some(self.trace.blocks.len()) && !is_value(&names[0]) =>
+            {
+                return Ok(());
+            }
+            Some(_) if self.heading.as_ref().is_some_and(|heading| heading.names == names) => return Ok(()),
+            Some(_) => {}
+        }
+        self.take_entry(line)
+    }
+
+    fn choose_columns(&mut self, first_row: &[String]) -> Result<Columns, String> {
+        let columns = match &self.heading {
+            Some(Heading { line, names, by_spaces }) if !by_spaces || names.len() == first_row.len() => {
+                if Columns::is_header(names) {
+                    Columns::from_header(names).inspect_err(|_| self.line = *line)?
+                } else if names.len() == first_row.len() && names.len() > 1 && !by_spaces {
+                    self.line = *line;
+                    return Err("the header needs a `block` or `ctid` column".into());
+                } else {
+                    Columns::from_first_row(first_row)?
+                }
+            }
+            _ => Columns::from_first_row(first_row)?,
+        };
+        if columns.leaf_cached.is_some() && columns.leaf.is_none() {
+            return Err("a `leaf_cached` column needs a `leaf` column".into());
+        }
+        let set = |column: Option<usize>| column.map(|_| BlockSet::default());
+        self.trace.cached_heap = set(columns.cached);
+        self.trace.all_visible = set(columns.all_visible);
+        self.trace.cached_leaves = set(columns.leaf_cached);
+        Ok(columns)
+    }
+
+    /// Changes nothing unless the whole line is good.
+    fn take_entry(&mut self, line: &[u8]) -> Result<(), String> {
+        let Some(columns) = &self.columns else { return Ok(()) };
+        let lacks_only_unused = self.fields.len() < columns.count && !columns.unused.is_empty();
+        if self.fields.len() != columns.count && !lacks_only_unused {
+            let text = excerpt(&String::from_utf8_lossy(line));
+            return Err(format!(
+                "`{text}` has {} fields, but the trace has {} columns",
+                self.fields.len(),
+                columns.count
+            ));
+        }
+        let field = |column: usize| self.fields.get(column).map_or(&[][..], |range| &line[range.clone()]);
+        let bad = |column, expected: &str| {
+            format!("`{}` is not {expected}", excerpt(&String::from_utf8_lossy(field(column))))
+        };
+        let block = fields::block(field(columns.block)).ok_or_else(|| {
+            bad(columns.block, &format!("a block number from 0 to {LAST_BLOCK}, or a ctid such as (7,1)"))
+        })?;
+        let leaf = |column| {
+            let leaf = fields::number(field(column)).filter(|leaf| *leaf <= LAST_LEAF.into());
+            leaf.map(|leaf| leaf as Block).ok_or_else(|| bad(column, "a leaf's block number"))
+        };
+        let leaf = columns.leaf.map(leaf).transpose()?;
+        let flag = |column: Option<usize>| match column {
+            Some(column) => fields::flag(field(column)).ok_or_else(|| bad(column, "t or f")),
+            None => Ok(false),
+        };
+        let flags = [flag(columns.cached)?, flag(columns.all_visible)?, flag(columns.leaf_cached)?];
+        let trace = &mut self.trace;
+        if let Some(leaf) = leaf.filter(|leaf| trace.leaves.last().is_none_or(|(_, last)| last != leaf)) {
+            if !self.seen_leaves.insert(leaf) {
+                return Err(format!("leaf {leaf} comes back after another leaf; entries must be in index order"));
+            }
+            trace.leaves.push((trace.blocks.len() as u64, leaf));
+        }
+        let sets = [
+            (&mut trace.cached_heap, block),
+            (&mut trace.all_visible, block),
+            (&mut trace.cached_leaves, leaf.unwrap_or(0)),
+        ];
+        for ((set, page), is_member) in sets.into_iter().zip(flags) {
+            if let Some(set) = set.as_mut().filter(|_| is_member) {
+                set.insert(page);
+            }
+        }
+        trace.blocks.push(block);
+        Ok(())
+    }
+
+    fn take_comment(&mut self, comment: &str) -> Result<(), String> {
+        let comment = comment.to_lowercase();
+        let words = |prefix| {
+            comment.strip_prefix(prefix).map(|rest| rest.split([' ', ',', ';', '\t']).filter(|w| !w.is_empty()))
+        };
+        if let Some(mut words) = words(SIGNATURE) {
+            match words.next().and_then(|version| version.parse().ok()) {
+                Some(FORMAT) => {}
+                Some(newer @ 2..) => return Err(newer_format("trace", newer, FORMAT)),
+                _ => return Err(format!("the format must be {FORMAT}")),
+            }
+        } else if let Some(words) = words(INNER_PAGES) {
+            let levels: Option<Vec<bool>> =
+                words.map(|word| ["cold", "cached"].contains(&word).then_some(word == "cached")).collect();
+            let levels = levels.filter(|levels| levels.len() <= 32);
+            self.trace.inner_pages = Some(levels.ok_or("`inner_pages` lists \"cached\" or \"cold\" for each level")?);
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<(Trace, Vec<String>), String> {
+        let Self { mut trace, columns, .. } = self;
+        let columns = columns.ok_or("it holds no entries; a trace has a block number or a ctid on each line")?;
+        check_spread(trace.blocks.iter().copied())?;
+        check_spread(trace.leaves.iter().map(|(_, leaf)| *leaf))?;
+        let mut digest = Xxh3::new();
+        let leaves = trace.leaves.iter().flat_map(|(first, leaf)| [*first as u32, *leaf]);
+        let sets = [&trace.cached_heap, &trace.all_visible, &trace.cached_leaves];
+        let sets = sets.into_iter().flat_map(|set| set.iter().flat_map(BlockSet::iter).chain([u32::MAX]));
+        let levels = trace.inner_pages.iter().flatten().map(|cached| u32::from(*cached));
+        for number in trace.blocks.iter().copied().chain([u32::MAX]).chain(leaves).chain(sets).chain(levels) {
+            digest.update(&number.to_le_bytes());
+        }
+        trace.digest = digest.digest();
+        Ok((trace, columns.unused))
+    }
+}
+
+/// The count in `(2000 rows)`, in any language, or in `COPY 2000`.
+fn footer_rows(line: &str) -> Option<usize> {
+    let in_brackets = || {
+        let (count, word) = line.strip_prefix('(')?.strip_suffix(')')?.split_once(' ')?;
+        word.chars().all(char::is_alphabetic).then_some(count)
+    };
+    line.strip_prefix("COPY ").or_else(in_brackets)?.parse().ok()
+}

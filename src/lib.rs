@@ -1,0 +1,48 @@
+//! A discrete-event simulator of I/O prefetch policies for PostgreSQL index scans.
+//!
+//! Implement [`Policy`], add it to a [`Simulator`], and run scenarios or a design review with it:
+//!
+//! ```
+//! use prefetchsim::{Policy, Read, Simulator, View};
+//!
+//! struct Tripling;
+//!
+//! impl Policy for Tripling {
+//!     fn on_read(&mut self, view: &View, _: Read) -> u32 {
+//!         3 * view.distance()
+//!     }
+//! }
+//!
+//! let simulator = Simulator::new().with_policy("tripling", "doubling", || Tripling)?;
+//! let runs = simulator.run_toml("policy = ['doubling', 'tripling']\nworkload.layout = 'periodic'")?;
+//! assert!(runs[1].metrics.lookahead_distance > runs[0].metrics.lookahead_distance);
+//! # Ok::<(), prefetchsim::Error>(())
+//! ```
+
+// Each module imports only from those after it.
+mod simulator;
+
+mod cli;
+
+mod report;
+
+mod study;
+
+mod store;
+
+mod scenario;
+
+mod import;
+
+mod engine;
+
+mod policy;
+mod workload;
+
+mod base;
+
+pub use base::error::Error;
+pub use engine::Metrics;
+pub use policy::{InFlight, Policy, QueueFull, Read, View};
+pub use simulator::Simulator;
+pub use store::Run;

@@ -1,0 +1,5 @@
+//! The `prefetchsim` command.
+
+fn main() -> std::process::ExitCode {
+    prefetchsim::Simulator::new().main()
+}

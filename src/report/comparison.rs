@@ -1,0 +1,180 @@
+//! The default report: one table, and a sentence for each policy.
+
+use super::diagnosis;
+use super::page::{Page, Table};
+use super::words::{count, plural, time, time_unit, times};
+use crate::base::units::significant;
+use crate::scenario::describe_params;
+use crate::scenario::node::value_text;
+use crate::scenario::policies::OFF;
+use crate::store::Results;
+use crate::study::cliffs::{self, Change, Cliff};
+use crate::study::grid::{Cell, Grid};
+
+/// Of each kind. JSON has them all.
+const CLIFFS_SHOWN: usize = 10;
+
+pub fn page(grid: &Grid) -> Page {
+    let mut page = Page::default();
+    page.paragraph(format!("{}: {}", grid.results.name(), setting(grid.results)));
+    if grid.points.is_empty() {
+        page.paragraph("This shard has no runs.");
+        return page;
+    }
+    page.table(table(grid));
+    if grid.results.repeats() > 1 {
+        page.paragraph(format!(
+            "Means of {} repeats, with 95% confidence intervals. Speed-ups are paired by repeat; \"noise\" marks one \
+             whose interval includes 1.",
+            grid.results.repeats()
+        ));
+        page.items(ties(grid));
+    }
+    if !grid.axes.is_empty() {
+        page.heading("What limited each policy, at its worst point");
+    }
+    page.items((0..grid.policies.len()).map(|policy| diagnose(grid, policy)));
+    let bounds = grid.points.values().flatten().filter(|cell| cell.0[0].metrics.lower_bound_ms.is_some());
+    if let Some(cell) = bounds.into_iter().next().filter(|_| grid.axes.is_empty()) {
+        page.paragraph(format!(
+            "No policy can take less than {}.",
+            time(cell.mean(|m| m.lower_bound_ms.unwrap_or(0.0)))
+        ));
+    }
+    if !grid.axes.is_empty() && grid.results.shard.is_none() {
+        list_cliffs(&mut page, grid);
+    }
+    page
+}
+
+/// The conditions in one line, without those that are swept.
+pub fn setting(results: &Results) -> String {
+    let scenario = &results.scenario;
+    let value = |key: &str| {
+        let found = scenario.pointer(&format!("/{}", key.replace('.', "/")));
+        found.filter(|_| results.swept_values(key).is_empty()).map(value_text)
+    };
+    let heap = |state: String| match state.parse::<f64>() {
+        Ok(fraction) => format!("heap {} cached", super::words::percent(fraction)),
+        _ if state == "os" => "heap in the kernel's cache".into(),
+        _ if state == "trace" => "heap cached as captured".into(),
+        _ if state.starts_with(['{', '['])
+            || value("workload.layout").is_some_and(|layout| layout == "miss-pattern") =>
+        {
+            "heap partly cached".into()
+        }
+        _ => format!("heap {state}"),
+    };
+    let parts = [
+        value("workload.layout")
+            .map(|layout| if layout == "trace" { "a trace".into() } else { format!("{layout} layout") }),
+        value("workload.direction").filter(|direction| direction != "forward"),
+        value("workload.rows").map(|rows| format!("{rows} rows")),
+        value("consumer.limit").map(|limit| format!("LIMIT {limit}")),
+        value("cache.heap").map(heap),
+        value("machine").map(|machine| format!("machine {machine}")),
+        value("postgres.io_method").map(|method| format!("io_method {method}")),
+        value("postgres.direct_io").map(|direct| if direct == "true" { "direct I/O" } else { "buffered I/O" }.into()),
+        results.shard.map(|shard| format!("shard {shard}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn table(grid: &Grid) -> Table {
+    let queries = grid.results.scenario["consumer"].get("queries").is_some();
+    let labels = grid.axes.iter().map(|axis| axis.title()).chain(["policy".into()]);
+    let speedup = if grid.uses(grid.baseline) == OFF {
+        "speed-up".into()
+    } else {
+        format!("vs {}", grid.policies[grid.baseline])
+    };
+    let figures = ["time", "queries/s", &speedup, "stalls", "distance", "in flight", "read size", "wasted"];
+    let header = labels.chain(figures.into_iter().filter(|title| queries || *title != "queries/s").map(String::from));
+    let mut table = Table::new(header, grid.axes.len() + 1);
+    for (point, cells) in &grid.points {
+        for (policy, cell) in cells.iter().enumerate() {
+            let mut row: Vec<String> =
+                grid.axes.iter().map(|axis| axis.labels[axis.place_of(*point)].clone()).collect();
+            row.extend([grid.policies[policy].to_owned(), elapsed(cell)]);
+            row.extend(queries.then(|| significant(cell.mean(|m| m.queries_per_second), 3)));
+            let dash_if_zero =
+                |mean: f64, digits: usize| if mean == 0.0 { "-".into() } else { format!("{mean:.digits$}") };
+            row.extend([
+                if policy == grid.baseline { times(1.0) } else { speedup_text(cell, &cells[grid.baseline]) },
+                count(cell.mean(|m| m.stalls as f64)),
+                dash_if_zero(cell.mean(|m| m.mean_distance), 2),
+                format!("{:.1}", cell.mean(|m| m.mean_queue_depth)),
+                dash_if_zero(cell.mean(|m| m.heap_blocks_read as f64 / m.heap_reads.max(1) as f64), 1),
+                count(cell.mean(|m| (m.wasted_heap_blocks + m.wasted_leaves) as f64)),
+            ]);
+            table.rows.push(row);
+        }
+    }
+    table
+}
+
+fn elapsed(cell: &Cell) -> String {
+    let estimate = cell.estimate(|m| m.elapsed_ms);
+    let (scale, unit) = time_unit(estimate.mean);
+    match cell.0.len() {
+        1 => time(estimate.mean),
+        _ => format!("{} ±{} {unit}", significant(estimate.mean * scale, 3), significant(estimate.margin() * scale, 2)),
+    }
+}
+
+fn speedup_text(cell: &Cell, baseline: &Cell) -> String {
+    match cell.speedup_over(baseline) {
+        speedup if cell.0.len() == 1 => times(speedup.mean),
+        speedup if speedup.includes_one() => format!("{} noise", times(speedup.mean)),
+        speedup => format!("{} ±{:.2}", times(speedup.mean), speedup.margin()),
+    }
+}
+
+/// The policies that cannot be told from the fastest, where there is one point.
+fn ties(grid: &Grid) -> Option<(String, String)> {
+    let cells = grid.points.values().next().filter(|_| grid.axes.is_empty())?;
+    let best = (0..cells.len()).min_by(|a, b| cells[*a].time().total_cmp(&cells[*b].time()))?;
+    let tied =
+        (0..cells.len()).filter(|other| *other != best && cells[best].speedup_over(&cells[*other]).includes_one());
+    let names: Vec<&str> = tied.map(|policy| grid.policies[policy]).collect();
+    (!names.is_empty()).then(|| (format!("Only noise separates {} from", grid.policies[best]), names.join(", ")))
+}
+
+/// At the point where the policy is furthest behind the best.
+fn diagnose(grid: &Grid, policy: usize) -> (String, String) {
+    let lag = |cells: &[Cell]| {
+        (cells[policy].time() / cells.iter().map(Cell::time).fold(f64::MAX, f64::min), cells[policy].time())
+    };
+    let worst = grid.points.iter().max_by(|a, b| lag(a.1).partial_cmp(&lag(b.1)).unwrap_or(std::cmp::Ordering::Equal));
+    let Some((point, cells)) = worst else { return Default::default() };
+    let off = (0..cells.len()).find(|other| grid.uses(*other) == OFF).map(|other| &cells[other].0[0].metrics);
+    let place =
+        if grid.axes.is_empty() { String::new() } else { format!(" ({})", describe_params(grid.params(*point))) };
+    (format!("{}{place}", grid.policies[policy]), diagnosis::sentence(&cells[policy].0[0].metrics, off))
+}
+
+fn list_cliffs(page: &mut Page, grid: &Grid) {
+    let (jumps, winners): (Vec<Cliff>, _) =
+        cliffs::find(grid).into_iter().partition(|c| matches!(c.change, Change::Jump { .. }));
+    page.heading("Cliffs");
+    if jumps.is_empty() && winners.is_empty() {
+        page.paragraph("No policy's time jumps between neighbouring points, and the winner does not change.");
+    }
+    page.items([&jumps, &winners].into_iter().flat_map(|cliffs| cliffs.iter().take(CLIFFS_SHOWN)).map(|cliff| {
+        let axis = &grid.axes[cliff.axis];
+        let [from, to] = cliff.points.map(|point| &axis.labels[axis.place_of(point)]);
+        let mut others = cliff.from.clone();
+        others.retain(|key, _| !axis.keys.contains(key));
+        let at = if others.is_empty() { String::new() } else { format!(" (at {})", describe_params(&others)) };
+        let what = match cliff.change {
+            Change::Jump { policy, factor } if factor > 1.0 => format!("{policy} jumps to {} the time", times(factor)),
+            Change::Jump { policy, factor } => format!("{policy} jumps to {} the speed", times(1.0 / factor)),
+            Change::Winner { before, after } => format!("the winner changes from {before} to {after}"),
+        };
+        (format!("{} {from} -> {to}{at}", axis.title()), what)
+    }));
+    let hidden = jumps.len().saturating_sub(CLIFFS_SHOWN) + winners.len().saturating_sub(CLIFFS_SHOWN);
+    if hidden > 0 {
+        page.paragraph(format!("And {}; --format json lists them.", plural(hidden as u64, "more cliff")));
+    }
+}

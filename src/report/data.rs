@@ -1,0 +1,106 @@
+//! Results for programs: JSON and CSV.
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+use crate::engine::Metrics;
+use crate::scenario::node::value_text;
+use crate::store::{Results, Run};
+use crate::study::cliffs;
+use crate::study::grid::Grid;
+
+/// Rows are formatted on all threads, this many at a time.
+const CHUNK: usize = 4096;
+
+fn write_rows<T: Sync>(
+    out: &mut dyn Write,
+    rows: &[T],
+    separator: &str,
+    format: impl Fn(&T) -> io::Result<Vec<u8>> + Sync,
+) -> io::Result<()> {
+    let mut before = "";
+    for chunk in rows.chunks(CHUNK) {
+        for row in chunk.par_iter().map(&format).collect::<Vec<_>>() {
+            out.write_all(std::mem::replace(&mut before, separator).as_bytes())?;
+            out.write_all(&row?)?;
+        }
+    }
+    Ok(())
+}
+
+/// `grid` must hold only the listed policies.
+pub fn write_json(out: &mut dyn Write, grid: &Grid) -> io::Result<()> {
+    fn list<T: Serialize + Sync>(out: &mut dyn Write, name: &str, items: &[T]) -> io::Result<()> {
+        write!(out, ",\n  \"{name}\": [\n    ")?;
+        write_rows(out, items, ",\n    ", |item| Ok(serde_json::to_vec(item)?))?;
+        out.write_all(b"\n  ]")
+    }
+    let results = grid.results;
+    let head = serde_json::to_string_pretty(results)?;
+    out.write_all(head.strip_suffix("\n}").unwrap_or(&head).as_bytes())?;
+    list(out, "runs", &results.runs)?;
+    if results.shard.is_some() {
+        list(out, "baseline_runs", &results.baseline_runs)?;
+    } else {
+        if results.repeats() > 1 {
+            list(out, "summary", &summary(grid))?;
+        }
+        if !grid.axes.is_empty() {
+            list(out, "cliffs", &cliffs::find(grid))?;
+        }
+    }
+    out.write_all(b"\n}\n")
+}
+
+fn summary(grid: &Grid) -> Vec<Json> {
+    let rows = grid.points.par_iter().flat_map_iter(|(point, cells)| {
+        cells.iter().zip(&grid.policies).map(move |(cell, policy)| {
+            let speedup = cell.speedup_over(&cells[grid.baseline]);
+            json!({
+                "policy": policy,
+                "params": grid.params(*point),
+                "elapsed_ms": cell.estimate(|m| m.elapsed_ms),
+                "baseline": grid.policies[grid.baseline],
+                "speedup": speedup,
+                "noise": speedup.includes_one(),
+            })
+        })
+    });
+    rows.collect()
+}
+
+pub fn write_csv(out: &mut dyn Write, results: &Results) -> io::Result<()> {
+    let record = |cells: &mut dyn Iterator<Item = String>| {
+        let mut writer = csv::WriterBuilder::new().buffer_capacity(1024).from_writer(Vec::new());
+        writer.write_record(cells)?;
+        writer.into_inner().map_err(|error| error.into_error())
+    };
+    let keys = results.axes().concat();
+    let metrics = Metrics::default().fields().into_iter().map(|(name, _)| name);
+    let header = ["policy"].iter().chain(&keys).chain(&["repeat"]).map(|name| as_text(name)).chain(metrics);
+    out.write_all(&record(&mut header.into_iter())?)?;
+    write_rows(out, &results.runs, "", |run: &Run| {
+        let params = keys.iter().map(|key| cell(run.params.get(*key).unwrap_or(&Json::Null)));
+        let metrics = run.metrics.fields().into_iter().map(|(_, value)| match value {
+            Json::Array(counts) => counts.iter().map(Json::to_string).collect::<Vec<_>>().join(" "),
+            other => cell(&other),
+        });
+        record(&mut [as_text(&run.policy)].into_iter().chain(params).chain([run.repeat.to_string()]).chain(metrics))
+    })
+}
+
+fn cell(value: &Json) -> String {
+    match value {
+        Json::Null => String::new(),
+        Json::Number(_) | Json::Bool(_) => value.to_string(),
+        other => as_text(&value_text(other)),
+    }
+}
+
+/// A spreadsheet would run a cell that begins like a formula.
+fn as_text(text: &str) -> String {
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.to_owned() }
+}

@@ -1,0 +1,46 @@
+//! What is built in.
+
+use serde_json::{Value as Json, json};
+
+use super::page::Page;
+use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
+use crate::scenario::Library;
+use crate::scenario::builtin::{Embedded, MACHINES, SCENARIOS};
+use crate::workload::layout::LAYOUTS;
+
+/// Each kind, with its names and descriptions.
+fn catalogue(library: &Library) -> [(&'static str, Vec<(String, String)>); 4] {
+    let embedded = |files: &[Embedded]| files.iter().map(|file| (file.name.into(), file.description() + ".")).collect();
+    let reference = (CLAIRVOYANT, "A reference that knows the future, and shows how much is left to win.");
+    let custom = library.custom.iter().map(|custom| (custom.name.as_str(), "Added by this program."));
+    let policies = BUILTINS.iter().map(|builtin| (builtin.name, builtin.doc)).chain([reference]).chain(custom);
+    let layouts =
+        LAYOUTS.iter().map(|layout| (layout.name, layout.doc)).chain([("trace", "A real index, from a file.")]);
+    let owned = |(name, doc): (&str, &str)| (name.to_owned(), doc.to_owned());
+    [
+        ("policies", policies.map(owned).collect()),
+        ("layouts", layouts.map(owned).collect()),
+        ("machines", embedded(MACHINES)),
+        ("scenarios", embedded(SCENARIOS)),
+    ]
+}
+
+pub fn page(library: &Library) -> Page {
+    let mut page = Page::default();
+    for (kind, items) in catalogue(library) {
+        page.heading(kind[..1].to_uppercase() + &kind[1..]);
+        page.items(items);
+    }
+    page.paragraph("`prefetchsim list NAME` prints a machine or a scenario, to read or to copy and change.");
+    page
+}
+
+pub fn json(library: &Library) -> Json {
+    let item = |(name, description)| json!({ "name": name, "description": description });
+    Json::Object(
+        catalogue(library)
+            .into_iter()
+            .map(|(kind, items)| (kind.into(), items.into_iter().map(item).collect()))
+            .collect(),
+    )
+}

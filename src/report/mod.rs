@@ -1,0 +1,12 @@
+//! Results for people and programs: tables, EXPLAIN-style text, CSV, JSON, plots and the review page.
+
+pub mod comparison;
+pub mod data;
+mod diagnosis;
+pub mod explain;
+pub mod listing;
+pub mod page;
+pub mod perfetto;
+pub mod plot;
+pub mod threshold;
+mod words;

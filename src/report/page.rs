@@ -1,0 +1,155 @@
+//! A report as paragraphs and tables, which can be set as plain text of any width or as Markdown.
+
+use textwrap::core::display_width;
+
+pub struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// This many columns at the left name the row. They are set flush left, and repeated if the table is cut.
+    pub label_columns: usize,
+}
+
+impl Table {
+    pub fn new<T: ToString>(header: impl IntoIterator<Item = T>, label_columns: usize) -> Self {
+        Self { header: header.into_iter().map(|title| title.to_string()).collect(), rows: Vec::new(), label_columns }
+    }
+}
+
+enum Block {
+    Heading(String),
+    Paragraph(String),
+    /// A name and what is said of it.
+    Items(Vec<(String, String)>),
+    Table(Table),
+    /// A shell command, as its words.
+    Command(Vec<String>),
+}
+
+#[derive(Default)]
+pub struct Page(Vec<Block>);
+
+impl Page {
+    pub fn heading(&mut self, text: impl Into<String>) {
+        self.0.push(Block::Heading(text.into()));
+    }
+
+    pub fn paragraph(&mut self, text: impl Into<String>) {
+        self.0.push(Block::Paragraph(text.into()));
+    }
+
+    pub fn items(&mut self, items: impl IntoIterator<Item = (String, String)>) {
+        let items: Vec<_> = items.into_iter().collect();
+        if !items.is_empty() {
+            self.0.push(Block::Items(items));
+        }
+    }
+
+    pub fn table(&mut self, table: Table) {
+        self.0.push(Block::Table(table));
+    }
+
+    pub fn command(&mut self, words: Vec<String>) {
+        self.0.push(Block::Command(words));
+    }
+
+    pub fn text(&self, width: usize) -> String {
+        let fill = |text: &str, indent: &str| {
+            let options = textwrap::Options::new(width.min(100)).subsequent_indent(indent);
+            textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
+        };
+        let block = |block: &Block| match block {
+            Block::Heading(text) => format!("{}{}\n", fill(text, ""), "-".repeat(display_width(text).min(width))),
+            Block::Paragraph(text) => fill(text, ""),
+            Block::Items(items) => items.iter().map(|(name, text)| fill(&format!("{name}: {text}"), "    ")).collect(),
+            Block::Table(table) => text_table(table, width),
+            Block::Command(words) => continued_lines(words, width),
+        };
+        self.0.iter().map(block).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn markdown(&self) -> String {
+        let row = |cells: &[String]| {
+            format!("| {} |\n", cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "))
+        };
+        let block = |block: &Block| match block {
+            Block::Heading(text) => format!("### {}\n", escape(text)),
+            Block::Paragraph(text) => escape(text) + "\n",
+            Block::Items(items) => {
+                items.iter().map(|(name, text)| format!("- **{}**: {}\n", escape(name), escape(text))).collect()
+            }
+            Block::Table(table) => {
+                let rule: String =
+                    (0..table.header.len()).map(|n| if n < table.label_columns { "---|" } else { "---:|" }).collect();
+                format!(
+                    "{}|{rule}\n{}",
+                    row(&table.header),
+                    table.rows.iter().map(|cells| row(cells)).collect::<String>()
+                )
+            }
+            Block::Command(words) => format!("    {}\n", words.join(" ")),
+        };
+        self.0.iter().map(block).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for (at, c) in text.char_indices() {
+        // An underscore inside a word is no emphasis, and settings have many.
+        let is_inside_word =
+            || text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric);
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '_' if is_inside_word() => escaped.push(c),
+            '|' | '*' | '_' | '`' | '[' | ']' | '\\' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// A table that is too wide is cut into several, one under the other.
+fn text_table(table: &Table, width: usize) -> String {
+    let lines = || std::iter::once(&table.header).chain(&table.rows);
+    let widths: Vec<usize> =
+        (0..table.header.len()).map(|n| lines().map(|cells| display_width(&cells[n])).max().unwrap_or(0)).collect();
+    let labels: Vec<usize> = (0..table.label_columns).collect();
+    let mut parts = vec![labels.clone()];
+    for column in table.label_columns..widths.len() {
+        let last = parts.len() - 1;
+        if parts[last].len() > labels.len()
+            && parts[last].iter().map(|n| widths[*n] + 2).sum::<usize>() + widths[column] > width
+        {
+            parts.push([&labels[..], &[column]].concat());
+        } else {
+            parts[last].push(column);
+        }
+    }
+    let line = |columns: &[usize], cells: &[String]| {
+        let padded = columns.iter().map(|n| {
+            let padding = " ".repeat(widths[*n] - display_width(&cells[*n]));
+            if *n < table.label_columns { format!("{}{padding}", cells[*n]) } else { format!("{padding}{}", cells[*n]) }
+        });
+        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+    };
+    parts
+        .iter()
+        .map(|columns| lines().map(|cells| line(columns, cells)).collect::<String>())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// Breaks only between words, so that the command can still be pasted.
+fn continued_lines(words: &[String], width: usize) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in words {
+        match lines.last_mut() {
+            Some(line) if display_width(line) + display_width(word) + 3 <= width => *line += &format!(" {word}"),
+            Some(_) => lines.push(format!("    {word}")),
+            None => lines.push(format!("  {word}")),
+        }
+    }
+    lines.join(" \\\n") + "\n"
+}

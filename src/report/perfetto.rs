@@ -1,0 +1,66 @@
+//! A run's timeline in the Chrome trace event format, which Perfetto opens. Each policy is a process.
+
+use std::io::{self, Write};
+
+use serde_json::{Value as Json, json};
+
+use crate::base::units::{Nanos, Relation};
+use crate::engine::Timeline;
+use crate::engine::observe::Wait;
+
+const BACKEND: usize = 1;
+
+pub fn write(out: &mut dyn Write, timelines: &[(String, Timeline)]) -> io::Result<()> {
+    out.write_all(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
+    let mut separator = "\n";
+    for (process, (policy, timeline)) in (1..).zip(timelines) {
+        write_events(policy, timeline, &mut |mut event| {
+            event["pid"] = json!(process);
+            write!(out, "{}{event}", std::mem::replace(&mut separator, ",\n"))
+        })?;
+    }
+    out.write_all(b"\n]}\n")
+}
+
+fn write_events(policy: &str, timeline: &Timeline, emit: &mut dyn FnMut(Json) -> io::Result<()>) -> io::Result<()> {
+    let micros = |time: Nanos| time.as_f64() / 1e3;
+    let label = |kind: &str, thread: usize, name: &str| json!({ "ph": "M", "name": kind, "tid": thread, "ts": 0, "args": { "name": name } });
+    let span = |name: &str, thread: usize, from: Nanos, to: Nanos| json!({ "ph": "X", "name": name, "tid": thread, "ts": micros(from), "dur": micros(to - from) });
+    emit(label("process_name", BACKEND, policy))?;
+    emit(label("thread_name", BACKEND, "backend"))?;
+    let mut computing_since = Nanos::ZERO;
+    for (wait, from, to) in &timeline.waits {
+        if *from > computing_since {
+            emit(span("cpu", BACKEND, computing_since, *from))?;
+        }
+        let name = match wait {
+            Wait::Heap(limit) => format!("heap wait: {limit:?}").to_lowercase(),
+            Wait::Hidden => "hidden wait".into(),
+            Wait::Index => "index wait".into(),
+        };
+        emit(span(&name, BACKEND, *from, *to))?;
+        computing_since = *to;
+    }
+    if !timeline.is_truncated() && timeline.elapsed > computing_since {
+        emit(span("cpu", BACKEND, computing_since, timeline.elapsed))?;
+    }
+    // Spans on one track must not overlap, so each read takes the first track that is free.
+    let mut tracks: Vec<Nanos> = Vec::new();
+    for read in &timeline.device_reads {
+        let track = tracks.iter().position(|free_at| *free_at <= read.arrival).unwrap_or(tracks.len());
+        if track == tracks.len() {
+            tracks.push(read.end);
+            emit(label("thread_name", BACKEND + 1 + track, &format!("device {}", track + 1)))?;
+        }
+        tracks[track] = read.end;
+        let name = if read.extent.relation == Relation::Heap { "heap read" } else { "index read" };
+        let mut event = span(name, BACKEND + 1 + track, read.arrival, read.end);
+        event["args"] = json!({ "block": read.extent.first, "blocks": read.extent.blocks });
+        emit(event)?;
+    }
+    timeline.distances.iter().try_for_each(|(at, distance)| {
+        emit(
+            json!({ "ph": "C", "name": "distance", "tid": BACKEND, "ts": micros(*at), "args": { "blocks": distance } }),
+        )
+    })
+}

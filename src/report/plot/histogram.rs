@@ -1,0 +1,41 @@
+//! How often look-ahead ran at each distance.
+
+use super::figure::{Align, Figure};
+use super::palette::{FAINT_INK, Palette};
+use super::panel::{Multiples, TICK_SIZE};
+use super::scale::Scale;
+use crate::report::words::percent;
+use crate::study::grid::Cell;
+
+pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Palette) -> Figure {
+    let streams: Vec<_> =
+        policies.iter().zip(cells).filter(|(_, cell)| cell.mean(|m| m.lookahead_samples as f64) > 0.0).collect();
+    let share = |cell: &Cell, k: usize| {
+        cell.mean(|m| m.histogram.get(k).copied().unwrap_or(0) as f64) / cell.mean(|m| m.lookahead_samples as f64)
+    };
+    let Some(highest) = (0..16).rfind(|k| streams.iter().any(|(_, cell)| share(cell, *k) > 0.0)) else {
+        figure.paragraph("No policy looked ahead.", 16.0, FAINT_INK);
+        return figure;
+    };
+    let buckets = highest.max(3) + 1;
+    let x = Scale::bands((0..buckets).map(|k| (1u32 << k).to_string()));
+    let y = Scale::linear(0.0, 1.12, 3.0, false, percent);
+    let layout = Multiples {
+        count: streams.len(),
+        columns: streams.len().min(2),
+        height: 120.0,
+        x: (&x, "distance, from this up to the next (blocks)"),
+        y: (&y, "share of samples"),
+    };
+    for (panel, (policy, cell)) in layout.lay_out(&mut figure).iter().zip(streams) {
+        panel.draw_axes(&mut figure, true);
+        panel.title(&mut figure, &format!("{policy} (mean {:.2})", cell.mean(|m| m.lookahead_distance)));
+        for (k, share) in (0..buckets).map(|k| (k as f64, share(cell, k))).filter(|(_, share)| *share > 0.0) {
+            panel.fill(&mut figure, [k - 0.4, k + 0.4], [0.0, share], palette.of(policy));
+            let (x, y) = panel.at(k, share);
+            let label = if share < 0.005 { "<1%".into() } else { percent(share) };
+            figure.text((x, y - 8.0), &label, Align::Centre, TICK_SIZE - 1.0, FAINT_INK);
+        }
+    }
+    figure
+}

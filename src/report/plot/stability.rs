@@ -1,0 +1,41 @@
+//! Where a policy's distance holds, and where it collapses.
+
+use super::figure::Figure;
+use super::palette::diverging;
+use super::panel::Multiples;
+use super::scale::Scale;
+use crate::study::threshold::{Lift, StabilityMap};
+
+pub fn stability_map(maps: &[StabilityMap], periods: &[u64], max_pinned: u64) -> Figure {
+    let subtitle = format!(
+        "Simulated: one miss in every period, a stream from the first entry, the distance capped at {max_pinned}"
+    );
+    let mut figure = Figure::new(900.0, "Where the distance stays up", &subtitle);
+    let colour = |holds: bool| diverging(if holds { 0.8 } else { -0.3 });
+    figure.legend([("stable", colour(true)), ("collapsed to 1", colour(false))]);
+    let x = Scale::bands(periods.iter().map(u64::to_string));
+    for (lift, title) in
+        [(Lift::ColdPrefix, "cold prefix (misses)"), (Lift::StartDistance, "starting distance (blocks)")]
+    {
+        let maps: Vec<_> = maps.iter().filter(|map| map.lift == lift).collect();
+        let y = Scale::bands(maps.iter().take(1).flat_map(|map| &map.values).map(u64::to_string));
+        let layout = Multiples {
+            count: maps.len(),
+            columns: maps.len().min(2),
+            height: 240.0,
+            x: (&x, "miss period (blocks)"),
+            y: (&y, title),
+        };
+        for (panel, map) in layout.lay_out(&mut figure).iter().zip(maps) {
+            for (row, cells) in map.holds.iter().enumerate() {
+                for (column, holds) in cells.iter().enumerate() {
+                    let band = |n: usize| [n as f64 - 0.47, n as f64 + 0.47];
+                    panel.fill(&mut figure, band(column), band(row), colour(*holds));
+                }
+            }
+            panel.draw_axes(&mut figure, false);
+            panel.title(&mut figure, &map.policy);
+        }
+    }
+    figure
+}

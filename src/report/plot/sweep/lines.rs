@@ -1,0 +1,95 @@
+//! A line for each policy, with a band for its confidence interval.
+
+use super::{Chart, PANELS_PER_PAGE, paginate};
+use crate::report::plot::figure::Figure;
+use crate::report::plot::palette::Palette;
+use crate::report::plot::panel::{Multiples, Panel};
+use crate::report::plot::scale::{Scale, number, quantity};
+use crate::study::statistics::Estimate;
+
+/// Up to this many values, each has a marker and a tick of its own.
+const FEW: usize = 24;
+
+type Series = Vec<(f64, Estimate)>;
+
+pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -> Vec<Figure> {
+    let (x, places, x_is_log) = x_scale(chart);
+    let series = |first: usize, policy: usize| {
+        let points =
+            places.iter().enumerate().filter_map(|(n, x)| Some((*x, chart.value(first + n * chart.x.stride, policy)?)));
+        let mut points: Series = points.collect();
+        points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        points
+    };
+    let policies = &chart.grid.policies;
+    let page = |(facets, page): (&[(usize, String)], String)| {
+        let panels: Vec<Vec<Series>> =
+            facets.iter().map(|(first, _)| (0..policies.len()).map(|p| series(*first, p)).collect()).collect();
+        let (y, y_is_log) = y_scale(chart, panels.iter().flatten().flatten().map(|(_, estimate)| estimate));
+        let bands = if chart.grid.results.repeats() > 1 { ", with 95% intervals" } else { "" };
+        let mut figure = blank(&format!("{}{bands}{page}", chart.quantity()));
+        figure.legend(policies.iter().map(|policy| (*policy, palette.of(policy))));
+        let titled = |title: String, is_log: bool| if is_log { format!("{title}, log scale") } else { title };
+        let (x_title, y_title) = (titled(chart.x.title(), x_is_log), titled(chart.quantity(), y_is_log));
+        let columns = if facets.len() == 4 { 2 } else { facets.len().min(3) };
+        let height = figure.width * if columns == 1 { 0.42 } else { 0.26 };
+        let layout = Multiples { count: facets.len(), columns, height, x: (&x, &x_title), y: (&y, &y_title) };
+        for ((panel, (_, title)), lines) in layout.lay_out(&mut figure).iter().zip(facets).zip(&panels) {
+            panel.draw_axes(&mut figure, true);
+            panel.title(&mut figure, title);
+            for (policy, line) in lines.iter().enumerate() {
+                // Later lines are thinner, so that one does not hide another with the same values.
+                let weight = 1.0 - policy as f64 / policies.len() as f64;
+                draw_series(&mut figure, panel, line, palette.of(policies[policy]), weight);
+            }
+        }
+        figure
+    };
+    paginate(&chart.facets, PANELS_PER_PAGE).map(page).collect()
+}
+
+fn draw_series(figure: &mut Figure, panel: &Panel, series: &Series, colour: plotters::style::RGBColor, weight: f64) {
+    let through = |part: fn(&Estimate) -> f64| series.iter().map(move |(x, estimate)| panel.at(*x, part(estimate)));
+    if series.iter().any(|(_, estimate)| estimate.margin() > 0.0) {
+        figure.area(through(|e| e.low).chain(through(|e| e.high).rev()).collect(), colour, 0.2);
+    }
+    figure.line(through(|e| e.mean).collect(), colour, 1.2 + 1.8 * weight);
+    for point in through(|e| e.mean).filter(|_| series.len() <= FEW) {
+        figure.dot(point, colour, 2.0 + 3.0 * weight);
+    }
+}
+
+/// Also gives each value's place on the scale, and whether that is logarithmic.
+fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
+    let labels = &chart.x.labels;
+    let bands = || (Scale::bands(labels.iter().cloned()), (0..labels.len()).map(|n| n as f64).collect(), false);
+    let Some((numbers, unit)) = chart.x.numbers.as_ref().filter(|_| labels.len() > 1) else { return bands() };
+    let mut sorted = numbers.clone();
+    sorted.sort_by(f64::total_cmp);
+    let (min, max) = (sorted[0], sorted[sorted.len() - 1]);
+    let crowds_low = sorted[(sorted.len() - 1) / 2] - min < 0.3 * (max - min) && max >= 8.0 * min;
+    let wants_log = chart.switch("log_x").unwrap_or(crowds_low);
+    // A logarithm has no place for zero.
+    if wants_log && min <= 0.0 && sorted == *numbers {
+        return bands();
+    }
+    let (is_log, label) = (wants_log && min > 0.0, |value| quantity(value, *unit));
+    let mut scale = match is_log {
+        true => Scale::logarithmic(min / (max / min).powf(0.02), max * (max / min).powf(0.02), label),
+        false => Scale::linear(min - 0.02 * (max - min), max + 0.02 * (max - min), 8.0, false, label),
+    };
+    if labels.len() <= FEW || chart.x.keys.len() > 1 {
+        scale.ticks = numbers.iter().copied().zip(labels.iter().cloned()).collect();
+        scale.ticks.sort_by(|a, b| a.0.total_cmp(&b.0));
+    }
+    (scale, numbers.clone(), is_log)
+}
+
+fn y_scale<'a>(chart: &Chart, values: impl Iterator<Item = &'a Estimate> + Clone) -> (Scale, bool) {
+    let min = values.clone().map(|estimate| estimate.mean).fold(f64::MAX, f64::min);
+    let max = values.map(|estimate| estimate.high.min(2.0 * estimate.mean)).fold(0.0, f64::max);
+    match min > 0.0 && chart.switch("log_y").unwrap_or(max > 15.0 * min) {
+        true => (Scale::logarithmic(min / 1.25, max * 1.25, number), true),
+        false => (Scale::linear(0.0, 1.03 * max, 6.0, true, number), false),
+    }
+}

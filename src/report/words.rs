@@ -1,0 +1,48 @@
+//! Numbers as a reader wants them.
+
+use crate::base::units::significant;
+
+/// Milliseconds, in the unit that suits them.
+pub fn time(ms: f64) -> String {
+    let (scale, unit) = time_unit(ms);
+    format!("{} {unit}", significant(ms * scale, 3))
+}
+
+/// The factor from milliseconds to the unit that suits `ms`.
+pub fn time_unit(ms: f64) -> (f64, &'static str) {
+    match ms {
+        10_000.0.. => (1e-3, "s"),
+        0.1.. | 0.0 => (1.0, "ms"),
+        _ => (1e3, "us"),
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+pub fn times(factor: f64) -> String {
+    if factor < 10.0 { format!("{factor:.2}x") } else { format!("{}x", significant(factor, 3)) }
+}
+
+/// A mean of counts, whole if it is.
+pub fn count(mean: f64) -> String {
+    if mean.fract() == 0.0 || mean >= 100.0 { format!("{mean:.0}") } else { format!("{mean:.1}") }
+}
+
+pub fn plural(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn or_none(value: Option<u64>) -> String {
+    value.map_or("none".into(), |value| value.to_string())
+}
+
+/// The first `limit` characters, with an ellipsis if there were more.
+pub fn shortened(text: &str, limit: usize) -> String {
+    if text.chars().count() <= limit {
+        text.to_owned()
+    } else {
+        text.chars().take(limit.max(1) - 1).chain(['…']).collect()
+    }
+}

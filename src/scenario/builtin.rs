@@ -1,0 +1,63 @@
+//! The scenarios, machines and traces inside the binary, so that it needs no checkout.
+
+/// A built-in TOML file.
+pub struct Embedded {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+macro_rules! embed {
+    ($folder:literal: $($name:literal),* $(,)?) => {
+        &[$(Embedded { name: $name, text: include_str!(concat!("../../scenarios/", $folder, $name, ".toml")) }),*]
+    };
+}
+
+pub const SCENARIOS: &[Embedded] = embed!("":
+    "orders",
+    "accounts",
+    "batch-queue",
+    "hidden-wait",
+    "stream-start",
+    "stream-setup",
+    "periodic",
+    "periodic-vondra",
+    "cold-start",
+    "anti-join",
+    "correlated",
+    "miss-period",
+    "depth",
+);
+
+pub const MACHINES: &[Embedded] = embed!("machines/":
+    "nvme",
+    "sata-ssd",
+    "hdd",
+    "ebs-gp3",
+    "ebs-io2",
+    "azure-premium",
+    "page-server",
+    "freund",
+    "geoghegan",
+    "knizhnik",
+    "vondra",
+);
+
+pub const TRACES: &[(&str, &[u8])] = &[
+    ("traces/orders.csv.gz", include_bytes!("../../scenarios/traces/orders.csv.gz")),
+    ("traces/accounts.csv.gz", include_bytes!("../../scenarios/traces/accounts.csv.gz")),
+];
+
+impl Embedded {
+    pub fn find(among: &'static [Self], name: &str) -> Option<&'static Self> {
+        among.iter().find(|embedded| embedded.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn names(among: &[Self]) -> Vec<&'static str> {
+        among.iter().map(|embedded| embedded.name).collect()
+    }
+
+    pub fn description(&self) -> String {
+        let table: toml::Table = self.text.parse().unwrap_or_default();
+        table.get("description").and_then(toml::Value::as_str).unwrap_or_default().to_owned()
+    }
+}

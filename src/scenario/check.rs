@@ -1,0 +1,103 @@
+//! Checks a tree against declared settings, and points at what does not fit.
+
+use super::node::{Data, Entry, Node};
+use crate::base::error::{Result, excerpt, newer_format, unknown};
+use crate::base::settings::{Kind, Setting, Value, Values, same_word};
+
+pub fn value(node: &Node, kind: &Kind, name: &str) -> Result<Value> {
+    match (&node.data, kind) {
+        (Data::Scalar(_), _) => {
+            let text = node.text().unwrap_or_default();
+            kind.parse(&text).map_err(|cause| node.error(format!("`{name}` cannot be `{}`: {cause}", excerpt(&text))))
+        }
+        (Data::List(items), Kind::List(_)) if items.is_empty() => Err(node.error(format!("`{name}` cannot be empty"))),
+        (Data::List(items), Kind::List(item)) => {
+            Ok(Value::List(items.iter().map(|node| value(node, item, name)).collect::<Result<_>>()?))
+        }
+        (Data::Table(_), Kind::Table(settings)) => Ok(Value::Table(table(&[node], &[settings], &[])?)),
+        (Data::Table(_), Kind::Tagged(tag, variants)) => tagged(node, tag, variants),
+        (_, Kind::Either(kinds)) => {
+            // Among tables, the one that knows a key is the one that was meant.
+            let fit = |kind: &&Kind| match (&node.data, kind) {
+                (Data::List(items), Kind::List(Kind::Table(_))) if items.iter().any(|item| item.text().is_some()) => 0,
+                (Data::List(_), Kind::List(_)) | (Data::Table(_), Kind::Tagged(..)) => 1,
+                (Data::Table(_), Kind::Table(settings)) => {
+                    1 + settings.iter().filter(|s| node.get(s.name).is_some()).count()
+                }
+                _ => 0,
+            };
+            match kinds.iter().rev().max_by_key(fit).filter(|best| fit(best) > 0) {
+                Some(best) => value(node, best, name),
+                None => Err(wrong_shape(node, kind, name)),
+            }
+        }
+        _ => Err(wrong_shape(node, kind, name)),
+    }
+}
+
+fn wrong_shape(node: &Node, kind: &Kind, name: &str) -> crate::base::error::Error {
+    let hint =
+        if matches!(node.data, Data::List(_)) { ". To try several values, put the key under [sweep]" } else { "" };
+    node.error(format!("`{name}` must be {}{hint}", kind.description()))
+}
+
+fn tagged(node: &Node, tag: &'static str, variants: &[(&'static str, &'static [Setting])]) -> Result<Value> {
+    let names: Vec<_> = variants.iter().map(|(name, _)| *name).collect();
+    let chosen =
+        node.get(tag).ok_or_else(|| node.error(format!("this table needs a `{tag}`: {}", names.join(", "))))?;
+    let word = chosen.text().unwrap_or_default();
+    let variant = variants.iter().find(|(name, _)| same_word(name, &word));
+    let (name, settings) = variant.ok_or_else(|| chosen.error(unknown(tag, &word, &names)))?;
+    let mut values = Values::default();
+    values.push(tag, Value::Text((*name).into()));
+    for (key, value) in table(&[node], &[settings], &[tag])?.iter() {
+        values.push(key.to_owned(), value.clone());
+    }
+    Ok(Value::Table(values))
+}
+
+/// Each setting takes its value from the first of `layers` that has it, or else its default. `others` are keys that
+/// the caller deals with.
+pub fn table(layers: &[&Node], groups: &[&[Setting]], others: &[&str]) -> Result<Values> {
+    let settings = || groups.iter().copied().flatten();
+    for layer in layers {
+        known_keys(layer, &|| settings().map(|setting| setting.name).chain(others.iter().copied()).collect())?;
+    }
+    let mut values = Values::default();
+    for setting in settings() {
+        let given = layers.iter().find_map(|layer| layer.get(setting.name));
+        match given
+            .map(|node| value(node, &setting.kind, setting.name))
+            .transpose()?
+            .or_else(|| setting.default_value())
+        {
+            Some(value) => values.push(setting.name, value),
+            None if setting.required => return Err(layers[0].error(format!("`{}` is missing here", setting.name))),
+            None => {}
+        }
+    }
+    Ok(values)
+}
+
+pub fn known_keys<'a>(node: &Node, names: &dyn Fn() -> Vec<&'a str>) -> Result<()> {
+    let Data::Table(entries) = &node.data else { return Err(node.error("expected a table here")) };
+    let names = if entries.is_empty() { Vec::new() } else { names() };
+    match entries.iter().find(|entry| !names.contains(&entry.key.as_str())) {
+        Some(Entry { key, key_origin, .. }) => Err(key_origin.error(match super::keys::section_of(key) {
+            Some(section) if section != "policy" || !names.contains(&"use") => {
+                format!("`{key}` is not a key here; it belongs under [{section}]")
+            }
+            _ => unknown("key", key, &names),
+        })),
+        None => Ok(()),
+    }
+}
+
+/// Comes before any other check, since a later format may have keys that this release does not know.
+pub fn format(root: &Node, what: &str, known: u64) -> Result<()> {
+    let Some(node) = root.get("format") else { return Ok(()) };
+    match value(node, &Kind::Count(1, u32::MAX.into()), "format")? {
+        Value::Count(found) if found > known => Err(node.error(newer_format(what, found, known))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,95 @@
+//! The sections of a scenario, and the keys that belong to no other folder.
+
+use crate::base::limits;
+use crate::base::settings::{Kind, Setting, choice, settings};
+use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Postgres, ScanSettings};
+use crate::policy::Rules;
+use crate::workload::layout::Heap;
+use crate::workload::{CacheSettings, IndexSpec};
+
+/// The version of scenarios, profiles, policy files and suites.
+pub const FORMAT: u64 = 1;
+
+settings! {
+    #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
+    pub struct Top {
+        /// The version of the format.
+        format: u64 = "1", Kind::Count(1, FORMAT);
+        /// The title of tables and plots. By default, the file's name.
+        name: Option<String>, Kind::Text;
+        /// What the scenario is about.
+        description: Option<String>, Kind::Text;
+        /// Decides the layout, the cached pages and the latencies.
+        seed: u64 = "1", Kind::Count(0, u64::MAX);
+        /// Runs of each point, each with its own seed derived from `seed`.
+        repeats: u64 = "1", Kind::Count(1, limits::RUNS);
+        /// A built-in machine or a profile file. It gives `[device]`, `[cpu]` and `[kernel]`.
+        machine: String = "nvme", Kind::Text;
+    }
+}
+
+settings! {
+    #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
+    pub struct TraceKeys {
+        /// The trace file, or "-" for standard input.
+        path: String, Kind::Text;
+    }
+}
+
+settings! {
+    #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
+    pub struct PolicyKeys {
+        /// What results call the policy. By default, its built-in name or its file's.
+        name: Option<String>, Kind::Text;
+    }
+}
+
+choice! {
+    pub enum PlotKind {
+        Lines = "lines",
+        HeatMap = "heat-map",
+    }
+}
+
+settings! {
+    #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
+    pub struct PlotSettings {
+        /// In place of the scenario's name.
+        title: Option<String>, Kind::Text;
+        /// By default, lines for one axis and heat maps for more. Further axes become small multiples.
+        kind: Option<PlotKind>, PlotKind::KIND;
+        /// A metric, or "speedup". By default lines show `elapsed_ms` and heat maps the speed-up.
+        metric: Option<String>, Kind::Text;
+        /// The swept key along the bottom. By default, the one with the most values.
+        x: Option<String>, Kind::Text;
+        /// The swept key up the side of a heat map.
+        y: Option<String>, Kind::Text;
+        /// Force or forbid a logarithmic x axis.
+        log_x: Option<bool>, Kind::Switch;
+        /// Force or forbid a logarithmic y axis.
+        log_y: Option<bool>, Kind::Switch;
+        /// In pixels. A PNG has twice as many.
+        width: u32 = "900", Kind::Count(500, 3000);
+    }
+}
+
+/// The sections whose keys are always the same.
+pub const SECTIONS: &[(&str, &[Setting])] = &[
+    ("cache", CacheSettings::SETTINGS),
+    ("postgres", Postgres::SETTINGS),
+    ("device", DeviceSettings::SETTINGS),
+    ("cpu", Cpu::SETTINGS),
+    ("kernel", KernelSettings::SETTINGS),
+    ("scan", ScanSettings::SETTINGS),
+    ("consumer", Consumer::SETTINGS),
+    ("plot", PlotSettings::SETTINGS),
+];
+
+pub const MACHINE_SECTIONS: [&str; 3] = ["device", "cpu", "kernel"];
+
+/// Where a misplaced key belongs.
+pub fn section_of(key: &str) -> Option<&'static str> {
+    let others = [("workload", Heap::SETTINGS), ("workload", IndexSpec::SETTINGS), ("policy", Rules::SETTINGS)];
+    let mut sections = SECTIONS.iter().filter(|(name, _)| *name != "plot").chain(&others);
+    sections.find(|(_, settings)| settings.iter().any(|setting| setting.name == key)).map(|(name, _)| *name)
+}

@@ -1,0 +1,165 @@
+//! One point of a sweep: the scenario's tree, with that point's values in it, turned into what the engine runs.
+
+use serde_json::{Map, Value as Json};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::check;
+use super::keys::{MACHINE_SECTIONS, SECTIONS, Top, TraceKeys};
+use super::library::Library;
+use super::node::{Data, Node};
+use super::policies::PolicyEntry;
+use crate::base::chance::Seed;
+use crate::base::error::{Result, unknown};
+use crate::base::settings::{Conflict, Setting, Value, Values, same_word};
+use crate::engine::Setup;
+use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Machine, Postgres, ScanSettings};
+use crate::policy::PolicySpec;
+use crate::workload::layout::{Heap, LAYOUTS};
+use crate::workload::{CacheSettings, IndexSpec};
+
+const TRACE: &str = "trace";
+
+#[derive(Clone, Debug)]
+pub struct Point {
+    setup: Setup,
+    pub index: IndexSpec,
+    pub cache: CacheSettings,
+    pub policies: Vec<PolicySpec>,
+    /// Equal for points whose index, or index and cache, are the same for the same seed.
+    index_hash: u64,
+    cache_hash: u64,
+}
+
+impl Point {
+    pub fn setup(&self, repeat: u64) -> Setup {
+        Setup { seed: self.seed(repeat), ..self.setup.clone() }
+    }
+
+    pub fn seed(&self, repeat: u64) -> Seed {
+        self.setup.seed.nth(repeat)
+    }
+
+    /// Runs with equal keys can share what has been built: first the index, then the cache.
+    pub fn workload_keys(&self, repeat: u64) -> [u64; 2] {
+        let seeded = self.index.layout().is_some_and(|layout| layout.seeded);
+        let index = if seeded { self.seed(repeat).bits(self.index_hash) } else { self.index_hash };
+        [index, self.seed(repeat).nth(index).bits(self.cache_hash)]
+    }
+}
+
+/// What a point is resolved from.
+pub struct Draft<'a> {
+    pub root: &'a Node,
+    pub policies: &'a [PolicyEntry],
+    /// The layouts of the whole sweep, any of whose keys may be present.
+    pub swept_layouts: &'a [String],
+    pub library: &'a Library,
+}
+
+impl Draft<'_> {
+    /// Fills `resolved`, if there is one, with every key's value.
+    pub fn resolve(&self, mut resolved: Option<&mut Map<String, Json>>) -> Result<Point> {
+        let root = self.root;
+        let sections: Vec<&str> =
+            SECTIONS.iter().map(|(name, _)| *name).chain(["workload", "policy", "sweep"]).collect();
+        let top_values = check::table(&[root], &[Top::SETTINGS], &sections)?;
+        let top = Top::from_values(&top_values);
+        let profile = self.library.machine(root.get("machine"), &top.machine)?;
+        let (index, workload) = self.workload()?;
+        if let Some(resolved) = &mut resolved {
+            resolved.extend(top_values.iter().map(|(key, value)| (key.to_owned(), value.to_json())));
+            resolved.insert("workload".into(), workload.to_json());
+        }
+        let mut section = |name: &str, settings: &[Setting]| -> Result<Values> {
+            let inherited = profile.get(name).filter(|_| MACHINE_SECTIONS.contains(&name));
+            let layers: Vec<&Node> = root.get(name).into_iter().chain(inherited).collect();
+            let mut values = check::table(&layers, &[settings], &[])?;
+            // "latency = 1ms" means every read, not only those that the machine has no short cut for.
+            if root.get(name).is_some_and(|own| own.get("latency").is_some() && own.get("sequential_latency").is_none())
+            {
+                values.remove("sequential_latency");
+            }
+            if let Some(resolved) = &mut resolved {
+                resolved.insert(name.into(), values.to_json());
+            }
+            Ok(values)
+        };
+        let cache_values = section("cache", CacheSettings::SETTINGS)?;
+        let cache = CacheSettings::from_values(&cache_values);
+        let setup = Setup {
+            postgres: Postgres::from_values(&section("postgres", Postgres::SETTINGS)?),
+            machine: Machine {
+                device: DeviceSettings::from_values(&section("device", DeviceSettings::SETTINGS)?),
+                cpu: Cpu::from_values(&section("cpu", Cpu::SETTINGS)?),
+                kernel: KernelSettings::from_values(&section("kernel", KernelSettings::SETTINGS)?),
+            },
+            scan: ScanSettings::from_values(&section("scan", ScanSettings::SETTINGS)?),
+            consumer: Consumer::from_values(&section("consumer", Consumer::SETTINGS)?),
+            seed: Seed(top.seed),
+        };
+        self.locate(cache.check(&index).and(setup.machine.device.check()).and(setup.consumer.check(&index)))?;
+        if setup.postgres.direct_io && cache.relies_on_kernel() {
+            self.library
+                .warn("direct I/O bypasses the kernel's cache, so with it \"os\" is the same as \"cold\"".into());
+        }
+        let mut entries = resolved.is_some().then(Vec::new);
+        let policies =
+            self.policies.iter().map(|entry| entry.resolve(self.library, entries.as_mut())).collect::<Result<_>>()?;
+        if let Some(resolved) = resolved {
+            resolved.insert("policy".into(), entries.into());
+        }
+        let hash = |values: &Values| xxh3_64(format!("{values:?}").as_bytes());
+        let index_hash = hash(&workload) ^ index.trace().map_or(0, |trace| trace.digest);
+        Ok(Point { setup, index, cache, policies, index_hash, cache_hash: hash(&cache_values) })
+    }
+
+    fn locate<T>(&self, checked: Result<T, Conflict>) -> Result<T> {
+        checked.map_err(|Conflict { key, cause }| self.root.closest(key).error(cause))
+    }
+
+    fn workload(&self) -> Result<(IndexSpec, Values)> {
+        let mut node = self.root.get("workload").cloned().unwrap_or_else(|| self.root.with(Data::Table(Vec::new())));
+        let names: Vec<&str> = LAYOUTS.iter().map(|layout| layout.name).chain([TRACE]).collect();
+        let name = match node.get("layout") {
+            None if node.get("path").is_some() => TRACE,
+            None => names[0],
+            Some(chosen) => {
+                let word = chosen.text().unwrap_or_default();
+                let name = names.iter().find(|name| same_word(name, &word));
+                name.ok_or_else(|| chosen.error(unknown("layout", &word, &names)))?
+            }
+        };
+        let has_key =
+            |layout: &str, key: &str| layout_settings(layout).concat().iter().any(|setting| setting.name == key);
+        for entry in node.entries().to_vec().iter().filter(|entry| !has_key(name, &entry.key)) {
+            let owners: Vec<&str> = names.iter().copied().filter(|layout| has_key(layout, &entry.key)).collect();
+            if owners.iter().any(|owner| self.swept_layouts.iter().any(|swept| same_word(swept, owner))) {
+                node.take(&entry.key);
+            } else if !owners.is_empty() {
+                let cause =
+                    format!("`{}` does not apply to the layout \"{name}\", only to: {}", entry.key, owners.join(", "));
+                return Err(entry.key_origin.error(cause));
+            }
+        }
+        let mut values = check::table(&[&node], &layout_settings(name), &["layout"])?;
+        values.push("layout", Value::Text(name.into()));
+        let index = match LAYOUTS.iter().find(|layout| layout.name == name) {
+            Some(layout) => IndexSpec::generated(layout, &values),
+            None => {
+                let trace = self.library.trace(node.closest("path"))?;
+                if !trace.leaves.is_empty() && node.get("items_per_leaf").is_some() && self.swept_layouts.is_empty() {
+                    self.library.warn("the trace names its own leaves, so `items_per_leaf` has no effect".into());
+                }
+                IndexSpec::traced(trace, &values)
+            }
+        };
+        Ok((self.locate(index)?, values))
+    }
+}
+
+pub fn layout_settings(name: &str) -> [&'static [Setting]; 3] {
+    match LAYOUTS.iter().find(|layout| layout.name == name) {
+        Some(layout) => [Heap::SETTINGS, IndexSpec::SETTINGS, layout.settings],
+        None => [TraceKeys::SETTINGS, IndexSpec::SETTINGS, &[]],
+    }
+}

@@ -1,0 +1,197 @@
+//! The `[[policy]]` entries: what each one uses, and its keys laid over that policy's preset.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::check;
+use super::keys::{FORMAT, PolicyKeys};
+use super::library::{self, Custom, Library};
+use super::node::{Data, Node};
+use crate::base::error::{Result, unknown};
+use crate::base::settings::{Kind, Setting};
+use crate::policy::builtin::{self, BUILTINS, Builtin, CLAIRVOYANT};
+use crate::policy::script::Script;
+use crate::policy::{Maker, Overrides, PolicySpec, Rules};
+
+pub const OFF: &str = "off";
+const MAX_NAME_LENGTH: usize = 100;
+
+enum Code {
+    Builtin(&'static Builtin),
+    Script(Arc<Script>),
+    Custom(Custom),
+    Clairvoyant,
+}
+
+#[derive(Clone, Debug)]
+pub struct PolicyEntry {
+    pub name: String,
+    /// A table with a `use`.
+    pub node: Node,
+}
+
+impl PolicyEntry {
+    /// From a table, or from a bare name. A policy file's keys are merged in.
+    pub fn new(node: &Node) -> Result<Self> {
+        let mut table = node.clone();
+        if node.text().is_some() {
+            table.set("use", &node.origin, node.clone());
+        }
+        let mut default_name = file_stem_or_name(used(&table)?);
+        if has_extension(used(&table)?, ".toml") {
+            let mut file = policy_file(used(&table)?)?;
+            for entry in table.entries().iter().filter(|entry| entry.key != "use") {
+                file.set(&entry.key, &entry.key_origin, entry.node.clone());
+            }
+            table = file;
+        } else if let Ok(builtin) = builtin::find(&default_name) {
+            default_name = builtin.name.into();
+        }
+        let name = match table.take("name") {
+            None => default_name,
+            Some(node) => {
+                let name = check::value(&node, &Kind::Text, "name")?.text().to_owned();
+                if name.trim().is_empty() || name.chars().count() > MAX_NAME_LENGTH {
+                    return Err(node.error(format!("a policy's name has 1 to {MAX_NAME_LENGTH} characters")));
+                }
+                name
+            }
+        };
+        Ok(Self { name, node: table })
+    }
+
+    pub fn uses(&self, name: &str) -> bool {
+        self.node.get("use").and_then(Node::text).is_some_and(|used| used.eq_ignore_ascii_case(name))
+    }
+
+    /// The two references mean one thing, whatever the rule keys say.
+    fn is_reference(&self) -> bool {
+        self.uses(OFF) || self.uses(CLAIRVOYANT)
+    }
+
+    /// Does `policy.KEY`, which is meant for every policy, concern this one?
+    pub fn takes(&self, key: &str, library: &Library) -> Result<bool> {
+        let key = key.split('.').next().unwrap_or(key);
+        let own = own_settings(&self.code(library)?);
+        Ok(!self.is_reference()
+            && (key == "use" || Rules::SETTINGS.iter().chain(&own).any(|setting| setting.name == key)))
+    }
+
+    fn code(&self, library: &Library) -> Result<Code> {
+        let node = used(&self.node)?;
+        let name = node.text().unwrap_or_default();
+        if let Some(custom) = library.custom.iter().find(|custom| custom.name == name) {
+            Ok(Code::Custom(custom.clone()))
+        } else if let Ok(builtin) = builtin::find(&name) {
+            Ok(Code::Builtin(builtin))
+        } else if self.uses(CLAIRVOYANT) {
+            Ok(Code::Clairvoyant)
+        } else if has_extension(node, ".rhai") {
+            Ok(Code::Script(library.script(node)?))
+        } else {
+            let names = BUILTINS.iter().map(|builtin| builtin.name).chain([CLAIRVOYANT]);
+            let names: Vec<_> = names.chain(library.custom.iter().map(|custom| custom.name.as_str())).collect();
+            Err(node.error(unknown("policy", &name, &names)))
+        }
+    }
+
+    /// Also gives the entry with every key filled in, if `resolved` is there to take it.
+    pub fn resolve(&self, library: &Library, resolved: Option<&mut Vec<Json>>) -> Result<PolicySpec> {
+        let code = self.code(library)?;
+        let preset = library.preset(match &code {
+            Code::Builtin(base) | Code::Custom(Custom { base, .. }) => base.preset,
+            Code::Script(script) => script.base.preset,
+            Code::Clairvoyant => "in_flight = 'attach'",
+        })?;
+        let groups = [&own_settings(&code)[..], Rules::SETTINGS, PolicyKeys::SETTINGS];
+        let mut values = check::table(&[&self.node, &preset], &groups, &["use"])?;
+        let is_given = |key: &str| !self.is_reference() && self.node.get(key).is_some();
+        if self.is_reference() && self.node.entries().len() > 1 {
+            library.warn(format!("`{}` is a reference, so its rule keys have no effect", self.name));
+            values = check::table(&[&preset], &groups, &[])?;
+        }
+        if let Some(resolved) = resolved {
+            let mut entry = serde_json::json!({ "use": used(&self.node)?.text(), "name": self.name });
+            for (key, value) in values.iter().filter(|_| !self.is_reference()) {
+                entry[key] = value.to_json();
+            }
+            resolved.push(entry);
+        }
+        let overrides = Overrides {
+            start: is_given("start"),
+            give_up: is_given("give_up"),
+            queue_full: is_given("queue_full"),
+            yield_rule: is_given("yield_rule"),
+            in_flight: is_given("in_flight"),
+        };
+        let rules = Rules::from_values(&values);
+        Rules::SETTINGS.iter().for_each(|setting| values.remove(setting.name));
+        values.shrink();
+        let maker = match code {
+            Code::Builtin(builtin) => Maker::Code(Arc::new(move || (builtin.make)(&values))),
+            Code::Script(script) => Maker::Code(Arc::new(move || script.instantiate(&values))),
+            Code::Custom(custom) => Maker::Code(custom.make),
+            Code::Clairvoyant => Maker::Clairvoyant,
+        };
+        Ok(PolicySpec { name: self.name.clone(), maker, rules, overrides })
+    }
+
+    /// The entry as a scenario anywhere on this machine could list it.
+    pub fn to_portable_json(&self) -> Json {
+        let mut entry = self.node.to_json();
+        if let Some(script) = self.node.get("use").filter(|node| has_extension(node, ".rhai")) {
+            let path = library::path_of(script);
+            entry["use"] = std::path::absolute(&path).unwrap_or(path).display().to_string().into();
+        }
+        entry["name"] = self.name.clone().into();
+        entry
+    }
+}
+
+fn own_settings(code: &Code) -> Vec<Setting> {
+    match code {
+        Code::Builtin(builtin) => builtin.settings.to_vec(),
+        Code::Script(script) => [script.base.settings, &script.parameters].concat(),
+        Code::Custom(_) | Code::Clairvoyant => Vec::new(),
+    }
+}
+
+fn used(table: &Node) -> Result<&Node> {
+    let missing = || match table.entries().iter().find(|entry| strsim::osa_distance(&entry.key, "use") == 1) {
+        Some(entry) => entry.key_origin.error(format!("unknown key `{}`; did you mean `use`?", entry.key)),
+        None => table.error("a policy needs a `use`: a built-in name or a .rhai script"),
+    };
+    let node = table.get("use").ok_or_else(missing)?;
+    check::value(node, &Kind::Text, "use").map(|_| node)
+}
+
+fn has_extension(node: &Node, extension: &str) -> bool {
+    node.text().is_some_and(|path| path.to_lowercase().ends_with(extension))
+}
+
+fn file_stem_or_name(node: &Node) -> String {
+    let name = node.text().unwrap_or_default();
+    let stem = std::path::Path::new(&name)
+        .file_stem()
+        .filter(|_| has_extension(node, ".rhai") || has_extension(node, ".toml"));
+    stem.map_or(name.clone(), |stem| stem.to_string_lossy().into_owned())
+}
+
+/// One policy's keys, at the top of the file or under `[[policy]]`.
+fn policy_file(named_by: &Node) -> Result<Node> {
+    let mut root = library::named_file(named_by)?;
+    check::format(&root, "policy file", FORMAT)?;
+    root.take("format");
+    if let [only] = root.entries()
+        && only.key == "policy"
+    {
+        root = match &only.node.data {
+            Data::List(entries) if entries.len() == 1 => entries[0].clone(),
+            Data::Table(_) => only.node.clone(),
+            _ => return Err(only.node.error("a policy file holds one policy")),
+        };
+    }
+    used(&root)?;
+    Ok(root)
+}

@@ -1,0 +1,172 @@
+//! The declared settings as a JSON schema for editors, and as the tables of the reference page.
+
+use std::fmt::Write;
+
+use serde_json::{Map, Value as Json, json};
+
+use super::builtin::{self, Embedded};
+use super::keys::{PolicyKeys, SECTIONS, Top, TraceKeys};
+use super::node::inline_toml;
+use super::sweep::{Range, TOGETHER};
+use crate::base::settings::{Kind, Setting};
+use crate::policy::Rules;
+use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
+use crate::workload::IndexSpec;
+use crate::workload::layout::{Heap, LAYOUTS};
+
+pub fn json_schema() -> Json {
+    let mut root = object(Top::SETTINGS);
+    root["properties"]["machine"]["examples"] = Embedded::names(builtin::MACHINES).into();
+    for (name, settings) in SECTIONS {
+        root["properties"][name] = object(settings);
+    }
+    let layout_keys =
+        LAYOUTS.iter().map(|layout| layout.settings).chain([Heap::SETTINGS, IndexSpec::SETTINGS, TraceKeys::SETTINGS]);
+    let mut workload =
+        object(&layout_keys.flatten().map(|setting| Setting { required: false, ..*setting }).collect::<Vec<_>>());
+    let layouts: Vec<_> = LAYOUTS.iter().map(|layout| layout.name).chain(["trace"]).collect();
+    workload["properties"]["layout"] = json!({ "description": "Where the rows lie.", "enum": layouts });
+    root["properties"]["workload"] = workload;
+
+    let policy_keys = BUILTINS.iter().map(|builtin| builtin.settings).chain([PolicyKeys::SETTINGS, Rules::SETTINGS]);
+    let mut policy = object(&policy_keys.flatten().copied().collect::<Vec<_>>());
+    let names: Vec<_> = BUILTINS.iter().map(|builtin| builtin.name).chain([CLAIRVOYANT]).collect();
+    policy["properties"]["use"] = json!({ "description": "A built-in policy, a .rhai script or a .toml policy file.", "type": "string", "examples": names });
+    policy["required"] = json!(["use"]);
+    // A script declares parameters of its own.
+    policy["additionalProperties"] = true.into();
+    root["properties"]["policy"] = json!({ "type": "array", "items": { "anyOf": [policy, { "type": "string" }] } });
+
+    let mut range = object(Range::SETTINGS);
+    for end in ["from", "to", "step"] {
+        range["properties"][end]["type"] = json!(["number", "string"]);
+    }
+    root["properties"]["sweep"] = json!({
+        "description": "Dotted keys, each with a list or a range of values.",
+        "type": "object",
+        "properties": { TOGETHER: { "description": "Groups of swept keys that move together.", "type": "array" } },
+        "additionalProperties": { "anyOf": [{ "type": "array", "minItems": 1 }, range, { "$ref": "#/properties/sweep" }] },
+    });
+    root["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    root["title"] = "prefetchsim scenario".into();
+    root
+}
+
+fn object(settings: &[Setting]) -> Json {
+    let property = |setting: &Setting| {
+        let mut schema = schema_of(&setting.kind);
+        schema["description"] = setting.doc.trim().into();
+        if let Some(default) = setting.default_value() {
+            schema["default"] = default.to_json();
+        }
+        (setting.name.to_owned(), schema)
+    };
+    let required: Vec<_> = settings.iter().filter(|setting| setting.required).map(|setting| setting.name).collect();
+    let properties: Map<_, _> = settings.iter().map(property).collect();
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+}
+
+fn schema_of(kind: &Kind) -> Json {
+    let with_unit = |units: &str| json!({ "type": "string", "pattern": format!("^ *(0|[0-9._eE+-]+ *({units})) *$") });
+    match kind {
+        Kind::Count(min, max) => json!({ "type": "integer", "minimum": min, "maximum": max }),
+        Kind::Blocks(min, max) => {
+            json!({ "anyOf": [schema_of(&Kind::Count(*min, *max)), schema_of(&Kind::Size(0, 0))] })
+        }
+        Kind::Number(min, max) => json!({ "type": "number", "minimum": min, "maximum": max }),
+        Kind::Duration => with_unit("[nuµμm]?s"),
+        Kind::Size(..) => with_unit("[kKMGT]?i?B"),
+        Kind::Rate => with_unit("[kKMGT]?i?B/s"),
+        Kind::Switch => json!({ "enum": [true, false, "on", "off"] }),
+        Kind::Choice(words) => json!({ "enum": words }),
+        Kind::Text => json!({ "type": "string" }),
+        Kind::List(item) => json!({ "type": "array", "minItems": 1, "items": schema_of(item) }),
+        Kind::Table(settings) => object(settings),
+        Kind::Tagged(tag, variants) => {
+            let variant = |(name, settings): &(&str, &[Setting])| {
+                let mut schema = object(settings);
+                schema["properties"][tag] = json!({ "const": name });
+                schema
+            };
+            json!({ "required": [tag], "anyOf": variants.iter().map(variant).collect::<Vec<_>>() })
+        }
+        Kind::Either(kinds) => json!({ "anyOf": kinds.iter().map(schema_of).collect::<Vec<_>>() }),
+    }
+}
+
+/// Every key, in Markdown.
+pub fn reference() -> String {
+    let mut page = "# Scenario keys\n\n`prefetchsim schema --format markdown` prints this page. \
+        [Scenarios](scenarios.md) explains how the keys are written and combined.\n"
+        .to_owned();
+    let mut section = |title: String, note: &str, settings: &[Setting]| {
+        let _ = write!(page, "\n{title}\n{}", if note.is_empty() { String::new() } else { format!("\n{note}\n") });
+        tables(&mut page, settings);
+    };
+    section("## Top level".into(), "", Top::SETTINGS);
+    let shared = "`layout` is one of those below, \"sequential\" by default. A trace has no `rows` or `rows_per_page`.";
+    section("## `[workload]`".into(), shared, &[Heap::SETTINGS, IndexSpec::SETTINGS].concat());
+    for layout in LAYOUTS {
+        section(format!("### `layout = \"{}\"`", layout.name), layout.doc, layout.settings);
+    }
+    section(
+        "### `layout = \"trace\"`".into(),
+        "A [real index](traces.md). It is the default if there is a `path`.",
+        TraceKeys::SETTINGS,
+    );
+    for (name, settings) in SECTIONS {
+        let note = match super::keys::MACHINE_SECTIONS.contains(name) {
+            true => "The [machine](machines.md) overrides these defaults, and the scenario overrides the machine.",
+            false => "",
+        };
+        section(format!("## `[{name}]`"), note, settings);
+    }
+    let rules =
+        "`use` is a built-in [policy](policies.md), a script or a policy file. Its preset overrides these defaults.";
+    section("## `[[policy]]`".into(), rules, &[PolicyKeys::SETTINGS, Rules::SETTINGS].concat());
+    for builtin in BUILTINS.iter().filter(|builtin| !builtin.settings.is_empty()) {
+        section(format!("### `use = \"{}\"`", builtin.name), "", builtin.settings);
+    }
+    section("## A range in `[sweep]`".into(), "", Range::SETTINGS);
+    page
+}
+
+/// The table of these settings, and then those of the tables inside them.
+fn tables(page: &mut String, settings: &[Setting]) {
+    if !settings.is_empty() {
+        page.push_str("\n| Key | Default | Values | Meaning |\n|---|---|---|---|\n");
+    }
+    for setting in settings {
+        let unset = if setting.required { "required" } else { "" };
+        let default =
+            setting.default_value().map_or(unset.into(), |value| format!("`{}`", inline_toml(&value.to_json())));
+        let _ = writeln!(
+            page,
+            "| `{}` | {default} | {} | {} |",
+            setting.name,
+            setting.kind.description(),
+            setting.doc.trim()
+        );
+    }
+    for setting in settings {
+        let kinds = if let Kind::Either(kinds) = &setting.kind { kinds } else { std::slice::from_ref(&setting.kind) };
+        for kind in kinds {
+            let inner = match kind {
+                Kind::List(Kind::Table(inner)) => vec![(format!("Each item of a list in `{}`", setting.name), *inner)],
+                Kind::Table(inner) => vec![(format!("`{}` as a table", setting.name), *inner)],
+                Kind::Tagged(tag, variants) => variants
+                    .iter()
+                    .map(|(name, inner)| (format!("`{} = {{ {tag} = \"{name}\" }}`", setting.name), *inner))
+                    .collect(),
+                _ => Vec::new(),
+            };
+            for (title, inner) in inner {
+                // A phase's patterns are those of the cache itself.
+                if !page.contains(&title) || matches!(kind, Kind::Table(_)) {
+                    let _ = writeln!(page, "\n{title}:");
+                    tables(page, inner);
+                }
+            }
+        }
+    }
+}

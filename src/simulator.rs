@@ -1,0 +1,66 @@
+//! The library's way in.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use crate::base::error::{Error, Result};
+use crate::policy::Policy;
+use crate::policy::builtin::{self, CLAIRVOYANT};
+use crate::scenario::library::Custom;
+use crate::scenario::node::Node;
+use crate::scenario::{self, Changes, Library, Scenario};
+use crate::store::Run;
+use crate::{cli, study};
+
+/// The built-in policies and any of your own, ready to run.
+#[derive(Clone, Default)]
+pub struct Simulator {
+    custom: Vec<Custom>,
+}
+
+impl Simulator {
+    /// With the built-in policies only.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a policy that scenarios and commands can then use by `name`. `make` is called for each query.
+    ///
+    /// The built-in policy `rules_of` presets its rule keys, such as `start` and `in_flight`. It lends no code.
+    pub fn with_policy<P: Policy + 'static>(
+        mut self,
+        name: &str,
+        rules_of: &str,
+        make: impl Fn() -> P + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        if builtin::find(name).is_ok() || name == CLAIRVOYANT || self.custom.iter().any(|other| other.name == name) {
+            return Err(Error::new(format!("there is already a policy called `{name}`")));
+        }
+        let base = builtin::find(rules_of).map_err(Error::new)?;
+        self.custom.push(Custom { name: name.into(), base, make: Arc::new(move || Box::new(make())) });
+        Ok(self)
+    }
+
+    /// Runs a scenario file or a built-in scenario. The runs are in order of point, repeat and policy.
+    pub fn run(&self, scenario: &str) -> Result<Vec<Run>, Error> {
+        self.run_tree(scenario::open(scenario)?)
+    }
+
+    /// Runs the text of a scenario. Its paths are relative to the current folder.
+    pub fn run_toml(&self, text: &str) -> Result<Vec<Run>, Error> {
+        self.run_tree(scenario::from_text("scenario", text)?)
+    }
+
+    /// The whole `prefetchsim` command line, on this process's arguments, with the added policies.
+    pub fn main(self) -> ExitCode {
+        cli::main(self.library())
+    }
+
+    fn library(&self) -> Library {
+        Library::new(self.custom.clone())
+    }
+
+    fn run_tree(&self, root: Node) -> Result<Vec<Run>> {
+        Ok(study::sweep::run(&Scenario::new(root, &Changes::default(), self.library().into())?)?.runs)
+    }
+}

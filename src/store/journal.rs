@@ -1,0 +1,77 @@
+//! The runs that have finished, a line each, so that an interrupted sweep can go on.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Error, Result};
+use crate::engine::Metrics;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    unfinished: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line<M> {
+    run: usize,
+    metrics: M,
+}
+
+pub struct Journal {
+    path: PathBuf,
+    file: Mutex<File>,
+}
+
+/// The scenario that a journal belongs to, unless it was cut off before that.
+pub fn fingerprint_of(path: &Path) -> Option<String> {
+    let first = BufReader::new(File::open(path).ok()?).lines().next()?.ok()?;
+    serde_json::from_str::<Header>(&first).ok().map(|header| header.unfinished)
+}
+
+impl Journal {
+    /// Also returns the runs that are in it. Another scenario's journal is begun anew.
+    pub fn open(path: &Path, fingerprint: &str) -> Result<(Self, HashMap<usize, Metrics>)> {
+        let open = || -> io::Result<_> {
+            let mut file = File::options().read(true).append(true).create(true).open(path)?;
+            if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+                return Err(io::Error::other("another prefetchsim is writing it"));
+            }
+            let header = serde_json::to_string(&Header { unfinished: fingerprint.into() })? + "\n";
+            let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
+            let (mut done, mut whole_bytes) = (HashMap::new(), 0);
+            // Whatever follows the last whole line was cut off by a kill or a full disk.
+            while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+                match serde_json::from_slice(&line) {
+                    Ok(Line { run, metrics }) if whole_bytes > 0 => drop(done.insert(run, metrics)),
+                    _ if whole_bytes == 0 && line == header.as_bytes() => {}
+                    _ => break,
+                }
+                whole_bytes += line.drain(..).len() as u64;
+            }
+            file.set_len(whole_bytes)?;
+            if whole_bytes == 0 {
+                file.write_all(header.as_bytes())?;
+            }
+            Ok((Self { path: path.to_owned(), file: Mutex::new(file) }, done))
+        };
+        open().map_err(|cause| Error::in_file(path, format!("cannot be written: {cause}")))
+    }
+
+    pub fn record(&self, run: usize, metrics: &Metrics) -> Result<()> {
+        let append = || {
+            let line = serde_json::to_string(&Line { run, metrics })? + "\n";
+            self.file.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes())
+        };
+        append().map_err(|cause| Error::in_file(&self.path, format!("cannot be written: {cause}")))
+    }
+
+    /// For when the results are safely in their own file.
+    pub fn remove(self) -> Result<()> {
+        fs::remove_file(&self.path).map_err(|cause| Error::in_file(&self.path, cause))
+    }
+}

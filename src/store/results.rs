@@ -1,0 +1,131 @@
+//! The results of a scenario, as they are stored.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::shard::Shard;
+use crate::base::error::{Error, Result, newer_format};
+use crate::base::limits;
+use crate::engine::Metrics;
+use crate::import::text;
+use crate::scenario::Scenario;
+use crate::scenario::node::value_text;
+
+pub const FORMAT: u64 = 1;
+
+/// One policy, at one point of a sweep, in one repeat.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Run {
+    /// The policy's name.
+    pub policy: String,
+    pub(crate) params: Map<String, Json>,
+    /// Counted from 0.
+    pub repeat: u64,
+    /// The point's place in the sweep, counted from 0 with the last axis changing fastest.
+    pub point: usize,
+    /// What the run measured.
+    pub metrics: Metrics,
+}
+
+impl Run {
+    /// The value of a swept key, as it would be typed.
+    pub fn param(&self, key: &str) -> Option<String> {
+        self.params.get(key).map(value_text)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Results {
+    pub format: u64,
+    /// The simulator's.
+    pub version: String,
+    /// Equal only for the same scenario, with the same files, under the same simulator.
+    pub fingerprint: String,
+    pub scenario: Json,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// By point, then repeat, then policy. The report writes them itself, a line each.
+    #[serde(skip_serializing)]
+    pub runs: Vec<Run>,
+    /// The runs of `off` where it is not listed. Only shards store them, for `merge` to compare with.
+    #[serde(default, skip_serializing)]
+    pub baseline_runs: Vec<Run>,
+}
+
+impl Results {
+    /// With no runs yet. Every point must have been resolved, so that all files have been read.
+    pub fn of(scenario: &Scenario, shard: Option<Shard>) -> Result<Self> {
+        let (version, resolved) = (env!("CARGO_PKG_VERSION"), scenario.resolved()?);
+        let mut identity = resolved.clone();
+        for cosmetic in ["name", "description", "plot"] {
+            identity[cosmetic] = Json::Null;
+        }
+        // The resolved scenario shows only the first point, which need not use every key.
+        let swept = (!scenario.axes.is_empty()).then(|| {
+            let policies: Vec<Json> = scenario.policies.iter().map(|entry| entry.node.to_json()).collect();
+            (["workload", "device"].map(|section| scenario.root.get(section).map(|node| node.to_json())), policies)
+        });
+        let identity = serde_json::json!([version, identity, swept, scenario.library.digests()]);
+        let fingerprint = format!("{:032x}", xxh3_128(identity.to_string().as_bytes()));
+        let (runs, baseline_runs) = (Vec::new(), Vec::new());
+        Ok(Self {
+            format: FORMAT,
+            version: version.into(),
+            fingerprint,
+            scenario: resolved,
+            shard,
+            runs,
+            baseline_runs,
+        })
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u64,
+        }
+        let source = text::read(path, limits::RESULT_BYTES)?;
+        let unreadable = |cause| Error::in_file(path, format!("these are not prefetchsim's results: {cause}"));
+        let Versioned { format } = serde_json::from_str(&source.text).map_err(unreadable)?;
+        if format > FORMAT {
+            return Err(Error::in_file(path, newer_format("results file", format, FORMAT)));
+        }
+        serde_json::from_str(&source.text).map_err(unreadable)
+    }
+
+    pub fn name(&self) -> &str {
+        self.scenario["name"].as_str().unwrap_or_default()
+    }
+
+    /// The listed policies' entries.
+    pub fn policies(&self) -> &[Json] {
+        self.scenario["policy"].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// The keys of each axis.
+    pub fn axes(&self) -> Vec<Vec<&str>> {
+        let sweep = &self.scenario["sweep"];
+        let groups = sweep["together"].as_array().into_iter().flatten().filter_map(Json::as_array);
+        let groups: Vec<Vec<&str>> = groups.map(|keys| keys.iter().filter_map(Json::as_str).collect()).collect();
+        let keys = sweep.as_object().into_iter().flat_map(Map::keys).filter(|key| *key != "together");
+        let axis_of = |key: &'_ String| groups.iter().find(|group| group.contains(&key.as_str())).cloned();
+        keys.filter_map(|key| axis_of(key).map_or(Some(vec![key.as_str()]), |group| (group[0] == key).then_some(group)))
+            .collect()
+    }
+
+    pub fn swept_values(&self, key: &str) -> &[Json] {
+        self.scenario["sweep"][key].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn repeats(&self) -> u64 {
+        self.scenario["repeats"].as_u64().unwrap_or(1)
+    }
+
+    pub fn points(&self) -> usize {
+        self.axes().iter().fold(1, |points, keys| points.saturating_mul(self.swept_values(keys[0]).len()))
+    }
+}

@@ -1,0 +1,121 @@
+//! Results arranged by point and policy, which is how every report reads them.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value as Json};
+
+use super::statistics::Estimate;
+use crate::base::error::{Error, Result, unknown};
+use crate::engine::Metrics;
+use crate::scenario::node::value_text;
+use crate::scenario::policies::OFF;
+use crate::scenario::sweep::{Unit, quantity};
+use crate::store::{Results, Run};
+
+pub struct Axis {
+    /// More than one if they move together.
+    pub keys: Vec<String>,
+    pub labels: Vec<String>,
+    /// The first key's values, if all are numbers of one kind.
+    pub numbers: Option<(Vec<f64>, Unit)>,
+    /// Points between one of its values and the next.
+    pub stride: usize,
+}
+
+impl Axis {
+    pub fn title(&self) -> String {
+        self.keys.join(" / ")
+    }
+
+    pub fn place_of(&self, point: usize) -> usize {
+        point / self.stride % self.labels.len()
+    }
+}
+
+/// One policy's repeats at one point.
+#[derive(Clone, Default)]
+pub struct Cell<'a>(pub Vec<&'a Run>);
+
+impl Cell<'_> {
+    pub fn mean(&self, figure: impl Fn(&Metrics) -> f64) -> f64 {
+        self.0.iter().map(|run| figure(&run.metrics)).sum::<f64>() / self.0.len() as f64
+    }
+
+    pub fn estimate(&self, figure: impl Fn(&Metrics) -> f64) -> Estimate {
+        Estimate::of(&self.0.iter().map(|run| figure(&run.metrics)).collect::<Vec<_>>())
+    }
+
+    pub fn time(&self) -> f64 {
+        self.mean(|metrics| metrics.elapsed_ms)
+    }
+
+    /// Paired by repeat.
+    pub fn speedup_over(&self, other: &Self) -> Estimate {
+        Estimate::of_ratios(other.0.iter().zip(&self.0).map(|(a, b)| (a.metrics.elapsed_ms, b.metrics.elapsed_ms)))
+    }
+}
+
+pub struct Grid<'a> {
+    pub results: &'a Results,
+    pub axes: Vec<Axis>,
+    pub policies: Vec<&'a str>,
+    /// The policy that speed-ups are over.
+    pub baseline: usize,
+    /// The points that have results, with a cell for each policy.
+    pub points: BTreeMap<usize, Vec<Cell<'a>>>,
+}
+
+impl<'a> Grid<'a> {
+    /// `for_people` adds an `off` that is not listed. The baseline is by default `off`, or else the first policy.
+    pub fn new(results: &'a Results, for_people: bool, baseline: Option<&str>) -> Result<Self> {
+        let added = if for_people { &results.baseline_runs[..] } else { &[] };
+        let listed = results.policies().iter().map(|entry| entry["name"].as_str().unwrap_or_default());
+        let policies: Vec<&str> = added.first().map(|run| run.policy.as_str()).into_iter().chain(listed).collect();
+        let off = results.policies().iter().find(|entry| entry["use"] == OFF).and_then(|entry| entry["name"].as_str());
+        let baseline = match policies.iter().position(|name| *name == baseline.or(off).unwrap_or(OFF)) {
+            None if baseline.is_some_and(|name| name != OFF) => {
+                return Err(Error::new(format!(
+                    "--baseline: {}",
+                    unknown("policy", baseline.unwrap_or_default(), &policies)
+                )));
+            }
+            found => found.unwrap_or(0),
+        };
+        let mut points = BTreeMap::new();
+        for run in added.iter().chain(&results.runs) {
+            let cells = points.entry(run.point).or_insert_with(|| vec![Cell::default(); policies.len()]);
+            if let Some(policy) = policies.iter().position(|name| *name == run.policy) {
+                cells[policy].0.push(run);
+            }
+        }
+        points.retain(|_, cells: &mut Vec<Cell>| cells.iter().all(|cell| !cell.0.is_empty()));
+        let mut stride = results.points();
+        let axis = |keys: Vec<&str>| {
+            let values = results.swept_values(keys[0]);
+            stride /= values.len();
+            let label = |n: usize| {
+                keys.iter().filter_map(|key| results.swept_values(key).get(n)).map(value_text).collect::<Vec<_>>()
+            };
+            let labels = (0..values.len()).map(|n| label(n).join(" / ")).collect();
+            Axis { keys: keys.iter().map(|key| (*key).to_owned()).collect(), labels, numbers: numbers(values), stride }
+        };
+        Ok(Self { results, axes: results.axes().into_iter().map(axis).collect(), policies, baseline, points })
+    }
+
+    pub fn params(&self, point: usize) -> &'a Map<String, Json> {
+        &self.points[&point][0].0[0].params
+    }
+
+    /// The built-in policy or the file that a policy's name stands for.
+    pub fn uses(&self, policy: usize) -> &str {
+        let entry = self.results.policies().iter().find(|entry| entry["name"] == self.policies[policy]);
+        entry.and_then(|entry| entry["use"].as_str()).unwrap_or(self.policies[policy])
+    }
+}
+
+fn numbers(values: &[Json]) -> Option<(Vec<f64>, Unit)> {
+    let quantities: Vec<_> = values.iter().map(|value| quantity(&value_text(value))).collect::<Option<_>>()?;
+    let unit = quantities.iter().find(|(number, _)| *number != 0.0).map_or(Unit::Plain, |(_, unit)| *unit);
+    let alike = quantities.iter().all(|(number, other)| *other == unit || *number == 0.0);
+    alike.then(|| (quantities.iter().map(|(number, _)| *number).collect(), unit))
+}

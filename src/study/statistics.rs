@@ -1,0 +1,65 @@
+//! Means over repeats, with 95% confidence intervals from Student's t.
+
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::statistics::Statistics;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Estimate {
+    pub mean: f64,
+    /// Both equal the mean if there was one sample.
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Estimate {
+    pub fn of(samples: &[f64]) -> Self {
+        let (mean, count) = (samples.mean(), samples.len() as f64);
+        let margin = StudentsT::new(0.0, 1.0, count - 1.0)
+            .map_or(0.0, |t| t.inverse_cdf(0.975) * samples.std_dev() / count.sqrt());
+        Self { mean, low: mean - margin, high: mean + margin }
+    }
+
+    /// The geometric mean of the ratios within each pair. What the two sides of a pair share cancels out.
+    pub fn of_ratios(pairs: impl Iterator<Item = (f64, f64)>) -> Self {
+        let logs: Vec<f64> = pairs.map(|(above, below)| libm::log(ratio(above, below))).collect();
+        let Self { mean, low, high } = Self::of(&logs);
+        Self { mean: libm::exp(mean), low: libm::exp(low), high: libm::exp(high) }
+    }
+
+    pub fn margin(&self) -> f64 {
+        (self.high - self.low) / 2.0
+    }
+
+    /// For a ratio: could the two sides be equal?
+    pub fn includes_one(&self) -> bool {
+        (self.low..=self.high).contains(&1.0)
+    }
+}
+
+/// Of two times in milliseconds, either of which is zero if every cost is.
+pub fn ratio(above: f64, below: f64) -> f64 {
+    above.max(1e-6) / below.max(1e-6)
+}
+
+pub fn geometric_mean(values: impl Iterator<Item = f64>) -> f64 {
+    libm::exp(values.map(libm::log).mean())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_interval_is_students() {
+        let estimate = Estimate::of(&[1.0, 2.0, 3.0, 4.0, 5.0]);
+        assert!((estimate.margin() - 2.776_445 * 0.5f64.sqrt()).abs() < 1e-5);
+    }
+
+    #[test]
+    fn pairing_sees_through_noise_that_both_sides_share() {
+        let slow = [10.0, 20.0, 40.0, 15.0];
+        let estimate = Estimate::of_ratios(slow.into_iter().zip([9.0, 18.1, 35.9, 13.5]));
+        assert!(!estimate.includes_one() && estimate.margin() < 0.02);
+    }
+}

@@ -1,0 +1,132 @@
+//! Runs every policy at every point, on all threads. A run's result depends on nothing but its own settings.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+
+use super::workloads::{Built, Pool};
+use crate::base::error::Result;
+use crate::engine::{self, Detail, Metrics, Timeline};
+use crate::scenario::{Point, Scenario};
+use crate::store::shard::Shard;
+use crate::store::{Results, Run};
+
+/// A scenario whose every point has been checked. Runs are numbered by point, then repeat, then policy.
+pub struct Sweep<'a> {
+    pub scenario: &'a Scenario,
+    points: Vec<Point>,
+}
+
+/// Like collecting into a `Result`, but always with the first error, whichever thread finds one first.
+pub fn try_each<T: Send>(count: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let first_failure = std::sync::atomic::AtomicUsize::new(usize::MAX);
+    let order = std::sync::atomic::Ordering::Relaxed;
+    let attempt = |n: usize| {
+        (n < first_failure.load(order)).then(|| work(n).inspect_err(|_| _ = first_failure.fetch_min(n, order)))
+    };
+    let outcomes: Vec<_> = (0..count).into_par_iter().with_max_len(count.div_ceil(512).max(1)).map(attempt).collect();
+    outcomes.into_iter().flatten().collect()
+}
+
+impl<'a> Sweep<'a> {
+    pub fn check(scenario: &'a Scenario) -> Result<Self> {
+        Ok(Self { scenario, points: try_each(scenario.points(), |point| scenario.point(point))? })
+    }
+
+    /// The point, the repeat and the policy.
+    fn locate(&self, run: usize) -> (usize, u64, usize) {
+        let (unit, repeats) = (run / self.scenario.policies.len(), self.scenario.repeats as usize);
+        (unit / repeats, (unit % repeats) as u64, run % self.scenario.policies.len())
+    }
+
+    /// The numbers of a shard's runs, with or without those of an `off` that is not listed.
+    pub fn runs(&self, shard: Shard, with_baseline: bool) -> Vec<usize> {
+        let Scenario { policies, listed, repeats, .. } = self.scenario;
+        let wanted = if with_baseline { policies.len() } else { *listed };
+        let units = (0..self.points.len() * *repeats as usize).filter(|unit| shard.owns(*unit as u64));
+        units.flat_map(|unit| (0..wanted).map(move |policy| unit * policies.len() + policy)).collect()
+    }
+
+    /// Stored runs of this scenario, by number.
+    pub fn numbered(&self, stored: Results) -> impl Iterator<Item = (usize, Metrics)> {
+        let Scenario { policies, repeats, .. } = self.scenario;
+        stored.runs.into_iter().chain(stored.baseline_runs).filter_map(move |run| {
+            let unit = run.point.checked_mul(*repeats as usize)?.checked_add(run.repeat as usize)?;
+            let policy = policies.iter().position(|entry| entry.name == run.policy)?;
+            Some((unit.checked_mul(policies.len())? + policy, run.metrics))
+        })
+    }
+
+    /// Fills `results` with these runs, simulating those that are not `done`. `finished` hears of each new one.
+    pub fn execute(
+        &self,
+        runs: &[usize],
+        done: &HashMap<usize, Metrics>,
+        finished: &(dyn Fn(usize, &Metrics) -> Result<()> + Sync),
+        results: &mut Results,
+    ) -> Result<()> {
+        let keyed = |run: &usize| {
+            let (point, repeat, _) = self.locate(*run);
+            (self.points[point].workload_keys(repeat), *run)
+        };
+        // Runs that share a workload go together, so that few workloads are alive at once.
+        let mut order: Vec<([u64; 2], usize)> = runs.iter().map(keyed).collect();
+        order.par_sort_unstable();
+        let pool = Pool::new(order.iter().filter(|(_, run)| !done.contains_key(run)).map(|(keys, _)| *keys));
+        let mut complete = try_each(order.len(), |place| {
+            let run = order[place].1;
+            let (point, repeat, policy) = self.locate(run);
+            let (settings, spec) = (&self.points[point], &self.points[point].policies[policy]);
+            let metrics = match done.get(&run) {
+                Some(metrics) => metrics.clone(),
+                None => {
+                    let built = pool.take(settings, repeat);
+                    let outcome = engine::simulate(&settings.setup(repeat), built.workload(), spec, Detail::Counters);
+                    let metrics = outcome.map_err(|error| self.scenario.blame_point(point, error))?.metrics;
+                    finished(run, &metrics)?;
+                    metrics
+                }
+            };
+            Ok((
+                run,
+                Box::new(Run {
+                    policy: spec.name.clone(),
+                    params: self.scenario.params(point),
+                    repeat,
+                    point,
+                    metrics,
+                }),
+            ))
+        })?;
+        complete.par_sort_unstable_by_key(|(run, _)| *run);
+        let is_listed = |run: usize| self.locate(run).2 < self.scenario.listed;
+        let (listed, baseline): (Vec<_>, Vec<_>) = complete.into_iter().partition(|(run, _)| is_listed(*run));
+        [results.runs, results.baseline_runs] =
+            [listed, baseline].map(|runs| runs.into_par_iter().map(|(_, run)| *run).collect());
+        if results.runs.iter().any(|run| run.metrics.cache_overflowed) {
+            let warning = "what was to be cached does not fit in shared_buffers; the rest began in the kernel's cache";
+            self.scenario.library.warn(warning.into());
+        }
+        Ok(())
+    }
+
+    /// The first repeat of the first point again, in detail, for every policy.
+    pub fn timelines(&self, detail: Detail) -> Result<Vec<(String, Timeline)>> {
+        let (point, built) = (&self.points[0], Built::new(&self.points[0], 0));
+        try_each(point.policies.len(), |policy| {
+            let spec = &point.policies[policy];
+            Ok((
+                spec.name.clone(),
+                engine::simulate(&point.setup(0), built.workload(), spec, detail)?.timeline.unwrap_or_default(),
+            ))
+        })
+    }
+}
+
+/// The whole scenario, in memory.
+pub fn run(scenario: &Scenario) -> Result<Results> {
+    let sweep = Sweep::check(scenario)?;
+    let mut results = Results::of(scenario, None)?;
+    sweep.execute(&sweep.runs(Shard::WHOLE, false), &HashMap::new(), &|_, _| Ok(()), &mut results)?;
+    Ok(results)
+}

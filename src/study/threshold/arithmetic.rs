@@ -1,0 +1,66 @@
+//! The mail's way to find a threshold: apply the rule alone to one read and then a period's hits, over and over.
+//! There is no stream, so there is no window and no cap.
+
+use std::cell::Cell;
+
+use crate::base::error::Error;
+use crate::base::units::{Block, Nanos};
+use crate::engine::config::Postgres;
+use crate::policy::view::{ScanState, Sense, Senses, StreamState};
+use crate::policy::{Maker, PolicySpec, Read, View};
+
+const CYCLES: u32 = 40;
+const UNCAPPED: u32 = 1 << 24;
+
+/// A rule that asks about time or the pool has no arithmetic of its own.
+#[derive(Default)]
+struct NoMachine {
+    was_asked: Cell<bool>,
+}
+
+impl Senses for NoMachine {
+    fn pay_for(&self, _: Sense) {
+        self.was_asked.set(true);
+    }
+
+    fn now(&self) -> Nanos {
+        Nanos::ZERO
+    }
+
+    fn last_read_time(&self) -> Nanos {
+        Nanos::ZERO
+    }
+
+    fn is_cached(&self, _: Block) -> bool {
+        false
+    }
+
+    fn fail(&self, _: Error) {
+        self.was_asked.set(true);
+    }
+}
+
+/// The smallest distance, just before a read, from which the rule stays above 1.
+pub fn min_distance(spec: &PolicySpec, postgres: &Postgres, period: u64) -> Option<u64> {
+    let Maker::Code(make) = &spec.maker else { return None };
+    let (senses, scan) = (NoMachine::default(), ScanState::default());
+    let limits = StreamState {
+        max_ios: postgres.max_ios(),
+        max_pinned: postgres.max_pinned(),
+        io_combine_limit: postgres.io_combine_limit,
+        ..StreamState::default()
+    };
+    let holds = |start: u64| {
+        let (mut policy, mut stream) = (make(), StreamState { distance: start as u32, ..limits });
+        for event in (0..CYCLES).flat_map(|_| 0..period) {
+            let view = View { stream: &stream, scan: &scan, senses: &senses };
+            let read = Read { blocks: 1, waited: true, in_backend: false, attached: false };
+            stream.distance =
+                if event == 0 { policy.on_read(&view, read) } else { policy.on_hit(&view) }.clamp(1, UNCAPPED);
+        }
+        stream.distance > 1
+    };
+    let starts: Vec<u64> = (1..=4 * period + 4).collect();
+    let first = starts.get(starts.partition_point(|start| !holds(*start))).copied();
+    first.filter(|_| !senses.was_asked.get())
+}

@@ -1,0 +1,156 @@
+//! Stability thresholds: under one miss in every `period` blocks, what does it take for the distance to stay up?
+
+mod arithmetic;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::sweep::try_each;
+use super::workloads::Built;
+use crate::base::error::Result;
+use crate::engine::{self, Detail};
+use crate::policy::rules::Start;
+use crate::scenario::node::{Data, Node};
+use crate::scenario::{Changes, Library, Scenario};
+
+pub const MAX_PERIOD: u64 = 100_000;
+pub const DEFAULT_PERIODS: [u64; 12] = [2, 4, 8, 16, 24, 32, 48, 64, 100, 128, 256, 512];
+
+/// How the scan is given its chance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lift {
+    ColdPrefix,
+    StartDistance,
+}
+
+#[derive(Serialize)]
+pub struct Threshold {
+    pub policy: String,
+    pub period: u64,
+    pub min_cold_prefix: Option<u64>,
+    pub min_start_distance: Option<u64>,
+    /// By the rule alone, as in the mail.
+    pub arithmetic_distance: Option<u64>,
+}
+
+/// Whether the distance holds, for each of `values` and each period.
+pub struct StabilityMap {
+    pub policy: String,
+    pub lift: Lift,
+    pub values: Vec<u64>,
+    pub holds: Vec<Vec<bool>>,
+}
+
+/// The user's server, machine and policies, under a workload of our own.
+pub struct Bench {
+    scenario: Scenario,
+    rows_per_page: u64,
+    pub max_pinned: u64,
+}
+
+impl Bench {
+    pub fn new(mut root: Node, changes: &Changes, library: Arc<Library>) -> Result<Self> {
+        let is_pattern = root.closest("workload.layout").text().is_some_and(|layout| layout == "miss-pattern");
+        for key in ["sweep", "plot", "consumer", "repeats"]
+            .into_iter()
+            .chain(["workload", "cache"].into_iter().filter(|_| !is_pattern))
+        {
+            if root.take(key).is_some() {
+                library.warn(format!("threshold sets `{key}` itself, so the scenario's has no effect"));
+            }
+        }
+        for (key, value) in
+            [("workload.layout", "miss-pattern"), ("workload.rows_per_page", "1"), ("cache.index", "cached")]
+        {
+            if root.closest(key).text().is_none() {
+                root.set(key, &root.origin.clone(), root.with(Data::Scalar(value.into())));
+            }
+        }
+        let scenario = Scenario::new(root, changes, library)?;
+        let rows_per_page = scenario.resolved()?["workload"]["rows_per_page"].as_u64().unwrap_or(1);
+        Ok(Self { max_pinned: scenario.point(0)?.setup(0).postgres.max_pinned().into(), scenario, rows_per_page })
+    }
+
+    /// The distance holds if it stays above 1 all through the last quarter of a long scan.
+    fn holds(&self, policy: usize, period: u64, lift: Lift, value: u64) -> Result<bool> {
+        let prefix = if lift == Lift::ColdPrefix { value } else { 0 };
+        let pages = prefix + 64 * period + 8 * self.max_pinned;
+        // The index goes on past the LIMIT, so the stream never sees its end.
+        let (limit, rows) = (pages * self.rows_per_page, (pages + 2 * self.max_pinned) * self.rows_per_page);
+        let keys = [
+            ("workload.period", period),
+            ("workload.cold_prefix", prefix),
+            ("workload.rows", rows),
+            ("consumer.limit", limit),
+        ];
+        let point = self.scenario.point_with(keys.map(|(key, value)| (key, value.into())))?;
+        let mut spec = point.policies[policy].clone();
+        if spec.rules.start != Start::Never {
+            (spec.rules.start, spec.overrides.start) = (Start::Immediately, true);
+        }
+        spec.rules.start_distance = (lift == Lift::StartDistance).then_some(value as u32);
+        let outcome = engine::simulate(&point.setup(0), Built::new(&point, 0).workload(), &spec, Detail::Slices)?;
+        let slices = outcome.timeline.unwrap_or_default().slices;
+        let last = slices.iter().filter(|slice| slice.end_row > limit - limit / 4);
+        Ok(last.filter_map(|slice| slice.least_distance).min().is_some_and(|least| least > 1))
+    }
+
+    /// Every small value, then steps of an eighth.
+    fn candidates(&self, lift: Lift) -> Vec<u64> {
+        let (first, last) =
+            if lift == Lift::ColdPrefix { (0, 2 * self.max_pinned.max(32)) } else { (1, self.max_pinned) };
+        let next = |value: &u64| (*value < last).then(|| last.min(value + if *value < 24 { 1 } else { value / 8 }));
+        std::iter::successors(Some(first), next).collect()
+    }
+
+    fn smallest(&self, policy: usize, period: u64, lift: Lift) -> Result<Option<u64>> {
+        let mut untried = None;
+        for candidate in self.candidates(lift) {
+            if self.holds(policy, period, lift, candidate)? {
+                for value in untried.unwrap_or(candidate)..candidate {
+                    if self.holds(policy, period, lift, value)? {
+                        return Ok(Some(value));
+                    }
+                }
+                return Ok(Some(candidate));
+            }
+            untried = Some(candidate + 1);
+        }
+        Ok(None)
+    }
+
+    pub fn thresholds(&self, periods: &[u64]) -> Result<Vec<Threshold>> {
+        let point = self.scenario.point(0)?;
+        try_each(self.scenario.listed * periods.len(), |n| {
+            let (policy, period) = (n / periods.len(), periods[n % periods.len()]);
+            let spec = &point.policies[policy];
+            let arithmetic = arithmetic::min_distance(spec, &point.setup(0).postgres, period);
+            Ok(Threshold {
+                policy: spec.name.clone(),
+                period,
+                min_cold_prefix: self.smallest(policy, period, Lift::ColdPrefix)?,
+                min_start_distance: self.smallest(policy, period, Lift::StartDistance)?,
+                arithmetic_distance: arithmetic.filter(|_| spec.rules.start != Start::Never),
+            })
+        })
+    }
+
+    /// Two for each policy.
+    pub fn maps(&self, periods: &[u64]) -> Result<Vec<StabilityMap>> {
+        try_each(2 * self.scenario.listed, |n| {
+            let (policy, lift) = (n / 2, [Lift::ColdPrefix, Lift::StartDistance][n % 2]);
+            let values: Vec<u64> = match lift {
+                Lift::ColdPrefix => (0..=14).chain([32]).collect(),
+                Lift::StartDistance => {
+                    let steps =
+                        (0..30).map(|half_powers| 2f64.powf(f64::from(half_powers) / 2.0).round() as u64).skip(1);
+                    steps.filter(|distance| *distance < self.max_pinned).chain([self.max_pinned]).collect()
+                }
+            };
+            let row = |value: &u64| periods.iter().map(|period| self.holds(policy, *period, lift, *value)).collect();
+            let holds = values.iter().map(row).collect::<Result<_>>()?;
+            Ok(StabilityMap { policy: self.scenario.policies[policy].name.clone(), lift, values, holds })
+        })
+    }
+}
