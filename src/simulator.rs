@@ -42,13 +42,15 @@ impl Simulator {
     }
 
     /// Runs a scenario file or a built-in scenario. The runs are in order of point, repeat and policy.
-    pub fn run(&self, scenario: &str) -> Result<Vec<Run>, Error> {
-        self.run_tree(scenario::open(scenario)?)
+    ///
+    /// Each of `sets` is a `KEY=VALUE`, as for `--set`.
+    pub fn run(&self, scenario: &str, sets: &[&str]) -> Result<Vec<Run>, Error> {
+        self.run_tree(scenario::open(scenario)?, sets)
     }
 
     /// Runs the text of a scenario. Its paths are relative to the current folder.
     pub fn run_toml(&self, text: &str) -> Result<Vec<Run>, Error> {
-        self.run_tree(scenario::from_text("scenario", text)?)
+        self.run_tree(scenario::from_text("scenario", text)?, &[])
     }
 
     /// The whole `prefetchsim` command line, on this process's arguments, with the added policies.
@@ -60,7 +62,8 @@ impl Simulator {
         Library::new(self.custom.clone())
     }
 
-    fn run_tree(&self, root: Node) -> Result<Vec<Run>> {
-        Ok(study::sweep::run(&Scenario::new(root, &Changes::default(), self.library().into())?)?.runs)
+    fn run_tree(&self, root: Node, sets: &[&str]) -> Result<Vec<Run>> {
+        let changes = Changes { sets: sets.iter().map(|set| (*set).to_owned()).collect(), ..Changes::default() };
+        Ok(study::sweep::run(&Scenario::new(root, &changes, self.library().into())?)?.runs)
     }
 }

@@ -1,5 +1,7 @@
 //! The command line: flags, progress and exit codes. Each command is one file.
 
+mod calibrate;
+mod capture;
 mod console;
 mod inputs;
 mod list;
@@ -40,6 +42,8 @@ enum Command {
     Run(run::Run),
     Merge(merge::Merge),
     Threshold(threshold::Threshold),
+    Capture(capture::Capture),
+    Calibrate(calibrate::Calibrate),
     Replay(replay::Replay),
     List(list::List),
     Schema(schema::Schema),
@@ -82,6 +86,8 @@ fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
         Command::Run(run) => run.execute(library)?,
         Command::Merge(merge) => merge.execute()?,
         Command::Threshold(threshold) => threshold.execute(library)?,
+        Command::Capture(capture) => capture.execute(library)?,
+        Command::Calibrate(calibrate) => calibrate.execute(library)?,
         Command::Replay(replay) => return replay.execute(),
         Command::List(list) => list.execute(library)?,
         Command::Schema(schema) => schema.execute()?,

@@ -1,4 +1,4 @@
-//! What fio does, on the simulated machine: random direct reads through io_uring at a constant depth.
+//! What fio does, on the simulated machine: direct reads through io_uring at a constant depth.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -16,7 +16,7 @@ pub struct Load {
     pub submission: f64,
 }
 
-pub fn random_reads(machine: &Machine, blocks: u32, depth: u32) -> Load {
+pub fn run(machine: &Machine, blocks: u32, depth: u32, sequential: bool) -> Load {
     let mut setup = Setup { machine: machine.clone(), ..Setup::default() };
     setup.postgres.direct_io = true;
     let cache = Cache::of_heap_pages([].into_iter().collect());
@@ -34,7 +34,8 @@ pub fn random_reads(machine: &Machine, blocks: u32, depth: u32) -> Load {
         if read == warm_up {
             (warm_at, submitting) = (now, Nanos::ZERO);
         }
-        let request = kernel.read(now + machine.cpu.uring_submit, Extent::heap(read * (blocks + 1), blocks));
+        let request =
+            kernel.read(now + machine.cpu.uring_submit, Extent::heap(read * (blocks + u32::from(!sequential)), blocks));
         submitting += request.submitted - now;
         now = request.submitted;
         ends.push(Reverse(request.ready));

@@ -1,5 +1,6 @@
 //! Results for people and programs: tables, EXPLAIN-style text, CSV, JSON, plots and the review page.
 
+pub mod calibration;
 pub mod comparison;
 pub mod data;
 mod diagnosis;

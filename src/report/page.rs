@@ -49,7 +49,7 @@ impl Page {
     }
 
     pub fn command(&mut self, words: Vec<String>) {
-        self.0.push(Block::Command(words));
+        self.0.push(Block::Command(words.iter().map(|word| shell_word(word)).collect()));
     }
 
     pub fn text(&self, width: usize) -> String {
@@ -90,6 +90,12 @@ impl Page {
         };
         self.0.iter().map(block).collect::<Vec<_>>().join("\n")
     }
+}
+
+/// `word`, quoted if a shell would not take it as it is.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=+:".contains(c));
+    if is_plain { word.to_owned() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
 }
 
 fn escape(text: &str) -> String {

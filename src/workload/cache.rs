@@ -172,6 +172,13 @@ impl Cache {
         Self { buffers: [Residency::Listed(pages), Residency::Nothing], whole_in_kernel: [false; 2] }
     }
 
+    pub fn of_whole_index(index: &Index) -> Self {
+        Self {
+            buffers: [Residency::Nothing, Residency::Whole { pages: index.index_pages }],
+            whole_in_kernel: [false; 2],
+        }
+    }
+
     #[inline]
     pub fn in_buffers(&self, relation: Relation) -> &Residency {
         &self.buffers[relation as usize]

@@ -6,7 +6,7 @@ mod machine;
 mod postgres;
 
 pub use consumer::{Consumer, Visibility};
-pub use latency::Latency;
+pub use latency::{Latency, Percentile};
 pub use machine::{Cpu, DeviceSettings, KernelSettings, Machine};
 pub use postgres::{IoMethod, Postgres, ScanSettings};
 

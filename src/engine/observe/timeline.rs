@@ -3,7 +3,7 @@
 use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::{Clock, LOG_LIMIT, Wait};
 
-const SLICES: u64 = 300;
+const SLICES: u64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {

@@ -1,5 +1,6 @@
 //! Plots, as SVG and PNG. Each is built as a [`Figure`] of plain shapes, which plotters then draws.
 
+mod agreement;
 mod breakdown;
 mod figure;
 mod histogram;
@@ -10,6 +11,7 @@ mod stability;
 mod sweep;
 mod timeline;
 
+pub use agreement::agreement;
 pub use figure::Figure;
 pub use stability::stability_map;
 

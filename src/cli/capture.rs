@@ -1,0 +1,96 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::console::{self, Format};
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::import::capture::output::{SCENARIO_FILE, TRACE_FILE};
+use crate::import::capture::{Psql, Request, capture};
+use crate::report::page::Page;
+use crate::scenario::Library;
+use crate::scenario::keys::FORMAT;
+use crate::store::files;
+
+/// Write a trace and a scenario from a B-tree on a running PostgreSQL (16 or later)
+#[derive(Args)]
+#[command(
+    after_help = "It only reads. It connects through psql, so PG* variables, password files and TLS work as there.\n\n\
+    Example:\n  prefetchsim capture orders_k --dbname shop --from 1000 --to 9000 --out shop"
+)]
+pub struct Capture {
+    /// The index's name, with its schema if needed
+    index: String,
+    /// The folder for trace.csv and scenario.toml
+    #[arg(long, short, value_name = "DIR", default_value = "capture")]
+    out: PathBuf,
+    /// A database name, connection string or URI
+    #[arg(long, short)]
+    dbname: Option<String>,
+    /// The server's host or socket folder
+    #[arg(long)]
+    host: Option<String>,
+    /// The server's port
+    #[arg(long)]
+    port: Option<u16>,
+    /// The database user
+    #[arg(long, short = 'U')]
+    username: Option<String>,
+    /// The lowest value of the index's first column to take
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    from: Option<String>,
+    /// The highest value to take
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    to: Option<String>,
+    /// The most entries to take
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=limits::LISTED_ROWS))]
+    limit: Option<u64>,
+    /// The psql program
+    #[arg(long, value_name = "PATH", default_value = "psql")]
+    psql: PathBuf,
+    /// Replace an earlier capture in --out
+    #[arg(long)]
+    overwrite: bool,
+    /// How the summary is printed
+    #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+}
+
+impl Capture {
+    pub fn execute(self, library: &Library) -> Result<()> {
+        let [trace, scenario] = [TRACE_FILE, SCENARIO_FILE].map(|file| self.out.join(file));
+        if let Some(earlier) = [&trace, &scenario].into_iter().find(|path| path.exists() && !self.overwrite) {
+            return Err(Error::in_file(earlier, "it exists; choose another --out, or add --overwrite"));
+        }
+        let range = [self.from.is_some(), self.to.is_some()];
+        let port = self.port.map(|port| port.to_string());
+        let flags = [("dbname", self.dbname), ("host", self.host), ("port", port), ("username", self.username)];
+        let variables = [("index", Some(self.index.clone())), ("from", self.from), ("to", self.to)];
+        let psql = Psql {
+            program: self.psql,
+            connection: flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).collect(),
+            variables: variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+        };
+        let progress = console::progress("index entries", None);
+        let limit = self.limit.unwrap_or(limits::LISTED_ROWS + 1);
+        let captured = capture(&psql, &Request { index: &self.index, range, limit, progress: &|| progress.inc(1) })?;
+        drop(progress);
+        files::write_with(&trace, |out| captured.write_trace(out))?;
+        files::write(&scenario, captured.scenario(FORMAT))?;
+        captured.lost.iter().for_each(|lost| library.warn(format!("not captured: {lost}")));
+        let page = || {
+            let mut page = Page::default();
+            page.paragraph(format!(
+                "Captured {} entries of {}. To simulate them:",
+                captured.entries.len(),
+                Error::new(&captured.index)
+            ));
+            page.command(vec!["prefetchsim".into(), "run".into(), scenario.display().to_string()]);
+            page
+        };
+        let entries = captured.entries.len();
+        let [trace, scenario] = [&trace, &scenario].map(|path| path.display().to_string());
+        self.format.print(page, || json!({ "index": captured.index, "entries": entries, "trace": trace, "scenario": scenario, "lost": captured.lost }))
+    }
+}

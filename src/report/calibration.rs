@@ -1,0 +1,113 @@
+//! A calibration: the profile that it writes, and the report of how well that fits.
+
+use serde_json::{Value as Json, json};
+
+use super::page::{Page, Table};
+use super::words::plural;
+use crate::import::measurements::Measurements;
+use crate::scenario::keys::FORMAT;
+use crate::study::calibrate::{Calibration, Comparison, Errors, Evidence, Fitted, QUEUE_DEPTH, Standing};
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+fn errors_of(comparisons: &[Comparison], evidence: Evidence) -> Option<Errors> {
+    Errors::of(comparisons.iter().filter(|comparison| comparison.evidence == evidence))
+}
+
+pub fn profile(calibration: &Calibration, measurements: &Measurements) -> String {
+    let counts = [
+        (measurements.runs.len(), "timed run"),
+        (measurements.fio.len(), "fio job"),
+        (measurements.explained.len(), "EXPLAIN plan"),
+    ];
+    let sources: Vec<_> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| plural(*count as u64, noun)).collect();
+    let mut text = format!(
+        "format = {FORMAT}\ndescription = \"Fitted by `prefetchsim calibrate` to {}\"\n",
+        sources.join(" and ")
+    );
+    for section in ["device", "cpu"] {
+        text += &format!("\n[{section}]\n");
+        for Fitted { key, toml, standing, within, .. } in calibration.parameters.iter().filter(|p| p.section == section)
+        {
+            text += &match standing {
+                Standing::Settled => format!("{key} = {toml}  # fitted, to within a factor of {within:.2}\n"),
+                Standing::Unsettled => format!("{key} = {toml}  # fitted, but not settled by the data\n"),
+                Standing::Unmeasured if toml.is_empty() => format!("# {key}: not measured, so it has its default\n"),
+                Standing::Unmeasured => format!("{key} = {toml}  # not measured: an estimate\n"),
+            };
+        }
+        if section == "device" {
+            text += &format!("queue_depth = {QUEUE_DEPTH}  # not fitted: the figures above describe saturation\n");
+        }
+    }
+    text
+}
+
+/// Each trace's name and errors, in the fit and held out of it.
+fn by_trace<'a>(fitted: &'a [Comparison], held_out: &[Comparison]) -> Vec<(&'a str, Errors, Option<Errors>)> {
+    let runs = || fitted.iter().filter(|comparison| comparison.evidence == Evidence::TimedRun);
+    let names: std::collections::BTreeSet<&str> = runs().map(|run| run.name.as_str()).collect();
+    let row = |name| {
+        let is_own = |run: &&Comparison| run.name == name;
+        Some((name, Errors::of(runs().filter(is_own))?, Errors::of(held_out.iter().filter(is_own))))
+    };
+    names.into_iter().filter_map(row).collect()
+}
+
+pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
+    let (mut page, comparisons) = (Page::default(), &calibration.comparisons);
+    page.heading("Error of the fit, |predicted / measured - 1|");
+    let mut table = Table::new(["measurements", "count", "median", "90th percentile", "worst"], 1);
+    let kinds = [("timed runs", Evidence::TimedRun), ("fio", Evidence::Fio), ("EXPLAIN", Evidence::Explain)];
+    let rows = kinds.map(|(name, evidence)| (name, errors_of(comparisons, evidence)));
+    for (name, errors) in rows.into_iter().chain([("timed runs, held out", Errors::of(held_out.iter()))]) {
+        table.rows.extend(
+            errors.map(|e| vec![name.into(), e.count.to_string(), percent(e.median), percent(e.p90), percent(e.worst)]),
+        );
+    }
+    page.table(table);
+
+    let titles = ["trace", "median", "90th percentile", "held out: median", "90th percentile"];
+    let mut table = Table::new(&titles[..if held_out.is_empty() { 3 } else { 5 }], 1);
+    for (name, fitted, held_out) in by_trace(comparisons, held_out) {
+        let figures =
+            [fitted].into_iter().chain(held_out).flat_map(|errors| [percent(errors.median), percent(errors.p90)]);
+        table.rows.push([name.to_owned()].into_iter().chain(figures).collect());
+    }
+    if !table.rows.is_empty() {
+        page.table(table);
+    }
+
+    page.heading("Parameters");
+    let names = |standing: Standing| {
+        let matching = calibration.parameters.iter().filter(|parameter| parameter.standing == standing);
+        let names: Vec<_> = matching.map(|parameter| format!("{}.{}", parameter.section, parameter.key)).collect();
+        if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+    };
+    page.items([
+        ("Settled".into(), names(Standing::Settled)),
+        ("Not settled, as other values fit about as well".into(), names(Standing::Unsettled)),
+        ("Not measured, so left at the defaults".into(), names(Standing::Unmeasured)),
+    ]);
+    page
+}
+
+pub fn json(calibration: &Calibration, held_out: &[Comparison]) -> Json {
+    let comparisons = &calibration.comparisons;
+    let traces = by_trace(comparisons, held_out).into_iter();
+    json!({
+        "format": crate::store::FORMAT,
+        "errors": {
+            "timed_runs": errors_of(comparisons, Evidence::TimedRun),
+            "fio": errors_of(comparisons, Evidence::Fio),
+            "explain": errors_of(comparisons, Evidence::Explain),
+            "held_out": Errors::of(held_out.iter()),
+        },
+        "traces": traces.map(|(name, fitted, held_out)| json!({ "trace": name, "fitted": fitted, "held_out": held_out })).collect::<Vec<_>>(),
+        "parameters": calibration.parameters,
+        "comparisons": comparisons,
+    })
+}

@@ -1,0 +1,86 @@
+//! The figures of a machine that calibration may move.
+
+use crate::base::units::{Nanos, rounded};
+use crate::engine::config::{Cpu, Machine};
+
+pub struct Parameter {
+    pub section: &'static str,
+    pub key: &'static str,
+    /// Where the search starts if the measurements suggest nothing, in nanoseconds or a second's worth.
+    pub prior: f64,
+    pub set: fn(&mut Machine, f64),
+    /// As a profile writes it.
+    pub toml: fn(f64) -> String,
+}
+
+fn duration(nanos: f64) -> String {
+    format!("\"{}\"", Nanos::from_f64(nanos))
+}
+
+const fn device(key: &'static str, prior: f64, set: fn(&mut Machine, f64)) -> Parameter {
+    Parameter { section: "device", key, prior, set, toml: duration }
+}
+
+pub const LATENCY: usize = 0;
+pub const SEQUENTIAL: usize = 1;
+pub const PER_BLOCK: usize = 2;
+pub const PER_CONCURRENT_READ: usize = 3;
+pub const IOPS: usize = 4;
+pub const BANDWIDTH: usize = 5;
+
+/// The device's come first, in the order of the constants above.
+pub fn all() -> Vec<Parameter> {
+    let defaults: Cpu = Machine::default().cpu;
+    // A default of zero cannot be scaled, so those are given a start of their own.
+    macro_rules! cpu {
+        ($($key:ident $(= $start:literal)?),*) => {
+            [$(Parameter {
+                section: "cpu",
+                key: stringify!($key),
+                prior: defaults.$key.as_f64() $(+ $start)?,
+                set: |machine, nanos| machine.cpu.$key = Nanos::from_f64(nanos),
+                toml: duration,
+            }),*]
+        };
+    }
+    let device = [
+        device("latency", 1e5, |machine, mean| {
+            machine.device.latency = machine.device.latency.scaled(mean / machine.device.latency.mean());
+        }),
+        device("sequential_latency", 1e5, |machine, nanos| {
+            machine.device.sequential_latency = Some(Nanos::from_f64(nanos))
+        }),
+        device("per_block", 1500.0, |machine, nanos| machine.device.per_block = Nanos::from_f64(nanos)),
+        device("per_concurrent_read", 500.0, |machine, nanos| {
+            machine.device.per_concurrent_read = Nanos::from_f64(nanos)
+        }),
+        Parameter {
+            toml: |iops| format!("{iops:.0}"),
+            ..device("iops", 1e6, |machine, iops| machine.device.iops = Some(iops.round().max(1.0)))
+        },
+        Parameter {
+            toml: |rate| format!("\"{}MB/s\"", rounded(rate.max(1e6) / 1e6, 3)),
+            ..device("bandwidth", 7e9, |machine, rate| machine.device.bandwidth = Some(rate.max(1e6) as u64))
+        },
+    ];
+    let cpu = cpu!(
+        per_tuple,
+        buffer_hit,
+        stream_block,
+        fast_path_block,
+        extra_pin,
+        copy_block,
+        checksum_block = 1000.0,
+        device_submit,
+        device_submit_block = 300.0,
+        idle_device_submit = 3000.0,
+        device_wakeup = 8000.0,
+        uring_submit,
+        worker_enqueue,
+        worker_signal,
+        worker_wakeup,
+        worker_turnaround,
+        backend_wakeup
+    );
+    device.into_iter().chain(cpu).collect()
+}
