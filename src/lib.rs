@@ -44,5 +44,6 @@ mod base;
 pub use base::error::Error;
 pub use engine::Metrics;
 pub use policy::{InFlight, Policy, QueueFull, Read, View};
-pub use simulator::Simulator;
+pub use simulator::{Review, Simulator};
 pub use store::Run;
+pub use study::review::Answer;

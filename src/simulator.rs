@@ -10,7 +10,10 @@ use crate::scenario::library::Custom;
 use crate::scenario::node::Node;
 use crate::scenario::{self, Changes, Library, Scenario};
 use crate::store::Run;
-use crate::{cli, study};
+use crate::study::contest::Contest;
+use crate::study::hunt;
+use crate::study::review::Answer;
+use crate::{cli, report, study};
 
 /// The built-in policies and any of your own, ready to run.
 #[derive(Clone, Default)]
@@ -53,6 +56,13 @@ impl Simulator {
         self.run_tree(scenario::from_text("scenario", text)?, &[])
     }
 
+    /// The design review of `prefetchsim review`, on the built-in suite. Each policy is a name or a file.
+    pub fn review(&self, policy: &str, baseline: &str) -> Result<Review, Error> {
+        let contest = Contest::new(policy, baseline, self.library().into())?;
+        let groups = scenario::suite::load(None, &[])?;
+        study::review::Plan::check(&contest, groups)?.carry_out(&hunt::Effort::SHORT, &|| ()).map(Review)
+    }
+
     /// The whole `prefetchsim` command line, on this process's arguments, with the added policies.
     pub fn main(self) -> ExitCode {
         cli::main(self.library())
@@ -65,5 +75,25 @@ impl Simulator {
     fn run_tree(&self, root: Node, sets: &[&str]) -> Result<Vec<Run>> {
         let changes = Changes { sets: sets.iter().map(|set| (*set).to_owned()).collect(), ..Changes::default() };
         Ok(study::sweep::run(&Scenario::new(root, &changes, self.library().into())?)?.runs)
+    }
+}
+
+/// A finished design review.
+pub struct Review(study::review::Review);
+
+impl Review {
+    /// The answers to the seven questions, in order.
+    pub fn answers(&self) -> &[Answer] {
+        &self.0.answers
+    }
+
+    /// Plain text at 72 columns, for a mail.
+    pub fn text(&self) -> String {
+        report::review::text(&self.0)
+    }
+
+    /// One self-contained page.
+    pub fn html(&self) -> Result<String, Error> {
+        report::review::html(&self.0)
     }
 }

@@ -12,6 +12,8 @@ pub const BATCH_ENTRIES: u64 = 10_000_000;
 pub const SCANS: u64 = 100_000_000;
 /// Sweep points × repeats × policies.
 pub const RUNS: u64 = 500_000;
+/// Cases in a review's suite.
+pub const CASES: u64 = 20_000;
 /// Policies in one scenario.
 pub const POLICIES: usize = 100;
 /// Bytes in a scenario, profile, suite or script.

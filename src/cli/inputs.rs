@@ -1,10 +1,14 @@
-//! The flags that say which scenario is meant.
+//! The flags that say which scenario or which policies are meant.
+
+use std::sync::Arc;
 
 use clap::Args;
 
 use crate::base::error::Result;
+use crate::base::settings::{FromValue, Kind};
 use crate::scenario::node::Node;
-use crate::scenario::{self, Changes};
+use crate::scenario::{self, Changes, Library};
+use crate::study::contest::Contest;
 
 #[derive(Args)]
 pub struct Inputs {
@@ -23,4 +27,25 @@ impl Inputs {
         let root = self.scenario.as_deref().map_or_else(|| scenario::from_text("defaults", ""), scenario::open)?;
         Ok((root, Changes { policies: self.policies, sets: self.sets }))
     }
+}
+
+#[derive(Args)]
+pub struct Rivals {
+    /// A built-in policy, a .rhai script, a .toml policy file, or a table: '{use="doubling", start="immediately"}'
+    #[arg(value_name = "P")]
+    policy: String,
+    /// The policy to compare it with
+    #[arg(long, short, value_name = "P", default_value = "pg19")]
+    baseline: String,
+}
+
+impl Rivals {
+    pub fn contest(&self, library: &Arc<Library>) -> Result<Contest> {
+        Contest::new(&self.policy, &self.baseline, library.clone())
+    }
+}
+
+/// A parser for clap that takes what a scenario key of this kind would.
+pub fn number_of(kind: Kind) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| kind.parse(text).map(|value| f64::from_value(&value))
 }

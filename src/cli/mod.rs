@@ -3,11 +3,13 @@
 mod calibrate;
 mod capture;
 mod console;
+mod hunt;
 mod inputs;
 mod list;
 mod merge;
 mod replay;
 mod results;
+mod review;
 mod run;
 mod schema;
 mod threshold;
@@ -42,6 +44,8 @@ enum Command {
     Run(run::Run),
     Merge(merge::Merge),
     Threshold(threshold::Threshold),
+    Review(review::Review),
+    Hunt(hunt::Hunt),
     Capture(capture::Capture),
     Calibrate(calibrate::Calibrate),
     Replay(replay::Replay),
@@ -88,6 +92,8 @@ fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
         Command::Threshold(threshold) => threshold.execute(library)?,
         Command::Capture(capture) => capture.execute(library)?,
         Command::Calibrate(calibrate) => calibrate.execute(library)?,
+        Command::Review(review) => return review.execute(library),
+        Command::Hunt(hunt) => hunt.execute(library)?,
         Command::Replay(replay) => return replay.execute(),
         Command::List(list) => list.execute(library)?,
         Command::Schema(schema) => schema.execute()?,

@@ -15,8 +15,7 @@ pub struct StreamState {
     pub open: u32,
     pub stopped: bool,
     pub fast_path: bool,
-    /// The last block asked for extended the pending read.
-    pub run_growing: bool,
+    pub sequential: bool,
     /// Blocks given to the consumer since the stream was created or reset.
     pub delivered: u64,
     pub max_ios: u32,
@@ -97,6 +96,8 @@ counters! {
     stopped: bool = stream.stopped;
     /// The consumer's current call takes the fast path.
     fast_path: bool = stream.fast_path;
+    /// The last block that look-ahead took follows the one before it in the heap.
+    sequential: bool = stream.sequential;
     /// Blocks given to the consumer since the stream was created or reset.
     delivered: u64 = stream.delivered;
     /// The limit on open reads, from `effective_io_concurrency`.

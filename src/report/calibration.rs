@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::page::{Page, Table};
-use super::words::plural;
+use crate::base::words::plural;
 use crate::import::measurements::Measurements;
 use crate::scenario::keys::FORMAT;
 use crate::study::calibrate::{Calibration, Comparison, Errors, Evidence, Fitted, QUEUE_DEPTH, Standing};

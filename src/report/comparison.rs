@@ -1,14 +1,14 @@
 //! The default report: one table, and a sentence for each policy.
 
-use super::diagnosis;
 use super::page::{Page, Table};
-use super::words::{count, plural, time, time_unit, times};
 use crate::base::units::significant;
+use crate::base::words::{count, plural, time, time_unit, times};
 use crate::scenario::describe_params;
 use crate::scenario::node::value_text;
 use crate::scenario::policies::OFF;
 use crate::store::Results;
 use crate::study::cliffs::{self, Change, Cliff};
+use crate::study::diagnosis;
 use crate::study::grid::{Cell, Grid};
 
 /// Of each kind. JSON has them all.
@@ -55,7 +55,7 @@ pub fn setting(results: &Results) -> String {
         found.filter(|_| results.swept_values(key).is_empty()).map(value_text)
     };
     let heap = |state: String| match state.parse::<f64>() {
-        Ok(fraction) => format!("heap {} cached", super::words::percent(fraction)),
+        Ok(fraction) => format!("heap {} cached", crate::base::words::percent(fraction)),
         _ if state == "os" => "heap in the kernel's cache".into(),
         _ if state == "trace" => "heap cached as captured".into(),
         _ if state.starts_with(['{', '['])

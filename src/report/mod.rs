@@ -3,11 +3,11 @@
 pub mod calibration;
 pub mod comparison;
 pub mod data;
-mod diagnosis;
 pub mod explain;
+pub mod hunt;
 pub mod listing;
 pub mod page;
 pub mod perfetto;
 pub mod plot;
+pub mod review;
 pub mod threshold;
-mod words;

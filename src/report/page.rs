@@ -92,8 +92,12 @@ impl Page {
     }
 }
 
+pub fn shell_line(words: &[String]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
 /// `word`, quoted if a shell would not take it as it is.
-pub fn shell_word(word: &str) -> String {
+fn shell_word(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=+:".contains(c));
     if is_plain { word.to_owned() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
 }

@@ -1,7 +1,7 @@
 //! Stability thresholds, as a table with its explanation.
 
 use super::page::{Page, Table};
-use super::words::or_none;
+use crate::base::words::or_none;
 use crate::study::threshold::Threshold;
 
 pub fn page(thresholds: &[Threshold], max_pinned: u64) -> Page {

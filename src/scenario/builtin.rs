@@ -36,11 +36,15 @@ pub const MACHINES: &[Embedded] = embed!("machines/":
     "ebs-io2",
     "azure-premium",
     "page-server",
+    "reference-vm",
     "freund",
     "geoghegan",
     "knizhnik",
     "vondra",
 );
+
+/// The cases of a design review.
+pub const SUITE: &[Embedded] = embed!("": "suite");
 
 pub const TRACES: &[(&str, &[u8])] = &[
     ("traces/orders.csv.gz", include_bytes!("../../scenarios/traces/orders.csv.gz")),

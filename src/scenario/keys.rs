@@ -2,7 +2,7 @@
 
 use crate::base::limits;
 use crate::base::settings::{Kind, Setting, choice, settings};
-use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Postgres, ScanSettings};
+use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Postgres, Scale, ScanSettings};
 use crate::policy::Rules;
 use crate::workload::layout::Heap;
 use crate::workload::{CacheSettings, IndexSpec};
@@ -80,6 +80,7 @@ pub const SECTIONS: &[(&str, &[Setting])] = &[
     ("device", DeviceSettings::SETTINGS),
     ("cpu", Cpu::SETTINGS),
     ("kernel", KernelSettings::SETTINGS),
+    ("scale", Scale::SETTINGS),
     ("scan", ScanSettings::SETTINGS),
     ("consumer", Consumer::SETTINGS),
     ("plot", PlotSettings::SETTINGS),
@@ -90,6 +91,6 @@ pub const MACHINE_SECTIONS: [&str; 3] = ["device", "cpu", "kernel"];
 /// Where a misplaced key belongs.
 pub fn section_of(key: &str) -> Option<&'static str> {
     let others = [("workload", Heap::SETTINGS), ("workload", IndexSpec::SETTINGS), ("policy", Rules::SETTINGS)];
-    let mut sections = SECTIONS.iter().filter(|(name, _)| *name != "plot").chain(&others);
+    let mut sections = SECTIONS.iter().filter(|(name, _)| !["plot", "scale"].contains(name)).chain(&others);
     sections.find(|(_, settings)| settings.iter().any(|setting| setting.name == key)).map(|(name, _)| *name)
 }

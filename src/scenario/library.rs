@@ -88,8 +88,10 @@ impl Library {
     pub fn trace(&self, named_by: &Node) -> Result<Arc<Trace>> {
         let path = path_of(named_by);
         self.traces.get(&path, || {
-            let is_built_in = named_by.origin.document.folder.is_none();
-            let input = match builtin::TRACES.iter().find(|(name, _)| is_built_in && path == Path::new(name)) {
+            // A copy of a built-in scenario still finds its trace.
+            let is_built_in = named_by.origin.document.folder.is_none() || !path.exists();
+            let written = named_by.text().unwrap_or_default();
+            let input = match builtin::TRACES.iter().find(|(name, _)| is_built_in && written == *name) {
                 Some((_, bytes)) => text::decode(*bytes),
                 None => text::open(&path),
             };
@@ -152,6 +154,11 @@ pub fn path_of(node: &Node) -> PathBuf {
         .as_ref()
         .filter(|_| written != "-")
         .map_or_else(|| (&written).into(), |f| f.join(&written))
+}
+
+pub fn absolute_path_of(node: &Node) -> String {
+    let path = path_of(node);
+    std::path::absolute(&path).unwrap_or(path).display().to_string()
 }
 
 fn named_source(named_by: &Node) -> Result<Source> {

@@ -8,6 +8,7 @@ pub mod node;
 mod point;
 pub mod policies;
 pub mod schema;
+pub mod suite;
 pub mod sweep;
 
 pub use library::Library;
@@ -98,7 +99,7 @@ impl Scenario {
         let axes = sweep::axes(&swept, &pinned)?;
         let listed = policies.len();
         if !policies.iter().any(|entry| entry.uses(OFF) || entry.name == OFF) {
-            policies.push(PolicyEntry::new(&Node::word("--policy", OFF))?);
+            policies.push(PolicyEntry::from_argument(OFF)?);
         }
         let plot = plot_settings(root.take("plot"), &axes, &pinned)?;
         let top = |key: &str| {
@@ -210,7 +211,7 @@ pub fn describe_params(params: &Map<String, Json>) -> String {
 
 /// The policies to run, and the names of the scenario's that the command line has left out.
 fn policy_list(node: Option<Node>, chosen: &[String]) -> Result<(Vec<PolicyEntry>, Vec<String>)> {
-    let from_argument = |name: &str| PolicyEntry::new(&Node::word("--policy", name));
+    let from_argument = PolicyEntry::from_argument;
     let own: Vec<PolicyEntry> = match &node {
         Some(Node { data: Data::List(items), .. }) => items.iter().map(PolicyEntry::new).collect::<Result<_>>()?,
         Some(single) => vec![PolicyEntry::new(single)?],

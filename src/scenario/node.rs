@@ -96,6 +96,21 @@ impl Node {
         }
     }
 
+    /// A tree that the program has made.
+    pub fn from_json(value: &Json, origin: &Origin) -> Self {
+        let entry = |(key, value): (&String, &Json)| Entry {
+            key: key.clone(),
+            key_origin: origin.clone(),
+            node: Self::from_json(value, origin),
+        };
+        let data = match value {
+            Json::Array(items) => Data::List(items.iter().map(|item| Self::from_json(item, origin)).collect()),
+            Json::Object(table) => Data::Table(table.iter().map(entry).collect()),
+            scalar => Data::Scalar(scalar.clone()),
+        };
+        Self { data, origin: origin.clone() }
+    }
+
     /// A whole command-line argument, as a string.
     pub fn word(flag: &str, argument: &str) -> Self {
         Self { data: Data::Scalar(argument.into()), origin: Origin::of_argument(flag, argument) }

@@ -12,7 +12,7 @@ use crate::base::chance::Seed;
 use crate::base::error::{Result, unknown};
 use crate::base::settings::{Conflict, Setting, Value, Values, same_word};
 use crate::engine::Setup;
-use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Machine, Postgres, ScanSettings};
+use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Machine, Postgres, Scale, ScanSettings};
 use crate::policy::PolicySpec;
 use crate::workload::layout::{Heap, LAYOUTS};
 use crate::workload::{CacheSettings, IndexSpec};
@@ -86,11 +86,13 @@ impl Draft<'_> {
         };
         let cache_values = section("cache", CacheSettings::SETTINGS)?;
         let cache = CacheSettings::from_values(&cache_values);
+        let scale = Scale::from_values(&section("scale", Scale::SETTINGS)?);
         let setup = Setup {
             postgres: Postgres::from_values(&section("postgres", Postgres::SETTINGS)?),
             machine: Machine {
-                device: DeviceSettings::from_values(&section("device", DeviceSettings::SETTINGS)?),
-                cpu: Cpu::from_values(&section("cpu", Cpu::SETTINGS)?),
+                device: DeviceSettings::from_values(&section("device", DeviceSettings::SETTINGS)?)
+                    .with_latency_scaled(scale.latency),
+                cpu: Cpu::from_values(&section("cpu", Cpu::SETTINGS)?.with_durations_scaled(scale.cpu)),
                 kernel: KernelSettings::from_values(&section("kernel", KernelSettings::SETTINGS)?),
             },
             scan: ScanSettings::from_values(&section("scan", ScanSettings::SETTINGS)?),

@@ -61,6 +61,16 @@ impl PolicyEntry {
         Ok(Self { name, node: table })
     }
 
+    /// From a name, a file or an inline table.
+    pub fn from_argument(argument: &str) -> Result<Self> {
+        let is_table = argument.starts_with('{');
+        Self::new(&if is_table {
+            Node::from_argument("--policy", argument, 0)?
+        } else {
+            Node::word("--policy", argument)
+        })
+    }
+
     pub fn uses(&self, name: &str) -> bool {
         self.node.get("use").and_then(Node::text).is_some_and(|used| used.eq_ignore_ascii_case(name))
     }
@@ -141,8 +151,7 @@ impl PolicyEntry {
     pub fn to_portable_json(&self) -> Json {
         let mut entry = self.node.to_json();
         if let Some(script) = self.node.get("use").filter(|node| has_extension(node, ".rhai")) {
-            let path = library::path_of(script);
-            entry["use"] = std::path::absolute(&path).unwrap_or(path).display().to_string().into();
+            entry["use"] = library::absolute_path_of(script).into();
         }
         entry["name"] = self.name.clone().into();
         entry

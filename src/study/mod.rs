@@ -2,7 +2,11 @@
 
 pub mod calibrate;
 pub mod cliffs;
+pub mod contest;
+pub mod diagnosis;
 pub mod grid;
+pub mod hunt;
+pub mod review;
 pub mod statistics;
 pub mod sweep;
 pub mod threshold;

@@ -69,6 +69,15 @@ impl Values {
         self.0.shrink_to_fit();
     }
 
+    pub fn with_durations_scaled(mut self, factor: f64) -> Self {
+        for (_, value) in &mut self.0 {
+            if let Value::Duration(nanos) = value {
+                *nanos = nanos.scaled(factor);
+            }
+        }
+        self
+    }
+
     pub fn find(&self, name: &str) -> Option<&Value> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }

@@ -139,7 +139,7 @@ impl Latency {
     }
 
     pub fn scaled(&self, factor: f64) -> Self {
-        let scale = |latency: Nanos| Nanos::from_f64(latency.as_f64() * factor);
+        let scale = |latency: Nanos| latency.scaled(factor);
         match self {
             Self::Constant(latency) => Self::Constant(scale(*latency)),
             Self::LogNormal { median, sigma } => Self::LogNormal { median: median * factor, sigma: *sigma },

@@ -1,6 +1,6 @@
 //! The hardware and the kernel. `docs/machines.md` gives the source of each default.
 
-use super::Latency;
+use super::{IoMethod, Latency};
 use crate::base::settings::{Conflict, Kind, Values, settings};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 
@@ -9,6 +9,20 @@ pub struct Machine {
     pub device: DeviceSettings,
     pub cpu: Cpu,
     pub kernel: KernelSettings,
+}
+
+impl Machine {
+    /// The mean time of one read through the stream at an idle device, from its submission until the backend has it.
+    pub fn round_trip(&self, method: IoMethod) -> Nanos {
+        let cpu = &self.cpu;
+        let hand_off = match method {
+            IoMethod::Worker => cpu.worker_enqueue + cpu.worker_signal + cpu.worker_wakeup + cpu.backend_wakeup,
+            IoMethod::IoUring => cpu.uring_submit,
+            IoMethod::Sync => Nanos::ZERO,
+        };
+        let submission = cpu.read_call + cpu.device_submit + cpu.idle_device_submit;
+        hand_off + submission + Nanos::from_f64(self.device.latency.mean()) + cpu.device_wakeup + cpu.checksum_block
+    }
 }
 
 impl Default for Machine {
@@ -43,6 +57,16 @@ settings! {
 }
 
 impl DeviceSettings {
+    pub fn with_latency_scaled(self, factor: f64) -> Self {
+        Self {
+            latency: self.latency.scaled(factor),
+            sequential_latency: self.sequential_latency.map(|latency| latency.scaled(factor)),
+            per_block: self.per_block.scaled(factor),
+            per_concurrent_read: self.per_concurrent_read.scaled(factor),
+            ..self
+        }
+    }
+
     /// The least time between the start of a read of this size and the start of the next.
     pub fn spacing(&self, blocks: u32) -> Nanos {
         let by_iops = self.iops.map_or(0.0, |iops| 1e9 / iops);
@@ -126,6 +150,16 @@ settings! {
         worker_turnaround: Nanos = "500ns", Kind::Duration;
         /// From the end of a worker's read until a backend that slept on it runs.
         backend_wakeup: Nanos = "1.5us", Kind::Duration;
+    }
+}
+
+settings! {
+    /// For asking whether an answer survives wrong figures.
+    pub struct Scale {
+        /// Multiplies every figure in `[cpu]`.
+        cpu: f64 = "1", Kind::Number(0.01, 100.0);
+        /// Multiplies the device's latencies, but not its caps.
+        latency: f64 = "1", Kind::Number(0.01, 100.0);
     }
 }
 

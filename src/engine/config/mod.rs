@@ -7,7 +7,7 @@ mod postgres;
 
 pub use consumer::{Consumer, Visibility};
 pub use latency::{Latency, Percentile};
-pub use machine::{Cpu, DeviceSettings, KernelSettings, Machine};
+pub use machine::{Cpu, DeviceSettings, KernelSettings, Machine, Scale};
 pub use postgres::{IoMethod, Postgres, ScanSettings};
 
 use crate::base::chance::Seed;

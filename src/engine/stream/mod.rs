@@ -125,7 +125,9 @@ impl Stream {
 
     fn restart(&mut self, cx: &mut Context<impl Source>) {
         self.set_stop(None);
-        (self.state.distance, self.state.delivered) = (1, 0);
+        // No block follows the one before the first.
+        (self.state.distance, self.state.delivered, self.state.pending_first) = (1, 0, Block::MAX);
+        self.state.sequential = false;
         self.steer(cx, |decider, view| decider.policy.initial_distance(view));
     }
 
@@ -234,8 +236,8 @@ impl Stream {
                     }
                 },
             };
-            self.state.run_growing = self.state.pending > 0 && block == self.state.pending_first + self.state.pending;
-            if self.state.run_growing {
+            self.state.sequential = block == self.state.pending_first + self.state.pending;
+            if self.state.sequential && self.state.pending > 0 {
                 self.state.pending += 1;
                 continue;
             }

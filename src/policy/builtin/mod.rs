@@ -1,5 +1,6 @@
 //! The built-in policies. A policy is one file here and one line in [`BUILTINS`].
 
+mod adaptive;
 mod cost_model;
 pub mod doubling;
 mod fixed;
@@ -22,6 +23,7 @@ pub const BUILTINS: &[Builtin] = &[
     cost_model::POLICY,
     yielding::POLICY,
     pg19::POLICY,
+    adaptive::POLICY,
 ];
 
 /// The name of the reference that sees the future. Its code is in the engine.

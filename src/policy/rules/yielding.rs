@@ -18,7 +18,7 @@ impl YieldRule {
             Self::Never => false,
             Self::V10 => view.batches_ahead() >= batches,
             Self::V11 => {
-                let run_growing = view.stream.run_growing && view.pending() > 0;
+                let run_growing = view.sequential() && view.pending() > 0;
                 view.batch() + u64::from(view.batches_ahead()) >= batches.into() && !run_growing
             }
         }

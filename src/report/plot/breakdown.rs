@@ -4,8 +4,8 @@ use super::figure::{Align, Figure, MARGIN};
 use super::palette::rgb;
 use super::panel::{Panel, label_room};
 use super::scale::{Scale, number};
+use crate::base::words::{time, time_unit};
 use crate::engine::Metrics;
-use crate::report::words::{time, time_unit};
 use crate::study::grid::Cell;
 
 type Cause = (&'static str, u32, fn(&Metrics) -> f64);

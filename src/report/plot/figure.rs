@@ -8,7 +8,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::palette::{FAINT_INK, INK, PAPER};
 use crate::base::error::{Error, Result};
-use crate::report::words::shortened;
+use crate::base::words::shortened;
 
 /// The font is inside the binary. SVG only names it, so a fallback follows.
 const FONT: &str = "DejaVu Sans, Verdana, sans-serif";

@@ -4,7 +4,7 @@ use super::figure::{Align, Figure};
 use super::palette::{FAINT_INK, Palette};
 use super::panel::{Multiples, TICK_SIZE};
 use super::scale::Scale;
-use crate::report::words::percent;
+use crate::base::words::percent;
 use crate::study::grid::Cell;
 
 pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Palette) -> Figure {

@@ -58,6 +58,16 @@ pub fn for_results(grid: &Grid, timelines: &[(String, Timeline)]) -> Vec<(String
     plots
 }
 
+/// For a page that has its own headings.
+pub fn bare_timeline(timelines: &[(String, Timeline)]) -> Figure {
+    let rows: Vec<_> = timelines.iter().map(|(name, timeline)| (name.as_str(), &timeline.slices[..])).collect();
+    timeline::draw(
+        Figure::untitled(900.0),
+        &rows,
+        &Palette::new(&rows.iter().map(|(name, _)| *name).collect::<Vec<_>>()),
+    )
+}
+
 /// Is this one of the files that [`for_results`] leads to?
 pub fn is_result_plot(file: &str) -> bool {
     let stem = file.strip_suffix(".svg").or(file.strip_suffix(".png")).unwrap_or_default();

@@ -4,8 +4,8 @@ use super::figure::{Align, Figure, LABEL_SIZE, MARGIN, fitted, text_width};
 use super::palette::Palette;
 use super::panel::Panel;
 use super::scale::{Scale, number};
+use crate::base::words::percent;
 use crate::engine::observe::Slice;
-use crate::report::words::percent;
 
 const ROW_HEIGHT: f64 = 62.0;
 const TICK_ROOM: f64 = 54.0;

@@ -1,18 +1,17 @@
 //! What limited a run, in a sentence, worked out from its counters.
 
-use super::words::{percent, plural};
+use crate::base::words::{percent, plural};
 use crate::engine::Metrics;
 
 /// A second cause is named if it takes this share of the time.
 const NOTABLE: f64 = 0.2;
 
 /// Below this mean, the stream is hardly ahead of its consumer.
-const COLLAPSED: f64 = 4.0;
+pub const COLLAPSED: f64 = 4.0;
 
 /// `off` is the same run without prefetching.
 pub fn sentence(m: &Metrics, off: Option<&Metrics>) -> String {
-    let mut causes = causes(m);
-    causes.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let causes = causes(m);
     let share = |ms: f64| ms / m.elapsed_ms.max(1e-9);
     let mut text = format!("Limited by {} ({} of the time){}.", causes[0].1, percent(share(causes[0].0)), causes[0].2);
     if share(causes[1].0) >= NOTABLE {
@@ -28,8 +27,22 @@ pub fn sentence(m: &Metrics, off: Option<&Metrics>) -> String {
     text
 }
 
-/// Each cause's time, its name, and the evidence.
+/// What takes the most time in `m` beyond what it takes in `better`.
+pub fn gap(m: &Metrics, better: &Metrics) -> &'static str {
+    let gaps = unsorted_causes(m).into_iter().zip(unsorted_causes(better));
+    let waits = gaps.map(|((time, name, _), (other, ..))| (time - other, name));
+    waits.max_by(|a, b| a.0.total_cmp(&b.0)).map_or("CPU", |(_, name)| name)
+}
+
+/// The largest first.
 fn causes(m: &Metrics) -> Vec<(f64, &'static str, String)> {
+    let mut causes = unsorted_causes(m);
+    causes.sort_by(|a, b| b.0.total_cmp(&a.0));
+    causes
+}
+
+/// Each cause's time, its name, and the evidence.
+fn unsorted_causes(m: &Metrics) -> Vec<(f64, &'static str, String)> {
     let synchronous = match m.streams {
         0 => ("reads one at a time", ": it never created a stream".to_owned()),
         _ => ("reads that the backend performed itself", String::new()),
@@ -95,7 +108,7 @@ fn causes(m: &Metrics) -> Vec<(f64, &'static str, String)> {
 }
 
 /// The largest reason for being slower than `off`.
-fn loss(m: &Metrics, off: &Metrics) -> String {
+pub fn loss(m: &Metrics, off: &Metrics) -> String {
     let leaves =
         m.cpu_ms - m.io_cpu_ms - m.prefetch_cpu_ms - (off.cpu_ms - off.io_cpu_ms) + m.index_wait_ms - off.index_wait_ms;
     let io = m.io_cpu_ms + m.heap_wait_ms + m.hidden_wait_ms - off.io_cpu_ms - off.heap_wait_ms;

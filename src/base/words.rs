@@ -1,6 +1,6 @@
 //! Numbers as a reader wants them.
 
-use crate::base::units::significant;
+use super::units::significant;
 
 /// Milliseconds, in the unit that suits them.
 pub fn time(ms: f64) -> String {

@@ -1,0 +1,55 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+
+use super::console::{self, Format};
+use super::inputs::{Rivals, number_of};
+use crate::base::error::Result;
+use crate::base::limits;
+use crate::base::settings::Kind;
+use crate::report;
+use crate::scenario::Library;
+use crate::store::files;
+use crate::study::hunt::{Effort, hunt};
+
+/// Search for the case in which a policy does worst against a baseline
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  prefetchsim hunt 2d+1 --baseline no-decay --out hunt\n  prefetchsim run hunt/worst.toml"
+)]
+pub struct Hunt {
+    #[command(flatten)]
+    rivals: Rivals,
+    /// Write the case to worst.toml in this folder
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Cases to try
+    #[arg(long, value_name = "N", default_value_t = 3000, value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
+    cases: u64,
+    /// The seed of the search
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Forgive a loss of this many reads, to look past the shortest scans
+    #[arg(long, value_name = "N", default_value = "0", value_parser = number_of(Kind::Number(0.0, 1000.0)))]
+    allow_reads: f64,
+    /// How the result is printed
+    #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+}
+
+impl Hunt {
+    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
+        let contest = self.rivals.contest(library)?;
+        self.out.as_deref().map(files::create_folder).transpose()?;
+        let progress = console::progress("cases", Some(self.cases));
+        let effort = Effort { cases: self.cases as usize, seed: self.seed, allowed_reads: self.allow_reads };
+        let prey = hunt(&contest, &effort, &|| progress.inc(1))?;
+        drop(progress);
+        if let Some(path) = self.out.map(|out| out.join("worst.toml")) {
+            files::write(&path, report::hunt::scenario(&contest, &prey))?;
+            console::remark(format!("wrote {}", path.display()));
+        }
+        self.format.print(|| report::hunt::page(&contest, &prey), || report::hunt::json(&contest, &prey))
+    }
+}

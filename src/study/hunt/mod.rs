@@ -1,0 +1,150 @@
+//! A seeded search for the case in which a policy does worst against a baseline: random cases, then mutations of the
+//! worst so far, then shrinking.
+
+mod space;
+
+use std::collections::HashSet;
+
+use serde_json::Value as Json;
+
+use super::contest::{self, BASELINE, Contest, POLICY};
+use super::statistics::ratio;
+use super::sweep::try_each;
+use crate::base::chance::Seed;
+use crate::base::error::{Error, Result};
+use crate::engine::{Detail, Metrics};
+use crate::scenario::node::Node;
+use crate::scenario::{self, Point};
+use space::{Genome, Space};
+
+const GENERATION: usize = 50;
+const PARENTS: usize = 12;
+const FINALISTS: usize = 6;
+const OTHER_SEEDS: u64 = 9;
+/// A simpler case is taken while it keeps this much of the loss, as a logarithm.
+const KEEP: f64 = 0.9;
+
+pub struct Effort {
+    pub cases: usize,
+    pub seed: u64,
+    /// A loss of this many reads for each query is not counted.
+    pub allowed_reads: f64,
+}
+
+impl Effort {
+    pub const SHORT: Self = Self { cases: 400, seed: 1, allowed_reads: 0.0 };
+}
+
+pub struct Prey {
+    pub case: Json,
+    pub point: Point,
+    /// The policy's and the baseline's.
+    pub metrics: [Metrics; 2],
+    pub ratio: f64,
+    /// The ratio with the allowance taken off.
+    pub score: f64,
+    /// The same under other seeds, in ascending order.
+    pub other_scores: Vec<f64>,
+}
+
+impl Prey {
+    pub fn typical_score(&self) -> f64 {
+        self.other_scores[self.other_scores.len() / 2]
+    }
+
+    /// Less than half of the loss is left under a typical seed.
+    pub fn is_lucky(&self) -> bool {
+        self.score > 1.02 && self.typical_score() - 1.0 < 0.5 * (self.score - 1.0)
+    }
+}
+
+struct Hunter<'a> {
+    contest: &'a Contest,
+    effort: &'a Effort,
+    space: Space,
+}
+
+/// `tick` hears of each of `effort.cases`.
+pub fn hunt(contest: &Contest, effort: &Effort, tick: &(dyn Fn() + Sync)) -> Result<Prey> {
+    let hunter = Hunter { contest, effort, space: Space::new() };
+    let ranked = hunter.search(tick)?;
+    // A loss that other seeds confirm is worth more than a larger one that they do not.
+    let finalists = try_each(ranked.len().min(FINALISTS), |n| hunter.examine(&ranked[n].1))?;
+    let confirmed = |n: &usize| finalists[*n].score.min(finalists[*n].typical_score());
+    let worst = (0..finalists.len()).rev().max_by(|a, b| confirmed(a).total_cmp(&confirmed(b))).unwrap_or(0);
+    hunter.examine(&hunter.shrink(ranked[worst].1.clone(), &finalists[worst])?)
+}
+
+impl Hunter<'_> {
+    /// `None` for the rare choice of traits that is no valid scenario.
+    fn point(&self, genome: &Genome) -> Option<Point> {
+        let root = Node::from_json(&self.space.case(genome), &scenario::from_text("hunt", "").ok()?.origin);
+        self.contest.scenario(root).and_then(|scenario| scenario.point(0)).ok()
+    }
+
+    fn play(&self, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
+        let outcomes = contest::play(point, [POLICY, BASELINE], repeat, Detail::Counters)?;
+        let [policy, baseline] = [0, 1].map(|side| outcomes[side].metrics.clone());
+        let allowance = self.effort.allowed_reads * contest::one_read_ms(point);
+        Ok((ratio(policy.elapsed_ms - allowance, baseline.elapsed_ms), [policy, baseline]))
+    }
+
+    fn score(&self, genome: &Genome, repeat: u64) -> Result<f64> {
+        let played = self.point(genome).map(|point| self.play(&point, repeat)).transpose();
+        let note = |error: Error| {
+            error.note(format!("in the case: {}", self.contest.command(&self.space.case(genome)).join(" ")))
+        };
+        Ok(played.map_err(note)?.map_or(0.0, |(score, _)| score))
+    }
+
+    /// Every distinct case that was tried, the worst first.
+    fn search(&self, tick: &(dyn Fn() + Sync)) -> Result<Vec<(f64, Genome)>> {
+        let (seed, cases) = (Seed(self.effort.seed).named("hunt"), self.effort.cases);
+        let (mut ranked, mut seen): (Vec<(f64, Genome)>, _) = (Vec::new(), HashSet::new());
+        for first in (0..cases).step_by(GENERATION) {
+            // Cases that score exactly the same are one case in different clothes.
+            let mut parents: Vec<&(f64, Genome)> = ranked.iter().collect();
+            parents.dedup_by(|a, b| a.0 == b.0);
+            let breed = |n: usize| match seed.nth(n as u64) {
+                seed if 2 * first < cases || n.is_multiple_of(5) => self.space.random(seed),
+                seed => self
+                    .space
+                    .mutate(&parents[seed.below(0, parents.len().min(PARENTS) as u64) as usize].1, seed.nth(1)),
+            };
+            let brood = (first..cases.min(first + GENERATION)).map(breed).inspect(|_| tick());
+            let brood: Vec<Genome> = brood.filter(|genome| seen.insert(self.space.case(genome).to_string())).collect();
+            ranked.extend(try_each(brood.len(), |n| self.score(&brood[n], 0))?.into_iter().zip(brood));
+            ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+            ranked.truncate(50 * PARENTS);
+        }
+        ranked.retain(|(score, _)| *score > 0.0);
+        if ranked.is_empty() { Err(Error::new("no case was valid; try more --cases")) } else { Ok(ranked) }
+    }
+
+    fn examine(&self, genome: &Genome) -> Result<Prey> {
+        let point = self.point(genome).ok_or_else(|| Error::new("the case is not a valid scenario"))?;
+        let (score, metrics) = self.play(&point, 0)?;
+        let mut other_scores = try_each(OTHER_SEEDS as usize, |n| self.score(genome, 1 + n as u64))?;
+        other_scores.sort_by(f64::total_cmp);
+        let ratio = ratio(metrics[0].elapsed_ms, metrics[1].elapsed_ms);
+        Ok(Prey { case: self.space.case(genome), point, metrics, ratio, score, other_scores })
+    }
+
+    /// Gives each trait the simplest option that keeps the loss, under this seed and another.
+    fn shrink(&self, mut genome: Genome, found: &Prey) -> Result<Genome> {
+        let floor = |score: f64| if score > 1.0 { score.powf(KEEP) } else { 0.999 * score };
+        let floors = [floor(found.score), floor(self.score(&genome, 1)?.min(found.typical_score()))];
+        for n in (0..genome.len()).rev() {
+            // Only the first trait, the size, is worth trying at every step.
+            for simpler in 0..genome[n].min(if n == 0 { usize::MAX } else { 2 }) {
+                let mut trial = genome.clone();
+                trial[n] = simpler;
+                if self.score(&trial, 0)? >= floors[0] && self.score(&trial, 1)? >= floors[1] {
+                    genome = trial;
+                    break;
+                }
+            }
+        }
+        Ok(genome)
+    }
+}

@@ -1,0 +1,183 @@
+//! The design review: a suite of cases, seven answers, the biggest losses and wins, and a short hunt.
+
+mod case;
+mod questions;
+
+pub use case::Case;
+pub use questions::Answer;
+
+use super::contest::{self, BASELINE, Contest, FORESIGHT, NO_PREFETCH, POLICY};
+use super::diagnosis;
+use super::hunt::{self, Effort, Prey};
+use super::statistics::geometric_mean;
+use super::sweep::try_each;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::base::words::{plural, times};
+use crate::engine::{Detail, Timeline};
+use crate::scenario::suite::Group;
+use crate::scenario::{Point, Scenario};
+use questions::NOTICEABLE;
+
+const SIDES: [usize; 4] = [POLICY, BASELINE, NO_PREFETCH, FORESIGHT];
+/// Of each of losses and wins.
+const HIGHLIGHTS: usize = 4;
+
+/// A case shown in full.
+pub struct Highlight {
+    pub label: String,
+    /// The policy's time and the baseline's.
+    pub times_ms: [f64; 2],
+    pub ratio: f64,
+    pub cause: String,
+    pub command: Vec<String>,
+    pub timelines: Vec<(String, Timeline)>,
+}
+
+/// The policy against one of the other sides, over the whole suite.
+pub struct Standing<'a> {
+    pub against: &'a str,
+    pub geometric_mean: f64,
+    pub worst: &'a Case,
+    pub worst_ratio: f64,
+}
+
+pub struct Review {
+    pub contest: Contest,
+    pub cases: Vec<Case>,
+    pub answers: Vec<Answer>,
+    pub losses: Vec<Highlight>,
+    pub wins: Vec<Highlight>,
+    pub hunt: Option<(Prey, Highlight)>,
+}
+
+/// A suite whose every case has been checked.
+pub struct Plan<'a> {
+    contest: &'a Contest,
+    groups: Vec<(Group, Scenario)>,
+    /// Each case's group, its place there, and its settings.
+    points: Vec<(usize, usize, Point)>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn check(contest: &'a Contest, groups: Vec<Group>) -> Result<Self> {
+        let with_scenario = |group: Group| contest.scenario(group.scenario.clone()).map(|scenario| (group, scenario));
+        let groups: Vec<_> = groups.into_iter().map(with_scenario).collect::<Result<_>>()?;
+        if groups.iter().map(|(_, scenario)| scenario.points() as u64).sum::<u64>() > limits::CASES {
+            return Err(Error::new(format!("a suite is limited to {} cases", limits::CASES)));
+        }
+        let places: Vec<_> =
+            groups.iter().enumerate().flat_map(|(n, (_, s))| (0..s.points()).map(move |point| (n, point))).collect();
+        let points =
+            try_each(places.len(), |n| Ok((places[n].0, places[n].1, groups[places[n].0].1.point(places[n].1)?)))?;
+        Ok(Self { contest, groups, points })
+    }
+
+    pub fn cases(&self) -> usize {
+        self.points.len()
+    }
+
+    /// `tick` hears of each case of the suite and of the hunt.
+    pub fn carry_out(&self, effort: &Effort, tick: &(dyn Fn() + Sync)) -> Result<Review> {
+        let cases = try_each(self.points.len(), |n| self.run_case(n).inspect(|_| tick()))?;
+        let mut ranked: Vec<usize> = (0..cases.len()).collect();
+        ranked.sort_by(|a, b| cases[*b].ratio_to(BASELINE).total_cmp(&cases[*a].ratio_to(BASELINE)));
+        // One from each group, so that the list shows different things.
+        let highlights = |order: &mut dyn Iterator<Item = &usize>, counts: fn(f64) -> bool| {
+            let mut groups = std::collections::HashSet::new();
+            let picked = order.filter(|n| counts(cases[**n].ratio_to(BASELINE)) && groups.insert(self.points[**n].0));
+            picked
+                .take(HIGHLIGHTS)
+                .map(|n| self.highlight(cases[*n].label(), &cases[*n].tree, &self.points[*n].2))
+                .collect::<Result<Vec<_>>>()
+        };
+        let losses = highlights(&mut ranked.iter(), |ratio| ratio > 1.02)?;
+        let wins = highlights(&mut ranked.iter().rev(), |ratio| ratio < 0.98)?;
+        let prey = (effort.cases > 0).then(|| hunt::hunt(self.contest, effort, tick)).transpose()?;
+        let with_highlight = |prey: Prey| {
+            self.highlight("the hunt's worst case".into(), &prey.case, &prey.point).map(|shown| (prey, shown))
+        };
+        let hunt = prey.map(with_highlight).transpose()?;
+        Ok(Review { contest: self.contest.clone(), answers: questions::answer(&cases), cases, losses, wins, hunt })
+    }
+
+    fn run_case(&self, n: usize) -> Result<Case> {
+        let (group, place, point) = &self.points[n];
+        let (group, scenario) = &self.groups[*group];
+        let mut case = Case {
+            group: group.name.clone(),
+            question: group.question,
+            params: scenario.params(*place),
+            tree: contest::portable(&scenario.at(*place)?.0),
+            metrics: Vec::new(),
+            one_read_ms: contest::one_read_ms(point),
+        };
+        let outcomes = contest::play(point, SIDES, 0, Detail::Counters)
+            .map_err(|error| error.note(format!("in {}", case.label())))?;
+        case.metrics = outcomes.into_iter().map(|outcome| outcome.metrics).collect();
+        Ok(case)
+    }
+
+    fn highlight(&self, label: String, tree: &serde_json::Value, point: &Point) -> Result<Highlight> {
+        let outcomes = contest::play(point, SIDES, 0, Detail::Slices)?;
+        let times_ms = [POLICY, BASELINE].map(|side| outcomes[side].metrics.elapsed_ms);
+        let slower = if times_ms[0] >= times_ms[1] { POLICY } else { BASELINE };
+        let sentence = diagnosis::sentence(&outcomes[slower].metrics, Some(&outcomes[NO_PREFETCH].metrics));
+        let shown: Vec<usize> = self.contest.distinct(SIDES.len()).collect();
+        let timelines = outcomes.into_iter().enumerate().filter(|(side, _)| shown.contains(side));
+        Ok(Highlight {
+            label,
+            times_ms,
+            ratio: super::statistics::ratio(times_ms[0], times_ms[1]),
+            cause: format!("{}: {sentence}", self.contest.name(slower)),
+            command: self.contest.command(tree),
+            timelines: timelines
+                .map(|(side, outcome)| (self.contest.name(side).into(), outcome.timeline.unwrap_or_default()))
+                .collect(),
+        })
+    }
+}
+
+impl Review {
+    /// Against the baseline, `off` and `clairvoyant`.
+    pub fn standings(&self) -> [Standing<'_>; 3] {
+        [BASELINE, NO_PREFETCH, FORESIGHT].map(|side| {
+            let worst = self
+                .cases
+                .iter()
+                .rev()
+                .max_by(|a, b| a.ratio_to(side).total_cmp(&b.ratio_to(side)))
+                .unwrap_or(&self.cases[0]);
+            let geometric_mean = geometric_mean(self.cases.iter().map(|case| case.ratio_to(side)));
+            Standing { against: self.contest.name(side), geometric_mean, worst, worst_ratio: worst.ratio_to(side) }
+        })
+    }
+
+    pub fn verdict(&self) -> String {
+        let [Standing { against, geometric_mean: mean, worst_ratio, .. }, ..] = self.standings();
+        let overall = match mean {
+            _ if mean > NOTICEABLE => "is slower than",
+            _ if mean < 1.0 / NOTICEABLE => "is faster than",
+            _ => "is on a par with",
+        };
+        let count = |test: fn(f64) -> bool| self.cases.iter().filter(|case| test(case.ratio_to(BASELINE))).count();
+        let failed: Vec<String> = (1..)
+            .zip(&self.answers)
+            .filter(|(_, answer)| !answer.passed)
+            .map(|(n, _): (u32, _)| n.to_string())
+            .collect();
+        let weaknesses = match failed.len() {
+            0 => "None of the seven questions shows a weakness.".into(),
+            count => format!("It shows a weakness on {} ({}).", plural(count as u64, "question"), failed.join(", ")),
+        };
+        format!(
+            "{} {overall} {against}, taking {} its time on average. Of {} cases it wins {} and loses {} by over 5%, and at worst takes {} the time. {weaknesses}",
+            self.contest.name(POLICY),
+            times(mean),
+            self.cases.len(),
+            count(|ratio| ratio < 1.0 / NOTICEABLE),
+            count(|ratio| ratio > NOTICEABLE),
+            times(worst_ratio),
+        )
+    }
+}

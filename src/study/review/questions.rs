@@ -1,0 +1,252 @@
+//! The seven questions that the thread's reviewers ask. Each is judged against `off` or `clairvoyant`, so a weakness
+//! shows even where the baseline shares it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::case::Case;
+use crate::base::words::{percent, times};
+use crate::scenario::node::value_text;
+use crate::scenario::suite::QUESTIONS;
+use crate::study::contest::{BASELINE, FORESIGHT, NO_PREFETCH};
+use crate::study::diagnosis;
+use crate::study::statistics::geometric_mean;
+
+/// A loss to `off` that counts.
+const LOSS: f64 = 1.1;
+/// A time over `clairvoyant`'s that shows too little depth, and one that shows a collapse.
+const SHALLOW: f64 = 1.5;
+const COLLAPSED: f64 = 1.25;
+/// Waste is bounded if it is at most this many pages plus this share of the useful ones.
+const WASTE: (f64, f64) = (40.0, 0.25);
+/// A difference from the baseline that counts as better or worse.
+pub const NOTICEABLE: f64 = 1.05;
+
+/// The answer to one of a review's questions.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The question.
+    pub question: &'static str,
+    /// False if the policy shows a weakness here.
+    pub passed: bool,
+    /// The evidence, in a few sentences.
+    pub summary: String,
+}
+
+type Judge = fn(&[&Case]) -> (bool, String);
+
+const ALL: [(&str, Judge); QUESTIONS] = [
+    ("Do cached or very short queries get slower?", cached_and_short),
+    ("Is there enough depth on mixed hits, and on slow storage?", depth),
+    ("Is there a stability threshold, and where?", stability),
+    ("Is wasted work bounded when the scan stops early, or does it grow with the table?", waste),
+    ("Does it lose to the kernel's read-ahead, forward or backward?", read_ahead),
+    ("How many pins and batches does it hold, and how fast does it follow a change of phase?", phases),
+    (
+        "Does the answer hold for each I/O method, and if CPU and latency figures are off by a factor of two?",
+        robustness,
+    ),
+];
+
+pub fn answer(cases: &[Case]) -> Vec<Answer> {
+    let one = |(number, (question, judge)): (usize, (&'static str, Judge))| {
+        let own: Vec<&Case> = cases.iter().filter(|case| case.question == number).collect();
+        let (passed, summary) =
+            if own.is_empty() { (true, "Not asked: the suite has no case for it.".into()) } else { judge(&own) };
+        Answer { question, passed, summary }
+    };
+    (1..).zip(ALL).map(one).collect()
+}
+
+fn worst<'a>(cases: &[&'a Case], badness: impl Fn(&Case) -> f64) -> &'a Case {
+    cases.iter().rev().copied().max_by(|a, b| badness(a).total_cmp(&badness(b))).unwrap_or(cases[0])
+}
+
+/// The worst case for each of the three worst causes of being behind `clairvoyant` by more than `limit`.
+fn shortfalls(cases: &[&Case], limit: f64) -> String {
+    let mut by_cause: BTreeMap<&str, Vec<&Case>> = BTreeMap::new();
+    for case in cases.iter().filter(|case| case.ratio_to(FORESIGHT) > limit) {
+        by_cause.entry(diagnosis::gap(case.own(), &case.metrics[FORESIGHT])).or_default().push(case);
+    }
+    let mut worsts: Vec<_> =
+        by_cause.iter().map(|(cause, cases)| (cause, worst(cases, |case| case.ratio_to(FORESIGHT)))).collect();
+    worsts.sort_by(|a, b| b.1.ratio_to(FORESIGHT).total_cmp(&a.1.ratio_to(FORESIGHT)));
+    let sentence = |(cause, case): &(&&str, &Case)| {
+        format!(" Through {cause}, it takes {} as long in {}.", times(case.ratio_to(FORESIGHT)), case.label())
+    };
+    worsts.iter().take(3).map(sentence).collect()
+}
+
+/// Says whether any of `cases` loses to `off`, and why.
+fn against_off(cases: &[&Case], what: &str) -> (bool, String) {
+    let (losses, case) =
+        (cases.iter().filter(|case| case.loss_to_off() > LOSS).count(), worst(cases, Case::loss_to_off));
+    if losses == 0 {
+        return (true, format!("None of {} {what} is over 10% slower than no prefetching.", cases.len()));
+    }
+    let (ratio, why) = (times(case.ratio_to(NO_PREFETCH)), diagnosis::loss(case.own(), &case.metrics[NO_PREFETCH]));
+    (
+        false,
+        format!(
+            "{losses} of {} {what} are over 10% slower than no prefetching, up to {ratio} in {}: {why}.",
+            cases.len(),
+            case.label()
+        ),
+    )
+}
+
+/// Judges the cases with and without a property apart.
+fn both_against_off(cases: &[&Case], kinds: [&str; 2], is_first: impl Fn(&Case) -> bool) -> (bool, String) {
+    let (first, second): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| is_first(case));
+    let halves = [first, second].into_iter().zip(kinds).filter(|(cases, _)| !cases.is_empty());
+    let (passes, sentences): (Vec<bool>, Vec<String>) = halves.map(|(cases, what)| against_off(&cases, what)).unzip();
+    let passed = !passes.contains(&false);
+    (passed, format!("{} {}", if passed { "No." } else { "Yes." }, sentences.join(" ")))
+}
+
+fn cached_and_short(cases: &[&Case]) -> (bool, String) {
+    both_against_off(cases, ["cached cases", "short cold queries"], |case| {
+        case.metrics[NO_PREFETCH].heap_wait_ms == 0.0
+    })
+}
+
+fn read_ahead(cases: &[&Case]) -> (bool, String) {
+    both_against_off(cases, ["forward scans", "backward scans"], |case| {
+        case.setting("workload.direction") != "backward"
+    })
+}
+
+fn depth(cases: &[&Case]) -> (bool, String) {
+    let shallow = cases.iter().filter(|case| case.ratio_to(FORESIGHT) > SHALLOW).count();
+    let mean = times(geometric_mean(cases.iter().map(|case| case.ratio_to(FORESIGHT))));
+    let summary = match shallow {
+        0 => format!(
+            "Yes. All {} cases are within {SHALLOW}x of clairvoyant's time, and {mean} on average.",
+            cases.len()
+        ),
+        _ => format!(
+            "No. {shallow} of {} cases take over {SHALLOW}x clairvoyant's time.{}",
+            cases.len(),
+            shortfalls(cases, SHALLOW)
+        ),
+    };
+    (shallow == 0, summary)
+}
+
+fn stability(cases: &[&Case]) -> (bool, String) {
+    let case = worst(cases, |case| case.ratio_to(FORESIGHT));
+    let at_worst =
+        format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(FORESIGHT)), case.label());
+    let collapsed = || {
+        cases
+            .iter()
+            .filter(|case| case.ratio_to(FORESIGHT) > COLLAPSED && case.own().mean_distance < diagnosis::COLLAPSED)
+    };
+    if collapsed().count() == 0 {
+        return (true, format!("No. The distance never collapses where that would matter. {at_worst}"));
+    }
+    let from_period = |cold_start: bool| {
+        let started =
+            collapsed().filter(|case| (case.setting("workload.cold_prefix").as_u64().unwrap_or(0) > 0) == cold_start);
+        started.filter_map(|case| case.setting("workload.period").as_u64()).min()
+    };
+    let warm = from_period(false)
+        .map_or(String::new(), |period| format!(" Without a cold start it does so at one miss in {period}."));
+    let cold = from_period(true)
+        .map_or(String::new(), |period| format!(" After a cold start the threshold is at one miss in {period}."));
+    (
+        false,
+        format!(
+            "Yes. The distance collapses in {} of {} cases.{warm}{cold} {at_worst}",
+            collapsed().count(),
+            cases.len()
+        ),
+    )
+}
+
+fn waste(cases: &[&Case]) -> (bool, String) {
+    let excess = |case: &Case| case.wasted_pages() as f64 - WASTE.0 - WASTE.1 * case.useful_pages() as f64;
+    let (case, over) = (worst(cases, excess), cases.iter().filter(|case| excess(case) > 0.0).count());
+    let bound = format!("{} pages plus {} of the useful ones", WASTE.0, percent(WASTE.1));
+    // Among cases that differ only in the table's size, does the largest table waste more than the next?
+    let mut by_rows: BTreeMap<String, BTreeMap<u64, u64>> = BTreeMap::new();
+    for case in cases {
+        let others = case.params.iter().filter(|(key, _)| *key != "workload.rows").map(|(_, value)| value.to_string());
+        let sizes = by_rows.entry(others.chain([case.group.clone()]).collect()).or_default();
+        sizes.insert(case.setting("workload.rows").as_u64().unwrap_or(0), case.wasted_pages());
+    }
+    let grows = by_rows.values().any(|sizes| {
+        sizes.values().rev().nth(1).zip(sizes.values().last()).is_some_and(|(next, largest)| *largest > 2 * next + 40)
+    });
+    let growth = if grows { "It grows with the table." } else { "It does not grow with the table." };
+    let verdict = match over {
+        0 => format!("Bounded: always within {bound}."),
+        _ => format!("Loosely at best: in {over} of {} cases the waste is over {bound}.", cases.len()),
+    };
+    let (leaves, blocks) = (case.own().wasted_leaves, case.own().wasted_heap_blocks);
+    let example = format!(
+        "At worst it wastes {leaves} leaves and {blocks} heap blocks for {} useful pages, in {}.",
+        case.useful_pages(),
+        case.label()
+    );
+    (over == 0 && !grows, format!("{verdict} {example} {growth}"))
+}
+
+fn phases(cases: &[&Case]) -> (bool, String) {
+    let peak = |figure: fn(&Case) -> u32| cases.iter().map(|case| figure(case)).max().unwrap_or(0);
+    let pins = cases.iter().map(|case| case.own().mean_pinned).sum::<f64>() / cases.len() as f64;
+    let mut summary = format!(
+        "It holds up to {} pins ({pins:.0} on average) and {} batches.",
+        peak(|case| case.own().peak_pinned),
+        peak(|case| case.own().peak_batches)
+    );
+    let lag = |case: &&Case| {
+        let cycle = case.setting("cache.heap.hits").as_f64()? + case.setting("cache.heap.misses").as_f64()?;
+        let off = &case.metrics[NO_PREFETCH];
+        let bursts = (off.heap_hits + off.heap_blocks_read) as f64 / cycle;
+        Some((case.own().elapsed_ms - case.metrics[FORESIGHT].elapsed_ms) / bursts / case.one_read_ms)
+    };
+    let mut lags: Vec<f64> = cases.iter().filter_map(lag).collect();
+    lags.sort_by(f64::total_cmp);
+    if let Some(median) = lags.get(lags.len() / 2) {
+        summary += &format!(
+            " Each burst of misses typically costs it the time of {:.1} reads more than clairvoyant.",
+            median.max(0.0)
+        );
+    }
+    let slow = shortfalls(cases, 2.0);
+    let passed = slow.is_empty();
+    summary += if passed {
+        " It is always within 2x of clairvoyant's time."
+    } else {
+        " It can take over 2x clairvoyant's time."
+    };
+    (passed, format!("{summary}{slow}"))
+}
+
+fn robustness(cases: &[&Case]) -> (bool, String) {
+    let mut variants: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+    for case in cases {
+        let scaled = |what: &str, key: &str| {
+            case.setting(key).as_f64().filter(|by| *by != 1.0).map(|by| format!("{what} x{by}"))
+        };
+        let method = Some(case.setting("postgres.io_method"))
+            .filter(|method| !method.is_null())
+            .map_or("worker".into(), value_text);
+        let variant = scaled("CPU", "scale.cpu").or(scaled("latency", "scale.latency")).unwrap_or(method);
+        variants.entry(variant).or_default().push(case.ratio_to(BASELINE));
+    }
+    let means: Vec<(String, f64)> =
+        variants.into_iter().map(|(name, ratios)| (name, geometric_mean(ratios.into_iter()))).collect();
+    let flips =
+        means.iter().any(|(_, mean)| *mean > NOTICEABLE) && means.iter().any(|(_, mean)| *mean < 1.0 / NOTICEABLE);
+    let listed: Vec<String> = means.iter().map(|(name, mean)| format!("{name} {}", times(*mean))).collect();
+    let verdict = if flips {
+        "No. It beats the baseline in some conditions and loses in others."
+    } else {
+        "Yes. No condition reverses the comparison."
+    };
+    (!flips, format!("{verdict} Mean time over the baseline's: {}.", listed.join(", ")))
+}
