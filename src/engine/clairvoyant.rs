@@ -41,11 +41,13 @@ impl Rehearsal {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Plan {
     /// Look ahead whenever a miss lies fewer than this many blocks from the consumer. Zero is no prefetching.
     reach: u32,
     in_backend: bool,
+    /// Also look ahead while a read is open, so that pinning hits overlaps with it.
+    eager: bool,
 }
 
 pub fn simulate(
@@ -62,10 +64,12 @@ pub fn simulate(
     // Pins cost CPU, so the longest reach is not always the best.
     let max_pinned = setup.postgres.max_pinned();
     let shorter = [CHEAP_PINS - 1, 24, 80].into_iter().filter(|reach| *reach < max_pinned);
-    let asynchronous = shorter.chain([max_pinned]).map(|reach| Plan { reach, in_backend: false });
-    let combining = [CHEAP_PINS - 1, setup.postgres.io_combine_limit].map(|reach| Plan { reach, in_backend: true });
-    let mut best = (rehearsal.elapsed.ms(), Plan { reach: 0, in_backend: false }, None);
-    for plan in asynchronous.chain(combining).filter(|_| rehearsal.future.has_heap_misses()) {
+    let asynchronous = shorter.chain([max_pinned]).map(|reach| Plan { reach, ..Plan::default() });
+    let eager = Plan { reach: max_pinned, eager: true, ..Plan::default() };
+    let combining =
+        [CHEAP_PINS - 1, setup.postgres.io_combine_limit].map(|reach| Plan { reach, in_backend: true, eager: false });
+    let mut best = (rehearsal.elapsed.ms(), Plan::default(), None);
+    for plan in asynchronous.chain([eager]).chain(combining).filter(|_| rehearsal.future.has_heap_misses()) {
         let outcome = follow(plan, Detail::Counters)?;
         if outcome.metrics.elapsed_ms < best.0 {
             best = (outcome.metrics.elapsed_ms, plan, Some(outcome));
@@ -113,7 +117,10 @@ impl Policy for Oracle {
     fn look_further(&mut self, view: &View) -> bool {
         let (frontier, consumer) = (self.frontier(view), self.base + view.delivered());
         let extends_read = view.pending() > 0 && self.future.extends_read(frontier);
-        extends_read || self.sees_miss(view.scan.run_switches, frontier, consumer + u64::from(view.distance()))
+        let overlaps = self.plan.eager && view.open_reads() > 0;
+        extends_read
+            || overlaps
+            || self.sees_miss(view.scan.run_switches, frontier, consumer + u64::from(view.distance()))
     }
 
     fn send_now(&mut self, view: &View) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{InFlight, QueueFull, View};
 
-/// A heap read whose first block the consumer has reached.
+/// A heap read of the stream.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Read {
@@ -53,8 +53,8 @@ pub trait Policy {
         2 * view.distance()
     }
 
-    /// The stream has started a read of this many blocks.
-    fn on_read_started(&mut self, _view: &View, _blocks: u32) {}
+    /// The stream has started a read, which nobody has `waited` for yet.
+    fn on_read_started(&mut self, _view: &View, _read: Read) {}
 
     /// The scan has read a heap block itself, outside any stream.
     fn on_plain_read(&mut self, _view: &View) {}

@@ -28,6 +28,7 @@ pub struct StreamState {
 pub struct ScanState {
     pub entries: u64,
     pub switches: u64,
+    pub block: Block,
     pub misses: u64,
     pub batch: u64,
     pub batches_ahead: u32,
@@ -110,6 +111,8 @@ counters! {
     entries: u64 = scan.entries;
     /// Block switches since then, the current one included.
     switches: u64 = scan.switches;
+    /// The heap block of the latest switch.
+    block: u32 = scan.block;
     /// Heap blocks that the scan has read outside any stream since then.
     plain_reads: u64 = scan.misses;
     /// The consumer's batch, counted from 0 since then.

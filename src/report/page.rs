@@ -151,12 +151,12 @@ fn text_table(table: &Table, width: usize) -> String {
         .join("\n")
 }
 
-/// Breaks only between words, so that the command can still be pasted.
+/// Breaks only before a flag, so that the command can still be pasted.
 fn continued_lines(words: &[String], width: usize) -> String {
     let mut lines: Vec<String> = Vec::new();
-    for word in words {
+    for word in words.chunk_by(|flag, _| flag.starts_with("--")).map(|words| words.join(" ")) {
         match lines.last_mut() {
-            Some(line) if display_width(line) + display_width(word) + 3 <= width => *line += &format!(" {word}"),
+            Some(line) if display_width(line) + display_width(&word) + 3 <= width => *line += &format!(" {word}"),
             Some(_) => lines.push(format!("    {word}")),
             None => lines.push(format!("  {word}")),
         }

@@ -112,7 +112,7 @@ impl PolicyEntry {
         let preset = library.preset(match &code {
             Code::Builtin(base) | Code::Custom(Custom { base, .. }) => base.preset,
             Code::Script(script) => script.base.preset,
-            Code::Clairvoyant => "in_flight = 'attach'",
+            Code::Clairvoyant => "in_flight = 'attach'\noffload_large_reads = true",
         })?;
         let groups = [&own_settings(&code)[..], Rules::SETTINGS, PolicyKeys::SETTINGS];
         let mut values = check::table(&[&self.node, &preset], &groups, &["use"])?;

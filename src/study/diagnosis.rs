@@ -7,7 +7,7 @@ use crate::engine::Metrics;
 const NOTABLE: f64 = 0.2;
 
 /// Below this mean, the stream is hardly ahead of its consumer.
-pub const COLLAPSED: f64 = 4.0;
+const COLLAPSED: f64 = 4.0;
 
 /// `off` is the same run without prefetching.
 pub fn sentence(m: &Metrics, off: Option<&Metrics>) -> String {

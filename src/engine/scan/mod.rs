@@ -150,6 +150,7 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     fn switch_to(&mut self, block: Block) {
         self.source.state.switches += 1;
+        self.source.state.block = block;
         self.release();
         if !self.has_stream {
             self.consider_starting();

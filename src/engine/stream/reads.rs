@@ -34,6 +34,12 @@ impl OpenRead {
     fn extent(&self) -> Extent {
         Extent::heap(self.first, self.blocks)
     }
+
+    #[inline(always)]
+    fn describe(&self, waited: bool) -> Read {
+        let in_backend = matches!(self.performer, Performer::Backend(_) | Performer::Deferred);
+        Read { blocks: self.blocks, waited, in_backend, attached: matches!(self.performer, Performer::EarlierRead) }
+    }
 }
 
 impl Stream {
@@ -106,8 +112,7 @@ impl Stream {
 
     #[inline(always)]
     fn open_read(&mut self, cx: &mut Context<impl Source>, first_page: Page, wanted: u32, advise: bool) {
-        let in_backend =
-            self.never_asynchronous || cx.ask(&self.state, |decider, view| decider.policy.read_in_backend(view));
+        let in_backend = cx.ask(&self.state, |decider, view| decider.policy.read_in_backend(view));
         let backend = &mut *cx.backend;
         let mut extent = Extent::heap(self.state.pending_first, 1);
         self.enqueue(backend, first_page, true);
@@ -120,10 +125,10 @@ impl Stream {
             self.enqueue(backend, page, false);
             extent.blocks += 1;
         }
-        let performer = if self.defers_reads {
+        let performer = if self.defers_reads && !in_backend {
             self.defer(backend, extent, advise)
         } else {
-            match if in_backend { None } else { submit(backend, extent) } {
+            match if in_backend || self.never_asynchronous { None } else { submit(backend, extent) } {
                 Some(ticket) => Performer::Method(ticket),
                 None => self.perform(backend, extent),
             }
@@ -158,7 +163,7 @@ impl Stream {
         self.reads.push_back(read);
         self.state.open += 1;
         cx.backend.note(Event::ReadOpened { blocks: read.blocks, open: self.state.open });
-        cx.ask(&self.state, |decider, view| decider.policy.on_read_started(view, read.blocks));
+        cx.ask(&self.state, |decider, view| decider.policy.on_read_started(view, read.describe(false)));
     }
 
     /// The consumer has reached the oldest open read, whose blocks are at the front of the queue.
@@ -167,11 +172,11 @@ impl Stream {
         let Some(open) = self.reads.pop_front() else { return };
         let backend = &mut *cx.backend;
         let began = backend.clock.now();
-        let mut read = Read { blocks: open.blocks, waited: true, in_backend: true, attached: false };
+        let mut waited = true;
         backend.last_read_time = match open.performer {
             Performer::Method(ticket) => {
-                (read.waited, read.in_backend) = (!backend.io.is_complete(ticket, began), false);
-                if read.waited {
+                waited = !backend.io.is_complete(ticket, began);
+                if waited {
                     let limit = self.limit(backend);
                     backend.io.wait(&mut backend.clock, ticket, Wait::Heap(limit));
                     backend.note(Event::Stall);
@@ -189,13 +194,13 @@ impl Stream {
                 backend.clock.now() - began
             }
             Performer::EarlierRead => {
-                (read.waited, read.in_backend, read.attached) = (false, false, true);
+                waited = false;
                 Nanos::ZERO
             }
         };
-        backend.note(Event::ReadReached { waited: read.waited });
+        backend.note(Event::ReadReached { waited });
         self.state.open -= 1;
-        self.steer(cx, |decider, view| decider.policy.on_read(view, read));
+        self.steer(cx, |decider, view| decider.policy.on_read(view, open.describe(waited)));
     }
 
     /// Blocks that an earlier read has brought in meanwhile are hits, and each stretch of the others is one read.

@@ -9,55 +9,73 @@ use crate::policy::{Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
     settings: Parameters::SETTINGS,
-    preset: "start = 'first-miss'\nin_flight = 'attach'",
+    preset: "start = 'first-miss'\nin_flight = 'attach'\noffload_large_reads = true",
     ..Builtin::new("adaptive", "Looks as far ahead as the time that it has saved can pay for.", |values| {
-        Box::new(Adaptive::new(Parameters::from_values(values)))
+        Box::new(Adaptive { parameters: Parameters::from_values(values), ..Adaptive::default() })
     })
 };
 
 settings! {
+    #[derive(Default)]
     struct Parameters {
         /// Heap blocks that may be read ahead of the consumer from the start.
         waste_blocks: u64 = "16", Kind::Count(1, 32767);
-        /// More, as a share of the blocks that the consumer has needed read.
+        /// More, as a share of the blocks that the consumer has needed read. Leaves get half that share.
         waste_share: f64 = "0.125", FRACTION;
-        /// The share of the elapsed time that is added to the account, to be spent on trying.
+        /// Reads that may be open on no credit at all.
+        free_reads: u32 = "2", Kind::Count(1, 1000);
+        /// The share of the elapsed time that is paid into the account, to be spent on trying again.
         stake: f64 = "0.03", FRACTION;
     }
 }
 
 /// Times are in nanoseconds. A read faster than this came from the kernel's cache, and is not worth handing off.
 const FAST_READ: i64 = 15_000;
-/// What a block in a deep queue costs beyond a plain lookup, until that has been measured.
-const ASSUMED_OVERHEAD: i64 = 150;
-/// What each further block of a combined read saves at least: a system call.
+/// A hit in a deep queue, until that has been measured, and the stream's own work for a block.
+const ASSUMED_HIT: i64 = 450;
+const STREAM_BLOCK: i64 = 25;
+/// What each further block of a combined read saves at least.
 const SYSTEM_CALL: i64 = 1_000;
-/// Reads between two that the backend performs itself, to see what they would cost without prefetching.
-const PROBE_INTERVAL: u32 = 128;
-/// A backend's first pins are cheap.
-const SHALLOW_QUEUE: u32 = 7;
+/// The kernel's read-ahead gets this many slow reads in a row in which to take over a scan that stays this close by.
+const READ_AHEAD_TRIAL: (u32, u32) = (4, 16);
+/// Short scans are common, so credit counts in full only after this many blocks have been read.
+const YOUTH: u64 = 12;
+/// Reads without a real stall before the backend performs one itself, to see whether they are still slow.
+const FIRST_PROBE: u32 = 64;
+/// Timing every read from the kernel's cache would cost several percent.
+const TIMED_ONE_IN: u64 = 7;
+const CHEAP_PINS: u32 = 8;
 
+#[derive(Default)]
 struct Adaptive {
     parameters: Parameters,
-    /// What a read costs without prefetching.
+    wants_stream: bool,
+    /// Reads are fast, but so many that combining them is worth a stream.
+    combines_only: bool,
+    /// The blocks queued when the consumer last asked for one.
+    queued: u32,
+    /// What a read costs without prefetching, and the samples in that mean.
     latency: i64,
-    /// The time saved so far, plus the stake.
-    credit: i64,
-    /// When the stake was last paid in.
-    paid_at: i64,
-    /// Blocks looked up since the last miss.
+    samples: i64,
+    /// The account: reads that the stream has spared the scan, and the time spent on the stream less the stake.
+    spared: i64,
+    spent: i64,
+    settled_at: Option<i64>,
+    failures: i64,
+    slow_reads: u32,
+    last_miss: u32,
     hits_in_a_row: i64,
-    /// Blocks in open reads, and blocks that the consumer has needed read.
+    /// What is in open reads, and what the consumer has needed read.
+    reads_ahead: i64,
     blocks_ahead: u64,
     blocks_used: u64,
     /// The stream's count of delivered blocks when the consumer last asked for one.
     asked_at: u64,
-    until_probe: u32,
-    probe_interval: u32,
-    /// The least time seen for a hit with a shallow queue and with a deep one, and when the one being timed began.
-    hit_time: [i64; 2],
+    quiet_reads: u32,
+    probe_at: u32,
+    /// The least time seen for a hit with a shallow queue and with a deep one.
+    hit_time: [Option<i64>; 2],
     timing_since: Option<i64>,
-    draining: bool,
 }
 
 fn now(view: &View) -> i64 {
@@ -65,140 +83,179 @@ fn now(view: &View) -> i64 {
 }
 
 impl Adaptive {
-    fn new(parameters: Parameters) -> Self {
-        Self {
-            parameters,
-            latency: 0,
-            credit: 0,
-            paid_at: -1,
-            hits_in_a_row: 0,
-            blocks_ahead: 0,
-            blocks_used: 0,
-            asked_at: 0,
-            until_probe: 0,
-            probe_interval: 0,
-            hit_time: [i64::MAX; 2],
-            timing_since: None,
-            draining: true,
+    /// A better measurement of the latency thus also corrects the past.
+    fn credit(&self) -> i64 {
+        self.spared.saturating_mul(self.latency) - self.spent
+    }
+
+    /// Returns the time since the last call.
+    fn settle(&mut self, view: &View, spent: i64) -> i64 {
+        let (now, slots) = (now(view), i64::from(view.max_ios()));
+        let interval = now - self.settled_at.replace(now).unwrap_or(now);
+        let stake = self.parameters.stake * interval as f64;
+        self.spent = (self.spent + spent - stake as i64).max(-slots * self.latency);
+        // Old savings must not pay for a new phase's losses.
+        if self.spared > 64 * slots {
+            (self.spared, self.spent) = (self.spared / 2, self.spent / 2);
         }
+        interval
+    }
+
+    fn observe_latency(&mut self, took: i64) {
+        self.samples = (self.samples + 1).min(8);
+        self.latency += (took - self.latency) / self.samples;
     }
 
     fn overhead(&self) -> i64 {
-        let [shallow, deep] = self.hit_time;
-        if shallow == i64::MAX || deep == i64::MAX { ASSUMED_OVERHEAD } else { (deep - shallow).max(0) + 25 }
+        self.hit_time[1].map_or(ASSUMED_HIT / 3, |deep| (deep - self.hit_time[0].unwrap_or(0)).max(0) + STREAM_BLOCK)
     }
 
-    fn settle(&mut self, view: &View, saved: i64) {
-        let now = now(view);
-        let stake = if self.paid_at < 0 { 0.0 } else { self.parameters.stake * (now - self.paid_at) as f64 };
-        let most = self.latency * i64::from(2 * view.max_ios() + 2);
-        (self.credit, self.paid_at) = ((self.credit + saved + stake as i64).min(most), now);
+    fn hit_cost(&self) -> i64 {
+        self.hit_time[1].unwrap_or(ASSUMED_HIT)
+    }
+
+    fn give_up(&mut self) {
+        self.failures += i64::from(std::mem::take(&mut self.wants_stream));
     }
 
     fn consumer_is_waiting(&self, view: &View) -> bool {
         view.delivered() == self.asked_at
     }
-
-    fn can_afford_read(&self, view: &View) -> bool {
-        let free = 1 + i64::from(self.consumer_is_waiting(view));
-        let reads = i64::from(view.open_reads() + view.pending().min(1)) + 1;
-        (reads - free) * self.latency + i64::from(view.queued()) * self.overhead()
-            <= self.credit.max(0) + self.latency / 2
-    }
-
-    fn has_room(&self, view: &View) -> bool {
-        let room = self.parameters.waste_blocks + (self.parameters.waste_share * self.blocks_used as f64) as u64;
-        !self.draining && self.blocks_ahead + u64::from(view.pending()) < room
-    }
 }
 
 impl Policy for Adaptive {
     fn on_plain_read(&mut self, view: &View) {
+        let is_next_block = view.block().wrapping_sub(self.last_miss) == 1 && self.hits_in_a_row == 1;
+        (self.blocks_used, self.last_miss) = (self.blocks_used + 1, view.block());
+        let hits = std::mem::take(&mut self.hits_in_a_row);
+        if (1..FAST_READ).contains(&self.latency) && !view.plain_reads().is_multiple_of(TIMED_ONE_IN) {
+            return;
+        }
         let took = view.read_time().as_nanos() as i64;
-        self.latency = if self.latency == 0 { took } else { (3 * self.latency + took) / 4 };
-        self.blocks_used += 1;
-        self.settle(view, 0);
-        let pays = took.min(self.latency) > FAST_READ + self.hits_in_a_row * self.overhead();
-        (self.draining, self.hits_in_a_row) = (!pays || self.credit < 0, 0);
+        self.observe_latency(took);
+        let interval = self.settle(view, 0);
+        self.slow_reads = if took > FAST_READ { self.slow_reads + 1 } else { 0 };
+        // Half a measurement overstates the overhead, and only a new stream can supply the other half.
+        self.hit_time[1] = self.hit_time[0].and(self.hit_time[1]);
+        let deposit = (2 * self.failures - 3).min(view.max_ios().into()) * self.latency;
+        let hiding_pays = took.min(self.latency) > FAST_READ.max(hits * self.overhead());
+        self.combines_only =
+            is_next_block && self.slow_reads == 0 && 4 * TIMED_ONE_IN as i64 * took > interval && self.blocks_used > 16;
+        self.wants_stream = (hiding_pays || self.combines_only) && self.credit() >= deposit;
     }
 
     fn should_start(&mut self, view: &View) -> Option<bool> {
         self.hits_in_a_row += 1;
-        self.asked_at = 0;
-        let _ = view;
-        Some(!self.draining)
-    }
-
-    fn initial_distance(&mut self, view: &View) -> u32 {
-        (self.asked_at, self.until_probe, self.probe_interval) = (0, 8, 8);
-        view.max_pinned()
+        self.wants_stream &= self.combines_only
+            || self.slow_reads >= READ_AHEAD_TRIAL.0
+            || view.block().abs_diff(self.last_miss) > READ_AHEAD_TRIAL.1;
+        Some(self.wants_stream)
     }
 
     fn should_drop(&mut self, view: &View) -> Option<bool> {
         self.asked_at = view.delivered();
-        Some(self.draining && view.open_reads() == 0 && view.queued() == 0)
+        if self.credit() < -2 * self.latency.max(FAST_READ) {
+            self.give_up();
+        }
+        let drops = !self.wants_stream && view.queued() <= 1;
+        self.queued = if drops { 0 } else { view.queued().max(1) };
+        Some(drops)
+    }
+
+    /// The distance never moves; `look_further` does the limiting.
+    fn initial_distance(&mut self, view: &View) -> u32 {
+        // After a reset, what was queued is lost. A thin margin is then within the error of the latency.
+        if self.queued > 0 {
+            self.spent += i64::from(std::mem::take(&mut self.queued)) * self.hit_cost();
+            if 4 * self.credit() < self.spared * self.latency {
+                self.give_up();
+            }
+        }
+        (self.asked_at, self.quiet_reads, self.probe_at) = (0, 0, FIRST_PROBE);
+        view.max_pinned()
     }
 
     fn look_further(&mut self, view: &View) -> bool {
+        let room = self.parameters.waste_blocks + (self.parameters.waste_share * self.blocks_used as f64) as u64;
         let extends_read = view.sequential() && (1..view.io_combine_limit()).contains(&view.pending());
-        self.has_room(view) && (extends_read || self.can_afford_read(view))
+        let reads_at_risk =
+            self.reads_ahead + i64::from(view.pending().min(1)) - i64::from(self.consumer_is_waiting(view));
+        let at_risk = (reads_at_risk - i64::from(self.parameters.free_reads)) * self.latency
+            + i64::from(view.queued()) * self.hit_cost();
+        let affordable = self.credit().max(0) / YOUTH as i64 * self.blocks_used.min(YOUTH) as i64 - self.latency / 2;
+        self.wants_stream
+            && self.blocks_ahead + u64::from(view.pending()) < room
+            && (extends_read || at_risk <= affordable)
     }
 
     fn send_now(&mut self, view: &View) -> bool {
-        let depth = usize::from(view.queued() > SHALLOW_QUEUE);
-        if self.hit_time[depth] == i64::MAX || view.delivered().is_multiple_of(64) {
+        if self.hit_time[usize::from(view.queued() >= CHEAP_PINS)].is_none() || view.delivered().is_multiple_of(256) {
             self.timing_since = Some(now(view));
         }
         !view.sequential() && !self.look_further(view)
     }
 
     fn batch_limit(&mut self, view: &View) -> Option<u32> {
-        Some(2 + (self.parameters.waste_share * (self.blocks_used + view.batch() / 2) as f64 / 2.0) as u32)
+        // A leaf read must not pass for the time of a hit.
+        self.timing_since = None;
+        Some(2 + (self.parameters.waste_share / 2.0 * (self.blocks_used + view.batch()) as f64).min(1e9) as u32)
     }
 
     fn on_hit(&mut self, view: &View) -> u32 {
-        if let Some(since) = self.timing_since.take() {
-            let time = &mut self.hit_time[usize::from(view.queued() > SHALLOW_QUEUE + 1)];
-            *time = (now(view) - since).min(*time);
+        if let Some(took) = self.timing_since.take().map(|since| now(view) - since) {
+            let least = &mut self.hit_time[usize::from(view.queued() > CHEAP_PINS)];
+            *least = Some(least.map_or(took, |least| least.min(took)));
         }
         self.hits_in_a_row += 1;
-        self.credit -= self.overhead();
-        self.draining |= self.hits_in_a_row * self.overhead() > self.latency;
+        self.spent += self.overhead();
+        // Ski rental: once the hits have cost as much as one read, the next miss cannot repay them.
+        self.wants_stream &= self.hits_in_a_row * self.overhead() < self.latency;
         view.max_pinned()
     }
 
     fn read_in_backend(&mut self, view: &View) -> bool {
         self.timing_since = Some(now(view));
-        self.until_probe = self.until_probe.saturating_sub(1);
-        self.until_probe == 0 && view.pending() == 1 && view.open_reads() < 4
+        self.quiet_reads >= self.probe_at && view.pending() == 1
     }
 
-    fn on_read_started(&mut self, view: &View, blocks: u32) {
-        let took = self.timing_since.take().map_or(0, |since| now(view) - since);
-        if self.until_probe == 0 && blocks == 1 && view.open_reads() <= 4 {
-            let is_faster = took < self.latency / 4;
-            self.latency = if is_faster { (self.latency + took) / 2 } else { self.latency };
-            self.probe_interval = if is_faster { 1 } else { PROBE_INTERVAL.min(4 * self.probe_interval) };
-            self.until_probe = self.probe_interval;
+    fn on_read_started(&mut self, view: &View, read: Read) {
+        let Some(since) = self.timing_since.take().filter(|_| !read.attached) else { return };
+        let took = now(view) - since;
+        if read.in_backend && self.quiet_reads >= self.probe_at && read.blocks == 1 {
+            // A fast probe is checked at once with another.
+            self.probe_at = if took < self.latency / 4 { 0 } else { FIRST_PROBE.max(self.probe_at.saturating_mul(8)) };
+            self.quiet_reads = 0;
+            self.observe_latency(took);
+        } else if !read.in_backend {
+            self.spent += took;
         }
-        self.credit -= took;
-        self.blocks_ahead += u64::from(blocks);
+        self.reads_ahead += 1;
+        self.blocks_ahead += u64::from(read.blocks);
         self.hits_in_a_row = 0;
     }
 
     fn on_read(&mut self, view: &View, read: Read) -> u32 {
-        let stall = if read.waited { view.read_time().as_nanos() as i64 } else { 0 };
-        let blocks = u64::from(read.blocks);
-        let is_useful = self.consumer_is_waiting(view) && !read.attached;
-        let worth = match read.blocks {
-            _ if !is_useful => 0,
-            1 => self.latency,
-            _ => self.latency.max(stall) + SYSTEM_CALL * (blocks as i64 - 1),
-        };
-        self.blocks_ahead -= blocks;
-        self.blocks_used += if is_useful { blocks } else { 0 };
-        self.settle(view, worth - stall);
-        self.draining |= self.credit < -self.latency || self.latency < FAST_READ;
+        if read.attached {
+            return view.max_pinned();
+        }
+        let mut stall = if read.waited { view.read_time().as_nanos() as i64 } else { 0 };
+        self.quiet_reads = if stall > self.latency / 4 || read.blocks > 1 { 0 } else { self.quiet_reads + 1 };
+        self.reads_ahead -= 1;
+        self.blocks_ahead -= u64::from(read.blocks);
+        // A read that is finished only because the stream is closing has spared nothing.
+        if self.consumer_is_waiting(view) {
+            (self.spared, self.blocks_used) = (self.spared + 1, self.blocks_used + u64::from(read.blocks));
+            // The blocks of a combined read would not have come any faster one by one.
+            if self.combines_only {
+                self.spared += i64::from(read.blocks - 1);
+            } else if read.blocks > 1 {
+                stall = stall.min(self.latency) - SYSTEM_CALL * i64::from(read.blocks - 1);
+            }
+        }
+        self.settle(view, stall);
+        if self.latency < FAST_READ && !self.combines_only {
+            self.give_up();
+        }
         view.max_pinned()
     }
 }

@@ -71,9 +71,9 @@ impl Policy for CostModel {
         view.distance()
     }
 
-    fn on_read_started(&mut self, view: &View, blocks: u32) {
+    fn on_read_started(&mut self, view: &View, read: Read) {
         self.started.push_back(view.now().as_secs_f64());
-        self.read_blocks += WEIGHT * (f64::from(blocks) - self.read_blocks);
+        self.read_blocks += WEIGHT * (f64::from(read.blocks) - self.read_blocks);
     }
 
     fn on_read(&mut self, view: &View, read: Read) -> u32 {

@@ -268,9 +268,8 @@ impl Policy for Runner {
         self.call(Hook::OnRead, view, Some(read), inherited)
     }
 
-    fn on_read_started(&mut self, view: &View, blocks: u32) {
-        self.base.on_read_started(view, blocks);
-        let read = Read { blocks, waited: false, in_backend: false, attached: false };
+    fn on_read_started(&mut self, view: &View, read: Read) {
+        self.base.on_read_started(view, read);
         self.call(Hook::OnReadStarted, view, Some(read), ());
     }
 

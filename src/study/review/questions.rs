@@ -139,11 +139,7 @@ fn stability(cases: &[&Case]) -> (bool, String) {
     let case = worst(cases, |case| case.ratio_to(FORESIGHT));
     let at_worst =
         format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(FORESIGHT)), case.label());
-    let collapsed = || {
-        cases
-            .iter()
-            .filter(|case| case.ratio_to(FORESIGHT) > COLLAPSED && case.own().mean_distance < diagnosis::COLLAPSED)
-    };
+    let collapsed = || cases.iter().filter(|case| case.ratio_to(FORESIGHT) > COLLAPSED && is_mostly_at_one(case));
     if collapsed().count() == 0 {
         return (true, format!("No. The distance never collapses where that would matter. {at_worst}"));
     }
@@ -164,6 +160,11 @@ fn stability(cases: &[&Case]) -> (bool, String) {
             cases.len()
         ),
     )
+}
+
+/// Without a stream there are no samples, which is no better.
+fn is_mostly_at_one(case: &Case) -> bool {
+    2 * case.own().histogram[..2].iter().sum::<u64>() >= case.own().lookahead_samples
 }
 
 fn waste(cases: &[&Case]) -> (bool, String) {
