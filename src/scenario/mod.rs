@@ -224,11 +224,18 @@ fn policy_list(node: Option<Node>, chosen: &[String]) -> Result<(Vec<PolicyEntry
         };
         own.iter().find(is_same).cloned().map_or(made.clone(), Ok)
     };
-    let policies: Vec<PolicyEntry> = match (chosen, &own[..]) {
+    let mut policies: Vec<PolicyEntry> = match (chosen, &own[..]) {
         ([], []) => DEFAULT_POLICIES.into_iter().map(from_argument).collect::<Result<_>>()?,
         ([], _) => own.clone(),
         _ => chosen.iter().map(|name| keep_or_make(name)).collect::<Result<_>>()?,
     };
+    // A script that shares its name with another policy, as pg19.rhai does, goes by its path.
+    let names: Vec<String> = policies.iter().map(|entry| entry.name.clone()).collect();
+    for (entry, argument) in policies.iter_mut().zip(chosen) {
+        if Path::new(argument).is_file() && names.iter().filter(|name| **name == entry.name).count() > 1 {
+            entry.name.clone_from(argument);
+        }
+    }
     for (place, entry) in policies.iter().enumerate() {
         if place == limits::POLICIES {
             return Err(entry.node.error(format!("a scenario is limited to {} policies", limits::POLICIES)));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 use toml::de::{DeTable, DeValue};
 
-use crate::base::error::{Error, Result, Source};
+use crate::base::error::{Error, Result, Source, excerpt};
 use crate::base::limits;
 
 /// A file, or a piece of the command line.
@@ -70,9 +70,10 @@ impl Node {
             let typed = document.source.text.get(span.clone()).unwrap_or_default();
             let hint = match typed.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.') {
                 unit if !unit.is_empty() && unit.len() < typed.len() => {
-                    "; a value with a unit needs quotes, as in \"100us\""
+                    "; a value with a unit needs quotes, as in \"100us\"".into()
                 }
-                _ => "",
+                word if error.message().contains("must be quoted") => format!("; write \"{}\"", excerpt(word)),
+                _ => String::new(),
             };
             Error::at(&document.source, span, format!("{}{hint}", error.message()))
         })?;

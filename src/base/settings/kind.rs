@@ -66,8 +66,8 @@ impl Kind {
                 (1_000_000..=1 << 50).contains(&rate).then_some(Value::Rate(rate)).ok_or_else(expected)
             }
             Self::Switch => match text.trim().to_lowercase().as_str() {
-                "true" | "on" | "yes" | "1" => Ok(Value::Switch(true)),
-                "false" | "off" | "no" | "0" => Ok(Value::Switch(false)),
+                "true" | "t" | "on" | "yes" | "1" => Ok(Value::Switch(true)),
+                "false" | "f" | "off" | "no" | "0" => Ok(Value::Switch(false)),
                 _ => Err(expected()),
             },
             Self::Choice(words) => match words.iter().find(|word| same_word(word, text)) {

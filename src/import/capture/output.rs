@@ -10,6 +10,8 @@ use crate::import::trace::{FORMAT, INNER_PAGES, SIGNATURE};
 pub const TRACE_FILE: &str = "trace.csv";
 pub const SCENARIO_FILE: &str = "scenario.toml";
 
+type PageOf = fn(&Entry) -> Block;
+
 impl Capture {
     fn cached_index(&self) -> Option<&BlockSet> {
         self.cached.as_ref().map(|[_, index]| index).filter(|_| self.inner_pages.is_some())
@@ -23,7 +25,7 @@ impl Capture {
             };
             writeln!(out, "{INNER_PAGES}{}", pages.iter().map(state).collect::<String>())?;
         }
-        let flags: [(&str, Option<&BlockSet>, fn(&Entry) -> Block); 3] = [
+        let flags: [(&str, Option<&BlockSet>, PageOf); 3] = [
             ("cached", self.cached.as_ref().map(|[heap, _]| heap), |entry| entry.block),
             ("all_visible", self.all_visible.as_ref(), |entry| entry.block),
             ("leaf_cached", self.cached_index(), |entry| entry.leaf.unwrap_or(0)),

@@ -8,7 +8,7 @@ use rhai::{CallFnOptions, Dynamic, Map, Scope};
 
 use super::sandbox::{self, Handle};
 use super::{Declarations, Script, at_word, declarations};
-use crate::base::error::{Error, Result, excerpt};
+use crate::base::error::{Error, Result, excerpt, nearest};
 use crate::base::limits;
 use crate::base::settings::{FromValue, Kind, Value, Values};
 use crate::policy::view::Snapshot;
@@ -125,13 +125,15 @@ impl Runner {
         }
         let options = CallFnOptions::new().eval_ast(false).bind_this_ptr(&mut self.this);
         let (ast, arguments) = (&compiled.declarations.ast, (self.situation.clone(),));
-        let answer: Dynamic = sandbox::with_engine(|engine| {
+        let answer: Result<Dynamic> = sandbox::with_engine(|engine| {
             engine.call_fn_with_options(options, &mut Scope::new(), ast, name, arguments).map_err(|mut error| {
                 let placed = error.unwrap_inner().position().or_else(error.position());
                 let explained = sandbox::explain(source, std::mem::replace(&mut *error, "".into()));
                 if placed.is_none() { at_word(source, name, explained.to_string()) } else { explained }
             })
-        })?;
+        });
+        // `this.typo += 1` makes the field, and then fails for a reason that is of no help.
+        let answer = answer.map_err(|error| self.undeclared_field(compiled).unwrap_or(error))?;
         self.situation.borrow_mut().asked.drain(..).for_each(|sense| view.senses.pay_for(sense));
         let blame = |cause: String| at_word(source, name, format!("`{name}` {cause}"));
         self.credit += limits::SCRIPT_MEAN_OPERATIONS as i64 - sandbox::OPERATIONS.get() as i64;
@@ -151,7 +153,9 @@ impl Runner {
         let Declarations { state, parameters, .. } = &compiled.declarations;
         let this = self.this.as_map_ref().ok()?;
         let name = this.keys().find(|name| !state.contains_key(*name) && !parameters.contains_key(*name))?;
-        Some(at_word(&compiled.script.source, name, format!("`this.{name}` is not declared in STATE")))
+        let declared: Vec<&str> = state.keys().chain(parameters.keys()).map(|name| name.as_str()).collect();
+        let hint = nearest(name, &declared).map_or(String::new(), |meant| format!("; did you mean `{meant}`?"));
+        Some(at_word(&compiled.script.source, name, format!("`this.{name}` is not declared in STATE{hint}")))
     }
 }
 

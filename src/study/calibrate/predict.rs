@@ -1,6 +1,6 @@
 //! What a machine would have measured, beside what the real one did.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -64,14 +64,14 @@ impl<'a> Bench<'a> {
     pub fn new(measurements: &'a Measurements) -> Result<Self> {
         let mut indexes = HashMap::new();
         for run in &measurements.runs {
-            if !indexes.contains_key(&run.trace.digest) {
+            if let Entry::Vacant(place) = indexes.entry(run.trace.digest) {
                 let mut values = Values::defaults(IndexSpec::SETTINGS);
                 values.remove("items_per_leaf");
                 values.push("items_per_leaf", Value::Count(run.trace.blocks.len() as u64));
                 let spec = IndexSpec::traced(run.trace.clone(), &values);
                 let spec =
                     spec.map_err(|conflict| Error::new(format!("trace `{}`: {}", run.trace_name, conflict.cause)))?;
-                indexes.insert(run.trace.digest, spec.build(Seed(1)));
+                place.insert(spec.build(Seed(1)));
             }
         }
         Ok(Self { measurements, indexes })

@@ -1,6 +1,6 @@
 //! A heat map for each policy. A speed-up is white at 1, blue above and red below, on a logarithmic scale.
 
-use super::{Chart, PANELS_PER_PAGE, SPEEDUP, paginate};
+use super::{Chart, Facet, PANELS_PER_PAGE, SPEEDUP, paginate};
 use crate::base::units::{rounded, significant};
 use crate::report::plot::figure::{Align, Figure, MARGIN, text_width};
 use crate::report::plot::palette::{FAINT_INK, INK, PAPER, diverging};
@@ -55,7 +55,7 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
     let (x_count, y_count) = (chart.x.labels.len(), y_axis.labels.len());
     let panels: Vec<_> =
         chart.facets.iter().flat_map(|facet| policies.iter().map(move |policy| (facet, *policy))).collect();
-    let page = |(panels, page): (&[(&(usize, String), usize)], String)| {
+    let page = |(panels, page): (&[(&Facet, usize)], String)| {
         let mut figure = blank(&format!("{}{page}", chart.quantity()));
         colours.draw_key(&mut figure, &chart.quantity());
         let columns = if policies.len().is_multiple_of(3) && x_count <= 6 { 3 } else { panels.len().min(2) };

@@ -1,6 +1,6 @@
 //! A line for each policy, with a band for its confidence interval.
 
-use super::{Chart, PANELS_PER_PAGE, paginate};
+use super::{Chart, Facet, PANELS_PER_PAGE, paginate};
 use crate::report::plot::figure::Figure;
 use crate::report::plot::palette::Palette;
 use crate::report::plot::panel::{Multiples, Panel};
@@ -22,7 +22,7 @@ pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -
         points
     };
     let policies = &chart.grid.policies;
-    let page = |(facets, page): (&[(usize, String)], String)| {
+    let page = |(facets, page): (&[Facet], String)| {
         let panels: Vec<Vec<Series>> =
             facets.iter().map(|(first, _)| (0..policies.len()).map(|p| series(*first, p)).collect()).collect();
         let (y, y_is_log) = y_scale(chart, panels.iter().flatten().flatten().map(|(_, estimate)| estimate));

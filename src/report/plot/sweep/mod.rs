@@ -12,13 +12,15 @@ const PANELS_PER_PAGE: usize = 18;
 const MAX_PAGES: usize = 8;
 const SPEEDUP: &str = "speedup";
 
+/// The first point of a small multiple, and its title.
+type Facet = (usize, String);
+
 /// What is plotted, and against what.
 struct Chart<'a> {
     grid: &'a Grid<'a>,
     metric: &'a str,
     x: &'a Axis,
-    /// The first point of each small multiple, with its title.
-    facets: Vec<(usize, String)>,
+    facets: Vec<Facet>,
 }
 
 impl Chart<'_> {

@@ -1,0 +1,45 @@
+//! From measurements to a machine profile.
+
+use crate::support::{Folder, assert_has, assert_near, number, path, read, succeed};
+
+#[test]
+fn the_real_timings_give_reference_vm_which_predicts_them() {
+    let (folder, timing) = (Folder::new(), path("tests/data/timing"));
+    let line = format!("prefetchsim calibrate '{timing}'/runs.csv '{timing}'/fio/*.json --out vm.toml --format json");
+    let fit: serde_json::Value = serde_json::from_str(&succeed(&mut folder.shell(&line))).unwrap();
+    let errors = &fit["errors"]["timed_runs"];
+    assert!(errors["count"] == 140 && number(&errors["median"]) <= 0.05 && number(&errors["p90"]) <= 0.12, "{errors}");
+    assert_eq!(folder.read("vm.toml"), read("scenarios/machines/reference-vm.toml"));
+}
+
+#[test]
+fn explain_gives_a_profile_that_predicts_its_scan() {
+    let json = r#"[{"Plan": {"Node Type": "Index Scan", "Actual Rows": 30000, "Actual Loops": 1, "Shared Hit Blocks": 25051,
+        "Shared Read Blocks": 747, "Shared I/O Read Time": 71.846}, "Execution Time": 80.029}]"#;
+    for plan in [read("tests/data/samples/traces/orders.explain.txt"), json.into()] {
+        let folder = Folder::new();
+        assert_has(
+            &folder.write("plan", plan).run("calibrate plan --out mine.toml"),
+            &["Not measured", "cpu.worker_signal"],
+        );
+        let m = &folder.json("run orders --policy off --set machine=mine.toml")["runs"][0]["metrics"];
+        assert_near(number(&m["elapsed_ms"]), 80.029, 0.03);
+    }
+}
+
+#[test]
+fn measurements_that_would_mislead_are_refused() {
+    let (fio, plan) =
+        (read("tests/data/timing/fio/randread-8k-qd4.json"), read("tests/data/samples/traces/orders.explain.txt"));
+    for (text, cause) in [
+        (fio.replace("\"direct\": \"1\"", "\"direct\": \"0\""), "direct=1"),
+        (fio.replace("\"rw\": \"randread\"", "\"rw\": \"randwrite\""), "rw=randwrite"),
+        (plan.replace("I/O Timings", "Other"), "track_io_timing"),
+        (read("tests/data/timing/runs.csv"), "there is no trace `alternate`"),
+        ("hello".into(), "this is none of"),
+    ] {
+        let folder = Folder::new();
+        folder.write("input", text).refuses("calibrate input --out p.toml", &["input", cause]);
+        assert_eq!(folder.list(""), ["input"]);
+    }
+}

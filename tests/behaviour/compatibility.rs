@@ -1,0 +1,49 @@
+//! Files of each released format still open, whole. The samples in `tests/data/format-1` never change.
+
+use serde_json::Value as Json;
+
+use crate::support::{Folder, path, read};
+
+/// Everything in `old` is in `new`, which may have more.
+fn assert_kept(old: &Json, new: &Json) {
+    match old {
+        Json::Object(fields) => fields.iter().for_each(|(key, value)| assert_kept(value, &new[key])),
+        Json::Array(items) => items.iter().enumerate().for_each(|(n, item)| assert_kept(item, &new[n])),
+        _ => assert_eq!(old, new),
+    }
+}
+
+fn stored() -> Json {
+    serde_json::from_str(&read("tests/data/format-1/results.json")).unwrap()
+}
+
+#[test]
+fn stored_results_open_whole() {
+    assert_kept(&stored(), &Folder::new().json(&format!("merge '{}'", path("tests/data/format-1/results.json"))));
+}
+
+#[test]
+fn a_stored_scenario_with_its_profile_trace_and_script_means_what_it_meant() {
+    let (old, new) = (stored(), Folder::new().json(&format!("run '{}'", path("tests/data/format-1/scenario.toml"))));
+    assert_kept(&old["scenario"], &new["scenario"]);
+    // Times may be corrected, but the counts are the trace's own.
+    for (n, run) in old["runs"].as_array().unwrap().iter().enumerate() {
+        for (name, value) in run["metrics"].as_object().unwrap() {
+            let found = new["runs"][n]["metrics"].get(name).unwrap_or_else(|| panic!("`{name}` is gone"));
+            assert!(!["rows", "heap_blocks_read", "index_blocks_read"].contains(&name.as_str()) || found == value);
+        }
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    for (name, old, new, line) in [
+        ("scenario.toml", "format = 1", "format = 2\nnew_key = 1", "run scenario.toml"),
+        ("profile.toml", "format = 1", "format = 2", "run --set machine=profile.toml"),
+        ("trace.csv", "format 1", "format 2", "run --set workload.path=trace.csv"),
+        ("results.json", "\"format\": 1", "\"format\": 2", "merge results.json"),
+    ] {
+        let newer = read(&format!("tests/data/format-1/{name}")).replacen(old, new, 1);
+        Folder::new().write(name, newer).refuses(line, &[name, "is in format 2", "use a newer prefetchsim"]);
+    }
+}

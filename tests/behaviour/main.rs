@@ -1,0 +1,23 @@
+//! The product as users meet it: through the command line and the public library. One binary, so that it links once.
+
+mod support;
+
+mod adaptive;
+mod bad_input;
+mod browser;
+mod calibration;
+mod closed_forms;
+mod command_line;
+mod compatibility;
+mod docs;
+mod findings;
+mod fuzz;
+mod mechanisms;
+mod properties;
+mod recordings;
+mod review;
+mod scripts;
+mod server;
+mod storage;
+mod sweeps;
+mod traces;

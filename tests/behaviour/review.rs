@@ -1,0 +1,91 @@
+//! `review` and `hunt` find what the thread found.
+
+use serde_json::Value as Json;
+
+use crate::support::{Folder, assert_has, assert_near, errors, number, succeed};
+
+fn review(policy: &str) -> Json {
+    Folder::new().json(&format!("review {policy} --hunt-cases 0"))
+}
+
+#[track_caller]
+fn assert_weak(review: &Json, question: usize, parts: &[&str]) {
+    let answer = &review["answers"][question - 1];
+    assert_eq!(answer["passed"], false, "{answer}");
+    assert_has(answer["summary"].as_str().unwrap(), parts);
+}
+
+/// The first policy's time over the second's.
+fn ratio(results: &str) -> f64 {
+    let runs = &serde_json::from_str::<Json>(results).unwrap()["runs"];
+    number(&runs[0]["metrics"]["elapsed_ms"]) / number(&runs[1]["metrics"]["elapsed_ms"])
+}
+
+#[test]
+fn doubling_collapses_and_2d_plus_1_only_moves_the_threshold() {
+    let doubling = review("doubling");
+    assert_weak(&doubling, 2, &["collapsed distance"]);
+    assert_weak(&doubling, 3, &["collapses", "Without a cold start it does so at one miss in 2."]);
+    assert_weak(&doubling, 4, &["63 leaves"]);
+    assert_weak(&review("2d+1"), 3, &["collapses", "Without a cold start it does so at one miss in 3."]);
+}
+
+#[test]
+fn yielding_starves_a_long_correlated_scan() {
+    assert_weak(&review("yield"), 2, &["Through yielding", "long correlated scan"]);
+}
+
+#[test]
+fn an_immediate_start_slows_short_queries() {
+    assert_weak(
+        &review("'{use=\"doubling\", start=\"immediately\"}'"),
+        1,
+        &["short cold quer", "slower than no prefetching"],
+    );
+}
+
+#[test]
+fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
+    let folder = Folder::new();
+    let text = folder.run("review 2d+1 --out review");
+    assert_eq!(folder.list("review"), ["review.html", "review.json", "review.txt", "worst.toml"]);
+    assert_eq!(text, folder.read("review/review.txt"));
+    assert!(text.lines().all(|line| line.chars().count() <= 72), "{text}");
+    let review: Json = serde_json::from_str(&folder.read("review/review.json")).unwrap();
+    assert!(review["cases"].as_array().unwrap().len() > 300);
+    for shown in [&review["losses"][0], &review["wins"][0], &review["hunt"]] {
+        let command = format!("{} --format json", shown["command"].as_str().unwrap());
+        assert_near(ratio(&succeed(&mut folder.shell(&command))), number(&shown["ratio"]), 1e-12);
+    }
+}
+
+#[test]
+fn a_suite_can_be_replaced_and_a_regression_fails_the_command() {
+    let folder = Folder::new();
+    folder.write(
+        "suite.toml",
+        "[[group]]\nname = 'mine'\nquestion = 2\nworkload = { layout = 'miss-pattern', period = 8 }",
+    );
+    let review = |pair: &str| format!("review {pair} --suite suite.toml --hunt-cases 0 --max-regression 5%");
+    let failed = folder.command(&review("doubling --baseline pg19")).output().unwrap();
+    assert_eq!(failed.status.code(), Some(1));
+    assert_has(&errors(&failed), &["regression over 5%", "mine"]);
+    let extended = folder.json(&(review("pg19 --baseline doubling") + " --add-suite suite.toml"));
+    assert_eq!(extended["cases"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_hunt_finds_each_rules_bad_case_and_run_reproduces_it() {
+    for (pair, least) in [("doubling -b no-decay", 3.0), ("2d+1 -b no-decay", 3.0), ("no-decay -b off", 1.2)] {
+        let folder = Folder::new();
+        let prey = folder.json(&format!("hunt {pair} --cases 600 --out hunt"));
+        assert!(number(&prey["ratio"]) >= least && prey["lucky_seed"] == false, "{prey}");
+        assert_near(ratio(&folder.run("run hunt/worst.toml --format json")), number(&prey["ratio"]), 1e-12);
+    }
+}
+
+#[test]
+fn a_hunt_is_the_same_on_any_number_of_threads() {
+    let hunt = |jobs: u32| Folder::new().run(&format!("hunt yield --cases 150 --seed 7 --jobs {jobs}"));
+    assert_eq!(hunt(1), hunt(3));
+}

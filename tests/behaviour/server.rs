@@ -1,0 +1,97 @@
+//! `capture` against a real PostgreSQL 18.
+
+use serde_json::Value as Json;
+
+use crate::support::cluster::Cluster;
+use crate::support::{Folder, assert_has, errors, number, succeed};
+
+fn capture(cluster: &Cluster, folder: &Folder, arguments: &str) -> Json {
+    let line = format!("capture {arguments} --out captured --overwrite --format json");
+    serde_json::from_str(&succeed(cluster.connect(&mut folder.command(&line)))).unwrap()
+}
+
+fn hits_and_reads(folder: &Folder, sets: &str) -> [f64; 2] {
+    let m = &folder.json(&format!("run captured/scenario.toml --policy off {sets}"))["runs"][0]["metrics"];
+    let sum = |heap: &str, index: &str| number(&m[heap]) + number(&m[index]);
+    [sum("heap_hits", "index_hits"), sum("heap_blocks_read", "index_blocks_read")]
+}
+
+/// The first run fills the session's catalog caches, whose pages EXPLAIN would otherwise count.
+fn explain(cluster: &Cluster, prepare: &str, query: &str) -> [f64; 2] {
+    let planner = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off";
+    let explain = format!("EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {query}");
+    let output = cluster.sql(&[planner, &explain, prepare, "SELECT 'plan:'", &explain]);
+    let plan: Json = serde_json::from_str(output.split_once("plan:").unwrap().1).unwrap();
+    ["Shared Hit Blocks", "Shared Read Blocks"].map(|key| number(&plan[0]["Plan"][key]))
+}
+
+fn evict(table: &str) -> String {
+    format!("SELECT pg_buffercache_evict_relation('{table}'), pg_buffercache_evict_relation('{table}_k')")
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_capture_predicts_the_servers_hits_and_reads_cold_and_half_warm() {
+    let (cluster, folder) = (Cluster::with_orders(), Folder::new());
+    cluster.sql(&[
+        "CREATE TABLE accounts AS SELECT md5((n % 9000)::text) AS k, repeat('x', 200) FROM generate_series(1, 60000) n",
+        "CREATE INDEX accounts_k ON accounts (k)",
+        "VACUUM (ANALYZE, FREEZE) accounts",
+    ]);
+    for table in ["orders", "accounts"] {
+        let warm = |relation: String| {
+            format!(
+                "SELECT count(pg_prewarm('{relation}', 'buffer', 'main', b, b))
+                 FROM generate_series(0, pg_relation_size('{relation}') / 8192 - 1, 2) b"
+            )
+        };
+        let half_warm = [evict(table), warm(table.into()), warm(format!("{table}_k"))].join(";");
+        let reads = [evict(table), half_warm].map(|prepare| {
+            cluster.sql(&[&prepare]);
+            assert_eq!(capture(&cluster, &folder, &format!("{table}_k"))["lost"], Json::Array(Vec::new()));
+            let real = explain(&cluster, &prepare, &format!("SELECT * FROM {table} ORDER BY k"));
+            assert_eq!(hits_and_reads(&folder, ""), real, "{table} after {prepare}");
+            real[1]
+        });
+        assert!((0.45..0.55).contains(&(reads[1] / reads[0])), "{reads:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_capture_takes_ranges_odd_names_and_what_its_rights_allow() {
+    let (cluster, folder) = (Cluster::with_orders(), Folder::new());
+    cluster.sql(&[&evict("orders")]);
+    assert_eq!(capture(&cluster, &folder, "orders_k --from 1000 --to 8999")["entries"], 8000);
+    let real = explain(&cluster, &evict("orders"), "SELECT * FROM orders WHERE k BETWEEN 1000 AND 8999");
+    assert_eq!(hits_and_reads(&folder, ""), real);
+    assert_eq!(hits_and_reads(&folder, "--set consumer.all_visible=trace")[0], 0.0);
+    assert_eq!(capture(&cluster, &folder, "ORDERS_K --limit 500")["entries"], 500);
+
+    cluster.sql(&[
+        r#"CREATE SCHEMA "My Schema"; CREATE TABLE "My Schema"."a;b" AS SELECT n::text AS "K y" FROM generate_series(1, 900) n"#,
+        r#"CREATE INDEX "it's ""odd""; \x" ON "My Schema"."a;b" ("K y" DESC)"#,
+        "CREATE ROLE reader LOGIN; GRANT SELECT ON orders TO reader",
+    ]);
+    let odd = shlex::try_quote(r#"My Schema.it's "odd"; \x"#).unwrap();
+    assert_eq!(capture(&cluster, &folder, &format!("{odd} --from \"8'\" --to 9"))["entries"], 111);
+    folder.run("run captured/scenario.toml");
+
+    capture(&cluster, &folder, "orders_k");
+    let heap_reads = || {
+        folder.json("run captured/scenario.toml -p off -s cache.heap=cold")["runs"][0]["metrics"]["heap_reads"].clone()
+    };
+    let with_leaves = heap_reads();
+    let uri = format!("postgresql://reader:hunter2@/postgres?host={}", cluster.socket());
+    let lost = capture(&cluster, &folder, &format!("orders_k --dbname '{uri}'"))["lost"].to_string();
+    assert_has(&lost, &["which pages are cached", "plain ctid order"]);
+    assert_eq!(heap_reads(), with_leaves);
+    assert!(folder.list("captured").iter().all(|file| !folder.read(&format!("captured/{file}")).contains("hunter2")));
+
+    cluster.sql(&["DROP EXTENSION pageinspect"]);
+    assert_has(&capture(&cluster, &folder, "orders_k")["lost"].to_string(), &["pageinspect is not installed"]);
+    assert_eq!(cluster.sql(&["SELECT count(*) FROM pg_extension WHERE extname = 'pageinspect'"]).trim(), "0");
+    let missing = cluster.connect(&mut folder.command("capture nothing --out other")).output().unwrap();
+    assert_eq!(missing.status.code(), Some(2));
+    assert_has(&errors(&missing), &["there is no index `nothing`"]);
+}
