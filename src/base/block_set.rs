@@ -29,17 +29,23 @@ impl BlockSet {
     }
 
     /// Answers whether the block is new to the set.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, block: Block) -> bool {
         let (chunk, word, bit) = place(block);
-        if chunk >= self.chunks.len() {
-            self.chunks.resize(chunk + 1, None);
-        }
-        let word = &mut self.chunks[chunk].get_or_insert_with(|| Box::new([0; WORDS]))[word];
+        let word = match self.chunks.get_mut(chunk) {
+            Some(Some(words)) => &mut words[word],
+            _ => &mut self.add_chunk(chunk)[word],
+        };
         let is_new = *word & bit == 0;
         *word |= bit;
         self.len += u64::from(is_new);
         is_new
+    }
+
+    #[cold]
+    fn add_chunk(&mut self, chunk: usize) -> &mut [u64; WORDS] {
+        self.chunks.resize(self.chunks.len().max(chunk + 1), None);
+        self.chunks[chunk].insert(Box::new([0; WORDS]))
     }
 
     /// Answers whether the block was in the set.

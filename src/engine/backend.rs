@@ -78,7 +78,7 @@ impl<'a> Backend<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pin(&mut self, page: Page) {
         if self.buffers.pinned >= CHEAP_PINS {
             self.clock.work(Work::Prefetch, self.cpu.extra_pin);

@@ -28,7 +28,7 @@ const PINS: u8 = 0b111 << 5;
 const ONE_PIN: u8 = 1 << 5;
 
 /// Where a page's byte is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Page(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,13 +85,13 @@ impl<'a> Buffers<'a> {
         self.room.iter().any(|share| *share < 1.0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_initial(&self, relation: Relation, block: Block) -> bool {
         let room = self.room[relation as usize];
         self.initial.in_buffers(relation).contains(block) && (room == 1.0 || self.seed.unit(block.into()) < room)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, relation: Relation, block: Block) -> (Page, Status) {
         let chunk = block as usize / CHUNK_PAGES;
         let mut start = self.chunks[relation as usize][chunk] as usize;
@@ -121,6 +121,12 @@ impl<'a> Buffers<'a> {
         self.states[start + block as usize % CHUNK_PAGES]
     }
 
+    /// Brings a page's byte into the real CPU's cache. Done for a whole batch, the misses overlap.
+    #[inline(always)]
+    pub fn warm(&self, block: Block) {
+        std::hint::black_box(self.heap_state(block));
+    }
+
     /// Looks without touching.
     pub fn holds_heap_block(&self, block: Block) -> bool {
         match self.heap_state(block) {
@@ -135,7 +141,7 @@ impl<'a> Buffers<'a> {
     }
 
     /// Pins a page. One that is absent gets a frame, and is then being read.
-    #[inline]
+    #[inline(always)]
     pub fn pin(&mut self, page: Page) {
         let state = self.states[page.0 as usize];
         self.states[page.0 as usize] = if state == ABSENT {
@@ -189,7 +195,7 @@ impl<'a> Buffers<'a> {
         was_unused
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_frame(&mut self, page: Page) {
         let Some(frames) = &mut self.frames else { return };
         if self.free_frames > 0 {
@@ -204,7 +210,7 @@ impl<'a> Buffers<'a> {
     }
 
     /// The pin share keeps most frames unpinned, so the sweep ends.
-    #[inline]
+    #[inline(always)]
     fn sweep(&mut self, page: Page) {
         let Some(frames) = &mut self.frames else { return };
         loop {

@@ -11,6 +11,7 @@ pub mod load_test;
 mod lower_bound;
 pub mod observe;
 pub mod replay;
+mod ring;
 mod scan;
 mod stream;
 

@@ -59,8 +59,7 @@ pub fn replay(list: &BlockList) -> Recording {
     let mut decider = Decider::new(Box::new(Doubling), rules, Overrides::default());
     let mut source = ListSource { blocks: &list.blocks, given: 0, state: ScanState::default() };
     let cx = &mut Context { backend: &mut backend, decider: &mut decider, source: &mut source };
-    let mut stream = Stream::new(&list.setup.postgres);
-    stream.limit_pins(list.max_pinned, list.pin_share.unwrap_or(u32::MAX));
+    let mut stream = Stream::with_pins(&list.setup.postgres, list.max_pinned, list.pin_share.unwrap_or(u32::MAX));
     stream.begin(cx);
     let (mut distance, mut requested) = (Vec::new(), Vec::new());
     while list.stop_after != Some(distance.len() as u64) {

@@ -131,8 +131,14 @@ pub enum Residency {
 }
 
 impl Residency {
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, block: Block) -> bool {
+        // A cold cache is the usual case, and costs only this test.
+        !matches!(self, Self::Nothing) && self.looks_up(block)
+    }
+
+    #[inline(never)]
+    fn looks_up(&self, block: Block) -> bool {
         match self {
             Self::Nothing => false,
             Self::Whole { .. } => true,

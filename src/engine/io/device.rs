@@ -59,7 +59,7 @@ impl<'a> Device<'a> {
     }
 
     /// The reads at the device at `now`.
-    #[inline]
+    #[inline(always)]
     pub fn occupancy(&mut self, now: Nanos) -> usize {
         if self.background.is_some() {
             self.admit_background(now);
@@ -69,7 +69,7 @@ impl<'a> Device<'a> {
     }
 
     /// Returns the moment at which the read ends.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, arrival: Nanos, extent: Extent) -> Nanos {
         self.occupancy(arrival);
         let settings = self.settings;
@@ -89,7 +89,7 @@ impl<'a> Device<'a> {
         end
     }
 
-    #[inline]
+    #[inline(always)]
     fn serve(&mut self, arrival: Nanos, service: Nanos, blocks: u32) -> Nanos {
         let (present, slots) = (self.ends.len(), self.settings.queue_depth as usize);
         let slot_free = if present < slots { arrival } else { self.ends.nth(present - slots) };

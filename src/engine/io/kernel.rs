@@ -56,11 +56,11 @@ impl<'a> Kernel<'a> {
     }
 
     /// A read system call made at `now`, up to the point where it would sleep.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, now: Nanos, extent: Extent) -> Request {
         let entered = now + self.cpu.read_call;
         let mut request = Request { submitted: entered, ready: entered };
-        if self.direct {
+        if self.direct || self.admits_lone_miss(extent) {
             request.ready = self.submit(&mut request, extent);
         } else {
             self.read_through_cache(&mut request, extent);
@@ -86,7 +86,7 @@ impl<'a> Kernel<'a> {
         request.submitted
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit(&mut self, request: &mut Request, extent: Extent) -> Nanos {
         let cpu = self.cpu;
         if cpu.idle_device_submit > Nanos::ZERO {
@@ -97,7 +97,22 @@ impl<'a> Kernel<'a> {
         self.device.read(request.submitted, extent)
     }
 
-    #[inline]
+    /// A short cut for the commonest read: one uncached block that has nothing to do with read-ahead.
+    #[inline(always)]
+    fn admits_lone_miss(&mut self, Extent { relation, first, blocks }: Extent) -> bool {
+        let file = &mut self.files[relation as usize];
+        let is_lone_miss = blocks == 1
+            && file.read_ahead.is_isolated(first)
+            && self.early_reads.is_empty()
+            && !self.initial.in_kernel(relation, first)
+            && file.loaded.insert(first);
+        if is_lone_miss {
+            file.read_ahead.note_request_end(first + 1);
+        }
+        is_lone_miss
+    }
+
+    #[inline(never)]
     fn read_through_cache(&mut self, request: &mut Request, extent: Extent) {
         let (relation, initial) = (extent.relation, self.initial);
         for block in extent.first..extent.end() {
@@ -109,10 +124,7 @@ impl<'a> Kernel<'a> {
             if !is_cached(block.into()) {
                 match read_ahead.on_miss(block, rest.blocks, is_cached) {
                     Some(window) => self.load_window(request, rest, window),
-                    None if rest.blocks == 1 => {
-                        loaded.insert(block);
-                        request.ready = request.ready.max(self.submit(request, rest));
-                    }
+
                     None => self.load(request, rest, false),
                 }
             } else if marks.len() > 0

@@ -51,7 +51,7 @@ impl<'a> Io<'a> {
         &mut self.kernel.device
     }
 
-    #[inline]
+    #[inline(always)]
     fn catch_up(&mut self, now: Nanos) {
         if let Method::Worker(workers) = &mut self.method {
             workers.catch_up(now, &mut self.kernel, &mut self.tickets);
@@ -72,7 +72,7 @@ impl<'a> Io<'a> {
     }
 
     /// Waits, inside look-ahead, until `io_max_concurrency` allows another read.
-    #[inline]
+    #[inline(always)]
     pub fn wait_for_room(&mut self, clock: &mut Clock) {
         if self.tickets.next - self.tickets.oldest >= self.max_in_flight {
             self.catch_up(clock.now());
@@ -83,7 +83,7 @@ impl<'a> Io<'a> {
     }
 
     /// Starts an asynchronous read, unless the method cannot take one now.
-    #[inline]
+    #[inline(always)]
     pub fn submit(&mut self, clock: &Clock, extent: Extent) -> Option<Ticket> {
         match &mut self.method {
             Method::Sync => None,
@@ -96,7 +96,7 @@ impl<'a> Io<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_complete(&mut self, ticket: Ticket, now: Nanos) -> bool {
         if self.tickets.get(ticket).end == Nanos::NEVER {
             self.catch_up(now);
@@ -105,7 +105,7 @@ impl<'a> Io<'a> {
     }
 
     /// What below the stream is saturated, if anything.
-    #[inline]
+    #[inline(always)]
     pub fn bottleneck(&self) -> Option<Limit> {
         match &self.method {
             _ if self.kernel.device.congested => Some(Limit::Device),
@@ -115,7 +115,7 @@ impl<'a> Io<'a> {
     }
 
     /// Sleeps until a read that is not complete is.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, clock: &mut Clock, ticket: Ticket, wait: Wait) {
         if let Method::Worker(workers) = &mut self.method {
             workers.run_until_taken(ticket, &mut self.kernel, &mut self.tickets);
@@ -125,7 +125,7 @@ impl<'a> Io<'a> {
     }
 
     /// Has done with the oldest open read, which is complete.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, clock: &Clock, ticket: Ticket) {
         self.tickets.oldest = self.tickets.oldest.max(ticket + 1);
         if let Method::Uring(uring) = &mut self.method {

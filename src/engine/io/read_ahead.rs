@@ -31,6 +31,12 @@ impl ReadAhead {
         self.expected = Some(end);
     }
 
+    /// Would a miss of this one block certainly get no window?
+    #[inline(always)]
+    pub fn is_isolated(&self, block: Block) -> bool {
+        !self.by_context && self.expected != Some(block) && u64::from(block) != self.start + self.size
+    }
+
     /// A read has found `block` missing, and wants `wanted` blocks from there on. An isolated read gets no window.
     #[inline]
     pub fn on_miss(&mut self, block: Block, wanted: u32, is_cached: impl Fn(u64) -> bool) -> Option<Window> {

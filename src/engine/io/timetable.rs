@@ -1,51 +1,68 @@
 //! Future moments in order: the event queue of a device or a pool of workers.
 
-use std::collections::VecDeque;
-
 use crate::base::units::Nanos;
+use crate::engine::ring::Ring;
 
-/// Moments arrive nearly sorted, so a sorted deque beats a heap, and it can be indexed.
-#[derive(Default)]
-pub struct Timetable(VecDeque<Nanos>);
+/// Moments arrive nearly sorted, so a sorted queue beats a heap, and it can be indexed.
+pub struct Timetable {
+    moments: Ring<Nanos>,
+    /// No moment is later than this.
+    latest: Nanos,
+}
+
+impl Default for Timetable {
+    fn default() -> Self {
+        Self { moments: Ring::new(16, Nanos::ZERO), latest: Nanos::ZERO }
+    }
+}
 
 impl Timetable {
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, moment: Nanos) {
-        if self.0.back().is_none_or(|last| *last <= moment) {
-            self.0.push_back(moment);
+        if self.moments.is_full() {
+            self.moments.grow();
+        }
+        self.moments.push(moment);
+        if moment >= self.latest {
+            self.latest = moment;
         } else {
-            self.insert_within(moment);
+            self.move_into_place(moment);
         }
     }
 
     #[inline(never)]
-    fn insert_within(&mut self, moment: Nanos) {
-        self.0.insert(self.0.partition_point(|other| *other <= moment), moment);
+    fn move_into_place(&mut self, moment: Nanos) {
+        let mut place = self.len() - 1;
+        while place > 0 && self.moments[place - 1] > moment {
+            self.moments[place] = self.moments[place - 1];
+            place -= 1;
+        }
+        self.moments[place] = moment;
     }
 
     /// Removes the first moment, if it is not after `now`.
-    #[inline]
+    #[inline(always)]
     pub fn pop_due(&mut self, now: Nanos) -> Option<Nanos> {
-        self.0.pop_front_if(|first| *first <= now)
+        self.moments.front().filter(|first| *first <= now).inspect(|_| self.moments.drop_front())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn forget_until(&mut self, now: Nanos) {
         while self.pop_due(now).is_some() {}
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.moments.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn nth(&self, n: usize) -> Nanos {
-        self.0[n]
+        self.moments[n]
     }
 
     /// The time from `now` to each later moment, summed.
     pub fn time_left(&self, now: Nanos) -> u128 {
-        self.0.iter().map(|moment| u128::from(moment.since(now).0)).sum()
+        self.moments.iter().map(|moment| u128::from(moment.since(now).0)).sum()
     }
 }

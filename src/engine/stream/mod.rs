@@ -12,13 +12,12 @@
 mod advice;
 mod reads;
 
-use std::collections::VecDeque;
-
 use super::backend::Backend;
 use super::buffers::Page;
 use super::clock::Work;
 use super::config::{IoMethod, Postgres};
 use super::observe::Event;
+use super::ring::Ring;
 use crate::base::units::Block;
 use crate::policy::view::{ScanState, StreamState};
 use crate::policy::{Decider, View};
@@ -58,7 +57,7 @@ impl<S: Source> Context<'_, '_, S> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Queued {
     page: Page,
     /// The first block of an open read.
@@ -67,8 +66,8 @@ struct Queued {
 
 pub struct Stream {
     pub state: StreamState,
-    queue: VecDeque<Queued>,
-    reads: VecDeque<OpenRead>,
+    queue: Ring<Queued>,
+    reads: Ring<OpenRead>,
     /// A block that was taken from the source and put back.
     held: Option<Block>,
     stop: Option<Stop>,
@@ -82,29 +81,29 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(postgres: &Postgres) -> Self {
+        Self::with_pins(postgres, postgres.max_pinned(), postgres.pin_share())
+    }
+
+    pub fn with_pins(postgres: &Postgres, max_pinned: u32, pin_share: u32) -> Self {
         let defers_reads = postgres.io_method == IoMethod::Sync;
         let never_asynchronous = postgres.effective_io_concurrency == 0;
         Self {
             state: StreamState {
                 distance: 1,
                 max_ios: postgres.max_ios(),
-                max_pinned: postgres.max_pinned(),
+                max_pinned,
                 io_combine_limit: postgres.io_combine_limit,
                 ..StreamState::default()
             },
-            queue: VecDeque::new(),
-            reads: VecDeque::new(),
+            queue: Ring::new(max_pinned as usize, Queued::default()),
+            reads: Ring::new(postgres.max_ios() as usize, OpenRead::default()),
             held: None,
             stop: None,
-            pin_share: postgres.pin_share(),
+            pin_share,
             defers_reads,
             never_asynchronous,
             advice: (defers_reads && !never_asynchronous && !postgres.direct_io).then(Advice::default),
         }
-    }
-
-    pub fn limit_pins(&mut self, max_pinned: u32, pin_share: u32) {
-        (self.state.max_pinned, self.pin_share) = (max_pinned, pin_share);
     }
 
     /// The distance as PostgreSQL would show it.
@@ -155,11 +154,11 @@ impl Stream {
     /// The next pinned page, or `None` once the source has ended.
     #[inline]
     pub fn next(&mut self, cx: &mut Context<impl Source>) -> Option<Page> {
-        if self.queue.is_empty() && self.stop == Some(Stop::Yield) {
+        if self.state.queued == 0 && self.stop == Some(Stop::Yield) {
             self.set_stop(None);
         }
         cx.backend.note(Event::Call { distance: self.shown_distance() });
-        if self.queue.is_empty() {
+        if self.state.queued == 0 {
             self.look_ahead_from_empty(cx);
         } else {
             let state = &self.state;
@@ -181,7 +180,7 @@ impl Stream {
 
     #[inline(always)]
     fn take_front(&mut self, cx: &mut Context<impl Source>) -> Option<Page> {
-        let front = *self.queue.front()?;
+        let front = self.queue.front()?;
         if front.opens_read {
             self.finish_read(cx);
         }
@@ -190,7 +189,7 @@ impl Stream {
             .clock
             .work(Work::Prefetch, if self.state.fast_path { cpu.fast_path_block } else { cpu.stream_block });
         cx.backend.note(Event::Delivered { queued: self.state.queued });
-        self.queue.pop_front();
+        self.queue.drop_front();
         self.state.queued -= 1;
         self.state.delivered += 1;
         Some(front.page)

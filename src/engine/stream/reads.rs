@@ -12,18 +12,19 @@ use crate::policy::{InFlight, Read};
 /// A relation is stored in files of 1 GB, and no read spans two.
 const SEGMENT_BLOCKS: Block = 131_072;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 enum Performer {
     Method(Ticket),
     /// The backend, which has done it and took this long.
     Backend(Nanos),
     /// The backend, when the consumer arrives.
+    #[default]
     Deferred,
     /// An earlier read of this stream, which the consumer will have finished by then.
     EarlierRead,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct OpenRead {
     first: Block,
     blocks: u32,
@@ -78,7 +79,7 @@ impl Stream {
     #[inline(always)]
     fn enqueue(&mut self, backend: &mut Backend, page: Page, opens_read: bool) {
         backend.pin(page);
-        self.queue.push_back(Queued { page, opens_read });
+        self.queue.push(Queued { page, opens_read });
         self.state.queued += 1;
         self.state.pending_first += 1;
         self.state.pending -= 1;
@@ -160,7 +161,7 @@ impl Stream {
 
     #[inline(always)]
     fn note_open(&mut self, cx: &mut Context<impl Source>, read: OpenRead) {
-        self.reads.push_back(read);
+        self.reads.push(read);
         self.state.open += 1;
         cx.backend.note(Event::ReadOpened { blocks: read.blocks, open: self.state.open });
         cx.ask(&self.state, |decider, view| decider.policy.on_read_started(view, read.describe(false)));
@@ -169,7 +170,7 @@ impl Stream {
     /// The consumer has reached the oldest open read, whose blocks are at the front of the queue.
     #[inline(always)]
     pub(super) fn finish_read(&mut self, cx: &mut Context<impl Source>) {
-        let Some(open) = self.reads.pop_front() else { return };
+        let Some(open) = self.reads.pop() else { return };
         let backend = &mut *cx.backend;
         let began = backend.clock.now();
         let mut waited = true;
@@ -212,7 +213,7 @@ impl Stream {
         let mut done = 0;
         while done < extent.blocks {
             let mut stretch = Extent::heap(extent.first + done, 0);
-            for queued in self.queue.range(done as usize..extent.blocks as usize) {
+            for queued in (done..extent.blocks).map(|place| self.queue[place as usize]) {
                 if backend.buffers.status(queued.page) == Status::Valid {
                     break;
                 }
@@ -231,7 +232,7 @@ impl Stream {
 
     /// What to blame for the wait that is about to begin. A saturated resource comes first, since more look-ahead
     /// would not have helped.
-    #[inline]
+    #[inline(always)]
     fn limit(&self, backend: &Backend) -> Limit {
         let state = &self.state;
         match (backend.io.bottleneck().filter(|_| state.open > 1), self.stop) {
