@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
-use crate::policy::Policy;
 use crate::policy::builtin::{self, CLAIRVOYANT};
+use crate::policy::{Code, Policy};
 use crate::scenario::library::Custom;
 use crate::scenario::node::Node;
 use crate::scenario::{self, Changes, Library, Scenario};
@@ -40,7 +40,7 @@ impl Simulator {
             return Err(Error::new(format!("there is already a policy called `{name}`")));
         }
         let base = builtin::find(rules_of).map_err(Error::new)?;
-        self.custom.push(Custom { name: name.into(), base, make: Arc::new(move || Box::new(make())) });
+        self.custom.push(Custom { name: name.into(), base, make: Arc::new(move || Code::of(make())) });
         Ok(self)
     }
 

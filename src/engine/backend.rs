@@ -87,6 +87,13 @@ impl<'a> Backend<'a> {
         self.buffers.pin(page);
     }
 
+    /// Changes nothing that is simulated; see [`Buffers::warm`].
+    #[inline(always)]
+    pub fn warm(&self, block: Block) {
+        self.buffers.warm(block);
+        self.io.kernel.warm(block);
+    }
+
     /// `ReadBuffer`: pins one page outside any stream, and answers whether it had to be read.
     pub fn read_buffer(&mut self, relation: Relation, block: Block) -> (Page, bool) {
         let (page, status) = self.buffers.find(relation, block);

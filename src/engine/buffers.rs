@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
+use std::hint::black_box;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -12,6 +13,8 @@ use crate::base::units::{Block, Relation};
 use crate::workload::Cache;
 
 const CHUNK_PAGES: usize = 512;
+/// The sweep loads this many pages' bytes at a time, for the reason that [`Buffers::warm`] gives.
+const WARMED_FRAMES: usize = 64;
 
 /// The low bits: not looked at yet, not resident, or resident with a usage count of 0 to 5.
 const USAGE: u8 = 0b111;
@@ -124,7 +127,7 @@ impl<'a> Buffers<'a> {
     /// Brings a page's byte into the real CPU's cache. Done for a whole batch, the misses overlap.
     #[inline(always)]
     pub fn warm(&self, block: Block) {
-        std::hint::black_box(self.heap_state(block));
+        black_box(self.heap_state(block));
     }
 
     /// Looks without touching.
@@ -216,6 +219,9 @@ impl<'a> Buffers<'a> {
         loop {
             let frame = self.hand;
             self.hand = if frame + 1 == frames.len() { 0 } else { frame + 1 };
+            if frame.is_multiple_of(WARMED_FRAMES) {
+                frames[frame..].iter().take(WARMED_FRAMES).for_each(|page| _ = black_box(self.states[page.0 as usize]));
+            }
             let state = &mut self.states[frames[frame].0 as usize];
             if *state & (PINS | USAGE) == USAGE_0 {
                 *state = ABSENT;

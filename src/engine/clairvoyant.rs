@@ -12,9 +12,8 @@ use super::observe::{Detail, Future};
 use super::{Outcome, consumer, run};
 use crate::base::error::{Error, Result};
 use crate::base::units::Nanos;
-use crate::policy::builtin::doubling::Doubling;
 use crate::policy::rules::Start;
-use crate::policy::{Decider, Overrides, Policy, PolicySpec, Read, Rules, View};
+use crate::policy::{Code, Decider, Overrides, Policy, PolicySpec, Read, Rules, View};
 use crate::workload::Workload;
 
 /// A run without prefetching, which shows the future.
@@ -30,7 +29,7 @@ impl Rehearsal {
         let rules = Rules { start: Start::Never, ..Rules::default() };
         let mut backend = Backend::new(setup, workload, &rules);
         backend.future = Some(Future::default());
-        let decider = || Decider::new(Box::new(Doubling), rules.clone(), Overrides::default());
+        let decider = || Decider::new(Code::default(), rules.clone(), Overrides::default());
         let Backend { future, clock, .. } = consumer::run(setup, workload.index, backend, &decider, false)?;
         let too_long = || Error::new(format!("`clairvoyant` is limited to {} block switches", Future::MAX_SWITCHES));
         Ok(Self {
@@ -58,7 +57,7 @@ pub fn simulate(
     detail: Detail,
 ) -> Result<Outcome> {
     let follow = |plan: Plan, detail: Detail| {
-        let make = || Box::new(Oracle { future: rehearsal.future.clone(), plan, base: 0 }) as Box<dyn Policy>;
+        let make = || Code::of(Oracle { future: rehearsal.future.clone(), plan, base: 0 });
         run(setup, workload, spec, &make, true, detail)
     };
     // Pins cost CPU, so the longest reach is not always the best.

@@ -20,7 +20,7 @@ pub use observe::{Detail, Metrics, Timeline};
 
 use crate::base::error::Result;
 use crate::base::units::Nanos;
-use crate::policy::{Decider, Maker, Policy, PolicySpec};
+use crate::policy::{Code, Decider, Maker, PolicySpec};
 use crate::workload::Workload;
 use backend::Backend;
 use clairvoyant::Rehearsal;
@@ -48,7 +48,7 @@ fn run(
     setup: &Setup,
     workload: Workload,
     spec: &PolicySpec,
-    make: &dyn Fn() -> Box<dyn Policy>,
+    make: &dyn Fn() -> Code,
     knows_stop: bool,
     detail: Detail,
 ) -> Result<Outcome> {

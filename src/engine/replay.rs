@@ -6,9 +6,8 @@ use super::backend::Backend;
 use super::config::Setup;
 use super::stream::{Context, Source, Stop, Stream};
 use crate::base::units::Block;
-use crate::policy::builtin::doubling::Doubling;
 use crate::policy::view::{ScanState, StreamState};
-use crate::policy::{Decider, Overrides, Rules};
+use crate::policy::{Code, Decider, Overrides, Rules};
 use crate::workload::Cache;
 
 pub struct BlockList {
@@ -56,7 +55,7 @@ pub fn replay(list: &BlockList) -> Recording {
     let heap_pages = list.blocks.iter().chain(&list.resident).max().map_or(0, |highest| u64::from(*highest) + 1);
     let rules = Rules::default();
     let mut backend = Backend::over(&list.setup, &cache, [heap_pages, 0], &rules);
-    let mut decider = Decider::new(Box::new(Doubling), rules, Overrides::default());
+    let mut decider = Decider::new(Code::default(), rules, Overrides::default());
     let mut source = ListSource { blocks: &list.blocks, given: 0, state: ScanState::default() };
     let cx = &mut Context { backend: &mut backend, decider: &mut decider, source: &mut source };
     let mut stream = Stream::with_pins(&list.setup.postgres, list.max_pinned, list.pin_share.unwrap_or(u32::MAX));

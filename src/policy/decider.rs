@@ -4,12 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::rules::{self, InFlight, QueueFull, Rules};
-use super::{Policy, View};
+use super::{Code, Policy, View};
 
 /// Makes the policy for one query.
 #[derive(Clone)]
 pub enum Maker {
-    Code(Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>),
+    Code(Arc<dyn Fn() -> Code + Send + Sync>),
     /// Only the engine can make this one, since it needs the future.
     Clairvoyant,
 }
@@ -41,14 +41,14 @@ pub struct PolicySpec {
 
 /// One query's policy, as the engine questions it.
 pub struct Decider {
-    pub policy: Box<dyn Policy>,
+    pub policy: Code,
     pub rules: Rules,
     overrides: Overrides,
     gave_up: Option<bool>,
 }
 
 impl Decider {
-    pub fn new(policy: Box<dyn Policy>, rules: Rules, overrides: Overrides) -> Self {
+    pub fn new(policy: Code, rules: Rules, overrides: Overrides) -> Self {
         Self { policy, rules, overrides, gave_up: None }
     }
 

@@ -2,12 +2,14 @@
 //! score. Nothing here imports `workload`, so no policy can see the future.
 
 pub mod builtin;
+mod code;
 mod decider;
 mod interface;
 pub mod rules;
 pub mod script;
 pub mod view;
 
+pub use code::Code;
 pub use decider::{Decider, Maker, Overrides, PolicySpec};
 pub use interface::{Policy, Read};
 pub use rules::{InFlight, QueueFull, Rules};

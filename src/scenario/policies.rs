@@ -17,7 +17,7 @@ use crate::policy::{Maker, Overrides, PolicySpec, Rules};
 pub const OFF: &str = "off";
 const MAX_NAME_LENGTH: usize = 100;
 
-enum Code {
+enum Source {
     Builtin(&'static Builtin),
     Script(Arc<Script>),
     Custom(Custom),
@@ -83,22 +83,22 @@ impl PolicyEntry {
     /// Does `policy.KEY`, which is meant for every policy, concern this one?
     pub fn takes(&self, key: &str, library: &Library) -> Result<bool> {
         let key = key.split('.').next().unwrap_or(key);
-        let own = own_settings(&self.code(library)?);
+        let own = own_settings(&self.source(library)?);
         Ok(!self.is_reference()
             && (key == "use" || Rules::SETTINGS.iter().chain(&own).any(|setting| setting.name == key)))
     }
 
-    fn code(&self, library: &Library) -> Result<Code> {
+    fn source(&self, library: &Library) -> Result<Source> {
         let node = used(&self.node)?;
         let name = node.text().unwrap_or_default();
         if let Some(custom) = library.custom.iter().find(|custom| custom.name == name) {
-            Ok(Code::Custom(custom.clone()))
+            Ok(Source::Custom(custom.clone()))
         } else if let Ok(builtin) = builtin::find(&name) {
-            Ok(Code::Builtin(builtin))
+            Ok(Source::Builtin(builtin))
         } else if self.uses(CLAIRVOYANT) {
-            Ok(Code::Clairvoyant)
+            Ok(Source::Clairvoyant)
         } else if has_extension(node, ".rhai") {
-            Ok(Code::Script(library.script(node)?))
+            Ok(Source::Script(library.script(node)?))
         } else {
             let names = BUILTINS.iter().map(|builtin| builtin.name).chain([CLAIRVOYANT]);
             let names: Vec<_> = names.chain(library.custom.iter().map(|custom| custom.name.as_str())).collect();
@@ -108,13 +108,13 @@ impl PolicyEntry {
 
     /// Also gives the entry with every key filled in, if `resolved` is there to take it.
     pub fn resolve(&self, library: &Library, resolved: Option<&mut Vec<Json>>) -> Result<PolicySpec> {
-        let code = self.code(library)?;
-        let preset = library.preset(match &code {
-            Code::Builtin(base) | Code::Custom(Custom { base, .. }) => base.preset,
-            Code::Script(script) => script.base.preset,
-            Code::Clairvoyant => "in_flight = 'attach'\noffload_large_reads = true",
+        let source = self.source(library)?;
+        let preset = library.preset(match &source {
+            Source::Builtin(base) | Source::Custom(Custom { base, .. }) => base.preset,
+            Source::Script(script) => script.base.preset,
+            Source::Clairvoyant => "in_flight = 'attach'\noffload_large_reads = true",
         })?;
-        let groups = [&own_settings(&code)[..], Rules::SETTINGS, PolicyKeys::SETTINGS];
+        let groups = [&own_settings(&source)[..], Rules::SETTINGS, PolicyKeys::SETTINGS];
         let mut values = check::table(&[&self.node, &preset], &groups, &["use"])?;
         let is_given = |key: &str| !self.is_reference() && self.node.get(key).is_some();
         if self.is_reference() && self.node.entries().len() > 1 {
@@ -138,11 +138,11 @@ impl PolicyEntry {
         let rules = Rules::from_values(&values);
         Rules::SETTINGS.iter().for_each(|setting| values.remove(setting.name));
         values.shrink();
-        let maker = match code {
-            Code::Builtin(builtin) => Maker::Code(Arc::new(move || (builtin.make)(&values))),
-            Code::Script(script) => Maker::Code(Arc::new(move || script.instantiate(&values))),
-            Code::Custom(custom) => Maker::Code(custom.make),
-            Code::Clairvoyant => Maker::Clairvoyant,
+        let maker = match source {
+            Source::Builtin(builtin) => Maker::Code(Arc::new(move || (builtin.make)(&values))),
+            Source::Script(script) => Maker::Code(Arc::new(move || script.instantiate(&values))),
+            Source::Custom(custom) => Maker::Code(custom.make),
+            Source::Clairvoyant => Maker::Clairvoyant,
         };
         Ok(PolicySpec { name: self.name.clone(), maker, rules, overrides })
     }
@@ -158,11 +158,11 @@ impl PolicyEntry {
     }
 }
 
-fn own_settings(code: &Code) -> Vec<Setting> {
-    match code {
-        Code::Builtin(builtin) => builtin.settings.to_vec(),
-        Code::Script(script) => [script.base.settings, &script.parameters].concat(),
-        Code::Custom(_) | Code::Clairvoyant => Vec::new(),
+fn own_settings(source: &Source) -> Vec<Setting> {
+    match source {
+        Source::Builtin(builtin) => builtin.settings.to_vec(),
+        Source::Script(script) => [script.base.settings, &script.parameters].concat(),
+        Source::Custom(_) | Source::Clairvoyant => Vec::new(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::device::Device;
 use super::read_ahead::{ReadAhead, Window};
 use crate::base::block_set::BlockSet;
-use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos};
+use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos, Relation};
 use crate::engine::config::{Cpu, Setup};
 use crate::workload::Cache;
 
@@ -95,6 +95,11 @@ impl<'a> Kernel<'a> {
         }
         request.submitted += cpu.device_submit + cpu.device_submit_block * (extent.blocks - 1);
         self.device.read(request.submitted, extent)
+    }
+
+    #[inline(always)]
+    pub fn warm(&self, heap_block: Block) {
+        std::hint::black_box(self.files[Relation::Heap as usize].loaded.contains(heap_block));
     }
 
     /// A short cut for the commonest read: one uncached block that has nothing to do with read-ahead.

@@ -28,7 +28,7 @@ enum Method<'a> {
 pub struct Io<'a> {
     cpu: &'a Cpu,
     method: Method<'a>,
-    kernel: Kernel<'a>,
+    pub kernel: Kernel<'a>,
     tickets: Tickets,
     max_in_flight: usize,
 }

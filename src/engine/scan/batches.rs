@@ -52,7 +52,7 @@ impl<'a> Batches<'a> {
         let batch = self.head + self.ring.len() as u64;
         self.read_leaf(backend, batch);
         self.push(self.index.entries_of(batch));
-        self.ring[self.ring.len() - 1].steps.iter().for_each(|step| backend.buffers.warm(step.block));
+        self.ring[self.ring.len() - 1].steps.iter().for_each(|step| backend.warm(step.block));
         backend.note(Event::BatchesHeld(self.ring.len() as u32));
     }
 

@@ -14,7 +14,7 @@ use super::stream::{Context, Stream};
 use crate::base::error::Result;
 use crate::base::units::{Block, Nanos, Relation};
 use crate::policy::view::ScanState;
-use crate::policy::{Decider, QueueFull};
+use crate::policy::{Decider, Policy, QueueFull};
 use crate::workload::Index;
 use batches::{Batches, Position};
 use source::ScanSource;

@@ -20,7 +20,7 @@ use super::observe::Event;
 use super::ring::Ring;
 use crate::base::units::Block;
 use crate::policy::view::{ScanState, StreamState};
-use crate::policy::{Decider, View};
+use crate::policy::{Decider, Policy, View};
 use advice::Advice;
 use reads::OpenRead;
 

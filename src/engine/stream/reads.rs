@@ -7,7 +7,7 @@ use crate::engine::buffers::{Page, Status};
 use crate::engine::clock::{Limit, Wait};
 use crate::engine::io::Ticket;
 use crate::engine::observe::Event;
-use crate::policy::{InFlight, Read};
+use crate::policy::{InFlight, Policy, Read};
 
 /// A relation is stored in files of 1 GB, and no read spans two.
 const SEGMENT_BLOCKS: Block = 131_072;

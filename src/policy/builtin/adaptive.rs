@@ -5,13 +5,13 @@
 
 use super::Builtin;
 use crate::base::settings::{FRACTION, Kind, settings};
-use crate::policy::{Policy, Read, View};
+use crate::policy::{Code, Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
     settings: Parameters::SETTINGS,
     preset: "start = 'first-miss'\nin_flight = 'attach'\noffload_large_reads = true",
     ..Builtin::new("adaptive", "Looks as far ahead as the time that it has saved can pay for.", |values| {
-        Box::new(Adaptive { parameters: Parameters::from_values(values), ..Adaptive::default() })
+        Code::of(Adaptive { parameters: Parameters::from_values(values), ..Adaptive::default() })
     })
 };
 

@@ -1,10 +1,10 @@
 use super::Builtin;
 use crate::base::settings::{Kind, settings};
-use crate::policy::{Policy, Read, View};
+use crate::policy::{Code, Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
     settings: Fixed::SETTINGS,
-    ..Builtin::new("fixed", "A constant distance.", |values| Box::new(Fixed::from_values(values)))
+    ..Builtin::new("fixed", "A constant distance.", |values| Code::of(Fixed::from_values(values)))
 };
 
 settings! {

@@ -1,8 +1,8 @@
 use super::Builtin;
-use crate::policy::{Policy, View};
+use crate::policy::{Code, Policy, View};
 
 pub const POLICY: Builtin =
-    Builtin::new("no-decay", "Doubles for a read, and never shrinks for a hit.", |_| Box::new(NoDecay));
+    Builtin::new("no-decay", "Doubles for a read, and never shrinks for a hit.", |_| Code::of(NoDecay));
 
 struct NoDecay;
 

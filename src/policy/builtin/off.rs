@@ -1,6 +1,7 @@
-use super::{Builtin, doubling::Doubling};
+use super::Builtin;
+use crate::policy::Code;
 
 pub const POLICY: Builtin = Builtin {
     preset: "start = 'never'",
-    ..Builtin::new("off", "No prefetching: the scan reads each block when it needs it.", |_| Box::new(Doubling))
+    ..Builtin::new("off", "No prefetching: the scan reads each block when it needs it.", |_| Code::default())
 };

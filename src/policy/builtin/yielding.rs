@@ -1,8 +1,9 @@
-use super::{Builtin, doubling::Doubling};
+use super::Builtin;
+use crate::policy::Code;
 
 pub const POLICY: Builtin = Builtin {
     preset: "yield_rule = 'v10'",
     ..Builtin::new("yield", "Doubling that yields two batches ahead: our reconstruction of the v10 patch.", |_| {
-        Box::new(Doubling)
+        Code::default()
     })
 };

@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result, excerpt, nearest};
 use crate::base::limits;
 use crate::base::settings::{FromValue, Kind, Value, Values};
 use crate::policy::view::Snapshot;
-use crate::policy::{InFlight, Policy, QueueFull, Read, View};
+use crate::policy::{Code, InFlight, Policy, QueueFull, Read, View};
 
 macro_rules! hooks {
     ($($hook:ident = $name:literal,)*) => {
@@ -63,7 +63,7 @@ fn compiled(script: Arc<Script>) -> Result<Rc<Compiled>> {
 
 pub struct Runner {
     /// The base hears of every event, so its own state stays right whichever hooks the script replaces.
-    base: Box<dyn Policy>,
+    base: Code,
     /// An error from the first failure on, after which only the base answers.
     compiled: Result<Rc<Compiled>>,
     this: Dynamic,

@@ -12,9 +12,8 @@ use crate::base::units::Nanos;
 use crate::engine::config::Machine;
 use crate::engine::{self, Detail, Setup, load_test};
 use crate::import::measurements::{ExplainedScan, FioJob, Measurements, TimedRun};
-use crate::policy::builtin::doubling::Doubling;
 use crate::policy::rules::Start;
-use crate::policy::{Maker, Overrides, PolicySpec, Rules};
+use crate::policy::{Code, Maker, Overrides, PolicySpec, Rules};
 use crate::workload::{Cache, Index, IndexSpec, Workload};
 
 /// A read that EXPLAIN shows as faster than this came from the kernel's cache.
@@ -89,7 +88,7 @@ impl<'a> Bench<'a> {
         let mut setup = Setup { machine: machine.clone(), postgres: run.postgres.clone(), ..Setup::default() };
         setup.machine.cpu.per_tuple = run.per_item;
         let rules = Rules { start: if run.prefetch { Start::Immediately } else { Start::Never }, ..Rules::default() };
-        let maker = Maker::Code(Arc::new(|| Box::new(Doubling)));
+        let maker = Maker::Code(Arc::new(Code::default));
         let spec = PolicySpec { name: String::new(), maker, rules, overrides: Overrides::default() };
         let index = &self.indexes[&run.trace.digest];
         let workload = Workload { index, cache: &Cache::of_whole_index(index) };

@@ -7,7 +7,7 @@ use crate::base::error::Error;
 use crate::base::units::{Block, Nanos};
 use crate::engine::config::Postgres;
 use crate::policy::view::{ScanState, Sense, Senses, StreamState};
-use crate::policy::{Maker, PolicySpec, Read, View};
+use crate::policy::{Maker, Policy, PolicySpec, Read, View};
 
 const CYCLES: u32 = 40;
 const UNCAPPED: u32 = 1 << 24;
