@@ -6,6 +6,8 @@ pub const ROWS: u64 = 100_000_000_000;
 pub const PAGES: u64 = 400_000_000;
 /// Entries of a layout that is held in memory: a trace or a shuffle.
 pub const LISTED_ROWS: u64 = 50_000_000;
+/// Entries consumed in a run of `clairvoyant`, which keeps a list of the misses.
+pub const FORESEEN_ROWS: u64 = 100_000_000;
 /// Entries in one batch.
 pub const BATCH_ENTRIES: u64 = 10_000_000;
 /// Queries, rescans or restores in one run.

@@ -8,7 +8,10 @@ use crate::import::measurements::Measurements;
 use crate::report::{calibration, plot};
 use crate::scenario::Library;
 use crate::store::files;
-use crate::study::calibrate::{calibrate, cross_validate};
+use crate::study::calibrate::{Errors, calibrate, cross_validate};
+
+/// A median error.
+const POOR_FIT: f64 = 0.2;
 
 /// Fit a machine profile to fio output, EXPLAIN output and timed runs
 #[derive(Args)]
@@ -46,6 +49,9 @@ impl Calibrate {
         let held_out =
             if self.cross_validate { cross_validate(&measurements, &|| progress.inc(1))? } else { Vec::new() };
         drop(progress);
+        if Errors::of(fit.comparisons.iter()).is_some_and(|errors| errors.median > POOR_FIT) {
+            library.warn("the fit is poor, so the measurements may be noisy or contradict each other".into());
+        }
         files::write(&self.out, calibration::profile(&fit, &measurements))?;
         console::remark(format!("wrote {0}; use it with --set machine={0}", self.out.display()));
         if let Some(folder) = &self.plots {

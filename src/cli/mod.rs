@@ -94,7 +94,7 @@ fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
         Command::Calibrate(calibrate) => calibrate.execute(library)?,
         Command::Review(review) => return review.execute(library),
         Command::Hunt(hunt) => hunt.execute(library)?,
-        Command::Replay(replay) => return replay.execute(),
+        Command::Replay(replay) => return replay.execute(library),
         Command::List(list) => list.execute(library)?,
         Command::Schema(schema) => schema.execute()?,
         Command::Completions { shell } => {

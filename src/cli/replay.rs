@@ -10,6 +10,7 @@ use crate::base::limits;
 use crate::engine::replay::{Recording, replay};
 use crate::import::{conformance, text};
 use crate::report::page::{Page, Table};
+use crate::scenario::Library;
 
 /// Run recorded block lists through the stream, and check them against the real server's answers
 #[derive(Args)]
@@ -24,11 +25,14 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn execute(self) -> Result<Verdict> {
+    pub fn execute(self, library: &Library) -> Result<Verdict> {
         let cases = conformance::parse(&text::read(&self.cases, limits::DATA_BYTES)?)?;
         let (mut table, mut objects) = (Table::new(["case", "check", "reads", "blocks read", "hits"], 2), Vec::new());
         let (mut checked, mut failed) = (0, 0);
         for case in &cases {
+            for field in &case.unused {
+                library.warn(format!("{}: the field `{field}` is not known, and has no effect", self.cases.display()));
+            }
             let (name, found) = (crate::base::error::Error::new(&case.name).to_string(), replay(&case.list));
             let matches = case.expect.as_ref().map(|expected| *expected == found);
             if let Some(difference) = case.expect.as_ref().and_then(|expected| first_difference(&found, expected)) {

@@ -56,6 +56,7 @@ impl Output {
         let grid = self.grid(results, false)?;
         files::write_with(&folder.file(".json"), |out| data::write_json(out, &grid))?;
         folder.clear_superseded(plot::is_result_plot);
+        results.save_baseline(&folder.path)?;
         if results.shard.is_none() {
             files::write_with(&folder.file(".csv"), |out| data::write_csv(out, results))?;
         }

@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 use std::sync::Arc;
 
 use clap::Args;
@@ -43,6 +43,11 @@ impl Run {
         let sweep = Sweep::check(&scenario)?;
         let mut results = Results::of(&scenario, self.shard)?;
         let mut folder = self.output.prepare(&results)?;
+        if let Some((folder, path)) = folder.as_ref().zip(self.perfetto.as_ref())
+            && [".json", ".csv"].iter().any(|end| absolute(folder.file(end)).ok() == absolute(path).ok())
+        {
+            return Err(Error::in_file(path, "the timeline would replace the results"));
+        }
         console::show_warnings(library);
 
         let (journal, mut done) = folder.as_ref().map(|folder| folder.journal()).transpose()?.unzip();

@@ -10,7 +10,7 @@ use super::clock::Work;
 use super::config::Setup;
 use super::observe::{Detail, Future};
 use super::{Outcome, consumer, run};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::units::Nanos;
 use crate::policy::rules::Start;
 use crate::policy::{Code, Decider, Overrides, Policy, PolicySpec, Read, Rules, View};
@@ -31,9 +31,9 @@ impl Rehearsal {
         backend.future = Some(Future::default());
         let decider = || Decider::new(Code::default(), rules.clone(), Overrides::default());
         let Backend { future, clock, .. } = consumer::run(setup, workload.index, backend, &decider, false)?;
-        let too_long = || Error::new(format!("`clairvoyant` is limited to {} block switches", Future::MAX_SWITCHES));
+
         Ok(Self {
-            future: Rc::new(future.filter(Future::is_whole).ok_or_else(too_long)?),
+            future: Rc::new(future.unwrap_or_default()),
             useful_cpu: clock.worked(Work::Tuples) + clock.worked(Work::Buffers) + clock.worked(Work::Leaves),
             elapsed: clock.now(),
         })

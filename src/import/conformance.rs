@@ -1,6 +1,9 @@
 //! Recordings of a real read stream, one JSON object a line.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::base::error::{Error, Result, Source};
 use crate::base::settings::{Setting, Values};
@@ -22,9 +25,13 @@ struct Line {
     resident: Vec<Block>,
     stop_after: Option<u64>,
     expect: Option<Recording>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
 pub struct Case {
+    /// Its fields that mean nothing to us.
+    pub unused: Vec<String>,
     pub name: String,
     pub list: BlockList,
     pub expect: Option<Recording>,
@@ -60,9 +67,10 @@ fn case(line: Line) -> Result<Case, String> {
         return Err(format!("block numbers end at {LAST_BLOCK}"));
     }
     super::trace::check_spread(line.blocks.iter().copied())?;
-    let Line { name, pin_limit: pin_share, blocks, resident, stop_after, expect, .. } = line;
+    let Line { name, pin_limit: pin_share, blocks, resident, stop_after, expect, others, .. } = line;
     let setup = Setup { postgres, ..Setup::default() };
-    Ok(Case { name, list: BlockList { setup, max_pinned, pin_share, blocks, resident, stop_after }, expect })
+    let unused = others.into_keys().filter(|field| field != "server").collect();
+    Ok(Case { unused, name, list: BlockList { setup, max_pinned, pin_share, blocks, resident, stop_after }, expect })
 }
 
 /// The default server with these settings changed.

@@ -21,23 +21,13 @@ pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     if path == Path::new("-") { decode(io::stdin()) } else { decode(File::open(path)?) }
 }
 
-/// Unpacks `input` and turns UTF-16 into UTF-8. Other bytes pass unchanged.
-pub fn decode(input: impl Read + 'static) -> io::Result<Box<dyn Read>> {
-    let (head, input) = peek(input)?;
-    let (head, input) = if head == GZIP_MAGIC { peek(MultiGzDecoder::new(input))? } else { (head, input) };
-    // UTF-16 without a BOM gives itself away by a zero byte in the first character.
-    let bom: &[u8] = match head[..] {
-        [1..=255, 0] => &[0xff, 0xfe],
-        [0, 1..=255] => &[0xfe, 0xff],
-        _ => &[],
-    };
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bom.chain(input))))
-}
-
-fn peek(mut input: impl Read + 'static) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+/// Unpacks `input` and turns UTF-16 with a BOM into UTF-8. Other bytes pass unchanged.
+pub fn decode(mut input: impl Read + 'static) -> io::Result<Box<dyn Read>> {
     let mut head = Vec::new();
     input.by_ref().take(2).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(input))))
+    let (is_packed, input) = (head == GZIP_MAGIC, Cursor::new(head).chain(input));
+    let input: Box<dyn Read> = if is_packed { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)))
 }
 
 /// A whole file, with `\n` for every line end.

@@ -10,6 +10,7 @@ use crate::store::Results;
 use crate::study::cliffs::{self, Change, Cliff};
 use crate::study::diagnosis;
 use crate::study::grid::{Cell, Grid};
+use crate::study::statistics::ratio;
 
 /// Of each kind. JSON has them all.
 const CLIFFS_SHOWN: usize = 10;
@@ -22,7 +23,7 @@ pub fn page(grid: &Grid) -> Page {
         return page;
     }
     page.table(table(grid));
-    if grid.results.repeats() > 1 {
+    if grid.results.repeats() > 1 && grid.results.shard.is_none() {
         page.paragraph(format!(
             "Means of {} repeats, with 95% confidence intervals. Speed-ups are paired by repeat; \"noise\" marks one \
              whose interval includes 1.",
@@ -33,7 +34,12 @@ pub fn page(grid: &Grid) -> Page {
     if !grid.axes.is_empty() {
         page.heading("What limited each policy, at its worst point");
     }
-    page.items((0..grid.policies.len()).map(|policy| diagnose(grid, policy)));
+    page.items((0..grid.policies.len()).map(|policy| diagnose(grid, policy, worst_point(grid, policy))));
+    let rivals = (0..grid.policies.len()).filter(|policy| *policy != grid.baseline && !grid.axes.is_empty());
+    if rivals.clone().count() > 0 {
+        page.heading("And at the first point within 2% of its best speed-up");
+        page.items(rivals.map(|policy| diagnose(grid, policy, best_point(grid, policy))));
+    }
     let bounds = grid.points.values().flatten().filter(|cell| cell.0[0].metrics.lower_bound_ms.is_some());
     if let Some(cell) = bounds.into_iter().next().filter(|_| grid.axes.is_empty()) {
         page.paragraph(format!(
@@ -72,6 +78,7 @@ pub fn setting(results: &Results) -> String {
         value("workload.rows").map(|rows| format!("{rows} rows")),
         value("consumer.limit").map(|limit| format!("LIMIT {limit}")),
         value("cache.heap").map(heap),
+        value("cache.misses").filter(|source| source == "os").map(|_| "misses in the kernel's cache".into()),
         value("machine").map(|machine| format!("machine {machine}")),
         value("postgres.io_method").map(|method| format!("io_method {method}")),
         value("postgres.direct_io").map(|direct| if direct == "true" { "direct I/O" } else { "buffered I/O" }.into()),
@@ -140,17 +147,34 @@ fn ties(grid: &Grid) -> Option<(String, String)> {
     (!names.is_empty()).then(|| (format!("Only noise separates {} from", grid.policies[best]), names.join(", ")))
 }
 
-/// At the point where the policy is furthest behind the best.
-fn diagnose(grid: &Grid, policy: usize) -> (String, String) {
+/// Where the policy is furthest behind the best.
+fn worst_point(grid: &Grid, policy: usize) -> usize {
     let lag = |cells: &[Cell]| {
         (cells[policy].time() / cells.iter().map(Cell::time).fold(f64::MAX, f64::min), cells[policy].time())
     };
     let worst = grid.points.iter().max_by(|a, b| lag(a.1).partial_cmp(&lag(b.1)).unwrap_or(std::cmp::Ordering::Equal));
-    let Some((point, cells)) = worst else { return Default::default() };
-    let off = (0..cells.len()).find(|other| grid.uses(*other) == OFF).map(|other| &cells[other].0[0].metrics);
-    let place =
-        if grid.axes.is_empty() { String::new() } else { format!(" ({})", describe_params(grid.params(*point))) };
-    (format!("{}{place}", grid.policies[policy]), diagnosis::sentence(&cells[policy].0[0].metrics, off))
+    worst.map_or(0, |(point, _)| *point)
+}
+
+/// Along ascending axes, the first such point has the smallest settings that will do.
+fn best_point(grid: &Grid, policy: usize) -> usize {
+    let speedup = |cells: &[Cell]| ratio(cells[grid.baseline].time(), cells[policy].time());
+    let best = grid.points.values().map(|cells| speedup(cells)).fold(0.0, f64::max);
+    grid.points.iter().find(|(_, cells)| speedup(cells) >= 0.98 * best).map_or(0, |(point, _)| *point)
+}
+
+/// From the repeat with the median time.
+fn diagnose(grid: &Grid, policy: usize, point: usize) -> (String, String) {
+    let cells = &grid.points[&point];
+    let mut runs = cells[policy].0.clone();
+    runs.sort_by(|a, b| a.metrics.elapsed_ms.total_cmp(&b.metrics.elapsed_ms));
+    let run = runs[runs.len() / 2];
+    let off = (0..cells.len()).find(|other| grid.uses(*other) == OFF);
+    let off = off.and_then(|off| cells[off].0.iter().find(|other| other.repeat == run.repeat));
+    let place = [describe_params(&run.params), if runs.len() > 1 { "median repeat".into() } else { String::new() }];
+    let place: Vec<_> = place.into_iter().filter(|part| !part.is_empty()).collect();
+    let place = if place.is_empty() { String::new() } else { format!(" ({})", place.join(", ")) };
+    (format!("{}{place}", run.policy), diagnosis::sentence(&run.metrics, off.map(|off| &off.metrics)))
 }
 
 fn list_cliffs(page: &mut Page, grid: &Grid) {

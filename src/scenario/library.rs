@@ -137,6 +137,9 @@ impl Library {
 fn profile(root: Node) -> Result<Node> {
     check::format(&root, "profile", FORMAT)?;
     check::known_keys(&root, &|| [&["format", "name", "description"][..], &MACHINE_SECTIONS].concat())?;
+    if MACHINE_SECTIONS.iter().all(|section| root.get(section).is_none()) {
+        return Err(root.error("a profile needs a [device], [cpu] or [kernel] section"));
+    }
     for (section, settings) in SECTIONS {
         if let Some(node) = root.get(section) {
             check::table(&[node], &[settings], &[])?;

@@ -1,6 +1,7 @@
 //! From TOML and the command line to checked values, with errors that point at the place.
 
 pub mod builtin;
+mod changes;
 pub mod check;
 pub mod keys;
 pub mod library;
@@ -11,6 +12,7 @@ pub mod schema;
 pub mod suite;
 pub mod sweep;
 
+pub use changes::Changes;
 pub use library::Library;
 pub use point::Point;
 
@@ -23,24 +25,13 @@ use crate::base::error::{Error, Result, Source, unknown};
 use crate::base::limits;
 use crate::base::settings::Values;
 use crate::engine::Metrics;
-use crate::policy::Rules;
 use builtin::Embedded;
+use changes::{assign, assignment, covers, policy_list};
 use keys::{FORMAT, MACHINE_SECTIONS, PlotSettings, Top};
-use node::{Data, Entry, Node, Origin};
+use node::{Data, Entry, Node};
 use point::Draft;
 use policies::{OFF, PolicyEntry};
 use sweep::{Axis, TOGETHER};
-
-const DEFAULT_POLICIES: [&str; 5] = [OFF, "doubling", "2d+1", "cost-model", "pg19"];
-
-/// What the command line changes.
-#[derive(Default)]
-pub struct Changes {
-    /// Replaces the scenario's list, but keeps the settings of an entry with the same name.
-    pub policies: Vec<String>,
-    /// `KEY=VALUE`.
-    pub sets: Vec<String>,
-}
 
 pub struct Scenario {
     pub name: String,
@@ -51,6 +42,8 @@ pub struct Scenario {
     pub axes: Vec<Axis>,
     /// Without its policies, sweep and plot.
     pub root: Node,
+    /// What `--set` has fixed within a swept key, such as one policy's `start`.
+    exceptions: Vec<Entry>,
     plot: Values,
     pub library: Arc<Library>,
 }
@@ -84,18 +77,22 @@ impl Scenario {
         let is_for_unlisted = |key: &str| unlisted.iter().any(|name| key.starts_with(&format!("policy.{name}.")));
         let mut pinned: Vec<String> =
             swept.extract_if(.., |entry| is_for_unlisted(&entry.key)).map(|e| e.key).collect();
+        let mut exceptions = Vec::new();
         for argument in &changes.sets {
             let Entry { key, key_origin, node } = assignment(argument)?;
             let swept_key = key.strip_prefix("sweep.");
-            swept.retain(|entry| entry.key != swept_key.unwrap_or(&key));
+            let replaced = swept.extract_if(.., |entry| covers(swept_key.unwrap_or(&key), &entry.key));
+            pinned.extend(replaced.map(|entry| entry.key).filter(|replaced| Some(replaced.as_str()) != swept_key));
             match swept_key {
                 Some(key) => swept.push(Entry { key: key.into(), key_origin, node }),
                 None => {
-                    assign(&mut root, &mut policies, &library, &key, &key_origin, node)?;
-                    pinned.push(key);
+                    assign(&mut root, &mut policies, &library, &key, &key_origin, node.clone())?;
+                    pinned.push(key.clone());
+                    exceptions.push(Entry { key, key_origin, node });
                 }
             }
         }
+        exceptions.retain(|set| swept.iter().any(|axis| axis.key != set.key && covers(&axis.key, &set.key)));
         let axes = sweep::axes(&swept, &pinned)?;
         let listed = policies.len();
         if !policies.iter().any(|entry| entry.uses(OFF) || entry.name == OFF) {
@@ -110,13 +107,16 @@ impl Scenario {
         let stem = Path::new(file).file_stem().map_or(file.clone(), |stem| stem.to_string_lossy().into_owned());
         let name = top("name")?.map_or(stem, |name| name.text().to_owned());
         let repeats = top("repeats")?.as_ref().map_or(1, crate::base::settings::FromValue::from_value);
-        let runs = axes.iter().fold(repeats as f64 * listed as f64, |runs, axis| runs * axis[0].values.len() as f64);
+        let runs =
+            axes.iter().fold(repeats as f64 * policies.len() as f64, |runs, axis| runs * axis[0].values.len() as f64);
         if runs > limits::RUNS as f64 {
-            let cause =
-                format!("points × repeats × policies come to {runs:.0} runs, over the limit of {}", limits::RUNS);
+            let cause = format!(
+                "points × repeats × policies, with `off`, come to {runs:.0} runs, over the limit of {}",
+                limits::RUNS
+            );
             return Err(axes.last().map_or(&root.closest("repeats").origin, |axis| &axis[0].key_origin).error(cause));
         }
-        Ok(Self { name, repeats, policies, listed, axes, root, plot, library })
+        Ok(Self { name, repeats, policies, listed, axes, root, exceptions, plot, library })
     }
 
     pub fn points(&self) -> usize {
@@ -142,6 +142,9 @@ impl Scenario {
         let (mut root, mut policies) = (self.root.clone(), self.policies.clone());
         for (swept, value) in self.choices(point) {
             assign(&mut root, &mut policies, &self.library, &swept.key, &swept.key_origin, value.clone())?;
+        }
+        for Entry { key, key_origin, node } in &self.exceptions {
+            assign(&mut root, &mut policies, &self.library, key, key_origin, node.clone())?;
         }
         Ok((root, policies))
     }
@@ -207,97 +210,6 @@ impl Scenario {
 
 pub fn describe_params(params: &Map<String, Json>) -> String {
     params.iter().map(|(key, value)| format!("{key} = {}", node::value_text(value))).collect::<Vec<_>>().join(", ")
-}
-
-/// The policies to run, and the names of the scenario's that the command line has left out.
-fn policy_list(node: Option<Node>, chosen: &[String]) -> Result<(Vec<PolicyEntry>, Vec<String>)> {
-    let from_argument = PolicyEntry::from_argument;
-    let own: Vec<PolicyEntry> = match &node {
-        Some(Node { data: Data::List(items), .. }) => items.iter().map(PolicyEntry::new).collect::<Result<_>>()?,
-        Some(single) => vec![PolicyEntry::new(single)?],
-        None => Vec::new(),
-    };
-    let keep_or_make = |name: &str| {
-        let made = from_argument(name);
-        let is_same = |entry: &&PolicyEntry| {
-            entry.name == name || (entry.uses(name) && made.as_ref().is_ok_and(|m| m.name == entry.name))
-        };
-        own.iter().find(is_same).cloned().map_or(made.clone(), Ok)
-    };
-    let mut policies: Vec<PolicyEntry> = match (chosen, &own[..]) {
-        ([], []) => DEFAULT_POLICIES.into_iter().map(from_argument).collect::<Result<_>>()?,
-        ([], _) => own.clone(),
-        _ => chosen.iter().map(|name| keep_or_make(name)).collect::<Result<_>>()?,
-    };
-    // A script that shares its name with another policy, as pg19.rhai does, goes by its path.
-    let names: Vec<String> = policies.iter().map(|entry| entry.name.clone()).collect();
-    for (entry, argument) in policies.iter_mut().zip(chosen) {
-        if Path::new(argument).is_file() && names.iter().filter(|name| **name == entry.name).count() > 1 {
-            entry.name.clone_from(argument);
-        }
-    }
-    for (place, entry) in policies.iter().enumerate() {
-        if place == limits::POLICIES {
-            return Err(entry.node.error(format!("a scenario is limited to {} policies", limits::POLICIES)));
-        }
-        if policies[..place].iter().any(|earlier| earlier.name == entry.name) {
-            return Err(entry
-                .node
-                .closest("use")
-                .error(format!("two policies are called `{}`; give one a `name`", entry.name)));
-        }
-    }
-    let unlisted =
-        own.into_iter().map(|entry| entry.name).filter(|name| policies.iter().all(|kept| kept.name != *name));
-    let unlisted = unlisted.collect();
-    Ok((policies, unlisted))
-}
-
-fn assignment(argument: &str) -> Result<Entry> {
-    let Some((key, _)) = argument.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
-        return Err(Error::new(format!("--set {argument}: expected KEY=VALUE, as in --set scan.max_batches=8")));
-    };
-    let node = Node::from_argument("--set", argument, key.len() + 1)?;
-    Ok(Entry { key: key.trim().replace('"', ""), key_origin: node.origin.within(0..key.len()), node })
-}
-
-/// `policy.KEY` is for every policy that has the key, and `policy.NAME.KEY` for one.
-fn assign(
-    root: &mut Node,
-    policies: &mut [PolicyEntry],
-    library: &Library,
-    key: &str,
-    origin: &Origin,
-    value: Node,
-) -> Result<()> {
-    if key.split('.').count() > limits::NESTING || ["policy", "sweep"].contains(&key) {
-        return Err(origin.error("this is not a key that can be set; try `policy.KEY` or `sweep.KEY`"));
-    }
-    let Some(path) = key.strip_prefix("policy.") else {
-        root.set(key, origin, value);
-        return Ok(());
-    };
-    let own_key = |entry: &PolicyEntry| path.strip_prefix(entry.name.as_str())?.strip_prefix('.');
-    if let Some((entry, key)) =
-        policies.iter_mut().filter_map(|e| own_key(e).map(|key| (e, key))).min_by_key(|(_, k)| k.len())
-    {
-        entry.node.set(key, origin, value);
-        return Ok(());
-    }
-    let mut is_taken = Rules::SETTINGS.iter().any(|setting| path.split('.').next() == Some(setting.name));
-    for entry in policies.iter_mut() {
-        if entry.takes(path, library)? {
-            entry.node.set(path, origin, value.clone());
-            is_taken = true;
-        }
-    }
-    if is_taken {
-        return Ok(());
-    }
-    let (first, _) = path.split_once('.').unwrap_or((path, ""));
-    let names =
-        policies.iter().map(|entry| entry.name.as_str()).chain(Rules::SETTINGS.iter().map(|setting| setting.name));
-    Err(origin.error(unknown("policy or policy key", first, &names.collect::<Vec<_>>())))
 }
 
 fn plot_settings(node: Option<Node>, axes: &[Axis], pinned: &[String]) -> Result<Values> {

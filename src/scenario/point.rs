@@ -10,10 +10,12 @@ use super::node::{Data, Node};
 use super::policies::PolicyEntry;
 use crate::base::chance::Seed;
 use crate::base::error::{Result, unknown};
+use crate::base::limits;
 use crate::base::settings::{Conflict, Setting, Value, Values, same_word};
 use crate::engine::Setup;
 use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Machine, Postgres, Scale, ScanSettings};
 use crate::policy::PolicySpec;
+use crate::policy::builtin::CLAIRVOYANT;
 use crate::workload::layout::{Heap, LAYOUTS};
 use crate::workload::{CacheSettings, IndexSpec};
 
@@ -100,6 +102,12 @@ impl Draft<'_> {
             seed: Seed(top.seed),
         };
         self.locate(cache.check(&index).and(setup.machine.device.check()).and(setup.consumer.check(&index)))?;
+        if let Some(entry) = self.policies.iter().find(|entry| entry.uses(CLAIRVOYANT))
+            && setup.consumer.planned_rows(index.rows()) > limits::FORESEEN_ROWS
+        {
+            let cause = format!("`clairvoyant` is limited to {} entries in a run", limits::FORESEEN_ROWS);
+            return Err(entry.node.closest("use").error(cause));
+        }
         if setup.postgres.direct_io && cache.relies_on_kernel() {
             self.library
                 .warn("direct I/O bypasses the kernel's cache, so with it \"os\" is the same as \"cold\"".into());

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
+use super::results::BASELINE_FILE;
 use super::{Results, files};
 use crate::base::error::{Error, Result};
 use crate::engine::Metrics;
@@ -87,6 +88,6 @@ impl Folder {
         let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
         let plots = entries.filter(|entry| is_plot(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
         // A file that stays is refused at the next run, so nothing is mixed up.
-        results.chain(plots).for_each(|file| drop(fs::remove_file(file)));
+        results.chain(plots).chain([self.path.join(BASELINE_FILE)]).for_each(|file| drop(fs::remove_file(file)));
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::files;
 use super::shard::Shard;
 use crate::base::error::{Error, Result, newer_format};
 use crate::base::limits;
@@ -15,6 +16,7 @@ use crate::scenario::Scenario;
 use crate::scenario::node::value_text;
 
 pub const FORMAT: u64 = 1;
+pub(super) const BASELINE_FILE: &str = "results.off.json";
 
 /// One policy, at one point of a sweep, in one repeat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,9 +53,16 @@ pub struct Results {
     /// By point, then repeat, then policy. The report writes them itself, a line each.
     #[serde(skip_serializing)]
     pub runs: Vec<Run>,
-    /// The runs of `off` where it is not listed. Only shards store them, for `merge` to compare with.
+    /// The runs of `off` where it is not listed. A shard holds them itself; a whole result has them in a file beside it.
     #[serde(default, skip_serializing)]
     pub baseline_runs: Vec<Run>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Baseline<Runs> {
+    format: u64,
+    fingerprint: String,
+    runs: Runs,
 }
 
 impl Results {
@@ -65,11 +74,11 @@ impl Results {
             identity[cosmetic] = Json::Null;
         }
         // The resolved scenario shows only the first point, which need not use every key.
-        let swept = (!scenario.axes.is_empty()).then(|| {
-            let policies: Vec<Json> = scenario.policies.iter().map(|entry| entry.node.to_json()).collect();
-            (["workload", "device"].map(|section| scenario.root.get(section).map(|node| node.to_json())), policies)
-        });
-        let identity = serde_json::json!([version, identity, swept, scenario.library.digests()]);
+        let written = |section| scenario.root.get(section).map(|node| node.to_json());
+        let swept = (!scenario.axes.is_empty()).then(|| ["workload", "device"].map(written));
+        // A rule key that is given overrides a policy's code, even at its default value.
+        let policies: Vec<Json> = scenario.policies.iter().map(|entry| entry.node.to_json()).collect();
+        let identity = serde_json::json!([version, identity, swept, policies, scenario.library.digests()]);
         let fingerprint = format!("{:032x}", xxh3_128(identity.to_string().as_bytes()));
         let (runs, baseline_runs) = (Vec::new(), Vec::new());
         Ok(Self {
@@ -94,7 +103,24 @@ impl Results {
         if format > FORMAT {
             return Err(Error::in_file(path, newer_format("results file", format, FORMAT)));
         }
-        serde_json::from_str(&source.text).map_err(unreadable)
+        let mut results: Self = serde_json::from_str(&source.text).map_err(unreadable)?;
+        drop(source);
+        // They can be run again, so a file that is missing, damaged or another scenario's is only passed over.
+        let beside = || text::read(&path.with_file_name(BASELINE_FILE), limits::RESULT_BYTES).ok();
+        let stored = results.shard.is_none().then(beside).flatten();
+        let stored = stored.and_then(|source| serde_json::from_str::<Baseline<Vec<Run>>>(&source.text).ok());
+        if let Some(stored) = stored.filter(|stored| stored.fingerprint == results.fingerprint) {
+            results.baseline_runs = stored.runs;
+        }
+        Ok(results)
+    }
+
+    pub fn save_baseline(&self, folder: &Path) -> Result<()> {
+        if self.shard.is_some() || self.baseline_runs.is_empty() {
+            return Ok(());
+        }
+        let stored = Baseline { format: FORMAT, fingerprint: self.fingerprint.clone(), runs: &self.baseline_runs };
+        files::write_with(&folder.join(BASELINE_FILE), |out| Ok(serde_json::to_writer(out, &stored)?))
     }
 
     pub fn name(&self) -> &str {

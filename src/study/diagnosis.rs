@@ -1,5 +1,6 @@
 //! What limited a run, in a sentence, worked out from its counters.
 
+use crate::base::units::BLOCK_BYTES;
 use crate::base::words::{percent, plural};
 use crate::engine::Metrics;
 
@@ -96,7 +97,12 @@ fn unsorted_causes(m: &Metrics) -> Vec<(f64, &'static str, String)> {
             format!(": effective_io_concurrency allowed no more than the {:.0} open reads", m.mean_open_reads),
         ),
         (m.wait_workers_ms, "the I/O workers", ": all were busy, so more io_workers would help".into()),
-        (m.wait_device_ms, "the device", format!(": reads queued there, {:.1} deep on average", m.mean_queue_depth)),
+        (m.wait_device_ms, "the device", {
+            let a_second = |count: u64| (count + m.index_blocks_read) as f64 * 1e3 / m.elapsed_ms.max(1e-9);
+            let (reads, megabytes) = (a_second(m.heap_reads), a_second(m.heap_blocks_read) * BLOCK_BYTES as f64 / 1e6);
+            let depth = m.mean_queue_depth;
+            format!(": reads queued there, {depth:.1} deep on average, at {reads:.0} IOPS and {megabytes:.0} MB/s")
+        }),
         (m.wait_ending_ms, ending.0, ending.1),
         (
             m.index_wait_ms,

@@ -75,7 +75,7 @@ impl<'a> Grid<'a> {
         let baseline = match policies.iter().position(|name| *name == baseline.or(off).unwrap_or(OFF)) {
             None if baseline.is_some_and(|name| name != OFF) => {
                 return Err(Error::new(format!(
-                    "--baseline: {}",
+                    "--baseline must be one of the policies that run: {}",
                     unknown("policy", baseline.unwrap_or_default(), &policies)
                 )));
             }

@@ -47,7 +47,7 @@ settings! {
         heap: CacheState = "cold", Kind::Either(&[STATES, FRACTION, HitPattern::TABLE, HitPattern::PHASES]);
         /// The same for index pages.
         index: CacheState = "cold", Kind::Either(&[STATES, FRACTION]);
-        /// Where the heap pages that a fraction, pattern or trace leaves out are read from.
+        /// Where the heap pages that are not in shared buffers are read from.
         misses: MissSource = "device", MissSource::KIND;
     }
 }

@@ -76,6 +76,7 @@ fn limits_are_enforced_before_memory_is_taken() {
     for (arguments, cause) in [
         ("-s workload.layout=shuffle -s workload.rows=2e9", "limited to 50000000 rows"),
         ("-s workload.rows=1e9 -s workload.items_per_leaf=1e9", "a batch is limited"),
+        ("-p clairvoyant -s workload.rows=1e9", "limited to 100000000 entries"),
         ("-s repeats=400000", "over the limit of 500000"),
         ("-s consumer.queries=1e8 -s consumer.rescans=1e8", "a run is limited"),
         ("/dev/zero", "over the limit of 4MB"),

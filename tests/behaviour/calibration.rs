@@ -35,6 +35,7 @@ fn measurements_that_would_mislead_are_refused() {
         (fio.replace("\"direct\": \"1\"", "\"direct\": \"0\""), "direct=1"),
         (fio.replace("\"rw\": \"randread\"", "\"rw\": \"randwrite\""), "rw=randwrite"),
         (plan.replace("I/O Timings", "Other"), "track_io_timing"),
+        (format!("Nested Loop (actual rows=9 loops=1)\n  ->  {plan}"), "only a lone scan"),
         (read("tests/data/timing/runs.csv"), "there is no trace `alternate`"),
         ("hello".into(), "this is none of"),
     ] {

@@ -69,6 +69,17 @@ fn a_capture_takes_ranges_odd_names_and_what_its_rights_allow() {
     assert_eq!(capture(&cluster, &folder, "ORDERS_K --limit 500")["entries"], 500);
 
     cluster.sql(&[
+        "CREATE TABLE dups WITH (fillfactor = 30) AS SELECT n % 100 AS k, 0 AS v FROM generate_series(1, 20000) n",
+        "CREATE INDEX dups_k ON dups (k)",
+        "UPDATE dups SET v = 1 WHERE k = 7",
+    ]);
+    for (range, entries) in [("--from 5 --to 5", 200), ("--from 7 --to 7", 200), ("--to 7", 1600), ("--from 80", 4000)]
+    {
+        let found = capture(&cluster, &folder, &format!("dups_k {range}"));
+        assert_eq!((&found["entries"], &found["lost"]), (&entries.into(), &Json::Array(Vec::new())), "{range}");
+    }
+
+    cluster.sql(&[
         r#"CREATE SCHEMA "My Schema"; CREATE TABLE "My Schema"."a;b" AS SELECT n::text AS "K y" FROM generate_series(1, 900) n"#,
         r#"CREATE INDEX "it's ""odd""; \x" ON "My Schema"."a;b" ("K y" DESC)"#,
         "CREATE ROLE reader LOGIN; GRANT SELECT ON orders TO reader",

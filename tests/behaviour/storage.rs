@@ -16,6 +16,7 @@ fn merged_shards_equal_the_whole_and_a_missing_one_is_named() {
     folder.refuses("merge shards", &["shard 2/3"]);
     folder.run(&format!("{SWEEP} --shard 2/3 --out shards"));
     assert_eq!(folder.run("merge shards --out merged"), whole);
+    assert_eq!(folder.run("merge whole"), whole);
     for file in ["results.json", "results.csv", "sweep.svg"] {
         assert_eq!(folder.read(&format!("merged/{file}")), folder.read(&format!("whole/{file}")));
     }
@@ -44,13 +45,15 @@ fn another_scenarios_results_are_not_overwritten_unasked() {
     let folder = Folder::new();
     folder.write("idea.rhai", "fn on_read(s) { 2 }").run("run orders -p idea.rhai --out out");
     let before = folder.read("out/results.json");
+    folder.refuses("run orders -p idea.rhai -s policy.start=second-batch --out out", &["different scenario"]);
+    folder.refuses("run orders -p idea.rhai --out out --perfetto out/results.json", &["would replace"]);
     folder.refuses("run accounts --out out", &["different scenario", "--overwrite"]);
     folder
         .write("idea.rhai", "fn on_read(s) { 3 }")
         .refuses("run orders -p idea.rhai --out out", &["different scenario"]);
     assert_eq!(folder.read("out/results.json"), before);
     folder.run(&format!("{SWEEP} --out out --overwrite"));
-    assert_eq!(folder.list("out"), ["results.csv", "results.json", "sweep.png", "sweep.svg"]);
+    assert_eq!(folder.list("out"), ["results.csv", "results.json", "results.off.json", "sweep.png", "sweep.svg"]);
 }
 
 /// A limit on the size of files stands in for a full disk.

@@ -36,6 +36,14 @@ fn keys_can_move_together() {
 }
 
 #[test]
+fn a_set_wins_over_a_sweep_that_covers_it() {
+    let folder = Folder::new();
+    folder.write("s.toml", "policy = ['doubling', 'pg19']\nsweep.'policy.start' = ['immediately', 'second-batch']");
+    let runs = folder.json("run s.toml --set policy.pg19.start=never")["runs"].clone();
+    assert_eq!([0, 1, 2, 3].map(|n| number(&runs[n]["metrics"]["streams"])), [1.0, 0.0, 1.0, 0.0]);
+}
+
+#[test]
 fn every_point_is_checked_before_the_first_run() {
     let folder = Folder::new();
     folder.refuses("run --set 'sweep.workload.rows_per_page=[61, 21, 0]' --out out", &["rows_per_page", "`0`"]);

@@ -33,6 +33,7 @@ fn every_spelling_of_a_trace_with_leaves_gives_the_same_result() {
         format!("CTID;Leaf\n{}", lines(|leaf, block, offset| format!("({block},{offset});{leaf}"))),
         format!("leaf|ctid\n{}(2000 rows)\n", lines(|leaf, block, offset| format!("{leaf}|({block},{offset})"))),
         format!(" leaf |  ctid\n------+-------\n{}(2000 rows)\n\n", lines(|l, b, o| format!("{l:>5} | ({b},{o})"))),
+        format!("# block,leaf\n{}", lines(|leaf, block, _| format!("{block},{leaf}"))),
         format!("My orders, 2026\n\n{}", clean.replace(',', "\t").replace('\n', "\n\n")),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
     ];
@@ -56,6 +57,7 @@ fn what_psql_prints_is_a_trace() {
 fn a_damaged_trace_is_refused_with_the_line_and_the_cause() {
     for (trace, parts) in [
         ("block\n1\n2\nx7\n", ["line 4", "`x7` is not a block number"]),
+        ("leaf,block\n1,5\n#N/A,6\n", ["line 3", "`#N/A`"]),
         ("block\n1\n-2\n", ["line 3", "`-2`"]),
         ("block\n1\n4294967295\n", ["line 3", "4294967294"]),
         ("leaf,block\n1,1\n2\n", ["line 3", "2 columns"]),

@@ -18,7 +18,7 @@ settings! {
     pub struct Postgres {
         /// Who performs the stream's reads.
         io_method: IoMethod = "worker", IoMethod::KIND;
-        /// Processes that perform reads under "worker", one at a time each.
+        /// Processes that perform reads under "worker", one at a time each. PostgreSQL itself allows 32.
         io_workers: u32 = "3", Kind::Count(1, 1024);
         /// Bypass the kernel's cache and its read-ahead, as `debug_io_direct = data` does.
         direct_io: bool = "false", Kind::Switch;

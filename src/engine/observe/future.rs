@@ -17,12 +17,6 @@ pub struct Future {
 }
 
 impl Future {
-    pub const MAX_SWITCHES: u64 = 50_000_000;
-
-    pub fn is_whole(&self) -> bool {
-        self.switches <= Self::MAX_SWITCHES
-    }
-
     pub fn note_switch(&mut self, block: Block) {
         self.switches += 1;
         self.last_blocks = [self.last_blocks[1], Some(block)];
@@ -30,7 +24,7 @@ impl Future {
 
     pub fn note_miss(&mut self, relation: Relation, block: Block) {
         self.missed[relation as usize].insert(block);
-        if relation == Relation::Heap && self.is_whole() {
+        if relation == Relation::Heap {
             let switch = (self.switches - 1) as u32;
             let follows_miss = self.misses.last().is_some_and(|last| last + 1 == switch);
             if follows_miss && self.last_blocks[0].is_some_and(|previous| previous + 1 == block) {
@@ -41,7 +35,7 @@ impl Future {
     }
 
     pub fn note_interruption(&mut self) {
-        if self.is_whole() && self.interruptions.last() != Some(&(self.switches as u32)) {
+        if self.interruptions.last() != Some(&(self.switches as u32)) {
             self.interruptions.push(self.switches as u32);
         }
     }

@@ -30,7 +30,7 @@ pub struct Slice {
     /// Leaves out the calls to a stopped stream.
     pub least_distance: Option<u32>,
     pub reads_in_flight: f64,
-    /// The share of the slice's time spent in heap and hidden waits.
+    /// The share of the slice's time spent waiting, for the heap or the index.
     pub stalled: f64,
 }
 
@@ -90,7 +90,7 @@ impl Timeline {
     }
 
     fn end_slice(&mut self, row: u64, clock: &Clock, queue_integral: f64) {
-        let waited = clock.heap_wait() + clock.waited(Wait::Hidden);
+        let waited = clock.now() - clock.cpu();
         let next = OpenSlice { row, time: clock.now(), waited, queue_integral, ..OpenSlice::default() };
         let open = std::mem::replace(&mut self.open, next);
         let time = (clock.now() - open.time).as_f64().max(1.0);

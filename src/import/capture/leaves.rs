@@ -1,14 +1,22 @@
 //! The index's entries with their real leaves, through pageinspect.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use super::catalog::{Btree, block_and_offset};
 use super::psql::Psql;
 use super::{Entry, Request};
 
-/// pageinspect shows keys only as bytes, so a range is found by the ctids of this many rows at each end of it.
-const EDGE_ROWS: usize = 1000;
+/// A backward scan may return a posting list in ascending order, so the range's last entry is only known to be among
+/// as many rows as a leaf can hold.
+const LAST_ROWS: u64 = 1400;
+const HEAP_HOT_UPDATED: u16 = 0x4000;
+
+/// pageinspect shows keys only as bytes, so a range is found by the rows at its ends.
+struct Edge {
+    ctids: HashSet<[u32; 2]>,
+    rows: usize,
+}
 
 /// The leftmost path: each inner page from the root down, and then the first leaf.
 pub fn descent(psql: &Psql, schema: &str, index: &Btree) -> Result<Vec<u32>, String> {
@@ -25,6 +33,25 @@ pub fn descent(psql: &Psql, schema: &str, index: &Btree) -> Result<Vec<u32>, Str
     Ok(psql.collect::<1>("", &query)?.concat())
 }
 
+/// The ctids that the index has for the rows at one end of the range, and the number of those rows. The entry of a row
+/// that was updated in place points at the root of its HOT chain.
+fn edge(psql: &Psql, schema: &str, index: &Btree, range: [bool; 2], backward: bool) -> Result<Edge, String> {
+    let (rows, table) = (index.ctid_query(range, backward, if backward { LAST_ROWS } else { 1 }), &index.table_literal);
+    let query = format!(
+        "WITH RECURSIVE edge(block, item) AS MATERIALIZED ({rows}),
+         links AS MATERIALIZED (
+             SELECT block, lp::int8, CASE lp_flags WHEN 2 THEN lp_off ELSE (t_ctid::text::point)[1]::int8 END AS item
+             FROM (SELECT DISTINCT block FROM edge) b, {schema}.heap_page_items({schema}.get_raw_page({table}, block))
+             WHERE lp_flags = 2 OR (t_infomask2 & {HEAP_HOT_UPDATED} <> 0 AND (t_ctid::text::point)[0] = block)),
+         chain AS (SELECT block, item, 1 AS is_row FROM edge
+                   UNION SELECT block, lp, 0 FROM chain JOIN links USING (block, item))
+         SELECT * FROM chain"
+    );
+    let found = psql.collect::<3>(Btree::PLANNER, &query)?;
+    let rows = found.iter().filter(|[.., is_row]| *is_row == 1).count();
+    Ok(Edge { ctids: found.into_iter().map(|[block, item, _]| [block, item]).collect(), rows })
+}
+
 pub fn entries(
     psql: &Psql,
     schema: &str,
@@ -32,13 +59,9 @@ pub fn entries(
     first_leaf: u32,
     request: &Request,
 ) -> Result<Vec<Entry>, String> {
-    // Each row's place, counted inward from its end of the range.
-    let edge = |backward: bool| -> Result<Option<HashMap<[u32; 2], usize>>, String> {
-        let query = || psql.collect(Btree::PLANNER, &index.ctid_query(request.range, backward, EDGE_ROWS as u64));
-        Ok(request.range.contains(&true).then(query).transpose()?.map(|rows| rows.into_iter().zip(0..).collect()))
-    };
-    let (first_rows, last_rows) = (edge(false)?, edge(true)?);
-    if first_rows.as_ref().is_some_and(HashMap::is_empty) {
+    let edge = |backward| request.range.contains(&true).then(|| edge(psql, schema, index, request.range, backward));
+    let (mut first, mut last) = (edge(false).transpose()?, edge(true).transpose()?);
+    if first.as_ref().is_some_and(|first| first.rows == 0) {
         return Ok(Vec::new());
     }
     // The first item of every leaf but the last is its high key. With no ORDER BY, rows stream as the chain is walked.
@@ -53,30 +76,24 @@ pub fn entries(
          WHERE type = 'l' AND (btpo_next = 0 OR i.itemoffset > 1) AND i.dead IS NOT TRUE",
         block_and_offset("t")
     );
-    let (mut entries, mut has_begun, mut end) = (Vec::new(), first_rows.is_none(), None);
+    let (mut entries, mut end) = (Vec::new(), 0);
     psql.numbers("", &query, |[leaf, block, offset]| {
         (request.progress)();
-        let place = |rows: &Option<HashMap<_, usize>>| rows.as_ref()?.get(&[block, offset]).copied();
-        // A row that was updated in place has another ctid than its entry. So the rows beyond the outermost one that
-        // matches are counted off.
-        if !has_begun {
-            let keep = place(&first_rows).inspect(|_| has_begun = true);
-            let keep = keep.unwrap_or(if entries.len() > 2 * EDGE_ROWS { EDGE_ROWS } else { entries.len() });
-            entries.drain(..entries.len().saturating_sub(keep));
+        first.take_if(|first| first.ctids.contains(&[block, offset]));
+        if first.is_none() {
+            entries.push(Entry { leaf: Some(leaf), block });
         }
-        entries.push(Entry { leaf: Some(leaf), block });
-        let to_come = place(&last_rows);
-        end = to_come.map(|to_come| entries.len() + to_come).or(end);
-        let is_past_end = to_come == Some(0) || end.is_some_and(|end| entries.len() > end + 10 * EDGE_ROWS);
-        if has_begun && (is_past_end || entries.len() as u64 >= request.limit) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
+        if let Some(last) = last.as_mut().filter(|last| last.ctids.contains(&[block, offset])) {
+            (last.rows, end) = (last.rows - 1, entries.len());
         }
+        let is_done = entries.len() as u64 >= request.limit || last.as_ref().is_some_and(|last| last.rows == 0);
+        if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    if !has_begun || (last_rows.is_some() && end.is_none() && (entries.len() as u64) < request.limit) {
-        return Err("the rows at an end of the range have all moved since they were indexed".into());
+    if last.is_some() && (entries.len() as u64) < request.limit {
+        entries.truncate(end);
     }
-    entries.truncate(end.unwrap_or(usize::MAX).min(request.limit as usize));
+    if last.is_some() && entries.is_empty() {
+        return Err("the rows at an end of the range changed during the capture".into());
+    }
     Ok(entries)
 }

@@ -26,7 +26,7 @@ impl ExplainedScan {
         } else if self.reads > 0.0 && self.io_ms == 0.0 {
             Err("the scan has reads but no `I/O Timings`; set track_io_timing = on".into())
         } else if self.elapsed_ms <= self.io_ms {
-            Err("the plan has no `Execution Time` above its I/O time; use EXPLAIN (ANALYZE, BUFFERS)".into())
+            Err("the scan has no time above its I/O time; only a lone scan can be explained with TIMING OFF".into())
         } else {
             Ok(self)
         }
@@ -35,6 +35,11 @@ impl ExplainedScan {
 
 fn is_index_scan(node: &str) -> bool {
     node.starts_with("Index Scan") || node.starts_with("Index Only Scan")
+}
+
+/// With TIMING OFF a node has no time of its own. The plan's can stand in if no other node does real work.
+fn is_light(node: &str) -> bool {
+    ["Limit", "Aggregate", "Result"].iter().any(|light| node.starts_with(light))
 }
 
 /// The number that follows `marker`.
@@ -46,12 +51,14 @@ fn after(text: &str, marker: &str) -> Option<f64> {
 
 pub fn parse_text(source: &Source) -> Result<Vec<ExplainedScan>> {
     let (mut scans, mut plan_begins, mut in_scan) = (Vec::<(u64, ExplainedScan)>::new(), 0, false);
+    let (mut loops, mut working_nodes) = (1.0, 0);
     for (number, line) in (1..).zip(source.text.lines()) {
         let line = line.replace(['\u{a0}', '\t'], " ");
         let line = line.trim_start_matches([' ', '|', '│', '"', '>']);
         let node = line.trim_start_matches(['-', '>', ' ']);
+        working_nodes += u32::from(line.contains("(actual") && !is_light(node));
         if let Some((_, actual)) = line.split_once("(actual").filter(|_| is_index_scan(node)) {
-            let loops = after(actual, "loops=").unwrap_or(1.0);
+            loops = after(actual, "loops=").unwrap_or(1.0);
             let (rows, elapsed_ms) = (after(actual, "rows=").unwrap_or(0.0), after(actual, "..").unwrap_or(0.0));
             let name = source.name.clone();
             scans.push((
@@ -60,12 +67,11 @@ pub fn parse_text(source: &Source) -> Result<Vec<ExplainedScan>> {
             ));
             in_scan = true;
         } else if let Some(total) = after(line, "Execution Time: ") {
-            // With TIMING OFF a node has no time of its own.
             scans[plan_begins..]
                 .iter_mut()
-                .filter(|(_, scan)| scan.elapsed_ms == 0.0)
+                .filter(|(_, scan)| scan.elapsed_ms == 0.0 && working_nodes == 1)
                 .for_each(|(_, scan)| scan.elapsed_ms = total);
-            (plan_begins, in_scan) = (scans.len(), false);
+            (plan_begins, in_scan, working_nodes) = (scans.len(), false, 0);
         } else if line.starts_with("->") || line.starts_with("Planning") {
             in_scan = false;
         } else if let Some((_, scan)) = scans.last_mut().filter(|_| in_scan) {
@@ -75,7 +81,7 @@ pub fn parse_text(source: &Source) -> Result<Vec<ExplainedScan>> {
             } else if shared.starts_with("I/O Timings:") {
                 scan.io_ms = after(shared, "read=").unwrap_or(0.0);
             } else if let Some(removed) = after(line, "Rows Removed by Filter: ") {
-                scan.rows += removed;
+                scan.rows += removed * loops;
             }
         }
     }
@@ -91,9 +97,13 @@ pub fn parse_text(source: &Source) -> Result<Vec<ExplainedScan>> {
 pub fn parse_json(name: &str, root: &Json) -> Result<Vec<ExplainedScan>, String> {
     let mut scans = Vec::new();
     for query in root.as_array().map_or(std::slice::from_ref(root), Vec::as_slice) {
-        let mut nodes = vec![&query["Plan"]];
-        while let Some(node) = nodes.pop() {
+        let (mut nodes, mut visited) = (vec![&query["Plan"]], 0);
+        while let Some(node) = nodes.get(visited).copied() {
             nodes.extend(node["Plans"].as_array().into_iter().flatten());
+            visited += 1;
+        }
+        let is_lone = nodes.iter().filter(|node| !node["Node Type"].as_str().is_some_and(is_light)).count() == 1;
+        for node in nodes {
             let number = |keys: &[&str]| keys.iter().find_map(|key| node[key].as_f64()).unwrap_or(0.0);
             let loops = number(&["Actual Loops"]);
             if node["Node Type"].as_str().is_some_and(is_index_scan) && loops > 0.0 {
@@ -104,7 +114,7 @@ pub fn parse_json(name: &str, root: &Json) -> Result<Vec<ExplainedScan>, String>
                     hits: number(&["Shared Hit Blocks"]),
                     reads: number(&["Shared Read Blocks"]),
                     io_ms: number(&["Shared I/O Read Time", "I/O Read Time"]),
-                    elapsed_ms: own_time.or(query["Execution Time"].as_f64()).unwrap_or(0.0),
+                    elapsed_ms: own_time.or(query["Execution Time"].as_f64().filter(|_| is_lone)).unwrap_or(0.0),
                 };
                 scans.push(scan.checked()?);
             }

@@ -84,8 +84,12 @@ struct Parser {
 
 impl Parser {
     fn take(&mut self, line: &[u8]) -> Result<(), String> {
-        if line.starts_with(b"#") {
-            return self.take_comment(&String::from_utf8_lossy(line));
+        if let Some(rest) = line.strip_prefix(b"#").filter(|_| !is_spreadsheet_error(line)) {
+            // numpy and gnuplot write the header as a comment.
+            let text = String::from_utf8_lossy(rest);
+            let mut words = text.split([',', ';', '\t', '|', ' ']).filter(|word| !word.is_empty()).peekable();
+            let is_header = words.peek().is_some() && words.all(|word| Columns::is_header(&[word.into()]));
+            return if is_header { self.take(rest.trim_ascii()) } else { self.take_comment(&format!("#{text}")) };
         }
         let by_spaces = fields::split(line, &mut self.fields);
         if self.columns.is_some() && !by_spaces && self.take_entry(line).is_ok() {
@@ -244,6 +248,10 @@ impl Parser {
         trace.digest = digest.digest();
         Ok((trace, columns.unused))
     }
+}
+
+fn is_spreadsheet_error(line: &[u8]) -> bool {
+    ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#DIV/0!", "#NULL!"].iter().any(|e| line.starts_with(e.as_bytes()))
 }
 
 /// The count in `(2000 rows)`, in any language, or in `COPY 2000`.

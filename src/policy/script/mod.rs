@@ -2,6 +2,7 @@
 
 mod runner;
 mod sandbox;
+mod words;
 
 use std::sync::Arc;
 
@@ -10,9 +11,10 @@ use rhai::{AST, Dynamic, Map, Scope};
 use super::Code;
 use super::builtin::{self, Builtin};
 use super::rules::Rules;
-use crate::base::error::{Error, Result, Source, unknown};
+use crate::base::error::{Error, Result, Source, nearest, unknown};
 use crate::base::settings::{Kind, Setting, Values};
 use runner::HOOKS;
+use words::{at_word, occurrences};
 
 /// A script that has been checked. Rhai's values cannot cross threads, so each thread compiles it for itself.
 pub struct Script {
@@ -58,13 +60,20 @@ fn declarations(source: &Source) -> Result<Declarations> {
     sandbox::with_engine(|engine| {
         let mut scope = Scope::new();
         let ast = engine.compile(&source.text).map_err(|error| sandbox::locate(source, *error.0, error.1))?;
+        words::refuse_durations(source)?;
         engine.run_ast_with_scope(&mut scope, &ast).map_err(|error| sandbox::explain(source, *error))?;
         for (name, is_constant, _) in scope.iter_raw() {
             if !is_constant {
                 let cause = format!("functions cannot see `{name}`; use `const`, or put it in `const STATE = #{{ }}`");
                 return Err(at_word(source, name, cause));
             }
-            if !["BASE", "PARAMS", "STATE"].contains(&name) && occurrences(source, name).count() == 1 {
+            let uses = occurrences(source, name);
+            let is_misuse = |at: &&usize| ["PARAMS", "STATE"].contains(&name) || words::is_assigned(source, **at);
+            if let Some(at) = uses.iter().skip(1).find(is_misuse) {
+                let cause = format!("`{name}` is a constant; declare a field in STATE or PARAMS, and use `this.FIELD`");
+                return Err(Error::at(source, *at..at + name.len(), cause));
+            }
+            if !["BASE", "PARAMS", "STATE"].contains(&name) && uses.len() == 1 {
                 return Err(at_word(source, name, unknown("declaration", name, &["BASE", "PARAMS", "STATE"])));
             }
         }
@@ -90,8 +99,11 @@ fn check_functions(source: &Source, ast: &AST) -> Result<()> {
         if HOOKS.contains(&name) && function.params.len() != 1 {
             return Err(at_word(source, name, format!("`{name}` takes one argument, as in `fn {name}(s)`")));
         }
-        if !HOOKS.contains(&name) && occurrences(source, name).count() == 1 {
-            return Err(at_word(source, name, unknown("hook", name, &HOOKS)));
+        if !HOOKS.contains(&name) && occurrences(source, name).len() == 1 {
+            // By its letters `on_miss` is nearest to `on_hit`, its opposite.
+            let meant = nearest(&name.replace("miss", "read"), &HOOKS);
+            let cause = meant.map(|meant| format!("unknown hook `{name}`; did you mean `{meant}`?"));
+            return Err(at_word(source, name, cause.unwrap_or_else(|| unknown("hook", name, &HOOKS))));
         }
     }
     Ok(())
@@ -109,20 +121,4 @@ fn declare(name: &str, default: &Dynamic) -> Option<Setting> {
     let (name, default): (&str, &str) = (name.to_owned().leak(), default.to_string().leak());
     kind.parse(default).ok()?;
     Some(Setting { name, kind, default: Some(default), required: false, doc: "A parameter of the script." })
-}
-
-/// The offsets of `word` in the script's code.
-fn occurrences<'a>(source: &'a Source, word: &'a str) -> impl Iterator<Item = usize> + 'a {
-    let (text, is_name) = (&source.text, |c: char| c.is_alphanumeric() || c == '_');
-    text.match_indices(word).map(|(at, _)| at).filter(move |at| {
-        let before = text[..*at].rsplit('\n').next().unwrap_or_default();
-        !before.contains("//") && !before.ends_with(is_name) && !text[at + word.len()..].starts_with(is_name)
-    })
-}
-
-fn at_word(source: &Source, word: &str, cause: String) -> Error {
-    match occurrences(source, word).next() {
-        Some(at) => Error::at(source, at..at + word.len(), cause),
-        None => Error::new(format!("{}: {cause}", source.name)),
-    }
 }

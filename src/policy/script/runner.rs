@@ -7,7 +7,8 @@ use std::sync::Arc;
 use rhai::{CallFnOptions, Dynamic, Map, Scope};
 
 use super::sandbox::{self, Handle};
-use super::{Declarations, Script, at_word, declarations};
+use super::words::at_word;
+use super::{Declarations, Script, declarations};
 use crate::base::error::{Error, Result, excerpt, nearest};
 use crate::base::limits;
 use crate::base::settings::{FromValue, Kind, Value, Values};

@@ -37,13 +37,18 @@ type Getter = fn(&mut Situation) -> Dynamic;
 
 const FIELDS: &[(&str, Getter)] = &[
     ("inherited", |s| s.inherited.clone()),
-    ("read_blocks", |s| s.read.map_or(Dynamic::UNIT, |read| i64::from(read.blocks).into())),
-    ("waited", |s| s.read.map_or(Dynamic::UNIT, |read| read.waited.into())),
-    ("in_backend", |s| s.read.map_or(Dynamic::UNIT, |read| read.in_backend.into())),
-    ("attached", |s| s.read.map_or(Dynamic::UNIT, |read| read.attached.into())),
     ("now", |s| s.ask(Sense::Clock, (s.now.0 as i64).into())),
     ("read_time", |s| s.ask(Sense::ReadTime, (s.read_time.0 as i64).into())),
     ("pending_is_cached", |s| s.ask(Sense::Peek, s.pending_is_cached.into())),
+];
+
+type ReadGetter = fn(Read) -> Dynamic;
+
+const READ_FIELDS: &[(&str, ReadGetter)] = &[
+    ("read_blocks", |read| i64::from(read.blocks).into()),
+    ("waited", |read| read.waited.into()),
+    ("in_backend", |read| read.in_backend.into()),
+    ("attached", |read| read.attached.into()),
 ];
 
 impl Situation {
@@ -75,6 +80,7 @@ fn engine() -> Engine {
         .set_max_map_size(256)
         .set_fail_on_invalid_map_property(true)
         .disable_symbol("eval")
+        .disable_symbol("curry")
         .disable_symbol("import")
         .on_progress(|operations| {
             OPERATIONS.set(operations);
@@ -94,6 +100,12 @@ fn engine() -> Engine {
     }
     for (name, read) in FIELDS {
         engine.register_get(*name, |handle: &mut Handle| read(&mut handle.borrow_mut()));
+    }
+    for (name, field) in READ_FIELDS {
+        engine.register_get(*name, move |handle: &mut Handle| -> Result<Dynamic, Box<EvalAltResult>> {
+            let missing = || format!("`{name}` is known only in `on_read` and `on_read_started`").into();
+            handle.borrow().read.map(field).ok_or_else(missing)
+        });
     }
     engine
 }
@@ -118,11 +130,17 @@ pub fn explain(source: &Source, error: EvalAltResult) -> Error {
             if text.contains("getter is not registered") && text.contains("Situation") =>
         {
             let names = COUNTERS.iter().map(|(name, _)| *name).chain(FIELDS.iter().map(|(name, _)| *name));
+            let names = names.chain(READ_FIELDS.iter().map(|(name, _)| *name));
             unknown("field", text.split('\'').nth(1).unwrap_or_default(), &names.collect::<Vec<_>>())
         }
         EvalAltResult::ErrorPropertyNotFound(name, _) => {
             format!("unknown field `{}`; the fields of `this` are those of STATE and PARAMS", excerpt(name))
         }
+        EvalAltResult::ErrorDotExpr(text, _) if text.contains("setter is not registered") => {
+            "the fields of `s` cannot be set; a hook returns its answer, such as the new distance".into()
+        }
+        EvalAltResult::ErrorUnboundThis(_) => "a helper that uses `this` must be called as `this.helper(s)`".into(),
+        EvalAltResult::ErrorRuntime(cause, _) => cause.to_string(),
         other => other.to_string(),
     };
     locate(source, cause, position)

@@ -1,6 +1,6 @@
 //! Each policy's elapsed time, split by cause.
 
-use super::figure::{Align, Figure, MARGIN};
+use super::figure::{Align, Figure, LABEL_SIZE, MARGIN};
 use super::palette::rgb;
 use super::panel::{Panel, label_room};
 use super::scale::{Scale, number};
@@ -27,7 +27,7 @@ const CAUSES: [Cause; 11] = [
 
 pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell]) -> Figure {
     let longest = cells.iter().map(Cell::time).fold(0.0, f64::max);
-    let is_visible = |(_, _, part): &&Cause| cells.iter().any(|cell| cell.mean(part) > longest / 500.0);
+    let is_visible = |(_, _, part): &&Cause| cells.iter().any(|cell| cell.mean(part) > longest / 1000.0);
     figure.legend(CAUSES.iter().filter(is_visible).map(|(name, hex, _)| (*name, rgb(*hex))));
     let (scale, unit) = time_unit(longest);
     let y = Scale::bands(policies.iter().rev().map(|policy| (*policy).to_owned()));
@@ -39,12 +39,13 @@ pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell]) -> Figure {
     panel.x_title(&mut figure, &format!("elapsed time ({unit})"));
     for (row, cell) in cells.iter().rev().enumerate() {
         let (row, mut end) = (row as f64, 0.0);
-        for (_, hex, part) in CAUSES.iter().filter(|(_, _, part)| cell.mean(part) > 0.0) {
+        for (_, hex, part) in CAUSES.iter().filter(is_visible) {
             let start = end;
             end = start + scale * cell.mean(part);
             panel.fill(&mut figure, [start, end], [row - 0.34, row + 0.34], rgb(*hex));
         }
         let (x, y) = panel.at(end, row);
+        figure.clear_for((x + 6.0, y), &time(cell.time()), LABEL_SIZE);
         figure.label((x + 6.0, y), &time(cell.time()), Align::Left);
     }
     figure.bottom = panel.bottom() + 44.0;

@@ -126,6 +126,12 @@ impl Figure {
         self.text(at, text, align, LABEL_SIZE, INK);
     }
 
+    /// Hides the grid lines behind a text of this size that is about to be drawn.
+    pub fn clear_for(&mut self, (left, middle): Point, text: &str, size: f64) {
+        let right = left + text_width(text, size);
+        self.rectangle((left - 2.0, middle - 0.55 * size), (right + 2.0, middle + 0.5 * size), PAPER);
+    }
+
     fn pixels(&self) -> (u32, u32) {
         ((self.width * ZOOM) as u32, ((self.bottom + 10.0).ceil() * ZOOM) as u32)
     }

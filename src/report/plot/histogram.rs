@@ -1,6 +1,6 @@
 //! How often look-ahead ran at each distance.
 
-use super::figure::{Align, Figure};
+use super::figure::{Align, Figure, text_width};
 use super::palette::{FAINT_INK, Palette};
 use super::panel::{Multiples, TICK_SIZE};
 use super::scale::Scale;
@@ -34,6 +34,7 @@ pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Pal
             panel.fill(&mut figure, [k - 0.4, k + 0.4], [0.0, share], palette.of(policy));
             let (x, y) = panel.at(k, share);
             let label = if share < 0.005 { "<1%".into() } else { percent(share) };
+            figure.clear_for((x - text_width(&label, TICK_SIZE - 1.0) / 2.0, y - 8.0), &label, TICK_SIZE - 1.0);
             figure.text((x, y - 8.0), &label, Align::Centre, TICK_SIZE - 1.0, FAINT_INK);
         }
     }

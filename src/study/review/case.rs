@@ -4,9 +4,10 @@ use serde_json::{Map, Value as Json};
 
 use crate::engine::Metrics;
 use crate::scenario::node::value_text;
-use crate::study::contest::{NO_PREFETCH, POLICY};
+use crate::study::contest::{BASELINE, NO_PREFETCH, POLICY};
 use crate::study::statistics::ratio;
 
+#[derive(Clone)]
 pub struct Case {
     pub group: String,
     /// From 1.
@@ -28,6 +29,13 @@ impl Case {
         };
         let params: Vec<_> = self.params.iter().map(param).collect();
         if params.is_empty() { self.group.clone() } else { format!("{} ({})", self.group, params.join(", ")) }
+    }
+
+    /// The same case with the baseline in the policy's place.
+    pub fn for_baseline(&self) -> Self {
+        let mut case = self.clone();
+        case.metrics[POLICY] = self.metrics[BASELINE].clone();
+        case
     }
 
     pub fn own(&self) -> &Metrics {

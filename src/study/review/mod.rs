@@ -13,7 +13,7 @@ use super::statistics::geometric_mean;
 use super::sweep::try_each;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::words::{plural, times};
+use crate::base::words::times;
 use crate::engine::{Detail, Timeline};
 use crate::scenario::suite::Group;
 use crate::scenario::{Point, Scenario};
@@ -98,7 +98,8 @@ impl<'a> Plan<'a> {
             self.highlight("the hunt's worst case".into(), &prey.case, &prey.point).map(|shown| (prey, shown))
         };
         let hunt = prey.map(with_highlight).transpose()?;
-        Ok(Review { contest: self.contest.clone(), answers: questions::answer(&cases), cases, losses, wins, hunt })
+        let answers = questions::answer(&cases, self.contest.name(BASELINE));
+        Ok(Review { contest: self.contest.clone(), answers, cases, losses, wins, hunt })
     }
 
     fn run_case(&self, n: usize) -> Result<Case> {
@@ -161,17 +162,22 @@ impl Review {
             _ => "is on a par with",
         };
         let count = |test: fn(f64) -> bool| self.cases.iter().filter(|case| test(case.ratio_to(BASELINE))).count();
-        let failed: Vec<String> = (1..)
-            .zip(&self.answers)
-            .filter(|(_, answer)| !answer.passed)
-            .map(|(n, _): (u32, _)| n.to_string())
-            .collect();
-        let weaknesses = match failed.len() {
-            0 => "None of the seven questions shows a weakness.".into(),
-            count => format!("It shows a weakness on {} ({}).", plural(count as u64, "question"), failed.join(", ")),
+        let weak = |outcome: (bool, bool), lead: String| {
+            let matching = (1..).zip(&self.answers).filter(|(_, a)| (a.passed, a.baseline_passed) == outcome);
+            let numbers: Vec<String> = matching.map(|(n, _): (u32, _)| n.to_string()).collect();
+            let noun = if numbers.len() == 1 { "question" } else { "questions" };
+            if numbers.is_empty() { String::new() } else { format!(" {lead} {noun} {}.", numbers.join(", ")) }
         };
+        let weaknesses = [
+            weak((false, true), format!("Unlike {against}, it is weak on")),
+            weak((false, false), "Both are weak on".into()),
+            weak((true, false), format!("Only {against} is weak on")),
+        ]
+        .concat();
+        let found = self.hunt.as_ref().filter(|(prey, _)| prey.ratio > worst_ratio.max(NOTICEABLE));
+        let hunt = found.map_or(String::new(), |(prey, _)| format!(" A short hunt found {}.", times(prey.ratio)));
         format!(
-            "{} {overall} {against}, taking {} its time on average. Of {} cases it wins {} and loses {} by over 5%, and at worst takes {} the time. {weaknesses}",
+            "{} {overall} {against}, taking {} its time on average. Of {} cases it wins {} and loses {} by over 5%, and at worst takes {} the time.{hunt}{weaknesses}",
             self.contest.name(POLICY),
             times(mean),
             self.cases.len(),

@@ -31,6 +31,8 @@ pub struct Answer {
     pub question: &'static str,
     /// False if the policy shows a weakness here.
     pub passed: bool,
+    /// The same for the baseline.
+    pub baseline_passed: bool,
     /// The evidence, in a few sentences.
     pub summary: String,
 }
@@ -50,12 +52,24 @@ const ALL: [(&str, Judge); QUESTIONS] = [
     ),
 ];
 
-pub fn answer(cases: &[Case]) -> Vec<Answer> {
+pub fn answer(cases: &[Case], baseline: &str) -> Vec<Answer> {
     let one = |(number, (question, judge)): (usize, (&'static str, Judge))| {
         let own: Vec<&Case> = cases.iter().filter(|case| case.question == number).collect();
-        let (passed, summary) =
-            if own.is_empty() { (true, "Not asked: the suite has no case for it.".into()) } else { judge(&own) };
-        Answer { question, passed, summary }
+        if own.is_empty() {
+            let summary = "Not asked: the suite has no case for it.".into();
+            return Answer { question, passed: true, baseline_passed: true, summary };
+        }
+        let swapped: Vec<Case> = own.iter().map(|case| case.for_baseline()).collect();
+        let ((passed, summary), (baseline_passed, _)) = (judge(&own), judge(&swapped.iter().collect::<Vec<_>>()));
+        let standing = match (passed, baseline_passed) {
+            (true, true) => "",
+            (true, false) => ", which is weak here",
+            (false, true) => ", which is not weak here",
+            (false, false) => ", which is weak here too",
+        };
+        let mean = times(geometric_mean(own.iter().map(|case| case.ratio_to(BASELINE))));
+        let summary = format!("{summary} These cases take {mean} the time of {baseline}{standing}.");
+        Answer { question, passed, baseline_passed, summary }
     };
     (1..).zip(ALL).map(one).collect()
 }
@@ -136,10 +150,11 @@ fn depth(cases: &[&Case]) -> (bool, String) {
 }
 
 fn stability(cases: &[&Case]) -> (bool, String) {
-    let case = worst(cases, |case| case.ratio_to(FORESIGHT));
+    let collapsed = || cases.iter().filter(|case| case.ratio_to(FORESIGHT) > COLLAPSED && is_mostly_at_one(case));
+    let of_note: Vec<&Case> = collapsed().copied().collect();
+    let case = worst(if of_note.is_empty() { cases } else { &of_note }, |case| case.ratio_to(FORESIGHT));
     let at_worst =
         format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(FORESIGHT)), case.label());
-    let collapsed = || cases.iter().filter(|case| case.ratio_to(FORESIGHT) > COLLAPSED && is_mostly_at_one(case));
     if collapsed().count() == 0 {
         return (true, format!("No. The distance never collapses where that would matter. {at_worst}"));
     }

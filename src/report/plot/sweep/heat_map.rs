@@ -58,6 +58,9 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
     let page = |(panels, page): (&[(&Facet, usize)], String)| {
         let mut figure = blank(&format!("{}{page}", chart.quantity()));
         colours.draw_key(&mut figure, &chart.quantity());
+        if is_ratio && grid.results.repeats() > 1 {
+            figure.paragraph("~ marks a difference that is only noise", TICK_SIZE, FAINT_INK);
+        }
         let columns = if policies.len().is_multiple_of(3) && x_count <= 6 { 3 } else { panels.len().min(2) };
         let height = (28.0 * y_count as f64).clamp(130.0, if panels.len() == 1 { 400.0 } else { 250.0 });
         let layout =
@@ -77,9 +80,10 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
                     } else {
                         number(rounded(value.mean, 2))
                     };
+                    let is_noise = is_ratio && grid.results.repeats() > 1 && value.includes_one();
                     figure.text(
                         panel.at(column as f64, row as f64),
-                        &label,
+                        &if is_noise { format!("~{label}") } else { label },
                         Align::Centre,
                         12.0,
                         if position.abs() > 0.6 { PAPER } else { INK },
