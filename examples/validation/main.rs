@@ -75,7 +75,7 @@ fn stream_start(table: &mut Table) -> Result<(), Error> {
                      explain it; the model's wake-ups all cost the same.",
                 ),
                 ("inc", 0) => (Predicted, "The same; and the patch's ramp is not known, so ours is a stand-in."),
-                ("threshold", 3) => (Predicted, "The same, at LIMIT 16."),
+                ("threshold" | "inc", 3) => (Predicted, "The same, at LIMIT 16."),
                 _ => (Predicted, ""),
             };
             table.row(&format!("`{policy}`, LIMIT {limits}"), &rates[part.clone()], &ours[part], basis, note);
@@ -123,6 +123,7 @@ fn periodic_siblings(table: &mut Table) -> Result<(), Error> {
                     "The sign is right. The real scan took 3 us a page, so a large read-ahead or a cache below the \
                      kernel must have served it.",
                 ),
+                (_, "periodic", "cold") => (Fitted, "Only the choice of `kernel.context_read_ahead`."),
                 (_, "sequential", "cold") => (Predicted, "The device is a guess, and evidently too fast."),
                 _ => (Predicted, ""),
             };

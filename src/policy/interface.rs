@@ -6,6 +6,8 @@ use super::{InFlight, QueueFull, View};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Read {
+    /// Its first block.
+    pub first_block: u32,
     /// Blocks in the read.
     pub blocks: u32,
     /// The consumer had to wait for it, or the backend performed it itself.

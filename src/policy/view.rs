@@ -21,6 +21,8 @@ pub struct StreamState {
     pub max_ios: u32,
     pub max_pinned: u32,
     pub io_combine_limit: u32,
+    pub direct_io: bool,
+    pub parallel_reads: u32,
 }
 
 /// How far the scan has come since it began or was last rescanned.
@@ -107,6 +109,10 @@ counters! {
     max_pinned: u32 = stream.max_pinned;
     /// The most blocks in one read.
     io_combine_limit: u32 = stream.io_combine_limit;
+    /// Reads bypass the kernel's cache and its read-ahead.
+    direct_io: bool = stream.direct_io;
+    /// The reads that the server's settings let run while the backend goes on. None under `sync` with direct I/O.
+    parallel_reads: u32 = stream.parallel_reads;
     /// Entries consumed since the scan began or was rescanned.
     entries: u64 = scan.entries;
     /// Block switches since then, the current one included.

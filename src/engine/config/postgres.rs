@@ -49,6 +49,16 @@ impl Postgres {
         self.effective_io_concurrency.max(1)
     }
 
+    /// The stream's reads that can run while the backend goes on.
+    pub fn parallel_reads(&self) -> u32 {
+        self.effective_io_concurrency.min(match self.io_method {
+            IoMethod::Worker => self.io_workers.min(self.io_max_concurrency),
+            IoMethod::IoUring => self.io_max_concurrency,
+            IoMethod::Sync if self.direct_io => 0,
+            IoMethod::Sync => u32::MAX,
+        })
+    }
+
     /// The stream's `max_pinned_buffers`.
     pub fn max_pinned(&self) -> u32 {
         let wanted = (self.effective_io_concurrency + 1) * self.io_combine_limit;

@@ -93,6 +93,8 @@ impl Stream {
                 max_ios: postgres.max_ios(),
                 max_pinned,
                 io_combine_limit: postgres.io_combine_limit,
+                direct_io: postgres.direct_io,
+                parallel_reads: postgres.parallel_reads(),
                 ..StreamState::default()
             },
             queue: Ring::new(max_pinned as usize, Queued::default()),

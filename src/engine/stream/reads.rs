@@ -39,7 +39,13 @@ impl OpenRead {
     #[inline(always)]
     fn describe(&self, waited: bool) -> Read {
         let in_backend = matches!(self.performer, Performer::Backend(_) | Performer::Deferred);
-        Read { blocks: self.blocks, waited, in_backend, attached: matches!(self.performer, Performer::EarlierRead) }
+        Read {
+            first_block: self.first,
+            blocks: self.blocks,
+            waited,
+            in_backend,
+            attached: matches!(self.performer, Performer::EarlierRead),
+        }
     }
 }
 

@@ -26,6 +26,8 @@ settings! {
         free_reads: u32 = "2", Kind::Count(1, 1000);
         /// The share of the elapsed time that is paid into the account, to be spent on trying again.
         stake: f64 = "0.03", FRACTION;
+        /// Slow reads in a row, close together, after which the kernel is taken not to be reading ahead.
+        kernel_trial: u32 = "12", Kind::Count(0, 1000);
     }
 }
 
@@ -36,10 +38,8 @@ const ASSUMED_HIT: i64 = 450;
 const STREAM_BLOCK: i64 = 25;
 /// What each further block of a combined read saves at least.
 const SYSTEM_CALL: i64 = 1_000;
-/// The kernel's read-ahead gets this many slow reads in a row in which to take over a scan that stays this close by.
-const READ_AHEAD_TRIAL: (u32, u32) = (4, 16);
-/// Short scans are common, so credit counts in full only after this many blocks have been read.
-const YOUTH: u64 = 12;
+/// Blocks in the kernel's read-ahead window.
+const NEARBY: u32 = 16;
 /// Reads without a real stall before the backend performs one itself, to see whether they are still slow.
 const FIRST_PROBE: u32 = 64;
 /// Timing every read from the kernel's cache would cost several percent.
@@ -50,32 +50,41 @@ const CHEAP_PINS: u32 = 8;
 struct Adaptive {
     parameters: Parameters,
     wants_stream: bool,
-    /// Reads are fast, but so many that combining them is worth a stream.
+    /// Nothing is to be hidden, but reads are so sequential that combining them is worth a stream.
     combines_only: bool,
-    /// The blocks queued when the consumer last asked for one.
-    queued: u32,
+
     /// What a read costs without prefetching, and the samples in that mean.
     latency: i64,
     samples: i64,
-    /// The account: reads that the stream has spared the scan, and the time spent on the stream less the stake.
-    spared: i64,
-    spent: i64,
-    settled_at: Option<i64>,
-    failures: i64,
-    slow_reads: u32,
-    last_miss: u32,
-    hits_in_a_row: i64,
-    /// What is in open reads, and what the consumer has needed read.
-    reads_ahead: i64,
-    blocks_ahead: u64,
-    blocks_used: u64,
-    /// The stream's count of delivered blocks when the consumer last asked for one.
-    asked_at: u64,
     quiet_reads: u32,
     probe_at: u32,
     /// The least time seen for a hit with a shallow queue and with a deep one.
     hit_time: [Option<i64>; 2],
     timing_since: Option<i64>,
+    hits_in_a_row: i64,
+
+    /// The account: reads that the stream has spared the scan, and the time spent on the stream less the stake.
+    spared: i64,
+    spent: i64,
+    settled_at: Option<i64>,
+    failures: i64,
+
+    /// What is in open reads, what the consumer has needed read, and how large the next read is likely to be.
+    reads_ahead: i64,
+    blocks_ahead: u64,
+    blocks_used: u64,
+    read_size: u32,
+    /// The stream's delivered and queued blocks when the consumer last asked for one, and what the last pass took.
+    asked_at: u64,
+    queued: u32,
+    last_pass: u64,
+
+    /// The latest miss in each of two regions, the blocks that near misses have moved forward, and their number.
+    last_misses: [u32; 2],
+    drift: i64,
+    near_misses: u32,
+    slow_reads: u32,
+    trial_at: u64,
 }
 
 fn now(view: &View) -> i64 {
@@ -83,7 +92,7 @@ fn now(view: &View) -> i64 {
 }
 
 impl Adaptive {
-    /// A better measurement of the latency thus also corrects the past.
+    /// A better measurement of the latency thus also corrects the current stream's past.
     fn credit(&self) -> i64 {
         self.spared.saturating_mul(self.latency) - self.spent
     }
@@ -101,17 +110,23 @@ impl Adaptive {
         interval
     }
 
+    /// Under the kernel's read-ahead, fast and slow reads come in long runs, so the mean needs a longer memory.
     fn observe_latency(&mut self, took: i64) {
-        self.samples = (self.samples + 1).min(8);
+        self.samples = (self.samples + 1).min(if self.near_misses > 0 { 64 } else { 8 });
         self.latency += (took - self.latency) / self.samples;
     }
 
-    fn overhead(&self) -> i64 {
+    fn hit_overhead(&self) -> i64 {
         self.hit_time[1].map_or(ASSUMED_HIT / 3, |deep| (deep - self.hit_time[0].unwrap_or(0)).max(0) + STREAM_BLOCK)
     }
 
-    fn hit_cost(&self) -> i64 {
-        self.hit_time[1].unwrap_or(ASSUMED_HIT)
+    fn queue_cost(&self, blocks: u32) -> i64 {
+        i64::from(blocks) * self.hit_time[1].unwrap_or(ASSUMED_HIT)
+    }
+
+    /// One read at a time can hide only behind the consumer's work, which is not worth a risk on a short scan.
+    fn can_hide(&self, view: &View) -> bool {
+        view.parallel_reads() > u32::from(self.blocks_used < 32)
     }
 
     fn give_up(&mut self) {
@@ -121,34 +136,57 @@ impl Adaptive {
     fn consumer_is_waiting(&self, view: &View) -> bool {
         view.delivered() == self.asked_at
     }
+
+    fn leaf_limit(&self, view: &View) -> u32 {
+        let earned = self.parameters.waste_share / 2.0 * (self.blocks_used + view.batch()) as f64;
+        (3 + earned.min(1e9) as u32).min(view.max_batches())
+    }
+
+    /// Counts short buffered reads that creep forward, which the kernel might serve better without a stream.
+    fn note_miss(&mut self, view: &View, first: u32, blocks: u32) {
+        let region = self.last_misses.iter().position(|miss| first.abs_diff(*miss) <= NEARBY);
+        let step = region.map(|region| i64::from(first) - i64::from(self.last_misses[region]));
+        self.drift = step.map_or(0, |step| (self.drift + step).clamp(-32, 32));
+        let is_near = step.is_some() && self.drift > -4 && blocks < 8 && !view.direct_io();
+        self.near_misses = if is_near { self.near_misses + 1 } else { 0 };
+        self.last_misses = [first + blocks - 1, self.last_misses[usize::from(region == Some(0))]];
+    }
 }
 
 impl Policy for Adaptive {
     fn on_plain_read(&mut self, view: &View) {
-        let is_next_block = view.block().wrapping_sub(self.last_miss) == 1 && self.hits_in_a_row == 1;
-        (self.blocks_used, self.last_miss) = (self.blocks_used + 1, view.block());
         let hits = std::mem::take(&mut self.hits_in_a_row);
+        let is_next_block = view.block().wrapping_sub(self.last_misses[0]) == 1 && hits == 1;
+        self.blocks_used += 1;
+        self.note_miss(view, view.block(), 1);
         if (1..FAST_READ).contains(&self.latency) && !view.plain_reads().is_multiple_of(TIMED_ONE_IN) {
             return;
         }
         let took = view.read_time().as_nanos() as i64;
+        // The last stream's savings are final, whatever reads cost from now on.
+        (self.spent, self.spared) = (-self.credit(), 0);
         self.observe_latency(took);
         let interval = self.settle(view, 0);
+
         self.slow_reads = if took > FAST_READ { self.slow_reads + 1 } else { 0 };
         // Half a measurement overstates the overhead, and only a new stream can supply the other half.
         self.hit_time[1] = self.hit_time[0].and(self.hit_time[1]);
+
+        let kernel_may_cope = self.near_misses > 0 && self.slow_reads < self.parameters.kernel_trial;
+        let is_slow = took.min(self.latency) > FAST_READ.max(hits * self.hit_overhead());
+        let hiding_pays = self.can_hide(view) && is_slow && !kernel_may_cope;
+        let calls_dominate = (self.slow_reads == 0 && self.latency < FAST_READ || view.direct_io())
+            && 4 * TIMED_ONE_IN as i64 * took > interval;
+        self.combines_only = is_next_block && calls_dominate && !hiding_pays && self.blocks_used > 16;
         let deposit = (2 * self.failures - 3).min(view.max_ios().into()) * self.latency;
-        let hiding_pays = took.min(self.latency) > FAST_READ.max(hits * self.overhead());
-        self.combines_only =
-            is_next_block && self.slow_reads == 0 && 4 * TIMED_ONE_IN as i64 * took > interval && self.blocks_used > 16;
         self.wants_stream = (hiding_pays || self.combines_only) && self.credit() >= deposit;
     }
 
     fn should_start(&mut self, view: &View) -> Option<bool> {
         self.hits_in_a_row += 1;
-        self.wants_stream &= self.combines_only
-            || self.slow_reads >= READ_AHEAD_TRIAL.0
-            || view.block().abs_diff(self.last_miss) > READ_AHEAD_TRIAL.1;
+        // One miss shows no direction, but the block that follows it does.
+        let creeps = !view.direct_io() && view.block().abs_diff(self.last_misses[0]) <= NEARBY && self.drift == 0;
+        self.wants_stream &= !creeps || self.slow_reads >= self.parameters.kernel_trial;
         Some(self.wants_stream)
     }
 
@@ -164,41 +202,48 @@ impl Policy for Adaptive {
 
     /// The distance never moves; `look_further` does the limiting.
     fn initial_distance(&mut self, view: &View) -> u32 {
-        // After a reset, what was queued is lost. A thin margin is then within the error of the latency.
+        // A rescan or restore has thrown the queue away.
         if self.queued > 0 {
-            self.spent += i64::from(std::mem::take(&mut self.queued)) * self.hit_cost();
-            if 4 * self.credit() < self.spared * self.latency {
-                self.give_up();
-            }
+            self.spent += self.queue_cost(self.queued) + i64::from(view.batches_ahead()) * self.latency;
+            (self.queued, self.last_pass) = (0, self.asked_at + 1);
         }
         (self.asked_at, self.quiet_reads, self.probe_at) = (0, 0, FIRST_PROBE);
+        self.read_size = self.read_size.max(2);
         view.max_pinned()
     }
 
     fn look_further(&mut self, view: &View) -> bool {
         let room = self.parameters.waste_blocks + (self.parameters.waste_share * self.blocks_used as f64) as u64;
-        let extends_read = view.sequential() && (1..view.io_combine_limit()).contains(&view.pending());
-        let reads_at_risk =
-            self.reads_ahead + i64::from(view.pending().min(1)) - i64::from(self.consumer_is_waiting(view));
-        let at_risk = (reads_at_risk - i64::from(self.parameters.free_reads)) * self.latency
-            + i64::from(view.queued()) * self.hit_cost();
-        let affordable = self.credit().max(0) / YOUTH as i64 * self.blocks_used.min(YOUTH) as i64 - self.latency / 2;
-        self.wants_stream
-            && self.blocks_ahead + u64::from(view.pending()) < room
-            && (extends_read || at_risk <= affordable)
+        let has_room = self.blocks_ahead + u64::from(view.pending()) < room;
+        let frontier = view.delivered() + u64::from(view.queued() + view.pending());
+        let is_within_pass = frontier < self.last_pass || self.asked_at >= self.last_pass;
+        // A pause would send the pending read short.
+        let would_pause = view.sequential() && view.batches_ahead() + 1 >= self.leaf_limit(view);
+
+        let extends_read = view.sequential() && (1..self.read_size).contains(&view.pending());
+        let reads = self.reads_ahead + i64::from(view.pending().div_ceil(self.read_size));
+        let unpaid = reads - i64::from(self.parameters.free_reads) - i64::from(self.consumer_is_waiting(view));
+
+        let at_risk = unpaid * self.latency + self.latency / 2 + self.queue_cost(view.queued());
+        let is_affordable = if self.can_hide(view) {
+            at_risk <= self.credit().max(0)
+        } else {
+            (view.queued(), view.pending()) == (0, 1)
+        };
+        self.wants_stream && has_room && is_within_pass && !would_pause && (extends_read || is_affordable)
     }
 
     fn send_now(&mut self, view: &View) -> bool {
         if self.hit_time[usize::from(view.queued() >= CHEAP_PINS)].is_none() || view.delivered().is_multiple_of(256) {
             self.timing_since = Some(now(view));
         }
-        !view.sequential() && !self.look_further(view)
+        if view.sequential() { view.pending() >= self.read_size } else { !self.look_further(view) }
     }
 
     fn batch_limit(&mut self, view: &View) -> Option<u32> {
         // A leaf read must not pass for the time of a hit.
         self.timing_since = None;
-        Some(2 + (self.parameters.waste_share / 2.0 * (self.blocks_used + view.batch()) as f64).min(1e9) as u32)
+        Some(self.leaf_limit(view))
     }
 
     fn on_hit(&mut self, view: &View) -> u32 {
@@ -207,15 +252,16 @@ impl Policy for Adaptive {
             *least = Some(least.map_or(took, |least| least.min(took)));
         }
         self.hits_in_a_row += 1;
-        self.spent += self.overhead();
+        self.spent += self.hit_overhead();
         // Ski rental: once the hits have cost as much as one read, the next miss cannot repay them.
-        self.wants_stream &= self.hits_in_a_row * self.overhead() < self.latency;
+        self.wants_stream &= self.hits_in_a_row * self.hit_overhead() < self.latency;
         view.max_pinned()
     }
 
     fn read_in_backend(&mut self, view: &View) -> bool {
         self.timing_since = Some(now(view));
-        self.quiet_reads >= self.probe_at && view.pending() == 1
+        let probes = !view.direct_io() && self.quiet_reads >= self.probe_at && view.pending() == 1;
+        probes || !self.can_hide(view)
     }
 
     fn on_read_started(&mut self, view: &View, read: Read) {
@@ -229,6 +275,15 @@ impl Policy for Adaptive {
         } else if !read.in_backend {
             self.spent += took;
         }
+        self.note_miss(view, read.first_block, read.blocks);
+        // Only without the stream can the kernel show what it would do.
+        let is_trial_due = self.blocks_used >= self.trial_at && self.parameters.kernel_trial > 0;
+        if self.near_misses >= 8 && is_trial_due && !self.combines_only {
+            (self.wants_stream, self.slow_reads, self.trial_at) = (false, 0, 3 * self.blocks_used);
+        }
+        // Only a read that met a cached block, and so left some behind, says that long runs will not combine.
+        let size = if view.pending() > 0 { read.blocks + 1 } else { self.read_size.max(2 * read.blocks) };
+        self.read_size = size.min(view.io_combine_limit());
         self.reads_ahead += 1;
         self.blocks_ahead += u64::from(read.blocks);
         self.hits_in_a_row = 0;

@@ -45,6 +45,7 @@ const FIELDS: &[(&str, Getter)] = &[
 type ReadGetter = fn(Read) -> Dynamic;
 
 const READ_FIELDS: &[(&str, ReadGetter)] = &[
+    ("first_block", |read| i64::from(read.first_block).into()),
     ("read_blocks", |read| i64::from(read.blocks).into()),
     ("waited", |read| read.waited.into()),
     ("in_backend", |read| read.in_backend.into()),

@@ -54,7 +54,7 @@ pub fn min_distance(spec: &PolicySpec, postgres: &Postgres, period: u64) -> Opti
         let (mut policy, mut stream) = (make(), StreamState { distance: start as u32, ..limits });
         for event in (0..CYCLES).flat_map(|_| 0..period) {
             let view = View { stream: &stream, scan: &scan, senses: &senses };
-            let read = Read { blocks: 1, waited: true, in_backend: false, attached: false };
+            let read = Read { first_block: 0, blocks: 1, waited: true, in_backend: false, attached: false };
             stream.distance =
                 if event == 0 { policy.on_read(&view, read) } else { policy.on_hit(&view) }.clamp(1, UNCAPPED);
         }
