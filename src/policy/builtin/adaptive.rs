@@ -27,7 +27,7 @@ settings! {
         /// The share of the elapsed time that is paid into the account, to be spent on trying again.
         stake: f64 = "0.03", FRACTION;
         /// Slow reads in a row, close together, after which the kernel is taken not to be reading ahead.
-        kernel_trial: u32 = "12", Kind::Count(0, 1000);
+        kernel_trial: u32 = "12", Kind::Count(0, 32);
     }
 }
 
@@ -84,6 +84,8 @@ struct Adaptive {
     drift: i64,
     near_misses: u32,
     slow_reads: u32,
+    /// A read close to a slow one was fast, so `latency` is a mean over blocks, with the kernel's help.
+    kernel_helps: bool,
     trial_at: u64,
 }
 
@@ -112,7 +114,7 @@ impl Adaptive {
 
     /// Under the kernel's read-ahead, fast and slow reads come in long runs, so the mean needs a longer memory.
     fn observe_latency(&mut self, took: i64) {
-        self.samples = (self.samples + 1).min(if self.near_misses > 0 { 64 } else { 8 });
+        self.samples = (self.samples + 1).min(if self.near_misses > 0 || self.kernel_helps { 64 } else { 8 });
         self.latency += (took - self.latency) / self.samples;
     }
 
@@ -127,6 +129,11 @@ impl Adaptive {
     /// One read at a time can hide only behind the consumer's work, which is not worth a risk on a short scan.
     fn can_hide(&self, view: &View) -> bool {
         view.parallel_reads() > u32::from(self.blocks_used < 32)
+    }
+
+    fn has_tried_kernel(&self) -> bool {
+        let reads = if self.kernel_helps { self.samples as u32 / 2 } else { self.slow_reads };
+        reads >= self.parameters.kernel_trial
     }
 
     fn give_up(&mut self) {
@@ -159,12 +166,18 @@ impl Policy for Adaptive {
         let is_next_block = view.block().wrapping_sub(self.last_misses[0]) == 1 && hits == 1;
         self.blocks_used += 1;
         self.note_miss(view, view.block(), 1);
-        if (1..FAST_READ).contains(&self.latency) && !view.plain_reads().is_multiple_of(TIMED_ONE_IN) {
+        if (1..FAST_READ).contains(&self.latency)
+            && (!self.kernel_helps || self.has_tried_kernel())
+            && !view.plain_reads().is_multiple_of(TIMED_ONE_IN)
+        {
             return;
         }
         let took = view.read_time().as_nanos() as i64;
         // The last stream's savings are final, whatever reads cost from now on.
         (self.spent, self.spared) = (-self.credit(), 0);
+        if took <= FAST_READ && self.slow_reads > 0 && self.near_misses > 0 && !self.kernel_helps {
+            (self.kernel_helps, self.samples) = (true, 0);
+        }
         self.observe_latency(took);
         let interval = self.settle(view, 0);
 
@@ -172,7 +185,7 @@ impl Policy for Adaptive {
         // Half a measurement overstates the overhead, and only a new stream can supply the other half.
         self.hit_time[1] = self.hit_time[0].and(self.hit_time[1]);
 
-        let kernel_may_cope = self.near_misses > 0 && self.slow_reads < self.parameters.kernel_trial;
+        let kernel_may_cope = self.near_misses > 0 && !self.has_tried_kernel();
         let is_slow = took.min(self.latency) > FAST_READ.max(hits * self.hit_overhead());
         let hiding_pays = self.can_hide(view) && is_slow && !kernel_may_cope;
         let calls_dominate = (self.slow_reads == 0 && self.latency < FAST_READ || view.direct_io())
@@ -184,10 +197,9 @@ impl Policy for Adaptive {
 
     fn should_start(&mut self, view: &View) -> Option<bool> {
         self.hits_in_a_row += 1;
-        // One miss shows no direction, but the block that follows it does.
+        // One miss shows no pattern, but the next few blocks do.
         let creeps = !view.direct_io() && view.block().abs_diff(self.last_misses[0]) <= NEARBY && self.drift == 0;
-        self.wants_stream &= !creeps || self.slow_reads >= self.parameters.kernel_trial;
-        Some(self.wants_stream)
+        Some(self.wants_stream && (!creeps || self.has_tried_kernel() || self.hits_in_a_row > 4))
     }
 
     fn should_drop(&mut self, view: &View) -> Option<bool> {
@@ -278,7 +290,7 @@ impl Policy for Adaptive {
         self.note_miss(view, read.first_block, read.blocks);
         // Only without the stream can the kernel show what it would do.
         let is_trial_due = self.blocks_used >= self.trial_at && self.parameters.kernel_trial > 0;
-        if self.near_misses >= 8 && is_trial_due && !self.combines_only {
+        if self.near_misses >= 8 && is_trial_due && !self.combines_only && !self.kernel_helps {
             (self.wants_stream, self.slow_reads, self.trial_at) = (false, 0, 3 * self.blocks_used);
         }
         // Only a read that met a cached block, and so left some behind, says that long runs will not combine.
@@ -301,7 +313,7 @@ impl Policy for Adaptive {
         if self.consumer_is_waiting(view) {
             (self.spared, self.blocks_used) = (self.spared + 1, self.blocks_used + u64::from(read.blocks));
             // The blocks of a combined read would not have come any faster one by one.
-            if self.combines_only {
+            if self.combines_only || self.kernel_helps {
                 self.spared += i64::from(read.blocks - 1);
             } else if read.blocks > 1 {
                 stall = stall.min(self.latency) - SYSTEM_CALL * i64::from(read.blocks - 1);
