@@ -71,6 +71,12 @@ pub fn setting(results: &Results) -> String {
         }
         _ => format!("heap {state}"),
     };
+    // The scenario may have overridden the machine's.
+    let latency = value("device.latency").and_then(|latency| match latency.starts_with('{') {
+        true => value("device.latency.mean"),
+        false => Some(latency),
+    });
+    let scaled = |key: &str, what: &str| value(key).filter(|by| by != "1.0").map(|by| format!("{what} x{by}"));
     let parts = [
         value("workload.layout")
             .map(|layout| if layout == "trace" { "a trace".into() } else { format!("{layout} layout") }),
@@ -80,6 +86,9 @@ pub fn setting(results: &Results) -> String {
         value("cache.heap").map(heap),
         value("cache.misses").filter(|source| source == "os").map(|_| "misses in the kernel's cache".into()),
         value("machine").map(|machine| format!("machine {machine}")),
+        latency.map(|latency| format!("{latency} reads")),
+        scaled("scale.latency", "latency"),
+        scaled("scale.cpu", "CPU costs"),
         value("postgres.io_method").map(|method| format!("io_method {method}")),
         value("postgres.direct_io").map(|direct| if direct == "true" { "direct I/O" } else { "buffered I/O" }.into()),
         results.shard.map(|shard| format!("shard {shard}")),

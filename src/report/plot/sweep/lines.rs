@@ -63,7 +63,7 @@ fn draw_series(figure: &mut Figure, panel: &Panel, series: &Series, colour: plot
 fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
     let labels = &chart.x.labels;
     let bands = || (Scale::bands(labels.iter().cloned()), (0..labels.len()).map(|n| n as f64).collect(), false);
-    let Some((numbers, unit)) = chart.x.numbers.as_ref().filter(|_| labels.len() > 1) else { return bands() };
+    let Some((numbers, unit)) = chart.x.numbers.as_ref().filter(|_| labels.len() > 2) else { return bands() };
     let mut sorted = numbers.clone();
     sorted.sort_by(f64::total_cmp);
     let (min, max) = (sorted[0], sorted[sorted.len() - 1]);
