@@ -91,6 +91,8 @@ impl Capture {
         };
         let entries = captured.entries.len();
         let [trace, scenario] = [&trace, &scenario].map(|path| path.display().to_string());
-        self.format.print(page, || json!({ "index": captured.index, "entries": entries, "trace": trace, "scenario": scenario, "lost": captured.lost }))
+        let (index, lost) = (&captured.index, &captured.lost);
+        let json = json!({ "index": index, "entries": entries, "trace": trace, "scenario": scenario, "lost": lost });
+        self.format.print(page, || json)
     }
 }

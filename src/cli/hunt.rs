@@ -25,7 +25,8 @@ pub struct Hunt {
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Cases to try
-    #[arg(long, value_name = "N", default_value_t = 3000, value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
+    #[arg(long, value_name = "N", default_value_t = 3000)]
+    #[arg(value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
     cases: u64,
     /// The seed of the search
     #[arg(long, value_name = "N", default_value_t = 1)]

@@ -57,7 +57,8 @@ impl Decider {
         if view.tuple_bound().is_some_and(|bound| bound <= self.rules.bound_veto) || self.gave_up == Some(true) {
             return false;
         }
-        let own = if self.overrides.start { None } else { self.policy.should_start(view) };
+        // The key settles only the first start, so a policy that drops its stream can still begin another.
+        let own = if self.overrides.start && view.scan.drops == 0 { None } else { self.policy.should_start(view) };
         // A start rule stays true once it is due, and would undo every drop.
         own.unwrap_or_else(|| view.scan.drops == 0 && self.rules.start.is_due(view))
     }

@@ -97,7 +97,9 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
 
 pub fn json(calibration: &Calibration, held_out: &[Comparison]) -> Json {
     let comparisons = &calibration.comparisons;
-    let traces = by_trace(comparisons, held_out).into_iter();
+    let traces = by_trace(comparisons, held_out)
+        .into_iter()
+        .map(|(name, fitted, held_out)| json!({ "trace": name, "fitted": fitted, "held_out": held_out }));
     json!({
         "format": crate::store::FORMAT,
         "errors": {
@@ -106,7 +108,7 @@ pub fn json(calibration: &Calibration, held_out: &[Comparison]) -> Json {
             "explain": errors_of(comparisons, Evidence::Explain),
             "held_out": Errors::of(held_out.iter()),
         },
-        "traces": traces.map(|(name, fitted, held_out)| json!({ "trace": name, "fitted": fitted, "held_out": held_out })).collect::<Vec<_>>(),
+        "traces": traces.collect::<Vec<_>>(),
         "parameters": calibration.parameters,
         "comparisons": comparisons,
     })

@@ -121,7 +121,7 @@ fn table(grid: &Grid) -> Table {
                 dash_if_zero(cell.mean(|m| m.mean_distance), 2),
                 format!("{:.1}", cell.mean(|m| m.mean_queue_depth)),
                 dash_if_zero(cell.mean(|m| m.heap_blocks_read as f64 / m.heap_reads.max(1) as f64), 1),
-                count(cell.mean(|m| (m.wasted_heap_blocks + m.wasted_leaves) as f64)),
+                count(cell.mean(|m| m.wasted_heap_blocks as f64 + m.wasted_leaves as f64)),
             ]);
             table.rows.push(row);
         }

@@ -24,8 +24,14 @@ pub fn write(out: &mut dyn Write, timelines: &[(String, Timeline)]) -> io::Resul
 
 fn write_events(policy: &str, timeline: &Timeline, emit: &mut dyn FnMut(Json) -> io::Result<()>) -> io::Result<()> {
     let micros = |time: Nanos| time.as_f64() / 1e3;
-    let label = |kind: &str, thread: usize, name: &str| json!({ "ph": "M", "name": kind, "tid": thread, "ts": 0, "args": { "name": name } });
-    let span = |name: &str, thread: usize, from: Nanos, to: Nanos| json!({ "ph": "X", "name": name, "tid": thread, "ts": micros(from), "dur": micros(to - from) });
+    let label = |kind: &str, thread: usize, name: &str| {
+        let args = json!({ "name": name });
+        json!({ "ph": "M", "name": kind, "tid": thread, "ts": 0, "args": args })
+    };
+    let span = |name: &str, thread: usize, from: Nanos, to: Nanos| {
+        let (start, duration) = (micros(from), micros(to - from));
+        json!({ "ph": "X", "name": name, "tid": thread, "ts": start, "dur": duration })
+    };
     emit(label("process_name", BACKEND, policy))?;
     emit(label("thread_name", BACKEND, "backend"))?;
     let mut computing_since = Nanos::ZERO;

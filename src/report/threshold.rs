@@ -21,12 +21,12 @@ pub fn page(thresholds: &[Threshold], max_pinned: u64) -> Page {
          doubling at period 100, 99 holds (99, 198, 99) and 98 sinks.",
     );
     page.paragraph(
-        "Under version 18's rules the real stream needs more. It decays at the far end of its window, when a cached block is started, but \
-         grows at the near end, when the consumer reaches a read. Before the first doubling it has paid for the hits \
-         up to the miss and for a window of hits beyond it, so it must start at about three times the \
-         arithmetic figure. The cap also cuts each doubling short: once a period's hits exceed half of it, nothing \
-         holds. A cold prefix doubles the distance for each miss with no hits between, so a few misses can do what no \
-         starting distance under the cap does.",
+        "Under version 18's rules the real stream needs more. It decays at the far end of its window, when a cached \
+         block is started, but grows at the near end, when the consumer reaches a read. Before the first doubling it \
+         has paid for the hits up to the miss and for a window of hits beyond it, so it must start at about three \
+         times the arithmetic figure. The cap also cuts each doubling short: once a period's hits exceed half of it, \
+         nothing holds. A cold prefix doubles the distance for each miss with no hits between, so a few misses can do \
+         what no starting distance under the cap does.",
     );
     page
 }

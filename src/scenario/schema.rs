@@ -31,7 +31,8 @@ pub fn json_schema() -> Json {
     let policy_keys = BUILTINS.iter().map(|builtin| builtin.settings).chain([PolicyKeys::SETTINGS, Rules::SETTINGS]);
     let mut policy = object(&policy_keys.flatten().copied().collect::<Vec<_>>());
     let names: Vec<_> = BUILTINS.iter().map(|builtin| builtin.name).chain([CLAIRVOYANT]).collect();
-    policy["properties"]["use"] = json!({ "description": "A built-in policy, a .rhai script or a .toml policy file.", "type": "string", "examples": names });
+    let description = "A built-in policy, a .rhai script or a .toml policy file.";
+    policy["properties"]["use"] = json!({ "description": description, "type": "string", "examples": names });
     policy["required"] = json!(["use"]);
     // A script declares parameters of its own.
     policy["additionalProperties"] = true.into();
@@ -45,7 +46,9 @@ pub fn json_schema() -> Json {
         "description": "Dotted keys, each with a list or a range of values.",
         "type": "object",
         "properties": { TOGETHER: { "description": "Groups of swept keys that move together.", "type": "array" } },
-        "additionalProperties": { "anyOf": [{ "type": "array", "minItems": 1 }, range, { "$ref": "#/properties/sweep" }] },
+        "additionalProperties": {
+            "anyOf": [{ "type": "array", "minItems": 1 }, range, { "$ref": "#/properties/sweep" }],
+        },
     });
     root["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     root["title"] = "prefetchsim scenario".into();

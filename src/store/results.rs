@@ -53,7 +53,7 @@ pub struct Results {
     /// By point, then repeat, then policy. The report writes them itself, a line each.
     #[serde(skip_serializing)]
     pub runs: Vec<Run>,
-    /// The runs of `off` where it is not listed. A shard holds them itself; a whole result has them in a file beside it.
+    /// The runs of `off` where it is not listed. A shard holds them; a whole result has them in a file beside it.
     #[serde(default, skip_serializing)]
     pub baseline_runs: Vec<Run>,
 }

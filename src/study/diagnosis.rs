@@ -98,7 +98,7 @@ fn unsorted_causes(m: &Metrics) -> Vec<(f64, &'static str, String)> {
         ),
         (m.wait_workers_ms, "the I/O workers", ": all were busy, so more io_workers would help".into()),
         (m.wait_device_ms, "the device", {
-            let a_second = |count: u64| (count + m.index_blocks_read) as f64 * 1e3 / m.elapsed_ms.max(1e-9);
+            let a_second = |count: u64| (count as f64 + m.index_blocks_read as f64) * 1e3 / m.elapsed_ms.max(1e-9);
             let (reads, megabytes) = (a_second(m.heap_reads), a_second(m.heap_blocks_read) * BLOCK_BYTES as f64 / 1e6);
             let depth = m.mean_queue_depth;
             format!(": reads queued there, {depth:.1} deep on average, at {reads:.0} IOPS and {megabytes:.0} MB/s")

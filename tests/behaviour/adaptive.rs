@@ -56,6 +56,14 @@ fn no_miss_period_collapses_it_from_any_start_with_costs_off_by_two() {
 }
 
 #[test]
+fn it_recovers_from_a_stream_that_is_forced_on_it_and_so_has_no_threshold() {
+    let found = Folder::new().json("threshold --policy adaptive --period 2 8 100 256");
+    for threshold in found["thresholds"].as_array().unwrap() {
+        assert!(threshold["min_cold_prefix"] == 0 && threshold["min_start_distance"] == 1, "{threshold}");
+    }
+}
+
+#[test]
 fn it_loses_neither_on_the_join_nor_on_the_long_correlated_scan() {
     let join = times("anti-join", "-p adaptive -p off");
     assert!(join[0] <= 1.001 * join[1], "{join:?}");

@@ -89,6 +89,21 @@ fn extremes() -> Vec<String> {
     sets
 }
 
+#[test]
+fn the_largest_counts_in_stored_results_do_not_overflow() {
+    let mut results: Json = serde_json::from_str(&read("tests/data/format-1/results.json")).unwrap();
+    for run in results["runs"].as_array_mut().unwrap() {
+        for name in
+            ["heap_reads", "heap_hits", "index_blocks_read", "index_hits", "wasted_leaves", "wasted_heap_blocks"]
+        {
+            run["metrics"][name] = u64::MAX.into();
+        }
+    }
+    let folder = Folder::new();
+    folder.write("r.json", results.to_string()).run("merge r.json --out out");
+    folder.run("merge r.json --format explain");
+}
+
 proptest! {
     #![proptest_config(seeded(100))]
 

@@ -54,6 +54,11 @@ fn what_psql_prints_is_a_trace() {
 }
 
 #[test]
+fn a_round_number_may_have_an_exponent_and_a_paste_its_fence() {
+    assert_eq!(result("```\n99999\n1e+05\n100001\n```\n"), result("99999\n100000\n100001\n"));
+}
+
+#[test]
 fn a_damaged_trace_is_refused_with_the_line_and_the_cause() {
     for (trace, parts) in [
         ("block\n1\n2\nx7\n", ["line 4", "`x7` is not a block number"]),

@@ -135,7 +135,8 @@ fn all_visible(psql: &Psql, server: &Server, index: &Btree) -> Result<BlockSet, 
         let query = format!(
             "WITH map AS MATERIALIZED (SELECT p, {schema}.get_raw_page({table}, 'vm', p) AS page
                                        FROM generate_series(0, pg_relation_size({table}, 'vm') / 8192 - 1) p)
-             SELECT p * 32672 + n FROM map, generate_series(0, 32671) n WHERE (get_byte(page, 24 + n / 4) >> (n % 4 * 2)) & 1 = 1"
+             SELECT p * 32672 + n FROM map, generate_series(0, 32671) n
+             WHERE (get_byte(page, 24 + n / 4) >> (n % 4 * 2)) & 1 = 1"
         );
         psql.collect("", &query)
     };

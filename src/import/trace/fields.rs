@@ -90,8 +90,11 @@ fn split_at(line: &[u8], fields: &mut Vec<Range<usize>>, is_separator: impl Fn(u
     fields.push(trimmed(start..line.len()));
 }
 
-/// Takes the `.0` that a spreadsheet adds.
+/// Takes the `.0` that a spreadsheet adds, and R's `1e+05`. A longer mantissa may have been rounded.
 pub fn number(field: &[u8]) -> Option<u64> {
+    if let [digit @ b'0'..=b'9', b'e' | b'E', b'+', b'0', power @ b'0'..=b'9'] = field {
+        return Some(u64::from(digit - b'0') * 10u64.pow((power - b'0').into()));
+    }
     let digits = field.strip_suffix(b".0").or(field.strip_suffix(b".00")).unwrap_or(field);
     let is_number = (1..=18).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
     is_number.then(|| digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')))

@@ -95,7 +95,8 @@ impl Parser {
         if self.columns.is_some() && !by_spaces && self.take_entry(line).is_ok() {
             return Ok(());
         }
-        if self.fields.is_empty() || line.iter().all(|byte| b"-+=|: \\.\x1a".contains(byte)) {
+        if self.fields.is_empty() || line.starts_with(b"```") || line.iter().all(|byte| b"-+=|: \\.\x1a".contains(byte))
+        {
             return Ok(());
         }
         let text = String::from_utf8_lossy(line);

@@ -114,9 +114,8 @@ pub fn html(review: &Review) -> Result<String> {
         Ok(json!({ "headline": headline(highlight), "cause": highlight.cause, "command": command, "svg": svg }))
     };
     let section = |(heading, highlights, remark): (&str, Vec<&Highlight>, String)| -> Result<Json> {
-        Ok(
-            json!({ "heading": heading, "remark": remark, "highlights": highlights.iter().map(shown).collect::<Result<Vec<_>>>()? }),
-        )
+        let highlights = highlights.iter().map(shown).collect::<Result<Json>>()?;
+        Ok(json!({ "heading": heading, "remark": remark, "highlights": highlights }))
     };
     let mut context = json(review);
     context["title"] = title(review).into();

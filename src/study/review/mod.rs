@@ -177,7 +177,8 @@ impl Review {
         let found = self.hunt.as_ref().filter(|(prey, _)| prey.ratio > worst_ratio.max(NOTICEABLE));
         let hunt = found.map_or(String::new(), |(prey, _)| format!(" A short hunt found {}.", times(prey.ratio)));
         format!(
-            "{} {overall} {against}, taking {} its time on average. Of {} cases it wins {} and loses {} by over 5%, and at worst takes {} the time.{hunt}{weaknesses}",
+            "{} {overall} {against}, taking {} its time on average. Of {} cases it wins {} and loses {} by over 5%, \
+             and at worst takes {} the time.{hunt}{weaknesses}",
             self.contest.name(POLICY),
             times(mean),
             self.cases.len(),

@@ -55,6 +55,10 @@ pub fn min_distance(spec: &PolicySpec, postgres: &Postgres, period: u64) -> Opti
         for event in (0..CYCLES).flat_map(|_| 0..period) {
             let view = View { stream: &stream, scan: &scan, senses: &senses };
             let read = Read { first_block: 0, blocks: 1, waited: true, in_backend: false, attached: false };
+            if event == 0 {
+                policy.read_in_backend(&view);
+                policy.on_read_started(&view, Read { waited: false, ..read });
+            }
             stream.distance =
                 if event == 0 { policy.on_read(&view, read) } else { policy.on_hit(&view) }.clamp(1, UNCAPPED);
         }
