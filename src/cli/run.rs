@@ -50,8 +50,8 @@ impl Run {
         }
         console::show_warnings(library);
 
-        let (journal, mut done) = folder.as_ref().map(|folder| folder.journal()).transpose()?.unzip();
-        let done: &mut HashMap<_, _> = done.get_or_insert_default();
+        let (journal, done) = folder.as_ref().map(|folder| folder.journal()).transpose()?.unzip();
+        let mut done: HashMap<_, _> = done.unwrap_or_default();
         done.extend(
             folder
                 .as_mut()
@@ -69,8 +69,8 @@ impl Run {
             progress.inc(1);
             journal.as_ref().map_or(Ok(()), |journal| journal.record(run, metrics))
         };
-        sweep.execute(&runs, done, &finished, &mut results)?;
-        drop(progress);
+        sweep.execute(&runs, &done, &finished, &mut results)?;
+        drop((progress, done));
 
         if let Some((folder, journal)) = folder.as_ref().zip(journal) {
             self.output.save_results(folder, &results)?;

@@ -41,7 +41,8 @@ pub struct Cliff<'a> {
 /// Jumps first, the largest before the others.
 pub fn find<'a>(grid: &Grid<'a>) -> Vec<Cliff<'a>> {
     let mut cliffs = Vec::new();
-    for (axis_number, axis) in grid.axes.iter().enumerate() {
+    // One seed is no neighbour of the next.
+    for (axis_number, axis) in grid.axes.iter().enumerate().filter(|(_, axis)| axis.keys != ["seed"]) {
         let mut places: Vec<usize> = (0..axis.labels.len()).collect();
         if let Some((numbers, _)) = &axis.numbers {
             places.sort_by(|a, b| numbers[*a].total_cmp(&numbers[*b]));

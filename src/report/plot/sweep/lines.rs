@@ -19,7 +19,7 @@ pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -
             places.iter().enumerate().filter_map(|(n, x)| Some((*x, chart.value(first + n * chart.x.stride, policy)?)));
         let mut points: Series = points.collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        points
+        thinned(points)
     };
     let policies = &chart.grid.policies;
     let page = |(facets, page): (&[Facet], String)| {
@@ -46,6 +46,16 @@ pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -
         figure
     };
     paginate(&chart.facets, PANELS_PER_PAGE).map(page).collect()
+}
+
+/// Of more points than a plot has pixels, the lowest and the highest of each stretch.
+fn thinned(series: Series) -> Series {
+    let extremes = |stretch: &[(f64, Estimate)]| {
+        let by_mean = |a: &usize, b: &usize| stretch[*a].1.mean.total_cmp(&stretch[*b].1.mean);
+        let kept = [(0..stretch.len()).min_by(by_mean), (0..stretch.len()).max_by(by_mean)];
+        (0..stretch.len()).filter(|n| kept.contains(&Some(*n))).map(|n| stretch[n]).collect::<Series>()
+    };
+    series.chunks(series.len().div_ceil(2000).max(1)).flat_map(extremes).collect()
 }
 
 fn draw_series(figure: &mut Figure, panel: &Panel, series: &Series, colour: plotters::style::RGBColor, weight: f64) {
