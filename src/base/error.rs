@@ -63,8 +63,8 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
-/// Errors quote their input, which must not reach a terminal as control codes.
-fn printable(text: &str) -> String {
+/// Messages quote their input, which must not reach a terminal as control codes.
+pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() && c != '\n' { '\u{fffd}' } else { c }).collect()
 }
 

@@ -4,6 +4,8 @@
 pub const ROWS: u64 = 100_000_000_000;
 /// Heap and index pages together. A run keeps a byte for each page that it touches.
 pub const PAGES: u64 = 400_000_000;
+/// A run takes those bytes for this many neighbouring pages at once.
+pub const REGION_PAGES: u32 = 512;
 /// Entries of a layout that is held in memory: a trace or a shuffle.
 pub const LISTED_ROWS: u64 = 50_000_000;
 /// Entries consumed in a run of `clairvoyant`, which keeps a list of the misses.

@@ -4,7 +4,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::console::{self, Format};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, printable};
 use crate::base::limits;
 use crate::import::capture::output::{SCENARIO_FILE, TRACE_FILE};
 use crate::import::capture::{Psql, Request, capture};
@@ -84,7 +84,7 @@ impl Capture {
             page.paragraph(format!(
                 "Captured {} entries of {}. To simulate them:",
                 captured.entries.len(),
-                Error::new(&captured.index)
+                printable(&captured.index)
             ));
             page.command(vec!["prefetchsim".into(), "run".into(), scenario.display().to_string()]);
             page

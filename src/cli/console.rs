@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, printable};
 use crate::report::page::Page;
 use crate::scenario::Library;
 
@@ -52,7 +52,7 @@ pub fn remark(text: impl Display) {
 }
 
 pub fn show_warnings(library: &Library) {
-    library.take_warnings().iter().for_each(|warning| remark(format!("warning: {}", Error::new(warning))));
+    library.take_warnings().iter().for_each(|warning| remark(format!("warning: {}", printable(warning))));
 }
 
 /// In a pipe, tables are never cut.

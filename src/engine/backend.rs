@@ -12,11 +12,8 @@ use super::observe::{Counters, Detail, Event, Future, Metrics, Timeline};
 use crate::base::error::{Error, Result};
 use crate::base::units::{Block, Extent, Nanos, Relation};
 use crate::policy::Rules;
-use crate::policy::view::{Sense, Senses};
+use crate::policy::view::{CHEAP_PINS, Sense, Senses};
 use crate::workload::{Cache, Workload};
-
-/// A backend finds its first pins in a small array, and any more in a hash table.
-pub const CHEAP_PINS: u32 = 8;
 
 /// No step between two checks can take the clock from here to an overflow.
 const END_OF_TIME: Nanos = Nanos(1 << 61);

@@ -9,10 +9,11 @@ use std::hint::black_box;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::base::chance::Seed;
+use crate::base::limits;
 use crate::base::units::{Block, Relation};
 use crate::workload::Cache;
 
-const CHUNK_PAGES: usize = 512;
+const CHUNK_PAGES: usize = limits::REGION_PAGES as usize;
 /// The sweep loads this many pages' bytes at a time, for the reason that [`Buffers::warm`] gives.
 const WARMED_FRAMES: usize = 64;
 

@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use super::backend::{Backend, CHEAP_PINS};
+use super::backend::Backend;
 use super::clock::Work;
 use super::config::Setup;
 use super::observe::{Detail, Future};
@@ -13,6 +13,7 @@ use super::{Outcome, consumer, run};
 use crate::base::error::Result;
 use crate::base::units::Nanos;
 use crate::policy::rules::Start;
+use crate::policy::view::CHEAP_PINS;
 use crate::policy::{Code, Decider, Overrides, Policy, PolicySpec, Read, Rules, View};
 use crate::workload::Workload;
 

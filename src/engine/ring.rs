@@ -1,5 +1,5 @@
-//! A queue of fixed capacity. A run goes through five queues for each block, and this takes a third of the
-//! instructions that a `VecDeque` does.
+//! A queue of fixed capacity. A run goes through five queues for each block, and this takes fewer
+//! instructions than a `VecDeque`.
 
 use std::ops::{Index, IndexMut};
 

@@ -78,8 +78,7 @@ pub(super) fn postgres_with<'a>(given: impl Iterator<Item = (&'a str, &'a str)>)
     let mut values = Values::defaults(Postgres::SETTINGS);
     for (name, text) in given {
         for Setting { name, kind, .. } in Postgres::SETTINGS.iter().filter(|setting| setting.name == name) {
-            values.remove(name);
-            values.push(*name, kind.parse(text).map_err(|cause| format!("bad `{name}`: {cause}"))?);
+            values.set(name, kind.parse(text).map_err(|cause| format!("bad `{name}`: {cause}"))?);
         }
     }
     Ok(Postgres::from_values(&values))

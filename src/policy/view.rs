@@ -5,6 +5,9 @@ use std::time::Duration;
 use crate::base::error::Error;
 use crate::base::units::{Block, Nanos};
 
+/// A backend finds its first pins in a small array, and any more in a hash table.
+pub const CHEAP_PINS: u32 = 8;
+
 /// The stream's own variables. The limits are set even while there is no stream.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StreamState {

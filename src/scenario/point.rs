@@ -129,7 +129,7 @@ impl Draft<'_> {
 
     fn workload(&self) -> Result<(IndexSpec, Values)> {
         let mut node = self.root.get("workload").cloned().unwrap_or_else(|| self.root.with(Data::Table(Vec::new())));
-        let names: Vec<&str> = LAYOUTS.iter().map(|layout| layout.name).chain([TRACE]).collect();
+        let names = layout_names();
         let name = match node.get("layout") {
             None if node.get("path").is_some() => TRACE,
             None => names[0],
@@ -167,7 +167,11 @@ impl Draft<'_> {
     }
 }
 
-pub fn layout_settings(name: &str) -> [&'static [Setting]; 3] {
+pub fn layout_names() -> Vec<&'static str> {
+    LAYOUTS.iter().map(|layout| layout.name).chain([TRACE]).collect()
+}
+
+fn layout_settings(name: &str) -> [&'static [Setting]; 3] {
     match LAYOUTS.iter().find(|layout| layout.name == name) {
         Some(layout) => [Heap::SETTINGS, IndexSpec::SETTINGS, layout.settings],
         None => [TraceKeys::SETTINGS, IndexSpec::SETTINGS, &[]],

@@ -7,6 +7,7 @@ use serde_json::{Map, Value as Json, json};
 use super::builtin::{self, Embedded};
 use super::keys::{PolicyKeys, SECTIONS, Top, TraceKeys};
 use super::node::inline_toml;
+use super::point::layout_names;
 use super::sweep::{Range, TOGETHER};
 use crate::base::settings::{Kind, Setting};
 use crate::policy::Rules;
@@ -24,8 +25,8 @@ pub fn json_schema() -> Json {
         LAYOUTS.iter().map(|layout| layout.settings).chain([Heap::SETTINGS, IndexSpec::SETTINGS, TraceKeys::SETTINGS]);
     let mut workload =
         object(&layout_keys.flatten().map(|setting| Setting { required: false, ..*setting }).collect::<Vec<_>>());
-    let layouts: Vec<_> = LAYOUTS.iter().map(|layout| layout.name).chain(["trace"]).collect();
-    workload["properties"]["layout"] = json!({ "description": "Where the rows lie.", "enum": layouts });
+
+    workload["properties"]["layout"] = json!({ "description": "Where the rows lie.", "enum": layout_names() });
     root["properties"]["workload"] = workload;
 
     let policy_keys = BUILTINS.iter().map(|builtin| builtin.settings).chain([PolicyKeys::SETTINGS, Rules::SETTINGS]);

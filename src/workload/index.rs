@@ -229,8 +229,7 @@ mod tests {
         let layout = LAYOUTS.iter().find(|layout| layout.name == name).unwrap();
         let mut values = Values::defaults(&[Heap::SETTINGS, Shape::SETTINGS, layout.settings].concat());
         for (key, value) in changes {
-            values.remove(key);
-            values.push(*key, value.clone());
+            values.set(key, value.clone());
         }
         IndexSpec::generated(layout, &values).unwrap().build(Seed(1))
     }

@@ -60,6 +60,11 @@ impl Values {
         self.0.push((name.into(), value));
     }
 
+    pub fn set(&mut self, name: &'static str, value: Value) {
+        self.remove(name);
+        self.push(name, value);
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.0.retain(|(key, _)| key != name);
     }

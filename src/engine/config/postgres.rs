@@ -2,6 +2,7 @@
 
 use crate::base::settings::{Kind, choice, settings};
 use crate::base::units::BLOCK_BYTES;
+use crate::policy::view::StreamState;
 
 /// Process slots besides `max_connections` on a default server.
 const OTHER_PROCESSES: u64 = 74;
@@ -50,13 +51,26 @@ impl Postgres {
     }
 
     /// The stream's reads that can run while the backend goes on.
-    pub fn parallel_reads(&self) -> u32 {
+    fn parallel_reads(&self) -> u32 {
         self.effective_io_concurrency.min(match self.io_method {
             IoMethod::Worker => self.io_workers.min(self.io_max_concurrency),
             IoMethod::IoUring => self.io_max_concurrency,
             IoMethod::Sync if self.direct_io => 0,
             IoMethod::Sync => u32::MAX,
         })
+    }
+
+    /// A new stream, with the limits that these settings give it.
+    pub fn stream_state(&self) -> StreamState {
+        StreamState {
+            distance: 1,
+            max_ios: self.max_ios(),
+            max_pinned: self.max_pinned(),
+            io_combine_limit: self.io_combine_limit,
+            direct_io: self.direct_io,
+            parallel_reads: self.parallel_reads(),
+            ..StreamState::default()
+        }
     }
 
     /// The stream's `max_pinned_buffers`.

@@ -88,15 +88,7 @@ impl Stream {
         let defers_reads = postgres.io_method == IoMethod::Sync;
         let never_asynchronous = postgres.effective_io_concurrency == 0;
         Self {
-            state: StreamState {
-                distance: 1,
-                max_ios: postgres.max_ios(),
-                max_pinned,
-                io_combine_limit: postgres.io_combine_limit,
-                direct_io: postgres.direct_io,
-                parallel_reads: postgres.parallel_reads(),
-                ..StreamState::default()
-            },
+            state: StreamState { max_pinned, ..postgres.stream_state() },
             queue: Ring::new(max_pinned as usize, Queued::default()),
             reads: Ring::new(postgres.max_ios() as usize, OpenRead::default()),
             held: None,

@@ -2,11 +2,12 @@
 
 use super::{Context, Queued, Source, Stop, Stream};
 use crate::base::units::{Block, Extent, Nanos, Relation};
-use crate::engine::backend::{Backend, CHEAP_PINS};
+use crate::engine::backend::Backend;
 use crate::engine::buffers::{Page, Status};
 use crate::engine::clock::{Limit, Wait};
 use crate::engine::io::Ticket;
 use crate::engine::observe::Event;
+use crate::policy::view::CHEAP_PINS;
 use crate::policy::{InFlight, Policy, Read};
 
 /// A relation is stored in files of 1 GB, and no read spans two.

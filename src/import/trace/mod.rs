@@ -55,9 +55,10 @@ pub fn read(name: &str, input: impl Read) -> Result<(Trace, Vec<String>)> {
     parser.finish().map_err(|cause| Error::new(format!("{name}: {cause}")))
 }
 
-/// A run keeps state for each region of 512 pages that it touches.
+/// A run keeps state for each region that it touches.
 pub(super) fn check_spread(blocks: impl Iterator<Item = Block>) -> Result<(), String> {
-    match blocks.map(|block| block / 512).collect::<BlockSet>().len() * 512 {
+    match blocks.map(|block| block / limits::REGION_PAGES).collect::<BlockSet>().len() * u64::from(limits::REGION_PAGES)
+    {
         0..=limits::PAGES => Ok(()),
         _ => Err(format!("the blocks are spread over more than the limit of {} pages", limits::PAGES)),
     }

@@ -5,6 +5,7 @@
 
 use super::Builtin;
 use crate::base::settings::{FRACTION, Kind, settings};
+use crate::policy::view::CHEAP_PINS;
 use crate::policy::{Code, Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
@@ -44,7 +45,6 @@ const NEARBY: u32 = 16;
 const FIRST_PROBE: u32 = 64;
 /// Timing every read from the kernel's cache would cost several percent.
 const TIMED_ONE_IN: u64 = 7;
-const CHEAP_PINS: u32 = 8;
 
 #[derive(Default)]
 struct Adaptive {

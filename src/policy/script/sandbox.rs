@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rhai::module_resolvers::DummyModuleResolver;
 use rhai::{Dynamic, Engine, EvalAltResult, Position};
 
-use crate::base::error::{Error, Source, excerpt, unknown};
+use crate::base::error::{Error, Source, excerpt, printable, unknown};
 use crate::base::limits;
 use crate::base::units::Nanos;
 use crate::policy::Read;
@@ -116,7 +116,7 @@ fn print(text: &str) {
     if PRINTED.load(Ordering::Relaxed) < PRINTED_LINES {
         PRINTED.fetch_add(1, Ordering::Relaxed);
         // A closed standard error is no reason to stop a run.
-        let _ = writeln!(std::io::stderr(), "{}", Error::new(text));
+        let _ = writeln!(std::io::stderr(), "{}", printable(text));
     }
 }
 

@@ -65,8 +65,7 @@ impl<'a> Bench<'a> {
         for run in &measurements.runs {
             if let Entry::Vacant(place) = indexes.entry(run.trace.digest) {
                 let mut values = Values::defaults(IndexSpec::SETTINGS);
-                values.remove("items_per_leaf");
-                values.push("items_per_leaf", Value::Count(run.trace.blocks.len() as u64));
+                values.set("items_per_leaf", Value::Count(run.trace.blocks.len() as u64));
                 let spec = IndexSpec::traced(run.trace.clone(), &values);
                 let spec =
                     spec.map_err(|conflict| Error::new(format!("trace `{}`: {}", run.trace_name, conflict.cause)))?;

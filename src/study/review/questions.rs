@@ -150,17 +150,18 @@ fn depth(cases: &[&Case]) -> (bool, String) {
 }
 
 fn stability(cases: &[&Case]) -> (bool, String) {
-    let collapsed = || cases.iter().filter(|case| case.ratio_to(FORESIGHT) > COLLAPSED && is_mostly_at_one(case));
-    let of_note: Vec<&Case> = collapsed().copied().collect();
-    let case = worst(if of_note.is_empty() { cases } else { &of_note }, |case| case.ratio_to(FORESIGHT));
+    let is_collapsed = |case: &&Case| case.ratio_to(FORESIGHT) > COLLAPSED && is_mostly_at_one(case);
+    let collapsed: Vec<&Case> = cases.iter().copied().filter(is_collapsed).collect();
+    let case = worst(if collapsed.is_empty() { cases } else { &collapsed }, |case| case.ratio_to(FORESIGHT));
     let at_worst =
         format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(FORESIGHT)), case.label());
-    if collapsed().count() == 0 {
+    if collapsed.is_empty() {
         return (true, format!("No. The distance never collapses where that would matter. {at_worst}"));
     }
     let from_period = |cold_start: bool| {
-        let started =
-            collapsed().filter(|case| (case.setting("workload.cold_prefix").as_u64().unwrap_or(0) > 0) == cold_start);
+        let started = collapsed
+            .iter()
+            .filter(|case| (case.setting("workload.cold_prefix").as_u64().unwrap_or(0) > 0) == cold_start);
         started.filter_map(|case| case.setting("workload.period").as_u64()).min()
     };
     let warm = from_period(false)
@@ -169,11 +170,7 @@ fn stability(cases: &[&Case]) -> (bool, String) {
         .map_or(String::new(), |period| format!(" After a cold start the threshold is at one miss in {period}."));
     (
         false,
-        format!(
-            "Yes. The distance collapses in {} of {} cases.{warm}{cold} {at_worst}",
-            collapsed().count(),
-            cases.len()
-        ),
+        format!("Yes. The distance collapses in {} of {} cases.{warm}{cold} {at_worst}", collapsed.len(), cases.len()),
     )
 }
 

@@ -44,14 +44,8 @@ impl Senses for NoMachine {
 pub fn min_distance(spec: &PolicySpec, postgres: &Postgres, period: u64) -> Option<u64> {
     let Maker::Code(make) = &spec.maker else { return None };
     let (senses, scan) = (NoMachine::default(), ScanState::default());
-    let limits = StreamState {
-        max_ios: postgres.max_ios(),
-        max_pinned: postgres.max_pinned(),
-        io_combine_limit: postgres.io_combine_limit,
-        ..StreamState::default()
-    };
     let holds = |start: u64| {
-        let (mut policy, mut stream) = (make(), StreamState { distance: start as u32, ..limits });
+        let (mut policy, mut stream) = (make(), StreamState { distance: start as u32, ..postgres.stream_state() });
         for event in (0..CYCLES).flat_map(|_| 0..period) {
             let view = View { stream: &stream, scan: &scan, senses: &senses };
             let read = Read { first_block: 0, blocks: 1, waited: true, in_backend: false, attached: false };
