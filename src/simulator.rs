@@ -4,13 +4,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
+use crate::policy::Policy;
 use crate::policy::builtin::{self, CLAIRVOYANT};
-use crate::policy::{Code, Policy};
 use crate::scenario::library::Custom;
 use crate::scenario::node::Node;
 use crate::scenario::{self, Changes, Library, Scenario};
 use crate::store::Run;
-use crate::study::contest::Contest;
+use crate::study::experiment::Experiment;
 use crate::study::hunt;
 use crate::study::review::Answer;
 use crate::{cli, report, study};
@@ -40,7 +40,7 @@ impl Simulator {
             return Err(Error::new(format!("there is already a policy called `{name}`")));
         }
         let base = builtin::find(rules_of).map_err(Error::new)?;
-        self.custom.push(Custom { name: name.into(), base, make: Arc::new(move || Code::of(make())) });
+        self.custom.push(Custom { name: name.into(), base, make: Arc::new(move || Box::new(make())) });
         Ok(self)
     }
 
@@ -58,9 +58,9 @@ impl Simulator {
 
     /// The design review of `prefetchsim review`, on the built-in suite. Each policy is a name or a file.
     pub fn review(&self, policy: &str, baseline: &str) -> Result<Review, Error> {
-        let contest = Contest::new(policy, baseline, self.library().into())?;
+        let experiment = Experiment::new(policy, baseline, self.library().into())?;
         let groups = scenario::suite::load(None, &[])?;
-        study::review::Plan::check(&contest, groups)?.carry_out(&hunt::Effort::SHORT, &|| ()).map(Review)
+        study::review::Plan::check(&experiment, groups)?.carry_out(&hunt::Effort::SHORT, &|| ()).map(Review)
     }
 
     /// The whole `prefetchsim` command line, on this process's arguments, with the added policies.

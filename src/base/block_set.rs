@@ -29,7 +29,6 @@ impl BlockSet {
     }
 
     /// Answers whether the block is new to the set.
-    #[inline(always)]
     pub fn insert(&mut self, block: Block) -> bool {
         let (chunk, word, bit) = place(block);
         let word = match self.chunks.get_mut(chunk) {

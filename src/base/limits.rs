@@ -2,7 +2,7 @@
 
 /// Index entries in a layout, and entries consumed in one run.
 pub const ROWS: u64 = 100_000_000_000;
-/// Heap and index pages together. A run keeps a byte for each page that it touches.
+/// Heap and index pages together. A run keeps four bytes for each page that it touches.
 pub const PAGES: u64 = 400_000_000;
 /// A run takes those bytes for this many neighbouring pages at once.
 pub const REGION_PAGES: u32 = 512;
@@ -14,6 +14,10 @@ pub const FORESEEN_ROWS: u64 = 100_000_000;
 pub const BATCH_ENTRIES: u64 = 10_000_000;
 /// Queries, rescans or restores in one run.
 pub const SCANS: u64 = 100_000_000;
+/// Backends in one run, parallel workers included.
+pub const BACKENDS: u64 = 4096;
+/// A stream's distance, which PostgreSQL keeps in 16 bits.
+pub const DISTANCE: u32 = 32_767;
 /// Sweep points × repeats × policies.
 pub const RUNS: u64 = 500_000;
 /// Cases in a review's suite.

@@ -1,9 +1,10 @@
-//! What every other folder builds on: units, errors, declared settings and repeatable chance.
+//! What every other folder builds on: units, errors, declared settings and keyed random numbers.
 
+pub mod block_map;
 pub mod block_set;
-pub mod chance;
 pub mod error;
 pub mod limits;
+pub mod random;
 pub mod settings;
 pub mod units;
 pub mod words;

@@ -13,36 +13,60 @@ pub type Block = u32;
 /// The highest block number; PostgreSQL keeps the next for "invalid".
 pub const LAST_BLOCK: Block = u32::MAX - 1;
 
-/// The two relations that a scan reads.
+/// A relation is stored in files of 1 GB, and no read spans two.
+pub const SEGMENT_BLOCKS: Block = 131_072;
+pub const HEAP_BLOCKS_PER_MAP_PAGE: Block = 32_672;
+
+/// A table's number within a run.
+pub type TableId = u16;
+
+/// The parts of a table that a scan reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
     Heap,
     Index,
+    /// The visibility map.
+    Map,
+}
+
+impl Relation {
+    pub const ALL: [Self; 3] = [Self::Heap, Self::Index, Self::Map];
+
+    /// Numbers the relations of all tables in one sequence.
+    pub fn file(self, table: TableId) -> usize {
+        usize::from(table) * Self::ALL.len() + self as usize
+    }
+
+    pub fn of_file(file: usize) -> (usize, Self) {
+        (file / Self::ALL.len(), Self::ALL[file % Self::ALL.len()])
+    }
 }
 
 /// Consecutive blocks of one relation.
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
+    pub table: TableId,
     pub relation: Relation,
     pub first: Block,
     pub blocks: u32,
 }
 
 impl Extent {
-    pub fn heap(first: Block, blocks: u32) -> Self {
-        Self { relation: Relation::Heap, first, blocks }
+    pub fn file(&self) -> usize {
+        self.relation.file(self.table)
+    }
+
+    /// Other blocks of the same relation.
+    pub fn part(&self, first: Block, blocks: u32) -> Self {
+        Self { first, blocks, ..*self }
     }
 
     pub fn end(&self) -> Block {
         self.first + self.blocks
     }
 
-    pub fn contains(&self, block: Block) -> bool {
-        (self.first..self.end()).contains(&block)
-    }
-
     pub fn overlaps(&self, other: &Extent) -> bool {
-        self.relation == other.relation && self.first < other.end() && other.first < self.end()
+        self.file() == other.file() && self.first < other.end() && other.first < self.end()
     }
 }
 
@@ -52,6 +76,7 @@ pub struct Nanos(pub u64);
 
 impl Nanos {
     pub const ZERO: Self = Self(0);
+    pub const MILLISECOND: Self = Self(1_000_000);
     pub const NEVER: Self = Self(u64::MAX);
 
     pub fn from_f64(nanos: f64) -> Self {
@@ -149,6 +174,17 @@ pub fn parse_duration(text: &str) -> Result<Nanos, String> {
     } else {
         Ok(Nanos::from_f64(nanos))
     }
+}
+
+/// A server's time setting: milliseconds unless it has a unit, which may be as large as a day.
+pub fn parse_interval(text: &str) -> Result<Nanos, String> {
+    let (number, unit) = number_and_unit(text)?;
+    let units = [("", 1e6), ("us", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 6e10), ("h", 3.6e12), ("d", 8.64e13)];
+    let Some((_, scale)) = units.into_iter().find(|(name, _)| unit.eq_ignore_ascii_case(name)) else {
+        return parse_duration(text);
+    };
+    let nanos = Some(number * scale).filter(|nanos| *nanos <= f64::from(i32::MAX) * 1e6);
+    nanos.map(Nanos::from_f64).ok_or("it is over PostgreSQL's limit of 24 days".into())
 }
 
 /// Bytes in a unit such as "MB" or "MiB", where a plain prefix is a power of `plain_base`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::console::{self, Format};
-use super::inputs::{Rivals, number_of};
+use super::inputs::{PolicyPair, number_of};
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::settings::Kind;
@@ -20,7 +20,7 @@ use crate::study::hunt::{Effort, hunt};
 )]
 pub struct Hunt {
     #[command(flatten)]
-    rivals: Rivals,
+    rivals: PolicyPair,
     /// Write the case to worst.toml in this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -41,16 +41,16 @@ pub struct Hunt {
 
 impl Hunt {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        let contest = self.rivals.contest(library)?;
+        let experiment = self.rivals.experiment(library)?;
         self.out.as_deref().map(files::create_folder).transpose()?;
         let progress = console::progress("cases", Some(self.cases));
         let effort = Effort { cases: self.cases as usize, seed: self.seed, allowed_reads: self.allow_reads };
-        let prey = hunt(&contest, &effort, &|| progress.inc(1))?;
+        let worst = hunt(&experiment, &effort, &|| progress.inc(1))?;
         drop(progress);
         if let Some(path) = self.out.map(|out| out.join("worst.toml")) {
-            files::write(&path, report::hunt::scenario(&contest, &prey))?;
+            files::write(&path, report::hunt::scenario(&experiment, &worst))?;
             console::remark(format!("wrote {}", path.display()));
         }
-        self.format.print(|| report::hunt::page(&contest, &prey), || report::hunt::json(&contest, &prey))
+        self.format.print(|| report::hunt::page(&experiment, &worst), || report::hunt::json(&experiment, &worst))
     }
 }

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::settings::{FromValue, Kind};
 use crate::scenario::node::Node;
 use crate::scenario::{self, Changes, Library};
-use crate::study::contest::Contest;
+use crate::study::experiment::Experiment;
 
 #[derive(Args)]
 pub struct Inputs {
@@ -30,7 +30,7 @@ impl Inputs {
 }
 
 #[derive(Args)]
-pub struct Rivals {
+pub struct PolicyPair {
     /// A built-in policy, a .rhai script, a .toml policy file, or a table: '{use="doubling", start="immediately"}'
     #[arg(value_name = "P")]
     policy: String,
@@ -39,9 +39,9 @@ pub struct Rivals {
     baseline: String,
 }
 
-impl Rivals {
-    pub fn contest(&self, library: &Arc<Library>) -> Result<Contest> {
-        Contest::new(&self.policy, &self.baseline, library.clone())
+impl PolicyPair {
+    pub fn experiment(&self, library: &Arc<Library>) -> Result<Experiment> {
+        Experiment::new(&self.policy, &self.baseline, library.clone())
     }
 }
 

@@ -33,7 +33,7 @@ impl Replay {
             for field in &case.unused {
                 library.warn(format!("{}: the field `{field}` is not known, and has no effect", self.cases.display()));
             }
-            let (name, found) = (printable(&case.name), replay(&case.list));
+            let (name, found) = (printable(&case.name), replay(&case.list)?);
             let matches = case.expect.as_ref().map(|expected| *expected == found);
             if let Some(difference) = case.expect.as_ref().and_then(|expected| first_difference(&found, expected)) {
                 console::remark(format!("{name}: {difference}"));

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::Verdict;
 use super::console::{self, Format};
-use super::inputs::Rivals;
+use super::inputs::PolicyPair;
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::units::parse_number;
@@ -21,7 +21,7 @@ use crate::study::review::Plan;
 #[command(after_help = "Example:\n  prefetchsim review 2d+1 --baseline doubling --out review")]
 pub struct Review {
     #[command(flatten)]
-    rivals: Rivals,
+    rivals: PolicyPair,
     /// Write review.html, review.txt, review.json and the hunt's worst.toml to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -51,8 +51,8 @@ fn percentage(text: &str) -> Result<f64, String> {
 
 impl Review {
     pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
-        let contest = self.rivals.contest(library)?;
-        let plan = Plan::check(&contest, suite::load(self.suite.as_ref(), &self.add_suite)?)?;
+        let experiment = self.rivals.experiment(library)?;
+        let plan = Plan::check(&experiment, suite::load(self.suite.as_ref(), &self.add_suite)?)?;
         self.out.as_deref().map(files::create_folder).transpose()?;
         let progress = console::progress("cases", Some(plan.cases() as u64 + self.hunt_cases));
         let review =
@@ -62,8 +62,8 @@ impl Review {
             files::write(&out.join("review.html"), report::review::html(&review)?)?;
             files::write(&out.join("review.txt"), report::review::text(&review))?;
             files::write(&out.join("review.json"), format!("{:#}\n", report::review::json(&review)))?;
-            if let Some((prey, _)) = &review.hunt {
-                files::write(&out.join("worst.toml"), report::hunt::scenario(&contest, prey))?;
+            if let Some((worst, _)) = &review.hunt {
+                files::write(&out.join("worst.toml"), report::hunt::scenario(&experiment, worst))?;
             }
             console::remark(format!("wrote {}, with review.txt and review.json", out.join("review.html").display()));
         }

@@ -25,7 +25,40 @@ pub enum Wait {
     Heap(Limit),
     /// Inside look-ahead, where EXPLAIN does not see it.
     Hidden,
+    /// For one of its `io_max_concurrency` handles, all of which were taken by reads that may have queued below.
+    Handle(Option<Bottleneck>),
     Index,
+    /// Ready to run, but without a core.
+    Core,
+    /// For another process of a parallel scan.
+    Team,
+    /// A parallel worker before its launch, when it does not exist yet.
+    NotLaunched,
+}
+
+/// Where a read had to queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bottleneck {
+    Workers,
+    Device,
+}
+
+impl Wait {
+    const KINDS: usize = 16;
+
+    fn index(self) -> usize {
+        match self {
+            Self::Heap(limit) => limit as usize,
+            Self::Hidden => 8,
+            Self::Handle(None) => 9,
+            Self::Handle(Some(Bottleneck::Workers)) => 10,
+            Self::Handle(Some(Bottleneck::Device)) => 11,
+            Self::Index => 12,
+            Self::Core => 13,
+            Self::Team => 14,
+            Self::NotLaunched => 15,
+        }
+    }
 }
 
 /// Why a heap read was not complete in time.
@@ -53,9 +86,7 @@ pub const LOG_LIMIT: usize = 300_000;
 pub struct Clock {
     now: Cell<Nanos>,
     worked: [Cell<Nanos>; 5],
-    heap_waits: [Nanos; 8],
-    hidden_wait: Nanos,
-    index_wait: Nanos,
+    waited: [Nanos; Wait::KINDS],
     pub log: Option<Vec<(Wait, Nanos, Nanos)>>,
 }
 
@@ -71,18 +102,13 @@ impl Clock {
         self.worked[work as usize].update(|total| total + time);
     }
 
-    #[inline(always)]
     pub fn wait_until(&mut self, wait: Wait, moment: Nanos) {
         let from = self.now();
         if moment <= from {
             return;
         }
         self.now.set(moment);
-        *match wait {
-            Wait::Heap(limit) => &mut self.heap_waits[limit as usize],
-            Wait::Hidden => &mut self.hidden_wait,
-            Wait::Index => &mut self.index_wait,
-        } += moment - from;
+        self.waited[wait.index()] += moment - from;
         if let Some(log) = self.log.as_mut().filter(|log| log.len() < LOG_LIMIT) {
             log.push((wait, from, moment));
         }
@@ -93,11 +119,13 @@ impl Clock {
     }
 
     pub fn waited(&self, wait: Wait) -> Nanos {
-        match wait {
-            Wait::Heap(limit) => self.heap_waits[limit as usize],
-            Wait::Hidden => self.hidden_wait,
-            Wait::Index => self.index_wait,
-        }
+        self.waited[wait.index()]
+    }
+
+    /// Adds a parallel worker's time to the causes. The clock itself stays the leader's.
+    pub fn absorb(&mut self, other: &Self) {
+        self.worked.iter().zip(&other.worked).for_each(|(own, time)| own.update(|own| own + time.get()));
+        self.waited.iter_mut().zip(other.waited).for_each(|(own, time)| *own += time);
     }
 
     pub fn cpu(&self) -> Nanos {
@@ -105,6 +133,6 @@ impl Clock {
     }
 
     pub fn heap_wait(&self) -> Nanos {
-        self.heap_waits.iter().fold(Nanos::ZERO, |sum, time| sum + *time)
+        self.waited[..=Limit::Ending as usize].iter().fold(Nanos::ZERO, |sum, time| sum + *time)
     }
 }

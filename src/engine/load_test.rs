@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::config::{Machine, Setup};
-use super::io::kernel::Kernel;
-use crate::base::units::{Extent, Nanos};
-use crate::workload::Cache;
+use super::config::Machine;
+use super::world::device::Device;
+use crate::base::random::Seed;
+use crate::base::units::{Extent, Nanos, Relation};
 
 const READS: u32 = 2000;
 
@@ -17,10 +17,7 @@ pub struct Load {
 }
 
 pub fn run(machine: &Machine, blocks: u32, depth: u32, sequential: bool) -> Load {
-    let mut setup = Setup { machine: machine.clone(), ..Setup::default() };
-    setup.postgres.direct_io = true;
-    let cache = Cache::of_heap_pages([].into_iter().collect());
-    let mut kernel = Kernel::new(&setup, &cache, [0, 0]);
+    let (cpu, mut device) = (&machine.cpu, Device::new(&machine.device, Seed(1), 1, 1));
     let (mut now, mut submitting, mut ends) = (Nanos::ZERO, Nanos::ZERO, BinaryHeap::new());
     // The first reads only fill the queue.
     let (warm_up, mut warm_at) = (2 * depth, Nanos::ZERO);
@@ -34,11 +31,11 @@ pub fn run(machine: &Machine, blocks: u32, depth: u32, sequential: bool) -> Load
         if read == warm_up {
             (warm_at, submitting) = (now, Nanos::ZERO);
         }
-        let request =
-            kernel.read(now + machine.cpu.uring_submit, Extent::heap(read * (blocks + u32::from(!sequential)), blocks));
-        submitting += request.submitted - now;
-        now = request.submitted;
-        ends.push(Reverse(request.ready));
+        let submission = cpu.uring_submit + cpu.read_call + cpu.submission(blocks, device.occupancy(now));
+        submitting += submission;
+        now += submission;
+        let first = read * (blocks + u32::from(!sequential));
+        ends.push(Reverse(device.read(now, Extent { table: 0, relation: Relation::Heap, first, blocks }, 0).end));
     }
     Load {
         time_per_read: (now - warm_at).as_f64() / f64::from(READS),

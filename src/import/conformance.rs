@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::base::error::{Error, Result, Source};
+use crate::base::limits;
 use crate::base::settings::{Setting, Values};
 use crate::base::units::{Block, LAST_BLOCK};
 use crate::engine::Setup;
@@ -60,8 +61,8 @@ fn case(line: Line) -> Result<Case, String> {
     ];
     let postgres = postgres_with(given.iter().filter_map(|(name, text)| Some((*name, text.as_deref()?))))?;
     let max_pinned = line.max_pinned_buffers.unwrap_or(postgres.max_pinned());
-    if !(1..=32767).contains(&max_pinned) {
-        return Err("`max_pinned_buffers` must be from 1 to 32767".into());
+    if !(1..=limits::DISTANCE).contains(&max_pinned) {
+        return Err(format!("`max_pinned_buffers` must be from 1 to {}", limits::DISTANCE));
     }
     if line.blocks.iter().chain(&line.resident).any(|block| *block > LAST_BLOCK) {
         return Err(format!("block numbers end at {LAST_BLOCK}"));

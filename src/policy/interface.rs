@@ -111,3 +111,8 @@ pub trait Policy {
         None
     }
 }
+
+/// The trait's defaults.
+pub struct Version18;
+
+impl Policy for Version18 {}

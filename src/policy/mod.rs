@@ -2,15 +2,13 @@
 //! score. Nothing here imports `workload`, so no policy can see the future.
 
 pub mod builtin;
-mod code;
-mod decider;
+mod instance;
 mod interface;
 pub mod rules;
 pub mod script;
 pub mod view;
 
-pub use code::Code;
-pub use decider::{Decider, Maker, Overrides, PolicySpec};
-pub use interface::{Policy, Read};
+pub use instance::{Overrides, PolicyFactory, PolicyInstance, PolicySpec};
+pub use interface::{Policy, Read, Version18};
 pub use rules::{InFlight, QueueFull, Rules};
 pub use view::View;

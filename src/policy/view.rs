@@ -41,21 +41,30 @@ pub struct ScanState {
     pub max_batches: u32,
     pub tuple_bound: Option<u64>,
     pub drops: u64,
+    pub is_table_scan: bool,
     /// Block switches in the whole run, which is how the clairvoyant reference finds its place.
     pub run_switches: u64,
 }
 
-/// What costs the backend CPU time to find out.
+impl ScanState {
+    pub fn restart(&mut self) {
+        (self.entries, self.switches, self.misses, self.batch) = (0, 0, 0, 0);
+    }
+}
+
+/// What costs the backend CPU time.
 #[derive(Clone, Copy, Debug)]
-pub enum Sense {
+pub enum HostCall {
     Clock,
     ReadTime,
     Peek,
+    /// The policy's own computing, beyond what `cpu.stream_block` covers.
+    Operations(u64),
 }
 
 /// The backend, as far as a policy may question it. [`View`] pays before it asks.
-pub trait Senses {
-    fn pay_for(&self, sense: Sense);
+pub trait Host {
+    fn pay_for(&self, call: HostCall);
     fn now(&self) -> Nanos;
     fn last_read_time(&self) -> Nanos;
     fn is_cached(&self, block: Block) -> bool;
@@ -67,7 +76,7 @@ pub trait Senses {
 pub struct View<'a> {
     pub(crate) stream: &'a StreamState,
     pub(crate) scan: &'a ScanState,
-    pub(crate) senses: &'a dyn Senses,
+    pub(crate) host: &'a dyn Host,
 }
 
 /// Declares the free counters once, for Rust policies and for scripts.
@@ -139,21 +148,21 @@ counters! {
 impl View<'_> {
     /// The time since the run began. Costs `cpu.clock_read`.
     pub fn now(&self) -> Duration {
-        self.senses.pay_for(Sense::Clock);
-        Duration::from_nanos(self.senses.now().0)
+        self.host.pay_for(HostCall::Clock);
+        Duration::from_nanos(self.host.now().0)
     }
 
     /// How long the backend spent waiting for, or performing, the read that `on_read` or `on_plain_read` reports.
     /// Costs two clock readings.
     pub fn read_time(&self) -> Duration {
-        self.senses.pay_for(Sense::ReadTime);
-        Duration::from_nanos(self.senses.last_read_time().0)
+        self.host.pay_for(HostCall::ReadTime);
+        Duration::from_nanos(self.host.last_read_time().0)
     }
 
     /// Is there a pending read whose first block is in shared buffers? Costs `cpu.peek`.
     pub fn pending_is_cached(&self) -> bool {
-        self.senses.pay_for(Sense::Peek);
-        self.stream.pending > 0 && self.senses.is_cached(self.stream.pending_first)
+        self.host.pay_for(HostCall::Peek);
+        self.stream.pending > 0 && self.host.is_cached(self.stream.pending_first)
     }
 }
 

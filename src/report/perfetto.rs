@@ -42,6 +42,9 @@ fn write_events(policy: &str, timeline: &Timeline, emit: &mut dyn FnMut(Json) ->
         let name = match wait {
             Wait::Heap(limit) => format!("heap wait: {limit:?}").to_lowercase(),
             Wait::Hidden => "hidden wait".into(),
+            Wait::Handle(_) => "hidden wait: io_max_concurrency".into(),
+            Wait::Core => "hidden wait: core".into(),
+            Wait::Team | Wait::NotLaunched => "hidden wait: parallel workers".into(),
             Wait::Index => "index wait".into(),
         };
         emit(span(&name, BACKEND, *from, *to))?;

@@ -84,6 +84,9 @@ pub fn assign(
     if key.split('.').count() > limits::NESTING || ["policy", "sweep"].contains(&key) {
         return Err(origin.error("this is not a key that can be set; try `policy.KEY` or `sweep.KEY`"));
     }
+    if let Some(path) = key.strip_prefix("client.") {
+        return super::clients::assign(root, path, origin, value);
+    }
     let Some(path) = key.strip_prefix("policy.") else {
         root.set(key, origin, value);
         return Ok(());

@@ -33,6 +33,8 @@ settings! {
     pub struct TraceKeys {
         /// The trace file, or "-" for standard input.
         path: String, Kind::Text;
+        /// The table's size, for a sequential scan and the kernel's read-ahead. By default, its highest block + 1.
+        heap_pages: Option<u64>, Kind::Count(1, u32::MAX as u64);
     }
 }
 
@@ -41,6 +43,13 @@ settings! {
     pub struct PolicyKeys {
         /// What results call the policy. By default, its built-in name or its file's.
         name: Option<String>, Kind::Text;
+    }
+}
+
+settings! {
+    pub struct ClientKeys {
+        /// The number of such backends.
+        count: u32 = "1", Kind::Count(0, limits::BACKENDS);
     }
 }
 

@@ -13,7 +13,7 @@ use super::node::Node;
 use crate::base::error::{Result, Source, unknown};
 use crate::base::limits;
 use crate::import::{text, trace};
-use crate::policy::Code;
+use crate::policy::Policy;
 use crate::policy::builtin::Builtin;
 use crate::policy::script::Script;
 use crate::workload::Trace;
@@ -23,7 +23,7 @@ use crate::workload::Trace;
 pub struct Custom {
     pub name: String,
     pub base: &'static Builtin,
-    pub make: Arc<dyn Fn() -> Code + Send + Sync>,
+    pub make: Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>,
 }
 
 struct Shelf<T>(RwLock<HashMap<PathBuf, Arc<T>>>);

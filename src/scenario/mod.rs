@@ -3,18 +3,20 @@
 pub mod builtin;
 mod changes;
 pub mod check;
+mod clients;
 pub mod keys;
 pub mod library;
 pub mod node;
 mod point;
 pub mod policies;
 pub mod schema;
+mod server;
 pub mod suite;
 pub mod sweep;
 
 pub use changes::Changes;
 pub use library::Library;
-pub use point::Point;
+pub use point::{ClientTable, Point, TableSpec};
 
 use std::path::Path;
 use std::sync::Arc;
@@ -173,7 +175,7 @@ impl Scenario {
         policies: &[PolicyEntry],
         resolved: Option<&mut Map<String, Json>>,
     ) -> Result<Point> {
-        let layouts = self.axes.iter().flatten().filter(|swept| swept.key == "workload.layout");
+        let layouts = self.axes.iter().flatten().filter(|swept| swept.key.ends_with("workload.layout"));
         let swept_layouts: Vec<String> = layouts.flat_map(|swept| &swept.values).filter_map(Node::text).collect();
         Draft { root, policies, swept_layouts: &swept_layouts, library: &self.library }.resolve(resolved)
     }

@@ -3,33 +3,46 @@
 use serde_json::{Map, Value as Json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::check;
 use super::keys::{MACHINE_SECTIONS, SECTIONS, Top, TraceKeys};
 use super::library::Library;
 use super::node::{Data, Node};
 use super::policies::PolicyEntry;
-use crate::base::chance::Seed;
+use super::{check, server};
 use crate::base::error::{Result, unknown};
 use crate::base::limits;
+use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Setting, Value, Values, same_word};
 use crate::engine::Setup;
 use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Machine, Postgres, Scale, ScanSettings};
 use crate::policy::PolicySpec;
 use crate::policy::builtin::CLAIRVOYANT;
 use crate::workload::layout::{Heap, LAYOUTS};
-use crate::workload::{CacheSettings, IndexSpec};
+use crate::workload::{CacheSettings, Direction, IndexSpec};
 
 const TRACE: &str = "trace";
 
 #[derive(Clone, Debug)]
 pub struct Point {
     setup: Setup,
-    pub index: IndexSpec,
-    pub cache: CacheSettings,
+    pub table: TableSpec,
+    /// For each of the setup's clients.
+    pub client_tables: Vec<ClientTable>,
     pub policies: Vec<PolicySpec>,
     /// Equal for points whose index, or index and cache, are the same for the same seed.
     index_hash: u64,
     cache_hash: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableSpec {
+    pub index: IndexSpec,
+    pub cache: CacheSettings,
+}
+
+#[derive(Clone, Debug)]
+pub enum ClientTable {
+    Shared(Direction),
+    Own(Box<TableSpec>),
 }
 
 impl Point {
@@ -43,7 +56,7 @@ impl Point {
 
     /// Runs with equal keys can share what has been built: first the index, then the cache.
     pub fn workload_keys(&self, repeat: u64) -> [u64; 2] {
-        let seeded = self.index.layout().is_some_and(|layout| layout.seeded);
+        let seeded = self.table.index.layout().is_some_and(|layout| layout.seeded);
         let index = if seeded { self.seed(repeat).bits(self.index_hash) } else { self.index_hash };
         [index, self.seed(repeat).nth(index).bits(self.cache_hash)]
     }
@@ -63,11 +76,11 @@ impl Draft<'_> {
     pub fn resolve(&self, mut resolved: Option<&mut Map<String, Json>>) -> Result<Point> {
         let root = self.root;
         let sections: Vec<&str> =
-            SECTIONS.iter().map(|(name, _)| *name).chain(["workload", "policy", "sweep"]).collect();
+            SECTIONS.iter().map(|(name, _)| *name).chain(["workload", "policy", "client", "sweep"]).collect();
         let top_values = check::table(&[root], &[Top::SETTINGS], &sections)?;
         let top = Top::from_values(&top_values);
         let profile = self.library.machine(root.get("machine"), &top.machine)?;
-        let (index, workload) = self.workload()?;
+        let (index, workload) = self.workload(root)?;
         if let Some(resolved) = &mut resolved {
             resolved.extend(top_values.iter().map(|(key, value)| (key.to_owned(), value.to_json())));
             resolved.insert("workload".into(), workload.to_json());
@@ -81,6 +94,9 @@ impl Draft<'_> {
             {
                 values.remove("sequential_latency");
             }
+            if name == "postgres" {
+                server::settle(&mut values, root.closest(name))?;
+            }
             if let Some(resolved) = &mut resolved {
                 resolved.insert(name.into(), values.to_json());
             }
@@ -89,8 +105,8 @@ impl Draft<'_> {
         let cache_values = section("cache", CacheSettings::SETTINGS)?;
         let cache = CacheSettings::from_values(&cache_values);
         let scale = Scale::from_values(&section("scale", Scale::SETTINGS)?);
-        let setup = Setup {
-            postgres: Postgres::from_values(&section("postgres", Postgres::SETTINGS)?),
+        let mut setup = Setup {
+            postgres: server::postgres(&section("postgres", Postgres::SETTINGS)?),
             machine: Machine {
                 device: DeviceSettings::from_values(&section("device", DeviceSettings::SETTINGS)?)
                     .with_latency_scaled(scale.latency),
@@ -99,11 +115,18 @@ impl Draft<'_> {
             },
             scan: ScanSettings::from_values(&section("scan", ScanSettings::SETTINGS)?),
             consumer: Consumer::from_values(&section("consumer", Consumer::SETTINGS)?),
+            clients: Vec::new(),
             seed: Seed(top.seed),
         };
-        self.locate(cache.check(&index).and(setup.machine.device.check()).and(setup.consumer.check(&index)))?;
+        locate(
+            root,
+            cache.check(&index).and(setup.machine.device.check()).and(setup.scan.check(&index, &setup.consumer)),
+        )?;
+        let table = TableSpec { index, cache };
+        let client_tables = self.clients(&table, &mut setup, resolved.as_deref_mut())?;
+        let TableSpec { index, cache } = &table;
         if let Some(entry) = self.policies.iter().find(|entry| entry.uses(CLAIRVOYANT))
-            && setup.consumer.planned_rows(index.rows()) > limits::FORESEEN_ROWS
+            && setup.consumer.planned_rows(setup.scan.entries_in_range(index.rows())) > limits::FORESEEN_ROWS
         {
             let cause = format!("`clairvoyant` is limited to {} entries in a run", limits::FORESEEN_ROWS);
             return Err(entry.node.closest("use").error(cause));
@@ -120,15 +143,12 @@ impl Draft<'_> {
         }
         let hash = |values: &Values| xxh3_64(format!("{values:?}").as_bytes());
         let index_hash = hash(&workload) ^ index.trace().map_or(0, |trace| trace.digest);
-        Ok(Point { setup, index, cache, policies, index_hash, cache_hash: hash(&cache_values) })
+        Ok(Point { setup, table, client_tables, policies, index_hash, cache_hash: hash(&cache_values) })
     }
 
-    fn locate<T>(&self, checked: Result<T, Conflict>) -> Result<T> {
-        checked.map_err(|Conflict { key, cause }| self.root.closest(key).error(cause))
-    }
-
-    fn workload(&self) -> Result<(IndexSpec, Values)> {
-        let mut node = self.root.get("workload").cloned().unwrap_or_else(|| self.root.with(Data::Table(Vec::new())));
+    /// The `workload` of the top level or of a client.
+    pub(super) fn workload(&self, parent: &Node) -> Result<(IndexSpec, Values)> {
+        let mut node = parent.get("workload").cloned().unwrap_or_else(|| parent.with(Data::Table(Vec::new())));
         let names = layout_names();
         let name = match node.get("layout") {
             None if node.get("path").is_some() => TRACE,
@@ -163,8 +183,13 @@ impl Draft<'_> {
                 IndexSpec::traced(trace, &values)
             }
         };
-        Ok((self.locate(index)?, values))
+        Ok((locate(parent, index)?, values))
     }
+}
+
+/// Points at the key within `parent` that a conflict names.
+pub(super) fn locate<T>(parent: &Node, checked: Result<T, Conflict>) -> Result<T> {
+    checked.map_err(|Conflict { key, cause }| parent.closest(key).error(cause))
 }
 
 pub fn layout_names() -> Vec<&'static str> {

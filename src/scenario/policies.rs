@@ -12,7 +12,7 @@ use crate::base::error::{Result, unknown};
 use crate::base::settings::{Kind, Setting};
 use crate::policy::builtin::{self, BUILTINS, Builtin, CLAIRVOYANT};
 use crate::policy::script::Script;
-use crate::policy::{Maker, Overrides, PolicySpec, Rules};
+use crate::policy::{Overrides, PolicyFactory, PolicySpec, Rules};
 
 pub const OFF: &str = "off";
 const MAX_NAME_LENGTH: usize = 100;
@@ -134,17 +134,18 @@ impl PolicyEntry {
             queue_full: is_given("queue_full"),
             yield_rule: is_given("yield_rule"),
             in_flight: is_given("in_flight"),
+            ignores_start_rules: self.uses(CLAIRVOYANT),
         };
         let rules = Rules::from_values(&values);
         Rules::SETTINGS.iter().for_each(|setting| values.remove(setting.name));
         values.shrink();
-        let maker = match source {
-            Source::Builtin(builtin) => Maker::Code(Arc::new(move || (builtin.make)(&values))),
-            Source::Script(script) => Maker::Code(Arc::new(move || script.instantiate(&values))),
-            Source::Custom(custom) => Maker::Code(custom.make),
-            Source::Clairvoyant => Maker::Clairvoyant,
+        let factory = match source {
+            Source::Builtin(builtin) => PolicyFactory::Policy(Arc::new(move || (builtin.make)(&values))),
+            Source::Script(script) => PolicyFactory::Policy(Arc::new(move || script.instantiate(&values))),
+            Source::Custom(custom) => PolicyFactory::Policy(custom.make),
+            Source::Clairvoyant => PolicyFactory::Clairvoyant,
         };
-        Ok(PolicySpec { name: self.name.clone(), maker, rules, overrides })
+        Ok(PolicySpec { name: self.name.clone(), factory, rules, overrides })
     }
 
     /// The entry as a scenario anywhere on this machine could list it.

@@ -79,6 +79,7 @@ fn schema_of(kind: &Kind) -> Json {
         }
         Kind::Number(min, max) => json!({ "type": "number", "minimum": min, "maximum": max }),
         Kind::Duration => with_unit("[nuµμm]?s"),
+        Kind::Interval => json!({ "anyOf": [{ "type": "number", "minimum": 0 }, with_unit("us|ms|s|min|h|d")] }),
         Kind::Size(..) => with_unit("[kKMGT]?i?B"),
         Kind::Rate => with_unit("[kKMGT]?i?B/s"),
         Kind::Switch => json!({ "enum": [true, false, "on", "off"] }),

@@ -2,8 +2,8 @@
 
 pub mod calibrate;
 pub mod cliffs;
-pub mod contest;
 pub mod diagnosis;
+pub mod experiment;
 pub mod grid;
 pub mod hunt;
 pub mod review;

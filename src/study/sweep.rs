@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use super::workloads::{Built, Pool};
+use super::workloads::{self, Pool};
 use crate::base::error::Result;
 use crate::engine::{self, Detail, Metrics, Timeline};
 use crate::scenario::{Point, Scenario};
@@ -81,7 +81,7 @@ impl<'a> Sweep<'a> {
                 Some(metrics) => metrics.clone(),
                 None => {
                     let built = pool.take(settings, repeat);
-                    let outcome = engine::simulate(&settings.setup(repeat), built.workload(), spec, Detail::Counters);
+                    let outcome = engine::simulate(&settings.setup(repeat), &built, spec, Detail::Counters);
                     let metrics = outcome.map_err(|error| self.scenario.blame_point(point, error))?.metrics;
                     finished(run, &metrics)?;
                     metrics
@@ -112,12 +112,12 @@ impl<'a> Sweep<'a> {
 
     /// The first repeat of the first point again, in detail, for every policy.
     pub fn timelines(&self, detail: Detail) -> Result<Vec<(String, Timeline)>> {
-        let (point, built) = (&self.points[0], Built::new(&self.points[0], 0));
+        let (point, built) = (&self.points[0], workloads::build(&self.points[0], 0));
         try_each(point.policies.len(), |policy| {
             let spec = &point.policies[policy];
             Ok((
                 spec.name.clone(),
-                engine::simulate(&point.setup(0), built.workload(), spec, detail)?.timeline.unwrap_or_default(),
+                engine::simulate(&point.setup(0), &built, spec, detail)?.timeline.unwrap_or_default(),
             ))
         })
     }

@@ -3,24 +3,26 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::scenario::Point;
-use crate::workload::{Cache, Index, Workload};
+use crate::base::random::Seed;
+use crate::scenario::{ClientTable, Point, TableSpec};
+use crate::workload::{Cache, Index, Table, Workload};
 
-pub struct Built {
-    index: Arc<Index>,
-    cache: Arc<Cache>,
+/// For one use, with no pool.
+pub fn build(point: &Point, repeat: u64) -> Workload {
+    with_clients(build_table(&point.table, point.seed(repeat)), point, repeat)
 }
 
-impl Built {
-    /// For one use, with no pool.
-    pub fn new(point: &Point, repeat: u64) -> Self {
-        let index = point.index.build(point.seed(repeat));
-        Self { cache: point.cache.build(&index, point.seed(repeat)).into(), index: index.into() }
-    }
+fn build_table(spec: &TableSpec, seed: Seed) -> Table {
+    let index = spec.index.build(seed);
+    Table { cache: spec.cache.build(&index, seed).into(), index: index.into() }
+}
 
-    pub fn workload(&self) -> Workload<'_> {
-        Workload { index: &self.index, cache: &self.cache }
-    }
+fn with_clients(main: Table, point: &Point, repeat: u64) -> Workload {
+    let table = |(number, table): (u64, &ClientTable)| match table {
+        ClientTable::Shared(direction) => Table { index: main.index.walked(*direction).into(), ..main.clone() },
+        ClientTable::Own(spec) => build_table(spec, point.seed(repeat).named("client's table").nth(number)),
+    };
+    Workload { clients: (0..).zip(&point.client_tables).map(table).collect(), main }
 }
 
 struct Slot<T> {
@@ -57,10 +59,11 @@ impl Pool {
         Self { indexes: Slots::new(uses.clone().map(|keys| keys[0])), caches: Slots::new(uses.map(|keys| keys[1])) }
     }
 
-    pub fn take(&self, point: &Point, repeat: u64) -> Built {
+    pub fn take(&self, point: &Point, repeat: u64) -> Workload {
         let ([index_key, cache_key], seed) = (point.workload_keys(repeat), point.seed(repeat));
-        let index = self.indexes.take(index_key, || point.index.build(seed));
-        Built { cache: self.caches.take(cache_key, || point.cache.build(&index, seed)), index }
+        let index = self.indexes.take(index_key, || point.table.index.build(seed));
+        let cache = self.caches.take(cache_key, || point.table.cache.build(&index, seed));
+        with_clients(Table { index, cache }, point, repeat)
     }
 }
 

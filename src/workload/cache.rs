@@ -3,7 +3,7 @@
 use super::hit_pattern::HitPattern;
 use super::{Index, IndexSpec};
 use crate::base::block_set::BlockSet;
-use crate::base::chance::{Permutation, Seed};
+use crate::base::random::{Permutation, Seed};
 use crate::base::settings::{Conflict, FRACTION, FromValue, Kind, Value, choice, settings};
 use crate::base::units::{Block, Relation};
 
@@ -40,6 +40,13 @@ choice! {
     }
 }
 
+choice! {
+    pub enum KernelCopies {
+        Cold = "cold",
+        Warm = "warm",
+    }
+}
+
 settings! {
     pub struct CacheSettings {
         /// The heap pages in shared buffers at the start. "os" is the kernel's cache only, and "trace" is as captured.
@@ -49,6 +56,8 @@ settings! {
         index: CacheState = "cold", Kind::Either(&[STATES, FRACTION]);
         /// Where the heap pages that are not in shared buffers are read from.
         misses: MissSource = "device", MissSource::KIND;
+        /// Whether the kernel's cache also holds the pages that begin in shared buffers. Dropping it leaves it "cold".
+        kernel: KernelCopies = "warm", KernelCopies::KIND;
     }
 }
 
@@ -80,10 +89,17 @@ impl CacheSettings {
             Some(pages) => Residency::Listed(pages),
             None => residency(&self.heap, Relation::Heap, index, seed.named("cached heap")),
         };
+        // The visibility map is small and much used, so it is cached unless the whole index is not.
+        let map = match self.index {
+            CacheState::Cold | CacheState::Kernel | CacheState::Fraction(0.0) => Residency::Nothing,
+            _ => Residency::Whole { pages: index.relation_blocks()[Relation::Map as usize] },
+        };
         Cache {
-            buffers: [heap, residency(&self.index, Relation::Index, index, seed.named("cached index"))],
+            buffers: [heap, residency(&self.index, Relation::Index, index, seed.named("cached index")), map],
+            kernel_mirrors_buffers: self.kernel == KernelCopies::Warm,
             whole_in_kernel: [
                 matches!(self.heap, CacheState::Kernel) || self.misses == MissSource::Kernel,
+                matches!(self.index, CacheState::Kernel),
                 matches!(self.index, CacheState::Kernel),
             ],
         }
@@ -131,14 +147,8 @@ pub enum Residency {
 }
 
 impl Residency {
-    #[inline(always)]
+    #[inline]
     pub fn contains(&self, block: Block) -> bool {
-        // A cold cache is the usual case, and costs only this test.
-        !matches!(self, Self::Nothing) && self.looks_up(block)
-    }
-
-    #[inline(never)]
-    fn looks_up(&self, block: Block) -> bool {
         match self {
             Self::Nothing => false,
             Self::Whole { .. } => true,
@@ -169,30 +179,34 @@ impl Residency {
 /// Both arrays are indexed by [`Relation`].
 #[derive(Debug)]
 pub struct Cache {
-    buffers: [Residency; 2],
-    whole_in_kernel: [bool; 2],
+    buffers: [Residency; 3],
+    whole_in_kernel: [bool; 3],
+    kernel_mirrors_buffers: bool,
 }
 
 impl Cache {
+    fn of_buffers(heap: Residency, index: Residency) -> Self {
+        Self { buffers: [heap, index, Residency::Nothing], whole_in_kernel: [false; 3], kernel_mirrors_buffers: false }
+    }
+
     pub fn of_heap_pages(pages: BlockSet) -> Self {
-        Self { buffers: [Residency::Listed(pages), Residency::Nothing], whole_in_kernel: [false; 2] }
+        Self::of_buffers(Residency::Listed(pages), Residency::Nothing)
     }
 
     pub fn of_whole_index(index: &Index) -> Self {
-        Self {
-            buffers: [Residency::Nothing, Residency::Whole { pages: index.index_pages }],
-            whole_in_kernel: [false; 2],
-        }
+        Self::of_buffers(Residency::Nothing, Residency::Whole { pages: index.index_pages })
     }
 
-    #[inline]
     pub fn in_buffers(&self, relation: Relation) -> &Residency {
         &self.buffers[relation as usize]
     }
 
-    /// Whatever is in shared buffers came there through the kernel's cache.
-    #[inline]
-    pub fn in_kernel(&self, relation: Relation, block: Block) -> bool {
-        self.whole_in_kernel[relation as usize] || self.in_buffers(relation).contains(block)
+    pub fn is_whole_in_kernel(&self, relation: Relation) -> bool {
+        self.whole_in_kernel[relation as usize]
+    }
+
+    /// Did what is in shared buffers stay in the kernel's cache as well?
+    pub fn kernel_mirrors_buffers(&self) -> bool {
+        self.kernel_mirrors_buffers
     }
 }

@@ -1,8 +1,8 @@
 //! Patterns of hits and misses along a scan. A page's *place* is the number of distinct pages met before it.
 
 use crate::base::block_set::BlockSet;
-use crate::base::chance::Seed;
 use crate::base::limits;
+use crate::base::random::Seed;
 use crate::base::settings::{FRACTION, FromValue, Kind, Value, settings};
 use crate::base::units::Block;
 
@@ -38,9 +38,9 @@ settings! {
 
 settings! {
     pub struct WarmUp {
-        /// Pages over which the chance of a hit rises from 0.
+        /// Pages over which the probability of a hit rises from 0.
         pages: u64 = "1000", Kind::Count(1, limits::PAGES);
-        /// The chance of a hit from then on.
+        /// The probability of a hit from then on.
         fraction: f64 = "0.99", FRACTION;
     }
 }
@@ -55,7 +55,7 @@ settings! {
 }
 
 impl Zipf {
-    fn chance(&self, block: f64, traffic: f64) -> f64 {
+    fn probability(&self, block: f64, traffic: f64) -> f64 {
         1.0 - libm::exp(-traffic * libm::pow(block + 1.0, -self.skew))
     }
 
@@ -64,7 +64,7 @@ impl Zipf {
         const SAMPLES: u32 = 512;
         let cached = |traffic: f64| {
             let blocks = (0..SAMPLES).map(|n| ((f64::from(n) + 0.5) / f64::from(SAMPLES) * pages as f64).floor());
-            blocks.map(|block| self.chance(block, traffic)).sum::<f64>() / f64::from(SAMPLES)
+            blocks.map(|block| self.probability(block, traffic)).sum::<f64>() / f64::from(SAMPLES)
         };
         let (mut low, mut high) = (-40.0, 120.0);
         for _ in 0..30 {
@@ -124,17 +124,17 @@ impl HitPattern {
 
     /// Walks the index once, and picks the pages that give this pattern.
     pub fn cached_pages(&self, index: &Index, seed: Seed) -> BlockSet {
-        let chance = self.chance_of_hit(index.heap_pages);
+        let probability = self.hit_probability(index.heap_pages);
         let (mut seen, mut cached) = (BlockSet::default(), BlockSet::default());
         index.for_each_block(|block| {
-            if seen.insert(block) && seed.unit(block.into()) < chance(seen.len() - 1, block) {
+            if seen.insert(block) && seed.unit(block.into()) < probability(seen.len() - 1, block) {
                 cached.insert(block);
             }
         });
         cached
     }
 
-    fn chance_of_hit(&self, pages: u64) -> Box<dyn Fn(u64, Block) -> f64 + '_> {
+    fn hit_probability(&self, pages: u64) -> Box<dyn Fn(u64, Block) -> f64 + '_> {
         match self {
             Self::Fraction(fraction) => Box::new(|_, _| *fraction),
             Self::Periodic(periodic) => Box::new(|place, _| periodic.is_cached(place).into()),
@@ -142,18 +142,18 @@ impl HitPattern {
             Self::WarmUp(ramp) => Box::new(|place, _| ramp.fraction * (place as f64 / ramp.pages as f64).min(1.0)),
             Self::Zipf(zipf) => {
                 let traffic = zipf.traffic(pages);
-                Box::new(move |_, block| zipf.chance(block.into(), traffic))
+                Box::new(move |_, block| zipf.probability(block.into(), traffic))
             }
             Self::Phases(phases) => {
                 let (mut starts, mut cycle) = (Vec::new(), 0);
                 for phase in phases {
-                    starts.push((cycle, phase.heap.chance_of_hit(pages)));
+                    starts.push((cycle, phase.heap.hit_probability(pages)));
                     cycle += phase.pages;
                 }
                 Box::new(move |place, block| {
                     let place = place % cycle;
-                    let (start, chance) = &starts[starts.partition_point(|(start, _)| *start <= place) - 1];
-                    chance(place - start, block)
+                    let (start, probability) = &starts[starts.partition_point(|(start, _)| *start <= place) - 1];
+                    probability(place - start, block)
                 })
             }
         }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::Trace;
 use super::layout::{Heap, Layout, LayoutType, Step};
 use crate::base::block_set::BlockSet;
-use crate::base::chance::Seed;
 use crate::base::limits;
+use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Kind, Values, choice, settings};
-use crate::base::units::Block;
+use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE};
 
 /// Downlinks on an inner page with 4- or 8-byte keys: 70% full after a build, and full at most in the root.
 const INNER_FANOUT: u64 = 285;
@@ -35,7 +35,8 @@ settings! {
 #[derive(Clone, Debug)]
 enum Entries {
     Generated(&'static LayoutType, Heap, Values),
-    Traced(Arc<Trace>),
+    /// With the size of its table.
+    Traced(Arc<Trace>, u64),
 }
 
 /// All that is needed to build an [`Index`], checked but not yet built.
@@ -48,6 +49,9 @@ pub struct IndexSpec {
 impl IndexSpec {
     pub const SETTINGS: &[crate::base::settings::Setting] = Shape::SETTINGS;
 
+    /// The one key that says how an index is walked, and not what it is.
+    pub const DIRECTION: &[crate::base::settings::Setting] = Shape::SETTINGS.split_at(1).1;
+
     pub fn generated(layout: &'static LayoutType, values: &Values) -> Result<Self, Conflict> {
         let (heap, shape) = (Heap::from_values(values), Shape::from_values(values));
         let pages = heap.pages() + heap.rows.div_ceil(shape.items_per_leaf);
@@ -59,7 +63,11 @@ impl IndexSpec {
     }
 
     pub fn traced(trace: Arc<Trace>, values: &Values) -> Result<Self, Conflict> {
-        Self { entries: Entries::Traced(trace), shape: Shape::from_values(values) }.checked()
+        let (least, given) = (trace.heap_pages, values.get::<Option<u64>>("heap_pages"));
+        Conflict::unless(given.is_none_or(|pages| pages >= least), "workload.heap_pages", || {
+            format!("the trace has entries on block {}, so the table has at least {least} pages", least - 1)
+        })?;
+        Self { entries: Entries::Traced(trace, given.unwrap_or(least)), shape: Shape::from_values(values) }.checked()
     }
 
     fn checked(self) -> Result<Self, Conflict> {
@@ -73,7 +81,14 @@ impl IndexSpec {
     pub fn rows(&self) -> u64 {
         match &self.entries {
             Entries::Generated(_, heap, _) => heap.rows,
-            Entries::Traced(trace) => trace.blocks.len() as u64,
+            Entries::Traced(trace, _) => trace.blocks.len() as u64,
+        }
+    }
+
+    pub fn heap_pages(&self) -> u64 {
+        match &self.entries {
+            Entries::Generated(_, heap, _) => heap.pages(),
+            Entries::Traced(_, pages) => *pages,
         }
     }
 
@@ -83,7 +98,7 @@ impl IndexSpec {
     }
 
     pub fn trace(&self) -> Option<&Arc<Trace>> {
-        let Entries::Traced(trace) = &self.entries else { return None };
+        let Entries::Traced(trace, _) = &self.entries else { return None };
         Some(trace)
     }
 
@@ -92,7 +107,7 @@ impl IndexSpec {
             Entries::Generated(layout, heap, values) => {
                 ((layout.build)(heap, values, seed.named("layout")), heap.pages())
             }
-            Entries::Traced(trace) => (Box::new(trace.clone()), 0),
+            Entries::Traced(trace, pages) => (Box::new(trace.clone()), *pages),
         };
         let (rows, trace) = (self.rows(), self.trace().cloned());
         let named_leaves = trace.as_ref().map_or(&[][..], |trace| &trace.leaves);
@@ -104,10 +119,25 @@ impl IndexSpec {
         let heap_pages = layout.heap_pages().unwrap_or(table_pages);
         let levels = inner_levels(leaves, leaf_blocks_end, known_levels);
         let index_pages = levels.first().map_or(leaf_blocks_end, |root| root.first_block + 1);
-        Index { layout, trace, shape: self.shape.clone(), rows, leaves, levels, heap_pages, index_pages }
+        let rows_per_page = match &self.entries {
+            Entries::Generated(_, heap, _) if heap_pages == table_pages => Some(heap.rows_per_page),
+            _ => None,
+        };
+        Index {
+            layout: layout.into(),
+            trace,
+            shape: self.shape.clone(),
+            rows_per_page,
+            rows,
+            leaves,
+            levels,
+            heap_pages,
+            index_pages,
+        }
     }
 }
 
+#[derive(Clone)]
 struct Level {
     first_block: u64,
     pages: u64,
@@ -128,8 +158,11 @@ fn inner_levels(leaves: u64, mut next_block: u64, known_levels: Option<usize>) -
 }
 
 /// Entries and batches are numbered in scan order, so its users need not know the direction.
+#[derive(Clone)]
 pub struct Index {
-    layout: Box<dyn Layout>,
+    layout: Arc<dyn Layout>,
+    /// Unless the layout leaves pages empty.
+    rows_per_page: Option<u64>,
     trace: Option<Arc<Trace>>,
     shape: Shape,
     leaves: u64,
@@ -143,6 +176,28 @@ pub struct Index {
 impl Index {
     pub fn trace(&self) -> Option<&Trace> {
         self.trace.as_deref()
+    }
+
+    /// The same index, for a scan in this direction.
+    pub fn walked(&self, direction: Direction) -> Self {
+        Self { shape: Shape { direction, ..self.shape }, ..self.clone() }
+    }
+
+    /// The size of each [`Relation`](crate::base::units::Relation).
+    pub fn relation_blocks(&self) -> [u64; 3] {
+        [self.heap_pages, self.index_pages, self.heap_pages.div_ceil(HEAP_BLOCKS_PER_MAP_PAGE.into())]
+    }
+
+    /// What a sequential scan finds on a page.
+    pub fn rows_on_page(&self, block: Block) -> u64 {
+        let rows_before = |block: u64| match self.rows_per_page {
+            Some(rows) => self.rows.min(block * rows),
+            None => (u128::from(block) * u128::from(self.rows) / u128::from(self.heap_pages)) as u64,
+        };
+        match self.trace() {
+            Some(trace) => trace.entries_on(block).into(),
+            None => rows_before(u64::from(block) + 1) - rows_before(block.into()),
+        }
     }
 
     pub fn batches(&self) -> u64 {

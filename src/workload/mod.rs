@@ -6,14 +6,23 @@ mod index;
 pub mod layout;
 mod trace;
 
+use std::sync::Arc;
+
 pub use cache::{Cache, CacheSettings};
-pub use index::{Index, IndexSpec};
+pub use index::{Direction, Index, IndexSpec};
 pub use layout::Step;
 pub use trace::Trace;
 
-/// One repeat's table, index and caches, shared by every policy.
-#[derive(Clone, Copy)]
-pub struct Workload<'a> {
-    pub index: &'a Index,
-    pub cache: &'a Cache,
+/// A table with its index, and what is cached of both.
+#[derive(Clone)]
+pub struct Table {
+    pub index: Arc<Index>,
+    pub cache: Arc<Cache>,
+}
+
+/// One repeat's tables, which every policy meets.
+pub struct Workload {
+    pub main: Table,
+    /// For each `[[client]]`: a table of its own, or the main one in the client's direction.
+    pub clients: Vec<Table>,
 }

@@ -1,5 +1,8 @@
 //! The entries of a real index.
 
+use std::sync::OnceLock;
+
+use crate::base::block_map::BlockMap;
 use crate::base::block_set::BlockSet;
 use crate::base::units::Block;
 
@@ -16,4 +19,18 @@ pub struct Trace {
     pub inner_pages: Option<Vec<bool>>,
     /// A hash of all the above, which tells results from different traces apart.
     pub digest: u64,
+    /// One more than the highest block.
+    pub heap_pages: u64,
+    entries_by_block: OnceLock<BlockMap<u32>>,
+}
+
+impl Trace {
+    pub fn entries_on(&self, block: Block) -> u32 {
+        let count = || {
+            let mut entries = BlockMap::default();
+            self.blocks.iter().for_each(|block| *entries.get_mut(*block) += 1);
+            entries
+        };
+        self.entries_by_block.get_or_init(count).get(block)
+    }
 }

@@ -12,6 +12,8 @@ pub enum Kind {
     Blocks(u64, u64),
     Number(f64, f64),
     Duration,
+    /// A duration as postgresql.conf writes it.
+    Interval,
     Size(u64, u64),
     /// Bytes a second.
     Rate,
@@ -25,6 +27,8 @@ pub enum Kind {
     Either(&'static [Kind]),
 }
 
+/// What postgresql.conf writes for "never" or "automatic".
+pub const MINUS_ONE: Kind = Kind::Number(-1.0, -1.0);
 pub const FRACTION: Kind = Kind::Number(0.0, 1.0);
 
 /// Words match whatever their case and their separators: `IO_URING`, `log-normal`.
@@ -57,6 +61,7 @@ impl Kind {
                 number.filter(|number| (min..=max).contains(number)).map(Value::Number).ok_or_else(expected)
             }
             Self::Duration => units::parse_duration(text).map(Value::Duration),
+            Self::Interval => units::parse_interval(text).map(Value::Duration),
             Self::Size(min, max) => {
                 let bytes = units::parse_size(text)?;
                 (min..=max).contains(&bytes).then_some(Value::Size(bytes)).ok_or_else(expected)
@@ -93,6 +98,8 @@ impl Kind {
         match *self {
             Self::Count(min, max) => format!("a whole number from {min} to {max}"),
             Self::Blocks(min, max) => format!("{min} to {max} blocks, as a number or a size"),
+            Self::Number(min, max) if min == max => min.to_string(),
+            Self::Interval => "a duration, or a number of milliseconds".into(),
             Self::Number(min, max) => format!("a number from {min} to {max}"),
             Self::Duration => "a duration".into(),
             Self::Size(min, max) => format!("a size from {} to {}", size_text(min), size_text(max)),

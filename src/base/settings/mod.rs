@@ -4,8 +4,8 @@
 mod kind;
 mod value;
 
-pub use kind::{FRACTION, Kind, same_word};
-pub use value::{FromValue, Value, Values};
+pub use kind::{FRACTION, Kind, MINUS_ONE, same_word};
+pub use value::{Automatic, FromValue, Value, Values};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setting {

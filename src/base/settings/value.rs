@@ -153,3 +153,13 @@ impl<T: FromValue> FromValue for Vec<T> {
         items.iter().map(T::from_value).collect()
     }
 }
+
+/// A server setting that can be -1, which is `None`.
+#[derive(Clone, Copy, Debug)]
+pub struct Automatic<T>(pub Option<T>);
+
+impl<T: FromValue> FromValue for Automatic<T> {
+    fn from_value(value: &Value) -> Self {
+        Self((*value != Value::Number(-1.0)).then(|| T::from_value(value)))
+    }
+}

@@ -73,7 +73,7 @@ impl Consumer {
         self.entries_per_scan(rows).saturating_add(repeated).saturating_mul(self.scans())
     }
 
-    pub fn check(&self, index: &IndexSpec) -> Result<(), Conflict> {
+    pub(super) fn check(&self, index: &IndexSpec, entries: u64) -> Result<(), Conflict> {
         Conflict::unless(!self.tuple_bound || self.limit.is_some(), "consumer.tuple_bound", || {
             "a tuple bound needs a `limit` to pass down".into()
         })?;
@@ -91,8 +91,8 @@ impl Consumer {
             (_, Some(_)) => "consumer.rescans",
             _ => "consumer.restore_every",
         };
-        let scans = self.scans().saturating_mul(1 + self.restores_per_scan(index.rows()));
-        Conflict::unless(scans <= limits::SCANS && self.planned_rows(index.rows()) <= limits::ROWS, key, || {
+        let scans = self.scans().saturating_mul(1 + self.restores_per_scan(entries));
+        Conflict::unless(scans <= limits::SCANS && self.planned_rows(entries) <= limits::ROWS, key, || {
             format!("a run is limited to {} entries, and {} queries, rescans and restores", limits::ROWS, limits::SCANS)
         })
     }

@@ -99,7 +99,6 @@ impl Latency {
         Conflict::unless(ascending, "device.latency", || "percentiles and their latencies must ascend".into())
     }
 
-    #[inline(always)]
     pub fn draw(&self, bits: impl FnOnce() -> u64) -> Nanos {
         match self {
             Self::Constant(latency) => *latency,

@@ -102,6 +102,8 @@ settings! {
     pub struct Cpu {
         /// For each index entry consumed, executor work included.
         per_tuple: Nanos = "100ns", Kind::Duration;
+        /// Added to that in an index scan, which locks the page and follows a pointer for each entry.
+        index_fetch: Nanos = "0", Kind::Duration;
         /// For each row that passes `consumer.filter`, on top of that.
         per_output_row: Nanos = "0", Kind::Duration;
         /// For starting and ending each query.
@@ -110,6 +112,8 @@ settings! {
         buffer_hit: Nanos = "300ns", Kind::Duration;
         /// For turning a leaf into a batch.
         per_leaf: Nanos = "7us", Kind::Duration;
+        /// For each page of a bitmap: its entry, and its part in the sort.
+        bitmap_page: Nanos = "100ns", Kind::Duration;
         /// For creating a stream.
         stream_setup: Nanos = "3us", Kind::Duration;
         /// For each block that goes through a stream.
@@ -118,6 +122,12 @@ settings! {
         fast_path_block: Nanos = "10ns", Kind::Duration;
         /// For each pin taken while the backend holds 8 or more.
         extra_pin: Nanos = "130ns", Kind::Duration;
+        /// Added to that for every hundred pins that it holds, as the queue outgrows the processor's caches.
+        per_hundred_pins: Nanos = "0", Kind::Duration;
+        /// For each operation of a policy beyond what version 19's rules take, and each comparison in `recent_blocks`.
+        policy_operation: Nanos = "1ns", Kind::Duration;
+        /// A policy's reading of the clock is off by up to this.
+        clock_jitter: Nanos = "100ns", Kind::Duration;
         /// For a policy's reading of the clock.
         clock_read: Nanos = "25ns", Kind::Duration;
         /// For a policy's look into the buffer pool.
@@ -150,6 +160,21 @@ settings! {
         worker_turnaround: Nanos = "500ns", Kind::Duration;
         /// From the end of a worker's read until a backend that slept on it runs.
         backend_wakeup: Nanos = "1.5us", Kind::Duration;
+        /// For starting a parallel worker or an I/O worker.
+        process_start: Nanos = "2ms", Kind::Duration;
+        /// Cores that backends, I/O workers and kernel threads share. By default each has its own.
+        cores: Option<u32>, Kind::Count(1, 1024);
+        /// With `cores`, for giving a core to another process than the one that it ran last.
+        context_switch: Nanos = "2.4us", Kind::Duration;
+    }
+}
+
+impl Cpu {
+    /// For sending one request to a device that has `present` others.
+    pub fn submission(&self, blocks: u32, present: usize) -> Nanos {
+        let idle = self.idle_device_submit.0;
+        let idle = if idle == 0 { 0 } else { idle / (present as u64 + 1) };
+        self.device_submit + self.device_submit_block * (blocks - 1) + Nanos(idle)
     }
 }
 

@@ -4,14 +4,17 @@ mod consumer;
 mod latency;
 mod machine;
 mod postgres;
+mod scan;
 
 pub use consumer::{Consumer, Visibility};
 pub use latency::{Latency, Percentile};
 pub use machine::{Cpu, DeviceSettings, KernelSettings, Machine, Scale};
-pub use postgres::{IoMethod, Postgres, ScanSettings};
+pub use postgres::{IoMethod, PoolSettings, Postgres};
+pub use scan::{ScanKind, ScanSettings};
 
-use crate::base::chance::Seed;
+use crate::base::random::Seed;
 use crate::base::settings::Values;
+use crate::policy::PolicySpec;
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -19,7 +22,19 @@ pub struct Setup {
     pub postgres: Postgres,
     pub scan: ScanSettings,
     pub consumer: Consumer,
+    pub clients: Vec<Client>,
     pub seed: Seed,
+}
+
+/// Other backends, which start at the same moment as the top-level one.
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub count: u32,
+    /// By default, the policy under test.
+    pub policy: Option<PolicySpec>,
+    pub has_own_table: bool,
+    pub scan: ScanSettings,
+    pub consumer: Consumer,
 }
 
 impl Default for Setup {
@@ -29,6 +44,7 @@ impl Default for Setup {
             postgres: Postgres::from_values(&Values::defaults(Postgres::SETTINGS)),
             scan: ScanSettings::from_values(&Values::defaults(ScanSettings::SETTINGS)),
             consumer: Consumer::from_values(&Values::defaults(Consumer::SETTINGS)),
+            clients: Vec::new(),
             seed: Seed(1),
         }
     }

@@ -1,11 +1,14 @@
 //! The server's settings, under PostgreSQL's own names.
 
-use crate::base::settings::{Kind, choice, settings};
-use crate::base::units::BLOCK_BYTES;
+use crate::base::limits;
+use crate::base::settings::{Automatic, Kind, MINUS_ONE, choice, settings};
+use crate::base::units::{BLOCK_BYTES, Nanos};
 use crate::policy::view::StreamState;
 
 /// Process slots besides `max_connections` on a default server.
 const OTHER_PROCESSES: u64 = 74;
+/// The 256 kB that a bulk read's ring has before any room for reads in flight.
+const RING_BUFFERS: u32 = 32;
 
 choice! {
     pub enum IoMethod {
@@ -19,8 +22,16 @@ settings! {
     pub struct Postgres {
         /// Who performs the stream's reads.
         io_method: IoMethod = "worker", IoMethod::KIND;
-        /// Processes that perform reads under "worker", one at a time each. PostgreSQL itself allows 32.
+        /// Processes that perform reads under "worker", one at a time each: version 18's pool of fixed size.
         io_workers: u32 = "3", Kind::Count(1, 1024);
+        /// This or any of the next three selects version 19's pool, which sizes itself. It is then 2 by default.
+        io_min_workers: Option<u32>, Kind::Count(1, 32);
+        /// The most workers in that pool; 8 by default.
+        io_max_workers: Option<u32>, Kind::Count(1, 32);
+        /// The least time between two launches of a worker; 100 ms by default.
+        io_worker_launch_interval: Option<Nanos>, Kind::Interval;
+        /// An idle worker exits after this long; 60 s by default. At -1 it never does.
+        io_worker_idle_timeout: Option<Automatic<Nanos>>, Kind::Either(&[Kind::Interval, MINUS_ONE]);
         /// Bypass the kernel's cache and its read-ahead, as `debug_io_direct = data` does.
         direct_io: bool = "false", Kind::Switch;
         /// The most open reads in a stream. At 0 the backend performs each read itself.
@@ -36,7 +47,41 @@ settings! {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct PoolSettings {
+    pub min_workers: u32,
+    pub max_workers: u32,
+    pub launch_interval: Nanos,
+    pub idle_timeout: Option<Nanos>,
+}
+
 impl Postgres {
+    pub const POOL_KEYS: [&str; 4] =
+        ["io_min_workers", "io_max_workers", "io_worker_launch_interval", "io_worker_idle_timeout"];
+
+    pub fn has_dynamic_pool(&self) -> bool {
+        let (sizes, interval) = (self.io_min_workers.or(self.io_max_workers), self.io_worker_launch_interval);
+        sizes.is_some() || interval.is_some() || self.io_worker_idle_timeout.is_some()
+    }
+
+    /// As in PostgreSQL, the maximum wins over a minimum that is larger.
+    pub fn worker_pool(&self) -> PoolSettings {
+        let (least, most) = if self.has_dynamic_pool() { (2, 8) } else { (self.io_workers, self.io_workers) };
+        let max_workers = self.io_max_workers.unwrap_or(most);
+        PoolSettings {
+            min_workers: self.io_min_workers.unwrap_or(least).min(max_workers),
+            max_workers,
+            launch_interval: self.io_worker_launch_interval.unwrap_or(Nanos::MILLISECOND * 100u32),
+            idle_timeout: self.io_worker_idle_timeout.map_or(Some(Nanos::MILLISECOND * 60_000u32), |timeout| timeout.0),
+        }
+    }
+
+    /// The size of a large sequential scan's ring.
+    pub fn ring_buffers(&self) -> u32 {
+        let wanted = RING_BUFFERS + self.io_combine_limit * self.effective_io_concurrency;
+        wanted.min(self.pin_share().max(RING_BUFFERS)).min((self.buffers() / 8) as u32)
+    }
+
     pub fn buffers(&self) -> u64 {
         self.shared_buffers / BLOCK_BYTES
     }
@@ -53,7 +98,7 @@ impl Postgres {
     /// The stream's reads that can run while the backend goes on.
     fn parallel_reads(&self) -> u32 {
         self.effective_io_concurrency.min(match self.io_method {
-            IoMethod::Worker => self.io_workers.min(self.io_max_concurrency),
+            IoMethod::Worker => self.worker_pool().max_workers.min(self.io_max_concurrency),
             IoMethod::IoUring => self.io_max_concurrency,
             IoMethod::Sync if self.direct_io => 0,
             IoMethod::Sync => u32::MAX,
@@ -76,13 +121,6 @@ impl Postgres {
     /// The stream's `max_pinned_buffers`.
     pub fn max_pinned(&self) -> u32 {
         let wanted = (self.effective_io_concurrency + 1) * self.io_combine_limit;
-        wanted.min(32767 - self.io_combine_limit).min(self.pin_share()).max(1)
-    }
-}
-
-settings! {
-    pub struct ScanSettings {
-        /// Batches in the queue, the consumer's own included.
-        max_batches: u32 = "64", Kind::Count(1, 65_536);
+        wanted.min(limits::DISTANCE - self.io_combine_limit).min(self.pin_share()).max(1)
     }
 }

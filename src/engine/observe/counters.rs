@@ -1,11 +1,15 @@
-//! The events of a run, and their totals.
+//! What the mechanisms report, and the totals of that.
 
 use crate::base::units::{Extent, Nanos, Relation};
 
 #[derive(Clone, Copy)]
-pub enum Event {
+pub enum Observation {
     Query,
     Rows(u64),
+    /// A block switch, with the blocks that look-ahead had taken by then.
+    Switch {
+        ahead: u32,
+    },
     Hit(Relation),
     /// A read operation, by whoever performs it.
     Read(Extent),
@@ -39,10 +43,6 @@ pub enum Event {
     Delivered {
         queued: u32,
     },
-    ReadAhead {
-        blocks: u32,
-    },
-    ReadAheadUsed,
     Reset {
         calls: u64,
     },
@@ -50,6 +50,8 @@ pub enum Event {
     Yield,
     BatchesHeld(u32),
     LeavesDropped(u32),
+    LeafPrefetched,
+    PrefetchedLeafUsed,
 }
 
 /// A sum and the number of its terms.
@@ -60,7 +62,6 @@ pub struct Mean {
 }
 
 impl Mean {
-    #[inline]
     fn add(&mut self, value: u32) {
         self.sum += u64::from(value);
         self.samples += 1;
@@ -71,18 +72,56 @@ impl Mean {
     }
 }
 
-/// The pairs are indexed by [`Relation`].
+impl std::ops::AddAssign for Mean {
+    fn add_assign(&mut self, other: Self) {
+        (self.sum, self.samples) = (self.sum + other.sum, self.samples + other.samples);
+    }
+}
+
+/// The counters of EXPLAIN (IO), with its `I/O Timings`.
+#[derive(Clone, Copy, Default)]
+pub struct IoStats {
+    pub pinned: Mean,
+    pub max_pinned: u32,
+    pub read_blocks: Mean,
+    pub open_reads: Mean,
+    pub waits: u64,
+    pub time: Nanos,
+}
+
+/// What one backend has asked of the device.
+#[derive(Clone, Copy, Default)]
+pub struct DeviceUse {
+    pub requests: u64,
+    pub blocks: u64,
+    /// The number of its requests at the device, integrated over time; and the same for everybody's.
+    pub own_residence: f64,
+    pub residence: f64,
+}
+
+/// What EXPLAIN would print now.
+pub struct Printed {
+    io: IoStats,
+    hits: u64,
+    blocks_read: u64,
+}
+
+/// The arrays of three are indexed by [`Relation`].
 #[derive(Default)]
 pub struct Counters {
     pub queries: u64,
     pub rows: u64,
-    pub hits: [u64; 2],
-    pub reads: [u64; 2],
-    pub blocks_read: [u64; 2],
-    pub io_time: Nanos,
+    pub hits: [u64; 3],
+    pub reads: [u64; 3],
+    pub blocks_read: [u64; 3],
+    pub closing_hits: u64,
+    pub closing_blocks_read: u64,
     pub stalls: u64,
     pub streams: u64,
     pub capacity: u32,
+    pub io: IoStats,
+    pub device: DeviceUse,
+    pub achieved: Mean,
     pub call_distance: Mean,
     pub drained_calls: u64,
     pub lookahead_distance: Mean,
@@ -91,59 +130,92 @@ pub struct Counters {
     pub ungets: u64,
     pub forwarded: u64,
     pub advice_calls: u64,
-    pub stream_read_blocks: Mean,
-    pub open_reads: Mean,
-    pub stream_waits: u64,
-    pub pinned: Mean,
-    pub max_pinned: u32,
     pub unused_blocks: u64,
+    pub evictions: u64,
     pub resets: u64,
     pub pauses: u64,
     pub yields: u64,
     pub max_batches: u32,
     pub dropped_leaves: u64,
+    pub prefetched_leaves: u64,
+    pub prefetched_leaves_used: u64,
 }
 
 impl Counters {
+    /// Only when it is inlined does the match disappear.
     #[inline(always)]
-    pub fn count(&mut self, event: Event) {
-        match event {
-            Event::Query => self.queries += 1,
-            Event::Rows(rows) => self.rows += rows,
-            Event::Hit(relation) => self.hits[relation as usize] += 1,
-            Event::Read(extent) => {
+    pub fn record(&mut self, observation: Observation) {
+        match observation {
+            Observation::Query => self.queries += 1,
+            Observation::Rows(rows) => self.rows += rows,
+            Observation::Switch { ahead } => self.achieved.add(ahead),
+            Observation::Hit(relation) => self.hits[relation as usize] += 1,
+            Observation::Read(extent) => {
                 self.reads[extent.relation as usize] += 1;
                 self.blocks_read[extent.relation as usize] += u64::from(extent.blocks);
             }
-            Event::IoTime(time) => self.io_time += time,
-            Event::Stall => self.stalls += 1,
-            Event::StreamCreated { max_pinned } => (self.streams, self.capacity) = (self.streams + 1, max_pinned),
-            Event::Call { distance: 0 } => self.drained_calls += 1,
-            Event::Call { distance } => self.call_distance.add(distance),
-            Event::BlockRequested { distance } => {
+            Observation::IoTime(time) => self.io.time += time,
+            Observation::Stall => self.stalls += 1,
+            Observation::StreamCreated { max_pinned } => (self.streams, self.capacity) = (self.streams + 1, max_pinned),
+            Observation::Call { distance: 0 } => self.drained_calls += 1,
+            Observation::Call { distance } => self.call_distance.add(distance),
+            Observation::BlockRequested { distance } => {
                 self.lookahead_distance.add(distance);
                 self.histogram[(distance | 1).ilog2() as usize % 16] += 1;
             }
-            Event::Skipped(entries) => self.skipped += u64::from(entries),
-            Event::Unget => self.ungets += 1,
-            Event::Forwarded => self.forwarded += 1,
-            Event::Advice => self.advice_calls += 1,
-            Event::ReadOpened { blocks, open } => {
-                self.stream_read_blocks.add(blocks);
-                self.open_reads.add(open);
+            Observation::Skipped(entries) => self.skipped += u64::from(entries),
+            Observation::Unget => self.ungets += 1,
+            Observation::Forwarded => self.forwarded += 1,
+            Observation::Advice => self.advice_calls += 1,
+            Observation::ReadOpened { blocks, open } => {
+                self.io.read_blocks.add(blocks);
+                self.io.open_reads.add(open);
             }
-            Event::ReadReached { waited } => self.stream_waits += u64::from(waited),
-            Event::Delivered { queued } => {
-                self.pinned.add(queued);
-                self.max_pinned = self.max_pinned.max(queued);
+            Observation::ReadReached { waited } => self.io.waits += u64::from(waited),
+            Observation::Delivered { queued } => {
+                self.io.pinned.add(queued);
+                self.io.max_pinned = self.io.max_pinned.max(queued);
             }
-            Event::ReadAhead { blocks } => self.unused_blocks += u64::from(blocks),
-            Event::ReadAheadUsed => self.unused_blocks -= 1,
-            Event::Reset { calls } => (self.resets, self.drained_calls) = (self.resets + 1, self.drained_calls + calls),
-            Event::Pause => self.pauses += 1,
-            Event::Yield => self.yields += 1,
-            Event::BatchesHeld(batches) => self.max_batches = self.max_batches.max(batches),
-            Event::LeavesDropped(leaves) => self.dropped_leaves += u64::from(leaves),
+            Observation::Reset { calls } => {
+                (self.resets, self.drained_calls) = (self.resets + 1, self.drained_calls + calls)
+            }
+            Observation::Pause => self.pauses += 1,
+            Observation::Yield => self.yields += 1,
+            Observation::BatchesHeld(batches) => self.max_batches = self.max_batches.max(batches),
+            Observation::LeavesDropped(leaves) => self.dropped_leaves += u64::from(leaves),
+            Observation::LeafPrefetched => self.prefetched_leaves += 1,
+            Observation::PrefetchedLeafUsed => self.prefetched_leaves_used += 1,
         }
+    }
+
+    pub fn before_closing(&self) -> Printed {
+        let heap = Relation::Heap as usize;
+        Printed { io: self.io, hits: self.hits[heap], blocks_read: self.blocks_read[heap] }
+    }
+
+    /// Takes the closing reset out of EXPLAIN's counters again, and notes its part in the totals.
+    pub fn after_closing(&mut self, printed: Printed) {
+        let now = self.before_closing();
+        self.io = printed.io;
+        self.closing_hits += now.hits - printed.hits;
+        self.closing_blocks_read += now.blocks_read - printed.blocks_read;
+    }
+
+    /// Adds a parallel worker's counters as EXPLAIN does: sums, and the largest of each peak.
+    pub fn absorb(&mut self, other: &Self) {
+        macro_rules! add {
+            ($($($field:ident).+),*) => { $(self.$($field).+ += other.$($field).+;)* };
+        }
+        add!(rows, closing_hits, closing_blocks_read, stalls, streams, achieved, call_distance, drained_calls);
+        add!(lookahead_distance, skipped, ungets, forwarded, advice_calls, unused_blocks, evictions, resets, pauses);
+        add!(yields, dropped_leaves, prefetched_leaves, prefetched_leaves_used);
+        add!(io.pinned, io.read_blocks, io.open_reads, io.waits, io.time);
+        add!(device.requests, device.blocks, device.own_residence);
+        let own = [&mut self.hits[..], &mut self.reads, &mut self.blocks_read, &mut self.histogram];
+        let others = [&other.hits[..], &other.reads, &other.blocks_read, &other.histogram];
+        own.into_iter().flatten().zip(others.into_iter().flatten()).for_each(|(sum, count)| *sum += count);
+        self.capacity = self.capacity.max(other.capacity);
+        self.io.max_pinned = self.io.max_pinned.max(other.io.max_pinned);
+        self.max_batches = self.max_batches.max(other.max_batches);
     }
 }

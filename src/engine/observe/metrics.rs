@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Counters;
-use crate::base::units::Relation::{Heap, Index};
-use crate::engine::clock::{Clock, Limit, Wait, Work};
+use crate::base::units::Nanos;
+use crate::base::units::Relation::{Heap, Index, Map};
+use crate::engine::clock::{Bottleneck, Clock, Limit, Wait, Work};
 
 /// What one run measured. Times are milliseconds of simulated time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +17,7 @@ pub struct Metrics {
     pub cpu_ms: f64,
     /// Waits for heap blocks. The `wait_*_ms` figures split it by cause.
     pub heap_wait_ms: f64,
-    /// Waits inside look-ahead, which EXPLAIN omits.
+    /// Waits that EXPLAIN omits: inside look-ahead, for a core, or for another process of a parallel scan.
     pub hidden_wait_ms: f64,
     /// Waits for index pages.
     pub index_wait_ms: f64,
@@ -28,7 +29,7 @@ pub struct Metrics {
     pub heap_blocks_read: u64,
     /// Read operations on the heap.
     pub heap_reads: u64,
-    /// Buffer hits on index pages, the descent from the root included.
+    /// Buffer hits on index pages, the descent from the root and the visibility map included.
     pub index_hits: u64,
     /// Index pages read.
     pub index_blocks_read: u64,
@@ -112,24 +113,63 @@ pub struct Metrics {
     pub cache_overflowed: bool,
     /// A time that no policy can beat. Only `clairvoyant` has it.
     pub lower_bound_ms: Option<f64>,
+    /// The blocks that look-ahead had really taken, queued or pending, averaged over the block switches.
+    #[serde(default)]
+    pub achieved_distance: f64,
+    /// This backend's own requests at the device, averaged over time.
+    #[serde(default)]
+    pub own_queue_depth: f64,
+    /// The requests that it caused at the device, the kernel's read-ahead included.
+    #[serde(default)]
+    pub device_reads: u64,
+    /// The blocks in those.
+    #[serde(default)]
+    pub device_blocks_read: u64,
+    /// The part of `hidden_wait_ms` spent waiting for a core.
+    #[serde(default)]
+    pub hidden_core_ms: f64,
+    /// The part spent waiting for other processes of a parallel scan.
+    #[serde(default)]
+    pub hidden_parallel_ms: f64,
+    /// The part spent at `io_max_concurrency`, while nothing below was saturated.
+    #[serde(default)]
+    pub hidden_handles_ms: f64,
+    /// The same while every worker was busy.
+    #[serde(default)]
+    pub hidden_workers_ms: f64,
+    /// The same while reads queued at the device.
+    #[serde(default)]
+    pub hidden_device_ms: f64,
+    /// The part of `heap_hits` that came from closing the stream, after EXPLAIN has printed its plan.
+    #[serde(default)]
+    pub closing_hits: u64,
+    /// The same for `heap_blocks_read`.
+    #[serde(default)]
+    pub closing_blocks_read: u64,
+    /// The most I/O workers that the pool had.
+    #[serde(default)]
+    pub peak_io_workers: u32,
 }
 
 impl Metrics {
-    pub(crate) fn new(counters: &Counters, clock: &Clock, queue_integral: f64) -> Self {
+    pub(crate) fn new(counters: &Counters, clock: &Clock) -> Self {
         let elapsed = clock.now().as_f64().max(1.0);
         let heap_wait = |limit| clock.waited(Wait::Heap(limit)).ms();
+        let handles = [None, Some(Bottleneck::Workers), Some(Bottleneck::Device)].map(Wait::Handle);
+        let hidden = [Wait::Hidden, Wait::Core, Wait::Team].into_iter().chain(handles);
+        let [hidden_handles_ms, hidden_workers_ms, hidden_device_ms] = handles.map(|wait| clock.waited(wait).ms());
         Self {
             elapsed_ms: clock.now().ms(),
             cpu_ms: clock.cpu().ms(),
             heap_wait_ms: clock.heap_wait().ms(),
-            hidden_wait_ms: clock.waited(Wait::Hidden).ms(),
+            hidden_wait_ms: hidden.fold(Nanos::ZERO, |sum, wait| sum + clock.waited(wait)).ms(),
             index_wait_ms: clock.waited(Wait::Index).ms(),
             rows: counters.rows,
             heap_hits: counters.hits[Heap as usize],
             heap_blocks_read: counters.blocks_read[Heap as usize],
             heap_reads: counters.reads[Heap as usize],
-            index_hits: counters.hits[Index as usize],
-            index_blocks_read: counters.blocks_read[Index as usize],
+            index_hits: counters.hits[Index as usize] + counters.hits[Map as usize],
+            index_blocks_read: counters.blocks_read[Index as usize] + counters.blocks_read[Map as usize],
             stalls: counters.stalls,
             drained_calls: counters.drained_calls,
             resets: counters.resets,
@@ -140,12 +180,13 @@ impl Metrics {
             lookahead_distance: counters.lookahead_distance.value(),
             lookahead_samples: counters.lookahead_distance.samples,
             histogram: counters.histogram.to_vec(),
-            mean_pinned: counters.pinned.value(),
-            mean_queue_depth: queue_integral / elapsed,
+            mean_pinned: counters.io.pinned.value(),
+            mean_queue_depth: counters.device.residence / elapsed,
             wasted_heap_blocks: counters.unused_blocks,
-            wasted_leaves: counters.dropped_leaves,
+            wasted_leaves: counters.dropped_leaves
+                + counters.prefetched_leaves.saturating_sub(counters.prefetched_leaves_used),
             queries_per_second: counters.queries as f64 * 1e9 / elapsed,
-            io_time_ms: counters.io_time.ms(),
+            io_time_ms: counters.io.time.ms(),
             io_cpu_ms: clock.worked(Work::Io).ms(),
             prefetch_cpu_ms: clock.worked(Work::Prefetch).ms(),
             wait_synchronous_ms: heap_wait(Limit::Synchronous),
@@ -157,18 +198,35 @@ impl Metrics {
             wait_device_ms: heap_wait(Limit::Device),
             wait_ending_ms: heap_wait(Limit::Ending),
             streams: counters.streams,
-            stream_reads: counters.stream_read_blocks.samples,
-            stream_waits: counters.stream_waits,
-            stream_read_size: counters.stream_read_blocks.value(),
-            mean_open_reads: counters.open_reads.value(),
-            peak_pinned: counters.max_pinned,
+            stream_reads: counters.io.read_blocks.samples,
+            stream_waits: counters.io.waits,
+            stream_read_size: counters.io.read_blocks.value(),
+            mean_open_reads: counters.io.open_reads.value(),
+            peak_pinned: counters.io.max_pinned,
             pin_capacity: counters.capacity,
             peak_batches: counters.max_batches.max(1),
             skipped: counters.skipped,
             forwarded: counters.forwarded,
             advice_calls: counters.advice_calls,
+            evictions: counters.evictions,
+            achieved_distance: counters.achieved.value(),
+            own_queue_depth: counters.device.own_residence / elapsed,
+            device_reads: counters.device.requests,
+            device_blocks_read: counters.device.blocks,
+            hidden_core_ms: clock.waited(Wait::Core).ms(),
+            hidden_parallel_ms: clock.waited(Wait::Team).ms(),
+            hidden_handles_ms,
+            hidden_workers_ms,
+            hidden_device_ms,
+            closing_hits: counters.closing_hits,
+            closing_blocks_read: counters.closing_blocks_read,
             ..Self::default()
         }
+    }
+
+    /// The time of all its processes together, which is more than `elapsed_ms` for a parallel scan.
+    pub(crate) fn process_ms(&self) -> f64 {
+        self.cpu_ms + self.heap_wait_ms + self.hidden_wait_ms + self.index_wait_ms
     }
 
     /// Every figure by name, in the order of the results.

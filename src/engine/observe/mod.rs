@@ -1,12 +1,12 @@
 //! The observers. They listen to what the mechanisms report, and never steer them.
 
+mod access_log;
 mod counters;
-mod future;
 mod metrics;
 mod timeline;
 
-pub use super::clock::Wait;
-pub use counters::{Counters, Event};
-pub use future::Future;
+pub use super::clock::{LOG_LIMIT, Wait};
+pub use access_log::AccessLog;
+pub use counters::{Counters, DeviceUse, Observation};
 pub use metrics::Metrics;
 pub use timeline::{Detail, DeviceRead, Slice, Timeline};

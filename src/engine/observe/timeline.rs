@@ -4,6 +4,8 @@ use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::{Clock, LOG_LIMIT, Wait};
 
 const SLICES: u64 = 100;
+/// The look-ahead is kept at full detail for a plot this many pixels wide.
+const PIXELS: u64 = 1500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
@@ -21,14 +23,14 @@ pub struct DeviceRead {
     pub end: Nanos,
 }
 
-/// A stretch of the scan. Distances are 0 without a stream and while it is stopped.
+/// A stretch of the scan.
 #[derive(Clone, Copy, Debug)]
 pub struct Slice {
     pub first_row: u64,
     pub end_row: u64,
-    pub mean_distance: f64,
-    /// Leaves out the calls to a stopped stream.
-    pub least_distance: Option<u32>,
+    /// The least look-ahead achieved, leaving out the calls to a stopped stream. It is 0 without a stream.
+    pub least_ahead: Option<u32>,
+    /// The backend's own, at the device.
     pub reads_in_flight: f64,
     /// The share of the slice's time spent waiting, for the heap or the index.
     pub stalled: f64,
@@ -41,26 +43,28 @@ struct OpenSlice {
     time: Nanos,
     waited: Nanos,
     queue_integral: f64,
-    distance_sum: u64,
-    samples: u64,
-    least_distance: Option<u32>,
+    least_ahead: Option<u32>,
 }
 
 #[derive(Default)]
 pub struct Timeline {
     pub slices: Vec<Slice>,
+    /// The look-ahead achieved at each block switch, by row. Of the switches on one pixel, the extremes are kept.
+    pub ahead: Vec<(u64, u32)>,
     pub waits: Vec<(Wait, Nanos, Nanos)>,
     pub device_reads: Vec<DeviceRead>,
     pub distances: Vec<(Nanos, u32)>,
     pub elapsed: Nanos,
     logs_events: bool,
     slice_rows: u64,
+    pixel_rows: u64,
     open: OpenSlice,
 }
 
 impl Timeline {
     pub(in crate::engine) fn new(planned_rows: u64, detail: Detail) -> Self {
-        Self { slice_rows: planned_rows.div_ceil(SLICES), logs_events: detail == Detail::Events, ..Self::default() }
+        let (slice_rows, pixel_rows) = (planned_rows.div_ceil(SLICES), planned_rows.div_ceil(PIXELS));
+        Self { slice_rows, pixel_rows, logs_events: detail == Detail::Events, ..Self::default() }
     }
 
     /// A log of events has reached its limit, and so ends before the run does.
@@ -68,10 +72,10 @@ impl Timeline {
         [self.waits.len(), self.device_reads.len(), self.distances.len()].contains(&LOG_LIMIT)
     }
 
-    #[inline(never)]
     pub(in crate::engine) fn sample(
         &mut self,
         row: u64,
+        ahead: u32,
         distance: Option<u32>,
         clock: &Clock,
         queue_integral: impl FnOnce() -> f64,
@@ -79,13 +83,23 @@ impl Timeline {
         if row >= self.open.row + self.slice_rows {
             self.end_slice(row, clock, queue_integral());
         }
-        self.open.least_distance = self.open.least_distance.into_iter().chain(distance).min();
+        self.open.least_ahead = self.open.least_ahead.into_iter().chain(distance.map(|_| ahead)).min();
+        self.trace_look_ahead(row, ahead);
         let distance = distance.unwrap_or(0);
-        self.open.distance_sum += u64::from(distance);
-        self.open.samples += 1;
         let changed = self.distances.last().is_none_or(|(_, last)| *last != distance);
         if self.logs_events && changed && self.distances.len() < LOG_LIMIT {
             self.distances.push((clock.now(), distance));
+        }
+    }
+
+    fn trace_look_ahead(&mut self, row: u64, ahead: u32) {
+        let (pixel, kept) = (row / self.pixel_rows, self.ahead.len());
+        self.ahead.push((row, ahead));
+        // Of three on one pixel, the one whose value lies between the others' cannot be seen.
+        if kept >= 2 && self.ahead[kept - 2].0 / self.pixel_rows == pixel {
+            let mut places = [kept - 2, kept - 1, kept];
+            places.sort_by_key(|place| self.ahead[*place].1);
+            self.ahead.remove(places[1]);
         }
     }
 
@@ -97,21 +111,14 @@ impl Timeline {
         self.slices.push(Slice {
             first_row: open.row,
             end_row: row,
-            mean_distance: open.distance_sum as f64 / open.samples.max(1) as f64,
-            least_distance: open.least_distance,
+            least_ahead: open.least_ahead,
             reads_in_flight: (queue_integral - open.queue_integral).max(0.0) / time,
             stalled: (waited - open.waited).as_f64() / time,
         });
     }
 
-    pub(in crate::engine) fn close(
-        &mut self,
-        rows: u64,
-        clock: &mut Clock,
-        queue_integral: f64,
-        reads: Vec<DeviceRead>,
-    ) {
+    pub(in crate::engine) fn close(&mut self, rows: u64, clock: &mut Clock, queue_integral: f64) {
         self.end_slice(rows, clock, queue_integral);
-        (self.waits, self.device_reads, self.elapsed) = (clock.log.take().unwrap_or_default(), reads, clock.now());
+        (self.waits, self.elapsed) = (clock.log.take().unwrap_or_default(), clock.now());
     }
 }

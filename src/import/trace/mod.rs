@@ -211,6 +211,7 @@ impl Parser {
             }
         }
         trace.blocks.push(block);
+        trace.heap_pages = trace.heap_pages.max(u64::from(block) + 1);
         Ok(())
     }
 

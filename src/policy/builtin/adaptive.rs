@@ -4,15 +4,16 @@
 //! that account could pay for if the scan stopped now, and it closes the stream when the account is overdrawn.
 
 use super::Builtin;
+use crate::base::limits;
 use crate::base::settings::{FRACTION, Kind, settings};
 use crate::policy::view::CHEAP_PINS;
-use crate::policy::{Code, Policy, Read, View};
+use crate::policy::{Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
     settings: Parameters::SETTINGS,
     preset: "start = 'first-miss'\nin_flight = 'attach'\noffload_large_reads = true",
     ..Builtin::new("adaptive", "Looks as far ahead as the time that it has saved can pay for.", |values| {
-        Code::of(Adaptive { parameters: Parameters::from_values(values), ..Adaptive::default() })
+        Box::new(Adaptive { parameters: Parameters::from_values(values), ..Adaptive::default() })
     })
 };
 
@@ -20,7 +21,7 @@ settings! {
     #[derive(Default)]
     struct Parameters {
         /// Heap blocks that may be read ahead of the consumer from the start.
-        waste_blocks: u64 = "16", Kind::Count(1, 32767);
+        waste_blocks: u64 = "16", Kind::Count(1, limits::DISTANCE as u64);
         /// More, as a share of the blocks that the consumer has needed read. Leaves get half that share.
         waste_share: f64 = "0.125", FRACTION;
         /// Reads that may be open on no credit at all.

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use super::Builtin;
 use crate::base::settings::{Kind, settings};
-use crate::policy::{Code, Policy, Read, View};
+use crate::policy::{Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
     settings: Parameters::SETTINGS,
     ..Builtin::new("cost-model", "Measures latency and consumption, and starts each read just in time.", |values| {
-        Code::of(CostModel { gain: Parameters::from_values(values).gain, ..CostModel::default() })
+        Box::new(CostModel { gain: Parameters::from_values(values).gain, ..CostModel::default() })
     })
 };
 

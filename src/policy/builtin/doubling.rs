@@ -1,7 +1,7 @@
 use super::Builtin;
-use crate::policy::Code;
+use crate::policy::Version18;
 
 pub const POLICY: Builtin =
     Builtin::new("doubling", "PostgreSQL 18's stream: twice the distance for a read, one less for a hit.", |_| {
-        Code::default()
+        Box::new(Version18)
     });

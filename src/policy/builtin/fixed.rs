@@ -1,16 +1,17 @@
 use super::Builtin;
+use crate::base::limits;
 use crate::base::settings::{Kind, settings};
-use crate::policy::{Code, Policy, Read, View};
+use crate::policy::{Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
     settings: Fixed::SETTINGS,
-    ..Builtin::new("fixed", "A constant distance.", |values| Code::of(Fixed::from_values(values)))
+    ..Builtin::new("fixed", "A constant distance.", |values| Box::new(Fixed::from_values(values)))
 };
 
 settings! {
     struct Fixed {
         /// Blocks to look ahead, within the stream's cap.
-        distance: u32 = "32", Kind::Count(1, 32767);
+        distance: u32 = "32", Kind::Count(1, limits::DISTANCE as u64);
     }
 }
 

@@ -10,7 +10,7 @@ mod pg19;
 mod two_d_plus_one;
 mod yielding;
 
-use super::Code;
+use super::Policy;
 use crate::base::error::unknown;
 use crate::base::settings::{Setting, Values};
 
@@ -44,11 +44,11 @@ pub struct Builtin {
     pub settings: &'static [Setting],
     /// The rule keys that differ from their defaults, as TOML.
     pub preset: &'static str,
-    pub make: fn(&Values) -> Code,
+    pub make: fn(&Values) -> Box<dyn Policy>,
 }
 
 impl Builtin {
-    const fn new(name: &'static str, doc: &'static str, make: fn(&Values) -> Code) -> Self {
+    const fn new(name: &'static str, doc: &'static str, make: fn(&Values) -> Box<dyn Policy>) -> Self {
         Self { name, doc, settings: &[], preset: "", make }
     }
 }

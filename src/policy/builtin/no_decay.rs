@@ -1,8 +1,8 @@
 use super::Builtin;
-use crate::policy::{Code, Policy, View};
+use crate::policy::{Policy, View};
 
 pub const POLICY: Builtin =
-    Builtin::new("no-decay", "Doubles for a read, and never shrinks for a hit.", |_| Code::of(NoDecay));
+    Builtin::new("no-decay", "Doubles for a read, and never shrinks for a hit.", |_| Box::new(NoDecay));
 
 struct NoDecay;
 

@@ -1,7 +1,7 @@
 use super::Builtin;
-use crate::policy::Code;
+use crate::policy::Version18;
 
 pub const POLICY: Builtin = Builtin {
     preset: "start = 'never'",
-    ..Builtin::new("off", "No prefetching: the scan reads each block when it needs it.", |_| Code::default())
+    ..Builtin::new("off", "No prefetching: the scan reads each block when it needs it.", |_| Box::new(Version18))
 };

@@ -1,12 +1,12 @@
 //! PostgreSQL 19's stream. It follows development source, and has not been checked against a running server.
 
 use super::Builtin;
-use crate::policy::{Code, Policy, Read, View};
+use crate::policy::{Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
     preset: "start = { after_switches = 4 }\nthrottle = true\nin_flight = 'attach'\noffload_large_reads = true",
     ..Builtin::new("pg19", "PostgreSQL 19's stream, with the newest patch's start rule and throttle.", |_| {
-        Code::of(Version19 { combine_distance: 1, decay_holdoff: 0 })
+        Box::new(Version19 { combine_distance: 1, decay_holdoff: 0 })
     })
 };
 

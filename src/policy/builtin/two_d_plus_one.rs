@@ -1,9 +1,9 @@
 use super::Builtin;
-use crate::policy::{Code, Policy, Read, View};
+use crate::policy::{Policy, Read, View};
 
 pub const POLICY: Builtin =
     Builtin::new("2d+1", "Grows to 2d + 1 for a read, so that a lone miss outlasts the next hit.", |_| {
-        Code::of(TwoDPlusOne)
+        Box::new(TwoDPlusOne)
     });
 
 struct TwoDPlusOne;

@@ -1,9 +1,9 @@
 use super::Builtin;
-use crate::policy::Code;
+use crate::policy::Version18;
 
 pub const POLICY: Builtin = Builtin {
     preset: "yield_rule = 'v10'",
     ..Builtin::new("yield", "Doubling that yields two batches ahead: our reconstruction of the v10 patch.", |_| {
-        Code::default()
+        Box::new(Version18)
     })
 };

@@ -11,20 +11,28 @@ pub use lifetime::{Start, gives_up};
 pub use queue_full::QueueFull;
 pub use yielding::YieldRule;
 
-use crate::base::settings::{Kind, Values, settings};
+use crate::base::limits;
+use crate::base::settings::{Kind, Values, choice, settings};
+
+choice! {
+    pub enum OnReset {
+        Wait = "wait",
+        Abandon = "abandon",
+    }
+}
 
 settings! {
     pub struct Rules {
-        /// When the stream is created.
+        /// When an index scan creates its stream. Other scans have theirs from the start, unless this is "never".
         start: Start = "second-batch", Start::KIND;
         /// The stream's first distance, in place of the policy's own. A reset does not return to it.
-        start_distance: Option<u32>, Kind::Count(1, 32767);
+        start_distance: Option<u32>, Kind::Count(1, limits::DISTANCE as u64);
         /// No stream is created under a tuple bound of at most this. The patch has used 10 and 20.
         bound_veto: u64 = "0", Kind::Count(0, 1_000_000_000);
         /// Drop the stream if, after 21 batches, look-ahead is still fewer than 7 entries ahead.
         give_up: bool = "false", Kind::Switch;
         /// Keep the distance within 1 + `ramp` × the blocks consumed from the stream. Our stand-in for `inc`.
-        ramp: Option<f64>, Kind::Number(0.0, 32767.0);
+        ramp: Option<f64>, Kind::Number(0.0, limits::DISTANCE as f64);
         /// What a full batch queue does.
         queue_full: QueueFull = "pause", QueueFull::KIND;
         /// Pause when one request for a block would load a second leaf.
@@ -37,8 +45,14 @@ settings! {
         in_flight: InFlight = "wait", InFlight::KIND;
         /// Look-ahead passes over a block that is among this many that it gave last; the scan looks it up itself.
         recent_blocks: u32 = "0", Kind::Count(0, 1024);
-        /// Under buffered io_uring, kernel threads copy reads of 4 blocks or more, as in version 19.
+        /// Under buffered io_uring, kernel threads take reads of 4 blocks or more, and the fifth in flight, as in 19.
         offload_large_reads: bool = "false", Kind::Switch;
+        /// What resetting or closing the stream does about its open reads.
+        on_reset: OnReset = "wait", OnReset::KIND;
+        /// Combine descending neighbours into one read too: a proposal of July 2026 that is in no release.
+        combine_backward: bool = "false", Kind::Switch;
+        /// Index leaves to read ahead, from their parent's downlinks. No server has this, so nothing validates it.
+        leaf_distance: u32 = "0", Kind::Count(0, 1024);
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rhai::{AST, Dynamic, Map, Scope};
 
-use super::Code;
+use super::Policy;
 use super::builtin::{self, Builtin};
 use super::rules::Rules;
 use crate::base::error::{Error, Result, Source, nearest, unknown};
@@ -51,8 +51,8 @@ impl Script {
         Ok(Self { source, base, parameters })
     }
 
-    pub fn instantiate(self: &Arc<Self>, values: &Values) -> Code {
-        Code::of(runner::Runner::new(self.clone(), values))
+    pub fn instantiate(self: &Arc<Self>, values: &Values) -> Box<dyn Policy> {
+        Box::new(runner::Runner::new(self.clone(), values))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::base::error::{Error, Result, excerpt, nearest};
 use crate::base::limits;
 use crate::base::settings::{FromValue, Kind, Value, Values};
 use crate::policy::view::Snapshot;
-use crate::policy::{Code, InFlight, Policy, QueueFull, Read, View};
+use crate::policy::{InFlight, Policy, QueueFull, Read, View};
 
 macro_rules! hooks {
     ($($hook:ident = $name:literal,)*) => {
@@ -64,7 +64,7 @@ fn compiled(script: Arc<Script>) -> Result<Rc<Compiled>> {
 
 pub struct Runner {
     /// The base hears of every event, so its own state stays right whichever hooks the script replaces.
-    base: Code,
+    base: Box<dyn Policy>,
     /// An error from the first failure on, after which only the base answers.
     compiled: Result<Rc<Compiled>>,
     this: Dynamic,
@@ -102,7 +102,7 @@ impl Runner {
             Err(error) => Err(error.clone()),
         };
         answer.unwrap_or_else(|error| {
-            view.senses.fail(error.clone());
+            view.host.fail(error.clone());
             self.compiled = Err(error);
             inherited
         })
@@ -121,8 +121,8 @@ impl Runner {
             let mut situation = self.situation.borrow_mut();
             situation.counters = Snapshot { stream: *view.stream, scan: *view.scan };
             (situation.read, situation.inherited) = (read, inherited.to_script());
-            (situation.now, situation.read_time) = (view.senses.now(), view.senses.last_read_time());
-            situation.pending_is_cached = view.pending() > 0 && view.senses.is_cached(view.stream.pending_first);
+            (situation.now, situation.read_time) = (view.host.now(), view.host.last_read_time());
+            situation.pending_is_cached = view.pending() > 0 && view.host.is_cached(view.stream.pending_first);
         }
         let options = CallFnOptions::new().eval_ast(false).bind_this_ptr(&mut self.this);
         let (ast, arguments) = (&compiled.declarations.ast, (self.situation.clone(),));
@@ -135,7 +135,7 @@ impl Runner {
         });
         // `this.typo += 1` makes the field, and then fails for a reason that is of no help.
         let answer = answer.map_err(|error| self.undeclared_field(compiled).unwrap_or(error))?;
-        self.situation.borrow_mut().asked.drain(..).for_each(|sense| view.senses.pay_for(sense));
+        self.situation.borrow_mut().asked.drain(..).for_each(|call| view.host.pay_for(call));
         let blame = |cause: String| at_word(source, name, format!("`{name}` {cause}"));
         self.credit += limits::SCRIPT_MEAN_OPERATIONS as i64 - sandbox::OPERATIONS.get() as i64;
         if self.credit < 0 {

@@ -13,7 +13,7 @@ use crate::base::error::{Error, Source, excerpt, printable, unknown};
 use crate::base::limits;
 use crate::base::units::Nanos;
 use crate::policy::Read;
-use crate::policy::view::{COUNTERS, Reading, Sense, Snapshot};
+use crate::policy::view::{COUNTERS, HostCall, Reading, Snapshot};
 
 /// A hook runs millions of times, so only the first lines that scripts print are shown.
 const PRINTED_LINES: u32 = 200;
@@ -27,7 +27,7 @@ pub struct Situation {
     pub now: Nanos,
     pub read_time: Nanos,
     pub pending_is_cached: bool,
-    pub asked: Vec<Sense>,
+    pub asked: Vec<HostCall>,
 }
 
 /// The `s` of a hook.
@@ -37,9 +37,9 @@ type Getter = fn(&mut Situation) -> Dynamic;
 
 const FIELDS: &[(&str, Getter)] = &[
     ("inherited", |s| s.inherited.clone()),
-    ("now", |s| s.ask(Sense::Clock, (s.now.0 as i64).into())),
-    ("read_time", |s| s.ask(Sense::ReadTime, (s.read_time.0 as i64).into())),
-    ("pending_is_cached", |s| s.ask(Sense::Peek, s.pending_is_cached.into())),
+    ("now", |s| s.ask(HostCall::Clock, (s.now.0 as i64).into())),
+    ("read_time", |s| s.ask(HostCall::ReadTime, (s.read_time.0 as i64).into())),
+    ("pending_is_cached", |s| s.ask(HostCall::Peek, s.pending_is_cached.into())),
 ];
 
 type ReadGetter = fn(Read) -> Dynamic;
@@ -53,8 +53,8 @@ const READ_FIELDS: &[(&str, ReadGetter)] = &[
 ];
 
 impl Situation {
-    fn ask(&mut self, sense: Sense, answer: Dynamic) -> Dynamic {
-        self.asked.push(sense);
+    fn ask(&mut self, call: HostCall, answer: Dynamic) -> Dynamic {
+        self.asked.push(call);
         answer
     }
 }

@@ -15,10 +15,10 @@ type Quantity = fn(&Slice) -> f64;
 pub fn draw(mut figure: Figure, rows: &[(&str, &[Slice])], palette: &Palette) -> Figure {
     let highest = |figure: Quantity| rows.iter().flat_map(|(_, slices)| *slices).map(figure).fold(1.0, f64::max);
     // Starting below 1 shows a distance of 1 as a low bar, and no stream as none.
-    let mut distance = Scale::logarithmic(0.5, highest(|slice| slice.mean_distance).max(10.0), number);
+    let mut distance = Scale::logarithmic(0.5, highest(|slice| slice.stalled).max(10.0), number);
     distance.ticks.retain(|(at, _)| at.log10().fract().abs() < 1e-9);
     let columns: [(&str, Scale, Quantity); 3] = [
-        ("distance (blocks, log)", distance, |slice| slice.mean_distance),
+        ("distance (blocks, log)", distance, |slice| slice.stalled),
         ("reads in flight", Scale::linear(0.0, highest(|slice| slice.reads_in_flight), 3.0, true, number), |slice| {
             slice.reads_in_flight
         }),

@@ -6,13 +6,13 @@ use super::page::{Page, Table, shell_line};
 use super::{hunt, plot};
 use crate::base::error::{Error, Result};
 use crate::base::words::{time, times};
-use crate::study::contest::{BASELINE, FORESIGHT, NO_PREFETCH, POLICY};
+use crate::study::experiment::{BASELINE, NO_PREFETCH, POLICY, REFERENCE};
 use crate::study::review::{Case, Highlight, Review};
 
 const MAIL_WIDTH: usize = 72;
 
 fn title(review: &Review) -> String {
-    format!("Design review: {} against {}", review.contest.name(POLICY), review.contest.name(BASELINE))
+    format!("Design review: {} against {}", review.experiment.name(POLICY), review.experiment.name(BASELINE))
 }
 
 fn footer() -> String {
@@ -27,7 +27,7 @@ fn headline(highlight: &Highlight) -> String {
 /// Each list of highlights under its heading, with what to say after it.
 fn sections(review: &Review) -> Vec<(&'static str, Vec<&Highlight>, String)> {
     let none = |list: &[Highlight]| if list.is_empty() { "None by more than 2%.".into() } else { String::new() };
-    let hunt = review.hunt.iter().map(|(prey, shown)| ("A short hunt", vec![shown], hunt::confirmation(prey)));
+    let hunt = review.hunt.iter().map(|(worst, shown)| ("A short hunt", vec![shown], hunt::confirmation(worst)));
     let lists = [("Biggest losses", &review.losses), ("Biggest wins", &review.wins)];
     lists.into_iter().map(|(heading, list)| (heading, list.iter().collect(), none(list))).chain(hunt).collect()
 }
@@ -86,24 +86,24 @@ pub fn json(review: &Review) -> Json {
             "vs_baseline": case.ratio_to(BASELINE),
             "vs_off": case.ratio_to(NO_PREFETCH),
             "vs_off_after_one_read": case.loss_to_off(),
-            "vs_clairvoyant": case.ratio_to(FORESIGHT),
-            "lower_bound_ms": case.metrics[FORESIGHT].lower_bound_ms,
+            "vs_clairvoyant": case.ratio_to(REFERENCE),
+            "lower_bound_ms": case.metrics[REFERENCE].lower_bound_ms,
             "wasted_pages": case.wasted_pages(),
             "peak_pinned": case.own().peak_pinned,
-            "command": shell_line(&review.contest.command(&case.tree)),
+            "command": shell_line(&review.experiment.command(&case.tree)),
         })
     };
     json!({
         "format": crate::store::FORMAT,
         "version": env!("CARGO_PKG_VERSION"),
-        "policy": review.contest.name(POLICY),
-        "baseline": review.contest.name(BASELINE),
+        "policy": review.experiment.name(POLICY),
+        "baseline": review.experiment.name(BASELINE),
         "verdict": review.verdict(),
         "answers": review.answers,
         "against": { "baseline": baseline, "off": off, "clairvoyant": clairvoyant },
         "losses": highlights(&review.losses),
         "wins": highlights(&review.wins),
-        "hunt": review.hunt.as_ref().map(|(prey, _)| hunt::json(&review.contest, prey)),
+        "hunt": review.hunt.as_ref().map(|(worst, _)| hunt::json(&review.experiment, worst)),
         "cases": review.cases.iter().map(case).collect::<Vec<_>>(),
     })
 }

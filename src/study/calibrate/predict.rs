@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::base::chance::Seed;
 use crate::base::error::{Error, Result};
+use crate::base::random::Seed;
 use crate::base::settings::{Value, Values};
 use crate::base::units::Nanos;
 use crate::engine::config::Machine;
 use crate::engine::{self, Detail, Setup, load_test};
 use crate::import::measurements::{ExplainedScan, FioJob, Measurements, TimedRun};
 use crate::policy::rules::Start;
-use crate::policy::{Code, Maker, Overrides, PolicySpec, Rules};
-use crate::workload::{Cache, Index, IndexSpec, Workload};
+use crate::policy::{Overrides, PolicyFactory, PolicySpec, Rules, Version18};
+use crate::workload::{Cache, Index, IndexSpec, Table, Workload};
 
 /// A read that EXPLAIN shows as faster than this came from the kernel's cache.
 const KERNEL_CACHE_NANOS: f64 = 15_000.0;
@@ -56,7 +56,7 @@ impl Comparison {
 /// The measurements, with each trace built as the probe scans it: one batch, and no index page to read.
 pub struct Bench<'a> {
     measurements: &'a Measurements,
-    indexes: HashMap<u64, Index>,
+    indexes: HashMap<u64, Arc<Index>>,
 }
 
 impl<'a> Bench<'a> {
@@ -69,7 +69,7 @@ impl<'a> Bench<'a> {
                 let spec = IndexSpec::traced(run.trace.clone(), &values);
                 let spec =
                     spec.map_err(|conflict| Error::new(format!("trace `{}`: {}", run.trace_name, conflict.cause)))?;
-                place.insert(spec.build(Seed(1)));
+                place.insert(spec.build(Seed(1)).into());
             }
         }
         Ok(Self { measurements, indexes })
@@ -87,10 +87,11 @@ impl<'a> Bench<'a> {
         let mut setup = Setup { machine: machine.clone(), postgres: run.postgres.clone(), ..Setup::default() };
         setup.machine.cpu.per_tuple = run.per_item;
         let rules = Rules { start: if run.prefetch { Start::Immediately } else { Start::Never }, ..Rules::default() };
-        let maker = Maker::Code(Arc::new(Code::default));
-        let spec = PolicySpec { name: String::new(), maker, rules, overrides: Overrides::default() };
+        let factory = PolicyFactory::Policy(Arc::new(|| Box::new(Version18)));
+        let spec = PolicySpec { name: String::new(), factory, rules, overrides: Overrides::default() };
         let index = &self.indexes[&run.trace.digest];
-        let workload = Workload { index, cache: &Cache::of_whole_index(index) };
+        let main = Table { index: index.clone(), cache: Cache::of_whole_index(index).into() };
+        let workload = &Workload { main, clients: Vec::new() };
         let metrics = engine::simulate(&setup, workload, &spec, Detail::Counters)?.metrics;
         let depth =
             if run.prefetch { format!("concurrency {}", run.postgres.effective_io_concurrency) } else { "off".into() };

@@ -7,11 +7,11 @@ use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
-use super::contest::{self, BASELINE, Contest, POLICY};
+use super::experiment::{self, BASELINE, Experiment, POLICY};
 use super::statistics::ratio;
 use super::sweep::try_each;
-use crate::base::chance::Seed;
 use crate::base::error::{Error, Result};
+use crate::base::random::Seed;
 use crate::engine::{Detail, Metrics};
 use crate::scenario::node::Node;
 use crate::scenario::{self, Point};
@@ -35,7 +35,7 @@ impl Effort {
     pub const SHORT: Self = Self { cases: 400, seed: 1, allowed_reads: 0.0 };
 }
 
-pub struct Prey {
+pub struct WorstCase {
     pub case: Json,
     pub point: Point,
     /// The policy's and the baseline's.
@@ -47,7 +47,7 @@ pub struct Prey {
     pub other_scores: Vec<f64>,
 }
 
-impl Prey {
+impl WorstCase {
     pub fn typical_score(&self) -> f64 {
         self.other_scores[self.other_scores.len() / 2]
     }
@@ -59,14 +59,14 @@ impl Prey {
 }
 
 struct Hunter<'a> {
-    contest: &'a Contest,
+    experiment: &'a Experiment,
     effort: &'a Effort,
     space: Space,
 }
 
 /// `tick` hears of each of `effort.cases`.
-pub fn hunt(contest: &Contest, effort: &Effort, tick: &(dyn Fn() + Sync)) -> Result<Prey> {
-    let hunter = Hunter { contest, effort, space: Space::new() };
+pub fn hunt(experiment: &Experiment, effort: &Effort, tick: &(dyn Fn() + Sync)) -> Result<WorstCase> {
+    let hunter = Hunter { experiment, effort, space: Space::new() };
     let ranked = hunter.search(tick)?;
     // A loss that other seeds confirm is worth more than a larger one that they do not.
     let finalists = try_each(ranked.len().min(FINALISTS), |n| hunter.examine(&ranked[n].1))?;
@@ -79,20 +79,20 @@ impl Hunter<'_> {
     /// `None` for the rare choice of traits that is no valid scenario.
     fn point(&self, genome: &Genome) -> Option<Point> {
         let root = Node::from_json(&self.space.case(genome), &scenario::from_text("hunt", "").ok()?.origin);
-        self.contest.scenario(root).and_then(|scenario| scenario.point(0)).ok()
+        self.experiment.scenario(root).and_then(|scenario| scenario.point(0)).ok()
     }
 
     fn play(&self, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
-        let outcomes = contest::play(point, [POLICY, BASELINE], repeat, Detail::Counters)?;
+        let outcomes = experiment::play(point, [POLICY, BASELINE], repeat, Detail::Counters)?;
         let [policy, baseline] = [0, 1].map(|side| outcomes[side].metrics.clone());
-        let allowance = self.effort.allowed_reads * contest::one_read_ms(point);
+        let allowance = self.effort.allowed_reads * experiment::one_read_ms(point);
         Ok((ratio(policy.elapsed_ms - allowance, baseline.elapsed_ms), [policy, baseline]))
     }
 
     fn score(&self, genome: &Genome, repeat: u64) -> Result<f64> {
         let played = self.point(genome).map(|point| self.play(&point, repeat)).transpose();
         let note = |error: Error| {
-            error.note(format!("in the case: {}", self.contest.command(&self.space.case(genome)).join(" ")))
+            error.note(format!("in the case: {}", self.experiment.command(&self.space.case(genome)).join(" ")))
         };
         Ok(played.map_err(note)?.map_or(0.0, |(score, _)| score))
     }
@@ -121,17 +121,17 @@ impl Hunter<'_> {
         if ranked.is_empty() { Err(Error::new("no case was valid; try more --cases")) } else { Ok(ranked) }
     }
 
-    fn examine(&self, genome: &Genome) -> Result<Prey> {
+    fn examine(&self, genome: &Genome) -> Result<WorstCase> {
         let point = self.point(genome).ok_or_else(|| Error::new("the case is not a valid scenario"))?;
         let (score, metrics) = self.play(&point, 0)?;
         let mut other_scores = try_each(OTHER_SEEDS as usize, |n| self.score(genome, 1 + n as u64))?;
         other_scores.sort_by(f64::total_cmp);
         let ratio = ratio(metrics[0].elapsed_ms, metrics[1].elapsed_ms);
-        Ok(Prey { case: self.space.case(genome), point, metrics, ratio, score, other_scores })
+        Ok(WorstCase { case: self.space.case(genome), point, metrics, ratio, score, other_scores })
     }
 
     /// Gives each trait the simplest option that keeps the loss, under this seed and another.
-    fn shrink(&self, mut genome: Genome, found: &Prey) -> Result<Genome> {
+    fn shrink(&self, mut genome: Genome, found: &WorstCase) -> Result<Genome> {
         let floor = |score: f64| if score > 1.0 { score.powf(KEEP) } else { 0.999 * score };
         let floors = [floor(found.score), floor(self.score(&genome, 1)?.min(found.typical_score()))];
         for n in (0..genome.len()).rev() {

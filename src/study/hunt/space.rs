@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::base::chance::Seed;
+use crate::base::random::Seed;
 
 /// Block switches in a case, at most. It keeps a hunt within a minute even for a script.
 const MAX_STEPS: u64 = 6000;
@@ -75,8 +75,8 @@ impl Space {
 
     /// Draws about three traits anew.
     pub fn mutate(&self, genome: &Genome, seed: Seed) -> Genome {
-        let (other, chance) = (self.random(seed.nth(0)), 3.0 / genome.len() as f64);
-        (0..genome.len()).map(|n| if seed.unit(1 + n as u64) < chance { other[n] } else { genome[n] }).collect()
+        let (other, probability) = (self.random(seed.nth(0)), 3.0 / genome.len() as f64);
+        (0..genome.len()).map(|n| if seed.unit(1 + n as u64) < probability { other[n] } else { genome[n] }).collect()
     }
 
     /// The scenario's tree.

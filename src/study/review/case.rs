@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json};
 
 use crate::engine::Metrics;
 use crate::scenario::node::value_text;
-use crate::study::contest::{BASELINE, NO_PREFETCH, POLICY};
+use crate::study::experiment::{BASELINE, NO_PREFETCH, POLICY};
 use crate::study::statistics::ratio;
 
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct Case {
     pub params: Map<String, Json>,
     /// The whole scenario, without policies.
     pub tree: Json,
-    /// In the contest's order.
+    /// In the experiment's order.
     pub metrics: Vec<Metrics>,
     pub one_read_ms: f64,
 }

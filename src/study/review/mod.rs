@@ -6,9 +6,9 @@ mod questions;
 pub use case::Case;
 pub use questions::Answer;
 
-use super::contest::{self, BASELINE, Contest, FORESIGHT, NO_PREFETCH, POLICY};
 use super::diagnosis;
-use super::hunt::{self, Effort, Prey};
+use super::experiment::{self, BASELINE, Experiment, NO_PREFETCH, POLICY, REFERENCE};
+use super::hunt::{self, Effort, WorstCase};
 use super::statistics::geometric_mean;
 use super::sweep::try_each;
 use crate::base::error::{Error, Result};
@@ -19,7 +19,7 @@ use crate::scenario::suite::Group;
 use crate::scenario::{Point, Scenario};
 use questions::NOTICEABLE;
 
-const SIDES: [usize; 4] = [POLICY, BASELINE, NO_PREFETCH, FORESIGHT];
+const SIDES: [usize; 4] = [POLICY, BASELINE, NO_PREFETCH, REFERENCE];
 /// Of each of losses and wins.
 const HIGHLIGHTS: usize = 4;
 
@@ -43,25 +43,26 @@ pub struct Standing<'a> {
 }
 
 pub struct Review {
-    pub contest: Contest,
+    pub experiment: Experiment,
     pub cases: Vec<Case>,
     pub answers: Vec<Answer>,
     pub losses: Vec<Highlight>,
     pub wins: Vec<Highlight>,
-    pub hunt: Option<(Prey, Highlight)>,
+    pub hunt: Option<(WorstCase, Highlight)>,
 }
 
 /// A suite whose every case has been checked.
 pub struct Plan<'a> {
-    contest: &'a Contest,
+    experiment: &'a Experiment,
     groups: Vec<(Group, Scenario)>,
     /// Each case's group, its place there, and its settings.
     points: Vec<(usize, usize, Point)>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn check(contest: &'a Contest, groups: Vec<Group>) -> Result<Self> {
-        let with_scenario = |group: Group| contest.scenario(group.scenario.clone()).map(|scenario| (group, scenario));
+    pub fn check(experiment: &'a Experiment, groups: Vec<Group>) -> Result<Self> {
+        let with_scenario =
+            |group: Group| experiment.scenario(group.scenario.clone()).map(|scenario| (group, scenario));
         let groups: Vec<_> = groups.into_iter().map(with_scenario).collect::<Result<_>>()?;
         if groups.iter().map(|(_, scenario)| scenario.points() as u64).sum::<u64>() > limits::CASES {
             return Err(Error::new(format!("a suite is limited to {} cases", limits::CASES)));
@@ -70,7 +71,7 @@ impl<'a> Plan<'a> {
             groups.iter().enumerate().flat_map(|(n, (_, s))| (0..s.points()).map(move |point| (n, point))).collect();
         let points =
             try_each(places.len(), |n| Ok((places[n].0, places[n].1, groups[places[n].0].1.point(places[n].1)?)))?;
-        Ok(Self { contest, groups, points })
+        Ok(Self { experiment, groups, points })
     }
 
     pub fn cases(&self) -> usize {
@@ -93,13 +94,13 @@ impl<'a> Plan<'a> {
         };
         let losses = highlights(&mut ranked.iter(), |ratio| ratio > 1.02)?;
         let wins = highlights(&mut ranked.iter().rev(), |ratio| ratio < 0.98)?;
-        let prey = (effort.cases > 0).then(|| hunt::hunt(self.contest, effort, tick)).transpose()?;
-        let with_highlight = |prey: Prey| {
-            self.highlight("the hunt's worst case".into(), &prey.case, &prey.point).map(|shown| (prey, shown))
+        let worst = (effort.cases > 0).then(|| hunt::hunt(self.experiment, effort, tick)).transpose()?;
+        let with_highlight = |worst: WorstCase| {
+            self.highlight("the hunt's worst case".into(), &worst.case, &worst.point).map(|shown| (worst, shown))
         };
-        let hunt = prey.map(with_highlight).transpose()?;
-        let answers = questions::answer(&cases, self.contest.name(BASELINE));
-        Ok(Review { contest: self.contest.clone(), answers, cases, losses, wins, hunt })
+        let hunt = worst.map(with_highlight).transpose()?;
+        let answers = questions::answer(&cases, self.experiment.name(BASELINE));
+        Ok(Review { experiment: self.experiment.clone(), answers, cases, losses, wins, hunt })
     }
 
     fn run_case(&self, n: usize) -> Result<Case> {
@@ -109,31 +110,31 @@ impl<'a> Plan<'a> {
             group: group.name.clone(),
             question: group.question,
             params: scenario.params(*place),
-            tree: contest::portable(&scenario.at(*place)?.0),
+            tree: experiment::portable(&scenario.at(*place)?.0),
             metrics: Vec::new(),
-            one_read_ms: contest::one_read_ms(point),
+            one_read_ms: experiment::one_read_ms(point),
         };
-        let outcomes = contest::play(point, SIDES, 0, Detail::Counters)
+        let outcomes = experiment::play(point, SIDES, 0, Detail::Counters)
             .map_err(|error| error.note(format!("in {}", case.label())))?;
         case.metrics = outcomes.into_iter().map(|outcome| outcome.metrics).collect();
         Ok(case)
     }
 
     fn highlight(&self, label: String, tree: &serde_json::Value, point: &Point) -> Result<Highlight> {
-        let outcomes = contest::play(point, SIDES, 0, Detail::Slices)?;
+        let outcomes = experiment::play(point, SIDES, 0, Detail::Slices)?;
         let times_ms = [POLICY, BASELINE].map(|side| outcomes[side].metrics.elapsed_ms);
         let slower = if times_ms[0] >= times_ms[1] { POLICY } else { BASELINE };
         let sentence = diagnosis::sentence(&outcomes[slower].metrics, Some(&outcomes[NO_PREFETCH].metrics));
-        let shown: Vec<usize> = self.contest.distinct(SIDES.len()).collect();
+        let shown: Vec<usize> = self.experiment.distinct(SIDES.len()).collect();
         let timelines = outcomes.into_iter().enumerate().filter(|(side, _)| shown.contains(side));
         Ok(Highlight {
             label,
             times_ms,
             ratio: super::statistics::ratio(times_ms[0], times_ms[1]),
-            cause: format!("{}: {sentence}", self.contest.name(slower)),
-            command: self.contest.command(tree),
+            cause: format!("{}: {sentence}", self.experiment.name(slower)),
+            command: self.experiment.command(tree),
             timelines: timelines
-                .map(|(side, outcome)| (self.contest.name(side).into(), outcome.timeline.unwrap_or_default()))
+                .map(|(side, outcome)| (self.experiment.name(side).into(), outcome.timeline.unwrap_or_default()))
                 .collect(),
         })
     }
@@ -142,7 +143,7 @@ impl<'a> Plan<'a> {
 impl Review {
     /// Against the baseline, `off` and `clairvoyant`.
     pub fn standings(&self) -> [Standing<'_>; 3] {
-        [BASELINE, NO_PREFETCH, FORESIGHT].map(|side| {
+        [BASELINE, NO_PREFETCH, REFERENCE].map(|side| {
             let worst = self
                 .cases
                 .iter()
@@ -150,7 +151,7 @@ impl Review {
                 .max_by(|a, b| a.ratio_to(side).total_cmp(&b.ratio_to(side)))
                 .unwrap_or(&self.cases[0]);
             let geometric_mean = geometric_mean(self.cases.iter().map(|case| case.ratio_to(side)));
-            Standing { against: self.contest.name(side), geometric_mean, worst, worst_ratio: worst.ratio_to(side) }
+            Standing { against: self.experiment.name(side), geometric_mean, worst, worst_ratio: worst.ratio_to(side) }
         })
     }
 
@@ -174,12 +175,12 @@ impl Review {
             weak((true, false), format!("Only {against} is weak on")),
         ]
         .concat();
-        let found = self.hunt.as_ref().filter(|(prey, _)| prey.ratio > worst_ratio.max(NOTICEABLE));
-        let hunt = found.map_or(String::new(), |(prey, _)| format!(" A short hunt found {}.", times(prey.ratio)));
+        let found = self.hunt.as_ref().filter(|(worst, _)| worst.ratio > worst_ratio.max(NOTICEABLE));
+        let hunt = found.map_or(String::new(), |(worst, _)| format!(" A short hunt found {}.", times(worst.ratio)));
         format!(
             "{} {overall} {against}, taking {} its time on average. Of {} cases it wins {} and loses {} by over 5%, \
              and at worst takes {} the time.{hunt}{weaknesses}",
-            self.contest.name(POLICY),
+            self.experiment.name(POLICY),
             times(mean),
             self.cases.len(),
             count(|ratio| ratio < 1.0 / NOTICEABLE),

@@ -9,8 +9,8 @@ use super::case::Case;
 use crate::base::words::{percent, times};
 use crate::scenario::node::value_text;
 use crate::scenario::suite::QUESTIONS;
-use crate::study::contest::{BASELINE, FORESIGHT, NO_PREFETCH};
 use crate::study::diagnosis;
+use crate::study::experiment::{BASELINE, NO_PREFETCH, REFERENCE};
 use crate::study::statistics::geometric_mean;
 
 /// A loss to `off` that counts.
@@ -81,14 +81,14 @@ fn worst<'a>(cases: &[&'a Case], badness: impl Fn(&Case) -> f64) -> &'a Case {
 /// The worst case for each of the three worst causes of being behind `clairvoyant` by more than `limit`.
 fn shortfalls(cases: &[&Case], limit: f64) -> String {
     let mut by_cause: BTreeMap<&str, Vec<&Case>> = BTreeMap::new();
-    for case in cases.iter().filter(|case| case.ratio_to(FORESIGHT) > limit) {
-        by_cause.entry(diagnosis::gap(case.own(), &case.metrics[FORESIGHT])).or_default().push(case);
+    for case in cases.iter().filter(|case| case.ratio_to(REFERENCE) > limit) {
+        by_cause.entry(diagnosis::gap(case.own(), &case.metrics[REFERENCE])).or_default().push(case);
     }
     let mut worsts: Vec<_> =
-        by_cause.iter().map(|(cause, cases)| (cause, worst(cases, |case| case.ratio_to(FORESIGHT)))).collect();
-    worsts.sort_by(|a, b| b.1.ratio_to(FORESIGHT).total_cmp(&a.1.ratio_to(FORESIGHT)));
+        by_cause.iter().map(|(cause, cases)| (cause, worst(cases, |case| case.ratio_to(REFERENCE)))).collect();
+    worsts.sort_by(|a, b| b.1.ratio_to(REFERENCE).total_cmp(&a.1.ratio_to(REFERENCE)));
     let sentence = |(cause, case): &(&&str, &Case)| {
-        format!(" Through {cause}, it takes {} as long in {}.", times(case.ratio_to(FORESIGHT)), case.label())
+        format!(" Through {cause}, it takes {} as long in {}.", times(case.ratio_to(REFERENCE)), case.label())
     };
     worsts.iter().take(3).map(sentence).collect()
 }
@@ -133,8 +133,8 @@ fn read_ahead(cases: &[&Case]) -> (bool, String) {
 }
 
 fn depth(cases: &[&Case]) -> (bool, String) {
-    let shallow = cases.iter().filter(|case| case.ratio_to(FORESIGHT) > SHALLOW).count();
-    let mean = times(geometric_mean(cases.iter().map(|case| case.ratio_to(FORESIGHT))));
+    let shallow = cases.iter().filter(|case| case.ratio_to(REFERENCE) > SHALLOW).count();
+    let mean = times(geometric_mean(cases.iter().map(|case| case.ratio_to(REFERENCE))));
     let summary = match shallow {
         0 => format!(
             "Yes. All {} cases are within {SHALLOW}x of clairvoyant's time, and {mean} on average.",
@@ -150,11 +150,11 @@ fn depth(cases: &[&Case]) -> (bool, String) {
 }
 
 fn stability(cases: &[&Case]) -> (bool, String) {
-    let is_collapsed = |case: &&Case| case.ratio_to(FORESIGHT) > COLLAPSED && is_mostly_at_one(case);
+    let is_collapsed = |case: &&Case| case.ratio_to(REFERENCE) > COLLAPSED && is_mostly_at_one(case);
     let collapsed: Vec<&Case> = cases.iter().copied().filter(is_collapsed).collect();
-    let case = worst(if collapsed.is_empty() { cases } else { &collapsed }, |case| case.ratio_to(FORESIGHT));
+    let case = worst(if collapsed.is_empty() { cases } else { &collapsed }, |case| case.ratio_to(REFERENCE));
     let at_worst =
-        format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(FORESIGHT)), case.label());
+        format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(REFERENCE)), case.label());
     if collapsed.is_empty() {
         return (true, format!("No. The distance never collapses where that would matter. {at_worst}"));
     }
@@ -219,7 +219,7 @@ fn phases(cases: &[&Case]) -> (bool, String) {
         let cycle = case.setting("cache.heap.hits").as_f64()? + case.setting("cache.heap.misses").as_f64()?;
         let off = &case.metrics[NO_PREFETCH];
         let bursts = (off.heap_hits + off.heap_blocks_read) as f64 / cycle;
-        Some((case.own().elapsed_ms - case.metrics[FORESIGHT].elapsed_ms) / bursts / case.one_read_ms)
+        Some((case.own().elapsed_ms - case.metrics[REFERENCE].elapsed_ms) / bursts / case.one_read_ms)
     };
     let mut lags: Vec<f64> = cases.iter().filter_map(lag).collect();
     lags.sort_by(f64::total_cmp);

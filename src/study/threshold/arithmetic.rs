@@ -6,8 +6,8 @@ use std::cell::Cell;
 use crate::base::error::Error;
 use crate::base::units::{Block, Nanos};
 use crate::engine::config::Postgres;
-use crate::policy::view::{ScanState, Sense, Senses, StreamState};
-use crate::policy::{Maker, Policy, PolicySpec, Read, View};
+use crate::policy::view::{Host, HostCall, ScanState, StreamState};
+use crate::policy::{PolicyFactory, PolicySpec, Read, View};
 
 const CYCLES: u32 = 40;
 const UNCAPPED: u32 = 1 << 24;
@@ -18,8 +18,8 @@ struct NoMachine {
     was_asked: Cell<bool>,
 }
 
-impl Senses for NoMachine {
-    fn pay_for(&self, _: Sense) {
+impl Host for NoMachine {
+    fn pay_for(&self, _: HostCall) {
         self.was_asked.set(true);
     }
 
@@ -42,12 +42,12 @@ impl Senses for NoMachine {
 
 /// The smallest distance, just before a read, from which the rule stays above 1.
 pub fn min_distance(spec: &PolicySpec, postgres: &Postgres, period: u64) -> Option<u64> {
-    let Maker::Code(make) = &spec.maker else { return None };
-    let (senses, scan) = (NoMachine::default(), ScanState::default());
+    let PolicyFactory::Policy(make) = &spec.factory else { return None };
+    let (host, scan) = (NoMachine::default(), ScanState::default());
     let holds = |start: u64| {
         let (mut policy, mut stream) = (make(), StreamState { distance: start as u32, ..postgres.stream_state() });
         for event in (0..CYCLES).flat_map(|_| 0..period) {
-            let view = View { stream: &stream, scan: &scan, senses: &senses };
+            let view = View { stream: &stream, scan: &scan, host: &host };
             let read = Read { first_block: 0, blocks: 1, waited: true, in_backend: false, attached: false };
             if event == 0 {
                 policy.read_in_backend(&view);
@@ -60,5 +60,5 @@ pub fn min_distance(spec: &PolicySpec, postgres: &Postgres, period: u64) -> Opti
     };
     let starts: Vec<u64> = (1..=4 * period + 4).collect();
     let first = starts.get(starts.partition_point(|start| !holds(*start))).copied();
-    first.filter(|_| !senses.was_asked.get())
+    first.filter(|_| !host.was_asked.get())
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::sweep::try_each;
-use super::workloads::Built;
+use super::workloads;
 use crate::base::error::Result;
 use crate::engine::{self, Detail};
 use crate::policy::rules::Start;
@@ -90,10 +90,10 @@ impl Bench {
             (spec.rules.start, spec.overrides.start) = (Start::Immediately, true);
         }
         spec.rules.start_distance = (lift == Lift::StartDistance).then_some(value as u32);
-        let outcome = engine::simulate(&point.setup(0), Built::new(&point, 0).workload(), &spec, Detail::Slices)?;
+        let outcome = engine::simulate(&point.setup(0), &workloads::build(&point, 0), &spec, Detail::Slices)?;
         let slices = outcome.timeline.unwrap_or_default().slices;
         let last = slices.iter().filter(|slice| slice.end_row > limit - limit / 4);
-        Ok(last.filter_map(|slice| slice.least_distance).min().is_some_and(|least| least > 1))
+        Ok(last.filter_map(|slice| slice.least_ahead).min().is_some_and(|least| least > 1))
     }
 
     /// Every small value, then steps of an eighth.

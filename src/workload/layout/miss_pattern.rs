@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use super::{Heap, Layout, LayoutType, Step, steps_by_page};
 use crate::base::block_set::BlockSet;
-use crate::base::chance::Permutation;
+use crate::base::random::Permutation;
 use crate::base::units::Block;
 use crate::workload::hit_pattern::Periodic;
 

@@ -13,8 +13,8 @@ mod zipf;
 use std::ops::Range;
 
 use crate::base::block_set::BlockSet;
-use crate::base::chance::Seed;
 use crate::base::limits;
+use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Kind, Setting, Values, settings};
 use crate::base::units::Block;
 

@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use super::{Heap, Layout, LayoutType, Step, steps_by_entry};
-use crate::base::chance::Seed;
 use crate::base::limits;
+use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Kind, Values, settings};
 
 pub const TYPE: LayoutType = LayoutType {

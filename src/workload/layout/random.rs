@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use super::{Heap, Layout, LayoutType, Step, steps_by_entry};
-use crate::base::chance::Permutation;
+use crate::base::random::Permutation;
 
 pub const TYPE: LayoutType = LayoutType {
     seeded: true,

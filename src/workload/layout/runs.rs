@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use super::{Heap, Layout, LayoutType, Step, steps_by_page};
-use crate::base::chance::Permutation;
 use crate::base::limits;
+use crate::base::random::Permutation;
 use crate::base::settings::{Kind, settings};
 use crate::base::units::Block;
 

@@ -1,6 +1,6 @@
 use super::{Heap, Layout, LayoutType};
-use crate::base::chance::Seed;
 use crate::base::limits;
+use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Kind, Values, settings};
 use crate::base::units::Block;
 

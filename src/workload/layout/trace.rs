@@ -8,8 +8,4 @@ impl Layout for Arc<Trace> {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
         self.blocks.steps(entries, out);
     }
-
-    fn heap_pages(&self) -> Option<u64> {
-        self.blocks.iter().max().map(|highest| u64::from(*highest) + 1)
-    }
 }

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use super::{Layout, LayoutType, Step, steps_by_entry};
-use crate::base::chance::Seed;
+use crate::base::random::Seed;
 use crate::base::settings::{Kind, settings};
 use crate::base::units::Block;
 

@@ -1,0 +1,55 @@
+//! The visibility map, as an index-only scan consults it.
+
+use crate::base::block_set::BlockSet;
+use crate::base::random::Seed;
+use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE, Relation};
+use crate::engine::backend::Backend;
+use crate::engine::backend::session::Session;
+use crate::engine::config::Visibility;
+
+enum Bits<'a> {
+    Fraction(f64, Seed),
+    Listed(&'a BlockSet),
+}
+
+pub struct VisibilityMap<'a> {
+    bits: Bits<'a>,
+    /// The scan holds one page of the map at a time.
+    held_page: Option<Block>,
+    /// Each entry is looked up once, by whichever position gets there first.
+    looked_up_until: u64,
+}
+
+impl<'a> VisibilityMap<'a> {
+    /// A plain index scan has none: it visits the heap for every entry.
+    pub fn of(session: &Session<'a>) -> Option<Self> {
+        let bits = match session.consumer.all_visible? {
+            Visibility::Fraction(fraction) => Bits::Fraction(fraction, session.table_seed.named("all-visible")),
+            Visibility::Traced => Bits::Listed(session.index.trace()?.all_visible.as_ref()?),
+        };
+        Some(Self { bits, held_page: None, looked_up_until: 0 })
+    }
+
+    pub fn forget_lookups(&mut self) {
+        self.looked_up_until = 0;
+    }
+
+    pub fn release(&mut self) {
+        self.held_page = None;
+    }
+
+    /// For the step that ends before the entry `step_end`.
+    pub async fn is_all_visible(&mut self, backend: &mut Backend<'_>, block: Block, step_end: u64) -> bool {
+        let page = block / HEAP_BLOCKS_PER_MAP_PAGE;
+        if step_end > self.looked_up_until {
+            self.looked_up_until = step_end;
+            if self.held_page.replace(page) != Some(page) {
+                Box::pin(backend.visit(Relation::Map, page)).await;
+            }
+        }
+        match self.bits {
+            Bits::Fraction(fraction, seed) => seed.unit(block.into()) < fraction,
+            Bits::Listed(pages) => pages.contains(block),
+        }
+    }
+}

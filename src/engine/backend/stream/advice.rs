@@ -1,0 +1,36 @@
+//! When `io_method = sync` tells the kernel of a read in advance. A sequential stretch soon gets no advice, and is
+//! left to the kernel's own read-ahead.
+
+use crate::base::units::{Block, Extent};
+use crate::policy::view::StreamState;
+
+/// Both positions are kept across a reset.
+#[derive(Default)]
+pub struct Advice {
+    /// The block after the last read.
+    after: Option<Block>,
+    /// Where the current sequential stretch began, until the consumer gets there.
+    origin: Option<Block>,
+}
+
+impl Advice {
+    /// Called for every start, hit or miss.
+    pub fn is_due(&mut self, stream: &StreamState) -> bool {
+        if stream.fast_path {
+            true
+        } else if self.after == Some(stream.pending_first) {
+            self.origin.is_some()
+        } else {
+            self.origin = Some(stream.pending_first);
+            stream.queued > 0
+        }
+    }
+
+    pub fn note_started(&mut self, read: Extent) {
+        self.after = Some(read.end());
+    }
+
+    pub fn note_finished(&mut self, first: Block) {
+        self.origin.take_if(|origin| *origin == first);
+    }
+}

@@ -1,0 +1,69 @@
+//! `combine_backward`: Nazir Bilal Yavuz's proposal of July 2026, which is in no release.
+//!
+//! Descending neighbours gather in the pending read too. Such a run is read upward like any other, in as many pieces
+//! as it takes, and handed to the consumer from its highest block down.
+
+use std::collections::VecDeque;
+
+use super::{Context, Source, Stream};
+use crate::base::units::Block;
+
+#[derive(Default)]
+pub struct DescendingRuns {
+    /// The pending read is one.
+    pub is_pending: bool,
+    /// The position and length of each in the queue.
+    queued: VecDeque<(u64, u32)>,
+    /// What is left of the one at the front.
+    blocks_to_hand_out: u32,
+}
+
+impl DescendingRuns {
+    pub fn begins_at(&self, position: u64) -> bool {
+        self.queued.front().is_some_and(|(first, _)| *first == position)
+    }
+
+    /// Answers false while more of a run is to come. Until then it all counts as queued, and there is no look-ahead.
+    pub fn hand_out(&mut self) -> bool {
+        self.blocks_to_hand_out = self.blocks_to_hand_out.saturating_sub(1);
+        self.blocks_to_hand_out == 0
+    }
+}
+
+impl Stream {
+    /// A run's second block settles its direction.
+    pub(super) fn extend_downward(&mut self, block: Block) -> bool {
+        let state = &mut self.state;
+        let may_descend = (state.pending == 1 || self.descending.is_pending) && self.forwarded.is_empty();
+        let descends = may_descend && block + 1 == state.pending_first;
+        if descends {
+            (state.pending_first, state.pending, self.descending.is_pending) = (block, state.pending + 1, true);
+        }
+        descends
+    }
+
+    /// Starts every piece, whatever the limits on reads and pins.
+    pub(super) async fn start_descending_run(&mut self, cx: &mut Context<'_, impl Source>, mut allowed: u32) {
+        self.descending.is_pending = false;
+        self.descending.queued.push_back((self.front_position + self.queue.len() as u64, self.state.pending));
+        while self.state.pending > 0 {
+            if self.state.open == self.state.max_ios {
+                // This finish must not move the distances, which is what a policy expects of a stopped stream.
+                let was_stopped = std::mem::replace(&mut self.state.stopped, true);
+                self.finish_oldest_read(cx).await;
+                self.state.stopped = was_stopped;
+            }
+            self.start_piece(cx, allowed.clamp(1, self.state.pending)).await;
+            allowed = self.allowed_blocks(&cx.backend);
+        }
+    }
+
+    pub(super) async fn reach_descending_run(&mut self, cx: &mut Context<'_, impl Source>) {
+        let Some((first, blocks)) = self.descending.queued.pop_front() else { return };
+        while self.reads.front().is_some_and(|read| read.position < first + u64::from(blocks)) {
+            self.finish_oldest_read(cx).await;
+        }
+        (0..blocks as usize / 2).for_each(|low| self.queue.swap(low, blocks as usize - 1 - low));
+        self.descending.blocks_to_hand_out = blocks;
+    }
+}

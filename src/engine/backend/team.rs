@@ -1,0 +1,100 @@
+//! The processes that run one scan, and what they share. A serial scan is a team of one.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+
+use super::Backend;
+use crate::base::units::Block;
+use crate::engine::clock::Wait;
+use crate::engine::world::BackendId;
+
+/// A heap page, with the rows that the scan takes from it.
+#[derive(Clone, Copy)]
+pub struct HeapPage {
+    pub block: Block,
+    pub rows: u64,
+}
+
+#[derive(Default)]
+pub struct Team {
+    workers: u32,
+    /// The scans and rescans that the leader has launched, and the workers that have not finished the latest.
+    pub launches: Cell<u64>,
+    pub workers_running: Cell<u32>,
+    /// The index entries that match the scan's keys.
+    key_range: Cell<(u64, u64)>,
+    /// Rows until the consumer stops, or restores its mark.
+    pub rows_wanted: Cell<u64>,
+    /// A process is reading a leaf or building the bitmap, and any other that needs the index sleeps.
+    is_seized: Cell<bool>,
+    /// The next batch, page of the bitmap, or position of a sequential scan. `None` until the scan has begun.
+    pub cursor: Cell<Option<u64>>,
+    /// Leaves before this batch have been read ahead.
+    pub leaves_prefetched_until: Cell<u64>,
+    pub bitmap: RefCell<Vec<HeapPage>>,
+    /// Where a sequential scan began.
+    pub first_block: Cell<Block>,
+    sleepers: RefCell<Vec<BackendId>>,
+}
+
+impl Team {
+    pub fn new(workers: u32) -> Self {
+        Self { workers, ..Self::default() }
+    }
+
+    pub fn size(&self) -> usize {
+        1 + self.workers as usize
+    }
+
+    pub fn is_parallel(&self) -> bool {
+        self.workers > 0
+    }
+
+    pub fn key_range(&self) -> Range<u64> {
+        let (first, end) = self.key_range.get();
+        first..end
+    }
+
+    pub fn launch(&self, key_range: Range<u64>, rows_wanted: u64) {
+        self.launches.update(|launches| launches + 1);
+        self.workers_running.set(self.workers);
+        self.key_range.set((key_range.start, key_range.end));
+        self.rows_wanted.set(rows_wanted);
+        self.cursor.set(None);
+        self.leaves_prefetched_until.set(0);
+    }
+}
+
+impl Backend<'_> {
+    /// Sleeps until `is_ready`, which it checks again at each [`Self::wake_team`].
+    pub(super) async fn wait_for_team(&mut self, team: &Team, cause: Wait, is_ready: impl Fn() -> bool) {
+        if !team.is_parallel() {
+            return;
+        }
+        self.catch_up().await;
+        while !is_ready() {
+            team.sleepers.borrow_mut().push(self.id);
+            let woken = self.sleep().await;
+            self.clock.wait_until(cause, woken);
+        }
+    }
+
+    pub(super) fn wake_team(&mut self, team: &Team) {
+        for sleeper in team.sleepers.borrow_mut().drain(..) {
+            self.world().resume_at(self.clock.now() + self.cpu.backend_wakeup, sleeper);
+        }
+    }
+
+    pub(super) async fn seize(&mut self, team: &Team) {
+        self.wait_for_team(team, Wait::Team, || !team.is_seized.get()).await;
+        team.is_seized.set(true);
+    }
+
+    pub(super) async fn release(&mut self, team: &Team) {
+        if team.is_parallel() {
+            self.catch_up().await;
+        }
+        team.is_seized.set(false);
+        self.wake_team(team);
+    }
+}

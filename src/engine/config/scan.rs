@@ -1,0 +1,64 @@
+//! The scan node.
+
+use super::Consumer;
+use crate::base::limits;
+use crate::base::settings::{Conflict, Kind, choice, settings};
+use crate::workload::IndexSpec;
+
+choice! {
+    pub enum ScanKind {
+        Index = "index",
+        Bitmap = "bitmap",
+        Sequential = "sequential",
+    }
+}
+
+settings! {
+    pub struct ScanSettings {
+        /// An index scan, a bitmap heap scan over the same index, or a sequential scan of the table.
+        kind: ScanKind = "index", ScanKind::KIND;
+        /// Entries in the key range of each query or rescan, where look-ahead ends. By default, the rest of the index.
+        entries: Option<u64>, Kind::Count(1, limits::ROWS);
+        /// Processes beside the leader.
+        parallel_workers: u32 = "0", Kind::Count(0, 1024);
+        /// Batches in an index scan's queue, the consumer's own included.
+        max_batches: u32 = "64", Kind::Count(1, 65_536);
+    }
+}
+
+impl ScanSettings {
+    pub fn entries_in_range(&self, rows: u64) -> u64 {
+        self.entries.unwrap_or(rows)
+    }
+
+    pub fn check(&self, index: &IndexSpec, consumer: &Consumer) -> Result<(), Conflict> {
+        let (is_index, is_sequential) = (self.kind == ScanKind::Index, self.kind == ScanKind::Sequential);
+        let entries = self.entries_in_range(index.rows());
+        Conflict::unless(entries <= index.rows(), "scan.entries", || {
+            format!("the index has only {} entries", index.rows())
+        })?;
+        Conflict::unless(entries == index.rows() || !is_sequential, "scan.entries", || {
+            "a sequential scan has no key range; `consumer.limit` stops it early".into()
+        })?;
+        Conflict::unless(is_index || consumer.all_visible.is_none(), "consumer.all_visible", || {
+            "only an index scan can be index-only".into()
+        })?;
+        let can_restore = is_index && self.parallel_workers == 0;
+        Conflict::unless(can_restore || consumer.restore_every.is_none(), "consumer.restore_every", || {
+            "only an index scan that is not parallel can restore a mark".into()
+        })?;
+        Conflict::unless(!is_sequential || index.heap_pages() <= limits::PAGES, "scan.kind", || {
+            format!("a sequential scan is limited to {} pages", limits::PAGES)
+        })?;
+        // No LIMIT saves a bitmap scan any of its index, or a sequential scan its empty pages.
+        let unavoidable = match self.kind {
+            ScanKind::Index => 1,
+            ScanKind::Bitmap => entries,
+            ScanKind::Sequential => index.heap_pages().saturating_sub(index.rows()),
+        };
+        Conflict::unless(unavoidable.saturating_mul(consumer.scans()) <= limits::ROWS, "scan.kind", || {
+            format!("a run is limited to {} entries", limits::ROWS)
+        })?;
+        consumer.check(index, entries)
+    }
+}

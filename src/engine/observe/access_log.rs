@@ -1,0 +1,62 @@
+//! A record of which block switches missed, for the clairvoyant reference and the lower bound.
+
+use crate::base::block_set::BlockSet;
+use crate::base::units::{Block, Relation};
+
+/// Switches are numbered from 0 through the whole run.
+#[derive(Default)]
+pub struct AccessLog {
+    switches: u64,
+    misses: Vec<u32>,
+    /// The misses on the block after a miss at the switch before.
+    extending: BlockSet,
+    /// The first switch after each rescan or restore.
+    interruptions: Vec<u32>,
+    missed: [BlockSet; 3],
+    last_blocks: [Option<Block>; 2],
+}
+
+impl AccessLog {
+    pub fn note_switch(&mut self, block: Block) {
+        self.switches += 1;
+        self.last_blocks = [self.last_blocks[1], Some(block)];
+    }
+
+    pub fn note_miss(&mut self, relation: Relation, block: Block) {
+        self.missed[relation as usize].insert(block);
+        if relation == Relation::Heap {
+            let switch = (self.switches - 1) as u32;
+            let follows_miss = self.misses.last().is_some_and(|last| last + 1 == switch);
+            if follows_miss && self.last_blocks[0].is_some_and(|previous| previous + 1 == block) {
+                self.extending.insert(switch);
+            }
+            self.misses.push(switch);
+        }
+    }
+
+    pub fn note_interruption(&mut self) {
+        if self.interruptions.last() != Some(&(self.switches as u32)) {
+            self.interruptions.push(self.switches as u32);
+        }
+    }
+
+    pub fn missed(&self, relation: Relation) -> &BlockSet {
+        &self.missed[relation as usize]
+    }
+
+    pub fn next_miss(&self, from: u64) -> Option<u64> {
+        first_from(&self.misses, from)
+    }
+
+    pub fn next_interruption(&self, switch: u64) -> u64 {
+        first_from(&self.interruptions, switch + 1).unwrap_or(u64::MAX)
+    }
+
+    pub fn extends_read(&self, switch: u64) -> bool {
+        self.extending.contains(switch as u32)
+    }
+}
+
+fn first_from(switches: &[u32], from: u64) -> Option<u64> {
+    switches.get(switches.partition_point(|switch| u64::from(*switch) < from)).map(|switch| u64::from(*switch))
+}

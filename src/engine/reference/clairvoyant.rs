@@ -1,0 +1,120 @@
+//! The reference that knows the future: which blocks will miss, and where the scan will stop.
+//!
+//! It runs on the same stream as any policy, so it obeys the same limits and pays the same costs. Knowing the outcome,
+//! it also picks the best of several ways to use that knowledge. That makes it a strong reference, not an optimum.
+
+use std::rc::Rc;
+
+use super::DryRun;
+use crate::base::error::Result;
+use crate::engine::backend::session::Foresight;
+use crate::engine::config::Setup;
+use crate::engine::observe::{AccessLog, Detail};
+use crate::engine::run::{Outcome, Treatment, run};
+use crate::policy::view::CHEAP_PINS;
+use crate::policy::{Policy, PolicySpec, Read, View};
+use crate::workload::Workload;
+
+#[derive(Clone, Copy, Default)]
+struct Plan {
+    /// Look ahead whenever a miss lies fewer than this many blocks from the consumer. Zero is no prefetching.
+    reach: u32,
+    in_backend: bool,
+    /// Also look ahead while a read is open, so that pinning hits overlaps with it.
+    eager: bool,
+}
+
+pub fn simulate(
+    setup: &Setup,
+    workload: &Workload,
+    spec: &PolicySpec,
+    dry_run: &DryRun,
+    detail: Detail,
+) -> Result<Outcome> {
+    let follow = |plan: Plan, detail: Detail| {
+        let make =
+            |session: usize| spec.instance(Box::new(Oracle { log: dry_run.logs[session].clone(), plan, base: 0 }));
+        run(setup, workload, &Treatment { foresight: Foresight::StopAndRestores, ..Treatment::new(&make) }, detail)
+    };
+    // Pins cost CPU, so the longest reach is not always the best.
+    let max_pinned = setup.postgres.max_pinned();
+    let shorter = [CHEAP_PINS - 1, 24, 80].into_iter().filter(|reach| *reach < max_pinned);
+    let asynchronous = shorter.chain([max_pinned]).map(|reach| Plan { reach, ..Plan::default() });
+    let eager = Plan { reach: max_pinned, eager: true, ..Plan::default() };
+    let combining =
+        [CHEAP_PINS - 1, setup.postgres.io_combine_limit].map(|reach| Plan { reach, in_backend: true, eager: false });
+    let mut best = (dry_run.metrics.elapsed_ms, Plan::default(), None);
+    for plan in asynchronous.chain([eager]).chain(combining).filter(|_| dry_run.metrics.heap_reads > 0) {
+        let outcome = follow(plan, Detail::Counters)?;
+        if outcome.metrics.elapsed_ms < best.0 {
+            best = (outcome.metrics.elapsed_ms, plan, Some(outcome));
+        }
+    }
+    match best {
+        (_, _, Some(outcome)) if detail == Detail::Counters => Ok(outcome),
+        (_, plan, _) => follow(plan, detail),
+    }
+}
+
+struct Oracle {
+    log: Rc<AccessLog>,
+    plan: Plan,
+    /// The block switch at which the stream began or was last reset.
+    base: u64,
+}
+
+impl Oracle {
+    /// The block switch that look-ahead would ask for next.
+    fn frontier(&self, view: &View) -> u64 {
+        self.base + view.delivered() + u64::from(view.queued() + view.pending())
+    }
+
+    /// Does a miss lie in `from..before`, with no rescan or restore since the switch `now`?
+    fn sees_miss(&self, now: u64, from: u64, before: u64) -> bool {
+        self.log.next_miss(from).is_some_and(|miss| miss < before && miss < self.log.next_interruption(now))
+    }
+}
+
+impl Policy for Oracle {
+    fn initial_distance(&mut self, view: &View) -> u32 {
+        self.base = view.scan.run_switches;
+        self.plan.reach
+    }
+
+    fn on_hit(&mut self, _: &View) -> u32 {
+        self.plan.reach
+    }
+
+    fn on_read(&mut self, _: &View, _: Read) -> u32 {
+        self.plan.reach
+    }
+
+    fn look_further(&mut self, view: &View) -> bool {
+        let (frontier, consumer) = (self.frontier(view), self.base + view.delivered());
+        let extends_read = view.pending() > 0 && self.log.extends_read(frontier);
+        let overlaps = self.plan.eager && view.open_reads() > 0;
+        extends_read
+            || overlaps
+            || self.sees_miss(view.scan.run_switches, frontier, consumer + u64::from(view.distance()))
+    }
+
+    fn send_now(&mut self, view: &View) -> bool {
+        !self.log.extends_read(self.frontier(view))
+    }
+
+    fn read_in_backend(&mut self, _: &View) -> bool {
+        self.plan.in_backend
+    }
+
+    /// A miss that is due now gains nothing from a stream.
+    fn should_start(&mut self, view: &View) -> Option<bool> {
+        let now = view.scan.run_switches;
+        Some(self.sees_miss(now, now + 1, now + u64::from(self.plan.reach)))
+    }
+
+    fn should_drop(&mut self, view: &View) -> Option<bool> {
+        let now = view.scan.run_switches;
+        let idle = view.open_reads() == 0 && view.queued() + view.pending() <= 1;
+        Some(idle && self.log.next_miss(now).is_none_or(|miss| miss > now + 4 * u64::from(view.max_pinned())))
+    }
+}

@@ -1,0 +1,52 @@
+//! A time that no policy can beat: the largest of the floors that the CPU and the device each set.
+
+use super::DryRun;
+use crate::base::units::{BLOCK_BYTES, Nanos, Relation};
+use crate::engine::config::{IoMethod, Setup};
+use crate::workload::Workload;
+
+pub fn of(setup: &Setup, workload: &Workload, dry_run: &DryRun) -> Nanos {
+    let (cache, m) = (&workload.main.cache, &dry_run.metrics);
+    let useful_cpu = Nanos((1e6 * (m.cpu_ms - m.io_cpu_ms - m.prefetch_cpu_ms)) as u64);
+    // Where processes share the work, or read blocks for each other, only the rows' own cost is certain.
+    if setup.scan.parallel_workers > 0 || !setup.clients.is_empty() {
+        let phases = setup.consumer.cpu_phases.iter().flatten().map(|phase| phase.per_tuple);
+        return phases.min().unwrap_or(setup.machine.cpu.per_tuple)
+            * (m.rows / (1 + u64::from(setup.scan.parallel_workers)));
+    }
+    let (postgres, device) = (&setup.postgres, &setup.machine.device);
+    let read_ahead = if postgres.direct_io { 0 } else { setup.machine.kernel.read_ahead / BLOCK_BYTES };
+    let largest_read = u64::from(postgres.io_combine_limit).max(read_ahead);
+    // The blocks that must come from the device, and the fewest reads that cover them.
+    let [(heap_blocks, heap_reads), (index_blocks, index_reads)] = [Relation::Heap, Relation::Index].map(|relation| {
+        let in_memory = |block| {
+            cache.in_buffers(relation).contains(block) || (!postgres.direct_io && cache.is_whole_in_kernel(relation))
+        };
+        let (mut blocks, mut reads, mut covered) = (0u64, 0u64, 0);
+        for block in dry_run.logs[0].missed(relation).iter().filter(|block| !in_memory(*block)) {
+            blocks += 1;
+            if u64::from(block) >= covered {
+                (reads, covered) = (reads + 1, u64::from(block) + largest_read);
+            }
+        }
+        (blocks, reads)
+    });
+    let (blocks, reads) = (heap_blocks + index_blocks, heap_reads + index_reads);
+    let latency = device.latency.least().min(device.sequential_latency.unwrap_or(Nanos::NEVER));
+    // Without the kernel's read-ahead, only the stream's heap reads and one of the backend's own can overlap. Reads
+    // that a reset has abandoned are limited by the handles alone.
+    let is_reset = setup.consumer.rescans.or(setup.consumer.restore_every).is_some();
+    let open_reads = if is_reset { postgres.io_max_concurrency } else { postgres.max_ios() };
+    let from_backend = match postgres.io_method {
+        _ if !postgres.direct_io => u32::MAX,
+        IoMethod::Sync => 1,
+        IoMethod::Worker => open_reads.min(postgres.worker_pool().max_workers) + 1,
+        IoMethod::IoUring => open_reads + 1,
+    };
+    let by_depth = latency * reads.div_ceil(device.queue_depth.into()).max(heap_reads.div_ceil(from_backend.into()));
+    // A cap delays the read after, so the last is free.
+    let by_iops = device.iops.map_or(0.0, |iops| reads.saturating_sub(1) as f64 / iops);
+    let bytes = blocks.saturating_sub(largest_read) * BLOCK_BYTES;
+    let by_bandwidth = device.bandwidth.map_or(0.0, |rate| bytes as f64 / rate as f64);
+    useful_cpu.max(by_depth).max(Nanos((1e9 * by_iops.max(by_bandwidth)) as u64))
+}

@@ -1,0 +1,39 @@
+//! The two references that know the future: the clairvoyant policy, and a time that no policy can beat.
+
+mod clairvoyant;
+mod lower_bound;
+
+use std::rc::Rc;
+
+use super::config::Setup;
+use super::observe::{AccessLog, Detail, Metrics};
+use super::run::{Outcome, Treatment, run};
+use crate::base::error::Result;
+use crate::policy::rules::Start;
+use crate::policy::{Overrides, PolicyInstance, PolicySpec, Rules, Version18};
+use crate::workload::Workload;
+
+/// A run without prefetching, which shows the future.
+struct DryRun {
+    /// For the top level and each client.
+    logs: Vec<Rc<AccessLog>>,
+    metrics: Metrics,
+}
+
+impl DryRun {
+    fn of(setup: &Setup, workload: &Workload) -> Result<Self> {
+        let rules = Rules { start: Start::Never, ..Rules::default() };
+        let make = |_| PolicyInstance::new(Box::new(Version18), rules.clone(), Overrides::default());
+        let treatment = Treatment { logs_accesses: true, ..Treatment::new(&make) };
+        let Outcome { metrics, clients, access_log, .. } = run(setup, workload, &treatment, Detail::Counters)?;
+        let logs = [access_log].into_iter().chain(clients.into_iter().map(|client| client.access_log));
+        Ok(Self { logs: logs.map(|log| Rc::new(log.unwrap_or_default())).collect(), metrics })
+    }
+}
+
+pub fn simulate(setup: &Setup, workload: &Workload, spec: &PolicySpec, detail: Detail) -> Result<Outcome> {
+    let dry_run = DryRun::of(setup, workload)?;
+    let mut outcome = clairvoyant::simulate(setup, workload, spec, &dry_run, detail)?;
+    outcome.metrics.lower_bound_ms = Some(lower_bound::of(setup, workload, &dry_run).ms());
+    Ok(outcome)
+}

@@ -1,0 +1,56 @@
+//! The processor cores. A process asks for one burst of CPU time after another, and each burst runs to its end on the
+//! first core that is free. Bursts are short, so busy processes share the cores about equally.
+
+use super::{BackendId, WorkerId};
+use crate::base::units::Nanos;
+use crate::engine::config::Cpu;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Process {
+    Backend(BackendId),
+    Worker(WorkerId),
+    /// The io_uring threads of a backend.
+    KernelThread(BackendId),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Core {
+    free_at: Nanos,
+    last_process: Option<Process>,
+}
+
+pub struct Cores {
+    /// Empty if every process has a core of its own.
+    cores: Vec<Core>,
+    context_switch: Nanos,
+}
+
+impl Cores {
+    pub fn new(cpu: &Cpu) -> Self {
+        Self { cores: vec![Core::default(); cpu.cores.unwrap_or(0) as usize], context_switch: cpu.context_switch }
+    }
+
+    pub fn are_limited(&self) -> bool {
+        !self.cores.is_empty()
+    }
+
+    /// Reserves a core for a burst that could begin at `ready`. Returns when it does begin.
+    #[inline]
+    pub fn reserve(&mut self, process: Process, ready: Nanos, duration: Nanos) -> Nanos {
+        if self.are_limited() && duration > Nanos::ZERO { self.compete(process, ready, duration) } else { ready }
+    }
+
+    fn compete(&mut self, process: Process, ready: Nanos, duration: Nanos) -> Nanos {
+        let switch = self.context_switch;
+        let start_on = |core: &Core| {
+            core.free_at.max(ready)
+                + if core.last_process.is_some_and(|last| last != process) { switch } else { Nanos::ZERO }
+        };
+        // Among equals, the core that has been idle longest leaves the others to the processes that last used them.
+        let rank = |core: &&mut Core| (start_on(core), core.last_process != Some(process), core.free_at);
+        let Some(core) = self.cores.iter_mut().min_by_key(rank) else { return ready };
+        let start = start_on(core);
+        *core = Core { free_at: start + duration, last_process: Some(process) };
+        start
+    }
+}

@@ -1,0 +1,225 @@
+//! The kernel's page cache, which never runs out of room. It turns a system call into requests for the device.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::device::Service;
+use super::read_ahead::{ReadAhead, Window};
+use super::{BackendId, Process, ReadId, RequestId, StoredTable};
+use crate::base::block_set::BlockSet;
+use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos, Relation, SEGMENT_BLOCKS};
+use crate::engine::config::Setup;
+use crate::workload::Cache;
+
+struct Request {
+    extent: Extent,
+    owner: BackendId,
+    /// Read-ahead or advice, which later reads may find under way.
+    is_speculative: bool,
+    /// Known once it has reached the device.
+    service: Option<Service>,
+    waiters: SmallVec<[ReadId; 2]>,
+}
+
+/// A request of the current system call.
+pub struct Unsent {
+    pub id: RequestId,
+    pub blocks: u32,
+    /// The call's CPU time up to its sending.
+    pub sent_after: Nanos,
+}
+
+/// What a read must wait for.
+#[derive(Default)]
+pub struct Needs {
+    /// Requests that have not reached the device yet.
+    pub outstanding: u32,
+    /// The latest end of those that have.
+    pub ready: Nanos,
+    pub was_congested: bool,
+}
+
+/// One relation's part of the cache.
+struct File<'a> {
+    relation: Relation,
+    blocks: u64,
+    initial: &'a Cache,
+    /// What began in shared buffers began in this cache too.
+    mirrors_buffers: bool,
+    /// What has been requested since the run began, whether or not it has arrived.
+    loaded: BlockSet,
+    /// The blocks whose first use starts the next window of read-ahead.
+    marks: BlockSet,
+    speculative: VecDeque<RequestId>,
+}
+
+impl File<'_> {
+    fn holds(&self, block: Block) -> bool {
+        self.loaded.contains(block)
+            || self.initial.is_whole_in_kernel(self.relation)
+            || (self.mirrors_buffers && self.initial.in_buffers(self.relation).contains(block))
+    }
+}
+
+pub struct Kernel<'a> {
+    direct: bool,
+    /// The largest window, in blocks.
+    max_window: u64,
+    by_context: bool,
+    files: Vec<File<'a>>,
+    /// Read-ahead follows each process apart, in each 1 GB segment of each relation.
+    open_files: FxHashMap<(Process, u16, u16), ReadAhead>,
+    requests: Slab<Request>,
+    pub unsent: Vec<Unsent>,
+}
+
+impl<'a> Kernel<'a> {
+    /// If shared buffers `overflow`, the pages that found no room there begin in this cache.
+    pub fn new(setup: &Setup, tables: &[StoredTable<'a>], overflow: bool) -> Self {
+        let file = |table: &StoredTable<'a>, relation: Relation| File {
+            relation,
+            blocks: table.blocks[relation as usize].min(u64::from(LAST_BLOCK) + 1),
+            initial: table.cache,
+            mirrors_buffers: overflow || table.cache.kernel_mirrors_buffers(),
+            loaded: BlockSet::default(),
+            marks: BlockSet::default(),
+            speculative: VecDeque::new(),
+        };
+        Self {
+            direct: setup.postgres.direct_io,
+            max_window: setup.machine.kernel.read_ahead / BLOCK_BYTES,
+            by_context: setup.machine.kernel.context_read_ahead,
+            files: tables.iter().flat_map(|table| Relation::ALL.map(|relation| file(table, relation))).collect(),
+            open_files: FxHashMap::default(),
+            requests: Slab::new(),
+            unsent: Vec::new(),
+        }
+    }
+
+    pub fn is_bypassed(&self) -> bool {
+        self.direct
+    }
+
+    /// A read through the file that `opener` has open. The requests that it makes are left in `unsent`.
+    pub fn read(&mut self, read: ReadId, extent: Extent, owner: BackendId, opener: Process, now: Nanos) -> Needs {
+        let mut needs = Needs::default();
+        if self.direct {
+            self.request(extent, owner, Some(read));
+            needs.outstanding = 1;
+            return needs;
+        }
+        let _ = opener;
+        let segment = 0;
+        let key = (Process::Backend(0), extent.file() as u16, segment as u16);
+        let mut state = self.open_files.get(&key).copied().unwrap_or(ReadAhead::new(self.max_window, self.by_context));
+        for block in extent.first..extent.end() {
+            let (file, rest) = (&mut self.files[extent.file()], extent.part(block, extent.end() - block));
+            let was_marked = file.marks.remove(block);
+            let is_cached = |block: u64| block >= file.blocks || file.holds(block as Block);
+            let is_missing = !file.holds(block);
+            let window = match (is_missing, was_marked) {
+                (true, _) => state.on_miss(block, rest.blocks, is_cached),
+                (false, true) => state.on_mark(block, rest.blocks, is_cached),
+                (false, false) => None,
+            };
+            match window {
+                Some(window) => self.load_window(extent, window, owner),
+                None if is_missing => needs.outstanding += self.load(rest, owner, Some(read)),
+                None => {}
+            }
+        }
+        state.note_request_end(extent.end());
+        self.open_files.insert(key, state);
+        self.join_speculative(read, extent, now, &mut needs);
+        needs
+    }
+
+    pub fn advise(&mut self, extent: Extent, owner: BackendId) {
+        self.load(extent, owner, None);
+    }
+
+    fn load_window(&mut self, wanted: Extent, window: Window, owner: BackendId) {
+        let file = &mut self.files[wanted.file()];
+        let _ = SEGMENT_BLOCKS;
+        let end = file.blocks.min(window.first + window.blocks);
+        // Only a block that the window itself brings in can carry the mark.
+        if let Some(mark) = window.mark.filter(|mark| *mark < end && !file.holds(*mark as Block)) {
+            file.marks.insert(mark as Block);
+        }
+        if window.first < end {
+            self.load(wanted.part(window.first as Block, (end - window.first) as u32), owner, None);
+        }
+    }
+
+    /// Requests each stretch of `extent` that is not cached, and returns their number.
+    fn load(&mut self, extent: Extent, owner: BackendId, waiter: Option<ReadId>) -> u32 {
+        let (mut first, mut stretches) = (extent.first, 0);
+        while first < extent.end() {
+            let file = &mut self.files[extent.file()];
+            let missing = (first..extent.end()).take_while(|block| !file.holds(*block) && file.loaded.insert(*block));
+            let stretch = extent.part(first, missing.count() as u32);
+            if stretch.blocks > 0 {
+                self.request(stretch, owner, waiter);
+                stretches += 1;
+            }
+            first = stretch.end().saturating_add(1);
+        }
+        stretches
+    }
+
+    fn request(&mut self, extent: Extent, owner: BackendId, waiter: Option<ReadId>) {
+        let mut waiters = SmallVec::new();
+        if let Some(read) = waiter {
+            waiters.push(read);
+        }
+        let is_speculative = waiter.is_none();
+        let id = self.requests.insert(Request { extent, owner, is_speculative, service: None, waiters }) as RequestId;
+        self.unsent.push(Unsent { id, blocks: extent.blocks, sent_after: Nanos::ZERO });
+        if is_speculative {
+            self.files[extent.file()].speculative.push_back(id);
+        }
+    }
+
+    /// Makes a read wait for the read-ahead and advice that are still bringing in its blocks.
+    fn join_speculative(&mut self, read: ReadId, extent: Extent, now: Nanos, needs: &mut Needs) {
+        let (speculative, requests) = (&mut self.files[extent.file()].speculative, &mut self.requests);
+        while let Some(over) =
+            speculative.pop_front_if(|id| requests[*id as usize].service.is_some_and(|s| s.end <= now))
+        {
+            requests.remove(over as usize);
+        }
+        for id in speculative {
+            let request = &mut requests[*id as usize];
+            match request.service {
+                _ if !request.extent.overlaps(&extent) => {}
+                Some(service) => {
+                    needs.ready = needs.ready.max(service.end);
+                    needs.was_congested |= service.was_congested;
+                }
+                None => {
+                    request.waiters.push(read);
+                    needs.outstanding += 1;
+                }
+            }
+        }
+    }
+
+    pub fn describe(&self, request: RequestId) -> (Extent, BackendId) {
+        let request = &self.requests[request as usize];
+        (request.extent, request.owner)
+    }
+
+    /// The device has taken a request. Returns the reads that need it.
+    pub fn note_service(&mut self, id: RequestId, service: Service) -> SmallVec<[ReadId; 2]> {
+        let request = &mut self.requests[id as usize];
+        request.service = Some(service);
+        if request.is_speculative {
+            std::mem::take(&mut request.waiters)
+        } else {
+            self.requests.remove(id as usize).waiters
+        }
+    }
+}

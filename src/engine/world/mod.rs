@@ -1,0 +1,146 @@
+//! What all backends share: the clock, the cores, shared buffers, the I/O workers, the kernel and the device.
+//!
+//! The world moves only by events, in the order of time. A backend calls into it only when it has caught up with the
+//! clock, so every part sees its requests in that order too.
+
+pub mod buffers;
+mod cores;
+pub mod device;
+mod events;
+mod kernel;
+mod read_ahead;
+pub mod reads;
+mod workers;
+
+pub use cores::Process;
+
+use super::config::{Cpu, Setup};
+use crate::base::error::Error;
+use crate::base::units::{Block, Nanos};
+use crate::workload::Cache;
+use buffers::Buffers;
+use cores::Cores;
+use device::Device;
+use events::{Event, EventQueue};
+use kernel::Kernel;
+use reads::{BackendIo, Read};
+use slab::Slab;
+use workers::WorkerPool;
+
+pub type BackendId = u16;
+type WorkerId = u16;
+pub type ReadId = u32;
+type RequestId = u32;
+
+/// A table with its index and visibility map, as a run finds it.
+#[derive(Clone, Copy)]
+pub struct StoredTable<'a> {
+    /// The size of each [`Relation`](crate::base::units::Relation).
+    pub blocks: [u64; 3],
+    pub cache: &'a Cache,
+}
+
+pub struct World<'a> {
+    cpu: &'a Cpu,
+    events: EventQueue,
+    pub cores: Cores,
+    pub buffers: Buffers<'a>,
+    reads: Slab<Read>,
+    backends: Vec<BackendIo>,
+    workers: WorkerPool,
+    kernel: Kernel<'a>,
+    pub device: Device<'a>,
+    /// For each table, where its latest sequential scan is. A new one joins it there.
+    pub scan_positions: Vec<Block>,
+    /// An error that ends the whole run.
+    pub failure: Option<Error>,
+}
+
+impl<'a> World<'a> {
+    pub fn new(setup: &'a Setup, tables: &[StoredTable<'a>], backends: usize) -> Self {
+        let buffers = Buffers::new(setup.postgres.buffers(), tables, backends, setup.seed);
+        Self {
+            cpu: &setup.machine.cpu,
+            events: EventQueue::default(),
+            cores: Cores::new(&setup.machine.cpu),
+            reads: Slab::new(),
+            backends: (0..backends).map(|_| BackendIo::default()).collect(),
+            workers: WorkerPool::new(setup.postgres.worker_pool()),
+            kernel: Kernel::new(setup, tables, buffers.overflows()),
+            device: Device::new(&setup.machine.device, setup.seed, tables.len(), backends),
+            buffers,
+            scan_positions: vec![0; tables.len()],
+            failure: None,
+        }
+    }
+
+    pub fn now(&self) -> Nanos {
+        self.events.now()
+    }
+
+    pub fn resume_at(&mut self, moment: Nanos, backend: BackendId) {
+        self.events.schedule(moment, Event::Resume(backend));
+    }
+
+    /// Moves the clock to `moment` for the running backend. If another backend is due first, this one's turn is
+    /// scheduled and the answer is false: it must then suspend itself.
+    #[inline]
+    pub fn advance_to(&mut self, moment: Nanos, backend: BackendId) -> bool {
+        while let Some(event) = self.events.due_by(moment) {
+            if matches!(event, Event::Resume(_)) {
+                self.resume_at(moment, backend);
+                return false;
+            }
+            self.step();
+        }
+        self.events.advance_to(moment);
+        true
+    }
+
+    /// Runs events for a backend that has gone to sleep. Answers true if it is the next to be resumed, and false if it
+    /// must suspend itself.
+    pub fn run_until_resumed(&mut self, backend: BackendId) -> bool {
+        while let Some(event) = self.events.due_by(Nanos::NEVER) {
+            if matches!(event, Event::Resume(other) if other != backend) {
+                break;
+            }
+            if self.step().is_some() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Runs events until a backend is to be resumed. `None` means that nothing will ever happen again.
+    pub fn next_backend(&mut self) -> Option<BackendId> {
+        while self.events.due_by(Nanos::NEVER).is_some() {
+            if let Some(backend) = self.step() {
+                return Some(backend);
+            }
+        }
+        None
+    }
+
+    /// Handles the next event. A backend's turn is left to the caller.
+    fn step(&mut self) -> Option<BackendId> {
+        match self.events.pop()? {
+            Event::Resume(backend) => return Some(backend),
+            Event::WorkerPolls(worker) => self.worker_polls(worker),
+            Event::ThreadStarts(read) => _ = self.system_call(read, Nanos::ZERO),
+            Event::RequestArrives(request) => self.request_arrives(request),
+            Event::PerformerWakes(read) => self.copy_and_end(read, self.now()),
+            Event::ReadEnds(read) => self.end_read(read),
+            Event::LaunchTimer => self.consider_launch(),
+            Event::IdleTimer => self.consider_exit(),
+        }
+        None
+    }
+
+    /// Lets the reads that outlived their backends end, and checks that nothing is left over.
+    pub fn shut_down(&mut self) {
+        assert!(self.next_backend().is_none(), "a backend was resumed after its end");
+        (0..self.backends.len()).for_each(|backend| _ = self.collect(backend as BackendId));
+        assert!(self.reads.is_empty(), "a read never ended");
+        self.buffers.assert_balanced();
+    }
+}

@@ -1,0 +1,265 @@
+//! The life of one read, from its AIO handle to its valid buffers.
+//!
+//! ```text
+//! staged -> (workers' queue | kernel thread) -> system call -> device requests -> copy -> ended -> (collected)
+//! ```
+//!
+//! A read owns its buffers until it is complete, whatever becomes of the stream that started it.
+
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+
+use super::events::Event;
+use super::{BackendId, Process, ReadId, RequestId, WorkerId, World};
+use crate::base::units::{Extent, Nanos};
+use crate::engine::clock::Bottleneck;
+
+/// Who makes a read's system call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Performer {
+    /// The owner, which sleeps in the call.
+    Backend,
+    /// The owner, which goes on as soon as the kernel has the request.
+    Ring,
+    KernelThread,
+    Worker(WorkerId),
+}
+
+pub struct Read {
+    extent: Extent,
+    owner: BackendId,
+    performer: Performer,
+    /// Device requests that it needs, and whose ends are not known yet.
+    requests_outstanding: u32,
+    /// When its system call has done its submitting, and the latest known end of its requests.
+    submitted: Nanos,
+    ready: Nanos,
+    bottleneck: Option<Bottleneck>,
+    /// Backends that sleep until it ends.
+    waiters: SmallVec<[BackendId; 4]>,
+}
+
+impl Read {
+    fn process(&self) -> Process {
+        match self.performer {
+            Performer::Backend | Performer::Ring => Process::Backend(self.owner),
+            Performer::KernelThread => Process::KernelThread(self.owner),
+            Performer::Worker(worker) => Process::Worker(worker),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct BackendIo {
+    /// Its reads that are not complete, oldest first. Each holds one of its `io_max_concurrency` handles.
+    in_flight: VecDeque<ReadId>,
+    /// io_uring's completion queue: those that have ended, and that nobody has collected.
+    uncollected: Vec<ReadId>,
+    /// Where the read that last woke it had queued.
+    bottleneck: Option<Bottleneck>,
+}
+
+/// A system call, as the process that makes it sees it.
+pub struct SystemCall {
+    /// When it got a core, and the CPU time that it then took.
+    pub start: Nanos,
+    pub cpu: Nanos,
+    /// The data was in the kernel's cache.
+    pub is_cached: bool,
+}
+
+impl World<'_> {
+    /// Defines a read of buffers that are pinned and invalid. Others can wait for it from now on.
+    pub fn stage(&mut self, owner: BackendId, extent: Extent) -> ReadId {
+        let read = self.reads.insert(Read {
+            extent,
+            owner,
+            performer: Performer::Backend,
+            requests_outstanding: 0,
+            submitted: Nanos::ZERO,
+            ready: Nanos::ZERO,
+            bottleneck: None,
+            waiters: SmallVec::new(),
+        }) as ReadId;
+        self.buffers.begin_read(extent, read);
+        self.backends[usize::from(owner)].in_flight.push_back(read);
+        read
+    }
+
+    pub fn in_flight(&self, backend: BackendId) -> &VecDeque<ReadId> {
+        &self.backends[usize::from(backend)].in_flight
+    }
+
+    pub fn any_read(&self) -> Option<ReadId> {
+        self.reads.iter().next().map(|(read, _)| read as ReadId)
+    }
+
+    pub fn is_running(&self, read: ReadId) -> bool {
+        self.reads.contains(read as usize)
+    }
+
+    pub fn owner_of(&self, read: ReadId) -> BackendId {
+        self.reads[read as usize].owner
+    }
+
+    pub fn extent_of(&self, read: ReadId) -> Extent {
+        self.reads[read as usize].extent
+    }
+
+    pub fn wake_at_end(&mut self, read: ReadId, backend: BackendId) {
+        self.reads[read as usize].waiters.push(backend);
+    }
+
+    pub fn last_bottleneck(&self, backend: BackendId) -> Option<Bottleneck> {
+        self.backends[usize::from(backend)].bottleneck
+    }
+
+    pub(super) fn note_bottleneck(&mut self, read: ReadId, bottleneck: Bottleneck) {
+        self.reads[read as usize].bottleneck = Some(bottleneck);
+    }
+
+    /// Has `performer` make the system call now, after `lead` of other work.
+    pub fn perform(&mut self, read: ReadId, performer: Performer, lead: Nanos) -> SystemCall {
+        self.reads[read as usize].performer = performer;
+        self.system_call(read, lead)
+    }
+
+    /// Hands an io_uring read to a kernel thread.
+    pub fn offload(&mut self, read: ReadId) {
+        self.reads[read as usize].performer = Performer::KernelThread;
+        self.events.schedule(self.now() + self.cpu.worker_wakeup, Event::ThreadStarts(read));
+    }
+
+    /// `posix_fadvise(WILLNEED)`.
+    pub fn advise(&mut self, backend: BackendId, extent: Extent) -> SystemCall {
+        self.kernel.advise(extent, backend);
+        let (start, cpu) = self.submit_requests(Process::Backend(backend), Nanos::ZERO);
+        SystemCall { start, cpu, is_cached: false }
+    }
+
+    pub(super) fn system_call(&mut self, id: ReadId, lead: Nanos) -> SystemCall {
+        let read = &self.reads[id as usize];
+        let (process, now) = (read.process(), self.now());
+        // A kernel thread reads through its backend's open file.
+        let opener = if read.performer == Performer::KernelThread { Process::Backend(read.owner) } else { process };
+        let needs = self.kernel.read(id, read.extent, read.owner, opener, now);
+        let (start, cpu) = self.submit_requests(process, lead);
+        let read = &mut self.reads[id as usize];
+        (read.submitted, read.ready, read.requests_outstanding) = (start + cpu, needs.ready, needs.outstanding);
+        if needs.was_congested && needs.ready > read.submitted {
+            read.bottleneck = Some(Bottleneck::Device);
+        }
+        let is_cached = needs.outstanding == 0 && needs.ready <= read.submitted;
+        // A backend copies cached data itself, and then ends the read.
+        if needs.outstanding == 0 && !(is_cached && matches!(process, Process::Backend(_))) {
+            self.data_is_due(id);
+        }
+        SystemCall { start, cpu, is_cached }
+    }
+
+    /// Charges a system call to `process`, and sends the requests that it made on their way to the device. Returns the
+    /// call's start and its CPU time.
+    fn submit_requests(&mut self, process: Process, lead: Nanos) -> (Nanos, Nanos) {
+        let (cpu, now) = (self.cpu, self.now());
+        let present = if cpu.idle_device_submit > Nanos::ZERO { self.device.occupancy(now) } else { 0 };
+        let mut elapsed = lead + cpu.read_call;
+        for (earlier, request) in self.kernel.unsent.iter_mut().enumerate() {
+            elapsed += cpu.submission(request.blocks, present + earlier);
+            request.sent_after = elapsed;
+        }
+        let start = self.cores.reserve(process, now, elapsed);
+        for request in self.kernel.unsent.drain(..) {
+            self.events.schedule(start + request.sent_after, Event::RequestArrives(request.id));
+        }
+        (start, elapsed)
+    }
+
+    pub(super) fn request_arrives(&mut self, request: RequestId) {
+        let (extent, owner) = self.kernel.describe(request);
+        let service = self.device.read(self.events.now(), extent, owner);
+        for id in self.kernel.note_service(request, service) {
+            let read = &mut self.reads[id as usize];
+            read.ready = read.ready.max(service.end);
+            read.requests_outstanding -= 1;
+            // More workers would not help a read that queues at the device as well.
+            if service.was_congested {
+                read.bottleneck = Some(Bottleneck::Device);
+            }
+            if read.requests_outstanding == 0 {
+                self.data_is_due(id);
+            }
+        }
+    }
+
+    /// It is now known when all of the read's data will be in memory.
+    fn data_is_due(&mut self, id: ReadId) {
+        let read = &self.reads[id as usize];
+        let wakes = if read.ready > read.submitted { read.ready + self.cpu.device_wakeup } else { read.submitted };
+        match read.performer {
+            Performer::Backend => self.resume_at(wakes, read.owner),
+            Performer::Ring => self.events.schedule(read.ready.max(read.submitted), Event::ReadEnds(id)),
+            // Cores are handed out in the order of time, so the claim must wait for its moment.
+            _ if self.cores.are_limited() => self.events.schedule(wakes, Event::PerformerWakes(id)),
+            _ => self.copy_and_end(id, wakes),
+        }
+    }
+
+    pub fn copy_time(&self, blocks: u32) -> Nanos {
+        if self.kernel.is_bypassed() { Nanos::ZERO } else { self.cpu.copy_block * blocks }
+    }
+
+    /// A worker verifies checksums too. Under io_uring that falls to whoever collects the read.
+    pub(super) fn copy_and_end(&mut self, id: ReadId, awake_at: Nanos) {
+        let read = &self.reads[id as usize];
+        let mut work = self.copy_time(read.extent.blocks);
+        if read.performer != Performer::KernelThread {
+            work += self.cpu.checksum_block * read.extent.blocks;
+        }
+        let start = self.cores.reserve(read.process(), awake_at, work);
+        self.events.schedule(start + work, Event::ReadEnds(id));
+    }
+
+    pub fn end_read(&mut self, id: ReadId) {
+        let (now, read) = (self.events.now(), &mut self.reads[id as usize]);
+        let (performer, owner) = (read.performer, read.owner);
+        let wakeup = if performer == Performer::Ring { self.cpu.device_wakeup } else { self.cpu.backend_wakeup };
+        while let Some(waiter) = read.waiters.pop() {
+            self.backends[usize::from(waiter)].bottleneck = read.bottleneck;
+            self.events.schedule(now + wakeup, Event::Resume(waiter));
+        }
+        match performer {
+            Performer::Ring | Performer::KernelThread => self.backends[usize::from(owner)].uncollected.push(id),
+            Performer::Backend => self.complete(id),
+            Performer::Worker(worker) => {
+                self.complete(id);
+                self.worker_turns_around(worker);
+            }
+        }
+    }
+
+    /// Completes the io_uring reads of `owner` that have ended. Returns the CPU time that this takes the caller.
+    pub fn collect(&mut self, owner: BackendId) -> Nanos {
+        let mut work = Nanos::ZERO;
+        while let Some(id) = self.backends[usize::from(owner)].uncollected.pop() {
+            let read = &self.reads[id as usize];
+            work += self.cpu.checksum_block * read.extent.blocks;
+            // What the submitting call did not find cached is copied once it has arrived.
+            if read.performer == Performer::Ring && read.ready > read.submitted {
+                work += self.copy_time(read.extent.blocks);
+            }
+            self.complete(id);
+        }
+        work
+    }
+
+    fn complete(&mut self, id: ReadId) {
+        let Read { extent, owner, .. } = self.reads.remove(id as usize);
+        self.buffers.end_read(extent);
+        let in_flight = &mut self.backends[usize::from(owner)].in_flight;
+        if in_flight.pop_front_if(|oldest| *oldest == id).is_none() {
+            let place = in_flight.iter().position(|other| *other == id).expect("a read holds its handle to the end");
+            in_flight.remove(place);
+        }
+    }
+}

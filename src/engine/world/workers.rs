@@ -1,0 +1,163 @@
+//! `io_method = worker`: one queue for all backends, and a pool of processes that each perform one read at a time.
+//!
+//! The rules are version 19's. A backend wakes the lowest idle worker, each worker that finds a backlog wakes the next,
+//! and the pool grows when that chain runs out. A pool of fixed size has the same minimum and maximum.
+
+use std::collections::VecDeque;
+
+use super::events::Event;
+use super::reads::Performer;
+use super::{Process, ReadId, WorkerId, World};
+use crate::base::units::Nanos;
+use crate::engine::clock::Bottleneck;
+use crate::engine::config::PoolSettings;
+
+/// The submission queue has 64 places, one of which is always empty.
+const QUEUE_PLACES: usize = 63;
+/// A worker halves both of its counts when one reaches this, so that they follow its recent past.
+const HISTORY: u8 = 4;
+
+#[derive(Clone, Copy, Default)]
+struct Worker {
+    is_idle: bool,
+    wakeups: u8,
+    reads: u8,
+    last_read: Nanos,
+}
+
+impl Worker {
+    fn age(&mut self) {
+        if self.wakeups.max(self.reads) == HISTORY {
+            (self.wakeups, self.reads) = (self.wakeups / 2, self.reads / 2);
+        }
+    }
+}
+
+pub struct WorkerPool {
+    settings: PoolSettings,
+    queue: VecDeque<ReadId>,
+    workers: Vec<Worker>,
+    wants_to_grow: bool,
+    /// The earliest moment of the next launch.
+    next_launch: Nanos,
+    launch_timer_is_set: bool,
+    idle_timer_is_set: bool,
+    /// When the highest worker became the highest.
+    last_resize: Nanos,
+    pub peak_size: u32,
+}
+
+impl WorkerPool {
+    pub fn new(settings: PoolSettings) -> Self {
+        Self {
+            queue: VecDeque::new(),
+            workers: vec![Worker { is_idle: true, ..Worker::default() }; settings.min_workers as usize],
+            wants_to_grow: false,
+            next_launch: Nanos::ZERO,
+            launch_timer_is_set: false,
+            idle_timer_is_set: false,
+            last_resize: Nanos::ZERO,
+            peak_size: settings.min_workers,
+            settings,
+        }
+    }
+
+    /// Claims the lowest idle worker from `lowest` on.
+    fn claim_idle(&mut self, lowest: usize) -> Option<WorkerId> {
+        let (id, worker) = self.workers.iter_mut().enumerate().skip(lowest).find(|(_, worker)| worker.is_idle)?;
+        worker.is_idle = false;
+        worker.wakeups += 1;
+        worker.age();
+        Some(id as WorkerId)
+    }
+}
+
+impl World<'_> {
+    pub fn peak_workers(&self) -> u32 {
+        self.workers.peak_size
+    }
+
+    /// Queues as many of `reads` as fit. Returns their number, and the CPU time of waking a worker for them.
+    pub fn enqueue(&mut self, reads: &[ReadId]) -> (usize, Nanos) {
+        let queued = reads.len().min(QUEUE_PLACES - self.workers.queue.len());
+        let woken = self.workers.claim_idle(0);
+        for read in &reads[..queued] {
+            self.workers.queue.push_back(*read);
+            if woken.is_none() {
+                self.note_bottleneck(*read, Bottleneck::Workers);
+            }
+        }
+        (queued, self.signal(woken))
+    }
+
+    fn signal(&mut self, worker: Option<WorkerId>) -> Nanos {
+        let Some(worker) = worker else { return Nanos::ZERO };
+        self.events.schedule(self.now() + self.cpu.worker_signal + self.cpu.worker_wakeup, Event::WorkerPolls(worker));
+        self.cpu.worker_signal
+    }
+
+    pub(super) fn worker_polls(&mut self, id: WorkerId) {
+        let (now, pool) = (self.events.now(), &mut self.workers);
+        let worker = &mut pool.workers[usize::from(id)];
+        let Some(read) = pool.queue.pop_front() else {
+            (worker.is_idle, pool.wants_to_grow) = (true, false);
+            return;
+        };
+        // A worker that is often woken in vain does not pass the wake-up on.
+        let passes_on = !pool.queue.is_empty() && worker.wakeups <= worker.reads;
+        (worker.reads, worker.last_read) = (worker.reads + 1, now);
+        worker.age();
+        let next = if passes_on { pool.claim_idle(usize::from(id) + 1) } else { None };
+        let size = pool.workers.len();
+        if passes_on && next.is_none() && pool.queue.len() > size && size < pool.settings.max_workers as usize {
+            pool.wants_to_grow = true;
+            if !std::mem::replace(&mut pool.launch_timer_is_set, true) {
+                self.events.schedule(pool.next_launch.max(now), Event::LaunchTimer);
+            }
+        }
+        let signalling = self.signal(next);
+        self.perform(read, Performer::Worker(id), signalling);
+    }
+
+    pub(super) fn worker_turns_around(&mut self, worker: WorkerId) {
+        let work = self.cpu.worker_turnaround;
+        let start = self.cores.reserve(Process::Worker(worker), self.events.now(), work);
+        self.events.schedule(start + work, Event::WorkerPolls(worker));
+    }
+
+    pub(super) fn consider_launch(&mut self) {
+        let (now, pool) = (self.events.now(), &mut self.workers);
+        let on_time = pool.next_launch + pool.settings.launch_interval;
+        pool.next_launch = if on_time > now { on_time } else { now + pool.settings.launch_interval };
+        pool.launch_timer_is_set = pool.wants_to_grow && pool.workers.len() < pool.settings.max_workers as usize;
+        if !pool.launch_timer_is_set {
+            return;
+        }
+        self.events.schedule(now + self.cpu.process_start, Event::WorkerPolls(pool.workers.len() as WorkerId));
+        self.events.schedule(pool.next_launch, Event::LaunchTimer);
+        pool.workers.push(Worker::default());
+        (pool.last_resize, pool.peak_size) = (now, pool.peak_size.max(pool.workers.len() as u32));
+        if !pool.idle_timer_is_set {
+            self.consider_exit();
+        }
+    }
+
+    /// Only the highest worker may exit, and the timer of the one below starts then.
+    pub(super) fn consider_exit(&mut self) {
+        let (now, pool) = (self.events.now(), &mut self.workers);
+        pool.idle_timer_is_set = false;
+        let Some(timeout) = pool.settings.idle_timeout else { return };
+        while let Some(highest) =
+            pool.workers.last().filter(|_| pool.workers.len() > pool.settings.min_workers as usize)
+        {
+            let deadline = highest.last_read.max(pool.last_resize) + timeout;
+            if deadline > now || !highest.is_idle {
+                pool.idle_timer_is_set = true;
+                let soonest = now + timeout.max(Nanos::MILLISECOND);
+                return self.events.schedule(if deadline > now { deadline } else { soonest }, Event::IdleTimer);
+            }
+            pool.workers.pop();
+            pool.last_resize = now;
+        }
+    }
+}
