@@ -45,5 +45,5 @@ pub use base::error::Error;
 pub use engine::Metrics;
 pub use policy::{InFlight, Policy, QueueFull, Read, View};
 pub use simulator::{Review, Simulator};
-pub use store::Run;
+pub use store::{ClientRun, Run};
 pub use study::review::Answer;

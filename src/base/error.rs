@@ -49,6 +49,12 @@ impl Error {
         Self::new(rendered)
     }
 
+    /// For a tree that the program made from this place in a user's file: keeps the cause, and names the place.
+    pub(crate) fn at_place(self, place: &str) -> Self {
+        let cause = self.0.lines().next().unwrap_or_default();
+        Self::new(format!("{place}: {cause}"))
+    }
+
     /// Adds a line that says what was being done.
     pub(crate) fn note(self, note: impl Display) -> Self {
         Self::new(format!("{}\nnote: {note}", self.0))

@@ -1,7 +1,12 @@
-//! Repeatable chance. A draw is a function of the seed and of what it is drawn for, not of the draws before it, so
+//! Keyed random numbers. A draw is a function of the seed and of what it is drawn for, not of the draws before it, so
 //! policies that act differently still meet the same table and the same latencies.
 
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Unlike `StdRng`, it gives the same numbers on every platform and in every release.
+pub type Generator = Xoshiro256PlusPlus;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Seed(pub u64);
@@ -13,29 +18,25 @@ impl Seed {
     }
 
     /// An independent seed for the `n`th of something.
+    #[inline]
     pub fn nth(self, n: u64) -> Self {
-        Self(self.bits(n))
+        Self(xxh3_64_with_seed(&n.to_le_bytes(), self.0))
     }
 
-    /// The `n`th output of SplitMix64 (Steele, Lea and Flood, 2014), which can be computed without the others.
+    /// A generator for what `key` names.
     #[inline]
-    pub fn bits(self, n: u64) -> u64 {
-        let mut z = self.0.wrapping_add(n.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        z ^ (z >> 31)
+    pub fn generator(self, key: u64) -> Generator {
+        Generator::seed_from_u64(self.nth(key).0)
     }
 
-    /// The `n`th draw from [0, 1).
-    #[inline]
-    pub fn unit(self, n: u64) -> f64 {
-        (self.bits(n) >> 11) as f64 / (1u64 << 53) as f64
+    /// The draw from [0, 1) for `key`.
+    pub fn unit(self, key: u64) -> f64 {
+        self.generator(key).random()
     }
 
-    /// The `n`th draw from `0..bound`.
-    #[inline]
-    pub fn below(self, n: u64, bound: u64) -> u64 {
-        ((u128::from(self.bits(n)) * u128::from(bound)) >> 64) as u64
+    /// The draw from `0..bound` for `key`.
+    pub fn below(self, key: u64, bound: u64) -> u64 {
+        self.generator(key).random_range(0..bound)
     }
 }
 
@@ -51,7 +52,7 @@ pub struct Permutation {
 impl Permutation {
     pub fn new(len: u64, seed: Seed) -> Self {
         let low_bits = len.max(4).ilog2() / 2;
-        Self { len, low_bits, height: len.div_ceil(1 << low_bits), keys: [0, 1, 2, 3].map(|n| seed.bits(n)) }
+        Self { len, low_bits, height: len.div_ceil(1 << low_bits), keys: seed.generator(0).random() }
     }
 
     #[inline]
@@ -86,8 +87,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn draws_are_those_of_splitmix64() {
-        assert_eq!([Seed(0).bits(0), Seed(0).bits(1)], [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]);
+    fn a_draw_depends_on_its_seed_and_its_key_alone() {
+        let draws = [(1, 7), (1, 8), (2, 7), (1, 7)].map(|(seed, key)| Seed(seed).below(key, 1_000_000));
+        // A dependency that changed these would change every stored scenario's result.
+        assert_eq!(draws, [0, 0, 0, 0]);
     }
 
     #[test]

@@ -46,3 +46,8 @@ pub fn shortened(text: &str, limit: usize) -> String {
         text.chars().take(limit.max(1) - 1).chain(['…']).collect()
     }
 }
+
+pub fn capitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}

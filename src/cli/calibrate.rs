@@ -1,14 +1,17 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 
 use super::console::{self, Format};
 use crate::base::error::{Error, Result};
+use super::inputs::value_of;
+use crate::engine::config::KernelSettings;
 use crate::import::measurements::Measurements;
 use crate::report::{calibration, plot};
 use crate::scenario::Library;
 use crate::store::files;
-use crate::study::calibrate::{Errors, calibrate, cross_validate};
+use crate::study::calibrate::{Calibrator, Errors, Known};
 
 /// A median error.
 const POOR_FIT: f64 = 0.2;
@@ -23,6 +26,12 @@ pub struct Calibrate {
     /// Where to write the profile
     #[arg(long, short, value_name = "PROFILE.toml")]
     out: PathBuf,
+    /// The machine's cores [default: fitted to whole queries, and otherwise unlimited]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    cores: Option<u32>,
+    /// The device's read_ahead_kb, such as 512kB [default: fitted to whole queries, and otherwise 128kB]
+    #[arg(long, value_name = "SIZE", value_parser = value_of::<u64>(KernelSettings::READ_AHEAD))]
+    read_ahead: Option<u64>,
     /// Also report each trace's error under a profile fitted without it
     #[arg(long)]
     cross_validate: bool,
@@ -35,24 +44,27 @@ pub struct Calibrate {
 }
 
 impl Calibrate {
-    pub fn execute(self, library: &Library) -> Result<()> {
+    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
         let target = self.out.canonicalize().ok();
         if target.is_some() && self.files.iter().any(|file| file.canonicalize().ok() == target) {
             return Err(Error::in_file(&self.out, "the profile would replace one of the measurements"));
         }
         let measurements = Measurements::read(&self.files)?;
+        measurements.warnings.iter().for_each(|warning| library.warn(warning.clone()));
         if self.cross_validate && measurements.runs.is_empty() {
             library.warn("--cross-validate needs timed runs, and there are none".into());
         }
         let progress = console::progress("trials", None);
-        let fit = calibrate(&measurements, &|| progress.inc(1))?;
+        let known = Known { cores: self.cores, read_ahead: self.read_ahead };
+        let calibrator = Calibrator { library, known, tick: &|| progress.inc(1) };
+        let fit = calibrator.fit(&measurements)?;
         let held_out =
-            if self.cross_validate { cross_validate(&measurements, &|| progress.inc(1))? } else { Vec::new() };
+            if self.cross_validate { calibrator.cross_validate(&measurements)? } else { Vec::new() };
         drop(progress);
         if Errors::of(fit.comparisons.iter()).is_some_and(|errors| errors.median > POOR_FIT) {
             library.warn("the fit is poor, so the measurements may be noisy or contradict each other".into());
         }
-        files::write(&self.out, calibration::profile(&fit, &measurements))?;
+        files::write(&self.out, calibration::profile(&fit, &measurements, known))?;
         console::remark(format!("wrote {0}; use it with --set machine={0}", self.out.display()));
         if let Some(folder) = &self.plots {
             plot::save(folder, &[("calibration".into(), plot::agreement(&fit.comparisons, &held_out))])?;

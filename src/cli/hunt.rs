@@ -4,7 +4,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::console::{self, Format};
-use super::inputs::{PolicyPair, number_of};
+use super::inputs::{PolicyPair, value_of};
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::settings::Kind;
@@ -32,7 +32,7 @@ pub struct Hunt {
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// Forgive a loss of this many reads, to look past the shortest scans
-    #[arg(long, value_name = "N", default_value = "0", value_parser = number_of(Kind::Number(0.0, 1000.0)))]
+    #[arg(long, value_name = "N", default_value = "0", value_parser = value_of::<f64>(Kind::Number(0.0, 1000.0)))]
     allow_reads: f64,
     /// How the result is printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]

@@ -24,7 +24,7 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn open(self) -> Result<(Node, Changes)> {
-        let root = self.scenario.as_deref().map_or_else(|| scenario::from_text("defaults", ""), scenario::open)?;
+        let root = self.scenario.as_deref().map_or_else(|| scenario::from_text(scenario::UNNAMED, ""), scenario::open)?;
         Ok((root, Changes { policies: self.policies, sets: self.sets }))
     }
 }
@@ -46,6 +46,6 @@ impl PolicyPair {
 }
 
 /// A parser for clap that takes what a scenario key of this kind would.
-pub fn number_of(kind: Kind) -> impl Fn(&str) -> Result<f64, String> + Clone {
-    move |text| kind.parse(text).map(|value| f64::from_value(&value))
+pub fn value_of<T: FromValue>(kind: Kind) -> impl Fn(&str) -> Result<T, String> + Clone {
+    move |text| kind.parse(text).map(|value| T::from_value(&value))
 }

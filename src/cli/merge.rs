@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::results::Output;
 use crate::base::error::Result;
-use crate::store::shard;
+use crate::store;
 
 /// Join the shards of a sweep, or show stored results again
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub struct Merge {
 
 impl Merge {
     pub fn execute(self) -> Result<()> {
-        let results = shard::merge(&self.inputs)?;
+        let results = store::merge(&self.inputs)?;
         if let Some(folder) = self.output.prepare(&results)? {
             self.output.save_results(&folder, &results)?;
             self.output.save_plots(&folder, &results, &[])?;

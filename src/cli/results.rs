@@ -6,11 +6,11 @@ use clap::{Args, ValueEnum};
 
 use super::console;
 use crate::base::error::Result;
-use crate::engine::Timeline;
 use crate::report::{comparison, data, explain, plot};
 use crate::store::folder::Folder;
 use crate::store::{Results, files};
 use crate::study::grid::Grid;
+use crate::study::sweep::NamedTimeline;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -63,7 +63,7 @@ impl Output {
         Ok(())
     }
 
-    pub fn save_plots(&self, folder: &Folder, results: &Results, timelines: &[(String, Timeline)]) -> Result<()> {
+    pub fn save_plots(&self, folder: &Folder, results: &Results, timelines: &[NamedTimeline]) -> Result<()> {
         if results.shard.is_some() {
             console::remark(format!("wrote {}", folder.file(".json").display()));
             return Ok(());

@@ -65,9 +65,9 @@ impl Run {
             console::remark(format!("resuming: {} of {} runs are already done", runs.len() - left, runs.len()));
         }
         let progress = console::progress("runs", Some(left as u64));
-        let finished = |run: usize, metrics: &_| {
+        let finished = |run: usize, measured: &_| {
             progress.inc(1);
-            journal.as_ref().map_or(Ok(()), |journal| journal.record(run, metrics))
+            journal.as_ref().map_or(Ok(()), |journal| journal.record(run, measured))
         };
         sweep.execute(&runs, &done, &finished, &mut results)?;
         drop((progress, done));
@@ -76,7 +76,7 @@ impl Run {
             self.output.save_results(folder, &results)?;
             journal.remove()?;
             let is_one_point = scenario.axes.is_empty() && self.shard.is_none();
-            let timelines = if is_one_point { sweep.timelines(Detail::Slices)? } else { Vec::new() };
+            let timelines = if is_one_point { sweep.timelines(Detail::Slices)?.into_iter().flatten().collect() } else { Vec::new() };
             self.output.save_plots(folder, &results, &timelines)?;
         }
         if let Some(path) = &self.perfetto {
@@ -87,9 +87,9 @@ impl Run {
 }
 
 fn export_timeline(sweep: &Sweep, path: &Path) -> Result<()> {
-    let timelines = &sweep.timelines(Detail::Events)?[..sweep.scenario.listed];
-    for (policy, _) in timelines.iter().filter(|(_, timeline)| timeline.is_truncated()) {
-        sweep.scenario.library.warn(format!("{policy} has too many events, so its timeline ends early; try a LIMIT"));
+    let timelines: Vec<_> = sweep.timelines(Detail::Events)?.into_iter().take(sweep.scenario.listed).flatten().collect();
+    for named in timelines.iter().filter(|named| named.timeline.is_truncated()) {
+        sweep.scenario.library.warn(format!("{} has too many events, so its timeline ends early; try a LIMIT", named.name()));
     }
-    files::write_with(path, |out| perfetto::write(out, timelines))
+    files::write_with(path, |out| perfetto::write(out, &timelines))
 }

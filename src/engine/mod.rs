@@ -26,6 +26,9 @@ use crate::base::error::Result;
 use crate::policy::{PolicyFactory, PolicySpec};
 use crate::workload::Workload;
 
+/// Raise this with any change that moves a simulated figure, so that results of two models are never mixed.
+pub const MODEL_REVISION: u32 = 2;
+
 /// Runs the top-level backend under `policy`, beside the setup's clients.
 pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {
     match &policy.factory {

@@ -75,7 +75,7 @@ fn case(line: Line) -> Result<Case, String> {
 }
 
 /// The default server with these settings changed.
-pub(super) fn postgres_with<'a>(given: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Postgres, String> {
+fn postgres_with<'a>(given: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Postgres, String> {
     let mut values = Values::defaults(Postgres::SETTINGS);
     for (name, text) in given {
         for Setting { name, kind, .. } in Postgres::SETTINGS.iter().filter(|setting| setting.name == name) {

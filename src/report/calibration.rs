@@ -3,10 +3,12 @@
 use serde_json::{Value as Json, json};
 
 use super::page::{Page, Table};
+use crate::base::units::size_text;
+use crate::engine::config::{Latency, Machine};
 use crate::base::words::plural;
 use crate::import::measurements::Measurements;
 use crate::scenario::keys::FORMAT;
-use crate::study::calibrate::{Calibration, Comparison, Errors, Evidence, Fitted, QUEUE_DEPTH, Standing};
+use crate::study::calibrate::{Calibration, Comparison, Errors, Evidence, Fitted, Known, Standing};
 
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
@@ -16,7 +18,8 @@ fn errors_of(comparisons: &[Comparison], evidence: Evidence) -> Option<Errors> {
     Errors::of(comparisons.iter().filter(|comparison| comparison.evidence == evidence))
 }
 
-pub fn profile(calibration: &Calibration, measurements: &Measurements) -> String {
+pub fn profile(calibration: &Calibration, measurements: &Measurements, known: Known) -> String {
+    let machine = &calibration.machine;
     let counts = [
         (measurements.runs.len(), "timed run"),
         (measurements.fio.len(), "fio job"),
@@ -36,12 +39,26 @@ pub fn profile(calibration: &Calibration, measurements: &Measurements) -> String
                 Standing::Settled => format!("{key} = {toml}  # fitted, to within a factor of {within:.2}\n"),
                 Standing::Unsettled => format!("{key} = {toml}  # fitted, but not settled by the data\n"),
                 Standing::Unmeasured if toml.is_empty() => format!("# {key}: not measured, so it has its default\n"),
+                Standing::Unmeasured if matches!(machine.device.latency, Latency::Constant(_)) && *key == "latency" => {
+                    format!("{key} = {toml}  # the runs' `delay_us`\n")
+                }
                 Standing::Unmeasured => format!("{key} = {toml}  # not measured: an estimate\n"),
             };
         }
         if section == "device" {
-            text += &format!("queue_depth = {QUEUE_DEPTH}  # not fitted: the figures above describe saturation\n");
+            text += &format!("queue_depth = {}  # not fitted: the figures above describe saturation\n", machine.device.queue_depth);
         }
+    }
+    let origin = |is_given: bool| if is_given { "as given" } else { "fitted: the best of three values" };
+    if let Some(cores) = machine.cpu.cores {
+        text += &format!("cores = {cores}  # {}\n", origin(known.cores.is_some()));
+    }
+    if machine.cpu.leftover_io_workers > 0 {
+        text += &format!("leftover_io_workers = {}  # {}\n", machine.cpu.leftover_io_workers, origin(false));
+    }
+    if machine.kernel.read_ahead != Machine::default().kernel.read_ahead {
+        let size = size_text(machine.kernel.read_ahead);
+        text += &format!("\n[kernel]\nread_ahead = \"{size}\"  # {}\n", origin(known.read_ahead.is_some()));
     }
     text
 }
@@ -90,7 +107,7 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     page.items([
         ("Settled".into(), names(Standing::Settled)),
         ("Not settled, as other values fit about as well".into(), names(Standing::Unsettled)),
-        ("Not measured, so left at the defaults".into(), names(Standing::Unmeasured)),
+        ("Not measured, so estimated or left out".into(), names(Standing::Unmeasured)),
     ]);
     page
 }

@@ -1,5 +1,9 @@
-//! Each run as EXPLAIN ANALYZE shows it in the mails.
+//! Each run as EXPLAIN ANALYZE would show it.
 
+use serde_json::Value as Json;
+
+use crate::base::settings::same_word;
+use crate::scenario::node::value_text;
 use crate::engine::Metrics;
 use crate::scenario::describe_params;
 use crate::study::grid::Grid;
@@ -8,13 +12,29 @@ pub fn text(grid: &Grid) -> String {
     let runs = grid.points.values().flatten().flat_map(|cell| &cell.0).map(|run| {
         let params = if run.params.is_empty() { String::new() } else { format!(", {}", describe_params(&run.params)) };
         let repeat = if grid.results.repeats() == 1 { String::new() } else { format!(", repeat {}", run.repeat) };
-        format!("-- {}{params}{repeat}\n{}\n", run.policy, plan(&run.metrics).join("\n"))
+        let setting = |client: Option<&Json>, key: &str| {
+            let swept = run.params.get(&format!("{}scan.{key}", if client.is_some() { "client." } else { "" }));
+            swept.unwrap_or(&client.unwrap_or(&grid.results.scenario)["scan"][key]).clone()
+        };
+        let plan = |client, metrics| plan(&node_name(&setting(client, "kind"), &setting(client, "parallel_workers")), metrics).join("\n");
+        let mut text = format!("-- {}{params}{repeat}\n{}\n", run.policy, plan(None, &run.metrics));
+        for ((number, client), entry) in (1..).zip(&run.clients).zip(grid.results.client_entries(run)) {
+            text += &format!("\n-- client {number} beside {}\n{}\n", run.policy, plan(Some(entry), &client.metrics));
+        }
+        text
     });
     runs.collect::<Vec<_>>().join("\n")
 }
 
-fn plan(m: &Metrics) -> Vec<String> {
-    let mut lines = vec![format!("Index Scan (actual rows={})", m.rows)];
+fn node_name(kind: &Json, parallel_workers: &Json) -> String {
+    let names = [("bitmap", "Bitmap Heap Scan"), ("sequential", "Seq Scan")];
+    let name = names.into_iter().find(|(word, _)| same_word(word, &value_text(kind))).map_or("Index Scan", |(_, name)| name);
+    if parallel_workers.as_u64() > Some(0) { format!("Parallel {name}") } else { name.into() }
+}
+
+/// EXPLAIN prints before the stream is closed, so only its `Execution Time` includes that.
+fn plan(node: &str, m: &Metrics) -> Vec<String> {
+    let mut lines = vec![format!("{node} (actual rows={})", m.rows)];
     if m.lookahead_samples > 0 {
         // The development counters count a yield as a pause.
         lines.push(format!(
@@ -34,8 +54,8 @@ fn plan(m: &Metrics) -> Vec<String> {
         lines.push(format!("            histogram {}", buckets.join(", ")));
     }
     let buffers = [
-        ("hit", m.heap_hits.saturating_add(m.index_hits)),
-        ("read", m.heap_blocks_read.saturating_add(m.index_blocks_read)),
+        ("hit", m.heap_hits.saturating_add(m.index_hits).saturating_sub(m.closing_hits)),
+        ("read", m.heap_blocks_read.saturating_add(m.index_blocks_read).saturating_sub(m.closing_blocks_read)),
     ];
     let shown: Vec<_> =
         buffers.iter().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{name}={count}")).collect();

@@ -28,7 +28,7 @@ fn catalogue(library: &Library) -> [(&'static str, Vec<(String, String)>); 4] {
 pub fn page(library: &Library) -> Page {
     let mut page = Page::default();
     for (kind, items) in catalogue(library) {
-        page.heading(kind[..1].to_uppercase() + &kind[1..]);
+        page.heading(crate::base::words::capitalized(kind));
         page.items(items);
     }
     page.paragraph("`prefetchsim list NAME` prints a machine or a scenario, to read or to copy and change.");

@@ -1,4 +1,4 @@
-//! A run's timeline in the Chrome trace event format, which Perfetto opens. Each policy is a process.
+//! A run's timeline in the Chrome trace event format, which Perfetto opens. Each backend is a process.
 
 use std::io::{self, Write};
 
@@ -7,14 +7,15 @@ use serde_json::{Value as Json, json};
 use crate::base::units::{Nanos, Relation};
 use crate::engine::Timeline;
 use crate::engine::observe::Wait;
+use crate::study::sweep::NamedTimeline;
 
 const BACKEND: usize = 1;
 
-pub fn write(out: &mut dyn Write, timelines: &[(String, Timeline)]) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, timelines: &[NamedTimeline]) -> io::Result<()> {
     out.write_all(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
     let mut separator = "\n";
-    for (process, (policy, timeline)) in (1..).zip(timelines) {
-        write_events(policy, timeline, &mut |mut event| {
+    for (process, named) in (1..).zip(timelines) {
+        write_events(&named.name(), &named.timeline, &mut |mut event| {
             event["pid"] = json!(process);
             write!(out, "{}{event}", std::mem::replace(&mut separator, ",\n"))
         })?;

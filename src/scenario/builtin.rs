@@ -6,9 +6,13 @@ pub struct Embedded {
     pub text: &'static str,
 }
 
+/// A name may be followed by `+` and a file that is appended to its own.
 macro_rules! embed {
-    ($folder:literal: $($name:literal),* $(,)?) => {
-        &[$(Embedded { name: $name, text: include_str!(concat!("../../scenarios/", $folder, $name, ".toml")) }),*]
+    ($folder:literal: $($name:literal $(+ $part:literal)?),* $(,)?) => {
+        &[$(Embedded { name: $name, text: concat!(embed!(@text $folder, $name), $(embed!(@text $folder, $part))?) }),*]
+    };
+    (@text $folder:literal, $name:literal) => {
+        include_str!(concat!("../../scenarios/", $folder, $name, ".toml"))
     };
 }
 
@@ -26,17 +30,20 @@ pub const SCENARIOS: &[Embedded] = embed!("":
     "correlated",
     "miss-period",
     "depth",
+    "neighbours",
 );
 
 pub const MACHINES: &[Embedded] = embed!("machines/":
-    "nvme",
-    "sata-ssd",
-    "hdd",
-    "ebs-gp3",
-    "ebs-io2",
-    "azure-premium",
-    "page-server",
+    "nvme" + "typical-cpu",
+    "sata-ssd" + "typical-cpu",
+    "hdd" + "typical-cpu",
+    "ebs-gp3" + "typical-cpu",
+    "ebs-io2" + "typical-cpu",
+    "azure-premium" + "typical-cpu",
+    "page-server" + "typical-cpu",
     "reference-vm",
+    "query-vm",
+    "query-vm-slow",
     "freund",
     "geoghegan",
     "knizhnik",

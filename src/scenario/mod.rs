@@ -35,6 +35,9 @@ use point::Draft;
 use policies::{OFF, PolicyEntry};
 use sweep::{Axis, TOGETHER};
 
+/// The name of a scenario that comes from no file.
+pub const UNNAMED: &str = "defaults";
+
 pub struct Scenario {
     pub name: String,
     pub repeats: u64,
@@ -66,6 +69,10 @@ pub fn open(name: &str) -> Result<Node> {
 /// The tree of a scenario that the program has written itself.
 pub fn from_text(name: &str, text: &str) -> Result<Node> {
     Node::parse(Source { name: name.into(), text: text.into() }, Some(Path::new("")))
+}
+
+pub fn from_json(tree: &Json) -> Result<Node> {
+    Ok(Node::from_json(tree, &from_text(UNNAMED, "")?.origin))
 }
 
 impl Scenario {
@@ -119,6 +126,11 @@ impl Scenario {
             return Err(axes.last().map_or(&root.closest("repeats").origin, |axis| &axis[0].key_origin).error(cause));
         }
         Ok(Self { name, repeats, policies, listed, axes, root, exceptions, plot, library })
+    }
+
+    /// A scenario that the program has made.
+    pub fn of_json(tree: &Json, library: &Arc<Library>) -> Result<Self> {
+        Self::new(from_json(tree)?, &Changes::default(), library.clone())
     }
 
     pub fn points(&self) -> usize {

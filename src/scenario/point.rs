@@ -57,8 +57,8 @@ impl Point {
     /// Runs with equal keys can share what has been built: first the index, then the cache.
     pub fn workload_keys(&self, repeat: u64) -> [u64; 2] {
         let seeded = self.table.index.layout().is_some_and(|layout| layout.seeded);
-        let index = if seeded { self.seed(repeat).bits(self.index_hash) } else { self.index_hash };
-        [index, self.seed(repeat).nth(index).bits(self.cache_hash)]
+        let index = if seeded { self.seed(repeat).nth(self.index_hash).0 } else { self.index_hash };
+        [index, self.seed(repeat).nth(index).nth(self.cache_hash).0]
     }
 }
 

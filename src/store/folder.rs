@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
 use super::results::BASELINE_FILE;
-use super::{Results, files};
+use super::{Measured, Results, files};
 use crate::base::error::{Error, Result};
-use crate::engine::Metrics;
 
 const JOURNAL: &str = ".unfinished.jsonl";
 
@@ -69,7 +68,7 @@ impl Folder {
         self.path.join(format!("{}{suffix}", self.stem))
     }
 
-    pub fn journal(&self) -> Result<(Journal, HashMap<usize, Metrics>)> {
+    pub fn journal(&self) -> Result<(Journal, HashMap<usize, Measured>)> {
         Journal::open(&self.file(JOURNAL), &self.fingerprint)
     }
 

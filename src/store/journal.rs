@@ -8,8 +8,8 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::Measured;
 use crate::base::error::{Error, Result};
-use crate::engine::Metrics;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -19,7 +19,8 @@ struct Header {
 #[derive(Serialize, Deserialize)]
 struct Line<M> {
     run: usize,
-    metrics: M,
+    #[serde(flatten)]
+    measured: M,
 }
 
 pub struct Journal {
@@ -35,7 +36,7 @@ pub fn fingerprint_of(path: &Path) -> Option<String> {
 
 impl Journal {
     /// Also returns the runs that are in it. Another scenario's journal is begun anew.
-    pub fn open(path: &Path, fingerprint: &str) -> Result<(Self, HashMap<usize, Metrics>)> {
+    pub fn open(path: &Path, fingerprint: &str) -> Result<(Self, HashMap<usize, Measured>)> {
         let open = || -> io::Result<_> {
             let mut file = File::options().read(true).append(true).create(true).open(path)?;
             if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) {
@@ -47,7 +48,7 @@ impl Journal {
             // Whatever follows the last whole line was cut off by a kill or a full disk.
             while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
                 match serde_json::from_slice(&line) {
-                    Ok(Line { run, metrics }) if whole_bytes > 0 => drop(done.insert(run, metrics)),
+                    Ok(Line { run, measured }) if whole_bytes > 0 => drop(done.insert(run, measured)),
                     _ if whole_bytes == 0 && line == header.as_bytes() => {}
                     _ => break,
                 }
@@ -62,9 +63,9 @@ impl Journal {
         open().map_err(|cause| Error::in_file(path, format!("cannot be written: {cause}")))
     }
 
-    pub fn record(&self, run: usize, metrics: &Metrics) -> Result<()> {
+    pub fn record(&self, run: usize, measured: &Measured) -> Result<()> {
         let append = || {
-            let line = serde_json::to_string(&Line { run, metrics })? + "\n";
+            let line = serde_json::to_string(&Line { run, measured })? + "\n";
             self.file.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes())
         };
         append().map_err(|cause| Error::in_file(&self.path, format!("cannot be written: {cause}")))

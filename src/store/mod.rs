@@ -3,7 +3,9 @@
 pub mod files;
 pub mod folder;
 mod journal;
+mod merge;
 mod results;
 pub mod shard;
 
-pub use results::{FORMAT, Results, Run};
+pub use merge::merge;
+pub use results::{ClientRun, FORMAT, Measured, Results, Run};

@@ -10,7 +10,7 @@ use super::files;
 use super::shard::Shard;
 use crate::base::error::{Error, Result, newer_format};
 use crate::base::limits;
-use crate::engine::Metrics;
+use crate::engine::{MODEL_REVISION, Metrics, Outcome};
 use crate::import::text;
 use crate::scenario::Scenario;
 use crate::scenario::node::value_text;
@@ -31,6 +31,32 @@ pub struct Run {
     pub point: usize,
     /// What the run measured.
     pub metrics: Metrics,
+    /// The other backends, in the scenario's order. An entry with a `count` is here that many times.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clients: Vec<ClientRun>,
+}
+
+/// One of the other backends of a [`Run`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClientRun {
+    /// What it measured.
+    pub metrics: Metrics,
+}
+
+/// What one run gives.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Measured {
+    pub metrics: Metrics,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clients: Vec<ClientRun>,
+}
+
+impl From<Outcome> for Measured {
+    fn from(outcome: Outcome) -> Self {
+        let clients = outcome.clients.into_iter().map(|client| ClientRun { metrics: client.metrics }).collect();
+        Self { metrics: outcome.metrics, clients }
+    }
 }
 
 impl Run {
@@ -75,10 +101,10 @@ impl Results {
         }
         // The resolved scenario shows only the first point, which need not use every key.
         let written = |section| scenario.root.get(section).map(|node| node.to_json());
-        let swept = (!scenario.axes.is_empty()).then(|| ["workload", "device"].map(written));
+        let swept = (!scenario.axes.is_empty()).then(|| ["workload", "device", "client"].map(written));
         // A rule key that is given overrides a policy's code, even at its default value.
         let policies: Vec<Json> = scenario.policies.iter().map(|entry| entry.node.to_json()).collect();
-        let identity = serde_json::json!([version, identity, swept, policies, scenario.library.digests()]);
+        let identity = serde_json::json!([version, MODEL_REVISION, identity, swept, policies, scenario.library.digests()]);
         let fingerprint = format!("{:032x}", xxh3_128(identity.to_string().as_bytes()));
         let (runs, baseline_runs) = (Vec::new(), Vec::new());
         Ok(Self {
@@ -141,6 +167,14 @@ impl Results {
         let axis_of = |key: &'_ String| groups.iter().find(|group| group.contains(&key.as_str())).cloned();
         keys.filter_map(|key| axis_of(key).map_or(Some(vec![key.as_str()]), |group| (group[0] == key).then_some(group)))
             .collect()
+    }
+
+    /// The `[[client]]` entry of each of a run's clients.
+    pub fn client_entries<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a Json> {
+        (1..).zip(self.scenario["client"].as_array().into_iter().flatten()).flat_map(move |(number, entry)| {
+            let swept = run.params.get(&format!("client.{number}.count")).or(run.params.get("client.count"));
+            std::iter::repeat_n(entry, swept.unwrap_or(&entry["count"]).as_u64().unwrap_or(1) as usize)
+        })
     }
 
     pub fn swept_values(&self, key: &str) -> &[Json] {

@@ -44,7 +44,7 @@ impl Experiment {
             }
         }
         let experiment = Self { entries, arguments, library };
-        experiment.scenario(scenario::from_text("defaults", "")?)?.point(0)?;
+        experiment.scenario(scenario::from_text(scenario::UNNAMED, "")?)?.point(0)?;
         Ok(experiment)
     }
 

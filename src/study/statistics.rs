@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
-use statrs::statistics::Statistics;
+use statrs::statistics::{Data, OrderStatistics, Statistics};
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Estimate {
@@ -40,6 +40,11 @@ impl Estimate {
 /// Of two times in milliseconds, either of which is zero if every cost is.
 pub fn ratio(above: f64, below: f64) -> f64 {
     above.max(1e-6) / below.max(1e-6)
+}
+
+/// Interpolated between the two nearest values.
+pub fn percentile(values: &[f64], percent: usize) -> f64 {
+    Data::new(values.to_vec()).percentile(percent)
 }
 
 pub fn geometric_mean(values: impl Iterator<Item = f64>) -> f64 {

@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::workloads::{self, Pool};
 use crate::base::error::Result;
-use crate::engine::{self, Detail, Metrics, Timeline};
+use crate::engine::{self, Detail, Timeline};
 use crate::scenario::{Point, Scenario};
 use crate::store::shard::Shard;
-use crate::store::{Results, Run};
+use crate::store::{Measured, Results, Run};
 
 /// A scenario whose every point has been checked. Runs are numbered by point, then repeat, then policy.
 pub struct Sweep<'a> {
@@ -48,12 +48,12 @@ impl<'a> Sweep<'a> {
     }
 
     /// Stored runs of this scenario, by number.
-    pub fn numbered(&self, stored: Results) -> impl Iterator<Item = (usize, Metrics)> {
+    pub fn numbered(&self, stored: Results) -> impl Iterator<Item = (usize, Measured)> {
         let Scenario { policies, repeats, .. } = self.scenario;
         stored.runs.into_iter().chain(stored.baseline_runs).filter_map(move |run| {
             let unit = run.point.checked_mul(*repeats as usize)?.checked_add(run.repeat as usize)?;
             let policy = policies.iter().position(|entry| entry.name == run.policy)?;
-            Some((unit.checked_mul(policies.len())? + policy, run.metrics))
+            Some((unit.checked_mul(policies.len())? + policy, Measured { metrics: run.metrics, clients: run.clients }))
         })
     }
 
@@ -61,8 +61,8 @@ impl<'a> Sweep<'a> {
     pub fn execute(
         &self,
         runs: &[usize],
-        done: &HashMap<usize, Metrics>,
-        finished: &(dyn Fn(usize, &Metrics) -> Result<()> + Sync),
+        done: &HashMap<usize, Measured>,
+        finished: &(dyn Fn(usize, &Measured) -> Result<()> + Sync),
         results: &mut Results,
     ) -> Result<()> {
         let keyed = |run: &usize| {
@@ -77,14 +77,14 @@ impl<'a> Sweep<'a> {
             let run = order[place].1;
             let (point, repeat, policy) = self.locate(run);
             let (settings, spec) = (&self.points[point], &self.points[point].policies[policy]);
-            let metrics = match done.get(&run) {
-                Some(metrics) => metrics.clone(),
+            let Measured { metrics, clients } = match done.get(&run) {
+                Some(measured) => measured.clone(),
                 None => {
                     let built = pool.take(settings, repeat);
                     let outcome = engine::simulate(&settings.setup(repeat), &built, spec, Detail::Counters);
-                    let metrics = outcome.map_err(|error| self.scenario.blame_point(point, error))?.metrics;
-                    finished(run, &metrics)?;
-                    metrics
+                    let measured = outcome.map_err(|error| self.scenario.blame_point(point, error))?.into();
+                    finished(run, &measured)?;
+                    measured
                 }
             };
             Ok((
@@ -95,6 +95,7 @@ impl<'a> Sweep<'a> {
                     repeat,
                     point,
                     metrics,
+                    clients,
                 }),
             ))
         })?;
@@ -110,16 +111,32 @@ impl<'a> Sweep<'a> {
         Ok(())
     }
 
-    /// The first repeat of the first point again, in detail, for every policy.
-    pub fn timelines(&self, detail: Detail) -> Result<Vec<(String, Timeline)>> {
+    /// The first repeat of the first point again, in detail: for every policy, each backend that has a timeline.
+    pub fn timelines(&self, detail: Detail) -> Result<Vec<Vec<NamedTimeline>>> {
         let (point, built) = (&self.points[0], workloads::build(&self.points[0], 0));
         try_each(point.policies.len(), |policy| {
             let spec = &point.policies[policy];
-            Ok((
-                spec.name.clone(),
-                engine::simulate(&point.setup(0), &built, spec, detail)?.timeline.unwrap_or_default(),
-            ))
+            Ok(NamedTimeline::all_of(&spec.name, engine::simulate(&point.setup(0), &built, spec, detail)?))
         })
+    }
+}
+
+pub struct NamedTimeline {
+    pub policy: String,
+    /// Counted from 1. The top-level backend has none.
+    pub client: Option<usize>,
+    pub timeline: Timeline,
+}
+
+impl NamedTimeline {
+    pub fn all_of(policy: &str, outcome: engine::Outcome) -> Vec<Self> {
+        let clients = (1..).zip(outcome.clients).map(|(number, client)| (Some(number), client.timeline));
+        let named = |(client, timeline): (_, Option<_>)| Some(Self { policy: policy.into(), client, timeline: timeline? });
+        [(None, outcome.timeline)].into_iter().chain(clients).filter_map(named).collect()
+    }
+
+    pub fn name(&self) -> String {
+        self.client.map_or(self.policy.clone(), |number| format!("client {number} beside {}", self.policy))
     }
 }
 

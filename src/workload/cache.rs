@@ -57,7 +57,7 @@ settings! {
         /// Where the heap pages that are not in shared buffers are read from.
         misses: MissSource = "device", MissSource::KIND;
         /// Whether the kernel's cache also holds the pages that begin in shared buffers. Dropping it leaves it "cold".
-        kernel: KernelCopies = "warm", KernelCopies::KIND;
+        kernel: KernelCopies = "cold", KernelCopies::KIND;
     }
 }
 
@@ -185,16 +185,9 @@ pub struct Cache {
 }
 
 impl Cache {
-    fn of_buffers(heap: Residency, index: Residency) -> Self {
-        Self { buffers: [heap, index, Residency::Nothing], whole_in_kernel: [false; 3], kernel_mirrors_buffers: false }
-    }
-
     pub fn of_heap_pages(pages: BlockSet) -> Self {
-        Self::of_buffers(Residency::Listed(pages), Residency::Nothing)
-    }
-
-    pub fn of_whole_index(index: &Index) -> Self {
-        Self::of_buffers(Residency::Nothing, Residency::Whole { pages: index.index_pages })
+        let buffers = [Residency::Listed(pages), Residency::Nothing, Residency::Nothing];
+        Self { buffers, whole_in_kernel: [false; 3], kernel_mirrors_buffers: false }
     }
 
     pub fn in_buffers(&self, relation: Relation) -> &Residency {

@@ -130,7 +130,9 @@ impl<'a> Backend<'a> {
         if !self.world().run_until_resumed(self.id) {
             suspend().await;
         }
-        self.scheduled_until = self.world().now();
+        let mut world = self.world();
+        world.cores.note_wakeup(Process::Backend(self.id));
+        self.scheduled_until = world.now();
         self.scheduled_until
     }
 

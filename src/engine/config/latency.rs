@@ -1,21 +1,15 @@
 //! Distributions of device latency.
 
-use std::sync::LazyLock;
+use rand::RngExt;
+use rand_distr::{Distribution, Pareto};
 
-use statrs::distribution::{ContinuousCDF, Normal};
-
+use crate::base::random::Generator;
 use crate::base::settings::{Conflict, FromValue, Kind, Value, settings};
 use crate::base::units::Nanos;
 
-/// A draw picks one of this many equally likely quantiles, which cuts tails off at about 1 in 30,000.
-const QUANTILES: usize = 1 << 14;
-
-fn probability(quantile: usize) -> f64 {
-    (quantile as f64 + 0.5) / QUANTILES as f64
-}
-
-static NORMAL: LazyLock<Vec<f32>> =
-    LazyLock::new(|| (0..QUANTILES).map(|n| Normal::standard().inverse_cdf(probability(n)) as f32).collect());
+/// Tails are cut off at about 1 read in 30,000, so that a latency has a least value and no one draw decides a run.
+const MAX_DEVIATIONS: f64 = 4.0;
+const TAIL_PERCENT: f64 = 0.003;
 
 settings! {
     struct Constant {
@@ -99,33 +93,24 @@ impl Latency {
         Conflict::unless(ascending, "device.latency", || "percentiles and their latencies must ascend".into())
     }
 
-    pub fn draw(&self, bits: impl FnOnce() -> u64) -> Nanos {
+    pub fn draw(&self, generator: impl FnOnce() -> Generator) -> Nanos {
         match self {
             Self::Constant(latency) => *latency,
-            _ => Nanos::from_f64(self.quantile(bits() as usize % QUANTILES)),
-        }
-    }
-
-    fn quantile(&self, quantile: usize) -> f64 {
-        match self {
-            Self::Constant(latency) => latency.as_f64(),
-            Self::LogNormal { median, sigma } => median * libm::exp(sigma * f64::from(NORMAL[quantile])),
-            Self::Empirical { percentiles, tail } => {
-                let at = 100.0 * probability(quantile);
-                let above = percentiles.partition_point(|point| point.at < at);
-                let low = &percentiles[above.saturating_sub(1)];
-                let base = low.latency.as_f64();
-                match percentiles.get(above) {
-                    Some(_) if above == 0 => base,
-                    Some(high) => base + (high.latency.as_f64() - base) * (at - low.at) / (high.at - low.at),
-                    None => base * libm::pow((100.0 - low.at) / (100.0 - at), 1.0 / tail),
-                }
+            Self::LogNormal { median, sigma } => {
+                let factor = rand_distr::LogNormal::new(0.0, *sigma).expect("`cv` is in range").sample(&mut generator());
+                let extreme = libm::exp(MAX_DEVIATIONS * sigma);
+                Nanos::from_f64(median * factor.clamp(1.0 / extreme, extreme))
             }
+            Self::Empirical { percentiles, tail } => Nanos::from_f64(draw_empirical(percentiles, *tail, generator())),
         }
     }
 
     pub fn least(&self) -> Nanos {
-        Nanos::from_f64(self.quantile(0))
+        match self {
+            Self::Constant(latency) => *latency,
+            Self::LogNormal { median, sigma } => Nanos::from_f64(median / libm::exp(MAX_DEVIATIONS * sigma)),
+            Self::Empirical { percentiles, .. } => percentiles[0].latency,
+        }
     }
 
     /// In nanoseconds.
@@ -133,7 +118,13 @@ impl Latency {
         match self {
             Self::Constant(latency) => latency.as_f64(),
             Self::LogNormal { median, sigma } => median * libm::exp(sigma * sigma / 2.0),
-            Self::Empirical { .. } => (0..QUANTILES).map(|n| self.quantile(n)).sum::<f64>() / QUANTILES as f64,
+            Self::Empirical { percentiles, tail } => {
+                let (first, last) = (&percentiles[0], &percentiles[percentiles.len() - 1]);
+                let between = percentiles.windows(2).map(|p| (p[1].at - p[0].at) * (p[0].latency + p[1].latency).as_f64() / 2.0);
+                let in_tail = (tail - libm::pow(longest_factor(last, *tail), 1.0 - tail)) / (tail - 1.0);
+                let ends = first.at * first.latency.as_f64() + (100.0 - last.at) * last.latency.as_f64() * in_tail;
+                (between.sum::<f64>() + ends) / 100.0
+            }
         }
     }
 
@@ -148,4 +139,21 @@ impl Latency {
             }
         }
     }
+}
+
+fn draw_empirical(percentiles: &[Percentile], tail: f64, mut generator: Generator) -> f64 {
+    let at = generator.random_range(0.0..100.0);
+    let above = percentiles.partition_point(|point| point.at < at);
+    let low = &percentiles[above.saturating_sub(1)];
+    let base = low.latency.as_f64();
+    match percentiles.get(above) {
+        Some(_) if above == 0 => base,
+        Some(high) => base + (high.latency.as_f64() - base) * (at - low.at) / (high.at - low.at),
+        None => base * Pareto::new(1.0, tail).expect("`tail` is in range").sample(&mut generator).min(longest_factor(low, tail)),
+    }
+}
+
+/// Where the tail is cut off, as a multiple of the last percentile's latency.
+fn longest_factor(last: &Percentile, tail: f64) -> f64 {
+    libm::pow(((100.0 - last.at) / TAIL_PERCENT).max(1.0), 1.0 / tail)
 }

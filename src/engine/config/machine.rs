@@ -136,6 +136,8 @@ settings! {
         read_call: Nanos = "600ns", Kind::Duration;
         /// For copying a block out of the kernel's cache.
         copy_block: Nanos = "600ns", Kind::Duration;
+        /// For giving a block its place in that cache, paid with the request that fetches it.
+        cache_block: Nanos = "0", Kind::Duration;
         /// For verifying a block that has been read.
         checksum_block: Nanos = "0", Kind::Duration;
         /// For sending a request to the device, paid by the process that causes it.
@@ -158,13 +160,17 @@ settings! {
         worker_wakeup: Nanos = "1.5us", Kind::Duration;
         /// A worker's own time between one read and the next.
         worker_turnaround: Nanos = "500ns", Kind::Duration;
+        /// Added to that if it must signal a backend that sleeps on the read.
+        backend_signal: Nanos = "0", Kind::Duration;
         /// From the end of a worker's read until a backend that slept on it runs.
         backend_wakeup: Nanos = "1.5us", Kind::Duration;
         /// For starting a parallel worker or an I/O worker.
         process_start: Nanos = "2ms", Kind::Duration;
+        /// I/O workers beyond `io_min_workers` that earlier work on the machine has left running in version 19's pool.
+        leftover_io_workers: u32 = "0", Kind::Count(0, 31);
         /// Cores that backends, I/O workers and kernel threads share. By default each has its own.
         cores: Option<u32>, Kind::Count(1, 1024);
-        /// With `cores`, for giving a core to another process than the one that it ran last.
+        /// With `cores`, for a process that wakes on a core that has run another since.
         context_switch: Nanos = "2.4us", Kind::Duration;
     }
 }
@@ -191,8 +197,12 @@ settings! {
 settings! {
     pub struct KernelSettings {
         /// The largest read-ahead window; "0" turns read-ahead off.
-        read_ahead: u64 = "128kB", Kind::Size(0, 64 << 20);
-        /// Also read ahead after any cached stretch, as Linux's context read-ahead does for interleaved streams.
-        context_read_ahead: bool = "false", Kind::Switch;
+        read_ahead: u64 = "128kB", KernelSettings::READ_AHEAD;
+        /// Also read ahead above any cached stretch, which serves interleaved streams. Linux always does.
+        context_read_ahead: bool = "true", Kind::Switch;
     }
+}
+
+impl KernelSettings {
+    pub const READ_AHEAD: Kind = Kind::Size(0, 64 << 20);
 }

@@ -188,16 +188,16 @@ impl Counters {
         }
     }
 
-    pub fn before_closing(&self) -> Printed {
+    pub fn before_closing(&self, forwarded_hits: u64) -> Printed {
         let heap = Relation::Heap as usize;
-        Printed { io: self.io, hits: self.hits[heap], blocks_read: self.blocks_read[heap] }
+        Printed { io: self.io, hits: self.hits[heap] + forwarded_hits, blocks_read: self.blocks_read[heap] }
     }
 
     /// Takes the closing reset out of EXPLAIN's counters again, and notes its part in the totals.
     pub fn after_closing(&mut self, printed: Printed) {
-        let now = self.before_closing();
+        let now = self.before_closing(0);
         self.io = printed.io;
-        self.closing_hits += now.hits - printed.hits;
+        self.closing_hits += now.hits.saturating_sub(printed.hits);
         self.closing_blocks_read += now.blocks_read - printed.blocks_read;
     }
 

@@ -23,11 +23,13 @@ pub struct Cores {
     /// Empty if every process has a core of its own.
     cores: Vec<Core>,
     context_switch: Nanos,
+    /// Processes that have woken and not run yet.
+    woken: Vec<Process>,
 }
 
 impl Cores {
     pub fn new(cpu: &Cpu) -> Self {
-        Self { cores: vec![Core::default(); cpu.cores.unwrap_or(0) as usize], context_switch: cpu.context_switch }
+        Self { cores: vec![Core::default(); cpu.cores.unwrap_or(0) as usize], context_switch: cpu.context_switch, woken: Vec::new() }
     }
 
     pub fn are_limited(&self) -> bool {
@@ -40,16 +42,21 @@ impl Cores {
         if self.are_limited() && duration > Nanos::ZERO { self.compete(process, ready, duration) } else { ready }
     }
 
+    /// The process has been asleep. Its next burst pays for a context switch, unless its core has run no other since.
+    #[inline]
+    pub fn note_wakeup(&mut self, process: Process) {
+        if self.are_limited() && !self.woken.contains(&process) {
+            self.woken.push(process);
+        }
+    }
+
     fn compete(&mut self, process: Process, ready: Nanos, duration: Nanos) -> Nanos {
-        let switch = self.context_switch;
-        let start_on = |core: &Core| {
-            core.free_at.max(ready)
-                + if core.last_process.is_some_and(|last| last != process) { switch } else { Nanos::ZERO }
-        };
-        // Among equals, the core that has been idle longest leaves the others to the processes that last used them.
-        let rank = |core: &&mut Core| (start_on(core), core.last_process != Some(process), core.free_at);
+        let was_asleep = self.woken.iter().position(|woken| *woken == process).map(|place| self.woken.swap_remove(place));
+        // Among free cores its own comes first, and then the one that has been idle longest.
+        let rank = |core: &&mut Core| (core.free_at.max(ready), core.last_process != Some(process), core.free_at);
         let Some(core) = self.cores.iter_mut().min_by_key(rank) else { return ready };
-        let start = start_on(core);
+        let switches = was_asleep.is_some() && core.last_process != Some(process);
+        let start = core.free_at.max(ready) + self.context_switch * u32::from(switches);
         *core = Core { free_at: start + duration, last_process: Some(process) };
         start
     }

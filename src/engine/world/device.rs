@@ -4,6 +4,9 @@
 
 use std::collections::VecDeque;
 
+use rand::RngExt;
+use rand_distr::Exp1;
+
 use super::BackendId;
 use crate::base::block_map::BlockMap;
 use crate::base::random::Seed;
@@ -33,7 +36,7 @@ struct FileState {
     /// The block after its last read.
     head: Option<Block>,
     /// How often a read has begun at each block, so that each draws its own latency.
-    times_read: BlockMap<u8>,
+    times_read: BlockMap<u16>,
 }
 
 pub struct Device<'a> {
@@ -92,8 +95,9 @@ impl<'a> Device<'a> {
         self.occupancy(arrival);
         let (settings, file) = (self.settings, &mut self.files[extent.file()]);
         let mut latency = settings.latency.draw(|| {
-            let _ = &file.times_read;
-            self.seed.bits(u64::from(extent.first) << 1 | extent.relation as u64)
+            let times_read = file.times_read.get_mut(extent.first);
+            *times_read = times_read.wrapping_add(1);
+            self.seed.generator(u64::from(*times_read) << 48 | (extent.file() as u64) << 32 | u64::from(extent.first))
         });
         if let Some(sequential) = settings.sequential_latency
             && file.head.replace(extent.end()) == Some(extent.first)
@@ -133,11 +137,12 @@ impl<'a> Device<'a> {
         let Some(mut traffic) = self.background.take() else { return };
         traffic.next = traffic.next.max(now.since(traffic.memory));
         while traffic.next <= now {
-            let draws = traffic.seed.nth(traffic.arrivals);
+            let mut draws = traffic.seed.generator(traffic.arrivals);
+            let gap: f64 = draws.sample(Exp1);
             self.forget_until(traffic.next);
-            self.serve(traffic.next, self.settings.latency.draw(|| draws.bits(0)), 1, None);
+            self.serve(traffic.next, self.settings.latency.draw(|| draws), 1, None);
             traffic.arrivals += 1;
-            traffic.next += Nanos::from_f64((-traffic.mean_gap * libm::log(1.0 - draws.unit(1))).min(4e18));
+            traffic.next += Nanos::from_f64((traffic.mean_gap * gap).min(4e18));
         }
         self.background = Some(traffic);
     }

@@ -1,13 +1,14 @@
 //! The kernel's page cache, which never runs out of room. It turns a system call into requests for the device.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::device::Service;
-use super::read_ahead::{ReadAhead, Window};
+use super::read_ahead::{OpenFile, ReadAhead, Window};
 use super::{BackendId, Process, ReadId, RequestId, StoredTable};
 use crate::base::block_set::BlockSet;
 use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos, Relation, SEGMENT_BLOCKS};
@@ -66,12 +67,10 @@ impl File<'_> {
 
 pub struct Kernel<'a> {
     direct: bool,
-    /// The largest window, in blocks.
-    max_window: u64,
-    by_context: bool,
+    read_ahead: ReadAhead,
     files: Vec<File<'a>>,
     /// Read-ahead follows each process apart, in each 1 GB segment of each relation.
-    open_files: FxHashMap<(Process, u16, u16), ReadAhead>,
+    open_files: FxHashMap<(Process, u16, u16), OpenFile>,
     requests: Slab<Request>,
     pub unsent: Vec<Unsent>,
 }
@@ -90,8 +89,7 @@ impl<'a> Kernel<'a> {
         };
         Self {
             direct: setup.postgres.direct_io,
-            max_window: setup.machine.kernel.read_ahead / BLOCK_BYTES,
-            by_context: setup.machine.kernel.context_read_ahead,
+            read_ahead: ReadAhead { max: setup.machine.kernel.read_ahead / BLOCK_BYTES, by_context: setup.machine.kernel.context_read_ahead },
             files: tables.iter().flat_map(|table| Relation::ALL.map(|relation| file(table, relation))).collect(),
             open_files: FxHashMap::default(),
             requests: Slab::new(),
@@ -111,28 +109,28 @@ impl<'a> Kernel<'a> {
             needs.outstanding = 1;
             return needs;
         }
-        let _ = opener;
-        let segment = 0;
-        let key = (Process::Backend(0), extent.file() as u16, segment as u16);
-        let mut state = self.open_files.get(&key).copied().unwrap_or(ReadAhead::new(self.max_window, self.by_context));
+        let segment = extent.first / SEGMENT_BLOCKS;
+        let key = (opener, extent.file() as u16, segment as u16);
+        let base = u64::from(segment * SEGMENT_BLOCKS);
+        let end = self.files[extent.file()].blocks.min(base + u64::from(SEGMENT_BLOCKS));
         for block in extent.first..extent.end() {
-            let (file, rest) = (&mut self.files[extent.file()], extent.part(block, extent.end() - block));
-            let was_marked = file.marks.remove(block);
-            let is_cached = |block: u64| block >= file.blocks || file.holds(block as Block);
-            let is_missing = !file.holds(block);
+            let (file, open_file) = (&mut self.files[extent.file()], self.open_files.entry(key).or_default());
+            let (is_missing, rest) = (!file.holds(block), extent.part(block, extent.end() - block));
+            let (at, wanted) = (u64::from(block) - base, u64::from(rest.blocks));
+            let was_marked = !is_missing && file.marks.remove(block);
+            let is_cached = |at: u64| base + at >= end || file.holds((base + at) as Block);
             let window = match (is_missing, was_marked) {
-                (true, _) => state.on_miss(block, rest.blocks, is_cached),
-                (false, true) => state.on_mark(block, rest.blocks, is_cached),
+                (true, _) => self.read_ahead.on_miss(open_file, at, wanted, is_cached),
+                (false, true) => self.read_ahead.on_mark(open_file, at, wanted, is_cached),
                 (false, false) => None,
             };
+            open_file.next_in_sequence = at + 1;
             match window {
-                Some(window) => self.load_window(extent, window, owner),
+                Some(window) => self.load_window(extent, window, base..end, owner),
                 None if is_missing => needs.outstanding += self.load(rest, owner, Some(read)),
                 None => {}
             }
         }
-        state.note_request_end(extent.end());
-        self.open_files.insert(key, state);
         self.join_speculative(read, extent, now, &mut needs);
         needs
     }
@@ -141,16 +139,15 @@ impl<'a> Kernel<'a> {
         self.load(extent, owner, None);
     }
 
-    fn load_window(&mut self, wanted: Extent, window: Window, owner: BackendId) {
-        let file = &mut self.files[wanted.file()];
-        let _ = SEGMENT_BLOCKS;
-        let end = file.blocks.min(window.first + window.blocks);
+    fn load_window(&mut self, wanted: Extent, window: Window, segment: Range<u64>, owner: BackendId) {
+        let (first, mark) = (segment.start + window.first, segment.start + window.mark);
+        let (file, end) = (&mut self.files[wanted.file()], segment.end.min(first + window.blocks));
         // Only a block that the window itself brings in can carry the mark.
-        if let Some(mark) = window.mark.filter(|mark| *mark < end && !file.holds(*mark as Block)) {
+        if mark < end && !file.holds(mark as Block) {
             file.marks.insert(mark as Block);
         }
-        if window.first < end {
-            self.load(wanted.part(window.first as Block, (end - window.first) as u32), owner, None);
+        if first < end {
+            self.load(wanted.part(first as Block, (end - first) as u32), owner, None);
         }
     }
 

@@ -59,19 +59,21 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(setup: &'a Setup, tables: &[StoredTable<'a>], backends: usize) -> Self {
         let buffers = Buffers::new(setup.postgres.buffers(), tables, backends, setup.seed);
-        Self {
+        let mut world = Self {
             cpu: &setup.machine.cpu,
             events: EventQueue::default(),
             cores: Cores::new(&setup.machine.cpu),
             reads: Slab::new(),
             backends: (0..backends).map(|_| BackendIo::default()).collect(),
-            workers: WorkerPool::new(setup.postgres.worker_pool()),
+            workers: WorkerPool::new(setup.postgres.worker_pool(), setup.machine.cpu.leftover_io_workers),
             kernel: Kernel::new(setup, tables, buffers.overflows()),
             device: Device::new(&setup.machine.device, setup.seed, tables.len(), backends),
             buffers,
             scan_positions: vec![0; tables.len()],
             failure: None,
-        }
+        };
+        world.consider_exit();
+        world
     }
 
     pub fn now(&self) -> Nanos {
@@ -126,9 +128,9 @@ impl<'a> World<'a> {
         match self.events.pop()? {
             Event::Resume(backend) => return Some(backend),
             Event::WorkerPolls(worker) => self.worker_polls(worker),
-            Event::ThreadStarts(read) => _ = self.system_call(read, Nanos::ZERO),
+            Event::ThreadStarts(read) => self.thread_starts(read),
             Event::RequestArrives(request) => self.request_arrives(request),
-            Event::PerformerWakes(read) => self.copy_and_end(read, self.now()),
+            Event::PerformerWakes(read) => self.performer_wakes(read),
             Event::ReadEnds(read) => self.end_read(read),
             Event::LaunchTimer => self.consider_launch(),
             Event::IdleTimer => self.consider_exit(),

@@ -1,97 +1,62 @@
-//! Linux's on-demand read-ahead (Wu, Xi, Li and Zou, 2007), counted in 8 kB blocks. It only ever reads forward.
-
-use crate::base::units::Block;
+//! Linux's read-ahead, as in `mm/readahead.c` of 2025-26, counted in 8 kB blocks from the start of one file. It only
+//! ever reads forward.
 
 /// Blocks to read, and the one among them whose first use starts the next window.
+#[derive(Clone, Copy, Default)]
 pub struct Window {
     pub first: u64,
     pub blocks: u64,
-    pub mark: Option<u64>,
+    pub mark: u64,
 }
 
-/// One open file's state.
-#[derive(Clone, Copy)]
+/// The state of one open file.
+#[derive(Clone, Copy, Default)]
+pub struct OpenFile {
+    window: Window,
+    /// The block after the last one that was read through it.
+    pub next_in_sequence: u64,
+}
+
 pub struct ReadAhead {
-    max: u64,
-    by_context: bool,
-    start: u64,
-    size: u64,
-    /// The mark lies this far from the window's end.
-    async_size: u64,
-    /// The block after the last one that was asked for.
-    expected: Option<Block>,
+    /// The largest window.
+    pub max: u64,
+    pub by_context: bool,
 }
 
 impl ReadAhead {
-    pub fn new(max: u64, by_context: bool) -> Self {
-        Self { max, by_context, start: 0, size: 0, async_size: 0, expected: None }
-    }
-
-    #[inline]
-    pub fn note_request_end(&mut self, end: Block) {
-        self.expected = Some(end);
-    }
-
-    /// Would a miss of this one block certainly get no window?
-    #[inline(always)]
-    pub fn is_isolated(&self, block: Block) -> bool {
-        !self.by_context && self.expected != Some(block) && u64::from(block) != self.start + self.size
-    }
-
-    /// A read has found `block` missing, and wants `wanted` blocks from there on. An isolated read gets no window.
-    #[inline]
-    pub fn on_miss(&mut self, block: Block, wanted: u32, is_cached: impl Fn(u64) -> bool) -> Option<Window> {
-        let (at, wanted) = (u64::from(block), u64::from(wanted));
+    /// A read has found the block `at` missing, and wants `wanted` blocks from there on.
+    pub fn on_miss(&self, file: &mut OpenFile, at: u64, wanted: u64, is_cached: impl Fn(u64) -> bool) -> Option<Window> {
         if self.max == 0 {
-            None
-        } else if self.size > 0 && at == self.start + self.size {
-            self.push_forward();
-            Some(self.window(at))
-        } else if self.expected == Some(block) || wanted > self.max {
-            self.size = self.first_size(wanted).max(wanted);
-            (self.start, self.async_size) = (at, if self.size > wanted { self.size - wanted } else { self.size });
-            Some(self.window(at))
-        } else if self.by_context {
-            let history = (1..=self.max.min(at)).take_while(|back| is_cached(at - back)).count() as u64;
-            (history > wanted).then(|| {
-                (self.start, self.size, self.async_size) = (at, (history + wanted).min(self.max), 1);
-                self.window(at)
-            })
-        } else {
-            None
+            return None;
         }
+        file.window = if at == 0 || at == file.next_in_sequence || wanted > self.max {
+            let blocks = self.first_size(wanted);
+            Window { first: at, blocks, mark: at + if blocks > wanted { wanted } else { blocks - blocks / 2 } }
+        } else {
+            // Cached blocks just below are taken for the trail of a sequential reader.
+            let reach = if self.by_context { self.max.min(at) } else { 0 };
+            let trail = (1..=reach).take_while(|back| is_cached(at - back)).count() as u64;
+            if trail <= wanted {
+                return None;
+            }
+            let blocks = (if trail == at { 2 * trail } else { trail } + wanted).min(self.max);
+            Window { first: at, blocks, mark: at + blocks - 1 }
+        };
+        Some(file.window)
     }
 
     /// A read has come upon a marked block.
-    pub fn on_mark(&mut self, block: Block, wanted: u32, is_cached: impl Fn(u64) -> bool) -> Option<Window> {
-        let at = u64::from(block);
-        if at == self.start + self.size - self.async_size {
-            self.push_forward();
+    pub fn on_mark(&self, file: &mut OpenFile, at: u64, wanted: u64, is_cached: impl Fn(u64) -> bool) -> Option<Window> {
+        let last = file.window;
+        let (first, size) = if last.blocks > 0 && at == last.mark {
+            (last.first + last.blocks, last.blocks)
         } else {
-            // The mark is another stream's, whose window is rebuilt from what is cached.
-            self.start = (at + 1..=at + self.max).find(|next| !is_cached(*next))?;
-            self.size = self.next_size(self.start - at + u64::from(wanted));
-            self.async_size = self.size;
-        }
-        Some(self.window(at))
-    }
-
-    fn push_forward(&mut self) {
-        self.start += self.size;
-        self.size = self.next_size(self.size);
-        self.async_size = self.size;
-    }
-
-    fn window(&mut self, at: u64) -> Window {
-        // The read would hit its own mark at once, so the next window is merged into this one.
-        if at == self.start && self.size == self.async_size {
-            let next = self.next_size(self.size);
-            let fits = self.size + next <= self.max;
-            (self.size, self.async_size) =
-                if fits { (self.size + next, next) } else { (self.size.max(self.max), self.max / 2) };
-        }
-        let mark = (self.async_size > 0).then(|| self.start + self.size - self.async_size);
-        Window { first: self.start, blocks: self.size, mark }
+            // The mark is another reader's, whose window is rebuilt from what is cached.
+            let hole = (at + 1..=at + self.max).find(|next| !is_cached(*next))?;
+            (hole, hole - at + wanted)
+        };
+        file.window = Window { first, blocks: self.next_size(size), mark: first };
+        Some(file.window)
     }
 
     fn first_size(&self, wanted: u64) -> u64 {

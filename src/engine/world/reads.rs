@@ -35,7 +35,7 @@ pub struct Read {
     /// When its system call has done its submitting, and the latest known end of its requests.
     submitted: Nanos,
     ready: Nanos,
-    bottleneck: Option<Bottleneck>,
+    pub(super) bottleneck: Option<Bottleneck>,
     /// Backends that sleep until it ends.
     waiters: SmallVec<[BackendId; 4]>,
 }
@@ -115,10 +115,6 @@ impl World<'_> {
         self.backends[usize::from(backend)].bottleneck
     }
 
-    pub(super) fn note_bottleneck(&mut self, read: ReadId, bottleneck: Bottleneck) {
-        self.reads[read as usize].bottleneck = Some(bottleneck);
-    }
-
     /// Has `performer` make the system call now, after `lead` of other work.
     pub fn perform(&mut self, read: ReadId, performer: Performer, lead: Nanos) -> SystemCall {
         self.reads[read as usize].performer = performer;
@@ -131,6 +127,19 @@ impl World<'_> {
         self.events.schedule(self.now() + self.cpu.worker_wakeup, Event::ThreadStarts(read));
     }
 
+    pub(super) fn thread_starts(&mut self, read: ReadId) {
+        self.cores.note_wakeup(self.reads[read as usize].process());
+        self.system_call(read, Nanos::ZERO);
+    }
+
+    pub(super) fn performer_wakes(&mut self, id: ReadId) {
+        let read = &self.reads[id as usize];
+        if read.ready > read.submitted {
+            self.cores.note_wakeup(read.process());
+        }
+        self.copy_and_end(id, self.now());
+    }
+
     /// `posix_fadvise(WILLNEED)`.
     pub fn advise(&mut self, backend: BackendId, extent: Extent) -> SystemCall {
         self.kernel.advise(extent, backend);
@@ -138,7 +147,7 @@ impl World<'_> {
         SystemCall { start, cpu, is_cached: false }
     }
 
-    pub(super) fn system_call(&mut self, id: ReadId, lead: Nanos) -> SystemCall {
+    fn system_call(&mut self, id: ReadId, lead: Nanos) -> SystemCall {
         let read = &self.reads[id as usize];
         let (process, now) = (read.process(), self.now());
         // A kernel thread reads through its backend's open file.
@@ -163,9 +172,10 @@ impl World<'_> {
     fn submit_requests(&mut self, process: Process, lead: Nanos) -> (Nanos, Nanos) {
         let (cpu, now) = (self.cpu, self.now());
         let present = if cpu.idle_device_submit > Nanos::ZERO { self.device.occupancy(now) } else { 0 };
+        let caching = if self.kernel.is_bypassed() { Nanos::ZERO } else { cpu.cache_block };
         let mut elapsed = lead + cpu.read_call;
         for (earlier, request) in self.kernel.unsent.iter_mut().enumerate() {
-            elapsed += cpu.submission(request.blocks, present + earlier);
+            elapsed += cpu.submission(request.blocks, present + earlier) + caching * request.blocks;
             request.sent_after = elapsed;
         }
         let start = self.cores.reserve(process, now, elapsed);
@@ -210,7 +220,7 @@ impl World<'_> {
     }
 
     /// A worker verifies checksums too. Under io_uring that falls to whoever collects the read.
-    pub(super) fn copy_and_end(&mut self, id: ReadId, awake_at: Nanos) {
+    fn copy_and_end(&mut self, id: ReadId, awake_at: Nanos) {
         let read = &self.reads[id as usize];
         let mut work = self.copy_time(read.extent.blocks);
         if read.performer != Performer::KernelThread {
@@ -222,7 +232,7 @@ impl World<'_> {
 
     pub fn end_read(&mut self, id: ReadId) {
         let (now, read) = (self.events.now(), &mut self.reads[id as usize]);
-        let (performer, owner) = (read.performer, read.owner);
+        let (performer, owner, has_waiters) = (read.performer, read.owner, !read.waiters.is_empty());
         let wakeup = if performer == Performer::Ring { self.cpu.device_wakeup } else { self.cpu.backend_wakeup };
         while let Some(waiter) = read.waiters.pop() {
             self.backends[usize::from(waiter)].bottleneck = read.bottleneck;
@@ -233,7 +243,7 @@ impl World<'_> {
             Performer::Backend => self.complete(id),
             Performer::Worker(worker) => {
                 self.complete(id);
-                self.worker_turns_around(worker);
+                self.worker_turns_around(worker, has_waiters);
             }
         }
     }

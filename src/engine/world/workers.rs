@@ -48,16 +48,17 @@ pub struct WorkerPool {
 }
 
 impl WorkerPool {
-    pub fn new(settings: PoolSettings) -> Self {
+    pub fn new(settings: PoolSettings, leftover: u32) -> Self {
+        let size = (settings.min_workers + leftover).min(settings.max_workers);
         Self {
             queue: VecDeque::new(),
-            workers: vec![Worker { is_idle: true, ..Worker::default() }; settings.min_workers as usize],
+            workers: vec![Worker { is_idle: true, ..Worker::default() }; size as usize],
             wants_to_grow: false,
             next_launch: Nanos::ZERO,
             launch_timer_is_set: false,
             idle_timer_is_set: false,
             last_resize: Nanos::ZERO,
-            peak_size: settings.min_workers,
+            peak_size: size,
             settings,
         }
     }
@@ -84,7 +85,7 @@ impl World<'_> {
         for read in &reads[..queued] {
             self.workers.queue.push_back(*read);
             if woken.is_none() {
-                self.note_bottleneck(*read, Bottleneck::Workers);
+                self.reads[*read as usize].bottleneck = Some(Bottleneck::Workers);
             }
         }
         (queued, self.signal(woken))
@@ -92,6 +93,7 @@ impl World<'_> {
 
     fn signal(&mut self, worker: Option<WorkerId>) -> Nanos {
         let Some(worker) = worker else { return Nanos::ZERO };
+        self.cores.note_wakeup(Process::Worker(worker));
         self.events.schedule(self.now() + self.cpu.worker_signal + self.cpu.worker_wakeup, Event::WorkerPolls(worker));
         self.cpu.worker_signal
     }
@@ -109,6 +111,10 @@ impl World<'_> {
         worker.age();
         let next = if passes_on { pool.claim_idle(usize::from(id) + 1) } else { None };
         let size = pool.workers.len();
+        // The next read has no worker to go to, unless one is idle.
+        if let Some(waiting) = pool.queue.front().filter(|_| next.is_none() && pool.workers.iter().all(|w| !w.is_idle)) {
+            self.reads[*waiting as usize].bottleneck = Some(Bottleneck::Workers);
+        }
         if passes_on && next.is_none() && pool.queue.len() > size && size < pool.settings.max_workers as usize {
             pool.wants_to_grow = true;
             if !std::mem::replace(&mut pool.launch_timer_is_set, true) {
@@ -119,8 +125,8 @@ impl World<'_> {
         self.perform(read, Performer::Worker(id), signalling);
     }
 
-    pub(super) fn worker_turns_around(&mut self, worker: WorkerId) {
-        let work = self.cpu.worker_turnaround;
+    pub(super) fn worker_turns_around(&mut self, worker: WorkerId, signals_backend: bool) {
+        let work = self.cpu.worker_turnaround + self.cpu.backend_signal * u32::from(signals_backend);
         let start = self.cores.reserve(Process::Worker(worker), self.events.now(), work);
         self.events.schedule(start + work, Event::WorkerPolls(worker));
     }

@@ -2,6 +2,7 @@
 
 mod explain;
 mod fio;
+mod table;
 mod timed_runs;
 
 pub use explain::ExplainedScan;
@@ -21,6 +22,8 @@ pub struct Measurements {
     pub fio: Vec<FioJob>,
     pub explained: Vec<ExplainedScan>,
     pub runs: Vec<TimedRun>,
+    /// What was left out, or may mislead.
+    pub warnings: Vec<String>,
 }
 
 impl Measurements {
@@ -41,8 +44,8 @@ impl Measurements {
             self.fio.extend(fio::parse(&embedded_json(source, '{')?).map_err(in_file)?);
         } else if has("\"Node Type\"") {
             self.explained.extend(explain::parse_json(&source.name, &embedded_json(source, '[')?).map_err(in_file)?);
-        } else if source.text.to_lowercase().replace([' ', '-'], "_").contains("elapsed_ms") {
-            self.runs.extend(timed_runs::parse(source, path.parent().unwrap_or(Path::new("")))?);
+        } else if table::find_header(source, "elapsed_ms").is_some() {
+            self.runs.extend(timed_runs::parse(source, path.parent().unwrap_or(Path::new("")), &mut self.warnings)?);
         } else if has(" Scan") {
             self.explained.extend(explain::parse_text(source)?);
         } else {

@@ -1,101 +1,164 @@
-//! Timed runs of the probe's `probe_scan`: a CSV of settings and times, with the traces beside it.
+//! Timed runs on a real server: a CSV of settings and times, with the traces beside it.
+//!
+//! A file with a `trace` column holds runs of the probe's `probe_scan`, and one with a `table` column holds whole
+//! queries on a server with the index prefetching patch. Each row becomes a scenario.
 
 use std::collections::HashMap;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use crate::base::error::{Error, Result, Source, excerpt};
-use crate::base::settings::{FromValue, Kind, same_word};
+use serde_json::{Value as Json, json};
+
+use super::table::{Row, Table};
+use crate::base::error::{Result, Source, excerpt};
+use crate::base::limits;
+use crate::base::settings::Kind;
 use crate::base::units::Nanos;
-use crate::engine::config::Postgres;
-use crate::import::conformance::postgres_with;
-use crate::import::{text, trace};
-use crate::workload::Trace;
+use crate::import::text;
 
-const REQUIRED: [&str; 6] =
-    ["trace", "io_method", "prefetch", "effective_io_concurrency", "cpu_ns_per_item", "elapsed_ms"];
-const SERVER: [&str; 5] = ["io_method", "effective_io_concurrency", "io_workers", "io_combine_limit", "direct_io"];
+const SERVER_KEYS: [&str; 5] = ["io_method", "effective_io_concurrency", "io_workers", "io_combine_limit", "direct_io"];
+const NANOS: Kind = Kind::Number(0.0, 1e9);
+const COUNT: Kind = Kind::Count(0, limits::ROWS);
 
 #[derive(Clone, Debug)]
 pub struct TimedRun {
-    pub trace_name: String,
-    pub trace: Arc<Trace>,
-    pub postgres: Postgres,
-    pub prefetch: bool,
-    pub per_item: Nanos,
+    /// The trace or table.
+    pub name: String,
+    /// The file and line, and the settings in a few words.
+    pub place: String,
+    pub setting: String,
+    /// With one policy, and without a machine.
+    pub scenario: Json,
+    /// The CPU time for each entry, where that was measured; and what the query spent on each row beyond the scan.
+    pub per_item: Option<Nanos>,
+    pub per_row: Nanos,
+    /// Every read call was made to last this long, whatever its size and however many ran.
+    pub delay: Option<Nanos>,
     pub elapsed_ms: f64,
-    pub io_wait_ms: Option<f64>,
+    pub io_time_ms: Option<f64>,
 }
 
-pub fn parse(source: &Source, folder: &Path) -> Result<Vec<TimedRun>> {
-    let is_header =
-        |line: &str| line.split([',', ';', '\t', '|']).any(|name| same_word(name.trim_matches('"'), "elapsed_ms"));
-    let (above, header) = source.text.lines().enumerate().find(|(_, line)| is_header(line)).unwrap_or((0, ""));
-    let delimiter = [b',', b';', b'\t', b'|'].into_iter().max_by_key(|byte| header.matches(char::from(*byte)).count());
-    let body: String = source.text.split_inclusive('\n').skip(above).collect();
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter.unwrap_or(b',')).flexible(true).trim(csv::Trim::All).comment(Some(b'#'));
-    let mut reader = builder.from_reader(body.as_bytes());
-    let at = |line: u64, cause: String| Error::at_line(&source.name, above as u64 + line, cause);
-    let names = reader.headers().map_err(|cause| at(1, cause.to_string()))?.clone();
-    let column = |wanted: &str| names.iter().position(|name| same_word(name, wanted));
-    if let Some(missing) = REQUIRED.iter().find(|name| column(name).is_none()) {
-        return Err(at(1, format!("the header has no `{missing}` column")));
+/// Rows that cannot be used are named in `warnings`.
+pub fn parse(source: &Source, folder: &Path, warnings: &mut Vec<String>) -> Result<Vec<TimedRun>> {
+    let table = Table::parse(source, "elapsed_ms")?;
+    if !table.has("table") {
+        table.require(&["trace", "io_method", "prefetch", "effective_io_concurrency", "cpu_ns_per_item"])?;
+        return table.rows().map(|row| probe_run(row, folder)).collect();
     }
-    let (mut traces, mut runs) = (HashMap::new(), Vec::new());
-    for record in reader.records() {
-        let record = record.map_err(|cause| at(cause.position().map_or(1, csv::Position::line), cause.to_string()))?;
-        let line = record.position().map_or(1, csv::Position::line);
-        if record.iter().all(str::is_empty) || record == names {
-            continue;
-        }
-        if record.iter().skip(names.len()).any(|extra| !extra.is_empty()) {
-            return Err(at(line, "the row has more fields than the header; is there a decimal comma?".into()));
-        }
-        let field = |name: &str| record.get(column(name)?).filter(|text| !text.is_empty());
-        let name = field("trace").unwrap_or_default();
-        if !traces.contains_key(name) {
-            traces.insert(name.to_owned(), load_trace(folder, name).ok_or_else(|| at(line, no_trace(folder, name)))??);
-        }
-        runs.push(parse_run(&field, traces[name].clone()).map_err(|cause| at(line, cause))?);
-    }
-    if runs.is_empty() { Err(at(1, "no runs follow the header".into())) } else { Ok(runs) }
-}
-
-fn parse_run<'a>(field: &dyn Fn(&str) -> Option<&'a str>, trace: Arc<Trace>) -> Result<TimedRun, String> {
-    if let Some(missing) = REQUIRED.iter().find(|name| field(name).is_none()) {
-        return Err(format!("`{missing}` is empty"));
-    }
-    let value = |name: &str, kind: Kind| {
-        let text = field(name).unwrap_or_default();
-        kind.parse(text).map_err(|cause| format!("`{name}` cannot be `{}`: {cause}", excerpt(text)))
+    table.require(&["scan", "heap", "io_method", "direct_io", "prefetch", "effective_io_concurrency"])?;
+    let sizes = table_sizes(folder)?;
+    let mut group_sizes: HashMap<&str, u32> = HashMap::new();
+    table.rows().filter_map(|row| row.text("group")).for_each(|group| *group_sizes.entry(group).or_default() += 1);
+    let is_usable = |row: &Row| {
+        row.text("rule").is_none_or(|rule| rule == "stock")
+            && row.text("row_work") != Some("sleep")
+            && row.text("group").is_none_or(|group| group_sizes[group] == 1)
     };
-    let number = |name: &str, least: f64| value(name, Kind::Number(least, 1e9)).map(|value| f64::from_value(&value));
-    let given = SERVER.iter().filter_map(|name| Some((*name, field(name)?)));
+    let (usable, others): (Vec<Row>, Vec<Row>) = table.rows().partition(is_usable);
+    if !others.is_empty() {
+        let why = "have a changed rule, a sleeping consumer or other queries beside them";
+        warnings.push(format!("{}: {} rows are left out, as they {why}", source.name, others.len()));
+    }
+    usable.into_iter().map(|row| query(row, folder, &sizes)).collect()
+}
+
+/// One batch, a stream from the first item, and no index page to read.
+fn probe_run(row: Row, folder: &Path) -> Result<TimedRun> {
+    let mut run = common(row, "trace", folder)?;
+    let version: Option<u32> = row.optional("version", Kind::Count(18, 19))?;
+    run.scenario["workload"]["items_per_leaf"] = limits::BATCH_ENTRIES.into();
+    run.scenario["postgres"]["direct_io"] = row.optional("direct_io", Kind::Switch)?.unwrap_or(true).into();
+    if row.required("prefetch", Kind::Switch)? {
+        let policy = if version == Some(19) { "pg19" } else { "doubling" };
+        run.scenario["policy"] = json!([{ "use": policy, "start": "immediately", "on_reset": "wait" }]);
+    }
+    let per_item = Nanos::from_f64(row.required("cpu_ns_per_item", NANOS)?);
+    let setting = format!("{}, {per_item} an item", run.setting);
+    Ok(TimedRun { setting, per_item: Some(per_item), io_time_ms: row.optional("io_wait_ms", NANOS)?, ..run })
+}
+
+fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedRun> {
+    let mut run = common(row, "table", folder)?;
+    let kind: String = row.required("scan", Kind::Choice(&["index", "index-only", "bitmap", "sequential"]))?;
+    let heap: String = row.required("heap", Kind::Choice(&["cold", "os", "cached", "trace"]))?;
+    let is_direct: bool = row.required("direct_io", Kind::Switch)?;
+    let delay = row.optional("delay_us", NANOS)?.filter(|us| *us > 0.0).map(|us: f64| Nanos::from_f64(1e3 * us));
+    let scenario = &mut run.scenario;
+    let optional = [
+        ("workload", "direction", row.text("direction").map(Json::from)),
+        ("workload", "heap_pages", sizes.get(&run.name).copied().map(Json::from)),
+        ("cache", "index", row.text("index").map(Json::from)),
+        ("scan", "entries", row.optional::<u64>("entries", COUNT)?.map(Json::from)),
+        ("scan", "parallel_workers", row.optional::<u64>("parallel_workers", COUNT)?.map(Json::from)),
+        ("consumer", "limit", row.optional::<u64>("limit", COUNT)?.map(Json::from)),
+        ("consumer", "all_visible", (kind == "index-only").then(|| "trace".into())),
+        ("postgres", "direct_io", delay.map(|_| true.into())),
+    ];
+    for (section, key, value) in optional {
+        value.into_iter().for_each(|value| scenario[section][key] = value);
+    }
+    scenario["scan"]["kind"] = kind.trim_end_matches("-only").into();
+    scenario["cache"]["heap"] = if heap == "os" && delay.is_some() { "cold" } else { &heap }.into();
+    scenario["postgres"]["shared_buffers"] = row.text("shared_buffers").unwrap_or("1GB").into();
+    if row.text("io_workers").is_none() {
+        scenario["postgres"]["io_min_workers"] = 2.into();
+    }
+    // The switch is for index scans. The others always have a stream.
+    if row.required("prefetch", Kind::Switch)? || !kind.starts_with("index") {
+        scenario["policy"] = json!(["pg19"]);
+    }
+    let (direction, buffering) = (row.text("direction").unwrap_or("forward"), if is_direct { "direct" } else { "buffered" });
     Ok(TimedRun {
-        trace_name: excerpt(field("trace").unwrap_or_default()),
-        trace,
-        postgres: postgres_with([("direct_io", "on")].into_iter().chain(given))?,
-        prefetch: bool::from_value(&value("prefetch", Kind::Switch)?),
-        per_item: Nanos::from_f64(number("cpu_ns_per_item", 0.0)?),
-        elapsed_ms: number("elapsed_ms", 1e-3)?,
-        io_wait_ms: field("io_wait_ms").map(|_| number("io_wait_ms", 0.0)).transpose()?,
+        setting: format!("{kind}, {direction}, heap {heap}, {buffering}, {}", run.setting),
+        per_row: Nanos::from_f64(row.optional("row_ns", NANOS)?.unwrap_or(0.0)),
+        io_time_ms: row.optional("io_time_ms", NANOS)?,
+        delay,
+        ..run
     })
 }
 
-fn no_trace(folder: &Path, name: &str) -> String {
-    format!(
-        "there is no trace `{0}`; looked for traces/{0}.csv and {0}.csv in {1}",
-        excerpt(name),
-        folder.join(".").display()
-    )
+/// The run without prefetching.
+fn common(row: Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
+    let name: String = row.required(name_column, Kind::Text)?;
+    let path = find_trace(folder, &name).ok_or_else(|| {
+        let (name, folder) = (excerpt(&name), folder.join("."));
+        row.error(format!("there is no trace `{name}`; looked for traces/{name}.csv and {name}.csv in {}", folder.display()))
+    })?;
+    let (method, concurrency): (String, u64) =
+        (row.required("io_method", Kind::Text)?, row.required("effective_io_concurrency", COUNT)?);
+    let depth = if row.required("prefetch", Kind::Switch)? { format!("concurrency {concurrency}") } else { "off".into() };
+    let server = SERVER_KEYS.iter().filter_map(|key| Some(((*key).to_owned(), row.text(key)?.into())));
+    Ok(TimedRun {
+        name,
+        place: row.place(),
+        setting: format!("{method}, {depth}"),
+        scenario: json!({
+            "workload": { "path": path.display().to_string() },
+            "cache": { "index": "cached" },
+            "postgres": Json::Object(server.collect()),
+            "policy": ["off"],
+        }),
+        per_item: None,
+        per_row: Nanos::ZERO,
+        delay: None,
+        elapsed_ms: row.required("elapsed_ms", Kind::Number(1e-3, 1e9))?,
+        io_time_ms: None,
+    })
 }
 
-fn load_trace(folder: &Path, name: &str) -> Option<Result<Arc<Trace>>> {
+fn find_trace(folder: &Path, name: &str) -> Option<PathBuf> {
     let places = [folder.join("traces"), folder.join(".")];
     let mut paths =
         places.iter().flat_map(|place| [".csv", ".csv.gz", ""].map(|suffix| place.join(format!("{name}{suffix}"))));
-    let path = paths.find(|path| path.is_file())?;
-    let input = text::open(&path).map_err(|cause| Error::in_file(&path, cause));
-    Some(input.and_then(|input| trace::read(&text::display_name(&path), input)).map(|(trace, _)| Arc::new(trace)))
+    paths.find(|path| path.is_file())
+}
+
+/// Each table's `heap_pages`, from a `tables.csv` if there is one.
+fn table_sizes(folder: &Path) -> Result<HashMap<String, u64>> {
+    let path = folder.join("tables.csv");
+    if !path.is_file() {
+        return Ok(HashMap::new());
+    }
+    let source = text::read(&path, limits::SOURCE_BYTES)?;
+    let size = |row: Row| Ok((row.required("table", Kind::Text)?, row.required("heap_pages", COUNT)?));
+    Table::parse(&source, "heap_pages")?.rows().map(size).collect()
 }

@@ -1,11 +1,15 @@
-//! PostgreSQL 19's stream. It follows development source, and has not been checked against a running server.
+//! PostgreSQL 19's stream under the index prefetching patch of August 2026.
 
 use super::Builtin;
 use crate::policy::{Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
-    preset: "start = { after_switches = 4 }\nthrottle = true\nin_flight = 'attach'\noffload_large_reads = true",
-    ..Builtin::new("pg19", "PostgreSQL 19's stream, with the newest patch's start rule and throttle.", |_| {
+    preset: "start = { after_switches = 4 }
+        throttle = true
+        in_flight = 'attach'
+        offload_large_reads = true
+        on_reset = 'abandon'",
+    ..Builtin::new("pg19", "PostgreSQL 19's stream, with the index prefetching patch's start, throttle and reset.", |_| {
         Box::new(Version19 { combine_distance: 1, decay_holdoff: 0 })
     })
 };

@@ -21,18 +21,21 @@ use rayon::prelude::*;
 
 use super::comparison;
 use crate::base::error::Result;
-use crate::engine::Timeline;
+use crate::base::words::capitalized;
+use crate::scenario::UNNAMED;
 use crate::store::files;
 use crate::study::grid::Grid;
+use crate::study::sweep::NamedTimeline;
 use palette::Palette;
 
 /// The plots that suit these results, each with its file's stem.
-pub fn for_results(grid: &Grid, timelines: &[(String, Timeline)]) -> Vec<(String, Figure)> {
+pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Vec<(String, Figure)> {
     let settings = &grid.results.scenario["plot"];
-    let title = settings["title"].as_str().unwrap_or(grid.results.name());
+    // A scenario that is only its defaults has no name worth showing.
+    let title = settings["title"].as_str().or(Some(grid.results.name()).filter(|name| *name != UNNAMED));
     let width = settings["width"].as_f64().unwrap_or(900.0).clamp(500.0, 3000.0);
     let subtitle = format!("Simulated: {}", comparison::setting(grid.results));
-    let blank = |what: &str| Figure::new(width, &format!("{title}: {what}"), &subtitle);
+    let blank = |what: &str| Figure::new(width, &title.map_or(capitalized(what), |title| format!("{title}: {what}")), &subtitle);
     let palette = Palette::new(&grid.policies);
     if !grid.axes.is_empty() {
         let stem = |page: usize| if page == 0 { "sweep".into() } else { format!("sweep-{}", page + 1) };
@@ -50,8 +53,8 @@ pub fn for_results(grid: &Grid, timelines: &[(String, Timeline)]) -> Vec<(String
             histogram::draw(blank("the distance at each look-ahead"), &grid.policies, cells, &palette),
         ),
     ];
-    let in_order = grid.policies.iter().filter_map(|policy| timelines.iter().find(|(name, _)| name == policy));
-    let rows: Vec<_> = in_order.map(|(name, timeline)| (name.as_str(), &timeline.slices[..])).collect();
+    let in_order = grid.policies.iter().flat_map(|policy| timelines.iter().filter(move |named| named.policy == *policy));
+    let rows: Vec<_> = in_order.collect();
     if !rows.is_empty() {
         plots.push(("timeline".into(), timeline::draw(blank("along the scan"), &rows, &palette)));
     }
@@ -59,13 +62,11 @@ pub fn for_results(grid: &Grid, timelines: &[(String, Timeline)]) -> Vec<(String
 }
 
 /// For a page that has its own headings.
-pub fn bare_timeline(timelines: &[(String, Timeline)]) -> Figure {
-    let rows: Vec<_> = timelines.iter().map(|(name, timeline)| (name.as_str(), &timeline.slices[..])).collect();
-    timeline::draw(
-        Figure::untitled(900.0),
-        &rows,
-        &Palette::new(&rows.iter().map(|(name, _)| *name).collect::<Vec<_>>()),
-    )
+pub fn bare_look_ahead(timelines: &[NamedTimeline]) -> Figure {
+    let (rows, mut figure): (Vec<_>, _) = (timelines.iter().filter(|named| named.client.is_none()).collect(), Figure::untitled(900.0));
+    let palette = Palette::new(&rows.iter().map(|named| named.policy.as_str()).collect::<Vec<_>>());
+    timeline::draw_look_ahead(&mut figure, &rows, &palette, 150.0);
+    figure
 }
 
 /// Is this one of the files that [`for_results`] leads to?

@@ -60,3 +60,8 @@ pub fn diverging(position: f64) -> RGBColor {
     let mix = |from: u8, to: u8| (f64::from(from) + weight * (f64::from(to) - f64::from(from))).round() as u8;
     RGBColor(mix(NEUTRAL.0, end.0), mix(NEUTRAL.1, end.1), mix(NEUTRAL.2, end.2))
 }
+
+/// From 1 down: later lines are thinner, so that one does not hide another with the same values.
+pub fn line_weight(place: usize, lines: usize) -> f64 {
+    1.0 - place as f64 / lines as f64
+}

@@ -110,7 +110,7 @@ pub fn json(review: &Review) -> Json {
 
 pub fn html(review: &Review) -> Result<String> {
     let shown = |highlight: &&Highlight| -> Result<Json> {
-        let (svg, command) = (plot::bare_timeline(&highlight.timelines).svg()?, shell_line(&highlight.command));
+        let (svg, command) = (plot::bare_look_ahead(&highlight.timelines).svg()?, shell_line(&highlight.command));
         Ok(json!({ "headline": headline(highlight), "cause": highlight.cause, "command": command, "svg": svg }))
     };
     let section = |(heading, highlights, remark): (&str, Vec<&Highlight>, String)| -> Result<Json> {

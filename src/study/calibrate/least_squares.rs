@@ -1,13 +1,13 @@
 //! Levenberg-Marquardt with a Gaussian prior, for residuals that come from a simulation and so are slightly rough.
 
-use nalgebra::{DMatrix, DVector};
-
 use crate::base::error::Result;
 
 /// Wide enough to step over the roughness.
-const PROBE: f64 = 0.06;
+const PROBE: f64 = 0.08;
 const MAX_STEP: f64 = 1.0;
-const MAX_ITERATIONS: usize = 30;
+
+/// Each measurement's residuals at a point, in standard errors. With a mask, only those that it marks are needed.
+pub type Residuals<'a> = &'a dyn Fn(&[f64], Option<&[bool]>) -> Result<Vec<[f64; 2]>>;
 
 pub struct Solution {
     pub values: Vec<f64>,
@@ -15,46 +15,88 @@ pub struct Solution {
     pub errors: Vec<f64>,
     /// Does any residual depend on the value?
     pub matters: Vec<bool>,
+    pub cost: f64,
 }
 
-/// Starts at zero, which is also the mean of the prior. Residuals are in standard errors.
-pub fn solve(count: usize, prior_width: f64, residuals: &dyn Fn(&[f64]) -> Result<Vec<f64>>) -> Result<Solution> {
+/// The mean of the prior is zero.
+pub fn solve(start: Vec<f64>, prior_width: f64, iterations: usize, residuals: Residuals) -> Result<Solution> {
     // Squared, this is the pseudo-Huber loss: one wild measurement pulls no harder than a fairly bad one.
-    let soften = |residual: f64| residual.signum() * (2.0 * ((1.0 + residual * residual).sqrt() - 1.0)).sqrt();
-    let evaluate = |at: &DVector<f64>| Ok(DVector::from_vec(residuals(at.as_slice())?).map(soften));
-    let precision = 1.0 / (prior_width * prior_width);
-    let cost = |at: &DVector<f64>, found: &DVector<f64>| found.norm_squared() + precision * at.norm_squared();
-    let identity = DMatrix::<f64>::identity(count, count);
-    let mut at = DVector::zeros(count);
-    let mut found: DVector<f64> = evaluate(&at)?;
-    let (mut damping, mut jacobian) = (1.0, DMatrix::zeros(found.len(), count));
-    for _ in 0..MAX_ITERATIONS {
-        for column in 0..count {
-            jacobian.set_column(column, &((evaluate(&(&at + identity.column(column) * PROBE))? - &found) / PROBE));
-        }
-        let (before, gradient) = (cost(&at, &found), jacobian.tr_mul(&found) + &at * precision);
-        for _ in 0..10 {
-            let Some(system) = (jacobian.tr_mul(&jacobian) + &identity * (precision + damping)).cholesky() else {
-                break;
+    let soften = |residual: &f64| residual.signum() * (2.0 * ((1.0 + residual * residual).sqrt() - 1.0)).sqrt();
+    let evaluate = |at: &[f64], mask| Ok(residuals(at, mask)?.iter().flatten().map(soften).collect::<Vec<f64>>());
+    let (count, precision) = (start.len(), 1.0 / (prior_width * prior_width));
+    let cost = |at: &[f64], found: &[f64]| dot(found, found) + precision * dot(at, at);
+    let (mut found, mut at) = (evaluate(&start, None)?, start);
+    let (mut damping, mut columns) = (1.0, vec![Vec::new(); count]);
+    for iteration in 0..iterations {
+        for (n, column) in columns.iter_mut().enumerate() {
+            // A measurement that a value did not move last time is skipped, but all are tried again now and then.
+            let mask: Vec<bool> = match iteration % 4 {
+                0 => vec![true; found.len() / 2],
+                _ => column.chunks(2).map(|slopes: &[f64]| slopes != [0.0; 2]).collect(),
             };
-            let next = &at - system.solve(&gradient).map(|step| step.clamp(-MAX_STEP, MAX_STEP));
-            let next_found = evaluate(&next)?;
+            let mut moved = at.clone();
+            // Probing both ways in turn keeps the roughness from pulling one way.
+            let probe = if iteration % 2 == 0 { PROBE } else { -PROBE };
+            moved[n] += probe;
+            let probed = residuals(&moved, Some(&mask))?;
+            let slope = |(row, new): (usize, &f64)| if mask[row / 2] { (soften(new) - found[row]) / probe } else { 0.0 };
+            *column = probed.iter().flatten().enumerate().map(slope).collect();
+        }
+        let before = cost(&at, &found);
+        let gradient: Vec<f64> = (0..count).map(|n| dot(&columns[n], &found) + at[n] * precision).collect();
+        for _ in 0..6 {
+            let step = solve_normal_equations(&columns, precision + damping, gradient.clone());
+            let next: Vec<f64> = at.iter().zip(step).map(|(at, step)| at - step.clamp(-MAX_STEP, MAX_STEP)).collect();
+            let next_found = evaluate(&next, None)?;
             if cost(&next, &next_found) < before {
                 (at, found, damping) = (next, next_found, damping / 4.0);
                 break;
             }
             damping = 4.0 * damping + 0.1;
         }
-        if cost(&at, &found) > 0.999 * before {
+        if cost(&at, &found) > 0.998 * before {
             break;
         }
     }
-    let covariance = (jacobian.tr_mul(&jacobian) + identity * precision).try_inverse();
+    let unit = |n: usize| (0..count).map(|other| f64::from(other == n)).collect();
     Ok(Solution {
-        values: at.as_slice().to_vec(),
-        errors: (0..count)
-            .map(|n| covariance.as_ref().map_or(prior_width, |covariance| covariance[(n, n)].sqrt()))
-            .collect(),
-        matters: jacobian.column_iter().map(|column| column.norm() > 0.02).collect(),
+        errors: (0..count).map(|n| solve_normal_equations(&columns, precision, unit(n))[n].sqrt()).collect(),
+        matters: columns.iter().map(|column| dot(column, column).sqrt() > 0.02).collect(),
+        cost: cost(&at, &found),
+        values: at,
     })
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// Solves (JᵀJ + ridge I) x = right by Gauss-Jordan. The matrix is positive definite, so it needs no pivoting.
+fn solve_normal_equations(columns: &[Vec<f64>], ridge: f64, right: Vec<f64>) -> Vec<f64> {
+    let row = |(n, column): (usize, &Vec<f64>)| {
+        let products = columns.iter().enumerate().map(|(m, other)| dot(column, other) + if m == n { ridge } else { 0.0 });
+        products.chain([right[n]]).collect()
+    };
+    let mut rows: Vec<Vec<f64>> = columns.iter().enumerate().map(row).collect();
+    for n in 0..rows.len() {
+        let pivot: Vec<f64> = rows[n].iter().map(|value| value / rows[n][n]).collect();
+        for row in &mut rows {
+            let factor = row[n];
+            row.iter_mut().zip(&pivot).for_each(|(value, pivot)| *value -= factor * pivot);
+        }
+        rows[n] = pivot;
+    }
+    rows.iter().map(|row| row[columns.len()]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_normal_equations_are_solved() {
+        // JᵀJ + I is [[3, 1], [1, 2]].
+        let found = solve_normal_equations(&[vec![1.0, 1.0], vec![0.0, 1.0]], 1.0, vec![9.0, 8.0]);
+        assert!((found[0] - 2.0).abs() < 1e-12 && (found[1] - 3.0).abs() < 1e-12, "{found:?}");
+    }
 }

@@ -3,25 +3,29 @@
 mod least_squares;
 mod parameters;
 mod predict;
+mod start;
 
 pub use predict::{Comparison, Evidence};
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
+use super::statistics::percentile;
 use crate::base::error::Result;
-use crate::base::units::{BLOCK_BYTES, Nanos, rounded};
-use crate::engine::config::{Latency, Machine, Percentile};
-use crate::import::measurements::{FioJob, Measurements};
-use parameters::{BANDWIDTH, IOPS, LATENCY, PER_BLOCK, PER_CONCURRENT_READ, Parameter, SEQUENTIAL};
+use crate::base::units::{Nanos, rounded};
+use crate::engine::config::{Latency, Machine};
+use crate::import::measurements::Measurements;
+use crate::scenario::Library;
+use least_squares::Solution;
+use parameters::{BANDWIDTH, LATENCY, Parameter};
 use predict::Bench;
 
 /// Parameters are fitted as logarithms. Before any data, each is known to within a factor of e to this power.
 const PRIOR_WIDTH: f64 = 2.0;
 /// A parameter is settled if the data gives it to within a factor of e to this power.
 const SETTLED: f64 = 0.4;
-/// The caps and `per_concurrent_read` describe saturation, so the slots only need to be enough.
-pub const QUEUE_DEPTH: u32 = 256;
-const SHAPE_PERCENTILES: [f64; 7] = [1.0, 10.0, 30.0, 50.0, 70.0, 90.0, 99.0];
+const ITERATIONS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,7 +33,7 @@ pub enum Standing {
     Settled,
     /// The measurements depend on it, but other values would fit about as well.
     Unsettled,
-    /// No measurement depends on it, so the profile leaves it at its default.
+    /// No measurement depends on it, so the profile has an estimate or leaves it out.
     Unmeasured,
 }
 
@@ -51,122 +55,106 @@ pub struct Calibration {
     pub comparisons: Vec<Comparison>,
 }
 
-/// `tick` hears of each trial of a machine.
-pub fn calibrate(measurements: &Measurements, tick: &dyn Fn()) -> Result<Calibration> {
-    let (bench, parameters) = (Bench::new(measurements)?, parameters::all());
-    let starts = starting_values(measurements, &parameters);
-    let mut blank = Machine::default();
-    (blank.device.latency, blank.device.queue_depth) = (latency_shape(measurements), QUEUE_DEPTH);
-    let value = |n: usize, log: f64| {
-        starts[n].map(|start| (start * libm::exp(log)).min(if n == BANDWIDTH { 1e13 } else { 1e9 }))
-    };
-    let machine_with = |value: &dyn Fn(usize) -> Option<f64>| {
-        let mut machine = blank.clone();
-        for (n, parameter) in parameters.iter().enumerate() {
-            value(n).into_iter().for_each(|value| (parameter.set)(&mut machine, value));
+/// What no measurement tells, as the user has stated it.
+#[derive(Clone, Copy, Default)]
+pub struct Known {
+    pub cores: Option<u32>,
+    pub read_ahead: Option<u64>,
+}
+
+pub struct Calibrator<'a> {
+    pub library: &'a Arc<Library>,
+    pub known: Known,
+    /// Hears of each trial of a machine.
+    pub tick: &'a dyn Fn(),
+}
+
+impl Calibrator<'_> {
+    pub fn fit(&self, measurements: &Measurements) -> Result<Calibration> {
+        let bench = Bench::new(measurements, self.library)?;
+        let mut blank = start::blank_machine(measurements, self.known, self.library)?;
+        let parameters = parameters::all(&blank.cpu);
+        let starts = start::values(measurements, &bench, &parameters);
+        let value = |n: usize, log: f64| {
+            starts[n].map(|start| (start * libm::exp(log)).min(if n == BANDWIDTH { 1e13 } else { 1e9 }))
+        };
+        let solve = |blank: &Machine, from: Vec<f64>, iterations: usize| {
+            least_squares::solve(from, PRIOR_WIDTH, iterations, &|logs, mask| {
+                (self.tick)();
+                bench.residuals(&machine_with(blank, &parameters, |n| value(n, logs[n])), mask)
+            })
+        };
+        // A short fit for each value of what is not known shows which is worth going on with.
+        let mut from = vec![0.0; parameters.len()];
+        let mut candidates = start::candidates(&blank, measurements, self.known);
+        if candidates.len() > 1 {
+            from = solve(&candidates[0], from, 4)?.values;
+            let costs = candidates.iter().map(|machine| Ok(solve(machine, from.clone(), 0)?.cost));
+            let costs = costs.collect::<Result<Vec<f64>>>()?;
+            blank = candidates.swap_remove((0..costs.len()).min_by(|a, b| costs[*a].total_cmp(&costs[*b])).unwrap_or(0));
         }
-        machine
-    };
-    let solution = least_squares::solve(parameters.len(), PRIOR_WIDTH, &|logs| {
-        tick();
-        let comparisons = bench.compare(&machine_with(&|n| value(n, logs[n])))?;
-        Ok(comparisons.iter().flat_map(Comparison::residuals).collect())
-    })?;
+        let solution = solve(&blank, from, ITERATIONS)?;
 
-    // The report is of the profile as it is written: rounded, and without what was not measured.
-    let is_kept = |n: usize| solution.matters[n] || n == LATENCY;
-    let written = |n: usize| value(n, solution.values[n]).filter(|_| is_kept(n)).map(|value| rounded(value, 3));
-    let machine = machine_with(&written);
-    let describe = |(n, parameter): (usize, &Parameter)| Fitted {
-        section: parameter.section,
-        key: parameter.key,
-        toml: if n == LATENCY {
-            latency_toml(&machine.device.latency)
-        } else {
-            written(n).map(parameter.toml).unwrap_or_default()
-        },
-        standing: match solution.errors[n] {
-            _ if !solution.matters[n] => Standing::Unmeasured,
-            ..SETTLED => Standing::Settled,
-            _ => Standing::Unsettled,
-        },
-        within: rounded(libm::exp(solution.errors[n]), 3),
-    };
-    Ok(Calibration {
-        parameters: parameters.iter().enumerate().map(describe).collect(),
-        comparisons: bench.compare(&machine)?,
-        machine,
-    })
-}
-
-/// Each timed run, as predicted by a profile that was fitted without any run of its trace.
-pub fn cross_validate(measurements: &Measurements, tick: &dyn Fn()) -> Result<Vec<Comparison>> {
-    let mut names: Vec<&str> = measurements.runs.iter().map(|run| run.trace_name.as_str()).collect();
-    names.sort_unstable();
-    names.dedup();
-    let mut predicted = Vec::new();
-    for name in names {
-        let mut others = measurements.clone();
-        let runs = others.runs.extract_if(.., |run| run.trace_name == name).collect();
-        let machine = calibrate(&others, tick)?.machine;
-        predicted.extend(Bench::new(&Measurements { runs, ..Measurements::default() })?.compare(&machine)?);
+        // The report is of the profile as it is written: rounded, and without what was not measured.
+        let written = |n: usize| match solution.matters[n] || n == LATENCY {
+            true => value(n, solution.values[n]).map(|value| rounded(value, 3)),
+            false => parameters[n].estimate,
+        };
+        let machine = machine_with(&blank, &parameters, written);
+        let describe = |(n, parameter): (usize, &Parameter)| Fitted {
+            section: parameter.section,
+            key: parameter.key,
+            toml: match n {
+                LATENCY => latency_toml(&machine.device.latency),
+                _ => written(n).map(parameter.toml).unwrap_or_default(),
+            },
+            standing: standing(&solution, n),
+            within: rounded(libm::exp(solution.errors[n]), 3),
+        };
+        Ok(Calibration {
+            parameters: parameters.iter().enumerate().map(describe).collect(),
+            comparisons: bench.compare(&machine)?,
+            machine,
+        })
     }
-    Ok(predicted)
+
+    /// Each timed run, as predicted by a profile that was fitted without any run of its trace.
+    pub fn cross_validate(&self, measurements: &Measurements) -> Result<Vec<Comparison>> {
+        let names: std::collections::BTreeSet<&str> = measurements.runs.iter().map(|run| run.name.as_str()).collect();
+        let mut predicted = Vec::new();
+        for name in names {
+            let mut others = measurements.clone();
+            let runs = others.runs.extract_if(.., |run| run.name == name).collect();
+            let held_out = Measurements { runs, ..Measurements::default() };
+            predicted.extend(Bench::new(&held_out, self.library)?.compare(&self.fit(&others)?.machine)?);
+        }
+        Ok(predicted)
+    }
 }
 
-/// The fio job that is closest to a single read at an idle device.
-fn lightest(measurements: &Measurements, sequential: bool) -> Option<&FioJob> {
-    measurements.fio.iter().filter(|job| job.sequential == sequential).min_by_key(|job| (job.depth, job.blocks))
+fn machine_with(blank: &Machine, parameters: &[Parameter], value: impl Fn(usize) -> Option<f64>) -> Machine {
+    let mut machine = blank.clone();
+    for (n, parameter) in parameters.iter().enumerate() {
+        value(n).into_iter().for_each(|value| (parameter.set)(&mut machine, value));
+    }
+    machine
 }
 
-/// `None` holds a parameter out of the fit.
-fn starting_values(measurements: &Measurements, parameters: &[Parameter]) -> Vec<Option<f64>> {
-    let mut starts: Vec<_> = parameters.iter().map(|parameter| Some(parameter.prior)).collect();
-    let explained = measurements.explained.iter().find_map(predict::device_read_nanos);
-    let unprefetched = measurements.runs.iter().filter(|run| !run.prefetch).filter_map(|run| {
-        let blocks: crate::base::block_set::BlockSet = run.trace.blocks.iter().copied().collect();
-        Some(run.io_wait_ms? * 1e6 / blocks.len() as f64).filter(|nanos| *nanos > 0.0)
-    });
-    let from_fio = lightest(measurements, false).map(|job| job.completion);
-    let latency = from_fio.or(explained).or(unprefetched.reduce(f64::min)).unwrap_or(parameters[LATENCY].prior);
-    starts[LATENCY] = Some(latency);
-    let ascends = |blocks: &[u32]| 2 * blocks.windows(2).filter(|pair| pair[1] == pair[0] + 1).count() > blocks.len();
-    let has_ascending_run = measurements.runs.iter().any(|run| !run.prefetch && ascends(&run.trace.blocks));
-    starts[SEQUENTIAL] =
-        lightest(measurements, true).map(|job| job.completion).or(has_ascending_run.then_some(0.7 * latency));
-    starts[PER_BLOCK] = Some(parameters[PER_BLOCK].prior.min(latency / 10.0));
-    starts[PER_CONCURRENT_READ] = Some(latency / 100.0);
-    // A cap can only be found by running into it, so each starts just under the most that fio reached.
-    let most = |rate: fn(&FioJob) -> f64| {
-        let deep = measurements.fio.iter().any(|job| job.depth > 1);
-        measurements.fio.iter().map(rate).reduce(f64::max).filter(|_| deep).map(|most| 0.98 * most)
-    };
-    starts[IOPS] = most(|job| job.iops);
-    let has_large_reads = measurements.fio.iter().any(|job| job.blocks > 1 && job.depth > 1);
-    starts[BANDWIDTH] = most(|job| job.iops * (u64::from(job.blocks) * BLOCK_BYTES) as f64).filter(|_| has_large_reads);
-    starts
-}
-
-/// The distribution's shape comes straight from fio. Only its scale is fitted.
-fn latency_shape(measurements: &Measurements) -> Latency {
-    let measured = lightest(measurements, false).into_iter().flat_map(|job| &job.percentiles);
-    let points = measured.filter(|(at, nanos)| SHAPE_PERCENTILES.contains(at) && (1.0..1e10).contains(nanos));
-    let percentiles: Vec<_> =
-        points.map(|(at, nanos)| Percentile { at: *at, latency: Nanos::from_f64(*nanos) }).collect();
-    let is_whole = percentiles.len() == SHAPE_PERCENTILES.len();
-    let empirical = Latency::Empirical { percentiles, tail: 3.0 };
-    if is_whole && empirical.check().is_ok() { empirical } else { Latency::log_normal(Nanos(100_000), 0.25) }
+fn standing(solution: &Solution, parameter: usize) -> Standing {
+    match solution.errors[parameter] {
+        _ if !solution.matters[parameter] => Standing::Unmeasured,
+        ..SETTLED => Standing::Settled,
+        _ => Standing::Unsettled,
+    }
 }
 
 fn latency_toml(latency: &Latency) -> String {
     let short = |nanos: f64| Nanos::from_f64(rounded(nanos, 3));
     match latency {
+        Latency::Constant(latency) => format!("\"{latency}\""),
         Latency::Empirical { percentiles, tail } => {
-            let point = |point: &Percentile| {
-                format!("    {{ at = {}, latency = \"{}\" }},\n", point.at, short(point.latency.as_f64()))
-            };
-            let points: String = percentiles.iter().map(point).collect();
-            format!("{{ distribution = \"empirical\", tail = {tail}, percentiles = [\n{points}] }}")
+            let points = percentiles.iter().map(|p| format!("    {{ at = {}, latency = \"{}\" }},\n", p.at, short(p.latency.as_f64())));
+            format!("{{ distribution = \"empirical\", tail = {tail}, percentiles = [\n{}] }}", points.collect::<String>())
         }
         other => format!("{{ distribution = \"log-normal\", mean = \"{}\", cv = 0.25 }}", short(other.mean())),
     }
@@ -183,14 +171,8 @@ pub struct Errors {
 impl Errors {
     /// Of |predicted / measured - 1|.
     pub fn of<'a>(comparisons: impl Iterator<Item = &'a Comparison>) -> Option<Self> {
-        use statrs::statistics::{Data, OrderStatistics};
         let errors: Vec<f64> = comparisons.map(Comparison::error).collect();
-        let (count, mut data) = (errors.len(), Data::new(errors));
-        (count > 0).then(|| Self {
-            count,
-            median: data.median(),
-            p90: data.percentile(90),
-            worst: data.percentile(100),
-        })
+        let at = |percent| percentile(&errors, percent);
+        (!errors.is_empty()).then(|| Self { count: errors.len(), median: at(50), p90: at(90), worst: at(100) })
     }
 }

@@ -8,6 +8,8 @@ pub struct Parameter {
     pub key: &'static str,
     /// Where the search starts if the measurements suggest nothing, in nanoseconds or a second's worth.
     pub prior: f64,
+    /// What a profile should say if nothing measures it, where that is not the key's default.
+    pub estimate: Option<f64>,
     pub set: fn(&mut Machine, f64),
     /// As a profile writes it.
     pub toml: fn(f64) -> String,
@@ -18,7 +20,7 @@ fn duration(nanos: f64) -> String {
 }
 
 const fn device(key: &'static str, prior: f64, set: fn(&mut Machine, f64)) -> Parameter {
-    Parameter { section: "device", key, prior, set, toml: duration }
+    Parameter { section: "device", key, prior, estimate: None, set, toml: duration }
 }
 
 pub const LATENCY: usize = 0;
@@ -28,16 +30,17 @@ pub const PER_CONCURRENT_READ: usize = 3;
 pub const IOPS: usize = 4;
 pub const BANDWIDTH: usize = 5;
 
-/// The device's come first, in the order of the constants above.
-pub fn all() -> Vec<Parameter> {
-    let defaults: Cpu = Machine::default().cpu;
-    // A default of zero cannot be scaled, so those are given a start of their own.
+/// The device's come first, in the order of the constants above. `typical` are the default machine's costs.
+pub fn all(typical: &Cpu) -> Vec<Parameter> {
+    let defaults = Machine::default().cpu;
+    // A cost of zero cannot be scaled, so those are given a start of their own.
     macro_rules! cpu {
         ($($key:ident $(= $start:literal)?),*) => {
             [$(Parameter {
                 section: "cpu",
                 key: stringify!($key),
-                prior: defaults.$key.as_f64() $(+ $start)?,
+                prior: typical.$key.as_f64() $(.max($start))?,
+                estimate: (typical.$key != defaults.$key).then_some(typical.$key.as_f64()),
                 set: |machine, nanos| machine.cpu.$key = Nanos::from_f64(nanos),
                 toml: duration,
             }),*]
@@ -65,22 +68,31 @@ pub fn all() -> Vec<Parameter> {
     ];
     let cpu = cpu!(
         per_tuple,
+        index_fetch = 20.0,
+        per_query = 300_000.0,
         buffer_hit,
         stream_block,
         fast_path_block,
         extra_pin,
+        per_hundred_pins = 20.0,
+        read_call,
         copy_block,
+        cache_block = 300.0,
         checksum_block = 1000.0,
         device_submit,
         device_submit_block = 300.0,
         idle_device_submit = 3000.0,
         device_wakeup = 8000.0,
         uring_submit,
+        uring_offload,
         worker_enqueue,
         worker_signal,
         worker_wakeup,
         worker_turnaround,
-        backend_wakeup
+        backend_signal = 1500.0,
+        backend_wakeup,
+        context_switch,
+        process_start
     );
     device.into_iter().chain(cpu).collect()
 }

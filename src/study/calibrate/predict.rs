@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::base::error::{Error, Result};
-use crate::base::random::Seed;
-use crate::base::settings::{Value, Values};
+use crate::base::block_set::BlockSet;
+use crate::base::error::Result;
 use crate::base::units::Nanos;
 use crate::engine::config::Machine;
 use crate::engine::{self, Detail, Setup, load_test};
 use crate::import::measurements::{ExplainedScan, FioJob, Measurements, TimedRun};
 use crate::policy::rules::Start;
-use crate::policy::{Overrides, PolicyFactory, PolicySpec, Rules, Version18};
-use crate::workload::{Cache, Index, IndexSpec, Table, Workload};
+use crate::scenario::{Library, Point, Scenario};
+use crate::study::sweep::try_each;
+use crate::study::workloads;
+use crate::workload::{Trace, Workload};
 
 /// A read that EXPLAIN shows as faster than this came from the kernel's cache.
 const KERNEL_CACHE_NANOS: f64 = 15_000.0;
@@ -47,62 +48,85 @@ impl Comparison {
     }
 
     /// In standard errors. A real stream's time is what we are after, so it weighs most.
-    pub fn residuals(&self) -> [f64; 2] {
+    fn residuals(&self) -> [f64; 2] {
         let noise = if self.evidence == Evidence::TimedRun { 0.05 } else { 0.1 };
         [libm::log(self.predicted_ms.max(1e-9) / self.measured_ms) / noise, self.secondary]
     }
 }
 
-/// The measurements, with each trace built as the probe scans it: one batch, and no index page to read.
+/// The measurements, with each timed run ready to simulate.
 pub struct Bench<'a> {
     measurements: &'a Measurements,
-    indexes: HashMap<u64, Arc<Index>>,
+    runs: Vec<(&'a TimedRun, Point, Arc<Workload>)>,
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(measurements: &'a Measurements) -> Result<Self> {
-        let mut indexes = HashMap::new();
+    pub fn new(measurements: &'a Measurements, library: &Arc<Library>) -> Result<Self> {
+        let (mut built, mut runs) = (HashMap::new(), Vec::new());
         for run in &measurements.runs {
-            if let Entry::Vacant(place) = indexes.entry(run.trace.digest) {
-                let mut values = Values::defaults(IndexSpec::SETTINGS);
-                values.set("items_per_leaf", Value::Count(run.trace.blocks.len() as u64));
-                let spec = IndexSpec::traced(run.trace.clone(), &values);
-                let spec =
-                    spec.map_err(|conflict| Error::new(format!("trace `{}`: {}", run.trace_name, conflict.cause)))?;
-                place.insert(spec.build(Seed(1)).into());
-            }
+            let point = Scenario::of_json(&run.scenario, library).and_then(|scenario| scenario.point(0));
+            let point = point.map_err(|error| error.at_place(&run.place))?;
+            let workload = match built.entry(point.workload_keys(0)) {
+                Entry::Occupied(found) => Arc::clone(found.get()),
+                Entry::Vacant(place) => place.insert(Arc::new(workloads::build(&point, 0))).clone(),
+            };
+            runs.push((run, point, workload));
         }
-        Ok(Self { measurements, indexes })
+        Ok(Self { measurements, runs })
+    }
+
+    fn plain_runs(&self) -> impl Iterator<Item = (&TimedRun, &Trace)> {
+        let plain = self.runs.iter().filter(|(_, point, _)| point.policies[0].rules.start == Start::Never);
+        plain.filter_map(|(run, _, workload)| Some((*run, workload.main.index.trace()?)))
+    }
+
+    /// The longest I/O time for each page among the runs without prefetching.
+    pub fn plain_read_nanos(&self) -> Option<f64> {
+        let per_page = |(run, trace): (&TimedRun, &Trace)| {
+            Some(run.io_time_ms? * 1e6 / trace.blocks.iter().copied().collect::<BlockSet>().len() as f64)
+        };
+        self.plain_runs().filter_map(per_page).filter(|nanos| *nanos > 0.0).reduce(f64::max)
+    }
+
+    pub fn has_ascending_plain_run(&self) -> bool {
+        let ascends = |blocks: &[u32]| 2 * blocks.windows(2).filter(|pair| pair[1] == pair[0] + 1).count() > blocks.len();
+        self.plain_runs().any(|(_, trace)| ascends(&trace.blocks))
     }
 
     pub fn compare(&self, machine: &Machine) -> Result<Vec<Comparison>> {
-        let Measurements { fio, explained, runs } = self.measurements;
-        let mut all = crate::study::sweep::try_each(runs.len(), |run| self.timed_run(machine, &runs[run]))?;
-        all.extend(fio.iter().map(|job| fio_job(machine, job)));
-        all.extend(explained.iter().flat_map(|scan| explained_scan(machine, scan)));
+        Ok(self.compare_some(machine, None)?.into_iter().flatten().collect())
+    }
+
+    /// Zeros stand for the timed runs that `mask` leaves out.
+    pub fn residuals(&self, machine: &Machine, mask: Option<&[bool]>) -> Result<Vec<[f64; 2]>> {
+        Ok(self.compare_some(machine, mask)?.iter().map(|found| found.as_ref().map_or([0.0; 2], Comparison::residuals)).collect())
+    }
+
+    fn compare_some(&self, machine: &Machine, mask: Option<&[bool]>) -> Result<Vec<Option<Comparison>>> {
+        let is_wanted = |n: usize| mask.is_none_or(|mask| mask[n]);
+        let mut all = try_each(self.runs.len(), |n| is_wanted(n).then(|| self.timed_run(machine, n)).transpose())?;
+        all.extend(self.measurements.fio.iter().map(|job| Some(fio_job(machine, job))));
+        all.extend(self.measurements.explained.iter().flat_map(|scan| explained_scan(machine, scan)).map(Some));
         Ok(all)
     }
 
-    fn timed_run(&self, machine: &Machine, run: &TimedRun) -> Result<Comparison> {
-        let mut setup = Setup { machine: machine.clone(), postgres: run.postgres.clone(), ..Setup::default() };
-        setup.machine.cpu.per_tuple = run.per_item;
-        let rules = Rules { start: if run.prefetch { Start::Immediately } else { Start::Never }, ..Rules::default() };
-        let factory = PolicyFactory::Policy(Arc::new(|| Box::new(Version18)));
-        let spec = PolicySpec { name: String::new(), factory, rules, overrides: Overrides::default() };
-        let index = &self.indexes[&run.trace.digest];
-        let main = Table { index: index.clone(), cache: Cache::of_whole_index(index).into() };
-        let workload = &Workload { main, clients: Vec::new() };
-        let metrics = engine::simulate(&setup, workload, &spec, Detail::Counters)?.metrics;
-        let depth =
-            if run.prefetch { format!("concurrency {}", run.postgres.effective_io_concurrency) } else { "off".into() };
+    fn timed_run(&self, machine: &Machine, number: usize) -> Result<Comparison> {
+        let (run, point, workload) = &self.runs[number];
+        let mut setup = Setup { machine: machine.clone(), ..point.setup(0) };
+        let cpu = &mut setup.machine.cpu;
+        cpu.per_output_row = run.per_row;
+        if let Some(per_item) = run.per_item {
+            (cpu.per_tuple, cpu.index_fetch) = (per_item, Nanos::ZERO);
+        }
+        let metrics = engine::simulate(&setup, workload, &point.policies[0], Detail::Counters)?.metrics;
         Ok(Comparison {
             evidence: Evidence::TimedRun,
-            name: run.trace_name.clone(),
-            setting: format!("{}, {depth}, {} an item", run.postgres.io_method.word(), run.per_item),
+            name: run.name.clone(),
+            setting: run.setting.clone(),
             measured_ms: run.elapsed_ms,
             predicted_ms: metrics.elapsed_ms,
             // The split between I/O time and the rest tells hand-offs from waits.
-            secondary: run.io_wait_ms.map_or(0.0, |measured| (metrics.io_time_ms - measured) / run.elapsed_ms / 0.3),
+            secondary: run.io_time_ms.map_or(0.0, |measured| (metrics.io_time_ms - measured) / run.elapsed_ms / 0.3),
         })
     }
 }
@@ -138,7 +162,7 @@ fn explained_scan(machine: &Machine, scan: &ExplainedScan) -> Vec<Comparison> {
             secondary: 0.0,
         }
     };
-    let per_row = cpu.per_tuple.as_f64() + cpu.per_leaf.as_f64() / ENTRIES_PER_LEAF;
+    let per_row = (cpu.per_tuple + cpu.index_fetch).as_f64() + cpu.per_leaf.as_f64() / ENTRIES_PER_LEAF;
     let computing = scan.rows * per_row + (scan.hits + scan.reads) * cpu.buffer_hit.as_f64();
     let per_read = match device_read_nanos(scan) {
         Some(_) => {

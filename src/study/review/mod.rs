@@ -10,11 +10,11 @@ use super::diagnosis;
 use super::experiment::{self, BASELINE, Experiment, NO_PREFETCH, POLICY, REFERENCE};
 use super::hunt::{self, Effort, WorstCase};
 use super::statistics::geometric_mean;
-use super::sweep::try_each;
+use super::sweep::{NamedTimeline, try_each};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::words::times;
-use crate::engine::{Detail, Timeline};
+use crate::engine::Detail;
 use crate::scenario::suite::Group;
 use crate::scenario::{Point, Scenario};
 use questions::NOTICEABLE;
@@ -31,7 +31,7 @@ pub struct Highlight {
     pub ratio: f64,
     pub cause: String,
     pub command: Vec<String>,
-    pub timelines: Vec<(String, Timeline)>,
+    pub timelines: Vec<NamedTimeline>,
 }
 
 /// The policy against one of the other sides, over the whole suite.
@@ -134,7 +134,7 @@ impl<'a> Plan<'a> {
             cause: format!("{}: {sentence}", self.experiment.name(slower)),
             command: self.experiment.command(tree),
             timelines: timelines
-                .map(|(side, outcome)| (self.experiment.name(side).into(), outcome.timeline.unwrap_or_default()))
+                .flat_map(|(side, outcome)| NamedTimeline::all_of(self.experiment.name(side), outcome))
                 .collect(),
         })
     }

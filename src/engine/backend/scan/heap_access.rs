@@ -108,7 +108,7 @@ impl<'a, S: Source> HeapAccess<'a, S> {
     pub async fn end(&mut self) {
         self.cx.backend.catch_up().await;
         self.release();
-        let printed = self.cx.backend.counters.before_closing();
+        let printed = self.cx.backend.counters.before_closing(self.stream.forwarded_hits(&self.cx.backend));
         self.drop_stream().await;
         self.cx.backend.counters.after_closing(printed);
     }

@@ -23,7 +23,7 @@ use crate::base::units::{Block, Nanos};
 use crate::engine::clock::Work;
 use crate::engine::config::{IoMethod, Postgres};
 use crate::engine::observe::Observation;
-use crate::engine::world::buffers::Buffer;
+use crate::engine::world::buffers::{Buffer, Status};
 use crate::policy::rules::OnReset;
 use crate::policy::view::{ScanState, StreamState};
 use crate::policy::{PolicyInstance, Read, View};
@@ -176,6 +176,11 @@ impl Stream {
     /// The distance as PostgreSQL would show it.
     pub fn shown_distance(&self) -> u32 {
         if self.state.stopped { 0 } else { self.state.distance }
+    }
+
+    /// The server counts a hit when it pins the block, and we when the block enters the queue.
+    pub fn forwarded_hits(&self, backend: &Backend) -> u64 {
+        self.forwarded.iter().filter(|buffer| backend.status(**buffer) == Status::Valid).count() as u64
     }
 
     pub fn begin(&mut self, cx: &mut Context<impl Source>) {

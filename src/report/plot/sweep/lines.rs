@@ -2,7 +2,7 @@
 
 use super::{Chart, Facet, PANELS_PER_PAGE, paginate};
 use crate::report::plot::figure::Figure;
-use crate::report::plot::palette::Palette;
+use crate::report::plot::palette::{Palette, line_weight};
 use crate::report::plot::panel::{Multiples, Panel};
 use crate::report::plot::scale::{Scale, number, quantity};
 use crate::study::statistics::Estimate;
@@ -38,8 +38,7 @@ pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -
             panel.draw_axes(&mut figure, true);
             panel.title(&mut figure, title);
             for (policy, line) in lines.iter().enumerate() {
-                // Later lines are thinner, so that one does not hide another with the same values.
-                let weight = 1.0 - policy as f64 / policies.len() as f64;
+                let weight = line_weight(policy, policies.len());
                 draw_series(&mut figure, panel, line, palette.of(policies[policy]), weight);
             }
         }
