@@ -47,6 +47,18 @@ impl Bench {
         Ok(())
     }
 
+    /// The same blocks in all, read by one backend and by sixteen with a table each.
+    fn backends(&self) -> Result<()> {
+        let blocks = 1_600_000 / self.shrink;
+        let [one, sixteen] = [1, 16].map(|backends: u64| {
+            let table = format!("{{layout='random',rows={},rows_per_page=1}}", blocks / backends);
+            let sets = format!("workload={table} client.workload={table} client.count={} device.latency=100us", backends - 1);
+            self.seconds(10, "--jobs 1", &sets)
+        });
+        println!("16 backends: {:.2}x the time for each block", sixteen? / one?);
+        Ok(())
+    }
+
     fn pgbench(&self) -> Result<()> {
         let rows = 10_000_000 / self.shrink;
         let seconds = self.seconds(30, "--jobs 1", &format!("workload.rows=5e7 consumer.limit={rows}"))?;
@@ -102,6 +114,6 @@ impl Bench {
 
 fn main() -> Result<()> {
     let bench = Bench { shrink: if std::env::args().any(|argument| argument == "--bench") { 1 } else { 1000 } };
-    let figures = [Bench::memory, Bench::random_blocks, Bench::pgbench, Bench::scaling, Bench::sweep, Bench::trace];
+    let figures = [Bench::memory, Bench::random_blocks, Bench::backends, Bench::pgbench, Bench::scaling, Bench::sweep, Bench::trace];
     figures.into_iter().try_for_each(|figure| figure(&bench))
 }

@@ -1,19 +1,24 @@
 //! Prints `docs/validation.md`: each published figure beside the simulator's.
 
 mod published;
+#[path = "../../tests/behaviour/support/queries.rs"]
+mod queries;
+mod server;
 mod table;
 
 use prefetchsim::{Error, Metrics, Simulator};
 use table::Basis::{Fitted, Predicted};
 use table::Table;
 
-fn main() -> Result<(), Error> {
+/// With an argument, it also draws the changed rules into that SVG file.
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut table = Table::default();
     for finding in [batch_queue, hidden_wait, stream_start, periodic, periodic_siblings, anti_join] {
         finding(&mut table)?;
     }
-    print!("{}", include_str!("page.md").replace("ROWS\n", &table.0));
-    Ok(())
+    let effects = queries::Effect::all(&queries::simulate("rules.csv", "query-vm-slow"));
+    print!("{}", include_str!("page.md").replace("QUERIES\n", &server::rows(&effects)).replace("ROWS\n", &table.0));
+    std::env::args().nth(1).map_or(Ok(()), |path| server::draw(&effects, &path))
 }
 
 /// One policy's metrics at each point of a built-in scenario.

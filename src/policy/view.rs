@@ -159,6 +159,12 @@ impl View<'_> {
         Duration::from_nanos(self.host.last_read_time().0)
     }
 
+    /// Pays for the policy's own computing, at `cpu.policy_operation` each. Rules as light as version 19's are covered
+    /// by `cpu.stream_block`, and need not call this. A script's operations are counted for it.
+    pub fn charge(&self, operations: u64) {
+        self.host.pay_for(HostCall::Operations(operations.min(u32::MAX.into())));
+    }
+
     /// Is there a pending read whose first block is in shared buffers? Costs `cpu.peek`.
     pub fn pending_is_cached(&self) -> bool {
         self.host.pay_for(HostCall::Peek);

@@ -1,19 +1,22 @@
 //! The default report: one table, and a sentence for each policy.
 
+use std::ops::Range;
+
 use super::page::{Page, Table};
 use crate::base::units::significant;
-use crate::base::words::{count, plural, time, time_unit, times};
+use crate::base::words::{count, percent, plural, time, time_unit, times};
 use crate::scenario::describe_params;
 use crate::scenario::node::value_text;
 use crate::scenario::policies::OFF;
-use crate::store::Results;
+use crate::engine::Metrics;
+use crate::store::{Results, Run};
 use crate::study::cliffs::{self, Change, Cliff};
-use crate::study::diagnosis;
-use crate::study::grid::{Cell, Grid};
+use crate::study::{best_point, diagnosis};
+use crate::study::grid::{Axis, Cell, Grid};
 use crate::study::statistics::ratio;
 
-/// Of each kind. JSON has them all.
-const CLIFFS_SHOWN: usize = 10;
+/// Of each kind of cliff, and of best points. JSON has them all.
+const SHOWN: usize = 10;
 
 pub fn page(grid: &Grid) -> Page {
     let mut page = Page::default();
@@ -35,10 +38,8 @@ pub fn page(grid: &Grid) -> Page {
         page.heading("What limited each policy, at its worst point");
     }
     page.items((0..grid.policies.len()).map(|policy| diagnose(grid, policy, worst_point(grid, policy))));
-    let rivals = (0..grid.policies.len()).filter(|policy| *policy != grid.baseline && !grid.axes.is_empty());
-    if rivals.clone().count() > 0 {
-        page.heading("And at the first point within 2% of its best speed-up");
-        page.items(rivals.map(|policy| diagnose(grid, policy, best_point(grid, policy))));
+    if !grid.axes.is_empty() && grid.results.shard.is_none() {
+        list_best_points(&mut page, grid);
     }
     let bounds = grid.points.values().flatten().filter(|cell| cell.0[0].metrics.lower_bound_ms.is_some());
     if let Some(cell) = bounds.into_iter().next().filter(|_| grid.axes.is_empty()) {
@@ -61,7 +62,7 @@ pub fn setting(results: &Results) -> String {
         found.filter(|_| results.swept_values(key).is_empty()).map(value_text)
     };
     let heap = |state: String| match state.parse::<f64>() {
-        Ok(fraction) => format!("heap {} cached", crate::base::words::percent(fraction)),
+        Ok(fraction) => format!("heap {} cached", percent(fraction)),
         _ if state == "os" => "heap in the kernel's cache".into(),
         _ if state == "trace" => "heap cached as captured".into(),
         _ if state.starts_with(['{', '['])
@@ -80,6 +81,8 @@ pub fn setting(results: &Results) -> String {
     let parts = [
         value("workload.layout")
             .map(|layout| if layout == "trace" { "a trace".into() } else { format!("{layout} layout") }),
+        value("scan.kind").filter(|kind| kind != "index").map(|kind| format!("{kind} scan")),
+        value("scan.parallel_workers").filter(|workers| workers != "0").map(|workers| format!("{workers} parallel workers")),
         value("workload.direction").filter(|direction| direction != "forward"),
         value("workload.rows").map(|rows| format!("{rows} rows")),
         value("consumer.limit").map(|limit| format!("LIMIT {limit}")),
@@ -107,26 +110,58 @@ fn table(grid: &Grid) -> Table {
     let figures = ["time", "queries/s", &speedup, "stalls", "distance", "in flight", "read size", "wasted"];
     let header = labels.chain(figures.into_iter().filter(|title| queries || *title != "queries/s").map(String::from));
     let mut table = Table::new(header, grid.axes.len() + 1);
+    // `off` is shown once along an axis that does not affect it.
+    let is_idle = |policy: usize, axis| grid.policies.len() > 1 && grid.uses(policy) == OFF && !grid.affects(axis, policy);
+    let idle: Vec<Vec<bool>> =
+        (0..grid.policies.len()).map(|policy| grid.axes.iter().map(|axis| is_idle(policy, axis)).collect()).collect();
     for (point, cells) in &grid.points {
         for (policy, cell) in cells.iter().enumerate() {
-            let mut row: Vec<String> =
-                grid.axes.iter().map(|axis| axis.labels[axis.place_of(*point)].clone()).collect();
-            row.extend([grid.policies[policy].to_owned(), elapsed(cell)]);
-            row.extend(queries.then(|| significant(cell.mean(|m| m.queries_per_second), 3)));
-            let dash_if_zero =
-                |mean: f64, digits: usize| if mean == 0.0 { "-".into() } else { format!("{mean:.digits$}") };
-            row.extend([
-                if policy == grid.baseline { times(1.0) } else { speedup_text(cell, &cells[grid.baseline]) },
-                count(cell.mean(|m| m.stalls as f64)),
-                dash_if_zero(cell.mean(|m| m.mean_distance), 2),
-                format!("{:.1}", cell.mean(|m| m.mean_queue_depth)),
-                dash_if_zero(cell.mean(|m| m.heap_blocks_read as f64 / m.heap_reads.max(1) as f64), 1),
-                count(cell.mean(|m| m.wasted_heap_blocks as f64 + m.wasted_leaves as f64)),
-            ]);
-            table.rows.push(row);
+            let axes = || grid.axes.iter().zip(&idle[policy]).map(|(axis, is_idle)| (axis, *is_idle && axis.labels.len() > 1));
+            if axes().any(|(axis, is_idle)| is_idle && axis.place_of(*point) > 0) {
+                continue;
+            }
+            let label = |(axis, is_idle): (&Axis, bool)| if is_idle { "any".into() } else { axis.labels[axis.place_of(*point)].clone() };
+            let speedup = if policy == grid.baseline { times(1.0) } else { speedup_text(cell, &cells[grid.baseline]) };
+            let figures = figures_of(elapsed(cell), speedup, queries, &|figure| cell.mean(figure));
+            table.rows.push(axes().map(label).chain([grid.policies[policy].to_owned()]).chain(figures).collect());
+            for (name, clients) in client_groups(grid.results, cell.0[0]) {
+                let mean = |cell: &Cell| cell.client_mean(clients.clone(), |m| m.elapsed_ms);
+                let speedup = times(ratio(mean(&cells[grid.baseline]), mean(cell)));
+                let figures = figures_of(time(mean(cell)), speedup, queries, &|figure| cell.client_mean(clients.clone(), figure));
+                table.rows.push(axes().map(|_| String::new()).chain([format!("  {name}")]).chain(figures).collect());
+            }
         }
     }
     table
+}
+
+type Figure = fn(&Metrics) -> f64;
+
+fn figures_of(elapsed: String, speedup: String, has_queries: bool, mean: &dyn Fn(Figure) -> f64) -> Vec<String> {
+    let dash_if_zero = |mean: f64, digits: usize| if mean == 0.0 { "-".into() } else { format!("{mean:.digits$}") };
+    let mut row = vec![elapsed];
+    row.extend(has_queries.then(|| significant(mean(|m| m.queries_per_second), 3)));
+    row.extend([
+        speedup,
+        count(mean(|m| m.stalls as f64)),
+        dash_if_zero(mean(|m| m.achieved_distance), 2),
+        dash_if_zero(mean(|m| m.own_queue_depth), 1),
+        dash_if_zero(mean(|m| m.heap_blocks_read as f64 / m.heap_reads.max(1) as f64), 1),
+        count(mean(|m| m.wasted_heap_blocks as f64 + m.wasted_leaves as f64)),
+    ]);
+    row
+}
+
+/// The name of each `[[client]]` entry that has backends in this run, and their places among its clients.
+fn client_groups(results: &Results, run: &Run) -> Vec<(String, Range<usize>)> {
+    let (mut groups, mut first) = (Vec::new(), 0);
+    for (number, (entry, count)) in (1..).zip(results.client_counts(run)) {
+        let copies = if count > 1 { format!("{count} x ") } else { String::new() };
+        let policy = entry["policy"]["name"].as_str().map_or(String::new(), |name| format!(" ({name})"));
+        groups.extend((count > 0).then(|| (format!("{copies}client {number}{policy}"), first..first + count)));
+        first += count;
+    }
+    groups
 }
 
 fn elapsed(cell: &Cell) -> String {
@@ -165,11 +200,21 @@ fn worst_point(grid: &Grid, policy: usize) -> usize {
     worst.map_or(0, |(point, _)| *point)
 }
 
-/// Along ascending axes, the first such point has the smallest settings that will do.
-fn best_point(grid: &Grid, policy: usize) -> usize {
-    let speedup = |cells: &[Cell]| ratio(cells[grid.baseline].time(), cells[policy].time());
-    let best = grid.points.values().map(|cells| speedup(cells)).fold(0.0, f64::max);
-    grid.points.iter().find(|(_, cells)| speedup(cells) >= 0.98 * best).map_or(0, |(point, _)| *point)
+fn list_best_points(page: &mut Page, grid: &Grid) {
+    let choices = best_point::choose(grid);
+    if !choices.is_empty() {
+        page.heading(format!("The best point, and the cheapest within {} of it", percent(best_point::CLOSE)));
+    }
+    page.items(choices.iter().take(SHOWN).map(|choice| {
+        let point = |point| {
+            format!("{} at {}", time(grid.points[&point][choice.policy].time()), describe_params(grid.params(point)))
+        };
+        let cheapest = if choice.cheapest == choice.best { "the same point".into() } else { point(choice.cheapest) };
+        (grid.policies[choice.policy].to_owned(), format!("{}. The cheapest is {cheapest}.", point(choice.best)))
+    }));
+    if choices.len() > SHOWN {
+        page.paragraph(format!("And {} more; --format json lists them.", choices.len() - SHOWN));
+    }
 }
 
 /// From the repeat with the median time.
@@ -193,7 +238,7 @@ fn list_cliffs(page: &mut Page, grid: &Grid) {
     if jumps.is_empty() && winners.is_empty() {
         page.paragraph("No policy's time jumps between neighbouring points, and the winner does not change.");
     }
-    page.items([&jumps, &winners].into_iter().flat_map(|cliffs| cliffs.iter().take(CLIFFS_SHOWN)).map(|cliff| {
+    page.items([&jumps, &winners].into_iter().flat_map(|cliffs| cliffs.iter().take(SHOWN)).map(|cliff| {
         let axis = &grid.axes[cliff.axis];
         let [from, to] = cliff.points.map(|point| &axis.labels[axis.place_of(point)]);
         let mut others = cliff.from.clone();
@@ -206,7 +251,7 @@ fn list_cliffs(page: &mut Page, grid: &Grid) {
         };
         (format!("{} {from} -> {to}{at}", axis.title()), what)
     }));
-    let hidden = jumps.len().saturating_sub(CLIFFS_SHOWN) + winners.len().saturating_sub(CLIFFS_SHOWN);
+    let hidden = jumps.len().saturating_sub(SHOWN) + winners.len().saturating_sub(SHOWN);
     if hidden > 0 {
         page.paragraph(format!("And {}; --format json lists them.", plural(hidden as u64, "more cliff")));
     }

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use crate::engine::Metrics;
 use crate::scenario::node::value_text;
 use crate::store::{Results, Run};
-use crate::study::cliffs;
+use crate::study::{best_point, cliffs};
 use crate::study::grid::Grid;
 
 /// Rows are formatted on all threads, this many at a time.
@@ -50,6 +50,7 @@ pub fn write_json(out: &mut dyn Write, grid: &Grid) -> io::Result<()> {
         }
         if !grid.axes.is_empty() {
             list(out, "cliffs", &cliffs::find(grid))?;
+            list(out, "best_points", &best_points(grid))?;
         }
     }
     out.write_all(b"\n}\n")
@@ -72,6 +73,15 @@ fn summary(grid: &Grid) -> Vec<Json> {
     rows.collect()
 }
 
+fn best_points(grid: &Grid) -> Vec<Json> {
+    let entry = |choice: best_point::Choice| {
+        let point = |point| json!({ "params": grid.params(point), "elapsed_ms": grid.points[&point][choice.policy].time() });
+        json!({ "policy": grid.policies[choice.policy], "best": point(choice.best), "cheapest": point(choice.cheapest) })
+    };
+    best_point::choose(grid).into_iter().map(entry).collect()
+}
+
+/// With clients, each has a row after its run's, numbered from 1 in a last column.
 pub fn write_csv(out: &mut dyn Write, results: &Results) -> io::Result<()> {
     let record = |cells: &mut dyn Iterator<Item = String>| {
         let mut writer = csv::WriterBuilder::new().buffer_capacity(1024).from_writer(Vec::new());
@@ -81,14 +91,20 @@ pub fn write_csv(out: &mut dyn Write, results: &Results) -> io::Result<()> {
     let keys = results.axes().concat();
     let metrics = Metrics::default().fields().into_iter().map(|(name, _)| name);
     let header = ["policy"].iter().chain(&keys).chain(&["repeat"]).map(|name| as_text(name)).chain(metrics);
-    out.write_all(&record(&mut header.into_iter())?)?;
-    write_rows(out, &results.runs, "", |run: &Run| {
+    let has_clients = results.scenario.get("client").is_some();
+    out.write_all(&record(&mut header.chain(has_clients.then(|| "client".into())))?)?;
+    let row = |run: &Run, client: usize, metrics: &Metrics| {
         let params = keys.iter().map(|key| cell(run.params.get(*key).unwrap_or(&Json::Null)));
-        let metrics = run.metrics.fields().into_iter().map(|(_, value)| match value {
+        let metrics = metrics.fields().into_iter().map(|(_, value)| match value {
             Json::Array(counts) => counts.iter().map(Json::to_string).collect::<Vec<_>>().join(" "),
             other => cell(&other),
         });
-        record(&mut [as_text(&run.policy)].into_iter().chain(params).chain([run.repeat.to_string()]).chain(metrics))
+        let labels = [as_text(&run.policy)].into_iter().chain(params).chain([run.repeat.to_string()]);
+        record(&mut labels.chain(metrics).chain(has_clients.then(|| client.to_string())))
+    };
+    write_rows(out, &results.runs, "", |run: &Run| {
+        let backends = [&run.metrics].into_iter().chain(run.clients.iter().map(|client| &client.metrics));
+        Ok(backends.enumerate().map(|(client, metrics)| row(run, client, metrics)).collect::<io::Result<Vec<_>>>()?.concat())
     })
 }
 

@@ -103,3 +103,6 @@ pub fn section_of(key: &str) -> Option<&'static str> {
     let mut sections = SECTIONS.iter().filter(|(name, _)| !["plot", "scale"].contains(name)).chain(&others);
     sections.find(|(_, settings)| settings.iter().any(|setting| setting.name == key)).map(|(name, _)| *name)
 }
+
+/// Before a `plot.metric`, this asks for the mean over the clients.
+pub const CLIENT_METRIC: &str = "client.";

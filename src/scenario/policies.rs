@@ -112,7 +112,7 @@ impl PolicyEntry {
         let preset = library.preset(match &source {
             Source::Builtin(base) | Source::Custom(Custom { base, .. }) => base.preset,
             Source::Script(script) => script.base.preset,
-            Source::Clairvoyant => "in_flight = 'attach'\noffload_large_reads = true",
+            Source::Clairvoyant => "in_flight = 'attach'\noffload_large_reads = true\non_reset = 'abandon'",
         })?;
         let groups = [&own_settings(&source)[..], Rules::SETTINGS, PolicyKeys::SETTINGS];
         let mut values = check::table(&[&self.node, &preset], &groups, &["use"])?;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::{Map, Value as Json, json};
 
 use super::builtin::{self, Embedded};
-use super::keys::{PolicyKeys, SECTIONS, Top, TraceKeys};
+use super::keys::{ClientKeys, PolicyKeys, SECTIONS, Top, TraceKeys};
 use super::node::inline_toml;
 use super::point::layout_names;
 use super::sweep::{Range, TOGETHER};
@@ -38,6 +38,13 @@ pub fn json_schema() -> Json {
     // A script declares parameters of its own.
     policy["additionalProperties"] = true.into();
     root["properties"]["policy"] = json!({ "type": "array", "items": { "anyOf": [policy, { "type": "string" }] } });
+
+    let mut client = object(ClientKeys::SETTINGS);
+    for section in ["workload", "cache", "scan", "consumer"] {
+        client["properties"][section] = json!({ "$ref": format!("#/properties/{section}") });
+    }
+    client["properties"]["policy"] = json!({ "$ref": "#/properties/policy/items" });
+    root["properties"]["client"] = json!({ "description": "Other backends.", "type": "array", "items": client });
 
     let mut range = object(Range::SETTINGS);
     for end in ["from", "to", "step"] {
@@ -132,6 +139,8 @@ pub fn reference() -> String {
     for builtin in BUILTINS.iter().filter(|builtin| !builtin.settings.is_empty()) {
         section(format!("### `use = \"{}\"`", builtin.name), "", builtin.settings);
     }
+    let client = "It may also have a `policy`, `workload`, `cache`, `scan` and `consumer`.";
+    section("## `[[client]]`".into(), client, ClientKeys::SETTINGS);
     section("## A range in `[sweep]`".into(), "", Range::SETTINGS);
     page
 }

@@ -169,12 +169,17 @@ impl Results {
             .collect()
     }
 
+    /// Each `[[client]]` entry, with the number of backends that it has in this run.
+    pub fn client_counts<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = (&'a Json, usize)> {
+        (1..).zip(self.scenario["client"].as_array().into_iter().flatten()).map(move |(number, entry)| {
+            let swept = run.params.get(&format!("client.{number}.count")).or(run.params.get("client.count"));
+            (entry, swept.unwrap_or(&entry["count"]).as_u64().unwrap_or(1) as usize)
+        })
+    }
+
     /// The `[[client]]` entry of each of a run's clients.
     pub fn client_entries<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a Json> {
-        (1..).zip(self.scenario["client"].as_array().into_iter().flatten()).flat_map(move |(number, entry)| {
-            let swept = run.params.get(&format!("client.{number}.count")).or(run.params.get("client.count"));
-            std::iter::repeat_n(entry, swept.unwrap_or(&entry["count"]).as_u64().unwrap_or(1) as usize)
-        })
+        self.client_counts(run).flat_map(|(entry, count)| std::iter::repeat_n(entry, count))
     }
 
     pub fn swept_values(&self, key: &str) -> &[Json] {

@@ -1,116 +1,159 @@
 //! What limited a run, in a sentence, worked out from its counters.
 
-use crate::base::units::BLOCK_BYTES;
+use crate::base::units::{BLOCK_BYTES, significant};
 use crate::base::words::{percent, plural};
 use crate::engine::Metrics;
 
 /// A second cause is named if it takes this share of the time.
 const NOTABLE: f64 = 0.2;
 
-/// Below this mean, the stream is hardly ahead of its consumer.
+/// With fewer blocks than this ahead on average, the stream is hardly ahead of its consumer.
 const COLLAPSED: f64 = 4.0;
+
+/// Where a run's time can go. Together these are all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Cpu,
+    Cores,
+    Synchronous,
+    Distance,
+    Stopped,
+    Pins,
+    Slots,
+    Handles,
+    Workers,
+    Device,
+    Ending,
+    Leaves,
+    RunningReads,
+    Parallel,
+}
+
+use Cause::*;
+
+impl Cause {
+    const ALL: [Self; 14] = [
+        Cpu, Cores, Synchronous, Distance, Stopped, Pins, Slots, Handles, Workers, Device, Ending, Leaves, RunningReads,
+        Parallel,
+    ];
+
+    /// The largest first.
+    pub fn ranked(m: &Metrics) -> [Self; 14] {
+        let mut causes = Self::ALL;
+        causes.sort_by(|a, b| b.time(m).total_cmp(&a.time(m)));
+        causes
+    }
+
+    fn time(self, m: &Metrics) -> f64 {
+        match self {
+            Cpu => m.cpu_ms,
+            Cores => m.hidden_core_ms,
+            Synchronous => m.wait_synchronous_ms,
+            Distance => m.wait_distance_ms,
+            Stopped => m.wait_stopped_ms,
+            Pins => m.wait_pins_ms,
+            Slots => m.wait_slots_ms,
+            Handles => m.hidden_handles_ms,
+            Workers => m.wait_workers_ms + m.hidden_workers_ms,
+            Device => m.wait_device_ms + m.hidden_device_ms,
+            Ending => m.wait_ending_ms,
+            Leaves => m.index_wait_ms,
+            Parallel => m.hidden_parallel_ms,
+            RunningReads => {
+                let for_handles = m.hidden_handles_ms + m.hidden_workers_ms + m.hidden_device_ms;
+                m.hidden_wait_ms - for_handles - m.hidden_core_ms - m.hidden_parallel_ms
+            }
+        }
+    }
+
+    pub fn name(self, m: &Metrics) -> &'static str {
+        match self {
+            Cpu => "CPU",
+            Cores => "the cores",
+            Synchronous if m.streams == 0 => "reads one at a time",
+            Synchronous => "reads that the backend performed itself",
+            Distance if m.achieved_distance.max(m.mean_pinned) < COLLAPSED => "a collapsed distance",
+            Distance => "the distance",
+            Stopped if m.yields + m.pauses == 0 => "a full batch queue",
+            Stopped if m.yields >= m.pauses => "yielding",
+            Stopped => "the batch queue",
+            Pins => "the pin limit",
+            Slots => "I/O slots",
+            Handles => "I/O handles",
+            Workers => "the I/O workers",
+            Device => "the device",
+            Ending if m.wasted_heap_blocks == 0 => "the last reads of a scan",
+            Ending => "closing and resetting the stream",
+            Leaves => "leaf reads",
+            RunningReads => "hidden waits",
+            Parallel => "the other processes of the scan",
+        }
+    }
+
+    /// Results of the first release lack the figures on the device and the achieved distance, which then read 0.
+    fn evidence(self, m: &Metrics) -> Option<String> {
+        Some(match self {
+            Cpu => {
+                let overhead = Some((m.io_cpu_ms + m.prefetch_cpu_ms) / m.cpu_ms).filter(|share| *share >= NOTABLE)?;
+                format!("{} of that goes on I/O calls and the stream", percent(overhead))
+            }
+            Cores => "it was ready to run while other processes had them all".into(),
+            Synchronous => (m.streams == 0).then(|| "it never created a stream".into())?,
+            Distance => {
+                let ahead = Some(m.achieved_distance).filter(|ahead| *ahead > 0.0).unwrap_or(m.mean_pinned);
+                let (ahead, waits, reads) = (significant(ahead, 3), m.stream_waits, m.stream_reads);
+                let resets = if m.resets > 0 { format!(", over {}", plural(m.resets, "reset")) } else { String::new() };
+                format!(
+                    "the policy held look-ahead back while I/O slots were free. It averaged {ahead} blocks{resets}, \
+                     and {waits} of {reads} reads were waited for"
+                )
+            }
+            Stopped if m.yields + m.pauses == 0 => format!("the stream drained for {}", plural(m.resets, "reset")),
+            Stopped if m.yields >= m.pauses => {
+                format!("the stream drained {}, and reads averaged {:.1} blocks", plural(m.yields, "time"), m.stream_read_size)
+            }
+            Stopped => format!("look-ahead paused {}", plural(m.pauses, "time")),
+            Pins => format!("the stream held all the buffers that it may, {} at the most", m.peak_pinned),
+            Slots => format!("all that effective_io_concurrency allows were taken, {:.0} on average", m.mean_open_reads),
+            Handles => "all that io_max_concurrency allows were taken".into(),
+            Workers => "all were busy, and reads queued for them".into(),
+            Device if m.device_reads == 0 => "reads queued there".into(),
+            Device => {
+                let a_second = |count: u64| count as f64 * 1e3 / m.elapsed_ms;
+                let (reads, megabytes) = (a_second(m.device_reads), a_second(m.device_blocks_read * BLOCK_BYTES) / 1e6);
+                let (depth, own) = (m.mean_queue_depth, m.own_queue_depth);
+                let share = if own < 0.9 * depth { format!(" of which {own:.1} were this scan's,") } else { String::new() };
+                format!("reads queued there, {depth:.1} on average,{share} at {reads:.0} IOPS and {megabytes:.0} MB/s")
+            }
+            Ending if m.wasted_heap_blocks == 0 => return None,
+            Ending => format!("it read {} that nobody used", plural(m.wasted_heap_blocks, "block")),
+            Leaves => format!("it read {}", plural(m.index_blocks_read, "index page")),
+            RunningReads => "look-ahead waited for running reads, which EXPLAIN does not show".into(),
+            Parallel => "it waited for them to start, to pass on a leaf or to end".into(),
+        })
+    }
+}
 
 /// `off` is the same run without prefetching.
 pub fn sentence(m: &Metrics, off: Option<&Metrics>) -> String {
-    let causes = causes(m);
-    let share = |ms: f64| ms / m.elapsed_ms.max(1e-9);
-    let mut text = format!("Limited by {} ({} of the time){}.", causes[0].1, percent(share(causes[0].0)), causes[0].2);
-    if share(causes[1].0) >= NOTABLE {
-        text += &format!(" Next: {} ({}).", causes[1].1, percent(share(causes[1].0)));
+    let [first, second, ..] = Cause::ranked(m);
+    let share = |cause: Cause| cause.time(m) / m.process_ms().max(1e-9);
+    let evidence = first.evidence(m).map_or(String::new(), |evidence| format!(": {evidence}"));
+    let mut text = format!("Limited by {} ({} of the time){evidence}.", first.name(m), percent(share(first)));
+    if share(second) >= NOTABLE {
+        text += &format!(" Next: {} ({}).", second.name(m), percent(share(second)));
     }
     if let Some(off) = off.filter(|off| m.elapsed_ms > 1.01 * off.elapsed_ms) {
-        text += &format!(
-            " It is {} slower than no prefetching: {}.",
-            percent(m.elapsed_ms / off.elapsed_ms - 1.0),
-            loss(m, off)
-        );
+        let slower = percent(m.elapsed_ms / off.elapsed_ms - 1.0);
+        text += &format!(" It is {slower} slower than no prefetching: {}.", loss(m, off));
     }
     text
 }
 
 /// What takes the most time in `m` beyond what it takes in `better`.
 pub fn gap(m: &Metrics, better: &Metrics) -> &'static str {
-    let gaps = unsorted_causes(m).into_iter().zip(unsorted_causes(better));
-    let waits = gaps.map(|((time, name, _), (other, ..))| (time - other, name));
-    waits.max_by(|a, b| a.0.total_cmp(&b.0)).map_or("CPU", |(_, name)| name)
-}
-
-/// The largest first.
-fn causes(m: &Metrics) -> Vec<(f64, &'static str, String)> {
-    let mut causes = unsorted_causes(m);
-    causes.sort_by(|a, b| b.0.total_cmp(&a.0));
-    causes
-}
-
-/// Each cause's time, its name, and the evidence.
-fn unsorted_causes(m: &Metrics) -> Vec<(f64, &'static str, String)> {
-    let synchronous = match m.streams {
-        0 => ("reads one at a time", ": it never created a stream".to_owned()),
-        _ => ("reads that the backend performed itself", String::new()),
-    };
-    let distance = if m.mean_distance < COLLAPSED { "a collapsed distance" } else { "a short distance" };
-    let resets = if m.resets > 0 { format!(", over {}", plural(m.resets, "reset")) } else { String::new() };
-    let stopped = match (m.yields, m.pauses) {
-        (0, 0) => ("a full batch queue", format!(": the stream drained for {}", plural(m.resets, "reset"))),
-        (yields, pauses) if yields >= pauses => (
-            "yielding",
-            format!(
-                ": the stream drained {}, and reads averaged {:.1} blocks",
-                plural(yields, "time"),
-                m.stream_read_size
-            ),
-        ),
-        (_, pauses) => ("the batch queue", format!(": look-ahead paused {}", plural(pauses, "time"))),
-    };
-    let overhead = (m.io_cpu_ms + m.prefetch_cpu_ms) / m.cpu_ms.max(1e-9);
-    let ending = match m.wasted_heap_blocks {
-        0 => ("the last reads of a scan", String::new()),
-        wasted => (
-            "closing and resetting the stream",
-            format!(": it waited for {} that nobody used", plural(wasted, "block")),
-        ),
-    };
-    vec![
-        (
-            m.cpu_ms,
-            "CPU",
-            if overhead < NOTABLE {
-                String::new()
-            } else {
-                format!(": {} of that goes on I/O calls and the stream", percent(overhead))
-            },
-        ),
-        (m.wait_synchronous_ms, synchronous.0, synchronous.1),
-        (
-            m.wait_distance_ms,
-            distance,
-            format!(
-                ": it averaged {:.2}{resets}, and {} of {} reads were waited for",
-                m.mean_distance, m.stream_waits, m.stream_reads
-            ),
-        ),
-        (m.wait_stopped_ms, stopped.0, stopped.1),
-        (m.wait_pins_ms, "the pin limit", format!(": the stream may hold only {} buffers", m.pin_capacity)),
-        (
-            m.wait_slots_ms,
-            "I/O slots",
-            format!(": effective_io_concurrency allowed no more than the {:.0} open reads", m.mean_open_reads),
-        ),
-        (m.wait_workers_ms, "the I/O workers", ": all were busy, so more io_workers would help".into()),
-        (m.wait_device_ms, "the device", {
-            let a_second = |count: u64| (count as f64 + m.index_blocks_read as f64) * 1e3 / m.elapsed_ms.max(1e-9);
-            let (reads, megabytes) = (a_second(m.heap_reads), a_second(m.heap_blocks_read) * BLOCK_BYTES as f64 / 1e6);
-            let depth = m.mean_queue_depth;
-            format!(": reads queued there, {depth:.1} deep on average, at {reads:.0} IOPS and {megabytes:.0} MB/s")
-        }),
-        (m.wait_ending_ms, ending.0, ending.1),
-        (
-            m.index_wait_ms,
-            "leaf reads",
-            format!(": {} were read one at a time", plural(m.index_blocks_read, "index page")),
-        ),
-        (m.hidden_wait_ms, "hidden waits", ": look-ahead waited for running reads, which EXPLAIN does not show".into()),
-    ]
+    let excess = |cause: &Cause| cause.time(m) - cause.time(better);
+    Cause::ALL.into_iter().max_by(|a, b| excess(a).total_cmp(&excess(b))).unwrap_or(Cpu).name(m)
 }
 
 /// The largest reason for being slower than `off`.
@@ -121,9 +164,13 @@ pub fn loss(m: &Metrics, off: &Metrics) -> String {
     let wasted_share = m.wasted_heap_blocks as f64 / off.heap_blocks_read.max(1) as f64;
     if m.prefetch_cpu_ms >= leaves.max(io) {
         "setting up and running the stream costs more than it saves".into()
-    } else if leaves >= io || wasted_share > 0.1 {
+    } else if leaves >= io && m.wasted_leaves > 0 || wasted_share > 0.1 {
         let leaves = if m.wasted_leaves == 1 { "1 leaf".into() } else { format!("{} leaves", m.wasted_leaves) };
         format!("it fetched pages that were never used ({} read, {leaves})", plural(m.wasted_heap_blocks, "heap block"))
+    } else if off.device_reads > 0 && m.device_reads > 2 * off.device_reads {
+        format!("it gets ahead of the kernel's read-ahead, so the device sees {} requests, not {}", m.device_reads, off.device_reads)
+    } else if m.own_queue_depth < 0.9 * m.mean_queue_depth && Cause::ranked(m)[0] == Device {
+        "its reads queue behind those of other processes".into()
     } else {
         "each read pays for a hand-off or submission, and too little overlaps to earn that back".into()
     }

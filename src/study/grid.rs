@@ -1,12 +1,14 @@
 //! Results arranged by point and policy, which is how every report reads them.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde_json::{Map, Value as Json};
 
 use super::statistics::Estimate;
 use crate::base::error::{Error, Result, unknown};
 use crate::engine::Metrics;
+use crate::scenario::keys::CLIENT_METRIC;
 use crate::scenario::node::value_text;
 use crate::scenario::policies::OFF;
 use crate::scenario::sweep::{Unit, quantity};
@@ -43,6 +45,21 @@ impl Cell<'_> {
 
     pub fn estimate(&self, figure: impl Fn(&Metrics) -> f64) -> Estimate {
         Estimate::of(&self.0.iter().map(|run| figure(&run.metrics)).collect::<Vec<_>>())
+    }
+
+    /// The mean over the repeats and over these of each run's clients.
+    pub fn client_mean(&self, clients: Range<usize>, figure: impl Fn(&Metrics) -> f64) -> f64 {
+        let all = self.0.iter().flat_map(|run| run.clients.get(clients.clone()).unwrap_or_default());
+        all.map(|client| figure(&client.metrics)).sum::<f64>() / (self.0.len() * clients.len()).max(1) as f64
+    }
+
+    /// A metric by its name. One that begins with `client.` is the mean over a run's clients.
+    pub fn named(&self, metric: &str) -> Estimate {
+        let value = |run: &&Run| match metric.strip_prefix(CLIENT_METRIC) {
+            Some(metric) => Cell(vec![run]).client_mean(0..run.clients.len(), |m| m.number(metric).unwrap_or(0.0)),
+            None => run.metrics.number(metric).unwrap_or(0.0),
+        };
+        Estimate::of(&self.0.iter().map(value).collect::<Vec<_>>())
     }
 
     pub fn time(&self) -> f64 {
@@ -104,6 +121,17 @@ impl<'a> Grid<'a> {
 
     pub fn params(&self, point: usize) -> &'a Map<String, Json> {
         &self.points[&point][0].0[0].params
+    }
+
+    /// Whether the policy's time ever changes along this axis.
+    pub fn affects(&self, axis: &Axis, policy: usize) -> bool {
+        self.points.iter().any(|(point, cells)| {
+            let first = self.points.get(&(point - axis.place_of(*point) * axis.stride));
+            let clients = |cell: &Cell| cell.client_mean(0..cell.0[0].clients.len(), |m| m.elapsed_ms);
+            first.is_none_or(|first| {
+                first[policy].time() != cells[policy].time() || clients(&first[policy]) != clients(&cells[policy])
+            })
+        })
     }
 
     /// The built-in policy or the file that a policy's name stands for.

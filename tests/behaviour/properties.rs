@@ -88,9 +88,11 @@ impl Policy for Erratic {
     }
 }
 
-fn assert_accounts_add_up(m: &Metrics) {
+pub fn assert_accounts_add_up(m: &Metrics) {
     let close = |whole: f64, parts: &[f64]| (whole - parts.iter().sum::<f64>()).abs() <= 1e-9 * m.elapsed_ms;
-    assert!(close(m.elapsed_ms, &[m.cpu_ms, m.heap_wait_ms, m.hidden_wait_ms, m.index_wait_ms]), "{m:?}");
+    let parts = [m.cpu_ms, m.heap_wait_ms, m.hidden_wait_ms, m.index_wait_ms];
+    // The parts of a parallel scan are summed over its processes.
+    assert!(close(m.elapsed_ms, &parts) || m.hidden_parallel_ms > 0.0 && parts.iter().sum::<f64>() > m.elapsed_ms, "{m:?}");
     let own = [m.wait_synchronous_ms, m.wait_distance_ms, m.wait_stopped_ms, m.wait_ending_ms];
     let below = [m.wait_pins_ms, m.wait_slots_ms, m.wait_workers_ms, m.wait_device_ms];
     assert!(close(m.heap_wait_ms, &[own, below].concat()), "{m:?}");

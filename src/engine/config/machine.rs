@@ -110,6 +110,8 @@ settings! {
         per_query: Nanos = "0", Kind::Duration;
         /// For looking up, pinning and releasing a buffer.
         buffer_hit: Nanos = "300ns", Kind::Duration;
+        /// Added to that for a heap page that the scan has not used lately, and so is not in the processor's cache.
+        cold_page: Nanos = "0", Kind::Duration;
         /// For turning a leaf into a batch.
         per_leaf: Nanos = "7us", Kind::Duration;
         /// For each page of a bitmap: its entry, and its part in the sort.

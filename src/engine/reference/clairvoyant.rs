@@ -11,8 +11,10 @@ use crate::engine::backend::session::Foresight;
 use crate::engine::config::Setup;
 use crate::engine::observe::{AccessLog, Detail};
 use crate::engine::run::{Outcome, Treatment, run};
+use crate::policy::builtin::{Fixed, Version19};
+use crate::policy::rules::Start;
 use crate::policy::view::CHEAP_PINS;
-use crate::policy::{Policy, PolicySpec, Read, View};
+use crate::policy::{Overrides, Policy, PolicyInstance, PolicySpec, Read, Rules, View};
 use crate::workload::Workload;
 
 #[derive(Clone, Copy, Default)]
@@ -24,6 +26,31 @@ struct Plan {
     eager: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Candidate {
+    Informed(Plan),
+    /// Blind look-ahead can win: it reads past a restore what the scan will come to later, and it meets the kernel's
+    /// read-ahead in another way. So these are tried too.
+    Constant(u32, Foresight),
+    Version19,
+}
+
+fn candidates(setup: &Setup) -> Vec<Candidate> {
+    // Pins cost CPU, so the longest reach is not always the best.
+    let (max_pinned, combine_limit) = (setup.postgres.max_pinned(), setup.postgres.io_combine_limit);
+    let shorter = [CHEAP_PINS - 1, 24, 80].into_iter().filter(|reach| *reach < max_pinned);
+    let asynchronous = shorter.chain([max_pinned]).map(|reach| Plan { reach, ..Plan::default() });
+    let eager = Plan { reach: max_pinned, eager: true, ..Plan::default() };
+    let combining = [CHEAP_PINS - 1, combine_limit].map(|reach| Plan { reach, in_backend: true, eager: false });
+    let mut all: Vec<Candidate> = asynchronous.chain([eager]).chain(combining).map(Candidate::Informed).collect();
+    all.extend([Candidate::Version19, Candidate::Constant(32, Foresight::Stop)]);
+    let consumer = &setup.consumer;
+    if consumer.restore_every.is_some() || consumer.rescans.is_some() || consumer.queries.is_some() {
+        all.extend([32, max_pinned].map(|distance| Candidate::Constant(distance, Foresight::None)));
+    }
+    all
+}
+
 pub fn simulate(
     setup: &Setup,
     workload: &Workload,
@@ -31,28 +58,30 @@ pub fn simulate(
     dry_run: &DryRun,
     detail: Detail,
 ) -> Result<Outcome> {
-    let follow = |plan: Plan, detail: Detail| {
-        let make =
-            |session: usize| spec.instance(Box::new(Oracle { log: dry_run.logs[session].clone(), plan, base: 0 }));
-        run(setup, workload, &Treatment { foresight: Foresight::StopAndRestores, ..Treatment::new(&make) }, detail)
+    let blind = |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules.clone() }, Overrides::default());
+    let follow = |candidate: Candidate, detail: Detail| {
+        let make = |session: usize| match candidate {
+            Candidate::Informed(plan) => spec.instance(Box::new(Oracle { log: dry_run.logs[session].clone(), plan, base: 0 })),
+            Candidate::Constant(distance, _) => blind(Box::new(Fixed { distance }), Start::Immediately),
+            Candidate::Version19 => blind(Box::new(Version19::default()), Start::AfterSwitches(4)),
+        };
+        let foresight = match candidate {
+            Candidate::Informed(_) => Foresight::StopAndRestores,
+            Candidate::Constant(_, foresight) => foresight,
+            Candidate::Version19 => Foresight::Stop,
+        };
+        run(setup, workload, &Treatment { foresight, ..Treatment::new(&make) }, detail)
     };
-    // Pins cost CPU, so the longest reach is not always the best.
-    let max_pinned = setup.postgres.max_pinned();
-    let shorter = [CHEAP_PINS - 1, 24, 80].into_iter().filter(|reach| *reach < max_pinned);
-    let asynchronous = shorter.chain([max_pinned]).map(|reach| Plan { reach, ..Plan::default() });
-    let eager = Plan { reach: max_pinned, eager: true, ..Plan::default() };
-    let combining =
-        [CHEAP_PINS - 1, setup.postgres.io_combine_limit].map(|reach| Plan { reach, in_backend: true, eager: false });
-    let mut best = (dry_run.metrics.elapsed_ms, Plan::default(), None);
-    for plan in asynchronous.chain([eager]).chain(combining).filter(|_| dry_run.metrics.heap_reads > 0) {
-        let outcome = follow(plan, Detail::Counters)?;
+    let mut best = (dry_run.metrics.elapsed_ms, Candidate::Informed(Plan::default()), None);
+    for candidate in candidates(setup).into_iter().filter(|_| dry_run.metrics.heap_reads > 0) {
+        let outcome = follow(candidate, Detail::Counters)?;
         if outcome.metrics.elapsed_ms < best.0 {
-            best = (outcome.metrics.elapsed_ms, plan, Some(outcome));
+            best = (outcome.metrics.elapsed_ms, candidate, Some(outcome));
         }
     }
     match best {
         (_, _, Some(outcome)) if detail == Detail::Counters => Ok(outcome),
-        (_, plan, _) => follow(plan, detail),
+        (_, candidate, _) => follow(candidate, detail),
     }
 }
 

@@ -9,6 +9,10 @@ use crate::base::settings::{FRACTION, Kind, settings};
 use crate::policy::view::CHEAP_PINS;
 use crate::policy::{Policy, Read, View};
 
+/// Estimates of its own computing for each block of look-ahead and for each read.
+const BLOCK_OPERATIONS: u64 = 10;
+const READ_OPERATIONS: u64 = 60;
+
 pub const POLICY: Builtin = Builtin {
     settings: Parameters::SETTINGS,
     preset: "start = 'first-miss'\nin_flight = 'attach'\noffload_large_reads = true",
@@ -163,6 +167,7 @@ impl Adaptive {
 
 impl Policy for Adaptive {
     fn on_plain_read(&mut self, view: &View) {
+        view.charge(READ_OPERATIONS);
         let hits = std::mem::take(&mut self.hits_in_a_row);
         let is_next_block = view.block().wrapping_sub(self.last_misses[0]) == 1 && hits == 1;
         self.blocks_used += 1;
@@ -226,6 +231,7 @@ impl Policy for Adaptive {
     }
 
     fn look_further(&mut self, view: &View) -> bool {
+        view.charge(BLOCK_OPERATIONS);
         let room = self.parameters.waste_blocks + (self.parameters.waste_share * self.blocks_used as f64) as u64;
         let has_room = self.blocks_ahead + u64::from(view.pending()) < room;
         let frontier = view.delivered() + u64::from(view.queued() + view.pending());
@@ -303,6 +309,7 @@ impl Policy for Adaptive {
     }
 
     fn on_read(&mut self, view: &View, read: Read) -> u32 {
+        view.charge(READ_OPERATIONS);
         if read.attached {
             return view.max_pinned();
         }

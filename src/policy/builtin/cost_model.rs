@@ -6,6 +6,9 @@ use super::Builtin;
 use crate::base::settings::{Kind, settings};
 use crate::policy::{Policy, Read, View};
 
+/// An estimate of its own computing for each read.
+const READ_OPERATIONS: u64 = 30;
+
 pub const POLICY: Builtin = Builtin {
     settings: Parameters::SETTINGS,
     ..Builtin::new("cost-model", "Measures latency and consumption, and starts each read just in time.", |values| {
@@ -77,6 +80,7 @@ impl Policy for CostModel {
     }
 
     fn on_read(&mut self, view: &View, read: Read) -> u32 {
+        view.charge(READ_OPERATIONS);
         let stalled = if read.waited { view.read_time().as_secs_f64() } else { 0.0 };
         let now = view.now().as_secs_f64();
         let started = self.started.pop_front().unwrap_or(now);

@@ -9,7 +9,7 @@ pub const POLICY: Builtin = Builtin {
 };
 
 settings! {
-    struct Fixed {
+    pub struct Fixed {
         /// Blocks to look ahead, within the stream's cap.
         distance: u32 = "32", Kind::Count(1, limits::DISTANCE as u64);
     }

@@ -10,6 +10,9 @@ mod pg19;
 mod two_d_plus_one;
 mod yielding;
 
+pub use fixed::Fixed;
+pub use pg19::Version19;
+
 use super::Policy;
 use crate::base::error::unknown;
 use crate::base::settings::{Setting, Values};

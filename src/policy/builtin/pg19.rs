@@ -10,21 +10,27 @@ pub const POLICY: Builtin = Builtin {
         offload_large_reads = true
         on_reset = 'abandon'",
     ..Builtin::new("pg19", "PostgreSQL 19's stream, with the index prefetching patch's start, throttle and reset.", |_| {
-        Box::new(Version19 { combine_distance: 1, decay_holdoff: 0 })
+        Box::new(Version19::default())
     })
 };
 
 /// The engine's distance is `readahead_distance`. A stopped stream keeps both distances for when it resumes.
-struct Version19 {
+pub struct Version19 {
     /// The size at which a pending read is sent.
     combine_distance: u32,
     /// Hits to ignore before the distances decay.
     decay_holdoff: u32,
 }
 
+impl Default for Version19 {
+    fn default() -> Self {
+        Self { combine_distance: 1, decay_holdoff: 0 }
+    }
+}
+
 impl Policy for Version19 {
     fn initial_distance(&mut self, _: &View) -> u32 {
-        *self = Self { combine_distance: 1, decay_holdoff: 0 };
+        *self = Self::default();
         1
     }
 

@@ -30,11 +30,12 @@ struct Declarations {
     base: Option<Dynamic>,
     parameters: Map,
     state: Map,
+    constants: Option<sandbox::Constants>,
 }
 
 impl Script {
     pub fn load(source: Source) -> Result<Self> {
-        let Declarations { ast, base, parameters, state } = declarations(&source)?;
+        let Declarations { ast, base, parameters, state, .. } = declarations(&source)?;
         check_functions(&source, &ast)?;
         let base = base.map_or("doubling".to_owned(), |name| name.to_string());
         let base = builtin::find(&base).map_err(|cause| at_word(&source, "BASE", cause))?;
@@ -86,7 +87,11 @@ fn declarations(source: &Source) -> Result<Declarations> {
         };
         // This puts the constants' values into the functions, which could not otherwise see them.
         let ast = engine.optimize_ast(&scope, ast, rhai::OptimizationLevel::Simple);
-        Ok(Declarations { ast, base: scope.get("BASE").cloned(), parameters: map("PARAMS")?, state: map("STATE")? })
+        // It leaves arrays and maps out, so those are looked up while the script runs.
+        let tables = scope.iter().filter(|(name, _, value)| (value.is_array() || value.is_map()) && !["PARAMS", "STATE"].contains(name));
+        let constants = Some(tables.map(|(name, _, value)| (name.into(), value)).collect::<Map>()).filter(|all| !all.is_empty());
+        let (base, constants) = (scope.get("BASE").cloned(), constants.map(Into::into));
+        Ok(Declarations { ast, base, parameters: map("PARAMS")?, state: map("STATE")?, constants })
     })
 }
 

@@ -42,6 +42,12 @@ hooks! {
     OnInFlight = "on_in_flight",
 }
 
+/// The operations of one call that `cpu.stream_block` covers: enough for each of version 19's rules.
+const FREE_OPERATIONS: u64 = 64;
+
+/// Arrays are slow to measure, so maps inside them are checked only after this many calls.
+const CALLS_BETWEEN_ARRAY_CHECKS: u64 = 64;
+
 /// This thread's copy of a script.
 struct Compiled {
     script: Arc<Script>,
@@ -72,6 +78,7 @@ pub struct Runner {
     situation: Handle,
     /// Operations that the script may still spend beyond its allowance for each call.
     credit: i64,
+    calls: u64,
 }
 
 impl Runner {
@@ -91,7 +98,7 @@ impl Runner {
         // The values come from constants, and would stay read-only.
         let this: Map = this.into_iter().map(|(name, value)| (name, value.flatten_clone())).collect();
         let credit = 10 * limits::SCRIPT_OPERATIONS as i64;
-        Self { base, compiled, fields: this.len(), this: this.into(), situation: Handle::default(), credit }
+        Self { base, compiled, fields: this.len(), this: this.into(), situation: Handle::default(), credit, calls: 0 }
     }
 
     #[inline]
@@ -124,7 +131,8 @@ impl Runner {
             (situation.now, situation.read_time) = (view.host.now(), view.host.last_read_time());
             situation.pending_is_cached = view.pending() > 0 && view.host.is_cached(view.stream.pending_first);
         }
-        let options = CallFnOptions::new().eval_ast(false).bind_this_ptr(&mut self.this);
+        let mut options = CallFnOptions::new().eval_ast(false).bind_this_ptr(&mut self.this);
+        options.tag = compiled.declarations.constants.clone().map(Dynamic::from);
         let (ast, arguments) = (&compiled.declarations.ast, (self.situation.clone(),));
         let answer: Result<Dynamic> = sandbox::with_engine(|engine| {
             engine.call_fn_with_options(options, &mut Scope::new(), ast, name, arguments).map_err(|mut error| {
@@ -136,6 +144,11 @@ impl Runner {
         // `this.typo += 1` makes the field, and then fails for a reason that is of no help.
         let answer = answer.map_err(|error| self.undeclared_field(compiled).unwrap_or(error))?;
         self.situation.borrow_mut().asked.drain(..).for_each(|call| view.host.pay_for(call));
+        view.charge(sandbox::OPERATIONS.get().saturating_sub(FREE_OPERATIONS));
+        // A script that has kept `s` keeps it as it was.
+        if Rc::strong_count(&self.situation) > 1 {
+            std::mem::take(&mut self.situation).borrow_mut().is_kept = true;
+        }
         let blame = |cause: String| at_word(source, name, format!("`{name}` {cause}"));
         self.credit += limits::SCRIPT_MEAN_OPERATIONS as i64 - sandbox::OPERATIONS.get() as i64;
         if self.credit < 0 {
@@ -144,10 +157,23 @@ impl Runner {
         if self.this.as_map_ref().map_or(true, |this| this.len() != self.fields) {
             return Err(self.undeclared_field(compiled).unwrap_or_else(|| blame("replaced `this`".into())));
         }
+        if let Some(field) = self.oversized_field() {
+            return Err(blame(format!("let `this.{field}` grow past the limit of {} keys", sandbox::MAP_KEYS)));
+        }
         T::from_script(&answer).ok_or_else(|| {
             let found = if answer.is_unit() { "nothing".into() } else { excerpt(&format!("{answer:?}")) };
             blame(format!("returned {found}, but must return {}", T::expected()))
         })
+    }
+
+    /// Rhai does not check a map's size when a key is assigned.
+    fn oversized_field(&mut self) -> Option<String> {
+        self.calls += 1;
+        let checks_arrays = self.calls.is_multiple_of(CALLS_BETWEEN_ARRAY_CHECKS);
+        let this = self.this.as_map_ref().ok()?;
+        let mut suspects = this.iter().filter(|(_, value)| value.is_map() || checks_arrays && value.is_array());
+        let is_oversized = |value| sandbox::with_engine(|engine| engine.ensure_data_size_within_limits(value).is_err());
+        suspects.find(|(_, value)| is_oversized(*value)).map(|(name, _)| name.to_string())
     }
 
     fn undeclared_field(&self, compiled: &Compiled) -> Option<Error> {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rhai::module_resolvers::DummyModuleResolver;
-use rhai::{Dynamic, Engine, EvalAltResult, Position};
+use rhai::{Dynamic, Engine, EvalAltResult, Map, Position};
 
 use crate::base::error::{Error, Source, excerpt, printable, unknown};
 use crate::base::limits;
@@ -17,6 +17,11 @@ use crate::policy::view::{COUNTERS, HostCall, Reading, Snapshot};
 
 /// A hook runs millions of times, so only the first lines that scripts print are shown.
 const PRINTED_LINES: u32 = 200;
+
+pub const MAP_KEYS: usize = 256;
+
+/// A script's constant arrays and maps, which a call is given as its tag.
+pub type Constants = Rc<Map>;
 
 /// What a hook can find out, and what it has asked that must be paid for.
 #[derive(Default)]
@@ -28,6 +33,8 @@ pub struct Situation {
     pub read_time: Nanos,
     pub pending_is_cached: bool,
     pub asked: Vec<HostCall>,
+    /// It is from an earlier call, so the backend can no longer be asked.
+    pub is_kept: bool,
 }
 
 /// The `s` of a hook.
@@ -78,7 +85,7 @@ fn engine() -> Engine {
         .set_max_expr_depths(64, 64)
         .set_max_string_size(4096)
         .set_max_array_size(4096)
-        .set_max_map_size(256)
+        .set_max_map_size(MAP_KEYS)
         .set_fail_on_invalid_map_property(true)
         .disable_symbol("eval")
         .disable_symbol("curry")
@@ -100,8 +107,16 @@ fn engine() -> Engine {
         });
     }
     for (name, read) in FIELDS {
-        engine.register_get(*name, |handle: &mut Handle| read(&mut handle.borrow_mut()));
+        engine.register_get(*name, move |handle: &mut Handle| -> Result<Dynamic, Box<EvalAltResult>> {
+            let stale = || format!("`{name}` cannot be asked of a kept `s`; keep `s.{name}` itself").into();
+            Some(handle.borrow_mut()).filter(|situation| !situation.is_kept).map(|mut s| read(&mut s)).ok_or_else(stale)
+        });
     }
+    #[expect(deprecated, reason = "Rhai marks this as volatile, not as going away")]
+    engine.on_var(|name, index, context| {
+        let constants = context.tag().read_lock::<Constants>().filter(|_| index == 0 && !context.scope().contains(name));
+        Ok(constants.and_then(|constants| constants.get(name).cloned()))
+    });
     for (name, field) in READ_FIELDS {
         engine.register_get(*name, move |handle: &mut Handle| -> Result<Dynamic, Box<EvalAltResult>> {
             let missing = || format!("`{name}` is known only in `on_read` and `on_read_started`").into();

@@ -18,7 +18,7 @@ use crate::engine::config::{Latency, Machine};
 use crate::import::measurements::Measurements;
 use crate::scenario::Library;
 use least_squares::Solution;
-use parameters::{BANDWIDTH, LATENCY, Parameter};
+use parameters::{BANDWIDTH, IOPS, LATENCY, Parameter};
 use predict::Bench;
 
 /// Parameters are fitted as logarithms. Before any data, each is known to within a factor of e to this power.
@@ -76,6 +76,8 @@ impl Calibrator<'_> {
         let parameters = parameters::all(&blank.cpu);
         let starts = start::values(measurements, &bench, &parameters);
         let value = |n: usize, log: f64| {
+            // A cap cannot lie below a rate that fio has reached.
+            let log = if [IOPS, BANDWIDTH].contains(&n) { log.abs() } else { log };
             starts[n].map(|start| (start * libm::exp(log)).min(if n == BANDWIDTH { 1e13 } else { 1e9 }))
         };
         let solve = |blank: &Machine, from: Vec<f64>, iterations: usize| {

@@ -71,6 +71,7 @@ pub fn all(typical: &Cpu) -> Vec<Parameter> {
         index_fetch = 20.0,
         per_query = 300_000.0,
         buffer_hit,
+        cold_page = 150.0,
         stream_block,
         fast_path_block,
         extra_pin,

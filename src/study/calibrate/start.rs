@@ -65,7 +65,7 @@ fn lightest(measurements: &Measurements, sequential: bool) -> Option<&FioJob> {
 pub fn values(measurements: &Measurements, bench: &Bench, parameters: &[Parameter]) -> Vec<Option<f64>> {
     // Only whole queries tell these from the other costs of a row and of a read.
     let has_queries = measurements.runs.iter().any(|run| run.per_item.is_none());
-    let is_free = |parameter: &Parameter| has_queries || !["per_query", "index_fetch", "read_call", "backend_signal"].contains(&parameter.key);
+    let is_free = |parameter: &Parameter| has_queries || !["per_query", "index_fetch", "cold_page", "read_call", "backend_signal"].contains(&parameter.key);
     let mut starts: Vec<_> = parameters.iter().map(|parameter| is_free(parameter).then_some(parameter.prior)).collect();
     if delay(measurements).is_some() {
         starts[..=BANDWIDTH].fill(None);

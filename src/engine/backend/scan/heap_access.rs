@@ -3,8 +3,12 @@
 use crate::base::units::{Block, Relation};
 use crate::engine::backend::Backend;
 use crate::engine::backend::stream::{Context, Source, Stream, StreamOptions};
+use crate::engine::clock::Work;
 use crate::engine::world::buffers::Buffer;
 use crate::policy::PolicyInstance;
+
+/// The pages that stay in a core's own cache, which is taken to be direct-mapped and of 512 kB.
+const WARM_PAGES: usize = 64;
 
 pub struct HeapAccess<'a, S> {
     pub cx: Context<'a, S>,
@@ -12,12 +16,13 @@ pub struct HeapAccess<'a, S> {
     has_stream: bool,
     /// The heap block that the scan holds pinned.
     current: Option<(Block, Buffer)>,
+    warm_pages: [Block; WARM_PAGES],
 }
 
 impl<'a, S: Source> HeapAccess<'a, S> {
     pub fn new(backend: Backend<'a>, policy: PolicyInstance, source: S, options: StreamOptions) -> Self {
         let stream = Stream::new(backend.postgres, options);
-        Self { cx: Context { backend, policy, source }, stream, has_stream: false, current: None }
+        Self { cx: Context { backend, policy, source }, stream, has_stream: false, current: None, warm_pages: [Block::MAX; WARM_PAGES] }
     }
 
     pub fn replace_policy(&mut self, policy: PolicyInstance) {
@@ -56,6 +61,9 @@ impl<'a, S: Source> HeapAccess<'a, S> {
         let buffers = &mut self.cx.backend.world().buffers;
         assert_eq!(buffers.tag(buffer).block, block, "the stream is out of step with the scan");
         buffers.note_use(buffer);
+        if std::mem::replace(&mut self.warm_pages[block as usize % WARM_PAGES], block) != block {
+            self.cx.backend.work(Work::Buffers, self.cx.backend.cpu.cold_page);
+        }
         self.cx.source.state_mut().run_switches += 1;
         self.current = Some((block, buffer));
     }

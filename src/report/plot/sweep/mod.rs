@@ -28,7 +28,7 @@ impl Chart<'_> {
         let cells: &[Cell] = self.grid.points.get(&point)?;
         Some(match self.metric {
             SPEEDUP => cells[policy].speedup_over(&cells[self.grid.baseline]),
-            metric => cells[policy].estimate(|metrics| metrics.number(metric).unwrap_or(0.0)),
+            metric => cells[policy].named(metric),
         })
     }
 
@@ -36,7 +36,7 @@ impl Chart<'_> {
         match self.metric {
             SPEEDUP => format!("speed-up over {}", self.grid.policies[self.grid.baseline]),
             "elapsed_ms" => "elapsed time (ms)".into(),
-            metric => metric.strip_suffix("_ms").map_or(metric.into(), |name| format!("{name} (ms)")).replace('_', " "),
+            metric => metric.strip_suffix("_ms").map_or(metric.into(), |name| format!("{name} (ms)")).replace('_', " ").replace('.', "'s "),
         }
     }
 

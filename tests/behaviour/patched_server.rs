@@ -1,0 +1,41 @@
+//! Agreement with a server that has the index prefetching patch. The bounds are the targets of `docs/validation.md`.
+
+use crate::support::queries::{Effect, Query, simulate, time_errors};
+
+#[track_caller]
+fn assert_errors<'a>(queries: impl IntoIterator<Item = &'a Query>, bounds: [f64; 2]) {
+    let errors = time_errors(queries);
+    assert!(errors[0] <= bounds[0] && errors[1] <= bounds[1], "median and 90th percentile: {errors:?}");
+}
+
+#[test]
+fn the_counters_of_explain_are_exact() {
+    let queries: Vec<Query> = simulate("counters.csv", "query-vm").into_iter().filter(Query::is_determined).collect();
+    assert!(queries.len() > 200);
+    let wrong: Vec<usize> = (0..queries.len()).filter(|n| !queries[*n].has_exact_counters()).collect();
+    assert_eq!(wrong, [0; 0]);
+}
+
+#[test]
+fn times_on_the_slow_disk() {
+    assert_errors(&simulate("slow-disk.csv", "query-vm-slow"), [0.05, 0.15]);
+}
+
+#[test]
+fn times_of_queries_that_run_together_or_in_parallel() {
+    assert_errors(&simulate("clients.csv", "query-vm-slow"), [0.08, 0.25]);
+}
+
+#[test]
+fn times_on_the_real_disk() {
+    assert_errors(&simulate("timings.csv", "query-vm"), [0.12, 0.30]);
+}
+
+#[test]
+fn a_changed_rule_has_the_effect_that_it_has_on_the_server() {
+    let effects = Effect::all(&simulate("rules.csv", "query-vm-slow"));
+    let clear: Vec<&Effect> = effects.iter().filter(|effect| effect.is_clear()).collect();
+    let wrong: Vec<&str> = clear.iter().filter(|effect| !effect.has_right_sign()).map(|effect| &*effect.rule).collect();
+    assert!(clear.len() >= 20 && wrong.len() * 20 <= clear.len(), "{wrong:?}");
+    assert!(effects.iter().filter(|effect| effect.is_close()).count() * 10 >= effects.len() * 9);
+}

@@ -1,0 +1,151 @@
+//! The recorded queries of `tests/data/queries`, each beside its simulation. The validation page uses this too.
+
+use std::collections::HashMap;
+
+use prefetchsim::{Metrics, Simulator};
+use rayon::prelude::*;
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/queries");
+
+/// What `pg_sleep` took for each row, where `row_work` is `sleep`.
+const SLEEP_NS: &str = "3000000";
+
+type Row = HashMap<String, String>;
+
+pub struct Query {
+    row: Row,
+    pub simulated: Metrics,
+}
+
+impl Query {
+    pub fn text(&self, column: &str) -> &str {
+        text(&self.row, column)
+    }
+
+    pub fn number(&self, column: &str) -> f64 {
+        self.text(column).parse().unwrap_or(0.0)
+    }
+
+    pub fn time_error(&self) -> f64 {
+        (self.simulated.elapsed_ms / self.number("elapsed_ms") - 1.0).abs()
+    }
+
+    /// A trace lists only the pages that the index points to, so it cannot say whether the others were cached.
+    pub fn is_determined(&self) -> bool {
+        !(self.text("scan") == "sequential" && self.text("heap") == "trace" && self.text("limit").is_empty())
+    }
+
+    /// Whether the seven counters of EXPLAIN (IO) are right to their printed digits.
+    pub fn has_exact_counters(&self) -> bool {
+        let m = &self.simulated;
+        let counters = [
+            ("avg", m.mean_pinned),
+            ("max", f64::from(m.peak_pinned)),
+            ("capacity", f64::from(m.pin_capacity)),
+            ("count", m.stream_reads as f64),
+            ("waits", m.stream_waits as f64),
+            ("size", m.stream_read_size),
+            ("in_progress", m.mean_open_reads),
+        ];
+        counters.iter().all(|(column, ours)| (ours - self.number(column)).abs() <= 0.000_51)
+    }
+}
+
+fn text<'a>(row: &'a Row, column: &str) -> &'a str {
+    row.get(column).map_or("", String::as_str)
+}
+
+fn rows(file: &str) -> Vec<Row> {
+    csv::Reader::from_path(format!("{FOLDER}/{file}")).unwrap().deserialize().map(Result::unwrap).collect()
+}
+
+/// Rows of one `group` ran at the same time.
+pub fn simulate(file: &str, machine: &str) -> Vec<Query> {
+    let (all, tables) = (rows(file), rows("tables.csv"));
+    let groups: Vec<&[Row]> = all.chunk_by(|a, b| a.contains_key("group") && a["group"] == b["group"]).collect();
+    let run = |group: &[Row]| {
+        let clients = group[1..].iter().map(|row| format!("[[client]]\n{}", backend(row, Some(&group[0]), &tables)));
+        let (server, first, clients) = (server(&group[0]), backend(&group[0], None, &tables), String::from_iter(clients));
+        let run = Simulator::new().run_toml(&format!("machine = '{machine}'\n{server}{first}{clients}")).unwrap().remove(0);
+        let metrics = [run.metrics].into_iter().chain(run.clients.into_iter().map(|client| client.metrics));
+        group.iter().cloned().zip(metrics).map(|(row, simulated)| Query { row, simulated }).collect::<Vec<_>>()
+    };
+    groups.into_par_iter().flat_map_iter(run).collect()
+}
+
+fn server(row: &Row) -> String {
+    let given = ["io_method", "effective_io_concurrency", "io_combine_limit"];
+    let given = given.map(|key| format!("postgres.{key} = '{}'\n", row[key])).concat();
+    let pool = match text(row, "io_workers") {
+        "" => "postgres.io_min_workers = 2".into(),
+        workers => format!("postgres.io_min_workers = {workers}\npostgres.io_max_workers = {workers}"),
+    };
+    // The delay was added to every read call, so no kernel cache stood before it.
+    let direct_io = if row["delay_us"] == "0" { &row["direct_io"] } else { "on" };
+    let row_ns = if row["row_work"] == "sleep" { SLEEP_NS } else { row.get("row_ns").map_or("0", String::as_str) };
+    format!(
+        "{given}{pool}\npostgres.direct_io = '{direct_io}'\npostgres.shared_buffers = '1GB'
+        cpu.per_output_row = '{row_ns}ns'\n"
+    )
+}
+
+fn backend(row: &Row, first: Option<&Row>, tables: &[Row]) -> String {
+    let (table, kind) = (&row["table"], row["scan"].trim_end_matches("-only"));
+    let policy = match (text(row, "prefetch"), text(row, "rule")) {
+        ("off", _) => "off".into(),
+        (_, "stock") => "pg19".into(),
+        (_, "proposal") => "proposal".into(),
+        (_, rule @ "combine-backward") => format!("{FOLDER}/rules/{rule}.toml"),
+        (_, rule) => format!("{FOLDER}/rules/{rule}.rhai"),
+    };
+    let mut keys = format!("policy = '{policy}'\nscan.kind = '{kind}'\nworkload.direction = '{}'\n", row["direction"]);
+    if first.is_none_or(|first| first["table"] != *table) {
+        let pages = &tables.iter().find(|known| known["table"] == *table).unwrap()["heap_pages"];
+        let heap = if row["delay_us"] != "0" && row["heap"] == "os" { "cold" } else { &row["heap"] };
+        keys += &format!("workload.path = '{FOLDER}/traces/{table}.csv.gz'\nworkload.heap_pages = {pages}\n");
+        keys += &format!("cache = {{ heap = '{heap}', index = '{}' }}\n", row["index"]);
+    }
+    for (section, key) in [("scan", "entries"), ("scan", "parallel_workers"), ("consumer", "limit")] {
+        keys.extend(Some(text(row, key)).filter(|value| !value.is_empty()).map(|value| format!("{section}.{key} = {value}\n")));
+    }
+    keys + if row["scan"] == "index-only" { "consumer.all_visible = 'trace'\n" } else { "" }
+}
+
+/// The median and the 90th percentile.
+pub fn time_errors<'a>(queries: impl IntoIterator<Item = &'a Query>) -> [f64; 2] {
+    let mut errors: Vec<f64> = queries.into_iter().map(Query::time_error).collect();
+    errors.sort_by(f64::total_cmp);
+    [0.5, 0.9].map(|share| errors[(share * (errors.len() - 1) as f64).round() as usize])
+}
+
+/// A changed rule's time over that of the unchanged stream on the same query.
+pub struct Effect {
+    pub rule: String,
+    pub measured: f64,
+    pub predicted: f64,
+}
+
+impl Effect {
+    /// The unchanged stream comes first in each set of rows.
+    pub fn all(queries: &[Query]) -> Vec<Self> {
+        let sets = queries.chunk_by(|_, next| next.text("rule") != "stock");
+        let effect = |stock: &Query, changed: &Query| Self {
+            rule: changed.text("rule").into(),
+            measured: changed.number("elapsed_ms") / stock.number("elapsed_ms"),
+            predicted: changed.simulated.elapsed_ms / stock.simulated.elapsed_ms,
+        };
+        sets.flat_map(|set| set[1..].iter().map(|changed| effect(&set[0], changed))).collect()
+    }
+
+    pub fn is_clear(&self) -> bool {
+        (self.measured - 1.0).abs() > 0.15
+    }
+
+    pub fn has_right_sign(&self) -> bool {
+        (self.measured > 1.0) == (self.predicted > 1.0)
+    }
+
+    pub fn is_close(&self) -> bool {
+        (self.predicted / self.measured - 1.0).abs() <= 0.08
+    }
+}
