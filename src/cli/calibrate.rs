@@ -4,14 +4,21 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::console::{self, Format};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use super::inputs::value_of;
+use crate::base::words::{percent, plural};
 use crate::engine::config::KernelSettings;
 use crate::import::measurements::Measurements;
 use crate::report::{calibration, plot};
 use crate::scenario::Library;
 use crate::store::files;
-use crate::study::calibrate::{Calibrator, Errors, Known};
+use crate::store::outputs::{Outputs, signed_toml};
+use crate::study::calibrate::{Calibrator, Errors, Evidence, Known};
+
+const PLOT: &str = "calibration";
+
+/// A job that the profile misses by more than this is named.
+const POOR_JOB: f64 = 0.15;
 
 /// A median error.
 const POOR_FIT: f64 = 0.2;
@@ -38,6 +45,9 @@ pub struct Calibrate {
     /// Draw predicted against measured in this folder
     #[arg(long, value_name = "DIR")]
     plots: Option<PathBuf>,
+    /// Replace files that prefetchsim did not write
+    #[arg(long)]
+    overwrite: bool,
     /// How the fit is printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -45,11 +55,9 @@ pub struct Calibrate {
 
 impl Calibrate {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        let target = self.out.canonicalize().ok();
-        if target.is_some() && self.files.iter().any(|file| file.canonicalize().ok() == target) {
-            return Err(Error::in_file(&self.out, "the profile would replace one of the measurements"));
-        }
         let measurements = Measurements::read(&self.files)?;
+        let plots = self.plots.iter().flat_map(|folder| plot::files(folder, PLOT));
+        Outputs { overwrite: self.overwrite }.allow(plots.chain([self.out.clone()]))?;
         measurements.warnings.iter().for_each(|warning| library.warn(warning.clone()));
         if self.cross_validate && measurements.runs.is_empty() {
             library.warn("--cross-validate needs timed runs, and there are none".into());
@@ -64,10 +72,17 @@ impl Calibrate {
         if Errors::of(fit.comparisons.iter()).is_some_and(|errors| errors.median > POOR_FIT) {
             library.warn("the fit is poor, so the measurements may be noisy or contradict each other".into());
         }
-        files::write(&self.out, calibration::profile(&fit, &measurements, known))?;
+        let missed = fit.comparisons.iter().filter(|job| job.evidence == Evidence::Fio && job.error() > POOR_JOB);
+        if let Some(worst) = missed.clone().max_by(|a, b| a.error().total_cmp(&b.error())).filter(|_| measurements.runs.is_empty()) {
+            library.warn(format!(
+                "the profile misses {} by over {}, `{}` by {}; the model has no reordering and no step in latency",
+                plural(missed.count() as u64, "fio job"), percent(POOR_JOB), worst.name, percent(worst.error())
+            ));
+        }
+        files::write(&self.out, signed_toml(&calibration::profile(&fit, &measurements, known)))?;
         console::remark(format!("wrote {0}; use it with --set machine={0}", self.out.display()));
         if let Some(folder) = &self.plots {
-            plot::save(folder, &[("calibration".into(), plot::agreement(&fit.comparisons, &held_out))])?;
+            plot::save(folder, &[(PLOT.into(), plot::agreement(&fit.comparisons, &held_out))])?;
         }
         self.format.print(|| calibration::page(&fit, &held_out), || calibration::json(&fit, &held_out))
     }

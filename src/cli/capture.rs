@@ -7,21 +7,29 @@ use super::console::{self, Format};
 use crate::base::error::{Error, Result, printable};
 use crate::base::limits;
 use crate::import::capture::output::{SCENARIO_FILE, TRACE_FILE};
-use crate::import::capture::{Psql, Request, capture};
+use crate::import::capture::{Psql, Request, Subject, capture};
 use crate::report::page::Page;
 use crate::scenario::Library;
 use crate::scenario::keys::FORMAT;
 use crate::store::files;
 
-/// Write a trace and a scenario from a B-tree on a running PostgreSQL (16 or later)
+/// Write a trace and a scenario from a B-tree, or from a statement's scan, on a running PostgreSQL (16 or later)
 #[derive(Args)]
 #[command(
     after_help = "It only reads. It connects through psql, so PG* variables, password files and TLS work as there.\n\n\
-    Example:\n  prefetchsim capture orders_k --dbname shop --from 1000 --to 9000 --out shop"
+    Examples:\n  prefetchsim capture orders_k --dbname shop --from 1000 --to 9000 --out shop\n  \
+    prefetchsim capture --query 'SELECT * FROM orders ORDER BY k LIMIT 5000' --analyze"
 )]
 pub struct Capture {
     /// The index's name, with its schema if needed
-    index: String,
+    #[arg(required_unless_present = "query")]
+    index: Option<String>,
+    /// Capture the scan in this statement's plan, without running the statement
+    #[arg(long, value_name = "SQL", conflicts_with_all = ["index", "from", "to"], allow_hyphen_values = true)]
+    query: Option<String>,
+    /// Run the statement too, read-only, so that `run` can show its time beside the prediction
+    #[arg(long, requires = "query", conflicts_with = "index")]
+    analyze: bool,
     /// The folder for trace.csv and scenario.toml
     #[arg(long, short, value_name = "DIR", default_value = "capture")]
     out: PathBuf,
@@ -60,21 +68,25 @@ pub struct Capture {
 impl Capture {
     pub fn execute(self, library: &Library) -> Result<()> {
         let [trace, scenario] = [TRACE_FILE, SCENARIO_FILE].map(|file| self.out.join(file));
+        // A capture cannot be made again once the cache has moved on, so even one of ours needs the flag.
         if let Some(earlier) = [&trace, &scenario].into_iter().find(|path| path.exists() && !self.overwrite) {
             return Err(Error::in_file(earlier, "it exists; choose another --out, or add --overwrite"));
         }
         let range = [self.from.is_some(), self.to.is_some()];
         let port = self.port.map(|port| port.to_string());
         let flags = [("dbname", self.dbname), ("host", self.host), ("port", port), ("username", self.username)];
-        let variables = [("index", Some(self.index.clone())), ("from", self.from), ("to", self.to)];
+        let variables = [("query", self.query.clone()), ("from", self.from), ("to", self.to)];
         let psql = Psql {
             program: self.psql,
             connection: flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).collect(),
             variables: variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
         };
         let progress = console::progress("index entries", None);
-        let limit = self.limit.unwrap_or(limits::LISTED_ROWS + 1);
-        let captured = capture(&psql, &Request { index: &self.index, range, limit, progress: &|| progress.inc(1) })?;
+        let subject = match &self.query {
+            Some(statement) => Subject::Query { statement, analyze: self.analyze },
+            None => Subject::Index(self.index.as_deref().unwrap_or_default(), range),
+        };
+        let captured = capture(&psql, &Request { subject, limit: self.limit, progress: &|| progress.inc(1) })?;
         drop(progress);
         files::write_with(&trace, |out| captured.write_trace(out))?;
         files::write(&scenario, captured.scenario(FORMAT))?;
@@ -84,14 +96,14 @@ impl Capture {
             page.paragraph(format!(
                 "Captured {} entries of {}. To simulate them:",
                 captured.entries.len(),
-                printable(&captured.index)
+                printable(&captured.name)
             ));
             page.command(vec!["prefetchsim".into(), "run".into(), scenario.display().to_string()]);
             page
         };
         let entries = captured.entries.len();
         let [trace, scenario] = [&trace, &scenario].map(|path| path.display().to_string());
-        let (index, lost) = (&captured.index, &captured.lost);
+        let (index, lost) = (&captured.name, &captured.lost);
         let json = json!({ "index": index, "entries": entries, "trace": trace, "scenario": scenario, "lost": lost });
         self.format.print(page, || json)
     }

@@ -3,6 +3,7 @@
 mod calibrate;
 mod capture;
 mod console;
+mod diagnose;
 mod hunt;
 mod inputs;
 mod list;
@@ -41,6 +42,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Diagnose(diagnose::Diagnose),
     Run(run::Run),
     Merge(merge::Merge),
     Threshold(threshold::Threshold),
@@ -87,6 +89,7 @@ pub fn main(library: Library) -> ExitCode {
 
 fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
     match command {
+        Command::Diagnose(diagnose) => diagnose.execute(library)?,
         Command::Run(run) => run.execute(library)?,
         Command::Merge(merge) => merge.execute()?,
         Command::Threshold(threshold) => threshold.execute(library)?,

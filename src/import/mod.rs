@@ -2,6 +2,8 @@
 
 pub mod capture;
 pub mod conformance;
+mod frames;
 pub mod measurements;
+pub mod plan;
 pub mod text;
 pub mod trace;

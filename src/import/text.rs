@@ -1,8 +1,10 @@
 //! Text files as people save them: gzipped or not, in UTF-8 or UTF-16, with or without a BOM, or on standard input.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -12,13 +14,24 @@ use crate::base::units::size_text;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
+/// Every input goes through this module, so no command can forget to protect one.
+static INPUTS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+/// Whether this process has opened the file as an input, under any name.
+pub fn was_read(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|path| INPUTS.lock().unwrap_or_else(PoisonError::into_inner).contains(&path))
+}
+
 pub fn display_name(path: &Path) -> String {
     if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
 /// `-` is standard input.
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    if path == Path::new("-") { decode(io::stdin()) } else { decode(File::open(path)?) }
+    let is_stdin = path == Path::new("-");
+    let file = if is_stdin { Path::new("/dev/stdin") } else { path };
+    INPUTS.lock().unwrap_or_else(PoisonError::into_inner).extend(file.canonicalize());
+    if is_stdin { decode(io::stdin()) } else { decode(File::open(path)?) }
 }
 
 /// Unpacks `input` and turns UTF-16 with a BOM into UTF-8. Other bytes pass unchanged.
@@ -32,6 +45,15 @@ pub fn decode(mut input: impl Read + 'static) -> io::Result<Box<dyn Read>> {
 
 /// A whole file, with `\n` for every line end.
 pub fn read(path: &Path, limit: u64) -> Result<Source> {
+    read_from(path, limit, open)
+}
+
+/// The same for stored results, which a run reads in order to write them again.
+pub fn read_back(path: &Path, limit: u64) -> Result<Source> {
+    read_from(path, limit, |path| if path == Path::new("-") { open(path) } else { decode(File::open(path)?) })
+}
+
+fn read_from(path: &Path, limit: u64, open: fn(&Path) -> io::Result<Box<dyn Read>>) -> Result<Source> {
     let name = display_name(path);
     let too_large = || Error::new(format!("{name}: the file is over the limit of {}", size_text(limit)));
     if path.metadata().is_ok_and(|file| file.len() > limit) {

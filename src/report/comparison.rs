@@ -26,6 +26,7 @@ pub fn page(grid: &Grid) -> Page {
         return page;
     }
     page.table(table(grid));
+    page.items(measured(grid));
     if grid.results.repeats() > 1 && grid.results.shard.is_none() {
         page.paragraph(format!(
             "Means of {} repeats, with 95% confidence intervals. Speed-ups are paired by repeat; \"noise\" marks one \
@@ -162,6 +163,24 @@ fn client_groups(results: &Results, run: &Run) -> Vec<(String, Range<usize>)> {
         first += count;
     }
     groups
+}
+
+/// What a real server did, beside the prediction for it.
+fn measured(grid: &Grid) -> Option<(String, String)> {
+    let measured = grid.results.scenario.get("measured")?;
+    let (real_ms, name) = (measured["elapsed_ms"].as_f64()?, measured["policy"].as_str()?);
+    let mut text = time(real_ms);
+    text.extend(measured["blocks_read"].as_u64().map(|blocks| format!(", reading {}", plural(blocks, "block"))));
+    let policy = (0..grid.policies.len()).find(|policy| grid.uses(*policy) == name).filter(|_| grid.axes.is_empty());
+    if let Some(cell) = policy.and_then(|policy| Some(&grid.points.values().next()?[policy])) {
+        let blocks = count(cell.mean(|m| (m.heap_blocks_read + m.index_blocks_read - m.closing_blocks_read) as f64));
+        let factor = ratio(cell.time(), real_ms);
+        text += &format!(". Predicted for {name}: {}, reading {blocks}, which is {} the time.", time(cell.time()), times(factor));
+        if !(0.7..1.4).contains(&factor) {
+            text += " Check `machine` and `cache.misses` before you trust the other rows; `calibrate` fits a machine.";
+        }
+    }
+    Some(("Measured on the server".into(), text))
 }
 
 fn elapsed(cell: &Cell) -> String {

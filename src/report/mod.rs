@@ -3,6 +3,7 @@
 pub mod calibration;
 pub mod comparison;
 pub mod data;
+pub mod diagnose;
 pub mod explain;
 pub mod hunt;
 pub mod listing;

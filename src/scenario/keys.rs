@@ -53,6 +53,18 @@ settings! {
     }
 }
 
+settings! {
+    #[expect(dead_code, reason = "its keys are read from stored results")]
+    pub struct MeasuredKeys {
+        /// The policy that stands for what the server did.
+        policy: String, Kind::Text;
+        /// The statement's execution time.
+        elapsed_ms: f64, Kind::Number(0.0, 1e12);
+        /// The blocks that its scan read.
+        blocks_read: Option<u64>, Kind::Count(0, limits::ROWS);
+    }
+}
+
 choice! {
     pub enum PlotKind {
         Lines = "lines",

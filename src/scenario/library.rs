@@ -97,10 +97,8 @@ impl Library {
             };
             let name = text::display_name(&path);
             let input = input.map_err(|cause| named_by.error(format!("cannot read the trace {name}: {cause}")))?;
-            let (trace, unused) = trace::read(&name, input)?;
-            if !unused.is_empty() {
-                self.warn(format!("{name}: these columns are not used: {}", unused.join(", ")));
-            }
+            let (trace, warnings) = trace::read(&name, input)?;
+            warnings.iter().for_each(|warning| self.warn(format!("{name}: {warning}")));
             self.note_digest(named_by, trace.digest);
             Ok(trace)
         })

@@ -222,6 +222,14 @@ impl Scenario {
     }
 }
 
+/// The text of a scenario file with this tree.
+pub fn file_text(tree: &Json) -> String {
+    let line = |(key, value): (&String, &Json)| format!("{key} = {}\n", node::inline_toml(value));
+    let (sections, top): (Vec<_>, Vec<_>) = tree.as_object().into_iter().flatten().partition(|(_, value)| value.is_object());
+    let section = |(name, table): (&String, &Json)| format!("\n[{name}]\n{}", String::from_iter(table.as_object().into_iter().flatten().map(line)));
+    [format!("format = {FORMAT}\n")].into_iter().chain(top.into_iter().map(line)).chain(sections.into_iter().map(section)).collect()
+}
+
 pub fn describe_params(params: &Map<String, Json>) -> String {
     params.iter().map(|(key, value)| format!("{key} = {}", node::value_text(value))).collect::<Vec<_>>().join(", ")
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::keys::{MACHINE_SECTIONS, SECTIONS, Top, TraceKeys};
+use super::keys::{MeasuredKeys, MACHINE_SECTIONS, SECTIONS, Top, TraceKeys};
 use super::library::Library;
 use super::node::{Data, Node};
 use super::policies::PolicyEntry;
@@ -76,7 +76,7 @@ impl Draft<'_> {
     pub fn resolve(&self, mut resolved: Option<&mut Map<String, Json>>) -> Result<Point> {
         let root = self.root;
         let sections: Vec<&str> =
-            SECTIONS.iter().map(|(name, _)| *name).chain(["workload", "policy", "client", "sweep"]).collect();
+            SECTIONS.iter().map(|(name, _)| *name).chain(["workload", "policy", "client", "sweep", "measured"]).collect();
         let top_values = check::table(&[root], &[Top::SETTINGS], &sections)?;
         let top = Top::from_values(&top_values);
         let profile = self.library.machine(root.get("machine"), &top.machine)?;
@@ -134,6 +134,10 @@ impl Draft<'_> {
         if setup.postgres.direct_io && cache.relies_on_kernel() {
             self.library
                 .warn("direct I/O bypasses the kernel's cache, so with it \"os\" is the same as \"cold\"".into());
+        }
+        if let Some(node) = root.get("measured") {
+            let values = check::table(&[node], &[MeasuredKeys::SETTINGS], &[])?;
+            resolved.iter_mut().for_each(|resolved| _ = resolved.insert("measured".into(), values.to_json()));
         }
         let mut entries = resolved.is_some().then(Vec::new);
         let policies =

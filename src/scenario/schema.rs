@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::{Map, Value as Json, json};
 
 use super::builtin::{self, Embedded};
-use super::keys::{ClientKeys, PolicyKeys, SECTIONS, Top, TraceKeys};
+use super::keys::{ClientKeys, MeasuredKeys, PolicyKeys, SECTIONS, Top, TraceKeys};
 use super::node::inline_toml;
 use super::point::layout_names;
 use super::sweep::{Range, TOGETHER};
@@ -39,6 +39,7 @@ pub fn json_schema() -> Json {
     policy["additionalProperties"] = true.into();
     root["properties"]["policy"] = json!({ "type": "array", "items": { "anyOf": [policy, { "type": "string" }] } });
 
+    root["properties"]["measured"] = object(MeasuredKeys::SETTINGS);
     let mut client = object(ClientKeys::SETTINGS);
     for section in ["workload", "cache", "scan", "consumer"] {
         client["properties"][section] = json!({ "$ref": format!("#/properties/{section}") });
@@ -81,6 +82,7 @@ fn schema_of(kind: &Kind) -> Json {
     let with_unit = |units: &str| json!({ "type": "string", "pattern": format!("^ *(0|[0-9._eE+-]+ *({units})) *$") });
     match kind {
         Kind::Count(min, max) => json!({ "type": "integer", "minimum": min, "maximum": max }),
+        Kind::Memory(..) => json!({ "anyOf": [{ "type": "integer" }, schema_of(&Kind::Size(0, 0))] }),
         Kind::Blocks(min, max) => {
             json!({ "anyOf": [schema_of(&Kind::Count(*min, *max)), schema_of(&Kind::Size(0, 0))] })
         }
@@ -141,6 +143,7 @@ pub fn reference() -> String {
     }
     let client = "It may also have a `policy`, `workload`, `cache`, `scan` and `consumer`.";
     section("## `[[client]]`".into(), client, ClientKeys::SETTINGS);
+    section("## `[measured]`".into(), "`capture --analyze` writes this, and `run` shows it.", MeasuredKeys::SETTINGS);
     section("## A range in `[sweep]`".into(), "", Range::SETTINGS);
     page
 }

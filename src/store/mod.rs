@@ -5,6 +5,7 @@ pub mod folder;
 mod journal;
 mod merge;
 mod results;
+pub mod outputs;
 pub mod shard;
 
 pub use merge::merge;

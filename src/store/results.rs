@@ -123,7 +123,7 @@ impl Results {
         struct Versioned {
             format: u64,
         }
-        let source = text::read(path, limits::RESULT_BYTES)?;
+        let source = text::read_back(path, limits::RESULT_BYTES)?;
         let unreadable = |cause| Error::in_file(path, format!("these are not prefetchsim's results: {cause}"));
         let Versioned { format } = serde_json::from_str(&source.text).map_err(unreadable)?;
         if format > FORMAT {
@@ -132,7 +132,7 @@ impl Results {
         let mut results: Self = serde_json::from_str(&source.text).map_err(unreadable)?;
         drop(source);
         // They can be run again, so a file that is missing, damaged or another scenario's is only passed over.
-        let beside = || text::read(&path.with_file_name(BASELINE_FILE), limits::RESULT_BYTES).ok();
+        let beside = || text::read_back(&path.with_file_name(BASELINE_FILE), limits::RESULT_BYTES).ok();
         let stored = results.shard.is_none().then(beside).flatten();
         let stored = stored.and_then(|source| serde_json::from_str::<Baseline<Vec<Run>>>(&source.text).ok());
         if let Some(stored) = stored.filter(|stored| stored.fingerprint == results.fingerprint) {

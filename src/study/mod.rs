@@ -3,6 +3,7 @@
 pub mod best_point;
 pub mod calibrate;
 pub mod cliffs;
+pub mod diagnose;
 pub mod diagnosis;
 pub mod experiment;
 pub mod grid;

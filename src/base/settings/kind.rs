@@ -15,6 +15,8 @@ pub enum Kind {
     /// A duration as postgresql.conf writes it.
     Interval,
     Size(u64, u64),
+    /// A size, which may be given as a number of blocks.
+    Memory(u64, u64),
     /// Bytes a second.
     Rate,
     Switch,
@@ -66,6 +68,10 @@ impl Kind {
                 let bytes = units::parse_size(text)?;
                 (min..=max).contains(&bytes).then_some(Value::Size(bytes)).ok_or_else(expected)
             }
+            Self::Memory(min, max) => match whole_number(text).map(|blocks| blocks.saturating_mul(BLOCK_BYTES)) {
+                Some(bytes) => (min..=max).contains(&bytes).then_some(Value::Size(bytes)).ok_or_else(expected),
+                None => Self::Size(min, max).parse(text),
+            },
             Self::Rate => {
                 let rate = units::parse_rate(text)?;
                 (1_000_000..=1 << 50).contains(&rate).then_some(Value::Rate(rate)).ok_or_else(expected)
@@ -103,6 +109,7 @@ impl Kind {
             Self::Number(min, max) => format!("a number from {min} to {max}"),
             Self::Duration => "a duration".into(),
             Self::Size(min, max) => format!("a size from {} to {}", size_text(min), size_text(max)),
+            Self::Memory(min, max) => format!("{}, or that in 8 kB blocks", Self::Size(min, max).description()),
             Self::Rate => "a rate of at least 1MB/s".into(),
             Self::Switch => "true or false (on or off)".into(),
             Self::Choice(words) => quoted(&mut words.iter().copied()).join(", "),

@@ -33,15 +33,19 @@ settings! {
         /// An idle worker exits after this long; 60 s by default. At -1 it never does.
         io_worker_idle_timeout: Option<Automatic<Nanos>>, Kind::Either(&[Kind::Interval, MINUS_ONE]);
         /// Bypass the kernel's cache and its read-ahead, as `debug_io_direct = data` does.
-        direct_io: bool = "false", Kind::Switch;
+        direct_io: bool = "false", Kind::Either(&[Kind::Switch, Kind::Choice(&["data"])]);
+        /// The server's own name for that: a list such as "data,wal", or "".
+        debug_io_direct: Option<String>, Kind::Text;
         /// The most open reads in a stream. At 0 the backend performs each read itself.
         effective_io_concurrency: u32 = "16", Kind::Count(0, 1000);
         /// The most blocks in one read.
         io_combine_limit: u32 = "16", Kind::Blocks(1, 128);
-        /// The most reads that the backend can have in flight.
-        io_max_concurrency: u32 = "64", Kind::Count(1, 1024);
+        /// If it is given, it caps `io_combine_limit`.
+        io_max_combine_limit: Option<u32>, Kind::Blocks(1, 128);
+        /// The most reads that the backend can have in flight. At -1 it is the backend's share of pins, up to 64.
+        io_max_concurrency: u32 = "64", Kind::Either(&[Kind::Count(1, 1024), MINUS_ONE]);
         /// The size of the buffer pool.
-        shared_buffers: u64 = "4GB", Kind::Size(128 << 10, 8 << 40);
+        shared_buffers: u64 = "4GB", Kind::Memory(128 << 10, 8 << 40);
         /// With `shared_buffers`, it sets the backend's share of pins.
         max_connections: u64 = "100", Kind::Count(1, 262_143);
     }

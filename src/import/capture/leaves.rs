@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use super::catalog::{Btree, block_and_offset};
+use super::catalog::{Btree, KeyRange, block_and_offset};
 use super::psql::Psql;
-use super::{Entry, Request};
+use super::Entry;
+
+use crate::base::limits;
 
 /// A backward scan may return a posting list in ascending order, so the range's last entry is only known to be among
 /// as many rows as a leaf can hold.
@@ -18,8 +20,17 @@ struct Edge {
     rows: usize,
 }
 
+/// The entries of the range, and the inner pages above the first leaf.
+pub fn walk(psql: &Psql, schema: &str, index: &Btree, range: &KeyRange, limit: u64, progress: &dyn Fn()) -> Result<(Vec<Entry>, Vec<u32>), String> {
+    let mut path = descent(psql, schema, index)?;
+    // Dead entries must not use up the limit before the end that a backward scan starts from.
+    let limit = if range.last.is_some() { limits::LISTED_ROWS + 1 } else { limit };
+    let entries = path.pop().map(|first_leaf| entries(psql, schema, index, first_leaf, (range, limit), progress)).transpose()?;
+    Ok((entries.unwrap_or_default(), path))
+}
+
 /// The leftmost path: each inner page from the root down, and then the first leaf.
-pub fn descent(psql: &Psql, schema: &str, index: &Btree) -> Result<Vec<u32>, String> {
+fn descent(psql: &Psql, schema: &str, index: &Btree) -> Result<Vec<u32>, String> {
     let index = &index.literal;
     let query = format!(
         "WITH RECURSIVE path(blkno, level) AS (
@@ -35,8 +46,15 @@ pub fn descent(psql: &Psql, schema: &str, index: &Btree) -> Result<Vec<u32>, Str
 
 /// The ctids that the index has for the rows at one end of the range, and the number of those rows. The entry of a row
 /// that was updated in place points at the root of its HOT chain.
-fn edge(psql: &Psql, schema: &str, index: &Btree, range: [bool; 2], backward: bool) -> Result<Edge, String> {
-    let (rows, table) = (index.ctid_query(range, backward, if backward { LAST_ROWS } else { 1 }), &index.table_literal);
+fn edge(psql: &Psql, schema: &str, index: &Btree, range: &KeyRange, backward: bool) -> Result<Edge, String> {
+    let rows = match range.last.filter(|_| !backward) {
+        Some(last) => format!(
+            "SELECT tid_block, tid_offset FROM (SELECT *, row_number() OVER () AS n FROM ({}) tail) numbered ORDER BY n DESC LIMIT 1",
+            index.ctid_query(range, true, last)
+        ),
+        None => index.ctid_query(range, backward, if backward { LAST_ROWS } else { 1 }),
+    };
+    let table = &index.table_literal;
     let query = format!(
         "WITH RECURSIVE edge(block, item) AS MATERIALIZED ({rows}),
          links AS MATERIALIZED (
@@ -52,14 +70,16 @@ fn edge(psql: &Psql, schema: &str, index: &Btree, range: [bool; 2], backward: bo
     Ok(Edge { ctids: found.into_iter().map(|[block, item, _]| [block, item]).collect(), rows })
 }
 
-pub fn entries(
+fn entries(
     psql: &Psql,
     schema: &str,
     index: &Btree,
     first_leaf: u32,
-    request: &Request,
+    (range, limit): (&KeyRange, u64),
+    progress: &dyn Fn(),
 ) -> Result<Vec<Entry>, String> {
-    let edge = |backward| request.range.contains(&true).then(|| edge(psql, schema, index, request.range, backward));
+    let is_partial = !range.conditions.is_empty() || range.last.is_some();
+    let edge = |backward| is_partial.then(|| edge(psql, schema, index, range, backward));
     let (mut first, mut last) = (edge(false).transpose()?, edge(true).transpose()?);
     if first.as_ref().is_some_and(|first| first.rows == 0) {
         return Ok(Vec::new());
@@ -78,7 +98,7 @@ pub fn entries(
     );
     let (mut entries, mut end) = (Vec::new(), 0);
     psql.numbers("", &query, |[leaf, block, offset]| {
-        (request.progress)();
+        progress();
         first.take_if(|first| first.ctids.contains(&[block, offset]));
         if first.is_none() {
             entries.push(Entry { leaf: Some(leaf), block });
@@ -86,10 +106,10 @@ pub fn entries(
         if let Some(last) = last.as_mut().filter(|last| last.ctids.contains(&[block, offset])) {
             (last.rows, end) = (last.rows - 1, entries.len());
         }
-        let is_done = entries.len() as u64 >= request.limit || last.as_ref().is_some_and(|last| last.rows == 0);
+        let is_done = entries.len() as u64 >= limit || last.as_ref().is_some_and(|last| last.rows == 0);
         if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    if last.is_some() && (entries.len() as u64) < request.limit {
+    if last.is_some() && (entries.len() as u64) < limit {
         entries.truncate(end);
     }
     if last.is_some() && entries.is_empty() {

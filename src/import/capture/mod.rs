@@ -3,24 +3,36 @@
 mod catalog;
 mod leaves;
 pub mod output;
+mod pages;
 mod psql;
+mod query;
 
 pub use psql::Psql;
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use crate::base::block_set::BlockSet;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::Block;
-use catalog::{Btree, Server};
+use crate::import::plan::ScanNode;
+use catalog::{Btree, KeyRange, Server, block_and_offset};
+use query::{Analysis, PlannedScan};
+
+/// Look-ahead can go this many entries past a LIMIT: 64 leaves.
+const LOOK_AHEAD_ENTRIES: u64 = 25_000;
+
+pub enum Subject<'a> {
+    /// With whether psql has a `from` and a `to` variable.
+    Index(&'a str, [bool; 2]),
+    /// It is also psql's variable `query`.
+    Query { statement: &'a str, analyze: bool },
+}
 
 pub struct Request<'a> {
-    pub index: &'a str,
-    /// Does psql have a `from` and a `to` variable?
-    pub range: [bool; 2],
-    pub limit: u64,
+    pub subject: Subject<'a>,
+    /// The most entries to take.
+    pub limit: Option<u64>,
     /// Hears of each entry.
     pub progress: &'a dyn Fn(),
 }
@@ -31,11 +43,16 @@ pub struct Entry {
 }
 
 pub struct Capture {
-    pub index: String,
+    /// The index, or the table of a sequential scan.
+    pub name: String,
     pub entries: Vec<Entry>,
     /// What could not be captured, and why.
     pub lost: Vec<String>,
-    settings: HashMap<String, String>,
+    server: Server,
+    scan: Option<PlannedScan>,
+    analysis: Option<Analysis>,
+    /// The share of the scan's rows that pass its filter.
+    passing_share: Option<f64>,
     /// The heap's and the index's pages in shared buffers.
     cached: Option<[BlockSet; 2]>,
     all_visible: Option<BlockSet>,
@@ -45,100 +62,111 @@ pub struct Capture {
 }
 
 pub fn capture(psql: &Psql, request: &Request) -> Result<Capture> {
-    let (server, index) = catalog::describe(psql, request.index).map_err(Error::new)?;
-    let mut lost = Vec::new();
-    let mut note_loss =
-        |what: &str, why: &String| lost.push(format!("{what} ({})", why.lines().next().unwrap_or_default()));
-    // This comes first, since reading the index changes the cache.
-    let cached = cached_pages(psql, &server, &index);
-    let cached = cached.inspect_err(|why| note_loss("which pages are cached, so the scenario starts cold", why)).ok();
-    let all_visible =
-        all_visible(psql, &server, &index).inspect_err(|why| note_loss("which pages are all-visible", why)).ok();
-    let (entries, inner_pages) = match with_leaves(psql, &server, &index, request) {
-        Ok((entries, inner_pages)) => (entries, Some(inner_pages)),
-        Err(why) => {
-            note_loss("the leaf boundaries and dead entries, so this is plain ctid order, cut into equal leaves", &why);
-            (by_ctid(psql, &index, request).map_err(Error::new)?, None)
-        }
+    let (mut capture, index) = begin(psql, request).map_err(Error::new)?;
+    capture.take_entries(psql, index.as_ref(), request).map_err(Error::new)?;
+    if capture.entries.is_empty() {
+        let is_whole = matches!(request.subject, Subject::Index(_, [false, false]));
+        return Err(Error::new(format!("{} has no entries{}", capture.name, if is_whole { "" } else { " in that range" })));
+    }
+    if capture.entries.len() as u64 > limits::LISTED_ROWS {
+        return Err(Error::new(format!("a trace is limited to {} entries; use --limit, --from or --to", limits::LISTED_ROWS)));
+    }
+    Ok(capture)
+}
+
+/// Everything but the entries.
+fn begin(psql: &Psql, request: &Request) -> Result<(Capture, Option<Btree>), String> {
+    let (scan, index_name) = match request.subject {
+        Subject::Index(name, _) => (None, Some(name.to_owned())),
+        Subject::Query { statement, .. } => {
+ let scan = query::plan(psql, statement)?;
+ let index = scan.index.clone();
+ (Some(scan), index)
+ }
     };
-    if entries.is_empty() {
-        return Err(Error::new(format!(
-            "{} has no entries{}",
-            index.name,
-            if request.range.contains(&true) { " in that range" } else { "" }
-        )));
-    }
-    if entries.len() as u64 > limits::LISTED_ROWS {
-        return Err(Error::new(format!(
-            "a trace is limited to {} entries; use --limit, --from or --to",
-            limits::LISTED_ROWS
-        )));
-    }
-    // Two of its pages are the metapage and the root.
-    let items_per_leaf = (index.entries > 0.0).then(|| (index.entries / (index.pages - 2.0).max(1.0)).ceil() as u64);
-    Ok(Capture {
-        index: index.name,
-        entries,
-        lost,
-        settings: server.settings,
-        cached,
-        all_visible,
-        inner_pages,
-        items_per_leaf,
-    })
+    let index = index_name.map(|name| Btree::find(psql, &name)).transpose()?;
+    let table = index.as_ref().map(|index| &index.table).or(scan.as_ref().map(|scan| &scan.table));
+    let server = Server::describe(psql, table.map_or("", String::as_str))?;
+    // This comes first, since running the statement and reading the index change the cache.
+    let cached = pages::cached(psql, &server, index.as_ref());
+    let analyzes = matches!(request.subject, Subject::Query { analyze: true, .. });
+    let analysis = analyzes.then(|| query::analyze(psql)).transpose()?;
+    let all_visible = pages::all_visible(psql, &server);
+    let mut capture = Capture {
+        name: index.as_ref().map_or(&server.table.name, |index| &index.name).clone(),
+        entries: Vec::new(),
+        lost: Vec::new(),
+        passing_share: analysis.as_ref().and_then(|analysis| analysis.passing_share),
+        server,
+        scan,
+        analysis,
+        cached: None,
+        all_visible: None,
+        inner_pages: None,
+        items_per_leaf: index.as_ref().and_then(Btree::entries_per_leaf),
+    };
+    capture.cached = capture.unless_lost("which pages are cached, so the scenario starts cold", cached);
+    capture.all_visible = capture.unless_lost("which pages are all-visible", all_visible);
+    Ok((capture, index))
 }
 
-fn with_leaves(
-    psql: &Psql,
-    server: &Server,
-    index: &Btree,
-    request: &Request,
-) -> Result<(Vec<Entry>, Vec<Block>), String> {
-    let schema = server.schema_of("pageinspect")?;
-    let mut path = leaves::descent(psql, schema, index)?;
-    let entries = path.pop().map(|first_leaf| leaves::entries(psql, schema, index, first_leaf, request)).transpose()?;
-    Ok((entries.unwrap_or_default(), path))
+impl Capture {
+    fn unless_lost<T>(&mut self, what: &str, found: Result<T, String>) -> Option<T> {
+        found.inspect_err(|why| self.lost.push(format!("{what} ({})", why.lines().next().unwrap_or_default()))).ok()
+    }
+
+    fn take_entries(&mut self, psql: &Psql, index: Option<&Btree>, request: &Request) -> Result<(), String> {
+        let mut range = match (&request.subject, &self.scan, index) {
+            (Subject::Index(_, given), _, Some(index)) => index.key_range(*given),
+            (_, Some(scan), _) => KeyRange { alias: scan.alias.clone(), conditions: Vec::from_iter(scan.condition.clone()), last: None },
+            _ => KeyRange::default(),
+        };
+        let mut limit = request.limit.unwrap_or(limits::LISTED_ROWS + 1);
+        let table = format!("ONLY {} {}", self.server.table.name, range.alias);
+        let count = |most: u64, range: &KeyRange| -> Result<f64, String> {
+            let rows = index.map_or(format!("SELECT FROM {table} LIMIT {most}"), |index| index.ctid_query(range, false, most));
+            Ok(psql.collect::<1>(Btree::PLANNER, &format!("SELECT count(*) FROM ({rows}) counted"))?.concat().into_iter().sum::<u32>().into())
+        };
+        if let Some(scan) = &self.scan {
+            if let Some(passing) = scan.filtered_rows.filter(|_| self.passing_share.is_none()) {
+                self.passing_share = Some(passing * (1 + scan.parallel_workers) as f64 / count(limit, &range)?.max(1.0));
+            }
+            self.passing_share = self.passing_share.map(|share| share.clamp(1e-9, 1.0));
+            // A bitmap is built from the whole range, whatever the LIMIT.
+            if let Some(rows) = scan.limit.filter(|_| scan.node != ScanNode::Bitmap) {
+                limit = limit.min(((rows as f64 / self.passing_share.unwrap_or(1.0)) as u64).saturating_add(LOOK_AHEAD_ENTRIES));
+            }
+            range.last = Some(limit).filter(|limit| scan.is_backward && *limit <= limits::LISTED_ROWS);
+        }
+        let Some(index) = index else {
+            let query = format!("SELECT {} FROM {table} LIMIT {limit}", block_and_offset("ctid"));
+            self.entries = by_ctid(psql, "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0;\n", &query, request)?;
+            return Ok(());
+        };
+        let mut walked = self.server.schema_of("pageinspect").and_then(|schema| leaves::walk(psql, schema, index, &range, limit, request.progress));
+        // The leaves are walked from the first matching row to the last, which is the scan only if it is one range.
+        if let Some((entries, _)) = walked.as_ref().ok().filter(|_| self.scan.is_some() && !range.conditions.is_empty())
+            && (range.conditions[0].contains(" ANY ") || index.has_several_keys() && entries.len() as f64 > 1.5 * count(limit, &range)?)
+        {
+            walked = Err("the index condition is not one range".into());
+        }
+        match self.unless_lost("the leaf boundaries and dead entries, so this is plain ctid order, cut into equal leaves", walked) {
+            Some((entries, inner_pages)) => (self.entries, self.inner_pages) = (entries, Some(inner_pages)),
+            None => {
+                self.entries = by_ctid(psql, Btree::PLANNER, &index.ctid_query(&range, range.last.is_some(), limit), request)?;
+                range.last.into_iter().for_each(|_| self.entries.reverse());
+            }
+        }
+        Ok(())
+    }
 }
 
-fn by_ctid(psql: &Psql, index: &Btree, request: &Request) -> Result<Vec<Entry>, String> {
+fn by_ctid(psql: &Psql, settings: &str, query: &str, request: &Request) -> Result<Vec<Entry>, String> {
     let mut entries = Vec::new();
-    psql.numbers(Btree::PLANNER, &index.ctid_query(request.range, false, request.limit), |[block, _]| {
+    psql.numbers(settings, query, |[block, _]| {
         (request.progress)();
         entries.push(Entry { leaf: None, block });
         ControlFlow::Continue(())
     })?;
     Ok(entries)
-}
-
-fn cached_pages(psql: &Psql, server: &Server, index: &Btree) -> Result<[BlockSet; 2], String> {
-    let [heap_file, index_file] =
-        [&index.table_literal, &index.literal].map(|name| format!("pg_relation_filenode({name})"));
-    let query = format!(
-        "SELECT (relfilenode = (SELECT {index_file}))::int, relblocknumber FROM {}.pg_buffercache
-         WHERE reldatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
-           AND relforknumber = 0 AND relfilenode IN ((SELECT {heap_file}), (SELECT {index_file}))",
-        server.schema_of("pg_buffercache")?
-    );
-    let pages = psql.collect("", &query)?;
-    Ok([0, 1].map(|wanted| pages.iter().filter(|[relation, _]| *relation == wanted).map(|[_, block]| *block).collect()))
-}
-
-fn all_visible(psql: &Psql, server: &Server, index: &Btree) -> Result<BlockSet, String> {
-    let table = &index.table_literal;
-    let through_extension = || {
-        let schema = server.schema_of("pg_visibility")?;
-        psql.collect::<1>("", &format!("SELECT blkno FROM {schema}.pg_visibility_map({table}) WHERE all_visible"))
-    };
-    // A map page has a header of 24 bytes, and then two bits for each of 32672 heap pages.
-    let from_raw_pages = |_| {
-        let schema = server.schema_of("pageinspect")?;
-        let query = format!(
-            "WITH map AS MATERIALIZED (SELECT p, {schema}.get_raw_page({table}, 'vm', p) AS page
-                                       FROM generate_series(0, pg_relation_size({table}, 'vm') / 8192 - 1) p)
-             SELECT p * 32672 + n FROM map, generate_series(0, 32671) n
-             WHERE (get_byte(page, 24 + n / 4) >> (n % 4 * 2)) & 1 = 1"
-        );
-        psql.collect("", &query)
-    };
-    Ok(through_extension().or_else(from_raw_pages)?.into_iter().flatten().collect())
 }

@@ -5,10 +5,13 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use serde::de::DeserializeOwned;
+
 /// The server itself then refuses any write.
 const PREAMBLE: &str =
     "SET default_transaction_read_only = on;\nSET standard_conforming_strings = on;\nSET jit = off;\n";
 
+#[derive(Clone)]
 pub struct Psql {
     pub program: PathBuf,
     /// `--dbname=...` and the like. They may hold a password, so they are never shown or stored.
@@ -18,6 +21,22 @@ pub struct Psql {
 }
 
 impl Psql {
+    pub fn with(&self, variable: &'static str, value: &str) -> Self {
+        let mut extended = self.clone();
+        extended.variables.push((variable, value.into()));
+        extended
+    }
+
+    /// Runs a query whose answer is one JSON document.
+    pub fn json<T: DeserializeOwned>(&self, sql: &str) -> Result<T, String> {
+        let mut json = String::new();
+        self.stream(sql, |line| {
+            json += line;
+            ControlFlow::Continue(())
+        })?;
+        serde_json::from_str(&json).map_err(|cause| format!("unexpected answer from psql: {cause}"))
+    }
+
     /// Gives each line of output to `each`, until that breaks off. The error is the server's or psql's own message.
     pub fn stream(&self, sql: &str, mut each: impl FnMut(&str) -> ControlFlow<()>) -> Result<(), String> {
         let mut command = Command::new(&self.program);

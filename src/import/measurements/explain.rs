@@ -1,15 +1,19 @@
-//! The index scans in the output of EXPLAIN (ANALYZE, BUFFERS), as text or JSON.
-
-use serde_json::Value as Json;
+//! The scans of a plan that calibration can use: index scans that did one thing at a time.
 
 use crate::base::error::{Error, Result, Source};
+use crate::import::plan::{self, Scan};
 
-const NO_SCAN: &str = "it has no Index Scan with its actual rows; other nodes combine reads, and cannot be used";
+/// A read that EXPLAIN shows as faster than this came from the kernel's cache.
+const KERNEL_CACHE_NANOS: f64 = 15_000.0;
+/// Reads this many times faster than another scan's were partly served by that cache.
+const MIXED: f64 = 3.0;
 
 /// Totals over all loops.
 #[derive(Clone, Debug, Default)]
 pub struct ExplainedScan {
     pub name: String,
+    /// The node and its line.
+    title: String,
     pub rows: f64,
     pub hits: f64,
     pub reads: f64,
@@ -18,107 +22,52 @@ pub struct ExplainedScan {
 }
 
 impl ExplainedScan {
-    fn checked(self) -> Result<Self, String> {
-        if [self.rows, self.hits, self.reads, self.io_ms, self.elapsed_ms].iter().any(|n| !(0.0..1e13).contains(n)) {
-            Err("a figure of the scan is out of range".into())
-        } else if self.hits + self.reads == 0.0 {
-            Err("the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)".into())
-        } else if self.reads > 0.0 && self.io_ms == 0.0 {
-            Err("the scan has reads but no `I/O Timings`; set track_io_timing = on".into())
-        } else if self.elapsed_ms <= self.io_ms {
-            Err("the scan has no time above its I/O time; only a lone scan can be explained with TIMING OFF".into())
-        } else {
-            Ok(self)
+    /// The mean time of a read, if the scan read from the device.
+    pub fn device_read_nanos(&self) -> Option<f64> {
+        Some(self.io_ms * 1e6 / self.reads).filter(|nanos| self.reads > 0.0 && *nanos >= KERNEL_CACHE_NANOS)
+    }
+
+    fn of(scan: &Scan) -> Result<Self> {
+        let [hits, reads] = scan.buffers.filter(|counts| *counts != [0.0; 2]).ok_or_else(|| {
+            scan.error("the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)")
+        })?;
+        let io_ms = scan.read_ms.or((reads == 0.0).then_some(0.0));
+        let io_ms = io_ms.ok_or_else(|| scan.error("the scan has reads but no `I/O Timings`; set track_io_timing = on"))?;
+        let elapsed_ms = scan.busy_ms.ok_or_else(|| scan.error("the scan has no time; only a lone scan can be explained with TIMING OFF"))?;
+        if elapsed_ms <= io_ms {
+            return Err(scan.error("the scan has no time above its I/O time"));
         }
+        let title = format!("{}:{}: the {}", scan.file, scan.line, scan.title());
+        Ok(Self { name: scan.file.clone(), title, rows: scan.rows, hits, reads, io_ms, elapsed_ms })
     }
 }
 
-fn is_index_scan(node: &str) -> bool {
-    node.starts_with("Index Scan") || node.starts_with("Index Only Scan")
-}
-
-/// With TIMING OFF a node has no time of its own. The plan's can stand in if no other node does real work.
-fn is_light(node: &str) -> bool {
-    ["Limit", "Aggregate", "Result"].iter().any(|light| node.starts_with(light))
-}
-
-/// The number that follows `marker`.
-fn after(text: &str, marker: &str) -> Option<f64> {
-    let word = text.split_once(marker)?.1.split([' ', ')']).next()?.trim_end_matches([',', '"']);
-    // A decimal comma must not pass for a smaller number.
-    Some(word.trim_end_matches("ms").parse().unwrap_or(f64::NAN))
-}
-
-pub fn parse_text(source: &Source) -> Result<Vec<ExplainedScan>> {
-    let (mut scans, mut plan_begins, mut in_scan) = (Vec::<(u64, ExplainedScan)>::new(), 0, false);
-    let (mut loops, mut working_nodes) = (1.0, 0);
-    for (number, line) in (1..).zip(source.text.lines()) {
-        let line = line.replace(['\u{a0}', '\t'], " ");
-        let line = line.trim_start_matches([' ', '|', '│', '"', '>']);
-        let node = line.trim_start_matches(['-', '>', ' ']);
-        working_nodes += u32::from(line.contains("(actual") && !is_light(node));
-        if let Some((_, actual)) = line.split_once("(actual").filter(|_| is_index_scan(node)) {
-            loops = after(actual, "loops=").unwrap_or(1.0);
-            let (rows, elapsed_ms) = (after(actual, "rows=").unwrap_or(0.0), after(actual, "..").unwrap_or(0.0));
-            let name = source.name.clone();
-            scans.push((
-                number,
-                ExplainedScan { name, rows: rows * loops, elapsed_ms: elapsed_ms * loops, ..Default::default() },
-            ));
-            in_scan = true;
-        } else if let Some(total) = after(line, "Execution Time: ") {
-            scans[plan_begins..]
-                .iter_mut()
-                .filter(|(_, scan)| scan.elapsed_ms == 0.0 && working_nodes == 1)
-                .for_each(|(_, scan)| scan.elapsed_ms = total);
-            (plan_begins, in_scan, working_nodes) = (scans.len(), false, 0);
-        } else if line.starts_with("->") || line.starts_with("Planning") {
-            in_scan = false;
-        } else if let Some((_, scan)) = scans.last_mut().filter(|_| in_scan) {
-            let shared = line.split(", ").next().unwrap_or_default();
-            if shared.starts_with("Buffers: shared") {
-                (scan.hits, scan.reads) = (after(shared, "hit=").unwrap_or(0.0), after(shared, "read=").unwrap_or(0.0));
-            } else if shared.starts_with("I/O Timings:") {
-                scan.io_ms = after(shared, "read=").unwrap_or(0.0);
-            } else if let Some(removed) = after(line, "Rows Removed by Filter: ") {
-                scan.rows += removed * loops;
-            }
+pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<ExplainedScan>> {
+    let scans = plan::scans(source)?.into_iter().filter(|scan| scan.node.walks_an_index());
+    let (prefetched, plain): (Vec<Scan>, Vec<Scan>) = scans.partition(|scan| scan.stream_reads.is_some());
+    for scan in &prefetched {
+        let cause = "prefetched, so its I/O time is only its waits";
+        if plain.is_empty() {
+            return Err(scan.error(format!("the scan {cause}; set enable_indexscan_prefetch = off")));
         }
+        warnings.push(format!("{}:{}: the {} is left out, as it {cause}", scan.file, scan.line, scan.title()));
     }
-    if scans.is_empty() {
-        return Err(Error::new(format!("{}: {NO_SCAN}", source.name)));
+    if plain.is_empty() {
+        return Err(Error::new(format!("{}: it has no Index Scan that ran; other scans combine reads, and cannot be used", source.name)));
     }
-    scans
-        .into_iter()
-        .map(|(line, scan)| scan.checked().map_err(|cause| Error::at_line(&source.name, line, cause)))
-        .collect()
+    plain.iter().map(ExplainedScan::of).collect()
 }
 
-pub fn parse_json(name: &str, root: &Json) -> Result<Vec<ExplainedScan>, String> {
-    let mut scans = Vec::new();
-    for query in root.as_array().map_or(std::slice::from_ref(root), Vec::as_slice) {
-        let (mut nodes, mut visited) = (vec![&query["Plan"]], 0);
-        while let Some(node) = nodes.get(visited).copied() {
-            nodes.extend(node["Plans"].as_array().into_iter().flatten());
-            visited += 1;
-        }
-        let is_lone = nodes.iter().filter(|node| !node["Node Type"].as_str().is_some_and(is_light)).count() == 1;
-        for node in nodes {
-            let number = |keys: &[&str]| keys.iter().find_map(|key| node[key].as_f64()).unwrap_or(0.0);
-            let loops = number(&["Actual Loops"]);
-            if node["Node Type"].as_str().is_some_and(is_index_scan) && loops > 0.0 {
-                let own_time = node["Actual Total Time"].as_f64().map(|time| time * loops);
-                let scan = ExplainedScan {
-                    name: name.to_owned(),
-                    rows: (number(&["Actual Rows"]) + number(&["Rows Removed by Filter"])) * loops,
-                    hits: number(&["Shared Hit Blocks"]),
-                    reads: number(&["Shared Read Blocks"]),
-                    io_ms: number(&["Shared I/O Read Time", "I/O Read Time"]),
-                    elapsed_ms: own_time.or(query["Execution Time"].as_f64().filter(|_| is_lone)).unwrap_or(0.0),
-                };
-                scans.push(scan.checked()?);
-            }
-        }
+/// Leaves out the scans whose reads came partly from the device and partly from the kernel's cache.
+pub fn drop_mixed(scans: &mut Vec<ExplainedScan>, warnings: &mut Vec<String>) {
+    // A few reads say too little to overrule another scan.
+    let trusted = scans.iter().filter(|scan| scan.reads >= 30.0).filter_map(ExplainedScan::device_read_nanos);
+    let slowest = trusted.fold(0.0, f64::max);
+    for scan in scans.extract_if(.., |scan| scan.device_read_nanos().is_some_and(|nanos| nanos * MIXED < slowest)) {
+        let [own, other] = [scan.io_ms * 1e3 / scan.reads, slowest / 1e3];
+        warnings.push(format!(
+            "{} is left out. Its reads took {own:.0} us and another scan's {other:.0} us, so it was partly in the kernel's cache",
+            scan.title
+        ));
     }
-    if scans.is_empty() { Err(NO_SCAN.into()) } else { Ok(scans) }
 }

@@ -2,8 +2,14 @@
 
 use serde_json::Value as Json;
 
-use crate::base::error::excerpt;
-use crate::base::units::BLOCK_BYTES;
+use crate::base::error::{Error, Result, Source, excerpt};
+use crate::base::units::{BLOCK_BYTES, parse_size, size_text};
+use crate::import::frames;
+
+/// Options that make a job wait, so that its pace is not the device's.
+const THROTTLES: [&str; 5] = ["rate", "rate_iops", "thinktime", "latency_target", "flow"];
+/// Fewer reads than this say little about a device.
+const FEW_READS: f64 = 30.0;
 
 /// Times are in nanoseconds.
 #[derive(Clone, Debug)]
@@ -11,6 +17,8 @@ pub struct FioJob {
     pub name: String,
     pub sequential: bool,
     pub blocks: u32,
+    /// Of one read. It can be less than a block.
+    pub bytes: f64,
     pub depth: u32,
     pub iops: f64,
     /// Zero for engines that do not time it apart.
@@ -20,16 +28,58 @@ pub struct FioJob {
     pub percentiles: Vec<(f64, f64)>,
 }
 
-pub fn parse(root: &Json) -> Result<Vec<FioJob>, String> {
-    let jobs = root["jobs"].as_array().filter(|jobs| !jobs.is_empty()).ok_or("it has no `jobs`")?;
-    if jobs.windows(2).any(|pair| pair[0]["groupid"] == pair[1]["groupid"]) {
-        return Err("its jobs ran at the same time; run one at a time, or add `stonewall`".into());
+/// Jobs that cannot be used are named in `warnings`. A file with no other is refused.
+pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>> {
+    let in_file = |cause: String| Error::new(format!("{}: {cause}", source.name));
+    if let Some(key) = repeated_global_option(&source.text) {
+        return Err(in_file(format!("`{key}` is set in two [global] sections, so it is unclear which job had which")));
     }
-    let named = |job: &Json| {
-        let name = excerpt(job["jobname"].as_str().unwrap_or("fio"));
-        parse_job(&name, job, &root["global options"]).map_err(|cause| format!("job `{name}`: {cause}"))
+    let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
+    for (_, root) in frames::json_documents(&source.name, &frames::unframed(source))? {
+        let all = root["jobs"].as_array().filter(|jobs| !jobs.is_empty()).ok_or_else(|| in_file("it has no `jobs`".into()))?;
+        for group in all.chunk_by(|a, b| a["groupid"] == b["groupid"]) {
+            let name = excerpt(group[0]["jobname"].as_str().unwrap_or("fio"));
+            match parse_group(&name, group, &root["global options"]) {
+                Ok(job) => jobs.push(job),
+                Err(cause) => left_out.push(format!("job `{name}`: {cause}")),
+            }
+        }
+    }
+    if jobs.is_empty() {
+        return Err(in_file(left_out.first().cloned().unwrap_or("it has no `jobs`".into())));
+    }
+    warnings.extend(left_out.iter().map(|cause| format!("{}: left out {cause}", source.name)));
+    if let Some(small) = jobs.iter().find(|job| job.bytes < 0.75 * BLOCK_BYTES as f64) {
+        let size = size_text(small.bytes as u64);
+        warnings.push(format!("{}: its reads were {size}, and PostgreSQL's are 8kB; measure with bs=8k", source.name));
+    }
+    Ok(jobs)
+}
+
+/// fio writes the options of all [global] sections into one object, where a JSON reader would keep only the last.
+fn repeated_global_option(text: &str) -> Option<&'static str> {
+    let sections = || text.split("\"global options\"").skip(1).filter_map(|rest| rest.split('}').next());
+    let is_repeated = |section: &str, key: &str| {
+        let values: Vec<_> = section.split(&format!("\"{key}\"")).skip(1).map(|rest| rest.split('"').nth(1)).collect();
+        values.iter().any(|value| *value != values[0])
     };
-    jobs.iter().map(named).collect()
+    ["rw", "readwrite", "direct", "rwmixread"].into_iter().find(|key| sections().any(|section| is_repeated(section, key)))
+}
+
+/// Jobs that ran together. The copies that `numjobs` makes add up to one job at a greater depth.
+fn parse_group(name: &str, group: &[Json], global: &Json) -> Result<FioJob, String> {
+    let copies = group.iter().map(|job| parse_job(name, job, global)).collect::<Result<Vec<_>, _>>();
+    let differs = |job: &Json| job["jobname"] != group[0]["jobname"];
+    if group.iter().any(differs) {
+        return Err("it ran at the same time as other jobs; run one at a time, or add `stonewall`".into());
+    }
+    let copies = copies?;
+    let iops: f64 = copies.iter().map(|job| job.iops).sum();
+    let mean = |time: fn(&FioJob) -> f64| copies.iter().map(|job| job.iops * time(job)).sum::<f64>() / iops;
+    let (submission, completion) = (mean(|job| job.submission), mean(|job| job.completion));
+    // By Little's law, which also holds where an engine ignores `iodepth`.
+    let depth = (iops * (submission + completion) / 1e9).round().clamp(1.0, 4096.0) as u32;
+    Ok(FioJob { iops, submission, completion, depth, ..copies[0].clone() })
 }
 
 fn parse_job(name: &str, job: &Json, global: &Json) -> Result<FioJob, String> {
@@ -37,38 +87,55 @@ fn parse_job(name: &str, job: &Json, global: &Json) -> Result<FioJob, String> {
         let value = [&job["job options"][key], &global[key]].into_iter().find(|value| !value.is_null())?;
         Some(value.as_str().map_or(value.to_string(), str::to_lowercase))
     };
-    let pattern = option("rw").or(option("readwrite")).unwrap_or("read".into());
-    if !["read", "randread"].contains(&pattern.as_str()) {
-        return Err(format!("it has rw={}; only read and randread can be used", excerpt(&pattern)));
+    if let Some(error) = job["error"].as_i64().filter(|error| *error != 0) {
+        return Err(format!("it failed, with error {error}"));
     }
-    if !option("direct").is_some_and(|direct| direct == "1" || direct == "true") {
+    let pattern = option("rw").or(option("readwrite")).unwrap_or("read".into());
+    let only_reads = option("rwmixread").is_some_and(|share| share == "100") || option("rwmixwrite").is_some_and(|share| share == "0");
+    let sequential = match pattern.as_str() {
+        "read" => true,
+        "randread" => false,
+        "rw" | "readwrite" | "randrw" if only_reads => pattern != "randrw",
+        _ => return Err(format!("it has rw={}; only jobs that do nothing but read can be used", excerpt(&pattern))),
+    };
+    let is_direct = option("direct").map(|direct| direct == "1" || direct == "true");
+    if !is_direct.or(option("buffered").map(|buffered| buffered == "0")).unwrap_or(false) {
         return Err("it needs direct=1, or it measures the kernel's cache".into());
     }
-    if option("numjobs").is_some_and(|jobs| jobs != "1") {
-        return Err("it has several processes; use numjobs=1, and iodepth for the depth".into());
+    if let Some(throttle) = THROTTLES.into_iter().find(|key| option(key).is_some_and(|value| value != "0")) {
+        return Err(format!("it was throttled by `{throttle}`, so its pace is not the device's"));
+    }
+    if job["read"].get("lat").is_some() && job["read"].get("lat_ns").is_none() {
+        return Err("it is from fio 2; use fio 3".into());
     }
     let number = |pointer: &str, least: f64, most: f64| {
         let found = job.pointer(&format!("/read/{pointer}")).and_then(Json::as_f64);
         let field = pointer.replace('/', ".");
-        found
-            .filter(|number| (least..=most).contains(number))
-            .ok_or(format!("`read.{field}` is missing or out of range"))
+        found.filter(|number| (least..=most).contains(number)).ok_or(format!("`read.{field}` is missing or out of range"))
     };
-    let (iops, latency) = (number("iops", 1.0, 1e9)?, number("lat_ns/mean", 1.0, 1e10)?);
-    let blocks = number("io_bytes", 1.0, 1e19)? / number("total_ios", 1.0, 1e19)? / BLOCK_BYTES as f64;
-    if blocks > 128.5 {
+    let reads = number("total_ios", 1.0, 1e19)?;
+    let bytes = number("io_bytes", 1.0, 1e19)? / reads;
+    let asked = option("bs").and_then(|size| parse_size(&format!("{}B", size.trim_end_matches('b').to_uppercase())).ok());
+    let is_renamed = job["job options"].get("name").is_some_and(|other| *other != job["jobname"]);
+    if option("group_reporting").is_some() && (is_renamed || asked.is_some_and(|asked| (bytes / asked as f64 - 1.0).abs() > 0.05)) {
+        return Err("`group_reporting` merged it with different jobs; add `stonewall`, or run one at a time".into());
+    }
+    if bytes > 128.5 * BLOCK_BYTES as f64 {
         return Err("its reads are over 1 MB, which is more than PostgreSQL combines".into());
+    }
+    if reads < FEW_READS.min(number("iops", 1.0, 1e9)? / 10.0) {
+        return Err(format!("it made only {reads} reads"));
     }
     let table = job["read"]["clat_ns"]["percentile"].as_object().into_iter().flatten();
     let mut percentiles: Vec<(f64, f64)> = table.filter_map(|(at, time)| at.parse().ok().zip(time.as_f64())).collect();
     percentiles.sort_by(|a, b| a.0.total_cmp(&b.0));
     Ok(FioJob {
         name: name.to_owned(),
-        sequential: pattern == "read",
-        blocks: (blocks.round() as u32).max(1),
-        // By Little's law, which also holds where an engine ignores `iodepth`.
-        depth: (iops * latency / 1e9).round().clamp(1.0, 4096.0) as u32,
-        iops,
+        sequential,
+        blocks: ((bytes / BLOCK_BYTES as f64).round() as u32).max(1),
+        bytes,
+        depth: 1,
+        iops: number("iops", 1.0, 1e9)?,
         submission: number("slat_ns/mean", 0.0, 1e10).unwrap_or(0.0),
         completion: number("clat_ns/mean", 1.0, 1e10)?,
         percentiles,

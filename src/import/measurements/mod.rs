@@ -11,9 +11,7 @@ pub use timed_runs::TimedRun;
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value as Json;
-
-use super::text;
+use super::{plan, text};
 use crate::base::error::{Error, Result, Source};
 use crate::base::limits;
 
@@ -34,35 +32,37 @@ impl Measurements {
         }
         // The order of the arguments must not change the profile.
         all.fio.sort_by(|a, b| (a.blocks, a.depth, &a.name).cmp(&(b.blocks, b.depth, &b.name)));
+        explain::drop_mixed(&mut all.explained, &mut all.warnings);
+        all.warn_of_gaps();
         Ok(all)
     }
 
     fn add(&mut self, path: &Path, source: &Source) -> Result<()> {
-        let in_file = |cause: String| Error::new(format!("{}: {cause}", source.name));
-        let has = |marker: &str| source.text.contains(marker);
-        if has("\"fio version\"") {
-            self.fio.extend(fio::parse(&embedded_json(source, '{')?).map_err(in_file)?);
-        } else if has("\"Node Type\"") {
-            self.explained.extend(explain::parse_json(&source.name, &embedded_json(source, '[')?).map_err(in_file)?);
+        let refusal = |cause: &str| Err(Error::new(format!("{}: {cause}", source.name)));
+        if source.text.contains("\"fio version\"") {
+            self.fio.extend(fio::parse(source, &mut self.warnings)?);
+        } else if source.text.contains("(groupid=") {
+            return refusal("this is fio's text output; run fio with --output-format=json");
+        } else if plan::is_plan(source) {
+            self.explained.extend(explain::parse(source, &mut self.warnings)?);
         } else if table::find_header(source, "elapsed_ms").is_some() {
             self.runs.extend(timed_runs::parse(source, path.parent().unwrap_or(Path::new("")), &mut self.warnings)?);
-        } else if has(" Scan") {
-            self.explained.extend(explain::parse_text(source)?);
         } else {
-            let kinds =
-                "fio --output-format=json, EXPLAIN (ANALYZE, BUFFERS), or timed runs with an `elapsed_ms` column";
-            return Err(in_file(format!("this is none of: {kinds}")));
+            return refusal("this is none of: fio --output-format=json, EXPLAIN (ANALYZE, BUFFERS), or timed runs with an `elapsed_ms` column");
         }
         Ok(())
     }
-}
 
-/// JSON among other lines: fio's warnings, or psql's header, footer and `+` at each line's end.
-fn embedded_json(source: &Source, usual_opening: char) -> Result<Json> {
-    let lines: Vec<&str> = source.text.lines().map(|line| line.trim_end().trim_end_matches(['+', '↵'])).collect();
-    let first = lines.iter().position(|line| line.trim_start().starts_with([usual_opening, '{'])).unwrap_or(0);
-    // Blank lines in place of those before it keep the line numbers of errors right.
-    let text = format!("{}{}", "\n".repeat(first), lines[first..].join("\n"));
-    let parsed = serde_json::Deserializer::from_str(&text).into_iter().next().unwrap_or(Ok(Json::Null));
-    parsed.map_err(|cause| Error::new(format!("{}: {cause}", source.name)))
+    fn warn_of_gaps(&mut self) {
+        let has_random = |test: fn(&FioJob) -> bool| self.fio.iter().any(|job| !job.sequential && job.blocks == 1 && test(job));
+        let has_latency = has_random(|job| job.depth == 1) || self.explained.iter().any(|scan| scan.device_read_nanos().is_some());
+        let gaps = [
+            (!has_latency, "NO JOB RAN AT DEPTH 1, so the latency is a guess, and every time without prefetching may be \
+                far off. Add a job with rw=randread bs=8k iodepth=1"),
+            (!has_random(|job| job.depth > 1), "no job of small random reads ran at a depth above 1, so the profile has no \
+                cap on IOPS and may promise too much. Add a job with rw=randread bs=8k iodepth=32"),
+        ];
+        let gaps = gaps.into_iter().filter(|(is_gap, _)| *is_gap && !self.fio.is_empty() && self.runs.is_empty());
+        self.warnings.extend(gaps.map(|(_, warning)| warning.into()));
+    }
 }

@@ -9,6 +9,8 @@ const NAMES: [&str; 6] = ["block", "ctid", "leaf", "cached", "all_visible", "lea
 pub struct Columns {
     pub count: usize,
     pub block: usize,
+    /// A `ctid` beside a `block`, with which it must agree.
+    pub ctid: Option<usize>,
     pub leaf: Option<usize>,
     pub cached: Option<usize>,
     pub all_visible: Option<usize>,
@@ -33,8 +35,12 @@ impl Columns {
                 return Err(format!("unknown column `{}`; did you mean `{meant}`? If not, remove it", excerpt(name)));
             }
         }
+        if unused.iter().any(|name| ["htid", "tids", "itemoffset"].iter().any(|known| same_word(known, name))) && find("block")?.is_none() {
+            return Err("in bt_page_items, `ctid` is not always a heap row's; select `unnest(coalesce(tids, ARRAY[htid])) AS ctid` alone".into());
+        }
         Ok(Self {
             count: names.len(),
+            ctid: find("block")?.and(find("ctid")?),
             block: find("block")?.or(find("ctid")?).ok_or("the header needs a `block` or `ctid` column")?,
             leaf: find("leaf")?,
             cached: find("cached")?,
@@ -42,6 +48,12 @@ impl Columns {
             leaf_cached: find("leaf_cached")?,
             unused,
         })
+    }
+
+    /// Headings that psql gives a column of blocks that was not named.
+    pub fn could_hold_blocks(name: &str) -> bool {
+        let name = name.to_lowercase();
+        ["blk", "block", "page", "tid", "?column?", "int4", "int8", "split_part"].iter().any(|part| name.contains(part))
     }
 
     /// Without a header there is a block or ctid, perhaps with a leaf.

@@ -74,13 +74,14 @@ fn split_at(line: &[u8], fields: &mut Vec<Range<usize>>, is_separator: impl Fn(u
         field
     };
     fields.clear();
-    let (mut start, mut quoted, mut bracketed) = (0, false, false);
+    let (mut start, mut quoted, mut bracketed, mut braced) = (0, false, false, false);
     for (at, byte) in line.iter().enumerate() {
         match byte {
             b'0'..=b'9' => {}
             b'"' => quoted = !quoted,
             b'(' | b')' => bracketed = *byte == b'(',
-            _ if !quoted && !bracketed && is_separator(*byte) => {
+            b'{' | b'}' => braced = *byte == b'{',
+            _ if !quoted && !bracketed && !braced && is_separator(*byte) => {
                 fields.push(trimmed(start..at));
                 start = at + 1;
             }

@@ -24,7 +24,7 @@ const LAST_LEAF: Block = 4_000_000_000;
 /// Lines in a row without an entry.
 const MAX_IDLE_LINES: u64 = 10_000;
 
-/// Also returns the names of the columns that were not used.
+/// Also returns warnings.
 pub fn read(name: &str, input: impl Read) -> Result<(Trace, Vec<String>)> {
     let mut input = BufReader::with_capacity(1 << 16, input);
     let (mut parser, mut line, mut bytes, mut last_entry) = (Parser::default(), Vec::new(), 0, (0, 0));
@@ -109,6 +109,9 @@ impl Parser {
                 Err(format!("psql counted {rows} rows, but {found} stand above"))
             };
         }
+        if is_timing(&text) {
+            return Ok(());
+        }
         let names: Vec<String> = self.fields.iter().map(|f| String::from_utf8_lossy(&line[f.clone()]).into()).collect();
         let is_value = |field: &String| field.trim_start_matches(['(', '-']).starts_with(|c: char| c.is_ascii_digit());
         let values = names.iter().filter(|field| is_value(field)).count();
@@ -116,6 +119,11 @@ impl Parser {
             Some(heading) if heading.names.len() == names.len() && Columns::is_header(&heading.names) => {
                 !heading.by_spaces && !Columns::is_header(&names) || values > 0
             }
+            // Empty fields at a line's end are not among its names.
+            Some(heading) if heading.names.len() > names.len() && Columns::is_header(&heading.names) && !by_spaces => {
+                values > 0 && names.iter().any(|name| fields::block(name.as_bytes()).is_some())
+            }
+            _ if names.iter().any(|name| name.starts_with('(') && fields::block(name.as_bytes()).is_some()) && !by_spaces => true,
             _ => is_value(&names[0]) && 2 * values >= names.len(),
         };
         match &self.columns {
@@ -145,9 +153,12 @@ impl Parser {
             Some(Heading { line, names, by_spaces }) if !by_spaces || names.len() == first_row.len() => {
                 if Columns::is_header(names) {
                     Columns::from_header(names).inspect_err(|_| self.line = *line)?
-                } else if names.len() == first_row.len() && names.len() > 1 && !by_spaces {
+                } else if names.len() == first_row.len()
+                    && (names.len() > 1 || !first_row[0].starts_with('(') && !Columns::could_hold_blocks(&names[0]) && is_name(&names[0]))
+                    && (!by_spaces || names.iter().all(|name| is_name(name)))
+                {
                     self.line = *line;
-                    return Err("the header needs a `block` or `ctid` column".into());
+                    return Err(format!("the header needs a `block` or `ctid` column, and has `{}`", excerpt(&names.join(", "))));
                 } else {
                     Columns::from_first_row(first_row)?
                 }
@@ -183,6 +194,9 @@ impl Parser {
         let block = fields::block(field(columns.block)).ok_or_else(|| {
             bad(columns.block, &format!("a block number from 0 to {LAST_BLOCK}, or a ctid such as (7,1)"))
         })?;
+        if let Some(ctid) = columns.ctid.filter(|ctid| fields::block(field(*ctid)) != Some(block)) {
+            return Err(bad(ctid, &format!("on block {block}, so `ctid` and `block` disagree; remove one")));
+        }
         let leaf = |column| {
             let leaf = fields::number(field(column)).filter(|leaf| *leaf <= LAST_LEAF.into());
             leaf.map(|leaf| leaf as Block).ok_or_else(|| bad(column, "a leaf's block number"))
@@ -249,7 +263,15 @@ impl Parser {
             digest.update(&number.to_le_bytes());
         }
         trace.digest = digest.digest();
-        Ok((trace, columns.unused))
+        let mut warnings = Vec::new();
+        if !columns.unused.is_empty() {
+            warnings.push(format!("these columns are not used: {}", columns.unused.join(", ")));
+        }
+        if let Some(leaf) = columns.leaf.filter(|_| trace.blocks.len() > 2 && 4 * trace.leaves.len() > trace.blocks.len()) {
+            let entries = if trace.leaves.len() == trace.blocks.len() { "every leaf has one entry" } else { "its leaves have very few entries" };
+            warnings.push(format!("column {} was taken as the leaf, and {entries}; if it is something else, add a header", leaf + 1));
+        }
+        Ok((trace, warnings))
     }
 }
 
@@ -257,11 +279,24 @@ fn is_spreadsheet_error(line: &[u8]) -> bool {
     ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#DIV/0!", "#NULL!"].iter().any(|e| line.starts_with(e.as_bytes()))
 }
 
+fn is_name(word: &str) -> bool {
+    word.chars().all(|c| c.is_lowercase() || c.is_ascii_digit() || c == '_')
+}
+
+/// psql's `Time: 0.5 ms`, in any language.
+fn is_timing(line: &str) -> bool {
+    line.split_once([':', '：']).is_some_and(|(word, rest)| {
+        let (figure, unit) = rest.trim().split_once(' ').unwrap_or_default();
+        word.trim().chars().all(char::is_alphabetic) && figure.starts_with(|c: char| c.is_ascii_digit()) && unit.starts_with(char::is_alphabetic)
+    })
+}
+
 /// The count in `(2000 rows)`, in any language, or in `COPY 2000`.
 fn footer_rows(line: &str) -> Option<usize> {
     let in_brackets = || {
-        let (count, word) = line.strip_prefix('(')?.strip_suffix(')')?.split_once(' ')?;
-        word.chars().all(char::is_alphabetic).then_some(count)
+        let inside = line.strip_prefix('(')?.strip_suffix(')')?;
+        let count = inside.trim_matches(|c: char| c.is_alphabetic() || " :".contains(c));
+        (count != inside.trim()).then_some(count)
     };
     line.strip_prefix("COPY ").or_else(in_brackets)?.parse().ok()
 }

@@ -15,7 +15,7 @@ pub use agreement::agreement;
 pub use figure::Figure;
 pub use stability::stability_map;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
@@ -27,6 +27,11 @@ use crate::store::files;
 use crate::study::grid::Grid;
 use crate::study::sweep::NamedTimeline;
 use palette::Palette;
+
+/// The files of the plot with this stem.
+pub fn files(folder: &Path, stem: &str) -> [PathBuf; 2] {
+    ["svg", "png"].map(|extension| folder.join(format!("{stem}.{extension}")))
+}
 
 /// The plots that suit these results, each with its file's stem.
 pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Vec<(String, Figure)> {

@@ -17,8 +17,6 @@ use crate::study::sweep::try_each;
 use crate::study::workloads;
 use crate::workload::{Trace, Workload};
 
-/// A read that EXPLAIN shows as faster than this came from the kernel's cache.
-const KERNEL_CACHE_NANOS: f64 = 15_000.0;
 const ENTRIES_PER_LEAF: f64 = 366.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -136,16 +134,11 @@ fn fio_job(machine: &Machine, job: &FioJob) -> Comparison {
     Comparison {
         evidence: Evidence::Fio,
         name: job.name.clone(),
-        setting: format!("time for each {} kB read at depth {}", 8 * job.blocks, job.depth),
+        setting: format!("time for each {} kB read at depth {}", (job.bytes / 1024.0).round(), job.depth),
         measured_ms: 1e3 / job.iops,
         predicted_ms: load.time_per_read / 1e6,
         secondary: if job.submission > 0.0 { libm::log(load.submission.max(1.0) / job.submission) / 0.2 } else { 0.0 },
     }
-}
-
-/// The mean time of a read, if the scan read from the device.
-pub fn device_read_nanos(scan: &ExplainedScan) -> Option<f64> {
-    Some(scan.io_ms * 1e6 / scan.reads).filter(|nanos| scan.reads > 0.0 && *nanos >= KERNEL_CACHE_NANOS)
 }
 
 /// A scan without prefetching does one thing at a time, so its times are plain sums.
@@ -164,7 +157,7 @@ fn explained_scan(machine: &Machine, scan: &ExplainedScan) -> Vec<Comparison> {
     };
     let per_row = (cpu.per_tuple + cpu.index_fetch).as_f64() + cpu.per_leaf.as_f64() / ENTRIES_PER_LEAF;
     let computing = scan.rows * per_row + (scan.hits + scan.reads) * cpu.buffer_hit.as_f64();
-    let per_read = match device_read_nanos(scan) {
+    let per_read = match scan.device_read_nanos() {
         Some(_) => {
             Nanos::as_f64(cpu.device_submit + cpu.idle_device_submit + cpu.device_wakeup)
                 + machine.device.latency.mean()

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::Known;
 use super::parameters::{BANDWIDTH, IOPS, LATENCY, PER_BLOCK, PER_CONCURRENT_READ, Parameter, SEQUENTIAL};
-use super::predict::{Bench, device_read_nanos};
+use super::predict::Bench;
 use crate::base::error::{Error, Result};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 use crate::engine::config::{Latency, Machine, Percentile};
-use crate::import::measurements::{FioJob, Measurements};
+use crate::import::measurements::{ExplainedScan, FioJob, Measurements};
 use crate::scenario::{Library, Scenario};
 
 /// The caps and `per_concurrent_read` describe saturation, so the slots only need to be enough.
@@ -71,7 +71,7 @@ pub fn values(measurements: &Measurements, bench: &Bench, parameters: &[Paramete
         starts[..=BANDWIDTH].fill(None);
         return starts;
     }
-    let explained = measurements.explained.iter().filter_map(device_read_nanos).reduce(f64::max);
+    let explained = measurements.explained.iter().filter_map(ExplainedScan::device_read_nanos).reduce(f64::max);
     // At a greater depth the time includes queueing, of which the pace of completions is free.
     let from_fio = lightest(measurements, false).map(|job| job.completion / f64::from(job.depth).sqrt());
     let latency = from_fio.or(explained).or(bench.plain_read_nanos()).unwrap_or(parameters[LATENCY].prior);

@@ -1,0 +1,170 @@
+//! Makes a candidate table and a kind of machine give a scan's measured times.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value as Json, json};
+
+use super::changes::Server;
+use super::tables::{self, Counts};
+use crate::base::error::Result;
+use crate::base::units::{Nanos, rounded};
+use crate::engine::{self, Detail, Metrics};
+use crate::import::plan::Scan;
+use crate::scenario::node::value_text;
+use crate::scenario::policies::PolicyEntry;
+use crate::scenario::{self, Changes, Library, Scenario, library};
+use crate::study::sweep::try_each;
+use crate::study::workloads;
+use crate::workload::Workload;
+
+/// The kinds of machine, each with the factors on its latency for which it is believable: a bare drive, a virtual
+/// machine whose hand-offs are dear, a cloud volume with a cap, and a spinning disk.
+const MACHINES: [(&str, [f64; 2]); 4] = [("nvme", [0.1, 60.0]), ("query-vm", [0.3, 1000.0]), ("ebs-gp3", [0.5, 4.0]), ("hdd", [0.3, 8.0])];
+/// The same for a machine that the user has named.
+const KNOWN_MACHINE: [f64; 2] = [0.4, 2.5];
+const ANY_FACTOR: [f64; 2] = [0.01, 1000.0];
+/// The time to copy a block from the kernel's cache, in nanoseconds.
+const COPY_NANOS: [f64; 2] = [100.0, 12_000.0];
+/// A model may miss a count or a time by this factor.
+const TOLERANCE: f64 = 1.25;
+const STEPS: usize = 6;
+
+/// A scenario that gives the plan's figures.
+pub struct Model {
+    scenario: Json,
+    workload: Arc<Workload>,
+    pub metrics: Metrics,
+}
+
+/// What is moved to meet the I/O time.
+#[derive(Clone, Copy)]
+enum Source {
+    Device([f64; 2]),
+    KernelCache,
+}
+
+pub struct Fitter<'a> {
+    pub scan: &'a Scan,
+    pub server: &'a Server,
+    pub library: &'a Arc<Library>,
+}
+
+fn is_near(found: f64, wanted: f64, slack: f64) -> bool {
+    found <= TOLERANCE * wanted + slack && wanted <= TOLERANCE * found + slack
+}
+
+impl Fitter<'_> {
+    pub fn models(&self) -> Result<Vec<Model>> {
+        let counts = Counts::of(self.scan);
+        let candidates = tables::candidates(self.scan, &counts);
+        let tables = try_each(candidates.len(), |n| self.if_it_gives(&counts, &candidates[n]))?;
+        let tables: Vec<Model> = tables.into_iter().flatten().collect();
+        let is_machine_known = self.server.knows("machine") || self.server.knows("device.");
+        let machines = if is_machine_known { &[("nvme", KNOWN_MACHINE)] } else { &MACHINES[..] };
+        let mut worlds: Vec<(&str, Source)> = machines.iter().map(|(name, factors)| (*name, Source::Device(*factors))).collect();
+        worlds.extend(machines.iter().take(2).filter(|_| !self.server.is_direct()).map(|(name, _)| (*name, Source::KernelCache)));
+        // Without I/O times, the reads took either all that ordinary CPU costs leave, or half of that.
+        let shares: &[f64] = if self.scan.read_ms.is_some() { &[1.0] } else { &[1.0, 0.5] };
+        let fit_all = |worlds: &[(&str, Source)]| -> Result<Vec<Model>> {
+            let each = |n: usize| {
+                let (table, rest) = (&tables[n % tables.len()], n / tables.len());
+                self.fit(&counts, table, worlds[rest % worlds.len()], shares[rest / worlds.len()])
+            };
+            Ok(try_each(tables.len() * worlds.len() * shares.len(), each)?.into_iter().flatten().collect())
+        };
+        let models = fit_all(&worlds)?;
+        if models.is_empty() { fit_all(&[("nvme", Source::Device(ANY_FACTOR))]) } else { Ok(models) }
+    }
+
+    fn if_it_gives(&self, counts: &Counts, table: &Json) -> Result<Option<Model>> {
+        let point = self.scenario(table, self.server.present_policy, &Map::new())?.point(0)?;
+        let workload = Arc::new(workloads::build(&point, 0));
+        let metrics = self.run(table, &workload, self.server.present_policy, &Map::new())?;
+        let reads = (metrics.heap_blocks_read + metrics.index_blocks_read - metrics.closing_blocks_read) as f64;
+        let accesses = reads + (metrics.heap_hits + metrics.index_hits - metrics.closing_hits) as f64;
+        // The depth of the index, and the visibility map's size, are not known.
+        let accesses_agree = counts.rescans.is_some() || self.scan.heap_fetches.is_some() || is_near(accesses, counts.accesses, 8.0);
+        let stream_agrees = self.scan.stream_reads.is_none_or(|count| {
+            (0.4..2.5).contains(&((metrics.stream_reads as f64 + 4.0) / (count * counts.share + 4.0)))
+        });
+        let agrees = is_near(reads, counts.reads, 4.0 + 3.0 * counts.reads.sqrt()) && accesses_agree && stream_agrees;
+        Ok(agrees.then(|| Model { scenario: table.clone(), workload, metrics }))
+    }
+
+    fn fit(&self, counts: &Counts, table: &Model, (machine, source): (&str, Source), io_share: f64) -> Result<Option<Model>> {
+        let busy_ms = self.scan.busy_ms.unwrap_or_default() * counts.share;
+        let mut scenario = table.scenario.clone();
+        scenario["machine"] = machine.into();
+        let ([least, most], mut value) = match source {
+            Source::Device(factors) => (factors, 1.0),
+            Source::KernelCache => (COPY_NANOS, 1000.0),
+        };
+        let (mut per_row, mut cpu_scale, mut last): (f64, f64, Option<(f64, f64)>) = (0.0, 1.0, None);
+        let mut io_ms = self.scan.read_ms.map(|ms| ms * counts.share);
+        for step in 1..=STEPS {
+            match source {
+                Source::Device(_) => scenario["scale"]["latency"] = rounded(value, 3).into(),
+                Source::KernelCache => {
+                    scenario["cache"]["misses"] = "os".into();
+                    scenario["cpu"]["copy_block"] = Nanos::from_f64(value).to_string().into();
+                }
+            }
+            scenario["cpu"]["per_query"] = "0".into();
+            scenario["cpu"]["per_output_row"] = Nanos::from_f64(rounded(per_row, 3)).to_string().into();
+            scenario["scale"]["cpu"] = rounded(cpu_scale, 3).into();
+            let metrics = self.run(&scenario, &table.workload, self.server.present_policy, &Map::new())?;
+            let rest = metrics.process_ms() - metrics.io_time_ms;
+            let wanted = *io_ms.get_or_insert(io_share * (busy_ms - rest).max(0.1 * busy_ms));
+            if step == STEPS {
+                let agrees = is_near(metrics.io_time_ms, wanted, 0.05 * busy_ms) && is_near(metrics.process_ms(), busy_ms, 0.0);
+                return Ok(agrees.then(|| Model { scenario, workload: table.workload.clone(), metrics }));
+            }
+            // Time beyond the scan's ordinary costs is the query's work on each row. Less means a faster processor.
+            let excess = busy_ms - wanted - rest;
+            per_row += excess * 1e6 / metrics.rows.max(1) as f64 / cpu_scale;
+            if per_row < 0.0 {
+                (per_row, cpu_scale) = (0.0, (cpu_scale * (1.0 + excess / rest).max(0.1)).clamp(0.6, 1.0));
+            }
+            // The I/O time is about linear in the value, so the secant finds it in a few steps.
+            let slope = last.map(|(before, io_before)| (metrics.io_time_ms - io_before) / (value - before));
+            let slope = slope.filter(|slope| slope.is_finite() && *slope > 0.0).unwrap_or(metrics.io_time_ms.max(1e-6) / value);
+            last = Some((value, metrics.io_time_ms));
+            value = (value + (wanted - metrics.io_time_ms) / slope).clamp(least, most);
+            per_row = per_row.min(1e10);
+        }
+        Ok(None)
+    }
+
+    /// The time under a policy and a change of settings, over the time as things are.
+    pub fn ratio(&self, model: &Model, policy: &str, params: &Map<String, Json>) -> Result<f64> {
+        Ok(self.run(&model.scenario, &model.workload, policy, params)?.elapsed_ms / model.metrics.elapsed_ms)
+    }
+
+    fn scenario(&self, tree: &Json, policy: &str, params: &Map<String, Json>) -> Result<Scenario> {
+        let present = self.server.present_sets.iter().filter(|_| policy == self.server.present_policy);
+        let changed = params.iter().map(|(key, value)| format!("{key}={}", value_text(value)));
+        let sets = self.server.sets.iter().chain(present).cloned().chain(changed).collect();
+        Scenario::new(scenario::from_json(tree)?, &Changes { policies: vec![policy.into()], sets }, self.library.clone())
+    }
+
+    fn run(&self, tree: &Json, workload: &Workload, policy: &str, params: &Map<String, Json>) -> Result<Metrics> {
+        let point = self.scenario(tree, policy, params)?.point(0)?;
+        Ok(engine::simulate(&point.setup(0), workload, &point.policies[0], Detail::Counters)?.metrics)
+    }
+
+    /// The model as a scenario that runs from any folder.
+    pub fn portable(&self, model: &Model, policies: &[String]) -> Result<Json> {
+        let root = self.scenario(&model.scenario, "clairvoyant", &Map::new())?.root;
+        let mut tree = root.to_json();
+        if let Some(file) = root.get("machine").filter(|machine| library::path_of(machine).is_file()) {
+            tree["machine"] = library::absolute_path_of(file).into();
+        }
+        let present = Some(self.server.present_policy).filter(|present| policies.iter().all(|policy| policy != present));
+        let entries = present.into_iter().chain(policies.iter().map(String::as_str)).map(PolicyEntry::from_argument);
+        tree["policy"] = entries.map(|entry| Ok(entry?.to_portable_json())).collect::<Result<_>>()?;
+        let share = Counts::of(self.scan).share;
+        let part = if share < 1.0 { format!(", scaled to {} of its size", rounded(share, 2)) } else { String::new() };
+        tree["description"] = json!(format!("A guess at the {}{part}. [scale] and [cpu] are fitted to its plan.", self.scan.title()));
+        Ok(tree)
+    }
+}

@@ -1,0 +1,143 @@
+//! From a scan in a plan to its time under the patch and under other settings.
+//!
+//! A plan shows neither the table's layout nor the device. So every layout, cache and kind of machine that can give the
+//! plan's counters and times is simulated, and each prediction is the range over those.
+
+mod changes;
+mod fit;
+mod tables;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
+
+use super::diagnosis::Cause;
+use super::sweep::try_each;
+use crate::base::error::Result;
+use crate::base::words::{percent, plural, time};
+use crate::import::plan::Scan;
+use crate::scenario::Library;
+use changes::Server;
+use fit::{Fitter, Model};
+
+/// Each end of a range is moved out by the simulator's median error on a real disk (`docs/validation.md`).
+const MODEL_ERROR: f64 = 1.12;
+/// A change is worth making if it takes this much off the time, in the middle of its range.
+const WORTHWHILE: f64 = 0.9;
+/// A read that took less than this on average was served by the kernel's cache or its read-ahead.
+const KERNEL_MS: f64 = 0.015;
+
+#[derive(Serialize)]
+pub struct Prediction {
+    pub policy: String,
+    /// A change of settings, or none.
+    pub params: Map<String, Json>,
+    pub low_ms: f64,
+    pub high_ms: f64,
+}
+
+impl Prediction {
+    pub fn middle(&self) -> f64 {
+        (self.low_ms * self.high_ms).sqrt()
+    }
+}
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    pub relation: Option<String>,
+    pub node: String,
+    pub file: String,
+    pub line: u64,
+    pub measured_ms: Option<f64>,
+    pub limited_by: String,
+    /// The best first.
+    pub predictions: Vec<Prediction>,
+    pub notes: Vec<String>,
+    /// The policy that stands for what the server did.
+    pub present_policy: &'static str,
+    #[serde(skip)]
+    pub scenarios: Vec<Json>,
+}
+
+impl Diagnosis {
+    pub fn anything_helps(&self) -> bool {
+        self.predictions.first().zip(self.measured_ms).is_some_and(|(best, measured)| best.middle() < WORTHWHILE * measured)
+    }
+}
+
+/// `sets` are what the user knows of the server, and `policies` those to predict.
+pub fn diagnose(scan: &Scan, policies: &[String], sets: &[String], library: &Arc<Library>) -> Result<Diagnosis> {
+    let server = Server::of(scan, sets, library)?;
+    let measured_ms = scan.busy_ms.map(|busy| busy / scan.processes);
+    let fitter = Fitter { scan, server: &server, library };
+    let models = if measured_ms.is_some() { fitter.models()? } else { Vec::new() };
+    let mut notes = server.assumptions();
+    if measured_ms.is_none() {
+        notes = vec!["The scan has no time of its own, so nothing can be predicted. Explain it again with TIMING ON.".into()];
+    } else if models.is_empty() {
+        notes = vec!["No layout that can be simulated gives these counters. `capture --query` takes the real one.".into()];
+    } else if scan.read_ms.is_none() {
+        notes.push("The plan has no I/O times, so the reads' share is a guess. Set track_io_timing = on.".into());
+    }
+    let mut predictions = Vec::new();
+    let present = Some(server.present_policy.to_owned()).filter(|policy| policy != "off" && !policies.contains(policy));
+    for policy in policies.iter().chain(&present).filter(|_| !models.is_empty()) {
+        let predict = |params: Map<String, Json>| -> Result<Prediction> {
+            let ratios = try_each(models.len(), |n| fitter.ratio(&models[n], policy, &params))?;
+            let (low, high) = ratios.iter().fold((f64::MAX, 0.0_f64), |(low, high), ratio| (low.min(*ratio), high.max(*ratio)));
+            let measured = measured_ms.unwrap_or_default();
+            Ok(Prediction { policy: policy.clone(), params, low_ms: measured * low / MODEL_ERROR, high_ms: measured * high * MODEL_ERROR })
+        };
+        let mut kept = vec![predict(Map::new())?];
+        for params in server.changes() {
+            let changed = predict(params)?;
+            // It must beat every part of itself, no change included.
+            let is_part = |other: &&Prediction| other.params.iter().all(|(key, value)| changed.params.get(key) == Some(value));
+            if kept.iter().filter(is_part).all(|part| changed.middle() < WORTHWHILE * part.middle()) {
+                kept.push(changed);
+            }
+        }
+        predictions.extend(kept.into_iter().skip(usize::from(present.as_ref() == Some(policy))));
+    }
+    predictions.sort_by(|a, b| a.middle().total_cmp(&b.middle()));
+    Ok(Diagnosis {
+        relation: scan.relation.clone(),
+        node: scan.title(),
+        file: scan.file.clone(),
+        line: scan.line,
+        measured_ms,
+        limited_by: limited_by(scan, &server, &models),
+        predictions,
+        notes,
+        present_policy: server.present_policy,
+        scenarios: models.iter().map(|model| fitter.portable(model, policies)).collect::<Result<_>>()?,
+    })
+}
+
+fn limited_by(scan: &Scan, server: &Server, models: &[Model]) -> String {
+    let reads = scan.buffers.map_or(0.0, |[_, reads]| reads);
+    let blocks = plural(reads as u64, "block");
+    let Some((read_ms, busy_ms)) = scan.read_ms.zip(scan.busy_ms) else {
+        let missing = if scan.read_ms.is_none() { "how long that took" } else { "what share of its time that took" };
+        return format!("It read {blocks}, and the plan does not say {missing}.");
+    };
+    let (share, each) = (read_ms / busy_ms, time(read_ms / reads));
+    let of_the_time = format!("{} of the time", percent(share.min(1.0)));
+    if share < 0.5 {
+        return format!("CPU. Reading {blocks} took only {of_the_time}.");
+    }
+    if read_ms / reads < KERNEL_MS {
+        return format!(
+            "Fetching {blocks}, which took {of_the_time}. At {each} each, they came from the kernel's cache or in large reads."
+        );
+    }
+    if server.present_policy == "off" {
+        return format!("Reads made one at a time. It waited for {blocks}, {each} each, which took {of_the_time}.");
+    }
+    let mut causes: Vec<&str> = models.iter().map(|model| Cause::ranked(&model.metrics)[0].name(&model.metrics)).collect();
+    causes.sort_unstable();
+    causes.dedup();
+    let why = if causes.is_empty() { String::new() } else { format!(" The limit was {}.", causes.join(" or ")) };
+    format!("Waiting for {blocks} in spite of look-ahead, which took {of_the_time}.{why}")
+}
