@@ -58,9 +58,9 @@ impl Simulator {
 
     /// The design review of `prefetchsim review`, on the built-in suite. Each policy is a name or a file.
     pub fn review(&self, policy: &str, baseline: &str) -> Result<Review, Error> {
-        let experiment = Experiment::new(policy, baseline, self.library().into())?;
-        let groups = scenario::suite::load(None, &[])?;
-        study::review::Plan::check(&experiment, groups)?.carry_out(&hunt::Effort::SHORT, &|| ()).map(Review)
+        let experiment = Experiment::new(policy, baseline, &[], self.library().into())?;
+        let suite = study::suite::check(&experiment, &scenario::suite::load(None, &[])?)?;
+        study::review::review(&experiment, &suite, &hunt::Effort::SHORT, &|| ()).map(Review)
     }
 
     /// The whole `prefetchsim` command line, on this process's arguments, with the added policies.
@@ -82,7 +82,12 @@ impl Simulator {
 pub struct Review(study::review::Review);
 
 impl Review {
-    /// The answers to the seven questions, in order.
+    /// "better", "worse", "trade-off" or "same".
+    pub fn verdict(&self) -> &'static str {
+        self.0.verdict().word()
+    }
+
+    /// The answers to the eight questions, in order.
     pub fn answers(&self) -> &[Answer] {
         &self.0.answers
     }

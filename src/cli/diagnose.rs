@@ -64,7 +64,7 @@ impl Diagnose {
         if scans.len() > MAX_SCANS {
             return Err(Error::new(format!("{} scans read blocks, and the limit is {MAX_SCANS}; give fewer plans", scans.len())));
         }
-        let earlier = self.out.iter().flat_map(|folder| outputs::named(folder, is_scenario_file)).collect::<Vec<_>>();
+        let earlier = self.out.iter().flat_map(|folder| files::named(folder, is_scenario_file)).collect::<Vec<_>>();
         Outputs { overwrite: self.overwrite }.allow(&earlier)?;
         let progress = console::progress("scans", Some(scans.len() as u64));
         let each = progress.wrap_iter(scans.iter()).map(|scan| diagnose(scan, &self.policies, &self.sets, library));

@@ -11,6 +11,7 @@ use crate::base::settings::Kind;
 use crate::report;
 use crate::scenario::Library;
 use crate::store::files;
+use crate::store::outputs::Outputs;
 use crate::study::hunt::{Effort, hunt};
 
 /// Search for the case in which a policy does worst against a baseline
@@ -20,10 +21,13 @@ use crate::study::hunt::{Effort, hunt};
 )]
 pub struct Hunt {
     #[command(flatten)]
-    rivals: PolicyPair,
+    policies: PolicyPair,
     /// Write the case to worst.toml in this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Replace files in --out that prefetchsim did not write
+    #[arg(long, requires = "out")]
+    overwrite: bool,
     /// Cases to try
     #[arg(long, value_name = "N", default_value_t = 3000)]
     #[arg(value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
@@ -41,8 +45,8 @@ pub struct Hunt {
 
 impl Hunt {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        let experiment = self.rivals.experiment(library)?;
-        self.out.as_deref().map(files::create_folder).transpose()?;
+        let experiment = self.policies.experiment(library)?;
+        Outputs { overwrite: self.overwrite }.allow(self.out.as_ref().map(|out| out.join("worst.toml")))?;
         let progress = console::progress("cases", Some(self.cases));
         let effort = Effort { cases: self.cases as usize, seed: self.seed, allowed_reads: self.allow_reads };
         let worst = hunt(&experiment, &effort, &|| progress.inc(1))?;

@@ -1,14 +1,17 @@
 //! The flags that say which scenario or which policies are meant.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
 
 use crate::base::error::Result;
 use crate::base::settings::{FromValue, Kind};
+use crate::base::units::parse_number;
 use crate::scenario::node::Node;
 use crate::scenario::{self, Changes, Library};
 use crate::study::experiment::Experiment;
+use crate::study::suite::{self, Suite};
 
 #[derive(Args)]
 pub struct Inputs {
@@ -37,12 +40,37 @@ pub struct PolicyPair {
     /// The policy to compare it with
     #[arg(long, short, value_name = "P", default_value = "pg19")]
     baseline: String,
+    /// Change a key in every case, such as machine=ebs-gp3; policy.KEY changes the policy under test
+    #[arg(long = "set", short, value_name = "KEY=VALUE")]
+    sets: Vec<String>,
 }
 
 impl PolicyPair {
     pub fn experiment(&self, library: &Arc<Library>) -> Result<Experiment> {
-        Experiment::new(&self.policy, &self.baseline, library.clone())
+        Experiment::new(&self.policy, &self.baseline, &self.sets, library.clone())
     }
+}
+
+#[derive(Args)]
+pub struct SuiteFiles {
+    /// Use these cases in place of the built-in ones, which `prefetchsim list suite` prints
+    #[arg(long, value_name = "FILE")]
+    suite: Option<PathBuf>,
+    /// Use these cases as well
+    #[arg(long, value_name = "FILE")]
+    add_suite: Vec<PathBuf>,
+}
+
+impl SuiteFiles {
+    pub fn check(&self, experiment: &Experiment) -> Result<Suite> {
+        suite::check(experiment, &scenario::suite::load(self.suite.as_ref(), &self.add_suite)?)
+    }
+}
+
+/// The sign is required, since 0.05 could mean 5% or 0.05%.
+pub fn percentage(text: &str) -> Result<f64, String> {
+    let number = text.strip_suffix('%').or((text == "0").then_some(text)).and_then(parse_number);
+    number.filter(|percent| *percent >= 0.0).ok_or("expected a percentage with its sign, such as 5%".into())
 }
 
 /// A parser for clap that takes what a scenario key of this kind would.

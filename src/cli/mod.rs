@@ -14,6 +14,7 @@ mod review;
 mod run;
 mod schema;
 mod threshold;
+mod tune;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -48,6 +49,7 @@ enum Command {
     Threshold(threshold::Threshold),
     Review(review::Review),
     Hunt(hunt::Hunt),
+    Tune(tune::Tune),
     Capture(capture::Capture),
     Calibrate(calibrate::Calibrate),
     Replay(replay::Replay),
@@ -97,6 +99,7 @@ fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
         Command::Calibrate(calibrate) => calibrate.execute(library)?,
         Command::Review(review) => return review.execute(library),
         Command::Hunt(hunt) => hunt.execute(library)?,
+        Command::Tune(tune) => return tune.execute(library),
         Command::Replay(replay) => return replay.execute(library),
         Command::List(list) => list.execute(library)?,
         Command::Schema(schema) => schema.execute()?,

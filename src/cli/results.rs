@@ -8,6 +8,7 @@ use super::console;
 use crate::base::error::Result;
 use crate::report::{comparison, data, explain, plot};
 use crate::store::folder::Folder;
+use crate::store::outputs::Outputs;
 use crate::store::{Results, files};
 use crate::study::grid::Grid;
 use crate::study::sweep::NamedTimeline;
@@ -32,9 +33,9 @@ pub struct Output {
     /// Also write results and plots to this folder. An interrupted sweep goes on from what is there
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Replace the results that are in --out, even those of a different scenario
-    #[arg(long, requires = "out")]
-    overwrite: bool,
+    /// Replace the results of a different scenario, and files that prefetchsim did not write
+    #[arg(long)]
+    pub overwrite: bool,
 }
 
 impl Output {
@@ -45,7 +46,11 @@ impl Output {
     /// Finds what is wrong with these flags before any time is spent.
     pub fn prepare(&self, results: &Results) -> Result<Option<Folder>> {
         self.grid(results, false)?;
-        self.out.as_ref().map(|out| Folder::claim(out, results, self.overwrite)).transpose()
+        let Some(out) = &self.out else { return Ok(None) };
+        let (folder, is_shard) = (Folder::claim(out, results, self.overwrite)?, results.shard.is_some());
+        let is_drawn = |name: &str| !is_shard && plot::is_result_plot(name) && name.starts_with("sweep") != results.axes().is_empty();
+        Outputs { overwrite: self.overwrite }.allow([folder.result_paths(is_shard), files::named(out, is_drawn)].concat())?;
+        Ok(Some(folder))
     }
 
     fn grid<'a>(&self, results: &'a Results, for_people: bool) -> Result<Grid<'a>> {

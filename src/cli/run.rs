@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf, absolute};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::Args;
 
@@ -9,8 +10,10 @@ use super::inputs::Inputs;
 use super::results::Output;
 use crate::base::error::{Error, Result};
 use crate::engine::Detail;
-use crate::report::perfetto;
+use crate::report::{perfetto, plot};
 use crate::scenario::{Library, Scenario};
+use crate::store::journal::Journal;
+use crate::store::outputs::Outputs;
 use crate::store::shard::Shard;
 use crate::store::{Results, files};
 use crate::study::sweep::Sweep;
@@ -43,11 +46,15 @@ impl Run {
         let sweep = Sweep::check(&scenario)?;
         let mut results = Results::of(&scenario, self.shard)?;
         let mut folder = self.output.prepare(&results)?;
-        if let Some((folder, path)) = folder.as_ref().zip(self.perfetto.as_ref())
-            && [".json", ".csv"].iter().any(|end| absolute(folder.file(end)).ok() == absolute(path).ok())
-        {
-            return Err(Error::in_file(path, "the timeline would replace the results"));
+        if let Some((folder, path)) = folder.as_ref().zip(self.perfetto.as_ref()) {
+            let is_plot = path.file_name().is_some_and(|name| plot::is_result_plot(&name.to_string_lossy()));
+            let is_result = folder.result_paths(false).iter().any(|result| result.file_name() == path.file_name());
+            let parent = absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+            if (is_plot || is_result) && parent == folder.path.canonicalize().ok() {
+                return Err(Error::in_file(path, "the timeline would replace the results"));
+            }
         }
+        Outputs { overwrite: self.output.overwrite }.allow(&self.perfetto)?;
         console::show_warnings(library);
 
         let (journal, done) = folder.as_ref().map(|folder| folder.journal()).transpose()?.unzip();
@@ -65,11 +72,17 @@ impl Run {
             console::remark(format!("resuming: {} of {} runs are already done", runs.len() - left, runs.len()));
         }
         let progress = console::progress("runs", Some(left as u64));
+        let is_disk_full = AtomicBool::new(false);
         let finished = |run: usize, measured: &_| {
             progress.inc(1);
-            journal.as_ref().map_or(Ok(()), |journal| journal.record(run, measured))
+            let recorded = journal.as_ref().map_or(Ok(()), |journal| journal.record(run, measured));
+            recorded.inspect_err(|_| is_disk_full.store(true, Ordering::Relaxed))
         };
-        sweep.execute(&runs, &done, &finished, &mut results)?;
+        if let Err(error) = sweep.execute(&runs, &done, &finished, &mut results) {
+            // This scenario can never end, and its journal would only be in the way of the mended one.
+            journal.filter(|_| !is_disk_full.into_inner()).map(Journal::remove).transpose()?;
+            return Err(error);
+        }
         drop((progress, done));
 
         if let Some((folder, journal)) = folder.as_ref().zip(journal) {

@@ -9,6 +9,7 @@ use super::inputs::Inputs;
 use crate::base::error::Result;
 use crate::report::{self, plot};
 use crate::scenario::Library;
+use crate::store::outputs::{MARK, Outputs};
 use crate::store::{FORMAT, files};
 use crate::study::threshold::{Bench, DEFAULT_PERIODS, MAX_PERIOD};
 
@@ -27,6 +28,9 @@ pub struct Threshold {
     /// Also write the thresholds and the map of stable regions to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Replace files in --out that prefetchsim did not write
+    #[arg(long, requires = "out")]
+    overwrite: bool,
     /// How results are printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -37,19 +41,17 @@ impl Threshold {
         let (root, changes) = self.inputs.open()?;
         let bench = Bench::new(root, &changes, library.clone())?;
         let mut periods = if self.periods.is_empty() { DEFAULT_PERIODS.to_vec() } else { self.periods };
+        let written = self.out.iter().flat_map(|out| plot::files(out, "thresholds").into_iter().chain([out.join("thresholds.json")]));
+        Outputs { overwrite: self.overwrite }.allow(written)?;
         let thresholds = bench.thresholds(&periods)?;
-        let json = json!({ "format": FORMAT, "max_pinned": bench.max_pinned, "thresholds": thresholds });
+        let json = json!({ "generator": MARK, "format": FORMAT, "max_pinned": bench.max_pinned, "thresholds": thresholds });
         if let Some(out) = &self.out {
-            // A few columns would not make a map.
-            if periods.len() < 8 {
-                periods.extend(DEFAULT_PERIODS);
-            }
             periods.sort_unstable();
             periods.dedup();
             files::write(&out.join("thresholds.json"), format!("{json:#}\n"))?;
             plot::save(
                 out,
-                &[("thresholds".into(), plot::stability_map(&bench.maps(&periods)?, &periods, bench.max_pinned))],
+                &[("thresholds".into(), plot::stability_map(&bench.maps(&periods)?, &periods, &thresholds, bench.max_pinned))],
             )?;
             console::remark(format!("wrote to {}: thresholds (.json, .svg, .png)", out.display()));
         }

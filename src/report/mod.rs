@@ -12,3 +12,4 @@ pub mod perfetto;
 pub mod plot;
 pub mod review;
 pub mod threshold;
+pub mod tune;

@@ -1,6 +1,10 @@
-//! A report as paragraphs and tables, which can be set as plain text of any width or as Markdown.
+//! A report as paragraphs and tables, which can be set as plain text of any width, as Markdown or as HTML.
 
+use html_escape::encode_text;
 use textwrap::core::display_width;
+
+use super::plot::Figure;
+use crate::base::error::{Result, printable};
 
 pub struct Table {
     pub header: Vec<String>,
@@ -23,6 +27,10 @@ enum Block {
     Table(Table),
     /// A shell command, as its words.
     Command(Vec<String>),
+    /// With a title, HTML shows it only on a click.
+    Code(Option<String>, String),
+    /// Only HTML has these.
+    Picture(Figure),
 }
 
 #[derive(Default)]
@@ -52,6 +60,52 @@ impl Page {
         self.0.push(Block::Command(words.iter().map(|word| shell_word(word)).collect()));
     }
 
+    pub fn code(&mut self, text: String) {
+        self.0.push(Block::Code(None, text));
+    }
+
+    pub fn folded_code(&mut self, title: String, text: String) {
+        self.0.push(Block::Code(Some(title), text));
+    }
+
+    pub fn picture(&mut self, figure: Figure) {
+        self.0.push(Block::Picture(figure));
+    }
+
+    /// The first heading is the page's title.
+    pub fn html(&self) -> Result<String> {
+        let block = |(place, block): (usize, &Block)| {
+            Ok(match block {
+                Block::Heading(text) => format!("<h{0}>{1}</h{0}>\n", if place == 0 { 1 } else { 2 }, encode_text(text)),
+                Block::Paragraph(text) => format!("<p>{}</p>\n", encode_text(text)),
+                Block::Items(items) => {
+                    let separator = |name: &str| if name.ends_with('?') { "<br>" } else { ": " };
+                    items.iter().map(|(name, text)| format!("<p><strong>{}</strong>{}{}</p>\n", encode_text(name), separator(name), encode_text(text))).collect()
+                }
+                Block::Table(table) => {
+                    let row = |tag: &str, cells: &[String]| {
+                        let class = |n: usize| if n < table.label_columns { " class=\"words\"" } else { "" };
+                        let cells = cells.iter().enumerate().map(|(n, cell)| format!("<{tag}{}>{}</{tag}>", class(n), encode_text(cell)));
+                        format!("<tr>{}</tr>\n", cells.collect::<String>())
+                    };
+                    let rows: String = table.rows.iter().map(|cells| row("td", cells)).collect();
+                    format!("<table>\n{}{rows}</table>\n", row("th", &table.header))
+                }
+                Block::Command(words) => format!("<pre>{}</pre>\n", encode_text(&words.join(" "))),
+                Block::Code(None, text) => format!("<pre>{}</pre>\n", encode_text(text)),
+                Block::Code(Some(title), text) => {
+                    format!("<details><summary>{}</summary><pre>{}</pre></details>\n", encode_text(title), encode_text(text))
+                }
+                Block::Picture(figure) => figure.svg()?,
+            })
+        };
+        self.0.iter().enumerate().map(block).collect()
+    }
+
+    fn written_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.0.iter().filter(|block| !matches!(block, Block::Picture(_)))
+    }
+
     pub fn text(&self, width: usize) -> String {
         let fill = |text: &str, indent: &str| {
             let options = textwrap::Options::new(width.min(100)).subsequent_indent(indent);
@@ -60,11 +114,13 @@ impl Page {
         let block = |block: &Block| match block {
             Block::Heading(text) => format!("{}{}\n", fill(text, ""), "-".repeat(display_width(text).min(width))),
             Block::Paragraph(text) => fill(text, ""),
-            Block::Items(items) => items.iter().map(|(name, text)| fill(&format!("{name}: {text}"), "    ")).collect(),
+            Block::Items(items) => items.iter().map(|(name, text)| fill(&format!("{name}{} {text}", colon(name)), "    ")).collect(),
             Block::Table(table) => text_table(table, width),
             Block::Command(words) => continued_lines(words, width),
+            Block::Code(title, text) => title.as_ref().map_or(String::new(), |title| fill(title, "") + "\n") + indented(text, "  ").as_str(),
+            Block::Picture(_) => String::new(),
         };
-        self.0.iter().map(block).collect::<Vec<_>>().join("\n")
+        self.written_blocks().map(block).collect::<Vec<_>>().join("\n")
     }
 
     pub fn markdown(&self) -> String {
@@ -75,7 +131,7 @@ impl Page {
             Block::Heading(text) => format!("### {}\n", escape(text)),
             Block::Paragraph(text) => escape(text) + "\n",
             Block::Items(items) => {
-                items.iter().map(|(name, text)| format!("- **{}**: {}\n", escape(name), escape(text))).collect()
+                items.iter().map(|(name, text)| format!("- **{}**{} {}\n", escape(name), colon(name), escape(text))).collect()
             }
             Block::Table(table) => {
                 let rule: String =
@@ -87,9 +143,20 @@ impl Page {
                 )
             }
             Block::Command(words) => format!("    {}\n", words.join(" ")),
+            Block::Code(title, text) => title.as_ref().map_or("<!-- -->".into(), |title| escape(title)) + "\n\n" + indented(text, "    ").as_str(),
+            Block::Picture(_) => String::new(),
         };
-        self.0.iter().map(block).collect::<Vec<_>>().join("\n")
+        self.written_blocks().map(block).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn colon(name: &str) -> &'static str {
+    if name.ends_with('?') { "" } else { ":" }
+}
+
+fn indented(code: &str, indent: &str) -> String {
+    let lines = code.lines().filter(|line| !line.trim().is_empty());
+    lines.map(|line| format!("{indent}{}\n", printable(&line.replace('\t', "    ")))).collect()
 }
 
 pub fn shell_line(words: &[String]) -> String {

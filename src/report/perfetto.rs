@@ -7,12 +7,13 @@ use serde_json::{Value as Json, json};
 use crate::base::units::{Nanos, Relation};
 use crate::engine::Timeline;
 use crate::engine::observe::Wait;
+use crate::store::outputs::MARK;
 use crate::study::sweep::NamedTimeline;
 
 const BACKEND: usize = 1;
 
 pub fn write(out: &mut dyn Write, timelines: &[NamedTimeline]) -> io::Result<()> {
-    out.write_all(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
+    write!(out, r#"{{"otherData":{{"generator":"{MARK}"}},"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut separator = "\n";
     for (process, named) in (1..).zip(timelines) {
         write_events(&named.name(), &named.timeline, &mut |mut event| {

@@ -7,7 +7,7 @@ use crate::study::threshold::Threshold;
 pub fn page(thresholds: &[Threshold], max_pinned: u64) -> Page {
     let mut page = Page::default();
     page.paragraph(format!(
-        "With one miss in every `period` blocks, the least that keeps the distance above 1 (its cap is {max_pinned}):"
+        "With one miss in every `period` blocks, the least that keeps look-ahead above 1 block (its cap is {max_pinned}):"
     ));
     let mut table = Table::new(["policy", "period", "cold prefix", "start distance", "by arithmetic"], 1);
     for found in thresholds {

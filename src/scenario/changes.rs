@@ -1,10 +1,8 @@
 //! What the command line and a sweep change in a scenario's tree and its list of policies.
 
-use std::path::Path;
-
 use super::Library;
 use super::node::{Data, Entry, Node, Origin};
-use super::policies::{OFF, PolicyEntry};
+use super::policies::{name_apart, OFF, PolicyEntry};
 use crate::base::error::{Error, Result, unknown};
 use crate::base::limits;
 use crate::policy::Rules;
@@ -40,13 +38,7 @@ pub fn policy_list(node: Option<Node>, chosen: &[String]) -> Result<(Vec<PolicyE
         ([], _) => own.clone(),
         _ => chosen.iter().map(|name| keep_or_make(name)).collect::<Result<_>>()?,
     };
-    // A script that shares its name with another policy, as pg19.rhai does, goes by its path.
-    let names: Vec<String> = policies.iter().map(|entry| entry.name.clone()).collect();
-    for (entry, argument) in policies.iter_mut().zip(chosen) {
-        if Path::new(argument).is_file() && names.iter().filter(|name| **name == entry.name).count() > 1 {
-            entry.name.clone_from(argument);
-        }
-    }
+    name_apart(&mut policies, chosen);
     for (place, entry) in policies.iter().enumerate() {
         if place == limits::POLICIES {
             return Err(entry.node.error(format!("a scenario is limited to {} policies", limits::POLICIES)));

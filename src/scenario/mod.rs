@@ -225,9 +225,16 @@ impl Scenario {
 /// The text of a scenario file with this tree.
 pub fn file_text(tree: &Json) -> String {
     let line = |(key, value): (&String, &Json)| format!("{key} = {}\n", node::inline_toml(value));
-    let (sections, top): (Vec<_>, Vec<_>) = tree.as_object().into_iter().flatten().partition(|(_, value)| value.is_object());
-    let section = |(name, table): (&String, &Json)| format!("\n[{name}]\n{}", String::from_iter(table.as_object().into_iter().flatten().map(line)));
-    [format!("format = {FORMAT}\n")].into_iter().chain(top.into_iter().map(line)).chain(sections.into_iter().map(section)).collect()
+    let lines = |table: &Json| String::from_iter(table.as_object().into_iter().flatten().map(line));
+    let (mut top, mut sections) = (format!("format = {FORMAT}\n"), String::new());
+    for (key, value) in tree.as_object().into_iter().flatten().filter(|(key, _)| *key != "format") {
+        match value {
+            Json::Object(_) => sections += &format!("\n[{key}]\n{}", lines(value)),
+            Json::Array(items) => sections.extend(items.iter().map(|item| format!("\n[[{key}]]\n{}", lines(item)))),
+            _ => top += &line((key, value)),
+        }
+    }
+    top + sections.as_str()
 }
 
 pub fn describe_params(params: &Map<String, Json>) -> String {

@@ -148,6 +148,10 @@ impl PolicyEntry {
         Ok(PolicySpec { name: self.name.clone(), factory, rules, overrides })
     }
 
+    pub fn script(&self, library: &Library) -> Result<Option<Arc<Script>>> {
+        Ok(if let Source::Script(script) = self.source(library)? { Some(script) } else { None })
+    }
+
     /// The entry as a scenario anywhere on this machine could list it.
     pub fn to_portable_json(&self) -> Json {
         let mut entry = self.node.to_json();
@@ -156,6 +160,22 @@ impl PolicyEntry {
         }
         entry["name"] = self.name.clone().into();
         entry
+    }
+}
+
+/// Renames policies from the command line that share a name with a different one. A file, such as pg19.rhai, then goes
+/// by its path, and a table gets "-new". The first entries are those of `arguments`.
+pub fn name_apart(entries: &mut [PolicyEntry], arguments: &[String]) {
+    let as_given = entries.to_vec();
+    let clashes = |among: &[PolicyEntry], n: usize| {
+        among.iter().any(|other| other.name == among[n].name && other.node.to_json() != among[n].node.to_json())
+    };
+    for (n, argument) in arguments.iter().enumerate() {
+        if std::path::Path::new(argument).is_file() && clashes(&as_given, n) {
+            entries[n].name.clone_from(argument);
+        } else if argument.starts_with('{') && clashes(entries, n) {
+            entries[n].name += "-new";
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::{check, library};
 use crate::base::error::Result;
 use crate::base::settings::{FromValue, Kind};
 
-pub const QUESTIONS: usize = 7;
+pub const QUESTIONS: usize = 8;
 
 pub struct Group {
     pub name: String,

@@ -2,25 +2,54 @@
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
+
+const PARTIAL: &str = ".partial-";
 
 pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|cause| Error::in_file(folder, format!("cannot create the folder: {cause}")))
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Creates the folder, and removes what a killed run left half written. A file that is being written is locked.
+pub fn prepare_folder_of(path: &Path) -> Result<()> {
+    create_folder(folder_of(path))?;
+    let is_partial = |name: &str| {
+        name.strip_prefix(PARTIAL).is_some_and(|rest| rest.len() == 6 && rest.chars().all(|c| c.is_ascii_alphanumeric()))
+    };
+    for partial in named(folder_of(path), is_partial) {
+        if fs::File::open(&partial).is_ok_and(|file| file.try_lock().is_ok()) {
+            // One that stays does no harm.
+            let _ = fs::remove_file(partial);
+        }
+    }
+    Ok(())
+}
+
+/// The files in `folder` whose names pass the test.
+pub fn named(folder: &Path, test: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.filter(|entry| test(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
 /// Writes beside `path` and renames at the end, so a full disk or a kill leaves what was there before.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     create_folder(folder)?;
     let write = || {
         // A rename would replace /dev/stdout or a pipe instead of writing to it.
         if path.metadata().is_ok_and(|target| !target.is_file() && !target.is_dir()) {
             return fill(&mut fs::File::create(path)?);
         }
-        let create = |path: &Path| fs::File::create_new(path);
-        let mut partial = BufWriter::new(tempfile::Builder::new().prefix(".partial-").make_in(folder, create)?);
+        let create = |path: &Path| fs::File::create_new(path).inspect(|file| drop(file.try_lock()));
+        let mut partial = BufWriter::new(tempfile::Builder::new().prefix(PARTIAL).make_in(folder, create)?);
         fill(&mut partial)?;
         let partial = partial.into_inner()?;
         partial.as_file().sync_data()?;

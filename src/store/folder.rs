@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
 use super::results::BASELINE_FILE;
-use super::{Measured, Results, files};
+use super::{Measured, Results, files, outputs};
 use crate::base::error::{Error, Result};
 
 const JOURNAL: &str = ".unfinished.jsonl";
@@ -68,6 +68,12 @@ impl Folder {
         self.path.join(format!("{}{suffix}", self.stem))
     }
 
+    /// The files of results that it will hold.
+    pub fn result_paths(&self, is_shard: bool) -> Vec<PathBuf> {
+        let whole = [self.file(".csv"), self.path.join(BASELINE_FILE)].into_iter().filter(|_| !is_shard);
+        [self.file(".json"), self.file(JOURNAL)].into_iter().chain(whole).collect()
+    }
+
     pub fn journal(&self) -> Result<(Journal, HashMap<usize, Measured>)> {
         Journal::open(&self.file(JOURNAL), &self.fingerprint)
     }
@@ -83,10 +89,7 @@ impl Folder {
             false => Results::load(file).map_or(true, |found| found.fingerprint != self.fingerprint),
         };
         let results =
-            self.superseded.iter().filter(is_still_foreign).flat_map(|file| [file.clone(), file.with_extension("csv")]);
-        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
-        let plots = entries.filter(|entry| is_plot(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
-        // A file that stays is refused at the next run, so nothing is mixed up.
-        results.chain(plots).chain([self.path.join(BASELINE_FILE)]).for_each(|file| drop(fs::remove_file(file)));
+            self.superseded.iter().filter(is_still_foreign).flat_map(|file| [file.with_extension("csv"), file.clone()]);
+        outputs::remove_stale(results.chain(files::named(&self.path, is_plot)).chain([self.path.join(BASELINE_FILE)]));
     }
 }

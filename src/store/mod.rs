@@ -2,7 +2,7 @@
 
 pub mod files;
 pub mod folder;
-mod journal;
+pub mod journal;
 mod merge;
 mod results;
 pub mod outputs;

@@ -3,20 +3,26 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::files;
 use crate::base::error::{Error, Result};
 use crate::import::text;
 
 /// In a comment or a field near the start of every file that has room for one.
 pub const MARK: &str = "Written by prefetchsim";
-const HEAD_BYTES: u64 = 1 << 16;
+const HEAD_BYTES: u64 = 1 << 21;
 
 /// A TOML file is meant to be edited, after which it is the user's. The checksum shows whether it has been.
 pub fn signed_toml(text: &str) -> String {
     format!("# {MARK} ({:08x}), which may replace it until it is edited.\n{text}", xxh3_64(text.as_bytes()) as u32)
+}
+
+/// The same for a text that may become a mail.
+pub fn signed_text(text: &str) -> String {
+    format!("{text}{MARK} ({:08x}).\n", xxh3_64(text.as_bytes()) as u32)
 }
 
 fn is_ours(path: &Path) -> bool {
@@ -32,7 +38,9 @@ fn is_ours(path: &Path) -> bool {
         Some((first, _)) if first.starts_with("policy,") && first.contains(",repeat,elapsed_ms,cpu_ms,") => {
             is_ours(&path.with_extension("json"))
         }
-        _ => start.contains(MARK) || start.starts_with('{') && start.contains("\"format\"") && start.contains("\"fingerprint\""),
+        _ if start.starts_with('{') => start.contains(MARK) || start.starts_with("{\"unfinished\"") || start.contains("\"format\"") && start.contains("\"fingerprint\""),
+        _ if start.starts_with('<') || start.contains("PNG\r\n") => start.contains(MARK),
+        _ => head.rfind(MARK).is_some_and(|end| signed_text(&head[..end]) == head),
     }
 }
 
@@ -44,13 +52,15 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn allow<P: AsRef<Path>>(self, paths: impl IntoIterator<Item = P>) -> Result<()> {
-        paths.into_iter().try_for_each(|path| self.allow_one(path.as_ref()))
+        let paths: Vec<P> = paths.into_iter().collect();
+        paths.iter().try_for_each(|path| self.allow_one(path.as_ref()))?;
+        paths.iter().try_for_each(|path| files::prepare_folder_of(path.as_ref()))
     }
 
     fn allow_one(self, path: &Path) -> Result<()> {
         match path.metadata() {
             Ok(found) if found.is_dir() => Err(Error::in_file(path, "it is a folder, and a file is to be written there")),
-            Ok(found) if !found.is_file() => Ok(()),
+            Ok(found) if !found.is_file() || found.len() == 0 => Ok(()),
             Ok(_) if text::was_read(path) => Err(Error::in_file(path, "it is an input, and would be replaced; choose another name")),
             Ok(_) if !self.overwrite && !is_ours(path) => Err(Error::in_file(
                 path,
@@ -59,14 +69,6 @@ impl Outputs {
             _ => Ok(()),
         }
     }
-}
-
-/// The files in `folder` whose names pass the test.
-pub fn named(folder: &Path, test: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.filter(|entry| test(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
 }
 
 /// Removes what an earlier run wrote and this one would not. The user's files stay.

@@ -1,18 +1,18 @@
-//! A policy against a baseline and the two references: what `review` and `hunt` have in common.
+//! A policy against a baseline and the two references: what `review`, `hunt` and `tune` have in common.
 
 use std::sync::Arc;
 
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json, json};
 
 use super::workloads;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::settings::same_word;
+use crate::engine::config::Postgres;
 use crate::engine::{self, Detail, Outcome};
-use crate::policy::builtin::CLAIRVOYANT;
+use crate::policy::builtin::{self, CLAIRVOYANT};
 use crate::scenario::builtin::{Embedded, MACHINES};
-use crate::scenario::keys::FORMAT;
 use crate::scenario::node::{Node, inline_toml, value_text};
-use crate::scenario::policies::{OFF, PolicyEntry};
+use crate::scenario::policies::{OFF, PolicyEntry, name_apart};
 use crate::scenario::{self, Changes, Library, Point, Scenario, library};
 
 /// The places of the four in [`Experiment::entries`], and in a point's policies.
@@ -26,26 +26,73 @@ pub struct Experiment {
     pub entries: [PolicyEntry; 4],
     /// How `--policy` would name the first two.
     arguments: [String; 2],
+    /// Arguments of `--set` that apply to every case.
+    sets: Vec<String>,
     library: Arc<Library>,
 }
 
+/// How the policy differs from the baseline.
+pub struct Difference {
+    pub words: String,
+    pub script: Option<String>,
+}
+
 impl Experiment {
-    pub fn new(policy: &str, baseline: &str, library: Arc<Library>) -> Result<Self> {
+    /// A set of `policy.KEY` changes only the policy under test.
+    pub fn new(policy: &str, baseline: &str, sets: &[String], library: Arc<Library>) -> Result<Self> {
         let [a, b, c, d] = [policy, baseline, OFF, CLAIRVOYANT].map(PolicyEntry::from_argument);
         let (mut entries, mut arguments) = ([a?, b?, c?, d?], [policy.to_owned(), baseline.to_owned()]);
-        // Two different policies must not share a name.
-        for side in [BASELINE, POLICY] {
-            let clashes = |other: &PolicyEntry| {
-                other.name == entries[side].name && other.node.to_json() != entries[side].node.to_json()
-            };
-            if entries[side + 1..].iter().any(clashes) {
-                entries[side].name += ["-new", "-base"][side];
-                arguments[side] = inline_toml(&entries[side].to_portable_json());
-            }
+        let (own, sets): (Vec<String>, Vec<String>) = sets.iter().cloned().partition(|set| set.starts_with("policy."));
+        if let Some(set) = sets.iter().find(|set| ["sweep", "repeats", "policy"].iter().any(|key| set.starts_with(key))) {
+            return Err(Error::new(format!("--set {set}: the suite decides the sweeps, the repeats and the policies")));
         }
-        let experiment = Self { entries, arguments, library };
-        experiment.scenario(scenario::from_text(scenario::UNNAMED, "")?)?.point(0)?;
+        if !own.is_empty() {
+            let changes = Changes { policies: vec![policy.into()], sets: own };
+            entries[POLICY] = Scenario::new(scenario::from_json(&json!({}))?, &changes, library.clone())?.policies.swap_remove(0);
+            arguments[POLICY] = inline_toml(&entries[POLICY].to_portable_json());
+        }
+        let as_given = entries.clone();
+        name_apart(&mut entries, &arguments);
+        // A command that lists only these two might not rename them alike.
+        for side in [POLICY, BASELINE].into_iter().filter(|side| entries[*side].name != as_given[*side].name) {
+            arguments[side] = inline_toml(&entries[side].to_portable_json());
+        }
+        let experiment = Self { entries, arguments, sets, library };
+        experiment.bare_scenario()?.point(0)?;
         Ok(experiment)
+    }
+
+    pub fn with_keys(&self, keys: &Map<String, Json>) -> Self {
+        let mut changed = self.clone();
+        let node = &mut changed.entries[POLICY].node;
+        for (key, value) in keys {
+            let origin = Node::word("--param", &format!("{key}={value}")).origin;
+            node.set(key, &origin, Node::from_json(value, &origin));
+        }
+        changed
+    }
+
+    /// With every key that `--set` has not given at its default.
+    pub fn bare_scenario(&self) -> Result<Scenario> {
+        self.scenario(scenario::from_json(&json!({}))?)
+    }
+
+    pub fn difference(&self) -> Result<Difference> {
+        let resolved = self.bare_scenario()?.resolved()?["policy"].take();
+        let ([own, base], entry) = ([POLICY, BASELINE].map(|side| &resolved[side]), &self.entries[POLICY]);
+        let keys = own.as_object().into_iter().flatten().filter(|(key, value)| !["use", "name"].contains(&key.as_str()) && base[key] != **value);
+        let keys: Vec<String> = keys.map(|(key, value)| format!("{key} = {}", inline_toml(value))).collect();
+        let (script, used) = (entry.script(&self.library)?, value_text(&own["use"]));
+        let code = match (&script, builtin::find(&used)) {
+            _ if own["use"] == base["use"] && keys.is_empty() => "none; the two are the same policy.".into(),
+            _ if own["use"] == base["use"] => format!("{used} with other keys."),
+            (Some(script), _) => format!("the script {used}, on top of {}.", script.base.name),
+            (None, Ok(builtin)) => format!("the built-in policy {}. {}", builtin.name, builtin.doc),
+            (None, Err(_)) => format!("the policy {used}."),
+        };
+        let listed = |lead: &str, all: &[String]| if all.is_empty() { String::new() } else { format!(" {lead} {}.", all.join(", ")) };
+        let words = [code, listed("It has", &keys), listed("Every case has", &self.sets)].concat();
+        Ok(Difference { words, script: script.map(|script| script.source.text.clone()) })
     }
 
     pub fn name(&self, side: usize) -> &str {
@@ -57,9 +104,16 @@ impl Experiment {
         (0..sides).filter(|side| (0..*side).all(|earlier| self.name(earlier) != self.name(*side)))
     }
 
-    pub fn scenario(&self, root: Node) -> Result<Scenario> {
-        let mut scenario =
-            Scenario::new(root, &Changes { policies: vec![OFF.into()], ..Changes::default() }, self.library.clone())?;
+    pub fn scenario(&self, mut root: Node) -> Result<Scenario> {
+        // The user's choice between the two kinds of worker pool wins over a case's.
+        let pools = [&["io_workers"][..], &Postgres::POOL_KEYS];
+        let is_set = |keys: &[&str]| self.sets.iter().any(|set| keys.iter().any(|key| set.starts_with(&format!("postgres.{key}"))));
+        if let Some(mut postgres) = root.take("postgres") {
+            let displaced = [1, 0].into_iter().zip(pools).filter(|(other, _)| is_set(pools[*other])).flat_map(|(_, keys)| keys);
+            displaced.for_each(|key| drop(postgres.take(key)));
+            root.set("postgres", &postgres.origin.clone(), postgres);
+        }
+        let mut scenario = Scenario::new(root, &Changes { policies: vec![OFF.into()], sets: self.sets.clone() }, self.library.clone())?;
         (scenario.policies, scenario.listed) = (self.entries.to_vec(), self.entries.len());
         Ok(scenario)
     }
@@ -75,25 +129,10 @@ impl Experiment {
 
     /// A scenario file that runs this case.
     pub fn scenario_text(&self, name: &str, case: &Json) -> String {
-        let lines = |table: &Json| -> String {
-            table
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(key, value)| format!("{key} = {}\n", inline_toml(value)))
-                .collect()
-        };
-        let (sections, top): (Vec<_>, Vec<_>) =
-            case.as_object().into_iter().flatten().partition(|(_, value)| value.is_object());
-        let head = [("format".to_owned(), FORMAT.into()), ("name".to_owned(), name.into())];
-        let mut text = lines(&Json::Object(
-            head.into_iter().chain(top.into_iter().map(|(k, v)| (k.clone(), v.clone()))).collect(),
-        ));
-        text.extend(sections.into_iter().map(|(section, table)| format!("\n[{section}]\n{}", lines(table))));
-        text.extend(
-            self.distinct(2).map(|side| format!("\n[[policy]]\n{}", lines(&self.entries[side].to_portable_json()))),
-        );
-        text
+        let mut tree = case.clone();
+        tree["name"] = name.into();
+        tree["policy"] = self.distinct(2).map(|side| self.entries[side].to_portable_json()).collect();
+        scenario::file_text(&tree)
     }
 }
 
@@ -121,7 +160,7 @@ fn flat_keys(case: &Json) -> Vec<(String, Json)> {
 }
 
 /// Runs these sides of a point on one workload.
-pub fn play<const N: usize>(point: &Point, sides: [usize; N], repeat: u64, detail: Detail) -> Result<Vec<Outcome>> {
+pub fn play(point: &Point, sides: &[usize], repeat: u64, detail: Detail) -> Result<Vec<Outcome>> {
     let (setup, built) = (point.setup(repeat), workloads::build(point, repeat));
     sides.iter().map(|side| engine::simulate(&setup, &built, &point.policies[*side], detail)).collect()
 }

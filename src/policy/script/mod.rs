@@ -18,7 +18,7 @@ use words::{at_word, occurrences};
 
 /// A script that has been checked. Rhai's values cannot cross threads, so each thread compiles it for itself.
 pub struct Script {
-    source: Source,
+    pub source: Source,
     pub base: &'static Builtin,
     /// From the script's `PARAMS`.
     pub parameters: Vec<Setting>,

@@ -9,6 +9,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::palette::{FAINT_INK, INK, PAPER};
 use crate::base::error::{Error, Result};
 use crate::base::words::shortened;
+use crate::store::outputs::MARK;
 
 /// The font is inside the binary. SVG only names it, so a fallback follows.
 const FONT: &str = "DejaVu Sans, Verdana, sans-serif";
@@ -174,7 +175,7 @@ impl Figure {
         let (mut svg, (width, height)) = (String::new(), self.pixels());
         self.draw(SVGBackend::with_string(&mut svg, (width, height)).into_drawing_area())?;
         let size = |zoom: f64| format!("width=\"{}\" height=\"{}\"", f64::from(width) / zoom, f64::from(height) / zoom);
-        Ok(svg.replacen(&size(1.0), &size(ZOOM), 1))
+        Ok(svg.replacen(&size(1.0), &size(ZOOM), 1).replacen('>', &format!("><!-- {MARK} -->"), 1))
     }
 
     pub fn png(&self) -> Result<Vec<u8>> {
@@ -183,7 +184,8 @@ impl Figure {
         self.draw(BitMapBackend::with_buffer(&mut pixels, (width, height)).into_drawing_area())?;
         let mut encoder = png::Encoder::new(&mut png, width, height);
         encoder.set_color(png::ColorType::Rgb);
-        let encoded = encoder.write_header().and_then(|mut writer| writer.write_image_data(&pixels));
+        let marked = encoder.add_text_chunk("Comment".into(), MARK.into());
+        let encoded = marked.and_then(|()| encoder.write_header()).and_then(|mut writer| writer.write_image_data(&pixels));
         encoded.map_err(|cause| Error::new(format!("cannot encode a plot: {cause}")))?;
         Ok(png)
     }

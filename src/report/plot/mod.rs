@@ -2,6 +2,7 @@
 
 mod agreement;
 mod breakdown;
+mod cases;
 mod figure;
 mod histogram;
 mod palette;
@@ -10,10 +11,13 @@ mod scale;
 mod stability;
 mod sweep;
 mod timeline;
+mod trade_off;
 
 pub use agreement::agreement;
+pub use cases::cases_by_group;
 pub use figure::Figure;
 pub use stability::stability_map;
+pub use trade_off::trade_off;
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +25,6 @@ use rayon::prelude::*;
 
 use super::comparison;
 use crate::base::error::Result;
-use crate::base::words::capitalized;
 use crate::scenario::UNNAMED;
 use crate::store::files;
 use crate::study::grid::Grid;
@@ -36,11 +39,13 @@ pub fn files(folder: &Path, stem: &str) -> [PathBuf; 2] {
 /// The plots that suit these results, each with its file's stem.
 pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Vec<(String, Figure)> {
     let settings = &grid.results.scenario["plot"];
-    // A scenario that is only its defaults has no name worth showing.
-    let title = settings["title"].as_str().or(Some(grid.results.name()).filter(|name| *name != UNNAMED));
+    // A scenario that is only its defaults has no name worth showing, so it is called by what varies.
+    let varied = grid.axes.iter().map(|axis| axis.title()).collect::<Vec<_>>().join(" and ");
+    let varied = if varied.is_empty() { grid.policies.join(", ") } else { format!("By {varied}") };
+    let title = settings["title"].as_str().or(Some(grid.results.name()).filter(|name| *name != UNNAMED)).unwrap_or(&varied);
     let width = settings["width"].as_f64().unwrap_or(900.0).clamp(500.0, 3000.0);
     let subtitle = format!("Simulated: {}", comparison::setting(grid.results));
-    let blank = |what: &str| Figure::new(width, &title.map_or(capitalized(what), |title| format!("{title}: {what}")), &subtitle);
+    let blank = |what: &str| Figure::new(width, &format!("{title}: {what}"), &subtitle);
     let palette = Palette::new(&grid.policies);
     if !grid.axes.is_empty() {
         let stem = |page: usize| if page == 0 { "sweep".into() } else { format!("sweep-{}", page + 1) };
@@ -83,7 +88,8 @@ pub fn is_result_plot(file: &str) -> bool {
 
 pub fn save(folder: &Path, plots: &[(String, Figure)]) -> Result<()> {
     plots.par_iter().try_for_each(|(stem, figure)| {
-        files::write(&folder.join(format!("{stem}.svg")), figure.svg()?)?;
-        files::write(&folder.join(format!("{stem}.png")), figure.png()?)
+        let [svg, png] = files(folder, stem);
+        files::write(&svg, figure.svg()?)?;
+        files::write(&png, figure.png()?)
     })
 }

@@ -1,18 +1,18 @@
 //! Where a policy's distance holds, and where it collapses.
 
 use super::figure::Figure;
-use super::palette::diverging;
+use super::palette::{INK, diverging};
 use super::panel::Multiples;
 use super::scale::Scale;
-use crate::study::threshold::{Lift, StabilityMap};
+use crate::study::threshold::{Lift, StabilityMap, Threshold};
 
-pub fn stability_map(maps: &[StabilityMap], periods: &[u64], max_pinned: u64) -> Figure {
+pub fn stability_map(maps: &[StabilityMap], periods: &[u64], thresholds: &[Threshold], max_pinned: u64) -> Figure {
     let subtitle = format!(
         "Simulated: one miss in every period, a stream from the first entry, the distance capped at {max_pinned}"
     );
-    let mut figure = Figure::new(900.0, "Where the distance stays up", &subtitle);
+    let mut figure = Figure::new(900.0, "Where look-ahead stays up", &subtitle);
     let colour = |holds: bool| diverging(if holds { 0.8 } else { -0.3 });
-    figure.legend([("stable", colour(true)), ("collapsed to 1", colour(false))]);
+    figure.legend([("stable", colour(true)), ("collapsed to 1", colour(false)), ("Vondra's line: the rule alone", INK)]);
     let x = Scale::bands(periods.iter().map(u64::to_string));
     for (lift, title) in
         [(Lift::ColdPrefix, "cold prefix (misses)"), (Lift::StartDistance, "starting distance (blocks)")]
@@ -33,9 +33,23 @@ pub fn stability_map(maps: &[StabilityMap], periods: &[u64], max_pinned: u64) ->
                     panel.fill(&mut figure, band(column), band(row), colour(*holds));
                 }
             }
+            let arithmetic = |(column, period): (usize, &u64)| {
+                let found = thresholds.iter().find(|found| found.policy == map.policy && found.period == *period)?;
+                Some(panel.at(column as f64, row_of(found.arithmetic_distance?, &map.values)?))
+            };
+            let line: Vec<_> = periods.iter().enumerate().filter(|_| lift == Lift::StartDistance).filter_map(arithmetic).collect();
+            line.iter().for_each(|point| figure.dot(*point, INK, 3.0));
+            figure.line(line, INK, 1.5);
             panel.draw_axes(&mut figure, false);
             panel.title(&mut figure, &map.policy);
         }
     }
     figure
+}
+
+/// Where a distance lies among the rows, if it is within them.
+fn row_of(distance: u64, rows: &[u64]) -> Option<f64> {
+    let above = rows.iter().position(|row| *row >= distance)?;
+    let span = rows[above] - rows[above.saturating_sub(1)];
+    Some(above as f64 - (rows[above] - distance) as f64 / span.max(1) as f64)
 }

@@ -1,89 +1,157 @@
-//! A design review as plain text, as JSON and as one self-contained page.
+//! A design review as a mail, as JSON and as one self-contained page.
+
+mod html;
+mod recipe;
+
+pub use html::html;
 
 use serde_json::{Value as Json, json};
 
+use super::hunt;
 use super::page::{Page, Table, shell_line};
-use super::{hunt, plot};
-use crate::base::error::{Error, Result};
-use crate::base::words::{time, times};
+use super::plot;
+use crate::base::words::{capitalized, time, times};
+use crate::store::outputs::{MARK, signed_text};
 use crate::study::experiment::{BASELINE, NO_PREFETCH, POLICY, REFERENCE};
-use crate::study::review::{Case, Highlight, Review};
+use crate::study::review::{Case, Change, Highlight, Review};
 
 const MAIL_WIDTH: usize = 72;
+/// A longer script goes to the end, so that the mail's first lines stay enough to decide on.
+const SHORT_SCRIPT: usize = 7;
 
 fn title(review: &Review) -> String {
     format!("Design review: {} against {}", review.experiment.name(POLICY), review.experiment.name(BASELINE))
 }
 
-fn footer() -> String {
-    format!("These are simulated results, from prefetchsim {}.", env!("CARGO_PKG_VERSION"))
+fn summary(review: &Review) -> String {
+    let (ratios, [standing, ..]) = (review.ratios(), review.standings());
+    let verdict = match review.verdict() {
+        Change::Better => "better",
+        Change::Worse => "worse",
+        Change::TradeOff => "a trade-off",
+        Change::Same => "the same",
+    };
+    let others = review.answers.last().filter(|answer| ["worse", "trade-off"].contains(&answer.change));
+    let others = others.map_or("", |_| " It also slows other backends in some cases.");
+    format!("Verdict: {verdict}. {} The mean is {} the time of {}.{others}", ratios.sentence(), times(standing.geometric_mean), standing.against)
 }
 
-fn headline(highlight: &Highlight) -> String {
-    let [own, other] = highlight.times_ms.map(time);
-    format!("{} the baseline's time ({own} against {other}) in {}", times(highlight.ratio), highlight.label)
+fn seeds(highlight: &Highlight) -> String {
+    let range = highlight.other_seeds.first().zip(highlight.other_seeds.last()).filter(|_| highlight.ratio > 1.0);
+    range.map_or(String::new(), |(least, most)| {
+        format!(" It holds under {} other seeds, at {} to {}.", highlight.other_seeds.len(), times(*least), times(*most))
+    })
 }
 
-/// Each list of highlights under its heading, with what to say after it.
-fn sections(review: &Review) -> Vec<(&'static str, Vec<&Highlight>, String)> {
-    let none = |list: &[Highlight]| if list.is_empty() { "None by more than 2%.".into() } else { String::new() };
-    let hunt = review.hunt.iter().map(|(worst, shown)| ("A short hunt", vec![shown], hunt::confirmation(worst)));
-    let lists = [("Biggest losses", &review.losses), ("Biggest wins", &review.wins)];
-    lists.into_iter().map(|(heading, list)| (heading, list.iter().collect(), none(list))).chain(hunt).collect()
-}
-
+/// Pictures are drawn only for HTML.
 pub fn page(review: &Review) -> Page {
     let mut page = Page::default();
     page.heading(title(review));
-    page.paragraph(review.verdict());
-    for (number, answer) in (1..).zip(&review.answers) {
-        let mark = if answer.passed { "[ok]" } else { "[WEAK]" };
-        page.paragraph(format!("{number}. {mark} {} {}", answer.question, answer.summary));
+    page.paragraph(summary(review));
+    page.items([("The change".into(), review.difference.words.clone())]);
+    let script = review.difference.script.as_deref().unwrap_or_default();
+    let code: Vec<&str> = script.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("//")).collect();
+    if (1..=SHORT_SCRIPT).contains(&code.len()) {
+        page.code(code.join("\n"));
     }
-    page.heading("Time over that of the others");
-    let mut table = Table::new(["against", "geometric mean", "worst"], 1);
-    table.rows = review
-        .standings()
-        .iter()
-        .map(|s| vec![s.against.to_owned(), times(s.geometric_mean), times(s.worst_ratio)])
-        .collect();
-    page.table(table);
-    page.items(
-        review.standings().map(|standing| (format!("Worst against {}", standing.against), standing.worst.label())),
-    );
-    for (heading, highlights, remark) in sections(review) {
+    page.picture(plot::cases_by_group(&review.cases, review.experiment.name(BASELINE)));
+    let extreme = |name: &str, case: Option<&Highlight>| {
+        case.map(|case| (name.to_owned(), format!("{} in {}.{}", times(case.ratio), case.label, seeds(case))))
+    };
+    let hunted = review.hunt.as_ref().map(|_| match review.hunted_loss() {
+        Some(loss) => ("A short hunt".into(), format!("found {}.{}", times(loss.ratio), seeds(loss))),
+        None => ("A short hunt".into(), "found no loss that holds under other seeds.".into()),
+    });
+    page.items([extreme("Best", review.wins.first()), extreme("Worst", review.losses.first()), hunted].into_iter().flatten());
+
+    let losses: Vec<&Highlight> = review.losses.iter().chain(review.hunted_loss()).collect();
+    for (heading, highlights) in [("Where it helps", review.wins.iter().collect()), ("Where it hurts", losses.clone())] {
         page.heading(heading);
-        for highlight in highlights {
-            page.paragraph(format!("{}. {}", headline(highlight), highlight.cause));
-            page.command(highlight.command.clone());
+        if highlights.is_empty() {
+            page.paragraph("Nowhere by more than 2%.");
         }
-        if !remark.is_empty() {
-            page.paragraph(remark);
+        for case in highlights {
+            let [own, other] = case.times_ms.map(time);
+            page.items([(capitalized(&case.label), format!("{}, {own} against {other}.{} {}", times(case.ratio), seeds(case), case.cause))]);
+            page.picture(plot::bare_look_ahead(&case.timelines));
+            page.command(case.command.clone());
         }
     }
-    page.paragraph(footer());
+    answers(&mut page, review);
+    let confirmable: Vec<&Highlight> = review.wins.iter().chain(losses).collect();
+    if !confirmable.is_empty() {
+        page.heading("To confirm on a real server");
+        page.paragraph("Run each in an empty database, with the change and without, and compare the times.");
+    }
+    for case in confirmable {
+        page.folded_code(format!("{}: expect {}", capitalized(&case.label), times(case.ratio)), recipe::sql(&case.resolved));
+    }
+    if code.len() > SHORT_SCRIPT {
+        page.heading("The script");
+        page.code(script.into());
+    }
+    shared_weaknesses(&mut page, review);
+    page.paragraph(format!("These are simulated results, from prefetchsim {}.", env!("CARGO_PKG_VERSION")));
     page
 }
 
+fn answers(page: &mut Page, review: &Review) {
+    page.heading("What the change does to each question");
+    let baseline = review.experiment.name(BASELINE);
+    page.items((1..).zip(&review.answers).map(|(number, answer): (u32, _)| {
+        let weakness = match (answer.passed, answer.baseline_passed) {
+            (false, true) => format!(" This is a weakness that {baseline} does not have. {}", answer.summary),
+            (true, false) => format!(" It mends a weakness of {baseline}."),
+            _ => String::new(),
+        };
+        (format!("{number}. {}", answer.question), format!("{}. {}{weakness}", capitalized(answer.change), answer.effect))
+    }));
+    let mut table = Table::new(["time over that of", "geometric mean", "worst"], 1);
+    table.rows.extend(review.standings().map(|s| vec![s.against.to_owned(), times(s.geometric_mean), times(s.worst_ratio)]));
+    page.table(table);
+}
+
+fn shared_weaknesses(page: &mut Page, review: &Review) {
+    let shared = (1..).zip(&review.answers).filter(|(_, answer): &(u32, _)| !answer.passed && !answer.baseline_passed);
+    // The first sentence is a bare yes or no, and the rest is evidence that the JSON has.
+    let gist = |summary: &str| {
+        let mut sentences = summary.split_inclusive(". ").filter(|sentence| sentence.len() > 5 && !sentence.starts_with("None"));
+        sentences.next().unwrap_or_default().trim().to_owned()
+    };
+    let items: Vec<_> = shared.map(|(number, answer)| (format!("Question {number}"), gist(&answer.summary))).collect();
+    if !items.is_empty() {
+        page.heading(format!("Weaknesses that {} shares", review.experiment.name(BASELINE)));
+        page.items(items);
+    }
+}
+
 pub fn text(review: &Review) -> String {
-    page(review).text(MAIL_WIDTH)
+    signed_text(&page(review).text(MAIL_WIDTH))
 }
 
 pub fn json(review: &Review) -> Json {
-    let highlights = |list: &[Highlight]| -> Json {
-        list.iter()
-            .map(|h| json!({ "case": h.label, "ratio": h.ratio, "cause": h.cause, "command": shell_line(&h.command) }))
-            .collect()
+    let highlight = |h: &Highlight| {
+        json!({
+            "case": h.label,
+            "ratio": h.ratio,
+            "other_seeds": h.other_seeds,
+            "cause": h.cause,
+            "command": shell_line(&h.command),
+            "sql": recipe::sql(&h.resolved),
+        })
     };
     let [baseline, off, clairvoyant] = review
         .standings()
-        .map(|s| json!({ "geometric_mean": s.geometric_mean, "worst": s.worst_ratio, "worst_case": s.worst.label() }));
+        .map(|s| json!({ "geometric_mean": s.geometric_mean, "worst": s.worst_ratio, "worst_case": s.worst.label }));
     let case = |case: &Case| {
         json!({
-            "case": case.label(),
+            "case": case.label,
             "question": case.question,
             "elapsed_ms": case.own().elapsed_ms,
-            "vs_baseline": case.ratio_to(BASELINE),
+            "vs_baseline": case.ratio(),
+            "vs_baseline_confirmed": case.confirmed(),
+            "vs_baseline_after_one_read": case.after_one_read(BASELINE),
+            "clients_vs_baseline": (!case.client_ms.is_empty()).then(|| case.client_ratio(BASELINE)),
             "vs_off": case.ratio_to(NO_PREFETCH),
             "vs_off_after_one_read": case.loss_to_off(),
             "vs_clairvoyant": case.ratio_to(REFERENCE),
@@ -94,38 +162,18 @@ pub fn json(review: &Review) -> Json {
         })
     };
     json!({
+        "generator": MARK,
         "format": crate::store::FORMAT,
         "version": env!("CARGO_PKG_VERSION"),
         "policy": review.experiment.name(POLICY),
         "baseline": review.experiment.name(BASELINE),
-        "verdict": review.verdict(),
+        "verdict": review.verdict().word(),
+        "summary": summary(review),
         "answers": review.answers,
         "against": { "baseline": baseline, "off": off, "clairvoyant": clairvoyant },
-        "losses": highlights(&review.losses),
-        "wins": highlights(&review.wins),
+        "losses": review.losses.iter().map(highlight).collect::<Vec<_>>(),
+        "wins": review.wins.iter().map(highlight).collect::<Vec<_>>(),
         "hunt": review.hunt.as_ref().map(|(worst, _)| hunt::json(&review.experiment, worst)),
         "cases": review.cases.iter().map(case).collect::<Vec<_>>(),
     })
-}
-
-pub fn html(review: &Review) -> Result<String> {
-    let shown = |highlight: &&Highlight| -> Result<Json> {
-        let (svg, command) = (plot::bare_look_ahead(&highlight.timelines).svg()?, shell_line(&highlight.command));
-        Ok(json!({ "headline": headline(highlight), "cause": highlight.cause, "command": command, "svg": svg }))
-    };
-    let section = |(heading, highlights, remark): (&str, Vec<&Highlight>, String)| -> Result<Json> {
-        let highlights = highlights.iter().map(shown).collect::<Result<Json>>()?;
-        Ok(json!({ "heading": heading, "remark": remark, "highlights": highlights }))
-    };
-    let mut context = json(review);
-    context["title"] = title(review).into();
-    context["footer"] = footer().into();
-    context["sections"] = sections(review).into_iter().map(section).collect::<Result<Json>>()?;
-    let mut templates = minijinja::Environment::new();
-    templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
-    templates.add_filter("times", times);
-    templates.add_filter("time", time);
-    // The name's ending turns escaping on.
-    let page = templates.render_named_str("review.html", include_str!("page.html"), minijinja::value::Serde(&context));
-    page.map_err(|cause| Error::new(format!("cannot make the review page: {cause}")))
 }

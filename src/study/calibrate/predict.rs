@@ -124,7 +124,7 @@ impl<'a> Bench<'a> {
             measured_ms: run.elapsed_ms,
             predicted_ms: metrics.elapsed_ms,
             // The split between I/O time and the rest tells hand-offs from waits.
-            secondary: run.io_time_ms.map_or(0.0, |measured| (metrics.io_time_ms - measured) / run.elapsed_ms / 0.3),
+            secondary: run.io_time_ms.map_or(0.0, |measured| (metrics.io_time_ms - measured) / run.elapsed_ms / 0.15),
         })
     }
 }

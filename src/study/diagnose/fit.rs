@@ -19,10 +19,10 @@ use crate::workload::Workload;
 
 /// The kinds of machine, each with the factors on its latency for which it is believable: a bare drive, a virtual
 /// machine whose hand-offs are dear, a cloud volume with a cap, and a spinning disk.
-const MACHINES: [(&str, [f64; 2]); 4] = [("nvme", [0.1, 60.0]), ("query-vm", [0.3, 1000.0]), ("ebs-gp3", [0.5, 4.0]), ("hdd", [0.3, 8.0])];
+const MACHINES: [(&str, [f64; 2]); 4] = [("nvme", [0.1, 60.0]), ("query-vm", [0.3, 100.0]), ("ebs-gp3", [0.5, 4.0]), ("hdd", [0.3, 8.0])];
 /// The same for a machine that the user has named.
 const KNOWN_MACHINE: [f64; 2] = [0.4, 2.5];
-const ANY_FACTOR: [f64; 2] = [0.01, 1000.0];
+const ANY_FACTOR: [f64; 2] = [0.01, 100.0];
 /// The time to copy a block from the kernel's cache, in nanoseconds.
 const COPY_NANOS: [f64; 2] = [100.0, 12_000.0];
 /// A model may miss a count or a time by this factor.

@@ -13,8 +13,7 @@ use super::sweep::try_each;
 use crate::base::error::{Error, Result};
 use crate::base::random::Seed;
 use crate::engine::{Detail, Metrics};
-use crate::scenario::node::Node;
-use crate::scenario::{self, Point};
+use crate::scenario::{self, Point, Scenario};
 use space::{Genome, Space};
 
 const GENERATION: usize = 50;
@@ -76,14 +75,17 @@ pub fn hunt(experiment: &Experiment, effort: &Effort, tick: &(dyn Fn() + Sync)) 
 }
 
 impl Hunter<'_> {
-    /// `None` for the rare choice of traits that is no valid scenario.
+    fn scenario(&self, genome: &Genome) -> Result<Scenario> {
+        self.experiment.scenario(scenario::from_json(&self.space.case(genome))?)
+    }
+
+    /// `None` for a choice of traits that is no valid scenario.
     fn point(&self, genome: &Genome) -> Option<Point> {
-        let root = Node::from_json(&self.space.case(genome), &scenario::from_text("hunt", "").ok()?.origin);
-        self.experiment.scenario(root).and_then(|scenario| scenario.point(0)).ok()
+        self.scenario(genome).and_then(|scenario| scenario.point(0)).ok()
     }
 
     fn play(&self, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
-        let outcomes = experiment::play(point, [POLICY, BASELINE], repeat, Detail::Counters)?;
+        let outcomes = experiment::play(point, &[POLICY, BASELINE], repeat, Detail::Counters)?;
         let [policy, baseline] = [0, 1].map(|side| outcomes[side].metrics.clone());
         let allowance = self.effort.allowed_reads * experiment::one_read_ms(point);
         Ok((ratio(policy.elapsed_ms - allowance, baseline.elapsed_ms), [policy, baseline]))
@@ -127,7 +129,7 @@ impl Hunter<'_> {
         let mut other_scores = try_each(OTHER_SEEDS as usize, |n| self.score(genome, 1 + n as u64))?;
         other_scores.sort_by(f64::total_cmp);
         let ratio = ratio(metrics[0].elapsed_ms, metrics[1].elapsed_ms);
-        Ok(WorstCase { case: self.space.case(genome), point, metrics, ratio, score, other_scores })
+        Ok(WorstCase { case: experiment::portable(&self.scenario(genome)?.root), point, metrics, ratio, score, other_scores })
     }
 
     /// Gives each trait the simplest option that keeps the loss, under this seed and another.

@@ -50,7 +50,7 @@ impl Space {
             ("consumer.all_visible", json!([null, null, null, null, 0.5, 0.95, 0.999])),
             (
                 "machine",
-                json!([null, "sata-ssd", "hdd", "ebs-gp3", "ebs-io2", "azure-premium", "page-server", "reference-vm"]),
+                json!([null, "sata-ssd", "hdd", "ebs-gp3", "ebs-io2", "azure-premium", "page-server", "reference-vm", "query-vm"]),
             ),
             ("postgres.io_method", json!([null, "io_uring", "sync"])),
             ("postgres.direct_io", json!([null, true])),
@@ -60,6 +60,10 @@ impl Space {
             ("cpu.per_tuple", json!([null, "30ns", "500ns", "3us", "30us"])),
             ("scale.cpu", json!([null, null, 0.5, 2])),
             ("scale.latency", json!([null, null, 0.5, 2])),
+            ("scan.kind", json!([null, null, null, null, "bitmap", "sequential"])),
+            ("scan.parallel_workers", json!([null, null, null, null, null, 2])),
+            ("postgres.io_max_workers", json!([null, null, 8, 32])),
+            ("neighbour", json!([null, null, null, null, "same table", "own table"])),
         ];
         Self {
             traits: traits
@@ -129,6 +133,28 @@ impl Space {
             Some("restores") => case["consumer"]["restore_every"] = (20 * per_step).into(),
             _ => {}
         }
+        let remove = |case: &mut Json, section: &str, keys: &[&str]| {
+            if let Some(table) = case.get_mut(section).and_then(Json::as_object_mut) {
+                table.retain(|key, _| !keys.contains(&key.as_str()));
+            }
+        };
+        if !get("postgres.io_max_workers").is_null() {
+            remove(&mut case, "postgres", &["io_workers"]);
+        }
+        // Only an index scan has a direction, marks and all-visible pages. Any other takes a small table whole.
+        if !get("scan.kind").is_null() {
+            remove(&mut case, "workload", &["direction"]);
+            remove(&mut case, "consumer", &["all_visible", "restore_every", "rescans"]);
+        }
+        if case.get("consumer").and_then(Json::as_object).is_some_and(|consumer| !consumer.is_empty()) {
+            remove(&mut case, "scan", &["parallel_workers"]);
+        }
+        match get("neighbour").as_str() {
+            Some("same table") => case["client"] = json!([{ "consumer": { "limit": entries } }]),
+            Some(_) => case["client"] = json!([{ "workload": { "layout": "random", "rows": steps, "rows_per_page": 1 } }]),
+            None => {}
+        }
+        case.as_object_mut().into_iter().for_each(|top| top.retain(|_, value| *value != json!({})));
         case
     }
 }

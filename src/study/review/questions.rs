@@ -1,16 +1,17 @@
-//! The seven questions that the thread's reviewers ask. Each is judged against `off` or `clairvoyant`, so a weakness
-//! shows even where the baseline shares it.
+//! The eight questions that reviewers ask. Each answer says what the change did, and judges both policies against
+//! `off` or `clairvoyant`, so that a weakness shows even where the baseline shares it.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::case::Case;
+use super::change::{NOTICEABLE, Ratios};
 use crate::base::words::{percent, times};
 use crate::scenario::node::value_text;
 use crate::scenario::suite::QUESTIONS;
 use crate::study::diagnosis;
-use crate::study::experiment::{BASELINE, NO_PREFETCH, REFERENCE};
+use crate::study::experiment::{NO_PREFETCH, REFERENCE};
 use crate::study::statistics::geometric_mean;
 
 /// A loss to `off` that counts.
@@ -20,8 +21,10 @@ const SHALLOW: f64 = 1.5;
 const COLLAPSED: f64 = 1.25;
 /// Waste is bounded if it is at most this many pages plus this share of the useful ones.
 const WASTE: (f64, f64) = (40.0, 0.25);
-/// A difference from the baseline that counts as better or worse.
-pub const NOTICEABLE: f64 = 1.05;
+/// Other backends are crowded out if they take this many times as long as beside `off`.
+const CROWDED: f64 = 2.0;
+/// With fewer blocks than this ahead on average, look-ahead has collapsed.
+const HARDLY_AHEAD: f64 = 4.0;
 
 /// The answer to one of a review's questions.
 #[derive(Clone, Debug, Serialize)]
@@ -33,8 +36,12 @@ pub struct Answer {
     pub passed: bool,
     /// The same for the baseline.
     pub baseline_passed: bool,
-    /// The evidence, in a few sentences.
+    /// The evidence for `passed`, in a few sentences.
     pub summary: String,
+    /// What the policy does to this question's cases: "better", "worse", "trade-off" or "same".
+    pub change: &'static str,
+    /// The evidence for that.
+    pub effect: String,
 }
 
 type Judge = fn(&[&Case]) -> (bool, String);
@@ -50,28 +57,36 @@ const ALL: [(&str, Judge); QUESTIONS] = [
         "Does the answer hold for each I/O method, and if CPU and latency figures are off by a factor of two?",
         robustness,
     ),
+    ("What does it do to other backends?", neighbours),
 ];
 
-pub fn answer(cases: &[Case], baseline: &str) -> Vec<Answer> {
+pub fn answer(cases: &[Case]) -> Vec<Answer> {
     let one = |(number, (question, judge)): (usize, (&'static str, Judge))| {
         let own: Vec<&Case> = cases.iter().filter(|case| case.question == number).collect();
+        let is_about_clients = number == QUESTIONS;
+        let ratios = Ratios(own.iter().map(|case| if is_about_clients { case.confirmed_for_clients() } else { case.confirmed() }).collect());
+        let change = ratios.change().word();
         if own.is_empty() {
-            let summary = "Not asked: the suite has no case for it.".into();
-            return Answer { question, passed: true, baseline_passed: true, summary };
+            let summary = String::from("Not asked: the suite has no case for it.");
+            return Answer { question, passed: true, baseline_passed: true, effect: summary.clone(), summary, change };
         }
         let swapped: Vec<Case> = own.iter().map(|case| case.for_baseline()).collect();
         let ((passed, summary), (baseline_passed, _)) = (judge(&own), judge(&swapped.iter().collect::<Vec<_>>()));
-        let standing = match (passed, baseline_passed) {
-            (true, true) => "",
-            (true, false) => ", which is weak here",
-            (false, true) => ", which is not weak here",
-            (false, false) => ", which is weak here too",
-        };
-        let mean = times(geometric_mean(own.iter().map(|case| case.ratio_to(BASELINE))));
-        let summary = format!("{summary} These cases take {mean} the time of {baseline}{standing}.");
-        Answer { question, passed, baseline_passed, summary }
+        let whose = if is_about_clients { "This is the other backends' time. " } else { "" };
+        let effect = format!("{whose}{} The mean is {}.", ratios.sentence(), times(ratios.mean()));
+        Answer { question, passed, baseline_passed, summary, change, effect }
     };
     (1..).zip(ALL).map(one).collect()
+}
+
+fn neighbours(cases: &[&Case]) -> (bool, String) {
+    let crowded = cases.iter().filter(|case| case.client_ratio(NO_PREFETCH) > CROWDED).count();
+    let case = worst(cases, |case| case.client_ratio(NO_PREFETCH));
+    let most = format!("up to {} as long as beside no prefetching, in {}", times(case.client_ratio(NO_PREFETCH)), case.label);
+    match crowded {
+        0 => (true, format!("They take {most}.")),
+        _ => (false, format!("It crowds them out in {crowded} of {} cases: they take {most}.", cases.len())),
+    }
 }
 
 fn worst<'a>(cases: &[&'a Case], badness: impl Fn(&Case) -> f64) -> &'a Case {
@@ -88,7 +103,7 @@ fn shortfalls(cases: &[&Case], limit: f64) -> String {
         by_cause.iter().map(|(cause, cases)| (cause, worst(cases, |case| case.ratio_to(REFERENCE)))).collect();
     worsts.sort_by(|a, b| b.1.ratio_to(REFERENCE).total_cmp(&a.1.ratio_to(REFERENCE)));
     let sentence = |(cause, case): &(&&str, &Case)| {
-        format!(" Through {cause}, it takes {} as long in {}.", times(case.ratio_to(REFERENCE)), case.label())
+        format!(" Through {cause}, it takes {} as long in {}.", times(case.ratio_to(REFERENCE)), case.label)
     };
     worsts.iter().take(3).map(sentence).collect()
 }
@@ -106,7 +121,7 @@ fn against_off(cases: &[&Case], what: &str) -> (bool, String) {
         format!(
             "{losses} of {} {what} are over 10% slower than no prefetching, up to {ratio} in {}: {why}.",
             cases.len(),
-            case.label()
+            case.label
         ),
     )
 }
@@ -150,13 +165,13 @@ fn depth(cases: &[&Case]) -> (bool, String) {
 }
 
 fn stability(cases: &[&Case]) -> (bool, String) {
-    let is_collapsed = |case: &&Case| case.ratio_to(REFERENCE) > COLLAPSED && is_mostly_at_one(case);
+    let is_collapsed = |case: &&Case| case.ratio_to(REFERENCE) > COLLAPSED && has_sunk(case);
     let collapsed: Vec<&Case> = cases.iter().copied().filter(is_collapsed).collect();
     let case = worst(if collapsed.is_empty() { cases } else { &collapsed }, |case| case.ratio_to(REFERENCE));
     let at_worst =
-        format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(REFERENCE)), case.label());
+        format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(REFERENCE)), case.label);
     if collapsed.is_empty() {
-        return (true, format!("No. The distance never collapses where that would matter. {at_worst}"));
+        return (true, format!("No. Look-ahead never collapses where that would matter. {at_worst}"));
     }
     let from_period = |cold_start: bool| {
         let started = collapsed
@@ -170,13 +185,15 @@ fn stability(cases: &[&Case]) -> (bool, String) {
         .map_or(String::new(), |period| format!(" After a cold start the threshold is at one miss in {period}."));
     (
         false,
-        format!("Yes. The distance collapses in {} of {} cases.{warm}{cold} {at_worst}", collapsed.len(), cases.len()),
+        format!("Yes. Look-ahead collapses in {} of {} cases.{warm}{cold} {at_worst}", collapsed.len(), cases.len()),
     )
 }
 
-/// Without a stream there are no samples, which is no better.
-fn is_mostly_at_one(case: &Case) -> bool {
-    2 * case.own().histogram[..2].iter().sum::<u64>() >= case.own().lookahead_samples
+/// By the look-ahead achieved, whatever the policy says its distance is.
+fn has_sunk(case: &Case) -> bool {
+    let m = case.own();
+    let is_far_below_its_peak = 4.0 * m.achieved_distance < f64::from(m.peak_pinned) && 2 * m.stalls > m.heap_reads;
+    m.achieved_distance < HARDLY_AHEAD || is_far_below_its_peak
 }
 
 fn waste(cases: &[&Case]) -> (bool, String) {
@@ -202,7 +219,7 @@ fn waste(cases: &[&Case]) -> (bool, String) {
     let example = format!(
         "At worst it wastes {leaves} leaves and {blocks} heap blocks for {} useful pages, in {}.",
         case.useful_pages(),
-        case.label()
+        case.label
     );
     (over == 0 && !grows, format!("{verdict} {example} {growth}"))
 }
@@ -249,7 +266,7 @@ fn robustness(cases: &[&Case]) -> (bool, String) {
             .filter(|method| !method.is_null())
             .map_or("worker".into(), value_text);
         let variant = scaled("CPU", "scale.cpu").or(scaled("latency", "scale.latency")).unwrap_or(method);
-        variants.entry(variant).or_default().push(case.ratio_to(BASELINE));
+        variants.entry(variant).or_default().push(case.ratio());
     }
     let means: Vec<(String, f64)> =
         variants.into_iter().map(|(name, ratios)| (name, geometric_mean(ratios.into_iter()))).collect();

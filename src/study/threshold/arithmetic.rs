@@ -19,8 +19,8 @@ struct NoMachine {
 }
 
 impl Host for NoMachine {
-    fn pay_for(&self, _: HostCall) {
-        self.was_asked.set(true);
+    fn pay_for(&self, call: HostCall) {
+        self.was_asked.set(self.was_asked.get() || !matches!(call, HostCall::Operations(_)));
     }
 
     fn now(&self) -> Nanos {

@@ -17,7 +17,7 @@ use crate::scenario::{Changes, Library, Scenario};
 pub const MAX_PERIOD: u64 = 100_000;
 pub const DEFAULT_PERIODS: [u64; 12] = [2, 4, 8, 16, 24, 32, 48, 64, 100, 128, 256, 512];
 
-/// How the scan is given its chance.
+/// What lifts the distance at the start of the scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lift {
     ColdPrefix,
@@ -72,7 +72,7 @@ impl Bench {
         Ok(Self { max_pinned: scenario.point(0)?.setup(0).postgres.max_pinned().into(), scenario, rows_per_page })
     }
 
-    /// The distance holds if it stays above 1 all through the last quarter of a long scan.
+    /// The distance holds if the look-ahead achieved stays above 1 all through the last quarter of a long scan.
     fn holds(&self, policy: usize, period: u64, lift: Lift, value: u64) -> Result<bool> {
         let prefix = if lift == Lift::ColdPrefix { value } else { 0 };
         let pages = prefix + 64 * period + 8 * self.max_pinned;

@@ -1,0 +1,63 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+
+use super::Verdict;
+use super::console::{self, Format};
+use super::inputs::{PolicyPair, SuiteFiles, percentage};
+use crate::base::error::Result;
+use crate::report::{self, plot};
+use crate::scenario::Library;
+use crate::store::files;
+use crate::store::outputs::Outputs;
+use crate::study::experiment::{BASELINE, POLICY};
+use crate::study::tune::{Range, tune};
+
+const STEM: &str = "tune";
+
+/// Find a policy's best parameters over the review's suite, and check them on cases that were left out
+#[derive(Args)]
+#[command(after_help = "Example:\n  prefetchsim tune fixed --param distance=4..256 --max-regression 300% --out tuned")]
+pub struct Tune {
+    #[command(flatten)]
+    policies: PolicyPair,
+    /// A parameter or rule key of the policy, and the range to search
+    #[arg(long = "param", value_name = "KEY=LOW..HIGH", required = true, num_args = 1..)]
+    ranges: Vec<Range>,
+    /// Choose only among values with no case slower than the baseline by more than this, such as 10%
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    max_regression: Option<f64>,
+    #[command(flatten)]
+    suite: SuiteFiles,
+    /// Write tune.json and the plot of the trade-off to this folder
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replace files in --out that prefetchsim did not write
+    #[arg(long, requires = "out")]
+    overwrite: bool,
+    /// How the result is printed
+    #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+}
+
+impl Tune {
+    pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
+        let experiment = self.policies.experiment(library)?;
+        let suite = self.suite.check(&experiment)?;
+        let written = self.out.iter().flat_map(|out| plot::files(out, STEM).into_iter().chain([out.join("tune.json")]));
+        Outputs { overwrite: self.overwrite }.allow(written)?;
+        let progress = console::progress("trials", None);
+        let limit = self.max_regression.map(|percent| 1.0 + percent / 100.0);
+        let tuning = tune(&experiment, &suite, &self.ranges, limit, &|| progress.inc(1))?;
+        drop(progress);
+        let json = report::tune::json(&experiment, &tuning);
+        if let Some(out) = &self.out {
+            files::write(&out.join("tune.json"), format!("{json:#}\n"))?;
+            plot::save(out, &[(STEM.into(), plot::trade_off(&tuning, experiment.name(POLICY), experiment.name(BASELINE)))])?;
+            console::remark(format!("wrote to {}: tune (.json, .svg, .png)", out.display()));
+        }
+        self.format.print(|| report::tune::page(&experiment, &tuning), || &json)?;
+        Ok(if tuning.meets_limit() { Verdict::Passed } else { Verdict::Failed })
+    }
+}

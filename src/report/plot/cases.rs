@@ -1,0 +1,55 @@
+//! Every case of a review, as its time over the baseline's.
+
+use super::figure::{Align, Figure, fitted, text_width};
+use super::palette::{BAD, FAINT_INK, GOOD, INK};
+use super::panel::{Multiples, TICK_SIZE};
+use super::scale::{Scale, number};
+use crate::base::words::times;
+use crate::study::review::{Case, Change, Ratios};
+
+const WIDTH: f64 = 900.0;
+const ROW: f64 = 19.0;
+
+pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
+    let mut groups: Vec<&[Case]> = cases.chunk_by(|a, b| a.group == b.group).collect();
+    groups.reverse();
+    let mut figure = Figure::untitled(WIDTH);
+    figure.legend([("faster", GOOD), ("within 5%, or not under other seeds", FAINT_INK), ("slower", BAD)]);
+    let by_ratio = |a: &&Case, b: &&Case| a.confirmed().total_cmp(&b.confirmed());
+    let extremes = [cases.iter().min_by(by_ratio), cases.iter().rev().max_by(by_ratio)];
+    let ratios = || cases.iter().map(Case::ratio);
+    let (low, high) = (ratios().fold(0.7, f64::min) / 1.15, ratios().fold(1.4, f64::max) * 1.15);
+    let mut x = Scale::logarithmic(low, high, |ratio| format!("{}x", number(ratio)));
+    if high / low < 20.0 {
+        let steps = [0.1, 0.2, 0.3, 0.5, 0.67, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0];
+        x.ticks = steps.into_iter().filter(|step| (low..high).contains(step)).map(|step| (step, format!("{step}x"))).collect();
+    }
+    let y = Scale::bands(groups.iter().map(|group| group[0].group.clone()));
+    let title = format!("time over that of {baseline}, log scale");
+    let layout = Multiples { count: 1, columns: 1, height: ROW * groups.len().clamp(3, 200) as f64, x: (&x, &title), y: (&y, "") };
+    let panel = layout.lay_out(&mut figure).remove(0);
+    panel.draw_axes(&mut figure, true);
+    figure.line(vec![panel.at(1.0, -0.5), panel.at(1.0, groups.len() as f64 - 0.5)], INK, 1.0);
+    let colour = |case: &Case| match Ratios(vec![case.confirmed()]).change() {
+        Change::Better => GOOD,
+        Change::Worse => BAD,
+        _ => FAINT_INK,
+    };
+    let named: Vec<(&str, &Case)> =
+        ["A", "B"].into_iter().zip(extremes).filter_map(|(letter, case)| Some((letter, case.filter(|case| colour(case) != FAINT_INK)?))).collect();
+    for (row, group) in groups.iter().enumerate() {
+        for (n, case) in group.iter().enumerate() {
+            // Three lanes keep equal cases from hiding each other.
+            let (x, y) = panel.at(case.ratio(), row as f64 + 0.2 * (n % 3) as f64 - 0.2);
+            figure.dot((x, y), colour(case), 3.0);
+            for (letter, _) in named.iter().filter(|(_, extreme)| std::ptr::eq(*extreme, case)) {
+                let side = if case.ratio() < 1.0 { -1.0 } else { 1.0 };
+                figure.text((x + side * text_width("AA", TICK_SIZE) * 0.7, y), letter, Align::Centre, TICK_SIZE, INK);
+            }
+        }
+    }
+    for (letter, case) in named {
+        figure.paragraph(&fitted(&format!("{letter}: {} in {}", times(case.ratio()), case.label), TICK_SIZE, 2.0 * WIDTH), TICK_SIZE, colour(case));
+    }
+    figure
+}

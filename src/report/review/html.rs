@@ -1,0 +1,48 @@
+//! The review as one page that needs no network, with a table of all cases that can be sorted and filtered.
+
+use html_escape::encode_text;
+
+use crate::base::error::Result;
+use crate::base::words::{time, times};
+use crate::report::page::shell_line;
+use crate::store::outputs::MARK;
+use crate::study::experiment::{BASELINE, NO_PREFETCH, POLICY, REFERENCE};
+use crate::study::review::{Case, Review};
+
+pub fn html(review: &Review) -> Result<String> {
+    let (title, policy) = (super::title(review), encode_text(review.experiment.name(POLICY)));
+    let questions: String = (1..=review.answers.len()).map(|number| format!("<option>{number}</option>")).collect();
+    let headings = ["question", "time", "vs baseline", "vs off", "vs clairvoyant", "wasted", "pins"];
+    Ok(format!(
+        include_str!("page.html"),
+        mark = MARK,
+        title = encode_text(&title),
+        style = include_str!("style.css"),
+        body = super::page(review).html()?,
+        policy = policy,
+        questions = questions,
+        headings = headings.map(|heading| format!("<th><button>{heading}</button></th>")).concat(),
+        rows = review.cases.iter().map(|case| row(review, case)).collect::<String>(),
+        script = include_str!("cases.js"),
+    ))
+}
+
+fn row(review: &Review, case: &Case) -> String {
+    let ratio = |side: usize| {
+        let ratio = case.ratio_to(side);
+        let class = if ratio > 1.1 { " class=\"slower\"" } else if ratio < 0.9 { " class=\"faster\"" } else { "" };
+        format!("<td data-value=\"{ratio}\"{class}>{}</td>", times(ratio))
+    };
+    format!(
+        "<tr><td class=\"words\"><details><summary>{}</summary><code>{}</code></details></td><td>{}</td>\
+         <td data-value=\"{}\">{}</td>{}<td>{}</td><td>{}</td></tr>\n",
+        encode_text(&case.label),
+        encode_text(&shell_line(&review.experiment.command(&case.tree))),
+        case.question,
+        case.own().elapsed_ms,
+        time(case.own().elapsed_ms),
+        [BASELINE, NO_PREFETCH, REFERENCE].map(ratio).concat(),
+        case.wasted_pages(),
+        case.own().peak_pinned,
+    )
+}

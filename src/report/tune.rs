@@ -1,0 +1,48 @@
+//! What `tune` has found.
+
+use serde_json::{Value as Json, json};
+
+use super::page::{Page, Table};
+use crate::base::words::times;
+use crate::scenario::describe_params;
+use crate::store::outputs::MARK;
+use crate::study::experiment::{BASELINE, Experiment, POLICY};
+use crate::study::tune::{Score, Tuning};
+
+pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
+    let (mut page, best) = (Page::default(), describe_params(&tuning.best.params));
+    let [policy, baseline] = [POLICY, BASELINE].map(|side| experiment.name(side));
+    page.paragraph(match tuning.limit {
+        None => format!("{policy} does best with {best}. Times are over those of {baseline}."),
+        Some(limit) if tuning.meets_limit() => {
+            format!("With no case over {} the time of {baseline}, {policy} does best with {best}.", times(limit))
+        }
+        Some(limit) => format!("No trial keeps every case within {} the time of {baseline}. The nearest has {best}.", times(limit)),
+    });
+    let summary = |score: &Score| {
+        let Score { geometric_mean, worst, worst_case, cases } = score;
+        format!("{geometric_mean:.3}x over {cases} cases, and at worst {} in {worst_case}.", times(*worst))
+    };
+    let held_out = tuning.held_out.as_ref().map_or("none, as the suite is too small.".into(), summary);
+    page.items([("Tuned on".into(), summary(&tuning.best.score)), ("Held out".into(), held_out)]);
+    let mut table = Table::new(["trial", "geometric mean", "worst"], 1);
+    table.rows.extend(tuning.trials.iter().map(|trial| {
+        vec![describe_params(&trial.params), format!("{:.3}x", trial.score.geometric_mean), times(trial.score.worst)]
+    }));
+    page.table(table);
+    page
+}
+
+pub fn json(experiment: &Experiment, tuning: &Tuning) -> Json {
+    json!({
+        "generator": MARK,
+        "format": crate::store::FORMAT,
+        "policy": experiment.name(POLICY),
+        "baseline": experiment.name(BASELINE),
+        "best": tuning.best.params,
+        "meets_limit": tuning.meets_limit(),
+        "tuned_on": tuning.best.score,
+        "held_out": tuning.held_out,
+        "trials": tuning.trials,
+    })
+}

@@ -1,0 +1,62 @@
+//! What a change did to a set of cases.
+
+use crate::base::words::{plural, times};
+use crate::study::statistics::geometric_mean;
+
+/// A difference from the baseline that counts as a win or a loss.
+pub const NOTICEABLE: f64 = 1.05;
+/// The lesser side of a mixed result does not make it a trade-off if it is under this share of the greater, as sums of
+/// logarithms, and has no case beyond [`SERIOUS`].
+const SLIGHT: f64 = 0.1;
+pub const SERIOUS: f64 = 1.25;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Better,
+    Worse,
+    TradeOff,
+    Same,
+}
+
+impl Change {
+    pub fn word(self) -> &'static str {
+        ["better", "worse", "trade-off", "same"][self as usize]
+    }
+}
+
+/// Times over the baseline's.
+pub struct Ratios(pub Vec<f64>);
+
+impl Ratios {
+    /// By how much each win and each loss differs, as factors above 1.
+    fn sides(&self) -> [Vec<f64>; 2] {
+        [-1, 1].map(|sign| self.0.iter().map(|ratio| ratio.powi(sign)).filter(|factor| *factor > NOTICEABLE).collect())
+    }
+
+    pub fn change(&self) -> Change {
+        let [wins, losses] = self.sides();
+        let weight = |side: &[f64]| side.iter().map(|factor| libm::log(*factor)).sum::<f64>();
+        let is_slight = |side: &[f64], other: &[f64]| weight(side) < SLIGHT * weight(other) && side.iter().all(|factor| *factor < SERIOUS);
+        match () {
+            _ if wins.is_empty() && losses.is_empty() => Change::Same,
+            _ if is_slight(&losses, &wins) => Change::Better,
+            _ if is_slight(&wins, &losses) => Change::Worse,
+            _ => Change::TradeOff,
+        }
+    }
+
+    pub fn mean(&self) -> f64 {
+        geometric_mean(self.0.iter().copied())
+    }
+
+    pub fn sentence(&self) -> String {
+        let ([wins, losses], cases) = (self.sides(), plural(self.0.len() as u64, "case"));
+        if wins.is_empty() && losses.is_empty() {
+            return format!("None of {cases} moves by over 5%.");
+        }
+        let most = |side: &[f64]| side.iter().copied().fold(1.0, f64::max);
+        let faster = (!wins.is_empty()).then(|| format!("faster in {} (down to {} the time)", wins.len(), times(1.0 / most(&wins))));
+        let slower = (!losses.is_empty()).then(|| format!("slower in {} (up to {})", losses.len(), times(most(&losses))));
+        format!("Of {cases} it is {}.", faster.into_iter().chain(slower).collect::<Vec<_>>().join(" and "))
+    }
+}

@@ -1,0 +1,170 @@
+//! The parameters with which a policy does best over a suite, under a limit on its worst case.
+
+use std::str::FromStr;
+
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
+
+use super::experiment::{BASELINE, Experiment, POLICY};
+use super::statistics::{geometric_mean, ratio};
+use super::suite::SuiteCase;
+use super::sweep::try_each;
+use super::workloads;
+use crate::base::error::{Error, Result};
+use crate::base::random::Seed;
+use crate::base::units::{parse_number, rounded};
+use crate::engine::{self, Detail};
+use crate::policy::PolicySpec;
+use crate::workload::Workload;
+
+/// Values across a whole range, and the times that the step is then halved around the best.
+const GRID: u32 = 7;
+const HALVINGS: i32 = 2;
+/// One case in this many is held out.
+const HOLD_OUT: usize = 3;
+
+#[derive(Clone)]
+pub struct Range {
+    key: String,
+    ends: [f64; 2],
+}
+
+impl FromStr for Range {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.split_once('=').and_then(|(key, range)| Some((key, range.split_once("..")?)));
+        let ends = parts.and_then(|(_, (low, high))| parse_number(low).zip(parse_number(high)));
+        match parts.zip(ends).filter(|(_, (low, high))| low < high && (high - low).is_finite()) {
+            Some(((key, _), ends)) => Ok(Self { key: key.trim().trim_start_matches("policy.").into(), ends: ends.into() }),
+            None => Err("expected KEY=LOW..HIGH with two numbers, the lower first, such as factor=1..8".into()),
+        }
+    }
+}
+
+impl Range {
+    /// The value at this share of the way. A wide range is covered in equal factors.
+    fn value(&self, share: f64, is_whole: bool) -> Json {
+        let [low, high] = self.ends;
+        let value = match low >= 0.0 && high >= 8.0 * low.max(f64::from(is_whole)) && (is_whole || low > 0.0) {
+            true if low == 0.0 => libm::pow(high + 1.0, share) - 1.0,
+            true => low * libm::pow(high / low, share),
+            false => low + share * (high - low),
+        };
+        if is_whole { (value.round() as i64).into() } else { rounded(value, 3).clamp(low, high).into() }
+    }
+}
+
+/// Of the policy's time over the baseline's.
+#[derive(Clone, Serialize)]
+pub struct Score {
+    pub geometric_mean: f64,
+    pub worst: f64,
+    pub worst_case: String,
+    pub cases: usize,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Trial {
+    pub params: Map<String, Json>,
+    #[serde(flatten)]
+    pub score: Score,
+}
+
+pub struct Tuning {
+    pub trials: Vec<Trial>,
+    pub best: Trial,
+    /// `None` for a suite too small to spare a case.
+    pub held_out: Option<Score>,
+    pub limit: Option<f64>,
+}
+
+impl Tuning {
+    pub fn meets_limit(&self) -> bool {
+        self.limit.is_none_or(|limit| self.best.score.worst <= limit)
+    }
+}
+
+/// Cases with their tables and the baseline's times.
+struct Cases<'a>(Vec<(&'a SuiteCase, Workload, f64)>);
+
+fn time(case: &SuiteCase, workload: &Workload, policy: &PolicySpec) -> Result<f64> {
+    let outcome = engine::simulate(&case.point.setup(0), workload, policy, Detail::Counters);
+    Ok(outcome.map_err(|error| error.note(format!("in {}", case.label())))?.metrics.elapsed_ms)
+}
+
+impl<'a> Cases<'a> {
+    fn new(cases: &[&'a SuiteCase]) -> Result<Self> {
+        let prepare = |n: usize| {
+            let workload = workloads::build(&cases[n].point, 0);
+            time(cases[n], &workload, &cases[n].point.policies[BASELINE]).map(|baseline| (cases[n], workload, baseline))
+        };
+        try_each(cases.len(), prepare).map(Self)
+    }
+
+    fn score(&self, policy: &PolicySpec) -> Result<Score> {
+        let ratios = try_each(self.0.len(), |n| Ok(ratio(time(self.0[n].0, &self.0[n].1, policy)?, self.0[n].2)))?;
+        let worst = (0..ratios.len()).rev().max_by(|a, b| ratios[*a].total_cmp(&ratios[*b])).unwrap_or(0);
+        let (geometric_mean, worst_case) = (geometric_mean(ratios.iter().copied()), self.0[worst].0.label());
+        Ok(Score { geometric_mean, worst: ratios[worst], worst_case, cases: ratios.len() })
+    }
+}
+
+/// Searches one parameter at a time. `limit` is on the worst ratio, and `tick` hears of each trial.
+pub fn tune(experiment: &Experiment, suite: &[SuiteCase], ranges: &[Range], limit: Option<f64>, tick: &dyn Fn()) -> Result<Tuning> {
+    let policy = |params: &Map<String, Json>| Ok(experiment.with_keys(params).bare_scenario()?.point(0)?.policies.swap_remove(POLICY));
+    let defaults = experiment.bare_scenario()?.resolved()?["policy"][POLICY].take();
+    let (mut params, mut wholes) = (Map::new(), Vec::new());
+    for range in ranges {
+        let default = range.key.split('.').fold(&defaults, |value, key| &value[key]);
+        let is_whole = !default.is_f64() && range.ends.iter().all(|end| end.fract() == 0.0);
+        // A bad key or end is refused before any time is spent.
+        for end in [0.0, 1.0] {
+            policy(&Map::from_iter([(range.key.clone(), range.value(end, is_whole))])).map(drop).map_err(|error: Error| error.note(format!("in --param {}", range.key)))?;
+        }
+        let is_inside = default.as_f64().is_some_and(|value| (range.ends[0]..=range.ends[1]).contains(&value));
+        if params.insert(range.key.clone(), if is_inside { default.clone() } else { range.value(0.5, is_whole) }).is_some() {
+            return Err(Error::new(format!("--param {} is given twice", range.key)));
+        }
+        wholes.push(is_whole);
+    }
+    // The split depends on nothing but the suite, so no search can choose it.
+    let mut shuffled: Vec<(u64, &SuiteCase)> = (0..).map(|n| Seed(1).named("held out").below(n, u64::MAX)).zip(suite).collect();
+    shuffled.sort_by_key(|(draw, _)| *draw);
+    let shuffled: Vec<&SuiteCase> = shuffled.into_iter().map(|(_, case)| case).collect();
+    let (held_out, tuned_on) = shuffled.split_at(suite.len() / HOLD_OUT);
+    let cases = Cases::new(tuned_on)?;
+
+    let mut trials: Vec<Trial> = Vec::new();
+    // Within the limit the mean decides, and beyond it the worst case.
+    let mut rank = |params: &Map<String, Json>| -> Result<(f64, f64)> {
+        if trials.iter().all(|trial| trial.params != *params) {
+            trials.push(Trial { params: params.clone(), score: cases.score(&policy(params)?)? });
+            tick();
+        }
+        let score = trials.iter().find(|trial| trial.params == *params).map(|trial| &trial.score);
+        Ok(score.map_or((f64::MAX, 0.0), |score| (score.worst.max(limit.unwrap_or(f64::MAX)), score.geometric_mean)))
+    };
+    let mut best = rank(&params)?;
+    for (range, is_whole) in ranges.iter().zip(wholes).cycle().take(2 * ranges.len() - 1) {
+        let (step, mut centre) = (1.0 / f64::from(GRID - 1), (0.5, (f64::MAX, f64::MAX)));
+        for round in 0..=HALVINGS {
+            let around = [-1.0, 1.0].map(|side| (centre.0 + side * step * 0.5_f64.powi(round)).clamp(0.0, 1.0));
+            for share in if round == 0 { (0..GRID).map(|n| f64::from(n) * step).collect() } else { around.to_vec() } {
+                let mut trial = params.clone();
+                trial[&range.key] = range.value(share, is_whole);
+                let found = rank(&trial)?;
+                if found < centre.1 {
+                    centre = (share, found);
+                }
+                if found < best {
+                    (best, params) = (found, trial);
+                }
+            }
+        }
+    }
+    let held_out = (!held_out.is_empty()).then(|| Cases::new(held_out)?.score(&policy(&params)?)).transpose()?;
+    let best = trials.iter().find(|trial| trial.params == params).unwrap_or(&trials[0]).clone();
+    trials.sort_by_cached_key(|trial| trial.params.values().map(|value| (value.as_f64().unwrap_or(0.0) * 1e6) as i128).collect::<Vec<_>>());
+    Ok(Tuning { trials, best, held_out, limit })
+}
