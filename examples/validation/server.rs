@@ -32,7 +32,7 @@ pub fn rows(effects: &[Effect]) -> String {
     let count = |test: fn(&Effect) -> bool| effects.iter().filter(|effect| test(effect)).count();
     let (clear, right) = (count(Effect::is_clear), count(|effect| effect.is_clear() && effect.has_right_sign()));
     rows += &format!("| `rules.csv`: the sign of an effect over 15% | {right} of {clear} | 95% | predicted |\n");
-    rows + &format!("| `rules.csv`: ratios within 8% | {} of {} | 90% | predicted |\n", count(Effect::is_close), effects.len())
+    rows + format!("| `rules.csv`: ratios within 8% | {} of {} | 90% | predicted |\n", count(Effect::is_close), effects.len()).as_str()
 }
 
 pub fn draw(effects: &[Effect], path: &str) -> Result<(), Box<dyn std::error::Error>> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::support::{Folder, path, read};
+use crate::support::{Folder, path, read, succeed};
 
 /// Everything in `old` is in `new`, which may have more.
 fn assert_kept(old: &Json, new: &Json) {
@@ -46,4 +46,26 @@ fn a_newer_format_is_refused() {
         let newer = read(&format!("tests/data/format-1/{name}")).replacen(old, new, 1);
         Folder::new().write(name, newer).refuses(line, &[name, "is in format 2", "use a newer prefetchsim"]);
     }
+}
+
+#[test]
+fn the_first_release_s_scripts_still_run() {
+    for name in ["pg19", "doubling", "2d+1", "slow-decay"] {
+        let runs = Folder::new().json(&format!("run orders --policy '{}'", path(&format!("tests/data/release-0.1/{name}.rhai"))));
+        assert_eq!(runs["runs"][0]["metrics"]["rows"], 30_000);
+    }
+}
+
+/// It must compile as it is, and `main` must be what a program's own would call.
+#[path = "../data/release-0.1/own_policy.rs"]
+#[expect(dead_code, reason = "its `main` reads the arguments of the process")]
+mod own_policy;
+
+#[test]
+fn the_first_release_s_documented_commands_still_run() {
+    let folder = Folder::new();
+    for shared in ["examples", "tests"] {
+        std::os::unix::fs::symlink(path(shared), folder.path(shared)).unwrap();
+    }
+    assert!(succeed(&mut folder.shell(&read("tests/data/release-0.1/commands.sh"))).contains("speed-up"));
 }

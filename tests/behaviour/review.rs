@@ -51,12 +51,36 @@ fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     assert_eq!(folder.list("review"), ["review.html", "review.json", "review.txt", "worst.toml"]);
     assert_eq!(text, folder.read("review/review.txt"));
     assert!(text.lines().all(|line| line.chars().count() <= 72), "{text}");
+    assert_has(&text.lines().take(25).collect::<Vec<_>>().join("\n"), &["Verdict: worse", "The change:", "Best:", "Worst:", "other seeds"]);
     let review: Json = serde_json::from_str(&folder.read("review/review.json")).unwrap();
     assert!(review["cases"].as_array().unwrap().len() > 300);
     for shown in [&review["losses"][0], &review["wins"][0], &review["hunt"]] {
         let command = format!("{} --format json", shown["command"].as_str().unwrap());
         assert_near(ratio(&succeed(&mut folder.shell(&command))), number(&shown["ratio"]), 1e-12);
     }
+}
+
+#[test]
+fn the_verdict_is_on_the_change_and_shared_weaknesses_stand_apart() {
+    let folder = Folder::new();
+    folder.write("same.rhai", "const BASE = \"pg19\";\nfn on_read(s) { s.inherited }");
+    let same = folder.json("review same.rhai --hunt-cases 0 --set machine=ebs-gp3 --out review");
+    assert!(same["verdict"] == "same" && same["answers"].as_array().unwrap().iter().all(|answer| answer["change"] == "same"));
+    assert!(same["cases"][0]["command"].as_str().unwrap().contains("machine=ebs-gp3"));
+    assert_has(&folder.read("review/review.txt"), &["fn on_read(s) { s.inherited }", "Weaknesses that pg19 shares"]);
+    let against_off = folder.json("review pg19 --baseline off --hunt-cases 0");
+    assert_eq!([&against_off["verdict"], &against_off["answers"][7]["change"]], ["trade-off", "worse"]);
+}
+
+#[test]
+fn the_proposal_is_better_than_version_19_and_harms_no_other_scan() {
+    let review = review("proposal");
+    assert_eq!(review["answers"][2]["change"], "better");
+    for case in review["cases"].as_array().unwrap() {
+        let is_other_scan = ["bitmap scan", "sequential scan"].iter().any(|kind| case["case"].as_str().unwrap().starts_with(kind));
+        assert!(number(&case["vs_baseline_after_one_read"]) <= if is_other_scan { 1.1 } else { 1.25 }, "{case}");
+    }
+    assert!(number(&review["against"]["baseline"]["geometric_mean"]) < 1.0);
 }
 
 #[test]
@@ -78,9 +102,9 @@ fn a_suite_can_be_replaced_and_a_regression_fails_the_command() {
 fn a_hunt_finds_each_rules_bad_case_and_run_reproduces_it() {
     for (pair, least) in [("doubling -b no-decay", 3.0), ("2d+1 -b no-decay", 3.0), ("no-decay -b off", 1.2)] {
         let folder = Folder::new();
-        let prey = folder.json(&format!("hunt {pair} --cases 600 --out hunt"));
-        assert!(number(&prey["ratio"]) >= least && prey["lucky_seed"] == false, "{prey}");
-        assert_near(ratio(&folder.run("run hunt/worst.toml --format json")), number(&prey["ratio"]), 1e-12);
+        let worst = folder.json(&format!("hunt {pair} --cases 600 --out hunt"));
+        assert!(number(&worst["ratio"]) >= least && worst["lucky_seed"] == false, "{worst}");
+        assert_near(ratio(&folder.run("run hunt/worst.toml --format json")), number(&worst["ratio"]), 1e-12);
     }
 }
 

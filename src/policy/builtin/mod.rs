@@ -7,6 +7,7 @@ mod fixed;
 mod no_decay;
 mod off;
 mod pg19;
+mod proposal;
 mod two_d_plus_one;
 mod yielding;
 
@@ -26,6 +27,7 @@ pub const BUILTINS: &[Builtin] = &[
     cost_model::POLICY,
     yielding::POLICY,
     pg19::POLICY,
+    proposal::POLICY,
     adaptive::POLICY,
 ];
 

@@ -39,7 +39,9 @@ fn summary(review: &Review) -> String {
 fn seeds(highlight: &Highlight) -> String {
     let range = highlight.other_seeds.first().zip(highlight.other_seeds.last()).filter(|_| highlight.ratio > 1.0);
     range.map_or(String::new(), |(least, most)| {
-        format!(" It holds under {} other seeds, at {} to {}.", highlight.other_seeds.len(), times(*least), times(*most))
+        let mut ends = vec![times(*least), times(*most)];
+        ends.dedup();
+        format!(" It holds under {} other seeds, at {}.", highlight.other_seeds.len(), ends.join(" to "))
     })
 }
 

@@ -13,7 +13,7 @@ const TABLE: &str = "prefetch_case";
 /// `scenario` has every key filled in. Only its numbers and fixed words are used, so no user's text becomes SQL.
 pub fn sql(scenario: &Json) -> String {
     let Some(table) = table(&scenario["workload"]) else {
-        return "-- No SQL builds this layout. For a trace, time the scan on the table that it was taken from.".into();
+        return "-- No SQL builds this layout. For a trace, time the scan on the\n-- table that it was taken from.".into();
     };
     [table, cache(scenario), settings(scenario), query(scenario)].concat().join("\n")
 }
@@ -29,7 +29,8 @@ fn table(workload: &Json) -> Option<Vec<String>> {
         "periodic" => format!("(i + 1) * {} % {rows}", number("jump")),
         "shuffle" => {
             let (copies, keys, rows) = (number("copies"), number("key_scatter"), number("row_scatter"));
-            format!("i + {rows} * random()\n    + {} * (hashint8(i / {copies}) & 1023) / 1024.0", copies * keys)
+            let together = (keys > 0.0).then(|| format!("\n    + {} * (hashint8(i / {copies}) & 1023) / 1024.0", copies * keys));
+            format!("i + {rows} * random(){}", together.unwrap_or_default())
         }
         "runs" => runs(number("run_pages") * per_page as f64),
         "miss-pattern" => runs(per_page as f64),
@@ -66,7 +67,7 @@ fn cache(scenario: &Json) -> Vec<String> {
         _ => return [lines, vec!["-- The case's pattern of cached pages has no SQL here.".into()]].concat(),
     };
     let warm = format!(
-        "CREATE TABLE {TABLE}_warm AS SELECT b FROM (\n  SELECT b, row_number() OVER (ORDER BY min(k)) n\n  FROM {TABLE}, \
+        "CREATE TABLE {TABLE}_warm AS SELECT b FROM (\n  SELECT b, row_number() OVER (ORDER BY min(k)) n\n  FROM {TABLE},\n    \
          LATERAL (SELECT (ctid::text::point)[0]::int8) p(b)\n  GROUP BY b) pages WHERE {is_cached};"
     );
     lines.insert(0, warm);

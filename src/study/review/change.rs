@@ -6,7 +6,7 @@ use crate::study::statistics::geometric_mean;
 /// A difference from the baseline that counts as a win or a loss.
 pub const NOTICEABLE: f64 = 1.05;
 /// The lesser side of a mixed result does not make it a trade-off if it is under this share of the greater, as sums of
-/// logarithms, and has no case beyond [`SERIOUS`].
+/// logarithms. A loss beyond [`SERIOUS`] always does.
 const SLIGHT: f64 = 0.1;
 pub const SERIOUS: f64 = 1.25;
 
@@ -36,10 +36,10 @@ impl Ratios {
     pub fn change(&self) -> Change {
         let [wins, losses] = self.sides();
         let weight = |side: &[f64]| side.iter().map(|factor| libm::log(*factor)).sum::<f64>();
-        let is_slight = |side: &[f64], other: &[f64]| weight(side) < SLIGHT * weight(other) && side.iter().all(|factor| *factor < SERIOUS);
+        let is_slight = |side: &[f64], other: &[f64]| weight(side) < SLIGHT * weight(other);
         match () {
             _ if wins.is_empty() && losses.is_empty() => Change::Same,
-            _ if is_slight(&losses, &wins) => Change::Better,
+            _ if is_slight(&losses, &wins) && losses.iter().all(|factor| *factor < SERIOUS) => Change::Better,
             _ if is_slight(&wins, &losses) => Change::Worse,
             _ => Change::TradeOff,
         }

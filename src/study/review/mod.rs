@@ -165,11 +165,11 @@ impl Review {
         found.map(|(_, shown)| shown)
     }
 
-    /// The suite decides, other backends included. A hunt finds some loss for nearly any change, so it counts only
+    /// The suite decides, with any harm to other backends. A hunt finds some loss for nearly any change, so it counts only
     /// where the suite sees no difference at all.
     pub fn verdict(&self) -> Change {
         let mut ratios = self.ratios();
-        ratios.0.extend(self.cases.iter().map(Case::confirmed_for_clients));
+        ratios.0.extend(self.cases.iter().map(|case| case.confirmed_for_clients().max(1.0)));
         match ratios.change() {
             Change::Same if self.hunted_loss().is_some_and(|loss| loss.ratio > SERIOUS) => Change::Worse,
             change => change,

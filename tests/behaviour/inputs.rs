@@ -1,0 +1,134 @@
+//! Plans, fio output, traces and settings in the forms that people have them.
+
+use serde_json::Value as Json;
+
+use crate::support::{Folder, assert_has, assert_near, errors, number, path, read, simulate};
+
+fn input(name: &str) -> String {
+    path(&format!("tests/data/inputs/{name}"))
+}
+
+/// The fit, the profile and the warnings.
+fn calibrate(file: &str) -> (Json, toml::Table, String) {
+    let folder = Folder::new();
+    let output = folder.command(&format!("calibrate '{file}' --out m.toml --format json")).output().unwrap();
+    assert!(output.status.success(), "{file}: {}", errors(&output));
+    (serde_json::from_slice(&output.stdout).unwrap(), folder.read("m.toml").parse().unwrap(), errors(&output))
+}
+
+fn measured(fit: &Json) -> Vec<f64> {
+    fit["comparisons"].as_array().unwrap().iter().map(|found| (1e3 * number(&found["measured_ms"])).round() / 1e3).collect()
+}
+
+#[test]
+fn a_scan_s_figures_are_its_own_in_every_frame() {
+    for (name, expected) in [
+        ("clean.txt", &[6120.0, 30.0][..]),
+        ("no-break-spaces.txt", &[6120.0, 30.0]),
+        ("log-several.log", &[6120.0, 30.0]),
+        ("timing-off.log", &[6120.0, 33.0]),
+        ("frames.txt", &[6120.0, 30.0]),
+        ("frames-c.txt", &[6120.0, 30.0]),
+        ("frames-d.txt", &[6120.0, 30.0]),
+        ("write-time.txt", &[6120.0, 30.0]),
+        ("parallel.txt", &[6120.0, 30.0]),
+        ("worker-lines.txt", &[2000.0, 30.0]),
+        ("subplan.txt", &[30.0]),
+        ("wrapped.txt", &[300.0]),
+        ("several-json.json", &[30.0, 6120.0, 30.0]),
+        ("mixed-caches.txt", &[6120.0, 30.0]),
+        ("jit.txt", &[71.846, 8.183]),
+        ("echoed-query.txt", &[71.846, 8.183]),
+    ] {
+        assert_eq!(measured(&calibrate(&input(&format!("plan-{name}"))).0), expected, "{name}");
+    }
+    assert_has(&calibrate(&input("plan-mixed-caches.txt")).2, &["Index Scan on bins", "kernel's cache"]);
+}
+
+#[test]
+fn a_plan_means_the_same_however_a_mail_wraps_and_quotes_it() {
+    let plan = read("tests/data/inputs/plan-worker-lines.txt");
+    for (width, quote) in [(40, "> "), (52, ">> "), (60, "> > "), (72, "")] {
+        let wrapped = |line: &str| textwrap::fill(line, textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation).word_separator(textwrap::WordSeparator::AsciiSpace));
+        let mail: String = plan.lines().map(|line| textwrap::indent(&wrapped(line), quote) + "\n").collect();
+        let folder = Folder::new();
+        folder.write("mail", format!("On Monday, a user wrote:\n{mail}\nAny ideas?\n"));
+        assert_eq!(measured(&calibrate(folder.path("mail").to_str().unwrap()).0), [2000.0, 30.0], "{mail}");
+    }
+}
+
+#[test]
+fn ordinary_fio_files_give_the_device_s_figures() {
+    let time_for_each_read = |name: &str| measured(&calibrate(&input(name)).0);
+    assert_eq!(time_for_each_read("fio-several-documents.json"), [0.612, 0.333]);
+    assert_eq!(time_for_each_read("fio-write-job-beside.json"), [0.612]);
+    assert_eq!(time_for_each_read("fio-read-only-mix.json"), [0.612]);
+    assert_has(&calibrate(&input("fio-numjobs.json")).0["comparisons"][0]["setting"].to_string(), &["at depth 8"]);
+    assert_near(calibrate(&input("fio-several-documents.json")).1["device"]["iops"].as_integer().unwrap() as f64, 3000.0, 0.1);
+    assert!(calibrate(&input("fio-invented-cap.json")).1["device"].get("iops").is_none());
+    let bandwidth = calibrate(&input("fio-sequential-only.json")).1["device"]["bandwidth"].as_str().unwrap().to_owned();
+    assert_near(bandwidth.trim_end_matches("MB/s").parse().unwrap(), 524.0, 0.1);
+}
+
+#[test]
+fn what_may_mislead_is_named() {
+    for (name, warning) in [
+        ("fio-deep-only.json", "DEPTH 1"),
+        ("fio-invented-cap.json", "no cap on IOPS"),
+        ("fio-4k-as-8k.json", "reads were 4kB"),
+        ("fio-write-job-beside.json", "left out job `w`"),
+        ("fio-disk-reordering.json", "the profile misses"),
+        ("fio-latency-step.json", "the profile misses"),
+    ] {
+        assert_has(&calibrate(&input(name)).2, &[warning]);
+    }
+    for (name, cause) in [
+        ("plan-prefetched.txt", "prefetched"),
+        ("plan-frames-e.yaml", "YAML"),
+        ("fio-rate-limited.json", "rate_iops"),
+        ("fio-failed-job.json", "failed"),
+        ("fio-merged-group.json", "group_reporting"),
+        ("fio-two-global-sections.json", "`rw`"),
+        ("fio-no-lat-ns.json", "fio 3"),
+        ("fio-plain-text.txt", "fio's text output"),
+    ] {
+        Folder::new().refuses(&format!("calibrate '{}' --out m.toml", input(name)), &[name, cause]);
+    }
+}
+
+#[test]
+fn no_row_of_a_trace_is_dropped_and_no_column_guessed_in_silence() {
+    let line = |name: &str| format!("run -p off -s workload.path='{}'", input(&format!("trace-{name}")));
+    for (name, rows) in [("null-last.csv", 2), ("timing-line.txt", 3), ("other-footer.txt", 2)] {
+        assert_eq!(Folder::new().json(&line(name))["runs"][0]["metrics"]["rows"], rows, "{name}");
+    }
+    for name in ["key-as-leaf.txt", "key-as-leaf-c.txt"] {
+        assert_has(&errors(&Folder::new().command(&line(name)).output().unwrap()), &["taken as the leaf", "every leaf has one entry"]);
+    }
+    for (name, cause) in
+        [("key-only.txt", "`k`"), ("space-header.txt", "heap_blk"), ("ctid-and-block.txt", "disagree"), ("page-items.txt", "bt_page_items")]
+    {
+        Folder::new().refuses(&line(name), &[name, cause]);
+    }
+}
+
+#[test]
+fn settings_can_be_written_as_in_postgresql_conf() {
+    let resolved = |keys: &str| Folder::new().write("s.toml", format!("[postgres]\n{keys}")).json("run s.toml -p off")["scenario"]["postgres"].take();
+    assert_eq!(resolved("shared_buffers = 262144")["shared_buffers"], "2GB");
+    assert_eq!(resolved("debug_io_direct = 'data, wal'")["direct_io"], true);
+    assert_eq!(resolved("debug_io_direct = 'wal'")["direct_io"], false);
+    assert_eq!(resolved("direct_io = 'data'")["direct_io"], true);
+    assert_eq!(resolved("io_max_concurrency = -1")["io_max_concurrency"], 64);
+    assert_eq!(resolved("io_combine_limit = '1MB'\nio_max_combine_limit = 32")["io_combine_limit"], 32);
+}
+
+#[test]
+fn a_script_can_keep_a_view_and_use_a_table_but_not_grow_without_limit() {
+    let folder = Folder::new();
+    let printed = errors(&folder.command(&format!("run orders -f csv -p '{}'", input("script-kept-view.rhai"))).output().unwrap());
+    assert!(printed.lines().count() > 1 && printed.lines().all(|line| line.split_once(" now=").is_some_and(|(prev, now)| prev[5..] != *now)), "{printed}");
+    let [table] = simulate(&format!("policy = '{}'\nworkload.layout = 'random'", input("script-const-array.rhai")));
+    assert_eq!(table.peak_pinned, 64);
+    folder.refuses(&format!("run -s workload.layout=random -p '{}'", input("script-big-map.rhai")), &["`this.h`", "256"]);
+}

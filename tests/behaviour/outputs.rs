@@ -1,0 +1,72 @@
+//! The rule on replacing files, for every command that writes.
+
+use crate::support::{Folder, path};
+
+const SUITE: &str = "[[group]]\nname = 'g'\nquestion = 2\nworkload = { layout = 'random', rows = 300 }";
+
+fn commands() -> Vec<(String, &'static [&'static str])> {
+    let plan = path("tests/data/inputs/plan-clean.txt");
+    vec![
+        ("run -p pg19 --out o".into(), &["o/results.csv", "o/results.json", "o/results.off.json", "o/timeline.png", "o/breakdown.svg"]),
+        ("run -p pg19 -s workload.rows=300 --perfetto t.json".into(), &["t.json"]),
+        ("review doubling --suite s.toml --hunt-cases 10 --out o".into(), &["o/review.html", "o/review.txt", "o/review.json", "o/worst.toml"]),
+        ("hunt doubling --cases 10 --out o".into(), &["o/worst.toml"]),
+        ("threshold -p doubling --period 4 --out o".into(), &["o/thresholds.json", "o/thresholds.png"]),
+        ("tune fixed --param distance=1..2 --suite s.toml --out o".into(), &["o/tune.json", "o/tune.svg"]),
+        (format!("calibrate '{plan}' --out m.toml --plots o"), &["m.toml", "o/calibration.png"]),
+        (format!("diagnose '{plan}' --out o"), &["o/scan-1-layout-1.toml"]),
+    ]
+}
+
+#[test]
+fn a_user_s_file_is_replaced_only_with_the_flag_and_ours_at_any_time() {
+    for (line, files) in commands() {
+        let folder = Folder::new();
+        folder.write("s.toml", SUITE);
+        for file in files {
+            folder.write(file, "mine").refuses(&line, &[file, "--overwrite"]);
+            assert_eq!(folder.read(file), "mine");
+            std::fs::remove_file(folder.path(file)).unwrap();
+        }
+        files.iter().for_each(|file| _ = folder.write(file, "mine"));
+        folder.run(&format!("{line} --overwrite"));
+        assert!(files.iter().all(|file| std::fs::read(folder.path(file)).unwrap() != b"mine"), "{line}");
+        folder.run(&line);
+    }
+}
+
+#[test]
+fn an_input_is_never_replaced() {
+    let folder = Folder::new();
+    folder.write("o/results.csv", "1\n2\n").write("my.toml", "seed = 2").write("o/worst.toml", "use = 'doubling'");
+    folder.write("plan", crate::support::read("tests/data/inputs/plan-clean.txt"));
+    for line in [
+        "run -s workload.path=o/results.csv --out o",
+        "run my.toml --perfetto ./o/../my.toml",
+        "hunt o/worst.toml --out o",
+        "calibrate plan --out plan",
+    ] {
+        folder.refuses(&format!("{line} --overwrite"), &["it is an input"]);
+    }
+}
+
+#[test]
+fn an_edited_file_is_the_user_s_and_stale_ones_of_ours_go() {
+    let (folder, review) = (Folder::new(), "review doubling --suite s.toml --out o --hunt-cases");
+    folder.write("s.toml", SUITE).run(&format!("{review} 10"));
+    folder.write("o/.partial-a1B2c3", "half").run(&format!("{review} 0"));
+    assert_eq!(folder.list("o"), ["review.html", "review.json", "review.txt"]);
+    folder.write("o/review.txt", format!("Hi all,\n{}", folder.read("o/review.txt"))).refuses(&format!("{review} 0"), &["review.txt"]);
+}
+
+#[test]
+fn a_run_that_failed_on_a_script_can_be_repeated_into_its_folder() {
+    let (folder, line) = (Folder::new(), "run orders -p idea.rhai --out o");
+    folder.write("idea.rhai", "fn on_read(s) { s.distnce }").refuses(line, &["distnce"]);
+    folder.write("idea.rhai", "fn on_read(s) { s.distance }").run(line);
+}
+
+#[test]
+fn a_range_that_cannot_give_its_steps_says_so() {
+    Folder::new().refuses("run -s 'sweep.postgres.io_workers={from=1,to=4,steps=9}'", &["only 4 distinct values"]);
+}
