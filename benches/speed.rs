@@ -52,7 +52,8 @@ impl Bench {
         let blocks = 1_600_000 / self.shrink;
         let [one, sixteen] = [1, 16].map(|backends: u64| {
             let table = format!("{{layout='random',rows={},rows_per_page=1}}", blocks / backends);
-            let sets = format!("workload={table} client.workload={table} client.count={} device.latency=100us", backends - 1);
+            let sets =
+                format!("workload={table} client.workload={table} client.count={} device.latency=100us", backends - 1);
             self.seconds(10, "--jobs 1", &sets)
         });
         println!("16 backends: {:.2}x the time for each block", sixteen? / one?);
@@ -114,6 +115,14 @@ impl Bench {
 
 fn main() -> Result<()> {
     let bench = Bench { shrink: if std::env::args().any(|argument| argument == "--bench") { 1 } else { 1000 } };
-    let figures = [Bench::memory, Bench::random_blocks, Bench::backends, Bench::pgbench, Bench::scaling, Bench::sweep, Bench::trace];
+    let figures = [
+        Bench::memory,
+        Bench::random_blocks,
+        Bench::backends,
+        Bench::pgbench,
+        Bench::scaling,
+        Bench::sweep,
+        Bench::trace,
+    ];
     figures.into_iter().try_for_each(|figure| figure(&bench))
 }

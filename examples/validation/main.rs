@@ -37,9 +37,9 @@ fn batch_queue(table: &mut Table) -> Result<(), Error> {
         table.row(&label("mean distance"), &[distance], &[m.mean_distance], Predicted, "");
         let note = if is_first { "The mail has 3 more of both in every row. Nobody knows why." } else { "" };
         let counts = [m.drained_calls as f64, m.resets as f64];
-        table.row(&label("stalls / resets"), &[stalls as f64, resets as f64], &counts, Predicted, note);
+        table.row(&label("stalls, resets"), &[stalls as f64, resets as f64], &counts, Predicted, note);
         let (basis, note) = if is_first { (Fitted, "`cpu.per_tuple`: 313 and 470 ns.") } else { (Predicted, "") };
-        table.row(&label("ms, one / six aggregates"), &times, &[m.elapsed_ms, six[n].elapsed_ms], basis, note);
+        table.row(&label("ms, one, six aggregates"), &times, &[m.elapsed_ms, six[n].elapsed_ms], basis, note);
     }
     let direct = with(&["postgres.io_method=worker", "postgres.direct_io=true"])?;
     let note = "The mail does not say which method was timed. Without the kernel's read-ahead the time does move, so \
@@ -54,10 +54,10 @@ fn hidden_wait(table: &mut Table) -> Result<(), Error> {
     let runs = run("hidden-wait", "wait", &[])?;
     let (near, random) = (&runs[0], &runs[1]);
     let note = "`cpu.per_tuple`, and the unpublished concurrency and workers.";
-    table.row("`t_randomized`: ms / I/O ms", &[697.7, 352.9], &[random.elapsed_ms, random.io_time_ms], Fitted, note);
+    table.row("`t_randomized`: ms, I/O ms", &[697.7, 352.9], &[random.elapsed_ms, random.io_time_ms], Fitted, note);
     let note = "The order and the cause are right. Each hidden wait lasts as long as its read, which takes 0.2 ms on \
                 average; real reads next to a recent one are probably faster.";
-    table.row("`t`: ms / I/O ms", &[1132.4, 194.6], &[near.elapsed_ms, near.io_time_ms], Predicted, note);
+    table.row("`t`: ms, I/O ms", &[1132.4, 194.6], &[near.elapsed_ms, near.io_time_ms], Predicted, note);
     let queues = [near.mean_queue_depth / random.mean_queue_depth];
     let note = "The published queues are below what Little's law allows, so only their ratio is compared.";
     table.row("Device queue, `t` over `t_randomized`", &[0.51], &queues, Predicted, note);
@@ -70,7 +70,7 @@ fn stream_start(table: &mut Table) -> Result<(), Error> {
     for (policy, rates) in published::STREAM_START {
         let ours = runs.iter().filter(|run| run.policy == policy).map(|run| run.metrics.queries_per_second);
         let (ours, rates): (Vec<f64>, _) = (ours.collect(), rates.map(f64::from));
-        for (limits, part) in [("1 / 2 / 4", 0..3), ("8 / 16 / 32 / 64", 3..7), ("128 / 256 / 512 / 1024", 7..11)] {
+        for (limits, part) in [("1, 2, 4", 0..3), ("8, 16, 32, 64", 3..7), ("128, 256, 512, 1024", 7..11)] {
             let (basis, note) = match (policy, part.start) {
                 ("off", 0) => (Fitted, "The device's latency."),
                 ("off", _) => (Fitted, ""),
@@ -91,7 +91,7 @@ fn stream_start(table: &mut Table) -> Result<(), Error> {
     let loss = |n: usize| 100.0 * (1.0 - runs[n].queries_per_second / off.queries_per_second);
     let note = "`stream-setup` at the default set-up cost of 3 us. Knizhnik could not repeat the loss either.";
     table.row("`threshold` on cached data: loss in %", &[20.0], &[loss(0)], Predicted, note);
-    table.row("The same, at a set-up cost of 8 / 14 us", &[20.0, 30.0], &[loss(1), loss(2)], Fitted, "");
+    table.row("The same, at a set-up cost of 8, 14 us", &[20.0, 30.0], &[loss(1), loss(2)], Fitted, "");
     Ok(())
 }
 
@@ -100,40 +100,35 @@ fn periodic(table: &mut Table) -> Result<(), Error> {
     let runs = Simulator::new().run("periodic", &[])?;
     let [off, doubling, plus_one] = [0, 1, 2].map(|n| &runs[n].metrics);
     let times = |m: &Metrics| [m.elapsed_ms, m.io_time_ms];
-    table.row("`off`: ms / I/O ms", &[89.3, 31.3], &times(off), Fitted, "The costs of a row and of a read.");
-    table.row("`doubling`: ms / I/O ms", &[120.6, 56.1], &times(doubling), Fitted, "The fast path and wake-ups.");
+    table.row("`off`: ms, I/O ms", &[89.3, 31.3], &times(off), Fitted, "The costs of a row and of a read.");
+    table.row("`doubling`: ms, I/O ms", &[120.6, 56.1], &times(doubling), Fitted, "The fast path and wake-ups.");
     table.row("`2d+1`: I/O ms", &[19.7], &[plus_one.io_time_ms], Fitted, "The backend's share of the hand-off.");
     table.row("`2d+1`: ms", &[87.9], &[plus_one.elapsed_ms], Predicted, "");
     table.row("`doubling`: stalls", &[3004.0], &[doubling.stream_waits as f64], Fitted, "The table's `jump`.");
     let samples = [doubling.lookahead_samples, doubling.histogram[0], doubling.histogram[1]].map(|n| n as f64);
-    table.row("`doubling`: samples / in [1,2) / in [2,4)", &[99635.0, 93627.0, 6008.0], &samples, Predicted, "");
+    table.row("`doubling`: samples, in [1,2), in [2,4)", &[99635.0, 93627.0, 6008.0], &samples, Predicted, "");
     table.row("`2d+1`: distance", &[70.892], &[plus_one.lookahead_distance], Predicted, "The cap of 528 is a guess.");
     let counts = [plus_one.stream_waits, plus_one.histogram[0], plus_one.ungets].map(|n| n as f64);
     let note = "The mail's stream was a later, patched one.";
-    table.row("`2d+1`: stalls / samples in [1,2) / ungets", &[5.0, 88975.0, 3474.0], &counts, Predicted, note);
+    table.row("`2d+1`: stalls, samples in [1,2), ungets", &[5.0, 88975.0, 3474.0], &counts, Predicted, note);
     Ok(())
 }
 
 fn periodic_siblings(table: &mut Table) -> Result<(), Error> {
-    table.section("4. The same on Vondra's machine: ms, off / on", "periodic-vondra");
+    table.section("4. On Vondra's machine: ms off, on when cached, in the kernel's cache, and cold", "periodic-vondra");
     let runs = Simulator::new().run("periodic-vondra", &[])?;
     let mut pairs = runs.chunks(2).map(|pair| [pair[0].metrics.elapsed_ms, pair[1].metrics.elapsed_ms]);
     for (method, layout, columns) in published::PERIODIC_SIBLINGS {
-        for ((heap, times), ours) in ["cached", "in the kernel's cache", "cold"].iter().zip(columns).zip(&mut pairs) {
-            let (basis, note) = match (method, layout, *heap) {
-                ("worker", "periodic" | "sequential", "cached") => (Fitted, "Only the time with prefetching off."),
-                ("worker", "periodic", "in the kernel's cache") => (Fitted, ""),
-                (_, "random", "cold") => (
-                    Predicted,
-                    "The sign is right. The real scan took 3 us a page, so a large read-ahead or a cache below the \
-                     kernel must have served it.",
-                ),
-                (_, "periodic", "cold") => (Fitted, "Only the choice of `kernel.context_read_ahead`."),
-                (_, "sequential", "cold") => (Predicted, "The device is a guess, and evidently too fast."),
-                _ => (Predicted, ""),
-            };
-            table.row(&format!("`{method}`, {layout}, {heap}"), &times, &ours, basis, note);
-        }
+        let ours: Vec<[f64; 2]> = pairs.by_ref().take(3).collect();
+        let (basis, note) = match (method, layout) {
+            ("worker", "periodic") => (Fitted, "The CPU costs, to the first two pairs."),
+            ("worker", "sequential") => (Fitted, "The cost of a row. The device is a guess."),
+            ("worker", "random") => {
+                (Predicted, "The real cold scan took 3 us a page, so a cache below the kernel must have served it.")
+            }
+            _ => (Predicted, ""),
+        };
+        table.row(&format!("`{method}`, {layout}"), columns.as_flattened(), ours.as_flattened(), basis, note);
     }
     Ok(())
 }
@@ -148,8 +143,8 @@ fn anti_join(table: &mut Table) -> Result<(), Error> {
     for (policy, counts, times, (basis, note)) in published {
         let m = &run("anti-join", policy, &[])?[0];
         let ours = [m.index_hits as f64, m.heap_blocks_read as f64];
-        table.row(&format!("`{policy}`: index hits / heap blocks read"), &counts, &ours, Predicted, "");
-        table.row(&format!("`{policy}`: ms / I/O ms"), &times, &[m.elapsed_ms, m.io_time_ms], basis, note);
+        table.row(&format!("`{policy}`: index hits, heap blocks read"), &counts, &ours, Predicted, "");
+        table.row(&format!("`{policy}`: ms, I/O ms"), &times, &[m.elapsed_ms, m.io_time_ms], basis, note);
     }
     Ok(())
 }

@@ -16,14 +16,21 @@ pub fn rows(effects: &[Effect]) -> String {
         let (count, [median, p90]) = (queries.len(), queries::time_errors(queries).map(|error| 100.0 * error));
         rows += &format!("| {what}, {count} queries | {median:.1}% / {p90:.1}% | {target} | {basis} |\n");
     };
-    times("`slow-disk.csv`", queries::simulate("slow-disk.csv", "query-vm-slow").iter().collect(), "5% / 15%", "fitted");
+    times(
+        "`slow-disk.csv`",
+        queries::simulate("slow-disk.csv", "query-vm-slow").iter().collect(),
+        "5% / 15%",
+        "fitted",
+    );
     times("`clients.csv`", queries::simulate("clients.csv", "query-vm-slow").iter().collect(), "8% / 25%", "predicted");
     let timings = queries::simulate("timings.csv", "query-vm");
     times("`timings.csv`", timings.iter().collect(), "12% / 30%", "fitted");
     for method in ["worker", "io_uring", "sync"] {
         for (direct_io, word) in [("off", "buffered"), ("on", "direct")] {
-            let part: Vec<&Query> =
-                timings.iter().filter(|query| query.text("io_method") == method && query.text("direct_io") == direct_io).collect();
+            let part: Vec<&Query> = timings
+                .iter()
+                .filter(|query| query.text("io_method") == method && query.text("direct_io") == direct_io)
+                .collect();
             if !part.is_empty() {
                 times(&format!("The same, {word} `{method}`"), part, "12% / 30%", "fitted");
             }
@@ -32,7 +39,12 @@ pub fn rows(effects: &[Effect]) -> String {
     let count = |test: fn(&Effect) -> bool| effects.iter().filter(|effect| test(effect)).count();
     let (clear, right) = (count(Effect::is_clear), count(|effect| effect.is_clear() && effect.has_right_sign()));
     rows += &format!("| `rules.csv`: the sign of an effect over 15% | {right} of {clear} | 95% | predicted |\n");
-    rows + format!("| `rules.csv`: ratios within 8% | {} of {} | 90% | predicted |\n", count(Effect::is_close), effects.len()).as_str()
+    rows + format!(
+        "| `rules.csv`: ratios within 8% | {} of {} | 90% | predicted |\n",
+        count(Effect::is_close),
+        effects.len()
+    )
+    .as_str()
 }
 
 pub fn draw(effects: &[Effect], path: &str) -> Result<(), Box<dyn std::error::Error>> {

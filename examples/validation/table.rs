@@ -22,7 +22,7 @@ impl Table {
     pub fn row(&mut self, what: &str, published: &[f64], simulated: &[f64], basis: Basis, note: &str) {
         let decimals = |value: &f64| value.to_string().split_once('.').map_or(0, |(_, digits)| digits.len());
         let decimals = published.iter().map(decimals).max().unwrap_or(0);
-        let shown = |values: &[f64]| values.iter().map(|v| format!("{v:.decimals$}")).collect::<Vec<_>>().join(" / ");
+        let shown = |values: &[f64]| values.iter().map(|v| format!("{v:.decimals$}")).collect::<Vec<_>>().join(", ");
         let is_miss = published.iter().zip(simulated).any(|(real, ours)| (ours / real - 1.0).abs() > TOLERANCE);
         let basis = match basis {
             Basis::Fitted => "fitted",

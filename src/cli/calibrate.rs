@@ -4,8 +4,8 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::console::{self, Format};
-use crate::base::error::Result;
 use super::inputs::value_of;
+use crate::base::error::Result;
 use crate::base::words::{percent, plural};
 use crate::engine::config::KernelSettings;
 use crate::import::measurements::Measurements;
@@ -66,17 +66,21 @@ impl Calibrate {
         let known = Known { cores: self.cores, read_ahead: self.read_ahead };
         let calibrator = Calibrator { library, known, tick: &|| progress.inc(1) };
         let fit = calibrator.fit(&measurements)?;
-        let held_out =
-            if self.cross_validate { calibrator.cross_validate(&measurements)? } else { Vec::new() };
+        let held_out = if self.cross_validate { calibrator.cross_validate(&measurements)? } else { Vec::new() };
         drop(progress);
         if Errors::of(fit.comparisons.iter()).is_some_and(|errors| errors.median > POOR_FIT) {
             library.warn("the fit is poor, so the measurements may be noisy or contradict each other".into());
         }
         let missed = fit.comparisons.iter().filter(|job| job.evidence == Evidence::Fio && job.error() > POOR_JOB);
-        if let Some(worst) = missed.clone().max_by(|a, b| a.error().total_cmp(&b.error())).filter(|_| measurements.runs.is_empty()) {
+        if let Some(worst) =
+            missed.clone().max_by(|a, b| a.error().total_cmp(&b.error())).filter(|_| measurements.runs.is_empty())
+        {
             library.warn(format!(
                 "the profile misses {} by over {}, `{}` by {}; the model has no reordering and no step in latency",
-                plural(missed.count() as u64, "fio job"), percent(POOR_JOB), worst.name, percent(worst.error())
+                plural(missed.count() as u64, "fio job"),
+                percent(POOR_JOB),
+                worst.name,
+                percent(worst.error())
             ));
         }
         files::write(&self.out, signed_toml(&calibration::profile(&fit, &measurements, known)))?;

@@ -50,8 +50,14 @@ fn is_scenario_file(name: &str) -> bool {
 
 impl Diagnose {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        if let Some(set) = self.sets.iter().find(|set| ["workload", "scan", "consumer", "sweep", "client"].iter().any(|s| set.starts_with(s))) {
-            return Err(Error::new(format!("--set {set}: the plan says what the scan is; --set is for the server and the machine")));
+        if let Some(set) = self
+            .sets
+            .iter()
+            .find(|set| ["workload", "scan", "consumer", "sweep", "client"].iter().any(|s| set.starts_with(s)))
+        {
+            return Err(Error::new(format!(
+                "--set {set}: the plan says what the scan is; --set is for the server and the machine"
+            )));
         }
         let mut scans = Vec::new();
         for path in &self.plans {
@@ -62,7 +68,10 @@ impl Diagnose {
             scans.extend(found.into_iter().filter(|scan: &Scan| scan.buffers.is_some_and(|[_, reads]| reads > 0.0)));
         }
         if scans.len() > MAX_SCANS {
-            return Err(Error::new(format!("{} scans read blocks, and the limit is {MAX_SCANS}; give fewer plans", scans.len())));
+            return Err(Error::new(format!(
+                "{} scans read blocks, and the limit is {MAX_SCANS}; give fewer plans",
+                scans.len()
+            )));
         }
         let earlier = self.out.iter().flat_map(|folder| files::named(folder, is_scenario_file)).collect::<Vec<_>>();
         Outputs { overwrite: self.overwrite }.allow(&earlier)?;

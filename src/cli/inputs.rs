@@ -27,7 +27,8 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn open(self) -> Result<(Node, Changes)> {
-        let root = self.scenario.as_deref().map_or_else(|| scenario::from_text(scenario::UNNAMED, ""), scenario::open)?;
+        let root =
+            self.scenario.as_deref().map_or_else(|| scenario::from_text(scenario::UNNAMED, ""), scenario::open)?;
         Ok((root, Changes { policies: self.policies, sets: self.sets }))
     }
 }

@@ -48,8 +48,11 @@ impl Output {
         self.grid(results, false)?;
         let Some(out) = &self.out else { return Ok(None) };
         let (folder, is_shard) = (Folder::claim(out, results, self.overwrite)?, results.shard.is_some());
-        let is_drawn = |name: &str| !is_shard && plot::is_result_plot(name) && name.starts_with("sweep") != results.axes().is_empty();
-        Outputs { overwrite: self.overwrite }.allow([folder.result_paths(is_shard), files::named(out, is_drawn)].concat())?;
+        let is_drawn = |name: &str| {
+            !is_shard && plot::is_result_plot(name) && name.starts_with("sweep") != results.axes().is_empty()
+        };
+        Outputs { overwrite: self.overwrite }
+            .allow([folder.result_paths(is_shard), files::named(out, is_drawn)].concat())?;
         Ok(Some(folder))
     }
 

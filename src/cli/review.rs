@@ -46,7 +46,9 @@ impl Review {
     pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
         let experiment = self.policies.experiment(library)?;
         let suite = self.suite.check(&experiment)?;
-        let names = ["review.html", "review.txt", "review.json"].into_iter().chain((self.hunt_cases > 0).then_some("worst.toml"));
+        let names = ["review.html", "review.txt", "review.json"]
+            .into_iter()
+            .chain((self.hunt_cases > 0).then_some("worst.toml"));
         if let Some(out) = &self.out {
             Outputs { overwrite: self.overwrite }.allow(names.map(|name| out.join(name)))?;
         }
@@ -73,7 +75,11 @@ impl Review {
         match self.max_regression.zip(worst).filter(|(percent, worst)| loss(worst) > 1.0 + percent / 100.0) {
             Some((percent, worst)) => {
                 let whose = if loss(worst) > worst.confirmed() { " for other backends" } else { "" };
-                console::remark(format!("regression over {percent}%: {} the baseline's time{whose} in {}", times(loss(worst)), worst.label));
+                console::remark(format!(
+                    "regression over {percent}%: {} the baseline's time{whose} in {}",
+                    times(loss(worst)),
+                    worst.label
+                ));
                 Ok(Verdict::Failed)
             }
             None => Ok(Verdict::Passed),

@@ -89,7 +89,11 @@ impl Run {
             self.output.save_results(folder, &results)?;
             journal.remove()?;
             let is_one_point = scenario.axes.is_empty() && self.shard.is_none();
-            let timelines = if is_one_point { sweep.timelines(Detail::Slices)?.into_iter().flatten().collect() } else { Vec::new() };
+            let timelines = if is_one_point {
+                sweep.timelines(Detail::Slices)?.into_iter().flatten().collect()
+            } else {
+                Vec::new()
+            };
             self.output.save_plots(folder, &results, &timelines)?;
         }
         if let Some(path) = &self.perfetto {
@@ -100,9 +104,13 @@ impl Run {
 }
 
 fn export_timeline(sweep: &Sweep, path: &Path) -> Result<()> {
-    let timelines: Vec<_> = sweep.timelines(Detail::Events)?.into_iter().take(sweep.scenario.listed).flatten().collect();
+    let timelines: Vec<_> =
+        sweep.timelines(Detail::Events)?.into_iter().take(sweep.scenario.listed).flatten().collect();
     for named in timelines.iter().filter(|named| named.timeline.is_truncated()) {
-        sweep.scenario.library.warn(format!("{} has too many events, so its timeline ends early; try a LIMIT", named.name()));
+        sweep
+            .scenario
+            .library
+            .warn(format!("{} has too many events, so its timeline ends early; try a LIMIT", named.name()));
     }
     files::write_with(path, |out| perfetto::write(out, &timelines))
 }

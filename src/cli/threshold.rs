@@ -41,17 +41,24 @@ impl Threshold {
         let (root, changes) = self.inputs.open()?;
         let bench = Bench::new(root, &changes, library.clone())?;
         let mut periods = if self.periods.is_empty() { DEFAULT_PERIODS.to_vec() } else { self.periods };
-        let written = self.out.iter().flat_map(|out| plot::files(out, "thresholds").into_iter().chain([out.join("thresholds.json")]));
+        let written = self
+            .out
+            .iter()
+            .flat_map(|out| plot::files(out, "thresholds").into_iter().chain([out.join("thresholds.json")]));
         Outputs { overwrite: self.overwrite }.allow(written)?;
         let thresholds = bench.thresholds(&periods)?;
-        let json = json!({ "generator": MARK, "format": FORMAT, "max_pinned": bench.max_pinned, "thresholds": thresholds });
+        let json =
+            json!({ "generator": MARK, "format": FORMAT, "max_pinned": bench.max_pinned, "thresholds": thresholds });
         if let Some(out) = &self.out {
             periods.sort_unstable();
             periods.dedup();
             files::write(&out.join("thresholds.json"), format!("{json:#}\n"))?;
             plot::save(
                 out,
-                &[("thresholds".into(), plot::stability_map(&bench.maps(&periods)?, &periods, &thresholds, bench.max_pinned))],
+                &[(
+                    "thresholds".into(),
+                    plot::stability_map(&bench.maps(&periods)?, &periods, &thresholds, bench.max_pinned),
+                )],
             )?;
             console::remark(format!("wrote to {}: thresholds (.json, .svg, .png)", out.display()));
         }

@@ -54,7 +54,10 @@ impl Tune {
         let json = report::tune::json(&experiment, &tuning);
         if let Some(out) = &self.out {
             files::write(&out.join("tune.json"), format!("{json:#}\n"))?;
-            plot::save(out, &[(STEM.into(), plot::trade_off(&tuning, experiment.name(POLICY), experiment.name(BASELINE)))])?;
+            plot::save(
+                out,
+                &[(STEM.into(), plot::trade_off(&tuning, experiment.name(POLICY), experiment.name(BASELINE)))],
+            )?;
             console::remark(format!("wrote to {}: tune (.json, .svg, .png)", out.display()));
         }
         self.format.print(|| report::tune::page(&experiment, &tuning), || &json)?;

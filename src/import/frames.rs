@@ -44,9 +44,11 @@ fn unframed_line(line: &str) -> String {
     if line.trim_start_matches(['+', '-', ' ']).starts_with("[ RECORD") {
         return String::new();
     }
-    if let Some((before, rest)) = line.split_once('|').filter(|(before, _)| ["", "QUERY PLAN"].contains(&before.trim())) {
+    if let Some((before, rest)) = line.split_once('|').filter(|(before, _)| ["", "QUERY PLAN"].contains(&before.trim()))
+    {
         let expanded = rest.trim_start().strip_prefix("QUERY PLAN").or(rest.strip_prefix("    "));
-        let expanded = expanded.and_then(|rest| rest.trim_start().strip_prefix('|')).filter(|_| before.trim().is_empty());
+        let expanded =
+            expanded.and_then(|rest| rest.trim_start().strip_prefix('|')).filter(|_| before.trim().is_empty());
         line = expanded.unwrap_or(rest).trim_end_matches('|');
     }
     line.trim_end().trim_end_matches('+').trim_end().to_owned()
@@ -68,7 +70,11 @@ pub fn json_documents(name: &str, lines: &[Line]) -> Result<Vec<(u64, Json)>> {
             let document = stream.next().unwrap_or(Ok(Json::Null)).map_err(|cause| {
                 let line = lines.get(place + cause.line().max(1) - 1).map_or(*number, |(line, _)| *line);
                 let cause = cause.to_string();
-                Error::at_line(name, line, format!("the JSON is damaged: {}", cause.split(" at line").next().unwrap_or("")))
+                Error::at_line(
+                    name,
+                    line,
+                    format!("the JSON is damaged: {}", cause.split(" at line").next().unwrap_or("")),
+                )
             })?;
             documents.push((*number, document));
             at += opening + stream.byte_offset();

@@ -4,8 +4,8 @@ use serde_json::{Value as Json, json};
 
 use super::page::{Page, Table};
 use crate::base::units::size_text;
-use crate::engine::config::{Latency, Machine};
 use crate::base::words::plural;
+use crate::engine::config::{Latency, Machine};
 use crate::import::measurements::Measurements;
 use crate::scenario::keys::FORMAT;
 use crate::study::calibrate::{Calibration, Comparison, Errors, Evidence, Fitted, Known, Standing};
@@ -46,7 +46,10 @@ pub fn profile(calibration: &Calibration, measurements: &Measurements, known: Kn
             };
         }
         if section == "device" {
-            text += &format!("queue_depth = {}  # not fitted: the figures above describe saturation\n", machine.device.queue_depth);
+            text += &format!(
+                "queue_depth = {}  # not fitted: the figures above describe saturation\n",
+                machine.device.queue_depth
+            );
         }
     }
     let origin = |is_given: bool| if is_given { "as given" } else { "fitted: the best of three values" };

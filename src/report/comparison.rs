@@ -5,15 +5,15 @@ use std::ops::Range;
 use super::page::{Page, Table};
 use crate::base::units::significant;
 use crate::base::words::{count, percent, plural, time, time_unit, times};
+use crate::engine::Metrics;
 use crate::scenario::describe_params;
 use crate::scenario::node::value_text;
 use crate::scenario::policies::OFF;
-use crate::engine::Metrics;
 use crate::store::{Results, Run};
 use crate::study::cliffs::{self, Change, Cliff};
-use crate::study::{best_point, diagnosis};
 use crate::study::grid::{Axis, Cell, Grid};
 use crate::study::statistics::ratio;
+use crate::study::{best_point, diagnosis};
 
 /// Of each kind of cliff, and of best points. JSON has them all.
 const SHOWN: usize = 10;
@@ -83,7 +83,9 @@ pub fn setting(results: &Results) -> String {
         value("workload.layout")
             .map(|layout| if layout == "trace" { "a trace".into() } else { format!("{layout} layout") }),
         value("scan.kind").filter(|kind| kind != "index").map(|kind| format!("{kind} scan")),
-        value("scan.parallel_workers").filter(|workers| workers != "0").map(|workers| format!("{workers} parallel workers")),
+        value("scan.parallel_workers")
+            .filter(|workers| workers != "0")
+            .map(|workers| format!("{workers} parallel workers")),
         value("workload.direction").filter(|direction| direction != "forward"),
         value("workload.rows").map(|rows| format!("{rows} rows")),
         value("consumer.limit").map(|limit| format!("LIMIT {limit}")),
@@ -112,23 +114,28 @@ fn table(grid: &Grid) -> Table {
     let header = labels.chain(figures.into_iter().filter(|title| queries || *title != "queries/s").map(String::from));
     let mut table = Table::new(header, grid.axes.len() + 1);
     // `off` is shown once along an axis that does not affect it.
-    let is_idle = |policy: usize, axis| grid.policies.len() > 1 && grid.uses(policy) == OFF && !grid.affects(axis, policy);
+    let is_idle =
+        |policy: usize, axis| grid.policies.len() > 1 && grid.uses(policy) == OFF && !grid.affects(axis, policy);
     let idle: Vec<Vec<bool>> =
         (0..grid.policies.len()).map(|policy| grid.axes.iter().map(|axis| is_idle(policy, axis)).collect()).collect();
     for (point, cells) in &grid.points {
         for (policy, cell) in cells.iter().enumerate() {
-            let axes = || grid.axes.iter().zip(&idle[policy]).map(|(axis, is_idle)| (axis, *is_idle && axis.labels.len() > 1));
+            let axes =
+                || grid.axes.iter().zip(&idle[policy]).map(|(axis, is_idle)| (axis, *is_idle && axis.labels.len() > 1));
             if axes().any(|(axis, is_idle)| is_idle && axis.place_of(*point) > 0) {
                 continue;
             }
-            let label = |(axis, is_idle): (&Axis, bool)| if is_idle { "any".into() } else { axis.labels[axis.place_of(*point)].clone() };
+            let label = |(axis, is_idle): (&Axis, bool)| {
+                if is_idle { "any".into() } else { axis.labels[axis.place_of(*point)].clone() }
+            };
             let speedup = if policy == grid.baseline { times(1.0) } else { speedup_text(cell, &cells[grid.baseline]) };
             let figures = figures_of(elapsed(cell), speedup, queries, &|figure| cell.mean(figure));
             table.rows.push(axes().map(label).chain([grid.policies[policy].to_owned()]).chain(figures).collect());
             for (name, clients) in client_groups(grid.results, cell.0[0]) {
                 let mean = |cell: &Cell| cell.client_mean(clients.clone(), |m| m.elapsed_ms);
                 let speedup = times(ratio(mean(&cells[grid.baseline]), mean(cell)));
-                let figures = figures_of(time(mean(cell)), speedup, queries, &|figure| cell.client_mean(clients.clone(), figure));
+                let figures =
+                    figures_of(time(mean(cell)), speedup, queries, &|figure| cell.client_mean(clients.clone(), figure));
                 table.rows.push(axes().map(|_| String::new()).chain([format!("  {name}")]).chain(figures).collect());
             }
         }
@@ -175,7 +182,11 @@ fn measured(grid: &Grid) -> Option<(String, String)> {
     if let Some(cell) = policy.and_then(|policy| Some(&grid.points.values().next()?[policy])) {
         let blocks = count(cell.mean(|m| (m.heap_blocks_read + m.index_blocks_read - m.closing_blocks_read) as f64));
         let factor = ratio(cell.time(), real_ms);
-        text += &format!(". Predicted for {name}: {}, reading {blocks}, which is {} the time.", time(cell.time()), times(factor));
+        text += &format!(
+            ". Predicted for {name}: {}, reading {blocks}, which is {} the time.",
+            time(cell.time()),
+            times(factor)
+        );
         if !(0.7..1.4).contains(&factor) {
             text += " Check `machine` and `cache.misses` before you trust the other rows; `calibrate` fits a machine.";
         }

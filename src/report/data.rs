@@ -9,8 +9,8 @@ use serde_json::{Value as Json, json};
 use crate::engine::Metrics;
 use crate::scenario::node::value_text;
 use crate::store::{Results, Run};
-use crate::study::{best_point, cliffs};
 use crate::study::grid::Grid;
+use crate::study::{best_point, cliffs};
 
 /// Rows are formatted on all threads, this many at a time.
 const CHUNK: usize = 4096;
@@ -75,7 +75,8 @@ fn summary(grid: &Grid) -> Vec<Json> {
 
 fn best_points(grid: &Grid) -> Vec<Json> {
     let entry = |choice: best_point::Choice| {
-        let point = |point| json!({ "params": grid.params(point), "elapsed_ms": grid.points[&point][choice.policy].time() });
+        let point =
+            |point| json!({ "params": grid.params(point), "elapsed_ms": grid.points[&point][choice.policy].time() });
         json!({ "policy": grid.policies[choice.policy], "best": point(choice.best), "cheapest": point(choice.cheapest) })
     };
     best_point::choose(grid).into_iter().map(entry).collect()
@@ -104,7 +105,11 @@ pub fn write_csv(out: &mut dyn Write, results: &Results) -> io::Result<()> {
     };
     write_rows(out, &results.runs, "", |run: &Run| {
         let backends = [&run.metrics].into_iter().chain(run.clients.iter().map(|client| &client.metrics));
-        Ok(backends.enumerate().map(|(client, metrics)| row(run, client, metrics)).collect::<io::Result<Vec<_>>>()?.concat())
+        Ok(backends
+            .enumerate()
+            .map(|(client, metrics)| row(run, client, metrics))
+            .collect::<io::Result<Vec<_>>>()?
+            .concat())
     })
 }
 

@@ -26,7 +26,9 @@ pub fn page(diagnoses: &[Diagnosis]) -> Page {
             }));
             page.table(table);
             let cases = plural(diagnosis.scenarios.len() as u64, "combination");
-            page.paragraph(format!("The ranges cover {cases} of layout, cache and machine that could have given this plan."));
+            page.paragraph(format!(
+                "The ranges cover {cases} of layout, cache and machine that could have given this plan."
+            ));
         }
         diagnosis.notes.iter().for_each(|note| page.paragraph(note));
     }
@@ -40,6 +42,9 @@ fn remedy(diagnosis: &Diagnosis, prediction: &Prediction) -> String {
         "pg19" => Some("version 19"),
         other => Some(other),
     };
-    let settings = prediction.params.iter().map(|(key, value)| format!("{} = {}", key.trim_start_matches("postgres."), value_text(value)));
+    let settings = prediction
+        .params
+        .iter()
+        .map(|(key, value)| format!("{} = {}", key.trim_start_matches("postgres."), value_text(value)));
     policy.map(String::from).into_iter().chain(settings).collect::<Vec<_>>().join(", ")
 }

@@ -3,9 +3,9 @@
 use serde_json::Value as Json;
 
 use crate::base::settings::same_word;
-use crate::scenario::node::value_text;
 use crate::engine::Metrics;
 use crate::scenario::describe_params;
+use crate::scenario::node::value_text;
 use crate::study::grid::Grid;
 
 pub fn text(grid: &Grid) -> String {
@@ -16,7 +16,9 @@ pub fn text(grid: &Grid) -> String {
             let swept = run.params.get(&format!("{}scan.{key}", if client.is_some() { "client." } else { "" }));
             swept.unwrap_or(&client.unwrap_or(&grid.results.scenario)["scan"][key]).clone()
         };
-        let plan = |client, metrics| plan(&node_name(&setting(client, "kind"), &setting(client, "parallel_workers")), metrics).join("\n");
+        let plan = |client, metrics| {
+            plan(&node_name(&setting(client, "kind"), &setting(client, "parallel_workers")), metrics).join("\n")
+        };
         let mut text = format!("-- {}{params}{repeat}\n{}\n", run.policy, plan(None, &run.metrics));
         for ((number, client), entry) in (1..).zip(&run.clients).zip(grid.results.client_entries(run)) {
             text += &format!("\n-- client {number} beside {}\n{}\n", run.policy, plan(Some(entry), &client.metrics));
@@ -28,7 +30,8 @@ pub fn text(grid: &Grid) -> String {
 
 fn node_name(kind: &Json, parallel_workers: &Json) -> String {
     let names = [("bitmap", "Bitmap Heap Scan"), ("sequential", "Seq Scan")];
-    let name = names.into_iter().find(|(word, _)| same_word(word, &value_text(kind))).map_or("Index Scan", |(_, name)| name);
+    let name =
+        names.into_iter().find(|(word, _)| same_word(word, &value_text(kind))).map_or("Index Scan", |(_, name)| name);
     if parallel_workers.as_u64() > Some(0) { format!("Parallel {name}") } else { name.into() }
 }
 

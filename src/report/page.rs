@@ -76,16 +76,31 @@ impl Page {
     pub fn html(&self) -> Result<String> {
         let block = |(place, block): (usize, &Block)| {
             Ok(match block {
-                Block::Heading(text) => format!("<h{0}>{1}</h{0}>\n", if place == 0 { 1 } else { 2 }, encode_text(text)),
+                Block::Heading(text) => {
+                    format!("<h{0}>{1}</h{0}>\n", if place == 0 { 1 } else { 2 }, encode_text(text))
+                }
                 Block::Paragraph(text) => format!("<p>{}</p>\n", encode_text(text)),
                 Block::Items(items) => {
                     let separator = |name: &str| if name.ends_with('?') { "<br>" } else { ": " };
-                    items.iter().map(|(name, text)| format!("<p><strong>{}</strong>{}{}</p>\n", encode_text(name), separator(name), encode_text(text))).collect()
+                    items
+                        .iter()
+                        .map(|(name, text)| {
+                            format!(
+                                "<p><strong>{}</strong>{}{}</p>\n",
+                                encode_text(name),
+                                separator(name),
+                                encode_text(text)
+                            )
+                        })
+                        .collect()
                 }
                 Block::Table(table) => {
                     let row = |tag: &str, cells: &[String]| {
                         let class = |n: usize| if n < table.label_columns { " class=\"words\"" } else { "" };
-                        let cells = cells.iter().enumerate().map(|(n, cell)| format!("<{tag}{}>{}</{tag}>", class(n), encode_text(cell)));
+                        let cells = cells
+                            .iter()
+                            .enumerate()
+                            .map(|(n, cell)| format!("<{tag}{}>{}</{tag}>", class(n), encode_text(cell)));
                         format!("<tr>{}</tr>\n", cells.collect::<String>())
                     };
                     let rows: String = table.rows.iter().map(|cells| row("td", cells)).collect();
@@ -94,7 +109,11 @@ impl Page {
                 Block::Command(words) => format!("<pre>{}</pre>\n", encode_text(&words.join(" "))),
                 Block::Code(None, text) => format!("<pre>{}</pre>\n", encode_text(text)),
                 Block::Code(Some(title), text) => {
-                    format!("<details><summary>{}</summary><pre>{}</pre></details>\n", encode_text(title), encode_text(text))
+                    format!(
+                        "<details><summary>{}</summary><pre>{}</pre></details>\n",
+                        encode_text(title),
+                        encode_text(text)
+                    )
                 }
                 Block::Picture(figure) => figure.svg()?,
             })
@@ -114,10 +133,14 @@ impl Page {
         let block = |block: &Block| match block {
             Block::Heading(text) => format!("{}{}\n", fill(text, ""), "-".repeat(display_width(text).min(width))),
             Block::Paragraph(text) => fill(text, ""),
-            Block::Items(items) => items.iter().map(|(name, text)| fill(&format!("{name}{} {text}", colon(name)), "    ")).collect(),
+            Block::Items(items) => {
+                items.iter().map(|(name, text)| fill(&format!("{name}{} {text}", colon(name)), "    ")).collect()
+            }
             Block::Table(table) => text_table(table, width),
             Block::Command(words) => continued_lines(words, width),
-            Block::Code(title, text) => title.as_ref().map_or(String::new(), |title| fill(title, "") + "\n") + indented(text, "  ").as_str(),
+            Block::Code(title, text) => {
+                title.as_ref().map_or(String::new(), |title| fill(title, "") + "\n") + indented(text, "  ").as_str()
+            }
             Block::Picture(_) => String::new(),
         };
         self.written_blocks().map(block).collect::<Vec<_>>().join("\n")
@@ -130,9 +153,10 @@ impl Page {
         let block = |block: &Block| match block {
             Block::Heading(text) => format!("### {}\n", escape(text)),
             Block::Paragraph(text) => escape(text) + "\n",
-            Block::Items(items) => {
-                items.iter().map(|(name, text)| format!("- **{}**{} {}\n", escape(name), colon(name), escape(text))).collect()
-            }
+            Block::Items(items) => items
+                .iter()
+                .map(|(name, text)| format!("- **{}**{} {}\n", escape(name), colon(name), escape(text)))
+                .collect(),
             Block::Table(table) => {
                 let rule: String =
                     (0..table.header.len()).map(|n| if n < table.label_columns { "---|" } else { "---:|" }).collect();
@@ -143,7 +167,11 @@ impl Page {
                 )
             }
             Block::Command(words) => format!("    {}\n", words.join(" ")),
-            Block::Code(title, text) => title.as_ref().map_or("<!-- -->".into(), |title| escape(title)) + "\n\n" + indented(text, "    ").as_str(),
+            Block::Code(title, text) => {
+                title.as_ref().map_or("<!-- -->".into(), |title| escape(title))
+                    + "\n\n"
+                    + indented(text, "    ").as_str()
+            }
             Block::Picture(_) => String::new(),
         };
         self.written_blocks().map(block).collect::<Vec<_>>().join("\n")

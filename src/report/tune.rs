@@ -17,7 +17,9 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
         Some(limit) if tuning.meets_limit() => {
             format!("With no case over {} the time of {baseline}, {policy} does best with {best}.", times(limit))
         }
-        Some(limit) => format!("No trial keeps every case within {} the time of {baseline}. The nearest has {best}.", times(limit)),
+        Some(limit) => {
+            format!("No trial keeps every case within {} the time of {baseline}. The nearest has {best}.", times(limit))
+        }
     });
     let summary = |score: &Score| {
         let Score { geometric_mean, worst, worst_case, cases } = score;

@@ -2,7 +2,7 @@
 
 use super::Library;
 use super::node::{Data, Entry, Node, Origin};
-use super::policies::{name_apart, OFF, PolicyEntry};
+use super::policies::{OFF, PolicyEntry, name_apart};
 use crate::base::error::{Error, Result, unknown};
 use crate::base::limits;
 use crate::policy::Rules;

@@ -246,7 +246,8 @@ fn plot_settings(node: Option<Node>, axes: &[Axis], pinned: &[String]) -> Result
     let values = check::table(&[&node], &[PlotSettings::SETTINGS], &[])?;
     let fields = Metrics::default().fields();
     let numeric = fields.iter().filter(|(_, value)| value.is_number()).map(|(name, _)| name);
-    let metrics: Vec<String> = numeric.flat_map(|name| [name.clone(), format!("{}{name}", keys::CLIENT_METRIC)]).collect();
+    let metrics: Vec<String> =
+        numeric.flat_map(|name| [name.clone(), format!("{}{name}", keys::CLIENT_METRIC)]).collect();
     let metrics = metrics.iter().map(String::as_str).chain(["speedup"]);
     let swept: Vec<&str> = axes.iter().flatten().map(|swept| &swept.key).chain(pinned).map(String::as_str).collect();
     for (key, what, known) in

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::keys::{MeasuredKeys, MACHINE_SECTIONS, SECTIONS, Top, TraceKeys};
+use super::keys::{MACHINE_SECTIONS, MeasuredKeys, SECTIONS, Top, TraceKeys};
 use super::library::Library;
 use super::node::{Data, Node};
 use super::policies::PolicyEntry;
@@ -75,8 +75,11 @@ impl Draft<'_> {
     /// Fills `resolved`, if there is one, with every key's value.
     pub fn resolve(&self, mut resolved: Option<&mut Map<String, Json>>) -> Result<Point> {
         let root = self.root;
-        let sections: Vec<&str> =
-            SECTIONS.iter().map(|(name, _)| *name).chain(["workload", "policy", "client", "sweep", "measured"]).collect();
+        let sections: Vec<&str> = SECTIONS
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(["workload", "policy", "client", "sweep", "measured"])
+            .collect();
         let top_values = check::table(&[root], &[Top::SETTINGS], &sections)?;
         let top = Top::from_values(&top_values);
         let profile = self.library.machine(root.get("machine"), &top.machine)?;

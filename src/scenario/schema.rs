@@ -125,7 +125,7 @@ pub fn reference() -> String {
     }
     section(
         "### `layout = \"trace\"`".into(),
-        "A [real index](traces.md). It is the default if there is a `path`.",
+        "A [real index](queries.md#traces). It is the default if there is a `path`.",
         TraceKeys::SETTINGS,
     );
     for (name, settings) in SECTIONS {
@@ -148,6 +148,19 @@ pub fn reference() -> String {
     page
 }
 
+/// Shorter than the description in an error.
+fn brief(kind: &Kind) -> String {
+    let longer = ["a whole number from ", "a number from ", "a size from ", "true or false (on or off)", "a duration"];
+    let text = longer
+        .iter()
+        .zip(["", "", "", "switch", "duration"])
+        .fold(kind.description(), |text, (long, short)| text.replace(long, short));
+    text.split("; or ")
+        .map(|part| if part.starts_with("a table") { "table" } else { part })
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
 /// The table of these settings, and then those of the tables inside them.
 fn tables(page: &mut String, settings: &[Setting]) {
     if !settings.is_empty() {
@@ -157,13 +170,8 @@ fn tables(page: &mut String, settings: &[Setting]) {
         let unset = if setting.required { "required" } else { "" };
         let default =
             setting.default_value().map_or(unset.into(), |value| format!("`{}`", inline_toml(&value.to_json())));
-        let _ = writeln!(
-            page,
-            "| `{}` | {default} | {} | {} |",
-            setting.name,
-            setting.kind.description(),
-            setting.doc.trim()
-        );
+        let _ =
+            writeln!(page, "| `{}` | {default} | {} | {} |", setting.name, brief(&setting.kind), setting.doc.trim());
     }
     for setting in settings {
         let kinds = if let Kind::Either(kinds) = &setting.kind { kinds } else { std::slice::from_ref(&setting.kind) };

@@ -183,8 +183,14 @@ fn range(node: &Node) -> Result<Vec<Json>> {
     let mut values: Vec<Json> = (0..count as u64).map(value).collect();
     values.dedup();
     if let Some(steps) = range.steps.filter(|steps| *steps != values.len() as u64) {
-        let hint = if whole && unit == Unit::Plain { "; write an end with a decimal point for fractions, or take fewer" } else { "" };
-        return Err(node.closest("steps").error(format!("this range gives only {} distinct values, not {steps}{hint}", values.len())));
+        let hint = if whole && unit == Unit::Plain {
+            "; write an end with a decimal point for fractions, or take fewer"
+        } else {
+            ""
+        };
+        return Err(node
+            .closest("steps")
+            .error(format!("this range gives only {} distinct values, not {steps}{hint}", values.len())));
     }
     Ok(values)
 }

@@ -20,7 +20,8 @@ fn folder_of(path: &Path) -> &Path {
 pub fn prepare_folder_of(path: &Path) -> Result<()> {
     create_folder(folder_of(path))?;
     let is_partial = |name: &str| {
-        name.strip_prefix(PARTIAL).is_some_and(|rest| rest.len() == 6 && rest.chars().all(|c| c.is_ascii_alphanumeric()))
+        name.strip_prefix(PARTIAL)
+            .is_some_and(|rest| rest.len() == 6 && rest.chars().all(|c| c.is_ascii_alphanumeric()))
     };
     for partial in named(folder_of(path), is_partial) {
         if fs::File::open(&partial).is_ok_and(|file| file.try_lock().is_ok()) {
@@ -34,7 +35,8 @@ pub fn prepare_folder_of(path: &Path) -> Result<()> {
 /// The files in `folder` whose names pass the test.
 pub fn named(folder: &Path, test: impl Fn(&str) -> bool) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.filter(|entry| test(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> =
+        entries.filter(|entry| test(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }

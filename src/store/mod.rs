@@ -4,8 +4,8 @@ pub mod files;
 pub mod folder;
 pub mod journal;
 mod merge;
-mod results;
 pub mod outputs;
+mod results;
 pub mod shard;
 
 pub use merge::merge;

@@ -38,7 +38,11 @@ fn is_ours(path: &Path) -> bool {
         Some((first, _)) if first.starts_with("policy,") && first.contains(",repeat,elapsed_ms,cpu_ms,") => {
             is_ours(&path.with_extension("json"))
         }
-        _ if start.starts_with('{') => start.contains(MARK) || start.starts_with("{\"unfinished\"") || start.contains("\"format\"") && start.contains("\"fingerprint\""),
+        _ if start.starts_with('{') => {
+            start.contains(MARK)
+                || start.starts_with("{\"unfinished\"")
+                || start.contains("\"format\"") && start.contains("\"fingerprint\"")
+        }
         _ if start.starts_with('<') || start.contains("PNG\r\n") => start.contains(MARK),
         _ => head.rfind(MARK).is_some_and(|end| signed_text(&head[..end]) == head),
     }
@@ -59,9 +63,13 @@ impl Outputs {
 
     fn allow_one(self, path: &Path) -> Result<()> {
         match path.metadata() {
-            Ok(found) if found.is_dir() => Err(Error::in_file(path, "it is a folder, and a file is to be written there")),
+            Ok(found) if found.is_dir() => {
+                Err(Error::in_file(path, "it is a folder, and a file is to be written there"))
+            }
             Ok(found) if !found.is_file() || found.len() == 0 => Ok(()),
-            Ok(_) if text::was_read(path) => Err(Error::in_file(path, "it is an input, and would be replaced; choose another name")),
+            Ok(_) if text::was_read(path) => {
+                Err(Error::in_file(path, "it is an input, and would be replaced; choose another name"))
+            }
             Ok(_) if !self.overwrite && !is_ours(path) => Err(Error::in_file(
                 path,
                 "it exists, and is not as prefetchsim wrote it; choose another name, or add --overwrite",

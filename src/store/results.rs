@@ -104,7 +104,8 @@ impl Results {
         let swept = (!scenario.axes.is_empty()).then(|| ["workload", "device", "client"].map(written));
         // A rule key that is given overrides a policy's code, even at its default value.
         let policies: Vec<Json> = scenario.policies.iter().map(|entry| entry.node.to_json()).collect();
-        let identity = serde_json::json!([version, MODEL_REVISION, identity, swept, policies, scenario.library.digests()]);
+        let identity =
+            serde_json::json!([version, MODEL_REVISION, identity, swept, policies, scenario.library.digests()]);
         let fingerprint = format!("{:032x}", xxh3_128(identity.to_string().as_bytes()));
         let (runs, baseline_runs) = (Vec::new(), Vec::new());
         Ok(Self {

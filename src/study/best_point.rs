@@ -22,7 +22,8 @@ pub struct Choice {
 pub fn choose(grid: &Grid) -> Vec<Choice> {
     let is_setting = |axis: &&Axis| SETTINGS.iter().any(|section| axis.keys[0].starts_with(section));
     let has_settings = grid.axes.iter().any(|axis| is_setting(&axis));
-    let (chosen, given): (Vec<&Axis>, Vec<&Axis>) = grid.axes.iter().partition(|axis| !has_settings || is_setting(axis));
+    let (chosen, given): (Vec<&Axis>, Vec<&Axis>) =
+        grid.axes.iter().partition(|axis| !has_settings || is_setting(axis));
     let mut groups: BTreeMap<Vec<usize>, Vec<usize>> = BTreeMap::new();
     for point in grid.points.keys() {
         groups.entry(given.iter().map(|axis| axis.place_of(*point)).collect()).or_default().push(*point);

@@ -7,6 +7,10 @@ use crate::engine::Metrics;
 /// A second cause is named if it takes this share of the time.
 const NOTABLE: f64 = 0.2;
 
+/// Waits of this share of the time show that the reads do not keep up, if at least [`BUSY`] are running on average.
+const SATURATED: f64 = 0.08;
+const BUSY: f64 = 0.7;
+
 /// With fewer blocks than this ahead on average, the stream is hardly ahead of its consumer.
 const COLLAPSED: f64 = 4.0;
 
@@ -33,15 +37,36 @@ use Cause::*;
 
 impl Cause {
     const ALL: [Self; 14] = [
-        Cpu, Cores, Synchronous, Distance, Stopped, Pins, Slots, Handles, Workers, Device, Ending, Leaves, RunningReads,
+        Cpu,
+        Cores,
+        Synchronous,
+        Distance,
+        Stopped,
+        Pins,
+        Slots,
+        Handles,
+        Workers,
+        Device,
+        Ending,
+        Leaves,
+        RunningReads,
         Parallel,
     ];
 
-    /// The largest first.
+    /// The limit first, and then the rest by their time.
     pub fn ranked(m: &Metrics) -> [Self; 14] {
         let mut causes = Self::ALL;
         causes.sort_by(|a, b| b.time(m).total_cmp(&a.time(m)));
+        if causes[0] == Cpu && causes[1].hides_computing(m) {
+            causes.swap(0, 1);
+        }
         causes
+    }
+
+    /// Reads run nearly all the time and the scan still waits for them, so faster computing would only wait longer.
+    fn hides_computing(self, m: &Metrics) -> bool {
+        let is_overlapped = matches!(self, Distance | Pins | Slots | Handles | Workers | Device);
+        is_overlapped && self.time(m) >= SATURATED * m.process_ms() && m.own_queue_depth >= BUSY
     }
 
     fn time(self, m: &Metrics) -> f64 {
@@ -110,11 +135,17 @@ impl Cause {
             }
             Stopped if m.yields + m.pauses == 0 => format!("the stream drained for {}", plural(m.resets, "reset")),
             Stopped if m.yields >= m.pauses => {
-                format!("the stream drained {}, and reads averaged {:.1} blocks", plural(m.yields, "time"), m.stream_read_size)
+                format!(
+                    "the stream drained {}, and reads averaged {:.1} blocks",
+                    plural(m.yields, "time"),
+                    m.stream_read_size
+                )
             }
             Stopped => format!("look-ahead paused {}", plural(m.pauses, "time")),
             Pins => format!("the stream held all the buffers that it may, {} at the most", m.peak_pinned),
-            Slots => format!("all that effective_io_concurrency allows were taken, {:.0} on average", m.mean_open_reads),
+            Slots => {
+                format!("all that effective_io_concurrency allows were taken, {:.0} on average", m.mean_open_reads)
+            }
             Handles => "all that io_max_concurrency allows were taken".into(),
             Workers => "all were busy, and reads queued for them".into(),
             Device if m.device_reads == 0 => "reads queued there".into(),
@@ -122,7 +153,8 @@ impl Cause {
                 let a_second = |count: u64| count as f64 * 1e3 / m.elapsed_ms;
                 let (reads, megabytes) = (a_second(m.device_reads), a_second(m.device_blocks_read * BLOCK_BYTES) / 1e6);
                 let (depth, own) = (m.mean_queue_depth, m.own_queue_depth);
-                let share = if own < 0.9 * depth { format!(" of which {own:.1} were this scan's,") } else { String::new() };
+                let share =
+                    if own < 0.9 * depth { format!(" of which {own:.1} were this scan's,") } else { String::new() };
                 format!("reads queued there, {depth:.1} on average,{share} at {reads:.0} IOPS and {megabytes:.0} MB/s")
             }
             Ending if m.wasted_heap_blocks == 0 => return None,
@@ -140,7 +172,9 @@ pub fn sentence(m: &Metrics, off: Option<&Metrics>) -> String {
     let share = |cause: Cause| cause.time(m) / m.process_ms().max(1e-9);
     let evidence = first.evidence(m).map_or(String::new(), |evidence| format!(": {evidence}"));
     let mut text = format!("Limited by {} ({} of the time){evidence}.", first.name(m), percent(share(first)));
-    if share(second) >= NOTABLE {
+    if share(second) > share(first) {
+        text += &format!(" Its computing ({}) overlaps with the reads.", percent(share(second)));
+    } else if share(second) >= NOTABLE {
         text += &format!(" Next: {} ({}).", second.name(m), percent(share(second)));
     }
     if let Some(off) = off.filter(|off| m.elapsed_ms > 1.01 * off.elapsed_ms) {
@@ -168,7 +202,10 @@ pub fn loss(m: &Metrics, off: &Metrics) -> String {
         let leaves = if m.wasted_leaves == 1 { "1 leaf".into() } else { format!("{} leaves", m.wasted_leaves) };
         format!("it fetched pages that were never used ({} read, {leaves})", plural(m.wasted_heap_blocks, "heap block"))
     } else if off.device_reads > 0 && m.device_reads > 2 * off.device_reads {
-        format!("it gets ahead of the kernel's read-ahead, so the device sees {} requests, not {}", m.device_reads, off.device_reads)
+        format!(
+            "it gets ahead of the kernel's read-ahead, so the device sees {} requests, not {}",
+            m.device_reads, off.device_reads
+        )
     } else if m.own_queue_depth < 0.9 * m.mean_queue_depth && Cause::ranked(m)[0] == Device {
         "its reads queue behind those of other processes".into()
     } else {

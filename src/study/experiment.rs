@@ -43,12 +43,14 @@ impl Experiment {
         let [a, b, c, d] = [policy, baseline, OFF, CLAIRVOYANT].map(PolicyEntry::from_argument);
         let (mut entries, mut arguments) = ([a?, b?, c?, d?], [policy.to_owned(), baseline.to_owned()]);
         let (own, sets): (Vec<String>, Vec<String>) = sets.iter().cloned().partition(|set| set.starts_with("policy."));
-        if let Some(set) = sets.iter().find(|set| ["sweep", "repeats", "policy"].iter().any(|key| set.starts_with(key))) {
+        if let Some(set) = sets.iter().find(|set| ["sweep", "repeats", "policy"].iter().any(|key| set.starts_with(key)))
+        {
             return Err(Error::new(format!("--set {set}: the suite decides the sweeps, the repeats and the policies")));
         }
         if !own.is_empty() {
             let changes = Changes { policies: vec![policy.into()], sets: own };
-            entries[POLICY] = Scenario::new(scenario::from_json(&json!({}))?, &changes, library.clone())?.policies.swap_remove(0);
+            entries[POLICY] =
+                Scenario::new(scenario::from_json(&json!({}))?, &changes, library.clone())?.policies.swap_remove(0);
             arguments[POLICY] = inline_toml(&entries[POLICY].to_portable_json());
         }
         let as_given = entries.clone();
@@ -80,7 +82,11 @@ impl Experiment {
     pub fn difference(&self) -> Result<Difference> {
         let resolved = self.bare_scenario()?.resolved()?["policy"].take();
         let ([own, base], entry) = ([POLICY, BASELINE].map(|side| &resolved[side]), &self.entries[POLICY]);
-        let keys = own.as_object().into_iter().flatten().filter(|(key, value)| !["use", "name"].contains(&key.as_str()) && base[key] != **value);
+        let keys = own
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, value)| !["use", "name"].contains(&key.as_str()) && base[key] != **value);
         let keys: Vec<String> = keys.map(|(key, value)| format!("{key} = {}", inline_toml(value))).collect();
         let (script, used) = (entry.script(&self.library)?, value_text(&own["use"]));
         let code = match (&script, builtin::find(&used)) {
@@ -90,7 +96,9 @@ impl Experiment {
             (None, Ok(builtin)) => format!("the built-in policy {}. {}", builtin.name, builtin.doc),
             (None, Err(_)) => format!("the policy {used}."),
         };
-        let listed = |lead: &str, all: &[String]| if all.is_empty() { String::new() } else { format!(" {lead} {}.", all.join(", ")) };
+        let listed = |lead: &str, all: &[String]| {
+            if all.is_empty() { String::new() } else { format!(" {lead} {}.", all.join(", ")) }
+        };
         let words = [code, listed("It has", &keys), listed("Every case has", &self.sets)].concat();
         Ok(Difference { words, script: script.map(|script| script.source.text.clone()) })
     }
@@ -107,13 +115,20 @@ impl Experiment {
     pub fn scenario(&self, mut root: Node) -> Result<Scenario> {
         // The user's choice between the two kinds of worker pool wins over a case's.
         let pools = [&["io_workers"][..], &Postgres::POOL_KEYS];
-        let is_set = |keys: &[&str]| self.sets.iter().any(|set| keys.iter().any(|key| set.starts_with(&format!("postgres.{key}"))));
+        let is_set = |keys: &[&str]| {
+            self.sets.iter().any(|set| keys.iter().any(|key| set.starts_with(&format!("postgres.{key}"))))
+        };
         if let Some(mut postgres) = root.take("postgres") {
-            let displaced = [1, 0].into_iter().zip(pools).filter(|(other, _)| is_set(pools[*other])).flat_map(|(_, keys)| keys);
+            let displaced =
+                [1, 0].into_iter().zip(pools).filter(|(other, _)| is_set(pools[*other])).flat_map(|(_, keys)| keys);
             displaced.for_each(|key| drop(postgres.take(key)));
             root.set("postgres", &postgres.origin.clone(), postgres);
         }
-        let mut scenario = Scenario::new(root, &Changes { policies: vec![OFF.into()], sets: self.sets.clone() }, self.library.clone())?;
+        let mut scenario = Scenario::new(
+            root,
+            &Changes { policies: vec![OFF.into()], sets: self.sets.clone() },
+            self.library.clone(),
+        )?;
         (scenario.policies, scenario.listed) = (self.entries.to_vec(), self.entries.len());
         Ok(scenario)
     }

@@ -35,11 +35,15 @@ impl SuiteCase {
 }
 
 pub fn check(experiment: &Experiment, groups: &[Group]) -> Result<Suite> {
-    let scenarios = groups.iter().map(|group| experiment.scenario(group.scenario.clone())).collect::<Result<Vec<_>>>()?;
+    let scenarios =
+        groups.iter().map(|group| experiment.scenario(group.scenario.clone())).collect::<Result<Vec<_>>>()?;
     if scenarios.iter().map(|scenario| scenario.points() as u64).sum::<u64>() > limits::CASES {
         return Err(Error::new(format!("a suite is limited to {} cases", limits::CASES)));
     }
-    let places = scenarios.iter().enumerate().flat_map(|(group, scenario)| (0..scenario.points()).map(move |point| (group, point)));
+    let places = scenarios
+        .iter()
+        .enumerate()
+        .flat_map(|(group, scenario)| (0..scenario.points()).map(move |point| (group, point)));
     let places: Vec<_> = places.collect();
     try_each(places.len(), |n| {
         let (group, scenario, point) = (&groups[places[n].0], &scenarios[places[n].0], places[n].1);

@@ -131,7 +131,8 @@ pub struct NamedTimeline {
 impl NamedTimeline {
     pub fn all_of(policy: &str, outcome: engine::Outcome) -> Vec<Self> {
         let clients = (1..).zip(outcome.clients).map(|(number, client)| (Some(number), client.timeline));
-        let named = |(client, timeline): (_, Option<_>)| Some(Self { policy: policy.into(), client, timeline: timeline? });
+        let named =
+            |(client, timeline): (_, Option<_>)| Some(Self { policy: policy.into(), client, timeline: timeline? });
         [(None, outcome.timeline)].into_iter().chain(clients).filter_map(named).collect()
     }
 

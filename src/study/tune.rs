@@ -36,7 +36,9 @@ impl FromStr for Range {
         let parts = text.split_once('=').and_then(|(key, range)| Some((key, range.split_once("..")?)));
         let ends = parts.and_then(|(_, (low, high))| parse_number(low).zip(parse_number(high)));
         match parts.zip(ends).filter(|(_, (low, high))| low < high && (high - low).is_finite()) {
-            Some(((key, _), ends)) => Ok(Self { key: key.trim().trim_start_matches("policy.").into(), ends: ends.into() }),
+            Some(((key, _), ends)) => {
+                Ok(Self { key: key.trim().trim_start_matches("policy.").into(), ends: ends.into() })
+            }
             None => Err("expected KEY=LOW..HIGH with two numbers, the lower first, such as factor=1..8".into()),
         }
     }
@@ -111,8 +113,16 @@ impl<'a> Cases<'a> {
 }
 
 /// Searches one parameter at a time. `limit` is on the worst ratio, and `tick` hears of each trial.
-pub fn tune(experiment: &Experiment, suite: &[SuiteCase], ranges: &[Range], limit: Option<f64>, tick: &dyn Fn()) -> Result<Tuning> {
-    let policy = |params: &Map<String, Json>| Ok(experiment.with_keys(params).bare_scenario()?.point(0)?.policies.swap_remove(POLICY));
+pub fn tune(
+    experiment: &Experiment,
+    suite: &[SuiteCase],
+    ranges: &[Range],
+    limit: Option<f64>,
+    tick: &dyn Fn(),
+) -> Result<Tuning> {
+    let policy = |params: &Map<String, Json>| {
+        Ok(experiment.with_keys(params).bare_scenario()?.point(0)?.policies.swap_remove(POLICY))
+    };
     let defaults = experiment.bare_scenario()?.resolved()?["policy"][POLICY].take();
     let (mut params, mut wholes) = (Map::new(), Vec::new());
     for range in ranges {
@@ -120,16 +130,22 @@ pub fn tune(experiment: &Experiment, suite: &[SuiteCase], ranges: &[Range], limi
         let is_whole = !default.is_f64() && range.ends.iter().all(|end| end.fract() == 0.0);
         // A bad key or end is refused before any time is spent.
         for end in [0.0, 1.0] {
-            policy(&Map::from_iter([(range.key.clone(), range.value(end, is_whole))])).map(drop).map_err(|error: Error| error.note(format!("in --param {}", range.key)))?;
+            policy(&Map::from_iter([(range.key.clone(), range.value(end, is_whole))]))
+                .map(drop)
+                .map_err(|error: Error| error.note(format!("in --param {}", range.key)))?;
         }
         let is_inside = default.as_f64().is_some_and(|value| (range.ends[0]..=range.ends[1]).contains(&value));
-        if params.insert(range.key.clone(), if is_inside { default.clone() } else { range.value(0.5, is_whole) }).is_some() {
+        if params
+            .insert(range.key.clone(), if is_inside { default.clone() } else { range.value(0.5, is_whole) })
+            .is_some()
+        {
             return Err(Error::new(format!("--param {} is given twice", range.key)));
         }
         wholes.push(is_whole);
     }
     // The split depends on nothing but the suite, so no search can choose it.
-    let mut shuffled: Vec<(u64, &SuiteCase)> = (0..).map(|n| Seed(1).named("held out").below(n, u64::MAX)).zip(suite).collect();
+    let mut shuffled: Vec<(u64, &SuiteCase)> =
+        (0..).map(|n| Seed(1).named("held out").below(n, u64::MAX)).zip(suite).collect();
     shuffled.sort_by_key(|(draw, _)| *draw);
     let shuffled: Vec<&SuiteCase> = shuffled.into_iter().map(|(_, case)| case).collect();
     let (held_out, tuned_on) = shuffled.split_at(suite.len() / HOLD_OUT);
@@ -165,6 +181,8 @@ pub fn tune(experiment: &Experiment, suite: &[SuiteCase], ranges: &[Range], limi
     }
     let held_out = (!held_out.is_empty()).then(|| Cases::new(held_out)?.score(&policy(&params)?)).transpose()?;
     let best = trials.iter().find(|trial| trial.params == params).unwrap_or(&trials[0]).clone();
-    trials.sort_by_cached_key(|trial| trial.params.values().map(|value| (value.as_f64().unwrap_or(0.0) * 1e6) as i128).collect::<Vec<_>>());
+    trials.sort_by_cached_key(|trial| {
+        trial.params.values().map(|value| (value.as_f64().unwrap_or(0.0) * 1e6) as i128).collect::<Vec<_>>()
+    });
     Ok(Tuning { trials, best, held_out, limit })
 }

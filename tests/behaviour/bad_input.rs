@@ -23,7 +23,7 @@ fn a_mistake_is_refused_with_its_line_and_its_cause() {
         ("device", "iops = nan", "finite"),
         ("device", "bandwidth = '10Gb/s'", "could mean bits"),
         ("device", "background_iops = 9e6", "limited to 95%"),
-        ("postgres", "shared_buffers = 16384", "no unit"),
+        ("kernel", "read_ahead = 16384", "no unit"),
         ("postgres", "direct_io = on", "write \"on\""),
         ("postgres", "io_workers = [1, 2]", "[sweep]"),
         ("consumer", "tuple_bound = true", "needs a `limit`"),

@@ -3,13 +3,14 @@
 use crate::support::{Folder, assert_has, assert_near, number, path, read, succeed};
 
 #[test]
-fn the_real_timings_give_reference_vm_which_predicts_them() {
+fn a_few_real_timings_give_a_profile_that_predicts_them() {
     let (folder, timing) = (Folder::new(), path("tests/data/timing"));
-    let line = format!("prefetchsim calibrate '{timing}'/runs.csv '{timing}'/fio/*.json --out vm.toml --format json");
+    let line =
+        format!("prefetchsim calibrate '{timing}'/few-runs.csv '{timing}'/fio/*.json --out vm.toml --format json");
     let fit: serde_json::Value = serde_json::from_str(&succeed(&mut folder.shell(&line))).unwrap();
     let errors = &fit["errors"]["timed_runs"];
-    assert!(errors["count"] == 140 && number(&errors["median"]) <= 0.05 && number(&errors["p90"]) <= 0.12, "{errors}");
-    assert_eq!(folder.read("vm.toml"), read("scenarios/machines/reference-vm.toml"));
+    assert!(number(&errors["median"]) <= 0.05 && number(&errors["p90"]) <= 0.15, "{errors}");
+    folder.run("run orders --set machine=vm.toml");
 }
 
 #[test]

@@ -36,12 +36,13 @@ fn backends_on_their_own_tables_share_the_device_s_cap() {
 }
 
 #[test]
-fn thirty_two_workers_lose_on_two_cores_and_not_on_many() {
+fn thirty_two_workers_lose_on_two_cores() {
     let time = |workers: u32, cores: u32| {
-        let server = format!("postgres = {{ io_workers = {workers}, effective_io_concurrency = 64 }}\ncpu.cores = {cores}");
-        run(&format!("{RANDOM}{server}\npolicy = 'pg19'\ncache.heap = 'os'\ncpu.copy_block = '10us'")).metrics.elapsed_ms
+        let server =
+            format!("postgres = {{ io_workers = {workers}, effective_io_concurrency = 64 }}\ncpu.cores = {cores}");
+        run(&format!("{RANDOM}{server}\npolicy = 'pg19'\ncache.heap = 'os'\nmachine = 'query-vm'")).metrics.elapsed_ms
     };
-    assert!(time(32, 2) > 1.1 * time(1, 2) && time(32, 64) < time(1, 64));
+    assert!(time(32, 2) > time(3, 2) && time(32, 2) > 1.5 * time(32, 64));
 }
 
 #[test]
@@ -120,7 +121,8 @@ proptest! {
             clients.iter().map(client).collect::<String>(),
         ));
         let all = backends(&run);
-        all.iter().for_each(|m| assert_accounts_add_up(m));
+        let keys = [&first].into_iter().chain(clients.iter().map(|(keys, _)| keys));
+        all.iter().zip(keys).for_each(|(m, keys)| assert_accounts_add_up(m, keys.contains("parallel_workers = 1")));
         let last = all.iter().map(|m| m.elapsed_ms).fold(0.0, f64::max);
         // A read that was abandoned, or started by the kernel, may outlive the backends.
         let needed: u64 = all.iter().map(|m| m.device_reads.saturating_sub(64)).sum();

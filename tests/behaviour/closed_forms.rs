@@ -15,6 +15,8 @@ fn bare(policy: &str, keys: &str) -> Metrics {
         "fast_path_block",
         "extra_pin",
         "clock_read",
+        "policy_operation",
+        "per_hundred_pins",
         "read_call",
         "device_submit",
         "uring_submit",

@@ -23,22 +23,33 @@ fn settings(scan: &Json) -> String {
 fn the_range_holds_what_the_patched_server_took() {
     let queries = simulate("timings.csv", "query-vm");
     let columns = ["table", "scan", "direction", "limit", "heap", "direct_io", "row_work"];
-    let is_pair = |on: &Query, off: &Query| off.text("prefetch") == "off" && columns.iter().all(|key| on.text(key) == off.text(key));
+    let is_pair = |on: &Query, off: &Query| {
+        off.text("prefetch") == "off" && columns.iter().all(|key| on.text(key) == off.text(key))
+    };
     let pairs = queries.iter().filter(|on| on.text("prefetch") == "on" && on.number("read") > 0.0);
     let pairs = pairs.filter_map(|on| Some((on, queries.iter().find(|off| is_pair(on, off))?)));
     // Every fourth pair keeps the test short. `DIAGNOSE_ALL=1` takes them all.
     let step = if std::env::var_os("DIAGNOSE_ALL").is_some() { 1 } else { 4 };
     let (mut held, mut spans) = (0, Vec::new());
     for (on, off) in pairs.step_by(step) {
-        let [table, rows, hit, read, io, total] = ["table", "rows", "hit", "read", "io_time_ms", "elapsed_ms"].map(|key| off.text(key));
+        let [table, rows, hit, read, io, total] =
+            ["table", "rows", "hit", "read", "io_time_ms", "elapsed_ms"].map(|key| off.text(key));
         let direction = if off.text("direction") == "backward" { " Backward" } else { "" };
         let text = format!(
             "Index Scan{direction} using k on {table} (actual rows={rows} loops=1)\n  Buffers: shared hit={hit} read={read}
             I/O Timings: shared read={io}\nExecution Time: {total} ms"
         );
-        let known = ["io_method", "direct_io", "io_workers", "effective_io_concurrency"].into_iter().filter(|key| !on.text(key).is_empty());
-        let scan = diagnose(&text, &known.map(|key| format!(" --set postgres.{key}={}", on.text(key))).collect::<String>());
-        let patch = scan["predictions"].as_array().unwrap().iter().find(|found| found["params"] == serde_json::json!({})).unwrap();
+        let known = ["io_method", "direct_io", "io_workers", "effective_io_concurrency"]
+            .into_iter()
+            .filter(|key| !on.text(key).is_empty());
+        let scan =
+            diagnose(&text, &known.map(|key| format!(" --set postgres.{key}={}", on.text(key))).collect::<String>());
+        let patch = scan["predictions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|found| found["params"] == serde_json::json!({}))
+            .unwrap();
         let [low, high] = ["low_ms", "high_ms"].map(|key| number(&patch[key]));
         held += usize::from((low..=high).contains(&on.number("elapsed_ms")));
         spans.push(high / low);
@@ -53,7 +64,8 @@ fn slow_single_reads_are_named_and_the_best_change_comes_first() {
     let scan = diagnose(&plan("Index Scan using k", "hit=90 read=30000", 15000.0, 15060.0), "");
     assert_has(scan["limited_by"].as_str().unwrap(), &["one at a time", "0.500 ms each"]);
     assert_eq!((&scan["relation"], number(&scan["measured_ms"])), (&"t".into(), 15060.0));
-    let middles: Vec<f64> = scan["predictions"].as_array().unwrap().iter().map(|p| number(&p["low_ms"]) * number(&p["high_ms"])).collect();
+    let middles: Vec<f64> =
+        scan["predictions"].as_array().unwrap().iter().map(|p| number(&p["low_ms"]) * number(&p["high_ms"])).collect();
     assert!(middles.len() > 1 && middles.is_sorted(), "{scan}");
 }
 
@@ -70,14 +82,23 @@ fn only_settings_of_the_plan_s_version_are_suggested() {
 #[test]
 fn it_says_so_when_nothing_would_help() {
     let folder = Folder::new();
-    assert_has(&folder.write("plan", plan("Seq Scan", "hit=10 read=500", 3.0, 900.0)).run("diagnose plan"), &["CPU", "Nothing here"]);
-    assert_has(&folder.run(&format!("diagnose '{}'", path("tests/data/inputs/plan-wrapped.txt"))), &["No scan read a block"]);
+    assert_has(
+        &folder.write("plan", plan("Seq Scan", "hit=10 read=500", 3.0, 900.0)).run("diagnose plan"),
+        &["CPU", "Nothing here"],
+    );
+    assert_has(
+        &folder.run(&format!("diagnose '{}'", path("tests/data/inputs/plan-wrapped.txt"))),
+        &["No scan read a block"],
+    );
     folder.write("plan", "Seq Scan on t  (cost=0.00..9.00 rows=1 width=4)").refuses("diagnose plan", &["ANALYZE"]);
 }
 
 #[test]
 fn a_missing_time_is_not_taken_as_zero() {
-    let scan = diagnose("Index Scan using k on t (actual time=1..5000 rows=9000 loops=1)\n  Buffers: shared hit=30 read=9000", "");
+    let scan = diagnose(
+        "Index Scan using k on t (actual time=1..5000 rows=9000 loops=1)\n  Buffers: shared hit=30 read=9000",
+        "",
+    );
     assert_has(&scan.to_string(), &["does not say how long", "track_io_timing"]);
     assert_between(number(&scan["predictions"][0]["low_ms"]), 20.0, 2500.0);
 }
@@ -85,9 +106,15 @@ fn a_missing_time_is_not_taken_as_zero() {
 #[test]
 fn the_scenarios_that_it_writes_give_the_plan_s_time() {
     let folder = Folder::new();
-    folder.write("plan", plan("Bitmap Heap Scan", "hit=100 read=9000", 800.0, 830.0)).run("diagnose plan --out guesses");
+    folder
+        .write("plan", plan("Bitmap Heap Scan", "hit=100 read=9000", 800.0, 830.0))
+        .run("diagnose plan --out guesses");
     assert!(folder.list("guesses").len() > 2);
     for file in folder.list("guesses") {
-        assert_near(number(&folder.json(&format!("run guesses/{file}"))["runs"][0]["metrics"]["elapsed_ms"]), 830.0, 0.25);
+        assert_near(
+            number(&folder.json(&format!("run guesses/{file}"))["runs"][0]["metrics"]["elapsed_ms"]),
+            830.0,
+            0.25,
+        );
     }
 }

@@ -1,15 +1,13 @@
 //! Every command in the README and the docs runs, and prints what the page says.
 //!
 //! A page's fenced blocks are taken in order. `file=NAME` writes the block to a file, `sh` runs it, and `output` must
-//! be part of what the last command printed. `sh needs=...` is left to the test that has those tools.
+//! be part of what the last command printed. `sh needs=...` is left to the test that has those tools, and
+//! `sh slow` runs only where `SLOW_DOCS` is set.
 
 use std::fs;
 
 use crate::support::cluster::Cluster;
 use crate::support::{Folder, ROOT, assert_has, path, read, succeed};
-
-/// Cross-validating all the timed runs takes minutes.
-const FEW_RUNS: &str = "timing/few-runs.csv";
 
 fn pages() -> Vec<String> {
     let docs =
@@ -35,7 +33,7 @@ fn follow(page: &str, wanted: impl Fn(&str) -> bool, run: impl Fn(&Folder, &str)
         if let Some((_, name)) = info.split_once("file=") {
             folder.write(name, &body);
         } else if info.starts_with("sh") {
-            printed = wanted(&info).then(|| run(&folder, &body.replace("timing/runs.csv", FEW_RUNS)));
+            printed = wanted(&info).then(|| run(&folder, &body));
             count += usize::from(printed.is_some());
         } else if let Some(printed) = printed.as_ref().filter(|_| info.ends_with("output")) {
             assert_has(printed, &[&body.split_whitespace().collect::<Vec<_>>().join(" ")]);
@@ -46,9 +44,15 @@ fn follow(page: &str, wanted: impl Fn(&str) -> bool, run: impl Fn(&Folder, &str)
 
 #[test]
 fn the_commands_run() {
-    let run = |page: &String| follow(page, |info| info == "sh", |folder, script| succeed(&mut folder.shell(script)));
+    let run = |page: &String| {
+        follow(
+            page,
+            |info| info == "sh" || info == "sh slow" && std::env::var_os("SLOW_DOCS").is_some(),
+            |folder, script| succeed(&mut folder.shell(script)),
+        )
+    };
     assert!(pages().iter().map(run).sum::<usize>() > 15);
-    let known = ["sh", "sh needs=tools", "sh needs=cargo", "sh tests"];
+    let known = ["sh", "sh needs=tools", "sh needs=cargo", "sh tests", "sh slow"];
     for (info, _) in pages().iter().flat_map(|page| blocks(page)) {
         assert!(!info.starts_with("sh") || known.contains(&info.as_str()), "no test runs `{info}`");
     }
@@ -80,7 +84,6 @@ fn the_commands_that_need_cargo_run_and_the_validation_page_is_current() {
             .replace("cargo install", &format!("cargo install --debug --root {scratch}"))
             .replace("cargo bench", "cargo test --bench speed")
             .replace("--out ", &format!("--out {scratch}/"))
-            .replace("plots/redraw", &format!("plots/redraw {scratch} tests/data/{FEW_RUNS}"))
             .replace("> docs/validation.md", "| diff docs/validation.md - >&2");
         succeed(folder.shell(&script).current_dir(ROOT))
     };

@@ -17,7 +17,12 @@ fn calibrate(file: &str) -> (Json, toml::Table, String) {
 }
 
 fn measured(fit: &Json) -> Vec<f64> {
-    fit["comparisons"].as_array().unwrap().iter().map(|found| (1e3 * number(&found["measured_ms"])).round() / 1e3).collect()
+    fit["comparisons"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|found| (1e3 * number(&found["measured_ms"])).round() / 1e3)
+        .collect()
 }
 
 #[test]
@@ -49,7 +54,14 @@ fn a_scan_s_figures_are_its_own_in_every_frame() {
 fn a_plan_means_the_same_however_a_mail_wraps_and_quotes_it() {
     let plan = read("tests/data/inputs/plan-worker-lines.txt");
     for (width, quote) in [(40, "> "), (52, ">> "), (60, "> > "), (72, "")] {
-        let wrapped = |line: &str| textwrap::fill(line, textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation).word_separator(textwrap::WordSeparator::AsciiSpace));
+        let wrapped = |line: &str| {
+            textwrap::fill(
+                line,
+                textwrap::Options::new(width)
+                    .word_splitter(textwrap::WordSplitter::NoHyphenation)
+                    .word_separator(textwrap::WordSeparator::AsciiSpace),
+            )
+        };
         let mail: String = plan.lines().map(|line| textwrap::indent(&wrapped(line), quote) + "\n").collect();
         let folder = Folder::new();
         folder.write("mail", format!("On Monday, a user wrote:\n{mail}\nAny ideas?\n"));
@@ -64,7 +76,11 @@ fn ordinary_fio_files_give_the_device_s_figures() {
     assert_eq!(time_for_each_read("fio-write-job-beside.json"), [0.612]);
     assert_eq!(time_for_each_read("fio-read-only-mix.json"), [0.612]);
     assert_has(&calibrate(&input("fio-numjobs.json")).0["comparisons"][0]["setting"].to_string(), &["at depth 8"]);
-    assert_near(calibrate(&input("fio-several-documents.json")).1["device"]["iops"].as_integer().unwrap() as f64, 3000.0, 0.1);
+    assert_near(
+        calibrate(&input("fio-several-documents.json")).1["device"]["iops"].as_integer().unwrap() as f64,
+        3000.0,
+        0.1,
+    );
     assert!(calibrate(&input("fio-invented-cap.json")).1["device"].get("iops").is_none());
     let bandwidth = calibrate(&input("fio-sequential-only.json")).1["device"]["bandwidth"].as_str().unwrap().to_owned();
     assert_near(bandwidth.trim_end_matches("MB/s").parse().unwrap(), 524.0, 0.1);
@@ -103,18 +119,27 @@ fn no_row_of_a_trace_is_dropped_and_no_column_guessed_in_silence() {
         assert_eq!(Folder::new().json(&line(name))["runs"][0]["metrics"]["rows"], rows, "{name}");
     }
     for name in ["key-as-leaf.txt", "key-as-leaf-c.txt"] {
-        assert_has(&errors(&Folder::new().command(&line(name)).output().unwrap()), &["taken as the leaf", "every leaf has one entry"]);
+        assert_has(
+            &errors(&Folder::new().command(&line(name)).output().unwrap()),
+            &["taken as the leaf", "every leaf has one entry"],
+        );
     }
-    for (name, cause) in
-        [("key-only.txt", "`k`"), ("space-header.txt", "heap_blk"), ("ctid-and-block.txt", "disagree"), ("page-items.txt", "bt_page_items")]
-    {
+    for (name, cause) in [
+        ("key-only.txt", "`k`"),
+        ("space-header.txt", "heap_blk"),
+        ("ctid-and-block.txt", "disagree"),
+        ("page-items.txt", "bt_page_items"),
+    ] {
         Folder::new().refuses(&line(name), &[name, cause]);
     }
 }
 
 #[test]
 fn settings_can_be_written_as_in_postgresql_conf() {
-    let resolved = |keys: &str| Folder::new().write("s.toml", format!("[postgres]\n{keys}")).json("run s.toml -p off")["scenario"]["postgres"].take();
+    let resolved = |keys: &str| {
+        Folder::new().write("s.toml", format!("[postgres]\n{keys}")).json("run s.toml -p off")["scenario"]["postgres"]
+            .take()
+    };
     assert_eq!(resolved("shared_buffers = 262144")["shared_buffers"], "2GB");
     assert_eq!(resolved("debug_io_direct = 'data, wal'")["direct_io"], true);
     assert_eq!(resolved("debug_io_direct = 'wal'")["direct_io"], false);
@@ -126,9 +151,22 @@ fn settings_can_be_written_as_in_postgresql_conf() {
 #[test]
 fn a_script_can_keep_a_view_and_use_a_table_but_not_grow_without_limit() {
     let folder = Folder::new();
-    let printed = errors(&folder.command(&format!("run orders -f csv -p '{}'", input("script-kept-view.rhai"))).output().unwrap());
-    assert!(printed.lines().count() > 1 && printed.lines().all(|line| line.split_once(" now=").is_some_and(|(prev, now)| prev[5..] != *now)), "{printed}");
+    let printed = errors(
+        &folder
+            .command(&format!(
+                "run -s workload.layout=random -s policy.start=immediately -f csv -p '{}'",
+                input("script-kept-view.rhai")
+            ))
+            .output()
+            .unwrap(),
+    );
+    assert!(
+        printed.lines().count() > 1
+            && printed.lines().all(|line| line.split_once(" now=").is_some_and(|(prev, now)| prev[5..] != *now)),
+        "{printed}"
+    );
     let [table] = simulate(&format!("policy = '{}'\nworkload.layout = 'random'", input("script-const-array.rhai")));
     assert_eq!(table.peak_pinned, 64);
-    folder.refuses(&format!("run -s workload.layout=random -p '{}'", input("script-big-map.rhai")), &["`this.h`", "256"]);
+    folder
+        .refuses(&format!("run -s workload.layout=random -p '{}'", input("script-big-map.rhai")), &["`this.h`", "256"]);
 }

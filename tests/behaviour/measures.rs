@@ -16,14 +16,18 @@ fn a_claimed_distance_counts_for_nothing() {
     let m = &folder.json("run -p claim.rhai -s workload.layout=random")["runs"][0]["metrics"];
     assert!(number(&m["mean_distance"]) > 200.0 && number(&m["achieved_distance"]) <= 1.0, "{m}");
     assert!(folder.json("threshold -p claim.rhai --period 8")["thresholds"][0]["min_start_distance"].is_null());
-    folder.write("suite.toml", "[[group]]\nname = 'g'\nquestion = 3\nworkload = { layout = 'miss-pattern', period = 8 }");
+    folder
+        .write("suite.toml", "[[group]]\nname = 'g'\nquestion = 3\nworkload = { layout = 'miss-pattern', period = 8 }");
     assert_eq!(folder.json("review claim.rhai --suite suite.toml --hunt-cases 0")["answers"][2]["passed"], false);
 }
 
 #[test]
 fn a_policy_pays_for_its_own_work() {
     let folder = Folder::new();
-    folder.write("busy.rhai", "const BASE = \"pg19\";\nfn on_read(s) { let sum = 0; for n in 0..100 { sum += n; } s.inherited }");
+    folder.write(
+        "busy.rhai",
+        "const BASE = \"pg19\";\nfn on_read(s) { let sum = 0; for n in 0..100 { sum += n; } s.inherited }",
+    );
     let runs = &folder.json("run -p pg19 -p busy.rhai -p '{use=\"pg19\", name=\"r\", recent_blocks=500}' -s workload.layout=random -s workload.rows=2000 -s workload.rows_per_page=1")["runs"];
     let [plain, busy, searching] = [0, 1, 2].map(|n| 1e6 * number(&runs[n]["metrics"]["prefetch_cpu_ms"]) / 2000.0);
     assert!(busy - plain > 200.0 && searching - plain > 200.0, "{plain} {busy} {searching}");
@@ -65,7 +69,8 @@ fn relaxing_the_limit_that_is_blamed_helps_most() {
     );
     let (mut runner, mut right) = (TestRunner::new(seeded(1)), 0);
     for _ in 0..200 {
-        let ((distance, slots, workers, depth, iops), (method, per_tuple, latency), (layout, heap)) = cases.new_tree(&mut runner).unwrap().current();
+        let ((distance, slots, workers, depth, iops), (method, per_tuple, latency), (layout, heap)) =
+            cases.new_tree(&mut runner).unwrap().current();
         let folder = Folder::new();
         folder.write("s.toml", format!(
             "workload = {{ layout = '{layout}', rows = 4000, rows_per_page = 1 }}\ncache = {{ heap = {heap}, index = 'cached' }}
@@ -74,11 +79,15 @@ fn relaxing_the_limit_that_is_blamed_helps_most() {
             postgres = {{ io_method = '{method}', direct_io = true, io_workers = {workers}, effective_io_concurrency = {slots} }}",
             3 * distance
         ));
-        let doubled = [("DISTANCE", 3 * distance), ("SLOTS", slots), ("WORKERS", workers), ("DEPTH", depth), ("IOPS", iops)];
+        let doubled =
+            [("DISTANCE", 3 * distance), ("SLOTS", slots), ("WORKERS", workers), ("DEPTH", depth), ("IOPS", iops)];
         let time = |sets: &[&str]| {
-            let fill = |set: &&str| doubled.iter().fold((*set).to_owned(), |set, (word, value)| set.replace(word, &(2 * value).to_string()));
+            let fill = |set: &&str| {
+                doubled.iter().fold((*set).to_owned(), |set, (word, value)| set.replace(word, &(2 * value).to_string()))
+            };
             let sets: Vec<String> = sets.iter().map(fill).collect();
-            let [m] = scenario(folder.path("s.toml").to_str().unwrap(), &sets.iter().map(String::as_str).collect::<Vec<_>>());
+            let [m] =
+                scenario(folder.path("s.toml").to_str().unwrap(), &sets.iter().map(String::as_str).collect::<Vec<_>>());
             m.elapsed_ms
         };
         let text = folder.run("run s.toml");
@@ -93,8 +102,10 @@ fn relaxing_the_limit_that_is_blamed_helps_most() {
 
 #[test]
 fn a_sweep_names_its_best_point_and_the_cheapest_near_it_and_shows_off_once() {
-    let sets = "-s workload.layout=random -s workload.rows=3000 -s workload.rows_per_page=1 -s cache.index=cached -s device.latency=1ms -s device.queue_depth=8";
-    let line = format!("run -p pg19 {sets} -s postgres.io_method=io_uring -s 'sweep.postgres.effective_io_concurrency=[2,4,12,32,64]'");
+    let sets = "-s workload.layout=random -s workload.rows=3000 -s workload.rows_per_page=1 -s cache.index=cached -s device.latency=1ms -s device.queue_depth=8 -s postgres.direct_io=on";
+    let line = format!(
+        "run -p pg19 {sets} -s postgres.io_method=io_uring -s 'sweep.postgres.effective_io_concurrency=[2,4,12,32,64]'"
+    );
     let (folder, key) = (Folder::new(), "postgres.effective_io_concurrency");
     let found = &folder.json(&line)["best_points"][0];
     assert_eq!(found["cheapest"]["params"][key], 12);
@@ -105,17 +116,22 @@ fn a_sweep_names_its_best_point_and_the_cheapest_near_it_and_shows_off_once() {
 }
 
 #[test]
-fn tune_finds_the_distance_that_a_device_needs_and_keeps_to_the_limit() {
+fn tune_finds_a_distance_just_over_the_device_s_depth_and_keeps_to_the_limit() {
     let folder = Folder::new();
     folder.write("suite.toml", "[[group]]\nname = 'g'\nquestion = 2\nworkload = { layout = 'random', rows_per_page = 1 }\ncache.index = 'cached'
         postgres = { io_method = 'io_uring', effective_io_concurrency = 64 }\ndevice = { latency = '1ms', queue_depth = 8 }\nconsumer.queries = 5
         sweep = { 'consumer.limit' = [10, 400], seed = [1, 2, 3, 4, 5, 6] }");
     let line = "tune '{use=\"fixed\", start=\"immediately\"}' --param distance=1..64 --suite suite.toml --baseline off";
     let tuned = folder.json(&format!("{line} --out out"));
-    assert!((4.0..=10.0).contains(&number(&tuned["best"]["distance"])), "{tuned}");
-    assert!(tuned["held_out"]["cases"] == 4 && tuned["tuned_on"]["cases"] == 8 && number(&tuned["held_out"]["geometric_mean"]) < 0.5);
+    assert!((8.0..=16.0).contains(&number(&tuned["best"]["distance"])), "{tuned}");
+    assert!(
+        tuned["held_out"]["cases"] == 4
+            && tuned["tuned_on"]["cases"] == 8
+            && number(&tuned["held_out"]["geometric_mean"]) < 0.5
+    );
     assert_eq!(folder.list("out"), ["tune.json", "tune.png", "tune.svg"]);
-    let impossible = folder.command(&line.replace("1..64", "1..2").replace("off", "pg19 --max-regression 1%")).output().unwrap();
+    let impossible =
+        folder.command(&line.replace("1..64", "1..2").replace("off", "pg19 --max-regression 1%")).output().unwrap();
     assert_eq!(impossible.status.code(), Some(1));
     folder.refuses(&line.replace("distance=", "distnce="), &["distnce", "distance"]);
 }
@@ -142,7 +158,7 @@ proptest! {
     #[test]
     fn the_proposal_s_script_is_the_built_in((server, layout, rows) in (servers(), layouts(), 1..1500u64)) {
         let [built_in, script] = simulate(&format!(
-            "{server}{layout}workload.rows = {rows}\ncpu.policy_operation = '0'\npolicy = ['proposal', {{ use = '{}', name = 'script' }}]",
+            "{server}{layout}workload.rows = {rows}\ncpu.policy_operation = '0'\ncpu.clock_jitter = '0'\npolicy = ['proposal', {{ use = '{}', name = 'script' }}]",
             path("examples/proposal.rhai")
         ));
         prop_assert_eq!(built_in, script);

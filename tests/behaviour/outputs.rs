@@ -7,9 +7,15 @@ const SUITE: &str = "[[group]]\nname = 'g'\nquestion = 2\nworkload = { layout = 
 fn commands() -> Vec<(String, &'static [&'static str])> {
     let plan = path("tests/data/inputs/plan-clean.txt");
     vec![
-        ("run -p pg19 --out o".into(), &["o/results.csv", "o/results.json", "o/results.off.json", "o/timeline.png", "o/breakdown.svg"]),
+        (
+            "run -p pg19 --out o".into(),
+            &["o/results.csv", "o/results.json", "o/results.off.json", "o/timeline.png", "o/breakdown.svg"],
+        ),
         ("run -p pg19 -s workload.rows=300 --perfetto t.json".into(), &["t.json"]),
-        ("review doubling --suite s.toml --hunt-cases 10 --out o".into(), &["o/review.html", "o/review.txt", "o/review.json", "o/worst.toml"]),
+        (
+            "review doubling --suite s.toml --hunt-cases 10 --out o".into(),
+            &["o/review.html", "o/review.txt", "o/review.json", "o/worst.toml"],
+        ),
         ("hunt doubling --cases 10 --out o".into(), &["o/worst.toml"]),
         ("threshold -p doubling --period 4 --out o".into(), &["o/thresholds.json", "o/thresholds.png"]),
         ("tune fixed --param distance=1..2 --suite s.toml --out o".into(), &["o/tune.json", "o/tune.svg"]),
@@ -56,7 +62,9 @@ fn an_edited_file_is_the_user_s_and_stale_ones_of_ours_go() {
     folder.write("s.toml", SUITE).run(&format!("{review} 10"));
     folder.write("o/.partial-a1B2c3", "half").run(&format!("{review} 0"));
     assert_eq!(folder.list("o"), ["review.html", "review.json", "review.txt"]);
-    folder.write("o/review.txt", format!("Hi all,\n{}", folder.read("o/review.txt"))).refuses(&format!("{review} 0"), &["review.txt"]);
+    folder
+        .write("o/review.txt", format!("Hi all,\n{}", folder.read("o/review.txt")))
+        .refuses(&format!("{review} 0"), &["review.txt"]);
 }
 
 #[test]

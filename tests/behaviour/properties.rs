@@ -88,11 +88,12 @@ impl Policy for Erratic {
     }
 }
 
-pub fn assert_accounts_add_up(m: &Metrics) {
+pub fn assert_accounts_add_up(m: &Metrics, has_worker: bool) {
     let close = |whole: f64, parts: &[f64]| (whole - parts.iter().sum::<f64>()).abs() <= 1e-9 * m.elapsed_ms;
     let parts = [m.cpu_ms, m.heap_wait_ms, m.hidden_wait_ms, m.index_wait_ms];
-    // The parts of a parallel scan are summed over its processes.
-    assert!(close(m.elapsed_ms, &parts) || m.hidden_parallel_ms > 0.0 && parts.iter().sum::<f64>() > m.elapsed_ms, "{m:?}");
+    // The parts of a parallel scan are summed over its two processes.
+    let processes = parts.iter().sum::<f64>() / m.elapsed_ms;
+    assert!(if has_worker { (1.0..2.0 + 1e-9).contains(&processes) } else { close(m.elapsed_ms, &parts) }, "{m:?}");
     let own = [m.wait_synchronous_ms, m.wait_distance_ms, m.wait_stopped_ms, m.wait_ending_ms];
     let below = [m.wait_pins_ms, m.wait_slots_ms, m.wait_workers_ms, m.wait_device_ms];
     assert!(close(m.heap_wait_ms, &[own, below].concat()), "{m:?}");
@@ -122,7 +123,7 @@ proptest! {
             policy = [{{ use = 'erratic', recent_blocks = {recent_blocks} }}]",
             folder.path("trace").display()
         ))?;
-        assert_accounts_add_up(&runs[0].metrics);
+        assert_accounts_add_up(&runs[0].metrics, false);
         prop_assert_eq!(runs[0].metrics.rows, blocks.len() as u64);
         blocks.dedup();
         prop_assert_eq!(&*seen.lock().unwrap(), &blocks);
@@ -149,7 +150,7 @@ proptest! {
         prop_assert!(clairvoyant.elapsed_ms <= off.elapsed_ms);
         for run in &runs {
             let m = &run.metrics;
-            assert_accounts_add_up(m);
+            assert_accounts_add_up(m, false);
             prop_assert!(m.rows == off.rows && m.peak_batches <= max_batches, "{}: {m:?}", run.policy);
             prop_assert!(m.elapsed_ms >= clairvoyant.lower_bound_ms.unwrap(), "{}: {m:?}", run.policy);
         }

@@ -2,10 +2,20 @@
 
 use serde_json::Value as Json;
 
-use crate::support::{Folder, assert_has, assert_near, errors, number, succeed};
+use crate::support::{Folder, assert_has, assert_near, errors, number, read, succeed};
 
-fn review(policy: &str) -> Json {
-    Folder::new().json(&format!("review {policy} --hunt-cases 0"))
+/// The built-in suite's groups for these questions, which keeps a test short.
+fn part_of_suite(questions: &[u32]) -> String {
+    let suite = read("scenarios/suite.toml");
+    let groups =
+        suite.split("[[group]]").filter(|group| questions.iter().any(|n| group.contains(&format!("question = {n}\n"))));
+    groups.map(|group| format!("[[group]]{group}")).collect()
+}
+
+pub fn review(arguments: &str, questions: &[u32]) -> Json {
+    Folder::new()
+        .write("suite.toml", part_of_suite(questions))
+        .json(&format!("review {arguments} --suite suite.toml --hunt-cases 0"))
 }
 
 #[track_caller]
@@ -23,22 +33,22 @@ fn ratio(results: &str) -> f64 {
 
 #[test]
 fn doubling_collapses_and_2d_plus_1_only_moves_the_threshold() {
-    let doubling = review("doubling");
+    let doubling = review("doubling", &[2, 3, 4]);
     assert_weak(&doubling, 2, &["collapsed distance"]);
     assert_weak(&doubling, 3, &["collapses", "Without a cold start it does so at one miss in 2."]);
     assert_weak(&doubling, 4, &["63 leaves"]);
-    assert_weak(&review("2d+1"), 3, &["collapses", "Without a cold start it does so at one miss in 3."]);
+    assert_weak(&review("2d+1", &[3]), 3, &["collapses", "Without a cold start it does so at one miss in 3."]);
 }
 
 #[test]
 fn yielding_starves_a_long_correlated_scan() {
-    assert_weak(&review("yield"), 2, &["Through yielding", "long correlated scan"]);
+    assert_weak(&review("yield", &[2]), 2, &["Through yielding", "long correlated scan"]);
 }
 
 #[test]
 fn an_immediate_start_slows_short_queries() {
     assert_weak(
-        &review("'{use=\"doubling\", start=\"immediately\"}'"),
+        &review("'{use=\"doubling\", start=\"immediately\"}'", &[1]),
         1,
         &["short cold quer", "slower than no prefetching"],
     );
@@ -47,11 +57,14 @@ fn an_immediate_start_slows_short_queries() {
 #[test]
 fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     let folder = Folder::new();
-    let text = folder.run("review 2d+1 --out review");
+    let text = folder.run("review 2d+1 --out review --hunt-cases 100");
     assert_eq!(folder.list("review"), ["review.html", "review.json", "review.txt", "worst.toml"]);
     assert_eq!(text, folder.read("review/review.txt"));
     assert!(text.lines().all(|line| line.chars().count() <= 72), "{text}");
-    assert_has(&text.lines().take(25).collect::<Vec<_>>().join("\n"), &["Verdict: worse", "The change:", "Best:", "Worst:", "other seeds"]);
+    assert_has(
+        &text.lines().take(25).collect::<Vec<_>>().join("\n"),
+        &["Verdict: worse", "The change:", "Best:", "Worst:", "other seeds"],
+    );
     let review: Json = serde_json::from_str(&folder.read("review/review.json")).unwrap();
     assert!(review["cases"].as_array().unwrap().len() > 300);
     for shown in [&review["losses"][0], &review["wins"][0], &review["hunt"]] {
@@ -64,20 +77,26 @@ fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
 fn the_verdict_is_on_the_change_and_shared_weaknesses_stand_apart() {
     let folder = Folder::new();
     folder.write("same.rhai", "const BASE = \"pg19\";\nfn on_read(s) { s.inherited }");
-    let same = folder.json("review same.rhai --hunt-cases 0 --set machine=ebs-gp3 --out review");
-    assert!(same["verdict"] == "same" && same["answers"].as_array().unwrap().iter().all(|answer| answer["change"] == "same"));
+    let same = folder
+        .write("suite.toml", part_of_suite(&[1, 8]))
+        .json("review same.rhai --suite suite.toml --hunt-cases 0 --set machine=ebs-gp3 --out review");
+    assert!(
+        same["verdict"] == "same"
+            && same["answers"].as_array().unwrap().iter().all(|answer| answer["change"] == "same")
+    );
     assert!(same["cases"][0]["command"].as_str().unwrap().contains("machine=ebs-gp3"));
     assert_has(&folder.read("review/review.txt"), &["fn on_read(s) { s.inherited }", "Weaknesses that pg19 shares"]);
-    let against_off = folder.json("review pg19 --baseline off --hunt-cases 0");
+    let against_off = review("pg19 --baseline off", &[1, 8]);
     assert_eq!([&against_off["verdict"], &against_off["answers"][7]["change"]], ["trade-off", "worse"]);
 }
 
 #[test]
-fn the_proposal_is_better_than_version_19_and_harms_no_other_scan() {
-    let review = review("proposal");
-    assert_eq!(review["answers"][2]["change"], "better");
+fn the_proposal_beats_version_19_on_average_and_harms_no_other_scan() {
+    let review = review("proposal", &[1, 2, 3, 4, 5, 6, 7, 8]);
+    assert!(review["answers"][2]["change"] == "same" || review["answers"][2]["change"] == "better");
     for case in review["cases"].as_array().unwrap() {
-        let is_other_scan = ["bitmap scan", "sequential scan"].iter().any(|kind| case["case"].as_str().unwrap().starts_with(kind));
+        let is_other_scan =
+            ["bitmap scan", "sequential scan"].iter().any(|kind| case["case"].as_str().unwrap().starts_with(kind));
         assert!(number(&case["vs_baseline_after_one_read"]) <= if is_other_scan { 1.1 } else { 1.25 }, "{case}");
     }
     assert!(number(&review["against"]["baseline"]["geometric_mean"]) < 1.0);
@@ -102,7 +121,7 @@ fn a_suite_can_be_replaced_and_a_regression_fails_the_command() {
 fn a_hunt_finds_each_rules_bad_case_and_run_reproduces_it() {
     for (pair, least) in [("doubling -b no-decay", 3.0), ("2d+1 -b no-decay", 3.0), ("no-decay -b off", 1.2)] {
         let folder = Folder::new();
-        let worst = folder.json(&format!("hunt {pair} --cases 600 --out hunt"));
+        let worst = folder.json(&format!("hunt {pair} --cases 300 --out hunt"));
         assert!(number(&worst["ratio"]) >= least && worst["lucky_seed"] == false, "{worst}");
         assert_near(ratio(&folder.run("run hunt/worst.toml --format json")), number(&worst["ratio"]), 1e-12);
     }

@@ -113,7 +113,11 @@ fn a_query_s_scan_is_captured_and_predicts_its_reads() {
     let (cluster, folder) = (Cluster::with_orders(), Folder::new());
     for (planner, query, kind) in [
         ("seqscan=off -c enable_bitmapscan=off", "SELECT * FROM orders o WHERE k BETWEEN 1000 AND 8999", "index"),
-        ("seqscan=off -c enable_bitmapscan=off", "SELECT * FROM orders ORDER BY k DESC LIMIT 2000 OFFSET 100;", "index"),
+        (
+            "seqscan=off -c enable_bitmapscan=off",
+            "SELECT * FROM orders ORDER BY k DESC LIMIT 2000 OFFSET 100;",
+            "index",
+        ),
         ("seqscan=off -c enable_indexscan=off", "SELECT * FROM orders WHERE k < 9000", "bitmap"),
         ("indexscan=off -c enable_bitmapscan=off", "SELECT count(*) FROM orders WHERE k % 3 = 0", "sequential"),
     ] {
@@ -122,8 +126,15 @@ fn a_query_s_scan_is_captured_and_predicts_its_reads() {
         succeed(cluster.connect(&mut command).env("PGOPTIONS", format!("-c enable_{planner}")));
         let results = folder.json("run captured/scenario.toml");
         let (scenario, m) = (&results["scenario"], &results["runs"][0]["metrics"]);
-        assert_eq!((&scenario["scan"]["kind"], scenario["workload"]["direction"] == "backward"), (&kind.into(), query.contains("DESC")));
-        assert_near(number(&m["heap_blocks_read"]) + number(&m["index_blocks_read"]), number(&scenario["measured"]["blocks_read"]), 0.02);
+        assert_eq!(
+            (&scenario["scan"]["kind"], scenario["workload"]["direction"] == "backward"),
+            (&kind.into(), query.contains("DESC"))
+        );
+        assert_near(
+            number(&m["heap_blocks_read"]) + number(&m["index_blocks_read"]),
+            number(&scenario["measured"]["blocks_read"]),
+            0.02,
+        );
         assert_has(&folder.run("run captured/scenario.toml"), &["Measured on the server", "Predicted for"]);
     }
 }
@@ -142,7 +153,8 @@ fn a_query_runs_only_when_asked_and_never_writes() {
         ("'DELETE FROM orders' --analyze".into(), "ModifyTable"),
         ("'SELECT * FROM orders a JOIN orders b USING (k)'".into(), "Join"),
     ] {
-        let output = cluster.connect(&mut folder.command(&format!("capture --out other --query {arguments}"))).output().unwrap();
+        let output =
+            cluster.connect(&mut folder.command(&format!("capture --out other --query {arguments}"))).output().unwrap();
         assert_eq!(output.status.code(), Some(2));
         assert_has(&errors(&output), &[cause]);
     }
@@ -155,8 +167,14 @@ fn a_query_runs_only_when_asked_and_never_writes() {
 fn a_review_s_sql_builds_its_case() {
     let (cluster, folder) = (Cluster::with_orders(), Folder::new());
     let workload = "{ layout = 'miss-pattern', period = 4, rows = 21_000, rows_per_page = 21 }";
-    folder.write("suite.toml", format!("[[group]]\nname = 'g'\nquestion = 3\nworkload = {workload}\ncache.index = 'cached'"));
-    folder.write("case.sql", folder.json("review off --suite suite.toml --hunt-cases 0")["losses"][0]["sql"].as_str().unwrap());
+    folder.write(
+        "suite.toml",
+        format!("[[group]]\nname = 'g'\nquestion = 3\nworkload = {workload}\ncache.index = 'cached'"),
+    );
+    folder.write(
+        "case.sql",
+        folder.json("review off --suite suite.toml --hunt-cases 0")["losses"][0]["sql"].as_str().unwrap(),
+    );
     let plan = cluster.sql(&[&format!("\\i {}", folder.path("case.sql").display())]);
     assert_has(&plan, &["Index Scan using prefetch_case_k", "rows=21000.00", "read=250"]);
 }

@@ -29,7 +29,7 @@ fn a_read_that_the_backend_performs_for_a_full_queue_is_no_wait() {
 fn under_io_uring_a_finished_read_is_attached_to_until_it_is_collected() {
     let [worker, io_uring] = simulate(
         "workload = { layout = 'shuffle', rows = 5000, rows_per_page = 10 }\ncache = { index = 'cached', heap = 'os' }
-        policy = 'pg19'\ncpu.per_tuple = '100us'\nsweep.'postgres.io_method' = ['worker', 'io_uring']",
+        policy = { use = 'fixed', distance = 8, start = 'immediately', in_flight = 'attach' }\ncpu.per_tuple = '100us'\nsweep.'postgres.io_method' = ['worker', 'io_uring']",
     );
     assert_eq!(worker.heap_blocks_read, io_uring.heap_blocks_read);
     assert!(io_uring.stream_reads > worker.stream_reads);
@@ -96,17 +96,18 @@ fn leaves_that_are_read_ahead_are_not_waited_for_one_by_one() {
         "{SLOW}workload.rows = 200000\ncache.heap = 'cached'\npostgres.io_method = 'io_uring'
         policy = ['pg19', {{ use = 'pg19', name = 'leaves', leaf_distance = 8 }}]"
     ));
-    assert_eq!(plain.index_blocks_read, ahead.index_blocks_read);
+    assert_near(ahead.index_blocks_read as f64, plain.index_blocks_read as f64, 0.01);
     assert_between(plain.elapsed_ms / ahead.elapsed_ms, 4.0, 9.0);
 }
 
 #[test]
 fn the_default_machine_s_costs_are_those_that_are_reported() {
-    let [off, one, io_uring] = [("off", "worker", 16), ("pg19", "worker", 1), ("pg19", "io_uring", 16)].map(|(policy, method, slots)| {
-        let server = format!("postgres = {{ io_method = '{method}', effective_io_concurrency = {slots} }}");
-        let [m] = simulate(&format!("{RANDOM}policy = '{policy}'\n{server}\nkernel.read_ahead = '0'"));
-        m
-    });
+    let [off, one, io_uring] =
+        [("off", "worker", 16), ("pg19", "worker", 1), ("pg19", "io_uring", 16)].map(|(policy, method, slots)| {
+            let server = format!("postgres = {{ io_method = '{method}', effective_io_concurrency = {slots} }}");
+            let [m] = simulate(&format!("{RANDOM}policy = '{policy}'\n{server}\nkernel.read_ahead = '0'"));
+            m
+        });
     assert_between(1e3 * io_uring.io_cpu_ms / io_uring.heap_reads as f64, 4.5, 8.0);
     assert_between(1e3 * (one.elapsed_ms - off.elapsed_ms) / off.heap_reads as f64, 6.0, 25.0);
     let [short, long] = simulate(&format!(

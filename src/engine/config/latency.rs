@@ -97,7 +97,8 @@ impl Latency {
         match self {
             Self::Constant(latency) => *latency,
             Self::LogNormal { median, sigma } => {
-                let factor = rand_distr::LogNormal::new(0.0, *sigma).expect("`cv` is in range").sample(&mut generator());
+                let factor =
+                    rand_distr::LogNormal::new(0.0, *sigma).expect("`cv` is in range").sample(&mut generator());
                 let extreme = libm::exp(MAX_DEVIATIONS * sigma);
                 Nanos::from_f64(median * factor.clamp(1.0 / extreme, extreme))
             }
@@ -120,7 +121,8 @@ impl Latency {
             Self::LogNormal { median, sigma } => median * libm::exp(sigma * sigma / 2.0),
             Self::Empirical { percentiles, tail } => {
                 let (first, last) = (&percentiles[0], &percentiles[percentiles.len() - 1]);
-                let between = percentiles.windows(2).map(|p| (p[1].at - p[0].at) * (p[0].latency + p[1].latency).as_f64() / 2.0);
+                let between =
+                    percentiles.windows(2).map(|p| (p[1].at - p[0].at) * (p[0].latency + p[1].latency).as_f64() / 2.0);
                 let in_tail = (tail - libm::pow(longest_factor(last, *tail), 1.0 - tail)) / (tail - 1.0);
                 let ends = first.at * first.latency.as_f64() + (100.0 - last.at) * last.latency.as_f64() * in_tail;
                 (between.sum::<f64>() + ends) / 100.0
@@ -149,7 +151,12 @@ fn draw_empirical(percentiles: &[Percentile], tail: f64, mut generator: Generato
     match percentiles.get(above) {
         Some(_) if above == 0 => base,
         Some(high) => base + (high.latency.as_f64() - base) * (at - low.at) / (high.at - low.at),
-        None => base * Pareto::new(1.0, tail).expect("`tail` is in range").sample(&mut generator).min(longest_factor(low, tail)),
+        None => {
+            base * Pareto::new(1.0, tail)
+                .expect("`tail` is in range")
+                .sample(&mut generator)
+                .min(longest_factor(low, tail))
+        }
     }
 }
 

@@ -61,7 +61,9 @@ pub fn simulate(
     let blind = |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules.clone() }, Overrides::default());
     let follow = |candidate: Candidate, detail: Detail| {
         let make = |session: usize| match candidate {
-            Candidate::Informed(plan) => spec.instance(Box::new(Oracle { log: dry_run.logs[session].clone(), plan, base: 0 })),
+            Candidate::Informed(plan) => {
+                spec.instance(Box::new(Oracle { log: dry_run.logs[session].clone(), plan, base: 0 }))
+            }
             Candidate::Constant(distance, _) => blind(Box::new(Fixed { distance }), Start::Immediately),
             Candidate::Version19 => blind(Box::new(Version19::default()), Start::AfterSwitches(4)),
         };

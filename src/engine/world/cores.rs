@@ -29,7 +29,11 @@ pub struct Cores {
 
 impl Cores {
     pub fn new(cpu: &Cpu) -> Self {
-        Self { cores: vec![Core::default(); cpu.cores.unwrap_or(0) as usize], context_switch: cpu.context_switch, woken: Vec::new() }
+        Self {
+            cores: vec![Core::default(); cpu.cores.unwrap_or(0) as usize],
+            context_switch: cpu.context_switch,
+            woken: Vec::new(),
+        }
     }
 
     pub fn are_limited(&self) -> bool {
@@ -51,7 +55,8 @@ impl Cores {
     }
 
     fn compete(&mut self, process: Process, ready: Nanos, duration: Nanos) -> Nanos {
-        let was_asleep = self.woken.iter().position(|woken| *woken == process).map(|place| self.woken.swap_remove(place));
+        let was_asleep =
+            self.woken.iter().position(|woken| *woken == process).map(|place| self.woken.swap_remove(place));
         // Among free cores its own comes first, and then the one that has been idle longest.
         let rank = |core: &&mut Core| (core.free_at.max(ready), core.last_process != Some(process), core.free_at);
         let Some(core) = self.cores.iter_mut().min_by_key(rank) else { return ready };

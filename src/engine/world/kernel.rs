@@ -89,7 +89,10 @@ impl<'a> Kernel<'a> {
         };
         Self {
             direct: setup.postgres.direct_io,
-            read_ahead: ReadAhead { max: setup.machine.kernel.read_ahead / BLOCK_BYTES, by_context: setup.machine.kernel.context_read_ahead },
+            read_ahead: ReadAhead {
+                max: setup.machine.kernel.read_ahead / BLOCK_BYTES,
+                by_context: setup.machine.kernel.context_read_ahead,
+            },
             files: tables.iter().flat_map(|table| Relation::ALL.map(|relation| file(table, relation))).collect(),
             open_files: FxHashMap::default(),
             requests: Slab::new(),

@@ -25,7 +25,13 @@ pub struct ReadAhead {
 
 impl ReadAhead {
     /// A read has found the block `at` missing, and wants `wanted` blocks from there on.
-    pub fn on_miss(&self, file: &mut OpenFile, at: u64, wanted: u64, is_cached: impl Fn(u64) -> bool) -> Option<Window> {
+    pub fn on_miss(
+        &self,
+        file: &mut OpenFile,
+        at: u64,
+        wanted: u64,
+        is_cached: impl Fn(u64) -> bool,
+    ) -> Option<Window> {
         if self.max == 0 {
             return None;
         }
@@ -46,7 +52,13 @@ impl ReadAhead {
     }
 
     /// A read has come upon a marked block.
-    pub fn on_mark(&self, file: &mut OpenFile, at: u64, wanted: u64, is_cached: impl Fn(u64) -> bool) -> Option<Window> {
+    pub fn on_mark(
+        &self,
+        file: &mut OpenFile,
+        at: u64,
+        wanted: u64,
+        is_cached: impl Fn(u64) -> bool,
+    ) -> Option<Window> {
         let last = file.window;
         let (first, size) = if last.blocks > 0 && at == last.mark {
             (last.first + last.blocks, last.blocks)

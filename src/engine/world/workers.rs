@@ -112,7 +112,8 @@ impl World<'_> {
         let next = if passes_on { pool.claim_idle(usize::from(id) + 1) } else { None };
         let size = pool.workers.len();
         // The next read has no worker to go to, unless one is idle.
-        if let Some(waiting) = pool.queue.front().filter(|_| next.is_none() && pool.workers.iter().all(|w| !w.is_idle)) {
+        if let Some(waiting) = pool.queue.front().filter(|_| next.is_none() && pool.workers.iter().all(|w| !w.is_idle))
+        {
             self.reads[*waiting as usize].bottleneck = Some(Bottleneck::Workers);
         }
         if passes_on && next.is_none() && pool.queue.len() > size && size < pool.settings.max_workers as usize {

@@ -86,9 +86,15 @@ impl Btree {
         let mut found = psql.with("index", name).json::<Vec<Self>>(include_str!("indexes.sql"))?.into_iter();
         match (found.next(), found.next()) {
             (None, _) => Err(format!("there is no index `{name}` in this database; psql's \\di lists them")),
-            (Some(a), Some(b)) if a.rank == b.rank => Err(format!("`{name}` could be {} or {}; give the schema too", a.name, b.name)),
-            (Some(found), _) if found.method != "btree" => Err(format!("{} is a {} index, not a B-tree", found.name, found.method)),
-            (Some(found), _) if !found.usable => Err(format!("{} is partitioned or invalid; name a partition's index", found.name)),
+            (Some(a), Some(b)) if a.rank == b.rank => {
+                Err(format!("`{name}` could be {} or {}; give the schema too", a.name, b.name))
+            }
+            (Some(found), _) if found.method != "btree" => {
+                Err(format!("{} is a {} index, not a B-tree", found.name, found.method))
+            }
+            (Some(found), _) if !found.usable => {
+                Err(format!("{} is partitioned or invalid; name a partition's index", found.name))
+            }
             (Some(found), _) => Ok(found),
         }
     }
@@ -118,8 +124,13 @@ impl Btree {
     /// The block and offset of each live row in the range, in index order or against it.
     pub fn ctid_query(&self, range: &KeyRange, backward: bool, limit: u64) -> String {
         let keys = self.keys();
-        let conditions: Vec<String> =
-            self.predicate.iter().chain(&range.conditions).map(|part| format!("({part})")).chain(["true".into()]).collect();
+        let conditions: Vec<String> = self
+            .predicate
+            .iter()
+            .chain(&range.conditions)
+            .map(|part| format!("({part})"))
+            .chain(["true".into()])
+            .collect();
         let order = keys.iter().map(|key| {
             let operator = &key.operators[if key.descending == backward { 0 } else { 4 }];
             format!(

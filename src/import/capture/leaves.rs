@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
+use super::Entry;
 use super::catalog::{Btree, KeyRange, block_and_offset};
 use super::psql::Psql;
-use super::Entry;
 
 use crate::base::limits;
 
@@ -21,11 +21,19 @@ struct Edge {
 }
 
 /// The entries of the range, and the inner pages above the first leaf.
-pub fn walk(psql: &Psql, schema: &str, index: &Btree, range: &KeyRange, limit: u64, progress: &dyn Fn()) -> Result<(Vec<Entry>, Vec<u32>), String> {
+pub fn walk(
+    psql: &Psql,
+    schema: &str,
+    index: &Btree,
+    range: &KeyRange,
+    limit: u64,
+    progress: &dyn Fn(),
+) -> Result<(Vec<Entry>, Vec<u32>), String> {
     let mut path = descent(psql, schema, index)?;
     // Dead entries must not use up the limit before the end that a backward scan starts from.
     let limit = if range.last.is_some() { limits::LISTED_ROWS + 1 } else { limit };
-    let entries = path.pop().map(|first_leaf| entries(psql, schema, index, first_leaf, (range, limit), progress)).transpose()?;
+    let entries =
+        path.pop().map(|first_leaf| entries(psql, schema, index, first_leaf, (range, limit), progress)).transpose()?;
     Ok((entries.unwrap_or_default(), path))
 }
 

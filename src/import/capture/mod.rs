@@ -66,10 +66,17 @@ pub fn capture(psql: &Psql, request: &Request) -> Result<Capture> {
     capture.take_entries(psql, index.as_ref(), request).map_err(Error::new)?;
     if capture.entries.is_empty() {
         let is_whole = matches!(request.subject, Subject::Index(_, [false, false]));
-        return Err(Error::new(format!("{} has no entries{}", capture.name, if is_whole { "" } else { " in that range" })));
+        return Err(Error::new(format!(
+            "{} has no entries{}",
+            capture.name,
+            if is_whole { "" } else { " in that range" }
+        )));
     }
     if capture.entries.len() as u64 > limits::LISTED_ROWS {
-        return Err(Error::new(format!("a trace is limited to {} entries; use --limit, --from or --to", limits::LISTED_ROWS)));
+        return Err(Error::new(format!(
+            "a trace is limited to {} entries; use --limit, --from or --to",
+            limits::LISTED_ROWS
+        )));
     }
     Ok(capture)
 }
@@ -79,10 +86,10 @@ fn begin(psql: &Psql, request: &Request) -> Result<(Capture, Option<Btree>), Str
     let (scan, index_name) = match request.subject {
         Subject::Index(name, _) => (None, Some(name.to_owned())),
         Subject::Query { statement, .. } => {
- let scan = query::plan(psql, statement)?;
- let index = scan.index.clone();
- (Some(scan), index)
- }
+            let scan = query::plan(psql, statement)?;
+            let index = scan.index.clone();
+            (Some(scan), index)
+        }
     };
     let index = index_name.map(|name| Btree::find(psql, &name)).transpose()?;
     let table = index.as_ref().map(|index| &index.table).or(scan.as_ref().map(|scan| &scan.table));
@@ -118,42 +125,65 @@ impl Capture {
     fn take_entries(&mut self, psql: &Psql, index: Option<&Btree>, request: &Request) -> Result<(), String> {
         let mut range = match (&request.subject, &self.scan, index) {
             (Subject::Index(_, given), _, Some(index)) => index.key_range(*given),
-            (_, Some(scan), _) => KeyRange { alias: scan.alias.clone(), conditions: Vec::from_iter(scan.condition.clone()), last: None },
+            (_, Some(scan), _) => {
+                KeyRange { alias: scan.alias.clone(), conditions: Vec::from_iter(scan.condition.clone()), last: None }
+            }
             _ => KeyRange::default(),
         };
         let mut limit = request.limit.unwrap_or(limits::LISTED_ROWS + 1);
         let table = format!("ONLY {} {}", self.server.table.name, range.alias);
         let count = |most: u64, range: &KeyRange| -> Result<f64, String> {
-            let rows = index.map_or(format!("SELECT FROM {table} LIMIT {most}"), |index| index.ctid_query(range, false, most));
-            Ok(psql.collect::<1>(Btree::PLANNER, &format!("SELECT count(*) FROM ({rows}) counted"))?.concat().into_iter().sum::<u32>().into())
+            let rows =
+                index.map_or(format!("SELECT FROM {table} LIMIT {most}"), |index| index.ctid_query(range, false, most));
+            Ok(psql
+                .collect::<1>(Btree::PLANNER, &format!("SELECT count(*) FROM ({rows}) counted"))?
+                .concat()
+                .into_iter()
+                .sum::<u32>()
+                .into())
         };
         if let Some(scan) = &self.scan {
             if let Some(passing) = scan.filtered_rows.filter(|_| self.passing_share.is_none()) {
-                self.passing_share = Some(passing * (1 + scan.parallel_workers) as f64 / count(limit, &range)?.max(1.0));
+                self.passing_share =
+                    Some(passing * (1 + scan.parallel_workers) as f64 / count(limit, &range)?.max(1.0));
             }
             self.passing_share = self.passing_share.map(|share| share.clamp(1e-9, 1.0));
             // A bitmap is built from the whole range, whatever the LIMIT.
             if let Some(rows) = scan.limit.filter(|_| scan.node != ScanNode::Bitmap) {
-                limit = limit.min(((rows as f64 / self.passing_share.unwrap_or(1.0)) as u64).saturating_add(LOOK_AHEAD_ENTRIES));
+                limit = limit
+                    .min(((rows as f64 / self.passing_share.unwrap_or(1.0)) as u64).saturating_add(LOOK_AHEAD_ENTRIES));
             }
             range.last = Some(limit).filter(|limit| scan.is_backward && *limit <= limits::LISTED_ROWS);
         }
         let Some(index) = index else {
             let query = format!("SELECT {} FROM {table} LIMIT {limit}", block_and_offset("ctid"));
-            self.entries = by_ctid(psql, "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0;\n", &query, request)?;
+            self.entries = by_ctid(
+                psql,
+                "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0;\n",
+                &query,
+                request,
+            )?;
             return Ok(());
         };
-        let mut walked = self.server.schema_of("pageinspect").and_then(|schema| leaves::walk(psql, schema, index, &range, limit, request.progress));
+        let mut walked = self
+            .server
+            .schema_of("pageinspect")
+            .and_then(|schema| leaves::walk(psql, schema, index, &range, limit, request.progress));
         // The leaves are walked from the first matching row to the last, which is the scan only if it is one range.
         if let Some((entries, _)) = walked.as_ref().ok().filter(|_| self.scan.is_some() && !range.conditions.is_empty())
-            && (range.conditions[0].contains(" ANY ") || index.has_several_keys() && entries.len() as f64 > 1.5 * count(limit, &range)?)
+            && (range.conditions[0].contains(" ANY ")
+                || index.has_several_keys() && entries.len() as f64 > 1.5 * count(limit, &range)?)
         {
             walked = Err("the index condition is not one range".into());
         }
-        match self.unless_lost("the leaf boundaries and dead entries, so this is plain ctid order, cut into equal leaves", walked) {
+        match self.unless_lost(
+            "the leaf boundaries and dead entries, so this is plain ctid order, cut into equal leaves",
+            walked,
+        ) {
             Some((entries, inner_pages)) => (self.entries, self.inner_pages) = (entries, Some(inner_pages)),
             None => {
-                self.entries = by_ctid(psql, Btree::PLANNER, &index.ctid_query(&range, range.last.is_some(), limit), request)?;
+                self.entries =
+                    by_ctid(psql, Btree::PLANNER, &index.ctid_query(&range, range.last.is_some(), limit), request)?;
                 range.last.into_iter().for_each(|_| self.entries.reverse());
             }
         }

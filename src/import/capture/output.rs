@@ -76,7 +76,9 @@ impl Capture {
         ));
         let per_read = self.analysis.as_ref().map(|run| run.read_ms.unwrap_or(run.elapsed_ms) / run.reads);
         lines.push(match per_read {
-            Some(ms) if ms < KERNEL_MS => format!("misses = \"os\"  # inferred from the statement's {:.1} us for each read", 1e3 * ms),
+            Some(ms) if ms < KERNEL_MS => {
+                format!("misses = \"os\"  # inferred from the statement's {:.1} us for each read", 1e3 * ms)
+            }
             _ => "misses = \"device\"  # the kernel's cache cannot be seen; use \"os\" if the table is in it".into(),
         });
         lines.extend(self.server_lines());
@@ -87,7 +89,8 @@ impl Capture {
     /// The table may have grown since its size was asked.
     fn heap_pages(&self) -> u64 {
         let listed = self.entries.iter().map(|entry| u64::from(entry.block) + 1).max().unwrap_or(1);
-        let is_cut_short = self.scan.as_ref().is_some_and(|scan| scan.node == ScanNode::Sequential && scan.limit.is_some());
+        let is_cut_short =
+            self.scan.as_ref().is_some_and(|scan| scan.node == ScanNode::Sequential && scan.limit.is_some());
         if is_cut_short { listed } else { listed.max(self.server.table.pages) }
     }
 
@@ -97,7 +100,15 @@ impl Capture {
         // Before version 18 there is no asynchronous I/O.
         let method = toml::Value::from(settings.get("io_method").map_or("sync", String::as_str));
         let mut lines = vec![format!("\n[postgres]\nio_method = {method}")];
-        let plain = ["io_workers", "io_min_workers", "io_max_workers", "io_worker_launch_interval", "io_worker_idle_timeout", "io_max_concurrency", "max_connections"];
+        let plain = [
+            "io_workers",
+            "io_min_workers",
+            "io_max_workers",
+            "io_worker_launch_interval",
+            "io_worker_idle_timeout",
+            "io_max_concurrency",
+            "max_connections",
+        ];
         lines.extend(plain.iter().filter_map(|name| Some(format!("{name} = {}", number(name)?))));
         lines.extend(match self.server.table.io_concurrency {
             Some(value) => Some(format!("effective_io_concurrency = {value}  # the tablespace's")),
@@ -105,7 +116,10 @@ impl Capture {
         });
         let combine_limit = ["io_combine_limit", "io_max_combine_limit"].into_iter().filter_map(number).min();
         lines.extend(combine_limit.map(|blocks| format!("io_combine_limit = {blocks}")));
-        lines.extend(number("shared_buffers").map(|pages| format!("shared_buffers = \"{}\"", size_text(pages as u64 * BLOCK_BYTES))));
+        lines.extend(
+            number("shared_buffers")
+                .map(|pages| format!("shared_buffers = \"{}\"", size_text(pages as u64 * BLOCK_BYTES))),
+        );
         lines.extend(settings.get("debug_io_direct").map(|what| format!("direct_io = {}", what.contains("data"))));
         lines
     }
@@ -117,12 +131,16 @@ impl Capture {
         };
         let launched = self.analysis.as_ref().and_then(|run| run.parallel_workers);
         let workers = launched.unwrap_or(u64::MAX).min(scan.parallel_workers);
-        let mut lines = vec![format!("\n[scan]\nkind = \"{}\"\nparallel_workers = {workers}\n\n[consumer]", scan.node.kind())];
+        let mut lines =
+            vec![format!("\n[scan]\nkind = \"{}\"\nparallel_workers = {workers}\n\n[consumer]", scan.node.kind())];
         lines.extend(scan.limit.map(|rows| format!("limit = {rows}")));
         let basis = if self.analysis.is_some() { "measured" } else { "the planner's estimate" };
         lines.extend(self.passing_share.map(|share| format!("filter = {:e}  # {basis}", rounded(share, 3))));
         if scan.node == ScanNode::IndexOnly {
-            lines.push(if self.all_visible.is_some() { "all_visible = \"trace\"" } else { "all_visible = 1.0  # a guess" }.into());
+            lines.push(
+                if self.all_visible.is_some() { "all_visible = \"trace\"" } else { "all_visible = 1.0  # a guess" }
+                    .into(),
+            );
         }
         let is_patched = self.server.settings.get("enable_indexscan_prefetch").is_some_and(|switch| switch == "on");
         let present = match (scan.node.walks_an_index(), self.server.version) {
@@ -131,7 +149,10 @@ impl Capture {
             _ => "doubling",
         };
         if let Some(run) = &self.analysis {
-            lines.push(format!("\n[measured]\npolicy = \"{present}\"\nelapsed_ms = {}\nblocks_read = {}", run.elapsed_ms, run.reads));
+            lines.push(format!(
+                "\n[measured]\npolicy = \"{present}\"\nelapsed_ms = {}\nblocks_read = {}",
+                run.elapsed_ms, run.reads
+            ));
         }
         let policies = Some(present).filter(|present| *present != "pg19").into_iter().chain(["pg19"]);
         lines.extend(policies.map(|policy| format!("\n[[policy]]\nuse = \"{policy}\"")));

@@ -6,8 +6,8 @@ use crate::base::block_set::BlockSet;
 
 /// The heap's pages and the index's.
 pub fn cached(psql: &Psql, server: &Server, index: Option<&Btree>) -> Result<[BlockSet; 2], String> {
-    let [heap_file, index_file] =
-        [server.table.literal.as_str(), index.map_or("NULL", |index| &index.literal)].map(|name| format!("pg_relation_filenode({name})"));
+    let [heap_file, index_file] = [server.table.literal.as_str(), index.map_or("NULL", |index| &index.literal)]
+        .map(|name| format!("pg_relation_filenode({name})"));
     let query = format!(
         "SELECT (relfilenode <> (SELECT {heap_file}))::int, relblocknumber FROM {}.pg_buffercache
          WHERE reldatabase = (SELECT oid FROM pg_database WHERE datname = current_database())

@@ -47,7 +47,8 @@ fn explain(psql: &Psql, options: &str) -> Result<Json, String> {
          END $$;
          SELECT current_setting('prefetchsim.plan')"
     );
-    let several = |cause: String| if cause.contains("multi-query") { "--query takes one statement".into() } else { cause };
+    let several =
+        |cause: String| if cause.contains("multi-query") { "--query takes one statement".into() } else { cause };
     Ok(psql.json::<Json>(&sql).map_err(several)?[0].take())
 }
 
@@ -56,13 +57,17 @@ fn path_to_scan(plan: &Json) -> Result<(Vec<&Json>, ScanNode), String> {
     let mut path = vec![&plan["Plan"]];
     loop {
         let node = path[path.len() - 1];
-        let (name, children) = (node["Node Type"].as_str().unwrap_or_default(), node["Plans"].as_array().map_or(&[][..], Vec::as_slice));
-        let refusal = |name: &str| Err(format!("the plan has a {name}, and only a single scan of one table can be modelled"));
+        let (name, children) =
+            (node["Node Type"].as_str().unwrap_or_default(), node["Plans"].as_array().map_or(&[][..], Vec::as_slice));
+        let refusal =
+            |name: &str| Err(format!("the plan has a {name}, and only a single scan of one table can be modelled"));
         if let Some(subplan) = children.iter().find(|child| child.get("Subplan Name").is_some()) {
             return refusal(&format!("subplan ({})", subplan["Parent Relationship"].as_str().unwrap_or_default()));
         }
         match (ScanNode::named(name), children) {
-            (Some(_), [child]) if child["Node Type"] != "Bitmap Index Scan" => return refusal(child["Node Type"].as_str().unwrap_or_default()),
+            (Some(_), [child]) if child["Node Type"] != "Bitmap Index Scan" => {
+                return refusal(child["Node Type"].as_str().unwrap_or_default());
+            }
             (Some(scan), _) => return Ok((path, scan)),
             (None, [child]) if PASSING.contains(&name) || BLOCKING.contains(&name) => path.push(child),
             _ => return refusal(&format!("{name} node")),
@@ -80,11 +85,14 @@ pub fn plan(psql: &Psql, statement: &str) -> Result<PlannedScan, String> {
     if scan.get("Order By").is_some() {
         return Err("the plan has a nearest-neighbour scan, and only B-trees can be modelled".into());
     }
-    let mut unblocked = path.iter().rev().take_while(|above| !BLOCKING.iter().any(|blocking| above["Node Type"] == *blocking));
+    let mut unblocked =
+        path.iter().rev().take_while(|above| !BLOCKING.iter().any(|blocking| above["Node Type"] == *blocking));
     let limit = unblocked.any(|above| above["Node Type"] == "Limit").then(|| {
-        written_limit(statement).ok_or("the plan has a Limit node, and the statement does not give its one LIMIT as a plain number")
+        written_limit(statement)
+            .ok_or("the plan has a Limit node, and the statement does not give its one LIMIT as a plain number")
     });
-    let workers = path.iter().find_map(|above| above["Workers Planned"].as_u64()).filter(|_| scan["Parallel Aware"] == true);
+    let workers =
+        path.iter().find_map(|above| above["Workers Planned"].as_u64()).filter(|_| scan["Parallel Aware"] == true);
     Ok(PlannedScan {
         node,
         table: qualified(&scan["Relation Name"]).ok_or("the plan names no table")?,
@@ -101,16 +109,20 @@ pub fn plan(psql: &Psql, statement: &str) -> Result<PlannedScan, String> {
 /// A plan has only an estimate of a LIMIT, so it is read from the statement.
 fn written_limit(statement: &str) -> Option<u64> {
     let code = statement.split('\'').step_by(2).collect::<Vec<_>>().join(" ").to_lowercase();
-    let code = code.lines().filter_map(|line| line.split("--").next()).collect::<Vec<_>>().join(" ").replace([';', ')'], " ");
+    let code =
+        code.lines().filter_map(|line| line.split("--").next()).collect::<Vec<_>>().join(" ").replace([';', ')'], " ");
     let words: Vec<&str> = code.split_whitespace().collect();
     let number_after = |at: usize| {
-        let is_whole = words.get(at + 2).is_none_or(|next| next.starts_with(char::is_alphabetic) || next.starts_with("/*"));
+        let is_whole =
+            words.get(at + 2).is_none_or(|next| next.starts_with(char::is_alphabetic) || next.starts_with("/*"));
         match *words.get(at + 1)? {
             "row" | "rows" => Some(1),
             word => word.replace('_', "").parse::<u64>().ok().filter(|_| is_whole),
         }
     };
-    let is_limit = |at: &usize| words[*at] == "limit" || ["first", "next"].contains(&words[*at]) && *at > 0 && words[at - 1] == "fetch";
+    let is_limit = |at: &usize| {
+        words[*at] == "limit" || ["first", "next"].contains(&words[*at]) && *at > 0 && words[at - 1] == "fetch"
+    };
     let [limit] = (0..words.len()).filter(is_limit).collect::<Vec<_>>()[..] else { return None };
     let offset = words.iter().position(|word| *word == "offset").map_or(Some(0), number_after)?;
     number_after(limit)?.checked_add(offset).filter(|rows| *rows > 0)

@@ -28,12 +28,16 @@ impl ExplainedScan {
     }
 
     fn of(scan: &Scan) -> Result<Self> {
-        let [hits, reads] = scan.buffers.filter(|counts| *counts != [0.0; 2]).ok_or_else(|| {
-            scan.error("the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)")
-        })?;
+        let [hits, reads] = scan
+            .buffers
+            .filter(|counts| *counts != [0.0; 2])
+            .ok_or_else(|| scan.error("the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"))?;
         let io_ms = scan.read_ms.or((reads == 0.0).then_some(0.0));
-        let io_ms = io_ms.ok_or_else(|| scan.error("the scan has reads but no `I/O Timings`; set track_io_timing = on"))?;
-        let elapsed_ms = scan.busy_ms.ok_or_else(|| scan.error("the scan has no time; only a lone scan can be explained with TIMING OFF"))?;
+        let io_ms =
+            io_ms.ok_or_else(|| scan.error("the scan has reads but no `I/O Timings`; set track_io_timing = on"))?;
+        let elapsed_ms = scan
+            .busy_ms
+            .ok_or_else(|| scan.error("the scan has no time; only a lone scan can be explained with TIMING OFF"))?;
         if elapsed_ms <= io_ms {
             return Err(scan.error("the scan has no time above its I/O time"));
         }
@@ -53,7 +57,10 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<Explaine
         warnings.push(format!("{}:{}: the {} is left out, as it {cause}", scan.file, scan.line, scan.title()));
     }
     if plain.is_empty() {
-        return Err(Error::new(format!("{}: it has no Index Scan that ran; other scans combine reads, and cannot be used", source.name)));
+        return Err(Error::new(format!(
+            "{}: it has no Index Scan that ran; other scans combine reads, and cannot be used",
+            source.name
+        )));
     }
     plain.iter().map(ExplainedScan::of).collect()
 }

@@ -36,7 +36,10 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
     }
     let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
     for (_, root) in frames::json_documents(&source.name, &frames::unframed(source))? {
-        let all = root["jobs"].as_array().filter(|jobs| !jobs.is_empty()).ok_or_else(|| in_file("it has no `jobs`".into()))?;
+        let all = root["jobs"]
+            .as_array()
+            .filter(|jobs| !jobs.is_empty())
+            .ok_or_else(|| in_file("it has no `jobs`".into()))?;
         for group in all.chunk_by(|a, b| a["groupid"] == b["groupid"]) {
             let name = excerpt(group[0]["jobname"].as_str().unwrap_or("fio"));
             match parse_group(&name, group, &root["global options"]) {
@@ -63,7 +66,9 @@ fn repeated_global_option(text: &str) -> Option<&'static str> {
         let values: Vec<_> = section.split(&format!("\"{key}\"")).skip(1).map(|rest| rest.split('"').nth(1)).collect();
         values.iter().any(|value| *value != values[0])
     };
-    ["rw", "readwrite", "direct", "rwmixread"].into_iter().find(|key| sections().any(|section| is_repeated(section, key)))
+    ["rw", "readwrite", "direct", "rwmixread"]
+        .into_iter()
+        .find(|key| sections().any(|section| is_repeated(section, key)))
 }
 
 /// Jobs that ran together. The copies that `numjobs` makes add up to one job at a greater depth.
@@ -91,7 +96,8 @@ fn parse_job(name: &str, job: &Json, global: &Json) -> Result<FioJob, String> {
         return Err(format!("it failed, with error {error}"));
     }
     let pattern = option("rw").or(option("readwrite")).unwrap_or("read".into());
-    let only_reads = option("rwmixread").is_some_and(|share| share == "100") || option("rwmixwrite").is_some_and(|share| share == "0");
+    let only_reads = option("rwmixread").is_some_and(|share| share == "100")
+        || option("rwmixwrite").is_some_and(|share| share == "0");
     let sequential = match pattern.as_str() {
         "read" => true,
         "randread" => false,
@@ -111,13 +117,18 @@ fn parse_job(name: &str, job: &Json, global: &Json) -> Result<FioJob, String> {
     let number = |pointer: &str, least: f64, most: f64| {
         let found = job.pointer(&format!("/read/{pointer}")).and_then(Json::as_f64);
         let field = pointer.replace('/', ".");
-        found.filter(|number| (least..=most).contains(number)).ok_or(format!("`read.{field}` is missing or out of range"))
+        found
+            .filter(|number| (least..=most).contains(number))
+            .ok_or(format!("`read.{field}` is missing or out of range"))
     };
     let reads = number("total_ios", 1.0, 1e19)?;
     let bytes = number("io_bytes", 1.0, 1e19)? / reads;
-    let asked = option("bs").and_then(|size| parse_size(&format!("{}B", size.trim_end_matches('b').to_uppercase())).ok());
+    let asked =
+        option("bs").and_then(|size| parse_size(&format!("{}B", size.trim_end_matches('b').to_uppercase())).ok());
     let is_renamed = job["job options"].get("name").is_some_and(|other| *other != job["jobname"]);
-    if option("group_reporting").is_some() && (is_renamed || asked.is_some_and(|asked| (bytes / asked as f64 - 1.0).abs() > 0.05)) {
+    if option("group_reporting").is_some()
+        && (is_renamed || asked.is_some_and(|asked| (bytes / asked as f64 - 1.0).abs() > 0.05))
+    {
         return Err("`group_reporting` merged it with different jobs; add `stonewall`, or run one at a time".into());
     }
     if bytes > 128.5 * BLOCK_BYTES as f64 {

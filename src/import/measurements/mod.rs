@@ -48,19 +48,29 @@ impl Measurements {
         } else if table::find_header(source, "elapsed_ms").is_some() {
             self.runs.extend(timed_runs::parse(source, path.parent().unwrap_or(Path::new("")), &mut self.warnings)?);
         } else {
-            return refusal("this is none of: fio --output-format=json, EXPLAIN (ANALYZE, BUFFERS), or timed runs with an `elapsed_ms` column");
+            return refusal(
+                "this is none of: fio --output-format=json, EXPLAIN (ANALYZE, BUFFERS), or timed runs with an `elapsed_ms` column",
+            );
         }
         Ok(())
     }
 
     fn warn_of_gaps(&mut self) {
-        let has_random = |test: fn(&FioJob) -> bool| self.fio.iter().any(|job| !job.sequential && job.blocks == 1 && test(job));
-        let has_latency = has_random(|job| job.depth == 1) || self.explained.iter().any(|scan| scan.device_read_nanos().is_some());
+        let has_random =
+            |test: fn(&FioJob) -> bool| self.fio.iter().any(|job| !job.sequential && job.blocks == 1 && test(job));
+        let has_latency =
+            has_random(|job| job.depth == 1) || self.explained.iter().any(|scan| scan.device_read_nanos().is_some());
         let gaps = [
-            (!has_latency, "NO JOB RAN AT DEPTH 1, so the latency is a guess, and every time without prefetching may be \
-                far off. Add a job with rw=randread bs=8k iodepth=1"),
-            (!has_random(|job| job.depth > 1), "no job of small random reads ran at a depth above 1, so the profile has no \
-                cap on IOPS and may promise too much. Add a job with rw=randread bs=8k iodepth=32"),
+            (
+                !has_latency,
+                "NO JOB RAN AT DEPTH 1, so the latency is a guess, and every time without prefetching may be \
+                far off. Add a job with rw=randread bs=8k iodepth=1",
+            ),
+            (
+                !has_random(|job| job.depth > 1),
+                "no job of small random reads ran at a depth above 1, so the profile has no \
+                cap on IOPS and may promise too much. Add a job with rw=randread bs=8k iodepth=32",
+            ),
         ];
         let gaps = gaps.into_iter().filter(|(is_gap, _)| *is_gap && !self.fio.is_empty() && self.runs.is_empty());
         self.warnings.extend(gaps.map(|(_, warning)| warning.into()));

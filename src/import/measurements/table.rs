@@ -21,7 +21,8 @@ pub struct Row<'a> {
 
 /// The number and the text of the first line that has a column of this name.
 pub fn find_header<'a>(source: &'a Source, column: &str) -> Option<(usize, &'a str)> {
-    let has_column = |line: &str| line.split(DELIMITERS).any(|name| same_word(name.trim_matches(['"', ' ', '#']), column));
+    let has_column =
+        |line: &str| line.split(DELIMITERS).any(|name| same_word(name.trim_matches(['"', ' ', '#']), column));
     source.text.lines().enumerate().find(|(_, line)| line.contains(DELIMITERS) && has_column(line))
 }
 
@@ -90,7 +91,9 @@ impl<'a> Row<'a> {
     }
 
     pub fn optional<T: FromValue>(&self, name: &str, kind: Kind) -> Result<Option<T>> {
-        let parse = |text| kind.parse(text).map_err(|cause| self.error(format!("`{name}` cannot be `{}`: {cause}", excerpt(text))));
+        let parse = |text| {
+            kind.parse(text).map_err(|cause| self.error(format!("`{name}` cannot be `{}`: {cause}", excerpt(text))))
+        };
         Ok(self.text(name).map(parse).transpose()?.as_ref().map(T::from_value))
     }
 

@@ -106,7 +106,8 @@ fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedR
     if row.required("prefetch", Kind::Switch)? || !kind.starts_with("index") {
         scenario["policy"] = json!(["pg19"]);
     }
-    let (direction, buffering) = (row.text("direction").unwrap_or("forward"), if is_direct { "direct" } else { "buffered" });
+    let (direction, buffering) =
+        (row.text("direction").unwrap_or("forward"), if is_direct { "direct" } else { "buffered" });
     Ok(TimedRun {
         setting: format!("{kind}, {direction}, heap {heap}, {buffering}, {}", run.setting),
         per_row: Nanos::from_f64(row.optional("row_ns", NANOS)?.unwrap_or(0.0)),
@@ -121,11 +122,15 @@ fn common(row: Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
     let name: String = row.required(name_column, Kind::Text)?;
     let path = find_trace(folder, &name).ok_or_else(|| {
         let (name, folder) = (excerpt(&name), folder.join("."));
-        row.error(format!("there is no trace `{name}`; looked for traces/{name}.csv and {name}.csv in {}", folder.display()))
+        row.error(format!(
+            "there is no trace `{name}`; looked for traces/{name}.csv and {name}.csv in {}",
+            folder.display()
+        ))
     })?;
     let (method, concurrency): (String, u64) =
         (row.required("io_method", Kind::Text)?, row.required("effective_io_concurrency", COUNT)?);
-    let depth = if row.required("prefetch", Kind::Switch)? { format!("concurrency {concurrency}") } else { "off".into() };
+    let depth =
+        if row.required("prefetch", Kind::Switch)? { format!("concurrency {concurrency}") } else { "off".into() };
     let server = SERVER_KEYS.iter().filter_map(|key| Some(((*key).to_owned(), row.text(key)?.into())));
     Ok(TimedRun {
         name,

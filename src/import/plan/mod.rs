@@ -49,7 +49,9 @@ fn json_plans(name: &str, lines: &[Line]) -> Result<Vec<(u64, Json)>> {
         // auto_explain gives the total on the line before.
         let before = &lines[..lines.partition_point(|(number, _)| *number < line)];
         let duration = before.last().or(lines.first()).and_then(|(_, text)| text::logged_duration(text));
-        for mut plan in document.as_array().cloned().unwrap_or(vec![document]).into_iter().filter(|plan| plan["Plan"].is_object()) {
+        for mut plan in
+            document.as_array().cloned().unwrap_or(vec![document]).into_iter().filter(|plan| plan["Plan"].is_object())
+        {
             if let Some(duration) = duration.filter(|_| plan.get("Execution Time").is_none()) {
                 plan["Execution Time"] = duration.into();
             }

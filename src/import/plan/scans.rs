@@ -98,7 +98,8 @@ pub fn of(file: &str, line: u64, plan: &Json) -> Result<Vec<Scan>> {
     let nodes = || paths.iter().map(|path| path[path.len() - 1]);
     let has = |key: &str| nodes().any(|node| node.get(key).is_some());
     let has_fractional_rows = nodes().any(|node| node["Actual Rows"].is_f64());
-    let version = if has("Prefetch Capacity") { 19 } else { 17 + u32::from(has("Index Searches") || has_fractional_rows) };
+    let version =
+        if has("Prefetch Capacity") { 19 } else { 17 + u32::from(has("Index Searches") || has_fractional_rows) };
     let is_lone = nodes().filter(|node| !LIGHT_NODES.contains(&node_type(node))).count() == 1
         && plan["Triggers"].as_array().is_none_or(Vec::is_empty);
     let scan = |path: &Vec<&Json>| {
@@ -115,9 +116,11 @@ fn figures(plan: &Json, path: &[&Json], kind: ScanNode, is_lone: bool) -> Result
     let node = path[path.len() - 1];
     let number = |node: &Json, keys: &[&str]| match keys.iter().find_map(|key| Some((key, node.get(key)?))) {
         None => Ok(None),
-        Some((key, value)) => {
-            value.as_f64().filter(|n| (0.0..1e15).contains(n)).map(Some).ok_or(format!("`{key}` is not a figure that a plan can have"))
-        }
+        Some((key, value)) => value
+            .as_f64()
+            .filter(|n| (0.0..1e15).contains(n))
+            .map(Some)
+            .ok_or(format!("`{key}` is not a figure that a plan can have")),
     };
     let required = |key: &str| number(node, &[key])?.ok_or(format!("the scan has no `{key}`"));
     // A node's figures include those of its subplans. A bitmap's index scans are part of the scan.
@@ -145,7 +148,8 @@ fn figures(plan: &Json, path: &[&Json], kind: ScanNode, is_lone: bool) -> Result
     let jit = plan["JIT"]["Timing"]["Total"].as_f64().unwrap_or(0.0);
     // Code is compiled when it is first needed, so a scan has paid for it only if it took that long to start.
     let startup = own(&["Actual Startup Time"], true).unwrap_or(None).unwrap_or(0.0);
-    let timed = own(&["Actual Total Time"], true)?.map(|time| time - if startup >= 0.9 * jit { jit.min(startup) } else { 0.0 });
+    let timed =
+        own(&["Actual Total Time"], true)?.map(|time| time - if startup >= 0.9 * jit { jit.min(startup) } else { 0.0 });
     let from_plan = number(plan, &["Execution Time"])?.filter(|_| is_lone).map(|total| total * processes - jit);
     let write_ms = own(&["Shared I/O Write Time", "I/O Write Time"], false)?.unwrap_or(0.0);
     let removed = ["Rows Removed by Filter", "Rows Removed by Index Recheck"].map(|key| number(node, &[key]));

@@ -38,7 +38,9 @@ fn rejoined(lines: &[Line]) -> Vec<Line> {
     for (number, line) in lines.iter().filter(|(_, line)| !line.trim().is_empty()) {
         let line = line.strip_prefix('"').map_or(line.clone(), |rest| rest.replace("\"\"", "\""));
         match joined.last_mut() {
-            Some((_, last)) if last.len() < 4096 && continues(last.trim(), line.trim()) => *last += &format!(" {}", line.trim()),
+            Some((_, last)) if last.len() < 4096 && continues(last.trim(), line.trim()) => {
+                *last += &format!(" {}", line.trim())
+            }
             _ => joined.push((*number, line)),
         }
     }
@@ -47,7 +49,8 @@ fn rejoined(lines: &[Line]) -> Vec<Line> {
 
 fn continues(last: &str, line: &str) -> bool {
     let is_open = FIGURES.iter().any(|figures| last.rfind(figures).is_some_and(|at| !last[at..].contains(')')));
-    let begins_node = last.starts_with("->") || SCANS.iter().any(|scan| last.trim_start_matches("Parallel ").starts_with(scan));
+    let begins_node =
+        last.starts_with("->") || SCANS.iter().any(|scan| last.trim_start_matches("Parallel ").starts_with(scan));
     let is_figure = line.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit()) && !line.contains(':');
     let is_counted = COUNTED.iter().any(|label| last.starts_with(label));
     let ends_timing = last.starts_with("Timing:") && !last.contains("Total");
@@ -108,7 +111,10 @@ impl Reader {
         }
         // A pasted fragment can begin at an arrow, and go on with that node's siblings.
         if self.path.is_empty() && column > 0 {
-            self.path.push((0, Fields::from_iter([("Node Type".into(), "Fragment".into()), ("Actual Loops".into(), 1.into())])));
+            self.path.push((
+                0,
+                Fields::from_iter([("Node Type".into(), "Fragment".into()), ("Actual Loops".into(), 1.into())]),
+            ));
         }
         self.close_from(column);
         if self.path.len() >= MAX_DEPTH {
@@ -128,7 +134,12 @@ impl Reader {
             && let Some((_, child)) = self.path.pop_if(|(own, _)| *own >= column)
             && let Some((_, parent)) = self.path.last_mut()
         {
-            parent.entry("Plans").or_insert(json!([])).as_array_mut().into_iter().for_each(|plans| plans.push(child.clone().into()));
+            parent
+                .entry("Plans")
+                .or_insert(json!([]))
+                .as_array_mut()
+                .into_iter()
+                .for_each(|plans| plans.push(child.clone().into()));
         }
     }
 
@@ -153,14 +164,18 @@ impl Reader {
             }
             "settings" => {
                 let pairs = rest.split("', ").filter_map(|pair| pair.split_once(" = '"));
-                Some(("Settings", pairs.map(|(name, value)| (name.to_owned(), Json::from(value.trim_end_matches('\'')))).collect()))
+                Some((
+                    "Settings",
+                    pairs.map(|(name, value)| (name.to_owned(), Json::from(value.trim_end_matches('\'')))).collect(),
+                ))
             }
             "planning" | "planning time" | "jit" | "serialization" => Some(("Footer", true.into())),
             label if label.starts_with("trigger ") => Some(("Triggers", json!([label]))),
             _ => None,
         };
         // A worker's lines, and its JIT's, repeat a share of their node's figures.
-        let is_of_worker = self.subject == Subject::Nobody && label != "Execution Time" && !label.starts_with("Planning");
+        let is_of_worker =
+            self.subject == Subject::Nobody && label != "Execution Time" && !label.starts_with("Planning");
         match (of_plan, self.path.last_mut()) {
             (Some(("JIT", value)), _) => _ = self.plan.insert("JIT".into(), value),
             (Some((key, value)), _) => {
@@ -185,7 +200,8 @@ fn node(header: &str) -> Result<Fields, String> {
     let title = FIGURES.iter().fold(header, |title, figures| title.split(figures).next().unwrap_or(title)).trim();
     let plain = title.trim_start_matches("Parallel ");
     let kind = SCANS.into_iter().find(|scan| plain.starts_with(scan)).unwrap_or(plain);
-    let mut node = Fields::from_iter([("Node Type".into(), kind.into()), ("Parallel Aware".into(), (plain != title).into())]);
+    let mut node =
+        Fields::from_iter([("Node Type".into(), kind.into()), ("Parallel Aware".into(), (plain != title).into())]);
     if plain[kind.len()..].starts_with(" Backward") {
         node.insert("Scan Direction".into(), "Backward".into());
     }
@@ -220,7 +236,11 @@ fn node_detail(node: &mut Fields, label: &str, rest: &str) -> Result<(), String>
         "Prefetch" => &[("capacity", "Prefetch Capacity")],
         "I/O" => &[("count", "I/O Count")],
         "Heap Blocks" => &[("lossy", "Lossy Heap Blocks")],
-        "Rows Removed by Filter" | "Rows Removed by Index Recheck" | "Heap Fetches" | "Index Searches" | "Workers Launched" => {
+        "Rows Removed by Filter"
+        | "Rows Removed by Index Recheck"
+        | "Heap Fetches"
+        | "Index Searches"
+        | "Workers Launched" => {
             node.insert(label.into(), number(rest)?);
             return Ok(());
         }
@@ -235,7 +255,10 @@ fn node_detail(node: &mut Fields, label: &str, rest: &str) -> Result<(), String>
             node.insert("Local Hit Blocks".into(), 1.into());
         }
         for (name, value) in group.split(' ').filter_map(|word| word.split_once('=')) {
-            let key = keys.iter().find(|(known, _)| *known == name).filter(|_| !group.starts_with("local ") && !group.starts_with("temp "));
+            let key = keys
+                .iter()
+                .find(|(known, _)| *known == name)
+                .filter(|_| !group.starts_with("local ") && !group.starts_with("temp "));
             if let Some((_, key)) = key {
                 node.insert((*key).into(), number(value)?);
             }

@@ -35,7 +35,9 @@ impl Columns {
                 return Err(format!("unknown column `{}`; did you mean `{meant}`? If not, remove it", excerpt(name)));
             }
         }
-        if unused.iter().any(|name| ["htid", "tids", "itemoffset"].iter().any(|known| same_word(known, name))) && find("block")?.is_none() {
+        if unused.iter().any(|name| ["htid", "tids", "itemoffset"].iter().any(|known| same_word(known, name)))
+            && find("block")?.is_none()
+        {
             return Err("in bt_page_items, `ctid` is not always a heap row's; select `unnest(coalesce(tids, ARRAY[htid])) AS ctid` alone".into());
         }
         Ok(Self {

@@ -1,4 +1,4 @@
-//! Index traces, as `capture`, psql, `\copy` and spreadsheets write them. `docs/traces.md` describes the format.
+//! Index traces, as `capture`, psql, `\copy` and spreadsheets write them. `docs/queries.md` describes the format.
 
 mod columns;
 mod fields;
@@ -123,7 +123,11 @@ impl Parser {
             Some(heading) if heading.names.len() > names.len() && Columns::is_header(&heading.names) && !by_spaces => {
                 values > 0 && names.iter().any(|name| fields::block(name.as_bytes()).is_some())
             }
-            _ if names.iter().any(|name| name.starts_with('(') && fields::block(name.as_bytes()).is_some()) && !by_spaces => true,
+            _ if names.iter().any(|name| name.starts_with('(') && fields::block(name.as_bytes()).is_some())
+                && !by_spaces =>
+            {
+                true
+            }
             _ => is_value(&names[0]) && 2 * values >= names.len(),
         };
         match &self.columns {
@@ -154,11 +158,17 @@ impl Parser {
                 if Columns::is_header(names) {
                     Columns::from_header(names).inspect_err(|_| self.line = *line)?
                 } else if names.len() == first_row.len()
-                    && (names.len() > 1 || !first_row[0].starts_with('(') && !Columns::could_hold_blocks(&names[0]) && is_name(&names[0]))
+                    && (names.len() > 1
+                        || !first_row[0].starts_with('(')
+                            && !Columns::could_hold_blocks(&names[0])
+                            && is_name(&names[0]))
                     && (!by_spaces || names.iter().all(|name| is_name(name)))
                 {
                     self.line = *line;
-                    return Err(format!("the header needs a `block` or `ctid` column, and has `{}`", excerpt(&names.join(", "))));
+                    return Err(format!(
+                        "the header needs a `block` or `ctid` column, and has `{}`",
+                        excerpt(&names.join(", "))
+                    ));
                 } else {
                     Columns::from_first_row(first_row)?
                 }
@@ -267,9 +277,18 @@ impl Parser {
         if !columns.unused.is_empty() {
             warnings.push(format!("these columns are not used: {}", columns.unused.join(", ")));
         }
-        if let Some(leaf) = columns.leaf.filter(|_| trace.blocks.len() > 2 && 4 * trace.leaves.len() > trace.blocks.len()) {
-            let entries = if trace.leaves.len() == trace.blocks.len() { "every leaf has one entry" } else { "its leaves have very few entries" };
-            warnings.push(format!("column {} was taken as the leaf, and {entries}; if it is something else, add a header", leaf + 1));
+        if let Some(leaf) =
+            columns.leaf.filter(|_| trace.blocks.len() > 2 && 4 * trace.leaves.len() > trace.blocks.len())
+        {
+            let entries = if trace.leaves.len() == trace.blocks.len() {
+                "every leaf has one entry"
+            } else {
+                "its leaves have very few entries"
+            };
+            warnings.push(format!(
+                "column {} was taken as the leaf, and {entries}; if it is something else, add a header",
+                leaf + 1
+            ));
         }
         Ok((trace, warnings))
     }
@@ -287,7 +306,9 @@ fn is_name(word: &str) -> bool {
 fn is_timing(line: &str) -> bool {
     line.split_once([':', '：']).is_some_and(|(word, rest)| {
         let (figure, unit) = rest.trim().split_once(' ').unwrap_or_default();
-        word.trim().chars().all(char::is_alphabetic) && figure.starts_with(|c: char| c.is_ascii_digit()) && unit.starts_with(char::is_alphabetic)
+        word.trim().chars().all(char::is_alphabetic)
+            && figure.starts_with(|c: char| c.is_ascii_digit())
+            && unit.starts_with(char::is_alphabetic)
     })
 }
 

@@ -1,4 +1,30 @@
-//! Prefetching on credit. `docs/adaptive.md` explains the design, and what breaks without each part.
+//! Prefetching on credit: a scan risks only time that prefetching has already saved it, so there is no distance to
+//! collapse. `L` is what a read costs without prefetching, and `h` what a hit costs extra in a deep queue.
+//!
+//! ```text
+//! no stream, after reading a block itself:
+//!     L <- running mean of such reads
+//!     start a stream if  L > 15 us  and  L > h * (hits since the last miss)  and  credit >= deposit
+//!     but if the misses creep forward through buffered I/O, first give the kernel's read-ahead 12 reads' trial
+//!
+//! the account, from the first miss on:
+//!     credit += L                  for each read of the stream that the consumer uses
+//!     credit += 3% of the time that passes
+//!     credit -= each stall, each submission, and h for each hit
+//!
+//! look further while all of these hold:
+//!     (open reads - 2) * L + the cost of the queued pins <= credit     if the scan stopped now, we could pay
+//!     blocks in open reads < 16 + (blocks needed so far) / 8           the ceiling on waste
+//!     leaves ahead         <  3 + (blocks and leaves so far) / 16
+//!     look-ahead is short of where the last rescan or restore came
+//!
+//! send a sequential read at twice the size of the last, and never cut one short for the limit on leaves
+//! attach to a read that is running, as version 19 does
+//!
+//! close the stream when  credit < -2 L  (and raise the deposit by 2 L),  or  L < 15 us,  or  h * (hits in a row) > L
+//! after 64 reads without a stall, do one in the backend to measure L again; then after 512, and so on
+//! if reads are fast but adjacent and a large part of the time, stream them only to combine them
+//! ```
 //!
 //! The policy keeps an account of the time that it has saved over not prefetching. It may have as many reads open as
 //! that account could pay for if the scan stopped now, and it closes the stream when the account is overdrawn.

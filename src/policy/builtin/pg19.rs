@@ -9,9 +9,11 @@ pub const POLICY: Builtin = Builtin {
         in_flight = 'attach'
         offload_large_reads = true
         on_reset = 'abandon'",
-    ..Builtin::new("pg19", "PostgreSQL 19's stream, with the index prefetching patch's start, throttle and reset.", |_| {
-        Box::new(Version19::default())
-    })
+    ..Builtin::new(
+        "pg19",
+        "PostgreSQL 19's stream, with the index prefetching patch's start, throttle and reset.",
+        |_| Box::new(Version19::default()),
+    )
 };
 
 /// The engine's distance is `readahead_distance`. A stopped stream keeps both distances for when it resumes.

@@ -46,7 +46,8 @@ impl Proposal {
     fn earn(&mut self, view: &View, block: u32) {
         let hand_offs = view.read_time().as_nanos() as u64 / (1000 * self.constants.hand_off_us + 1);
         let is_near = block.abs_diff(self.front) <= READ_AHEAD_BLOCKS;
-        self.credit = self.credit.saturating_add(hand_offs.saturating_mul(if is_near { 1 } else { self.constants.lease }));
+        self.credit =
+            self.credit.saturating_add(hand_offs.saturating_mul(if is_near { 1 } else { self.constants.lease }));
     }
 
     fn follow(&mut self, block: u32) {

@@ -88,8 +88,11 @@ fn declarations(source: &Source) -> Result<Declarations> {
         // This puts the constants' values into the functions, which could not otherwise see them.
         let ast = engine.optimize_ast(&scope, ast, rhai::OptimizationLevel::Simple);
         // It leaves arrays and maps out, so those are looked up while the script runs.
-        let tables = scope.iter().filter(|(name, _, value)| (value.is_array() || value.is_map()) && !["PARAMS", "STATE"].contains(name));
-        let constants = Some(tables.map(|(name, _, value)| (name.into(), value)).collect::<Map>()).filter(|all| !all.is_empty());
+        let tables = scope
+            .iter()
+            .filter(|(name, _, value)| (value.is_array() || value.is_map()) && !["PARAMS", "STATE"].contains(name));
+        let constants =
+            Some(tables.map(|(name, _, value)| (name.into(), value)).collect::<Map>()).filter(|all| !all.is_empty());
         let (base, constants) = (scope.get("BASE").cloned(), constants.map(Into::into));
         Ok(Declarations { ast, base, parameters: map("PARAMS")?, state: map("STATE")?, constants })
     })

@@ -114,7 +114,8 @@ fn engine() -> Engine {
     }
     #[expect(deprecated, reason = "Rhai marks this as volatile, not as going away")]
     engine.on_var(|name, index, context| {
-        let constants = context.tag().read_lock::<Constants>().filter(|_| index == 0 && !context.scope().contains(name));
+        let constants =
+            context.tag().read_lock::<Constants>().filter(|_| index == 0 && !context.scope().contains(name));
         Ok(constants.and_then(|constants| constants.get(name).cloned()))
     });
     for (name, field) in READ_FIELDS {

@@ -22,11 +22,21 @@ pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
     let mut x = Scale::logarithmic(low, high, |ratio| format!("{}x", number(ratio)));
     if high / low < 20.0 {
         let steps = [0.1, 0.2, 0.3, 0.5, 0.67, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0];
-        x.ticks = steps.into_iter().filter(|step| (low..high).contains(step)).map(|step| (step, format!("{step}x"))).collect();
+        x.ticks = steps
+            .into_iter()
+            .filter(|step| (low..high).contains(step))
+            .map(|step| (step, format!("{step}x")))
+            .collect();
     }
     let y = Scale::bands(groups.iter().map(|group| group[0].group.clone()));
     let title = format!("time over that of {baseline}, log scale");
-    let layout = Multiples { count: 1, columns: 1, height: ROW * groups.len().clamp(3, 200) as f64, x: (&x, &title), y: (&y, "") };
+    let layout = Multiples {
+        count: 1,
+        columns: 1,
+        height: ROW * groups.len().clamp(3, 200) as f64,
+        x: (&x, &title),
+        y: (&y, ""),
+    };
     let panel = layout.lay_out(&mut figure).remove(0);
     panel.draw_axes(&mut figure, true);
     figure.line(vec![panel.at(1.0, -0.5), panel.at(1.0, groups.len() as f64 - 0.5)], INK, 1.0);
@@ -35,8 +45,11 @@ pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
         Change::Worse => BAD,
         _ => FAINT_INK,
     };
-    let named: Vec<(&str, &Case)> =
-        ["A", "B"].into_iter().zip(extremes).filter_map(|(letter, case)| Some((letter, case.filter(|case| colour(case) != FAINT_INK)?))).collect();
+    let named: Vec<(&str, &Case)> = ["A", "B"]
+        .into_iter()
+        .zip(extremes)
+        .filter_map(|(letter, case)| Some((letter, case.filter(|case| colour(case) != FAINT_INK)?)))
+        .collect();
     for (row, group) in groups.iter().enumerate() {
         for (n, case) in group.iter().enumerate() {
             // Three lanes keep equal cases from hiding each other.
@@ -49,7 +62,11 @@ pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
         }
     }
     for (letter, case) in named {
-        figure.paragraph(&fitted(&format!("{letter}: {} in {}", times(case.ratio()), case.label), TICK_SIZE, 2.0 * WIDTH), TICK_SIZE, colour(case));
+        figure.paragraph(
+            &fitted(&format!("{letter}: {} in {}", times(case.ratio()), case.label), TICK_SIZE, 2.0 * WIDTH),
+            TICK_SIZE,
+            colour(case),
+        );
     }
     figure
 }

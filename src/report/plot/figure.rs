@@ -185,7 +185,8 @@ impl Figure {
         let mut encoder = png::Encoder::new(&mut png, width, height);
         encoder.set_color(png::ColorType::Rgb);
         let marked = encoder.add_text_chunk("Comment".into(), MARK.into());
-        let encoded = marked.and_then(|()| encoder.write_header()).and_then(|mut writer| writer.write_image_data(&pixels));
+        let encoded =
+            marked.and_then(|()| encoder.write_header()).and_then(|mut writer| writer.write_image_data(&pixels));
         encoded.map_err(|cause| Error::new(format!("cannot encode a plot: {cause}")))?;
         Ok(png)
     }

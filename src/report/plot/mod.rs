@@ -42,7 +42,8 @@ pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Vec<(String, Fig
     // A scenario that is only its defaults has no name worth showing, so it is called by what varies.
     let varied = grid.axes.iter().map(|axis| axis.title()).collect::<Vec<_>>().join(" and ");
     let varied = if varied.is_empty() { grid.policies.join(", ") } else { format!("By {varied}") };
-    let title = settings["title"].as_str().or(Some(grid.results.name()).filter(|name| *name != UNNAMED)).unwrap_or(&varied);
+    let title =
+        settings["title"].as_str().or(Some(grid.results.name()).filter(|name| *name != UNNAMED)).unwrap_or(&varied);
     let width = settings["width"].as_f64().unwrap_or(900.0).clamp(500.0, 3000.0);
     let subtitle = format!("Simulated: {}", comparison::setting(grid.results));
     let blank = |what: &str| Figure::new(width, &format!("{title}: {what}"), &subtitle);
@@ -63,7 +64,8 @@ pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Vec<(String, Fig
             histogram::draw(blank("the distance at each look-ahead"), &grid.policies, cells, &palette),
         ),
     ];
-    let in_order = grid.policies.iter().flat_map(|policy| timelines.iter().filter(move |named| named.policy == *policy));
+    let in_order =
+        grid.policies.iter().flat_map(|policy| timelines.iter().filter(move |named| named.policy == *policy));
     let rows: Vec<_> = in_order.collect();
     if !rows.is_empty() {
         plots.push(("timeline".into(), timeline::draw(blank("along the scan"), &rows, &palette)));
@@ -73,7 +75,8 @@ pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Vec<(String, Fig
 
 /// For a page that has its own headings.
 pub fn bare_look_ahead(timelines: &[NamedTimeline]) -> Figure {
-    let (rows, mut figure): (Vec<_>, _) = (timelines.iter().filter(|named| named.client.is_none()).collect(), Figure::untitled(900.0));
+    let (rows, mut figure): (Vec<_>, _) =
+        (timelines.iter().filter(|named| named.client.is_none()).collect(), Figure::untitled(900.0));
     let palette = Palette::new(&rows.iter().map(|named| named.policy.as_str()).collect::<Vec<_>>());
     timeline::draw_look_ahead(&mut figure, &rows, &palette, 150.0);
     figure

@@ -12,7 +12,11 @@ pub fn stability_map(maps: &[StabilityMap], periods: &[u64], thresholds: &[Thres
     );
     let mut figure = Figure::new(900.0, "Where look-ahead stays up", &subtitle);
     let colour = |holds: bool| diverging(if holds { 0.8 } else { -0.3 });
-    figure.legend([("stable", colour(true)), ("collapsed to 1", colour(false)), ("Vondra's line: the rule alone", INK)]);
+    figure.legend([
+        ("stable", colour(true)),
+        ("collapsed to 1", colour(false)),
+        ("Vondra's line: the rule alone", INK),
+    ]);
     let x = Scale::bands(periods.iter().map(u64::to_string));
     for (lift, title) in
         [(Lift::ColdPrefix, "cold prefix (misses)"), (Lift::StartDistance, "starting distance (blocks)")]
@@ -37,7 +41,8 @@ pub fn stability_map(maps: &[StabilityMap], periods: &[u64], thresholds: &[Thres
                 let found = thresholds.iter().find(|found| found.policy == map.policy && found.period == *period)?;
                 Some(panel.at(column as f64, row_of(found.arithmetic_distance?, &map.values)?))
             };
-            let line: Vec<_> = periods.iter().enumerate().filter(|_| lift == Lift::StartDistance).filter_map(arithmetic).collect();
+            let line: Vec<_> =
+                periods.iter().enumerate().filter(|_| lift == Lift::StartDistance).filter_map(arithmetic).collect();
             line.iter().for_each(|point| figure.dot(*point, INK, 3.0));
             figure.line(line, INK, 1.5);
             panel.draw_axes(&mut figure, false);

@@ -23,7 +23,8 @@ pub fn draw(mut figure: Figure, timelines: &[&NamedTimeline], palette: &Palette)
 }
 
 pub fn draw_look_ahead(figure: &mut Figure, timelines: &[&NamedTimeline], palette: &Palette, height: f64) {
-    let streams: Vec<_> = timelines.iter().filter(|named| named.timeline.ahead.iter().any(|(_, ahead)| *ahead > 0)).collect();
+    let streams: Vec<_> =
+        timelines.iter().filter(|named| named.timeline.ahead.iter().any(|(_, ahead)| *ahead > 0)).collect();
     let points = || timelines.iter().flat_map(|named| &named.timeline.ahead);
     let x = Scale::linear(0.0, points().map(|(row, _)| *row as f64).fold(1.0, f64::max), 8.0, false, number);
     // The scale begins below 1, and its floor stands for having no stream.
@@ -56,13 +57,18 @@ fn draw_rows(figure: &mut Figure, rows: &[&NamedTimeline], palette: &Palette) {
     for (row, named) in rows.iter().enumerate() {
         let (top, is_last, slices) = (figure.bottom, row + 1 == rows.len(), &named.timeline.slices);
         let length = slices.last().map_or(1, |last| last.end_row.max(1)) as f64;
-        figure.label((MARGIN, top + ROW_HEIGHT / 2.0), &fitted(&named.name(), LABEL_SIZE, name_room + 1.0), Align::Left);
+        figure.label(
+            (MARGIN, top + ROW_HEIGHT / 2.0),
+            &fitted(&named.name(), LABEL_SIZE, name_room + 1.0),
+            Align::Left,
+        );
         for (column, (title, y, value)) in columns.iter().enumerate() {
             let left = MARGIN + name_room + TICK_ROOM + column as f64 * (width + TICK_ROOM);
             let x = if is_last { x.clone() } else { x.without_labels() };
             let panel = Panel { left, top, width, height: ROW_HEIGHT, x, y: y.clone() };
             panel.draw_axes(figure, true);
-            let steps = slices.iter().flat_map(|s| [s.first_row, s.end_row].map(|row| panel.at(row as f64 / length, value(s))));
+            let steps =
+                slices.iter().flat_map(|s| [s.first_row, s.end_row].map(|row| panel.at(row as f64 / length, value(s))));
             let outline = [panel.at(0.0, 0.0)].into_iter().chain(steps).chain([panel.at(1.0, 0.0)]);
             figure.area(outline.collect(), palette.of(&named.policy), if named.client.is_some() { 0.5 } else { 0.9 });
             if row == 0 {

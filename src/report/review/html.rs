@@ -30,7 +30,13 @@ pub fn html(review: &Review) -> Result<String> {
 fn row(review: &Review, case: &Case) -> String {
     let ratio = |side: usize| {
         let ratio = case.ratio_to(side);
-        let class = if ratio > 1.1 { " class=\"slower\"" } else if ratio < 0.9 { " class=\"faster\"" } else { "" };
+        let class = if ratio > 1.1 {
+            " class=\"slower\""
+        } else if ratio < 0.9 {
+            " class=\"faster\""
+        } else {
+            ""
+        };
         format!("<td data-value=\"{ratio}\"{class}>{}</td>", times(ratio))
     };
     format!(

@@ -33,7 +33,12 @@ fn summary(review: &Review) -> String {
     };
     let others = review.answers.last().filter(|answer| ["worse", "trade-off"].contains(&answer.change));
     let others = others.map_or("", |_| " It also slows other backends in some cases.");
-    format!("Verdict: {verdict}. {} The mean is {} the time of {}.{others}", ratios.sentence(), times(standing.geometric_mean), standing.against)
+    format!(
+        "Verdict: {verdict}. {} The mean is {} the time of {}.{others}",
+        ratios.sentence(),
+        times(standing.geometric_mean),
+        standing.against
+    )
 }
 
 fn seeds(highlight: &Highlight) -> String {
@@ -52,7 +57,8 @@ pub fn page(review: &Review) -> Page {
     page.paragraph(summary(review));
     page.items([("The change".into(), review.difference.words.clone())]);
     let script = review.difference.script.as_deref().unwrap_or_default();
-    let code: Vec<&str> = script.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("//")).collect();
+    let code: Vec<&str> =
+        script.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("//")).collect();
     if (1..=SHORT_SCRIPT).contains(&code.len()) {
         page.code(code.join("\n"));
     }
@@ -64,17 +70,23 @@ pub fn page(review: &Review) -> Page {
         Some(loss) => ("A short hunt".into(), format!("found {}.{}", times(loss.ratio), seeds(loss))),
         None => ("A short hunt".into(), "found no loss that holds under other seeds.".into()),
     });
-    page.items([extreme("Best", review.wins.first()), extreme("Worst", review.losses.first()), hunted].into_iter().flatten());
+    page.items(
+        [extreme("Best", review.wins.first()), extreme("Worst", review.losses.first()), hunted].into_iter().flatten(),
+    );
 
     let losses: Vec<&Highlight> = review.losses.iter().chain(review.hunted_loss()).collect();
-    for (heading, highlights) in [("Where it helps", review.wins.iter().collect()), ("Where it hurts", losses.clone())] {
+    for (heading, highlights) in [("Where it helps", review.wins.iter().collect()), ("Where it hurts", losses.clone())]
+    {
         page.heading(heading);
         if highlights.is_empty() {
             page.paragraph("Nowhere by more than 2%.");
         }
         for case in highlights {
             let [own, other] = case.times_ms.map(time);
-            page.items([(capitalized(&case.label), format!("{}, {own} against {other}.{} {}", times(case.ratio), seeds(case), case.cause))]);
+            page.items([(
+                capitalized(&case.label),
+                format!("{}, {own} against {other}.{} {}", times(case.ratio), seeds(case), case.cause),
+            )]);
             page.picture(plot::bare_look_ahead(&case.timelines));
             page.command(case.command.clone());
         }
@@ -86,7 +98,10 @@ pub fn page(review: &Review) -> Page {
         page.paragraph("Run each in an empty database, with the change and without, and compare the times.");
     }
     for case in confirmable {
-        page.folded_code(format!("{}: expect {}", capitalized(&case.label), times(case.ratio)), recipe::sql(&case.resolved));
+        page.folded_code(
+            format!("{}: expect {}", capitalized(&case.label), times(case.ratio)),
+            recipe::sql(&case.resolved),
+        );
     }
     if code.len() > SHORT_SCRIPT {
         page.heading("The script");
@@ -106,10 +121,15 @@ fn answers(page: &mut Page, review: &Review) {
             (true, false) => format!(" It mends a weakness of {baseline}."),
             _ => String::new(),
         };
-        (format!("{number}. {}", answer.question), format!("{}. {}{weakness}", capitalized(answer.change), answer.effect))
+        (
+            format!("{number}. {}", answer.question),
+            format!("{}. {}{weakness}", capitalized(answer.change), answer.effect),
+        )
     }));
     let mut table = Table::new(["time over that of", "geometric mean", "worst"], 1);
-    table.rows.extend(review.standings().map(|s| vec![s.against.to_owned(), times(s.geometric_mean), times(s.worst_ratio)]));
+    table
+        .rows
+        .extend(review.standings().map(|s| vec![s.against.to_owned(), times(s.geometric_mean), times(s.worst_ratio)]));
     page.table(table);
 }
 
@@ -117,7 +137,8 @@ fn shared_weaknesses(page: &mut Page, review: &Review) {
     let shared = (1..).zip(&review.answers).filter(|(_, answer): &(u32, _)| !answer.passed && !answer.baseline_passed);
     // The first sentence is a bare yes or no, and the rest is evidence that the JSON has.
     let gist = |summary: &str| {
-        let mut sentences = summary.split_inclusive(". ").filter(|sentence| sentence.len() > 5 && !sentence.starts_with("None"));
+        let mut sentences =
+            summary.split_inclusive(". ").filter(|sentence| sentence.len() > 5 && !sentence.starts_with("None"));
         sentences.next().unwrap_or_default().trim().to_owned()
     };
     let items: Vec<_> = shared.map(|(number, answer)| (format!("Question {number}"), gist(&answer.summary))).collect();

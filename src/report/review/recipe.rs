@@ -13,7 +13,8 @@ const TABLE: &str = "prefetch_case";
 /// `scenario` has every key filled in. Only its numbers and fixed words are used, so no user's text becomes SQL.
 pub fn sql(scenario: &Json) -> String {
     let Some(table) = table(&scenario["workload"]) else {
-        return "-- No SQL builds this layout. For a trace, time the scan on the\n-- table that it was taken from.".into();
+        return "-- No SQL builds this layout. For a trace, time the scan on the\n-- table that it was taken from."
+            .into();
     };
     [table, cache(scenario), settings(scenario), query(scenario)].concat().join("\n")
 }
@@ -29,7 +30,8 @@ fn table(workload: &Json) -> Option<Vec<String>> {
         "periodic" => format!("(i + 1) * {} % {rows}", number("jump")),
         "shuffle" => {
             let (copies, keys, rows) = (number("copies"), number("key_scatter"), number("row_scatter"));
-            let together = (keys > 0.0).then(|| format!("\n    + {} * (hashint8(i / {copies}) & 1023) / 1024.0", copies * keys));
+            let together =
+                (keys > 0.0).then(|| format!("\n    + {} * (hashint8(i / {copies}) & 1023) / 1024.0", copies * keys));
             format!("i + {rows} * random(){}", together.unwrap_or_default())
         }
         "runs" => runs(number("run_pages") * per_page as f64),
@@ -39,7 +41,10 @@ fn table(workload: &Json) -> Option<Vec<String>> {
     let padding = ((PAGE_ROOM / per_page).saturating_sub(LINE_POINTER) / 8 * 8).saturating_sub(TUPLE_OVERHEAD);
     Some(vec![
         format!("CREATE TABLE {TABLE} (k int8, pad text STORAGE PLAIN);"),
-        format!("INSERT INTO {TABLE}\n  SELECT {key}, repeat('x', {padding})\n  FROM generate_series(0::int8, {}) i;", rows - 1),
+        format!(
+            "INSERT INTO {TABLE}\n  SELECT {key}, repeat('x', {padding})\n  FROM generate_series(0::int8, {}) i;",
+            rows - 1
+        ),
         format!("CREATE INDEX {TABLE}_k ON {TABLE} (k);\nVACUUM (FREEZE, ANALYZE) {TABLE};"),
     ])
 }
@@ -79,14 +84,19 @@ fn settings(scenario: &Json) -> Vec<String> {
     let postgres = &scenario["postgres"];
     let fixed = ["io_method", "io_workers", "io_min_workers", "io_max_workers", "shared_buffers"].into_iter();
     let fixed = fixed.filter_map(|key| Some(format!("{key} = {}", value_text(postgres.get(key)?))));
-    let fixed: Vec<String> = fixed.chain((postgres["direct_io"] == true).then(|| "debug_io_direct = data".into())).collect();
+    let fixed: Vec<String> =
+        fixed.chain((postgres["direct_io"] == true).then(|| "debug_io_direct = data".into())).collect();
     let latency = &scenario["device"]["latency"];
-    let latency = latency.as_str().or(latency["mean"].as_str()).map_or(String::new(), |time| format!(" The device takes about {time} for a read."));
+    let latency = latency
+        .as_str()
+        .or(latency["mean"].as_str())
+        .map_or(String::new(), |time| format!(" The device takes about {time} for a read."));
     let remark = textwrap::fill(&format!("In postgresql.conf: {}.{latency}", fixed.join(", ")), 64);
     let kind = &scenario["scan"]["kind"];
     let scans = [("index", "indexscan"), ("bitmap", "bitmapscan"), ("sequential", "seqscan")];
     let mut lines = vec![textwrap::indent(&remark, "-- ")];
-    lines.extend(scans.iter().filter(|(word, _)| kind != word).map(|(_, switch)| format!("SET enable_{switch} = off;")));
+    lines
+        .extend(scans.iter().filter(|(word, _)| kind != word).map(|(_, switch)| format!("SET enable_{switch} = off;")));
     lines.push(format!("SET effective_io_concurrency = {};", postgres["effective_io_concurrency"]));
     lines.push(format!("SET max_parallel_workers_per_gather = {};", scenario["scan"]["parallel_workers"]));
     lines
@@ -98,14 +108,24 @@ fn query(scenario: &Json) -> Vec<String> {
     let columns = if consumer.get("all_visible").is_some() { "k" } else { "*" };
     let limit = consumer["limit"].as_u64().or(consumer["stop_after"].as_u64());
     let limit = limit.map_or(String::new(), |rows| format!(" LIMIT {rows}"));
-    let order = if kind != "index" { "" } else if is_backward { " ORDER BY k DESC" } else { " ORDER BY k" };
+    let order = if kind != "index" {
+        ""
+    } else if is_backward {
+        " ORDER BY k DESC"
+    } else {
+        " ORDER BY k"
+    };
     let mut lines = Vec::new();
     let repeats = consumer["rescans"].as_u64().or(consumer["queries"].as_u64());
     let scan = match (repeats, scenario["scan"]["entries"].as_u64()) {
         (Some(repeats), _) => {
-            lines.push(format!("CREATE TABLE {TABLE}_keys AS\n  SELECT k AS first FROM {TABLE} ORDER BY random() LIMIT {repeats};"));
+            lines.push(format!(
+                "CREATE TABLE {TABLE}_keys AS\n  SELECT k AS first FROM {TABLE} ORDER BY random() LIMIT {repeats};"
+            ));
             let side = if is_backward { "<=" } else { ">=" };
-            format!("SELECT * FROM {TABLE}_keys, LATERAL (\n  SELECT {columns} FROM {TABLE} WHERE k {side} first{order}{limit}) t")
+            format!(
+                "SELECT * FROM {TABLE}_keys, LATERAL (\n  SELECT {columns} FROM {TABLE} WHERE k {side} first{order}{limit}) t"
+            )
         }
         (None, Some(entries)) => {
             lines.push(format!("SELECT k AS last FROM {TABLE}\n  ORDER BY k OFFSET {} LIMIT 1 \\gset", entries - 1));
@@ -116,7 +136,10 @@ fn query(scenario: &Json) -> Vec<String> {
     };
     let remarks = [
         (consumer.get("restore_every").is_some(), "-- The case scans this as the inner side of a merge join."),
-        (consumer["all_visible"].as_f64().is_some_and(|share| share < 1.0), "-- First update some rows, so that not every page is all-visible."),
+        (
+            consumer["all_visible"].as_f64().is_some_and(|share| share < 1.0),
+            "-- First update some rows, so that not every page is all-visible.",
+        ),
         (scenario.get("client").is_some(), "-- The case has other backends running meanwhile."),
     ];
     if !lines.is_empty() {

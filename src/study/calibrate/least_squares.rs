@@ -39,7 +39,8 @@ pub fn solve(start: Vec<f64>, prior_width: f64, iterations: usize, residuals: Re
             let probe = if iteration % 2 == 0 { PROBE } else { -PROBE };
             moved[n] += probe;
             let probed = residuals(&moved, Some(&mask))?;
-            let slope = |(row, new): (usize, &f64)| if mask[row / 2] { (soften(new) - found[row]) / probe } else { 0.0 };
+            let slope =
+                |(row, new): (usize, &f64)| if mask[row / 2] { (soften(new) - found[row]) / probe } else { 0.0 };
             *column = probed.iter().flatten().enumerate().map(slope).collect();
         }
         let before = cost(&at, &found);
@@ -74,7 +75,8 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 /// Solves (JᵀJ + ridge I) x = right by Gauss-Jordan. The matrix is positive definite, so it needs no pivoting.
 fn solve_normal_equations(columns: &[Vec<f64>], ridge: f64, right: Vec<f64>) -> Vec<f64> {
     let row = |(n, column): (usize, &Vec<f64>)| {
-        let products = columns.iter().enumerate().map(|(m, other)| dot(column, other) + if m == n { ridge } else { 0.0 });
+        let products =
+            columns.iter().enumerate().map(|(m, other)| dot(column, other) + if m == n { ridge } else { 0.0 });
         products.chain([right[n]]).collect()
     };
     let mut rows: Vec<Vec<f64>> = columns.iter().enumerate().map(row).collect();

@@ -93,7 +93,8 @@ impl Calibrator<'_> {
             from = solve(&candidates[0], from, 4)?.values;
             let costs = candidates.iter().map(|machine| Ok(solve(machine, from.clone(), 0)?.cost));
             let costs = costs.collect::<Result<Vec<f64>>>()?;
-            blank = candidates.swap_remove((0..costs.len()).min_by(|a, b| costs[*a].total_cmp(&costs[*b])).unwrap_or(0));
+            blank =
+                candidates.swap_remove((0..costs.len()).min_by(|a, b| costs[*a].total_cmp(&costs[*b])).unwrap_or(0));
         }
         let solution = solve(&blank, from, ITERATIONS)?;
 
@@ -155,8 +156,13 @@ fn latency_toml(latency: &Latency) -> String {
     match latency {
         Latency::Constant(latency) => format!("\"{latency}\""),
         Latency::Empirical { percentiles, tail } => {
-            let points = percentiles.iter().map(|p| format!("    {{ at = {}, latency = \"{}\" }},\n", p.at, short(p.latency.as_f64())));
-            format!("{{ distribution = \"empirical\", tail = {tail}, percentiles = [\n{}] }}", points.collect::<String>())
+            let points = percentiles
+                .iter()
+                .map(|p| format!("    {{ at = {}, latency = \"{}\" }},\n", p.at, short(p.latency.as_f64())));
+            format!(
+                "{{ distribution = \"empirical\", tail = {tail}, percentiles = [\n{}] }}",
+                points.collect::<String>()
+            )
         }
         other => format!("{{ distribution = \"log-normal\", mean = \"{}\", cv = 0.25 }}", short(other.mean())),
     }

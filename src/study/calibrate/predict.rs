@@ -87,7 +87,8 @@ impl<'a> Bench<'a> {
     }
 
     pub fn has_ascending_plain_run(&self) -> bool {
-        let ascends = |blocks: &[u32]| 2 * blocks.windows(2).filter(|pair| pair[1] == pair[0] + 1).count() > blocks.len();
+        let ascends =
+            |blocks: &[u32]| 2 * blocks.windows(2).filter(|pair| pair[1] == pair[0] + 1).count() > blocks.len();
         self.plain_runs().any(|(_, trace)| ascends(&trace.blocks))
     }
 
@@ -97,7 +98,11 @@ impl<'a> Bench<'a> {
 
     /// Zeros stand for the timed runs that `mask` leaves out.
     pub fn residuals(&self, machine: &Machine, mask: Option<&[bool]>) -> Result<Vec<[f64; 2]>> {
-        Ok(self.compare_some(machine, mask)?.iter().map(|found| found.as_ref().map_or([0.0; 2], Comparison::residuals)).collect())
+        Ok(self
+            .compare_some(machine, mask)?
+            .iter()
+            .map(|found| found.as_ref().map_or([0.0; 2], Comparison::residuals))
+            .collect())
     }
 
     fn compare_some(&self, machine: &Machine, mask: Option<&[bool]>) -> Result<Vec<Option<Comparison>>> {

@@ -24,7 +24,10 @@ fn delay(measurements: &Measurements) -> Option<Nanos> {
 /// A machine with the default CPU costs, and a device of the right shape but not yet the right size.
 pub fn blank_machine(measurements: &Measurements, known: Known, library: &Arc<Library>) -> Result<Machine> {
     if let Some(other) = measurements.runs.iter().find(|run| run.delay != delay(measurements)) {
-        return Err(Error::new(format!("{}: `delay_us` differs from the first run's; fit each disk by itself", other.place)));
+        return Err(Error::new(format!(
+            "{}: `delay_us` differs from the first run's; fit each disk by itself",
+            other.place
+        )));
     }
     let typical = Scenario::of_json(&serde_json::json!({}), library)?.point(0)?.setup(0).machine;
     let mut machine = Machine { cpu: typical.cpu, ..Machine::default() };
@@ -51,7 +54,9 @@ pub fn candidates(blank: &Machine, measurements: &Measurements, known: Known) ->
     let is_buffered = has_queries && delay(measurements).is_none();
     let has_pool = measurements.runs.iter().any(|run| run.scenario["postgres"].get("io_min_workers").is_some());
     vary(has_queries && known.cores.is_none(), 3, &|machine, n| machine.cpu.cores = [Some(2), Some(4), None][n]);
-    vary(is_buffered && known.read_ahead.is_none(), 3, &|machine, n| machine.kernel.read_ahead = [512, 128, 4096][n] << 10);
+    vary(is_buffered && known.read_ahead.is_none(), 3, &|machine, n| {
+        machine.kernel.read_ahead = [512, 128, 4096][n] << 10
+    });
     vary(has_pool, 3, &|machine, n| machine.cpu.leftover_io_workers = [1, 0, 2][n]);
     machines
 }
@@ -65,7 +70,10 @@ fn lightest(measurements: &Measurements, sequential: bool) -> Option<&FioJob> {
 pub fn values(measurements: &Measurements, bench: &Bench, parameters: &[Parameter]) -> Vec<Option<f64>> {
     // Only whole queries tell these from the other costs of a row and of a read.
     let has_queries = measurements.runs.iter().any(|run| run.per_item.is_none());
-    let is_free = |parameter: &Parameter| has_queries || !["per_query", "index_fetch", "cold_page", "read_call", "backend_signal"].contains(&parameter.key);
+    let is_free = |parameter: &Parameter| {
+        has_queries
+            || !["per_query", "index_fetch", "cold_page", "read_call", "backend_signal"].contains(&parameter.key)
+    };
     let mut starts: Vec<_> = parameters.iter().map(|parameter| is_free(parameter).then_some(parameter.prior)).collect();
     if delay(measurements).is_some() {
         starts[..=BANDWIDTH].fill(None);
@@ -81,7 +89,8 @@ pub fn values(measurements: &Measurements, bench: &Bench, parameters: &[Paramete
     starts[PER_BLOCK] = Some(parameters[PER_BLOCK].prior.min(latency / 10.0));
     starts[PER_CONCURRENT_READ] = Some(latency / 100.0);
     // A cap can only be found by running into it, so each starts just under the most that a deep job reached.
-    let deep = |is_large: bool| measurements.fio.iter().filter(move |job| job.depth > 1 && (job.blocks > 1) == is_large);
+    let deep =
+        |is_large: bool| measurements.fio.iter().filter(move |job| job.depth > 1 && (job.blocks > 1) == is_large);
     let most = |rate: fn(&FioJob) -> f64| measurements.fio.iter().map(rate).fold(0.0, f64::max) * 0.98;
     starts[IOPS] = deep(false).next().map(|_| most(|job| job.iops));
     starts[BANDWIDTH] = deep(true).next().map(|_| most(|job| job.iops * (u64::from(job.blocks) * BLOCK_BYTES) as f64));

@@ -29,8 +29,10 @@ impl Server {
         let listed = ["effective_io_concurrency", "io_combine_limit", "io_method"].into_iter();
         let listed = listed.filter_map(|key| Some(format!("postgres.{key}={}", value_text(scan.settings.get(key)?))));
         // The stream's capacity is (effective_io_concurrency + 1) × io_combine_limit, unless pins are short.
-        let from_capacity = scan.stream_capacity.filter(|capacity| capacity % 16.0 == 0.0 && (32.0..=16_016.0).contains(capacity));
-        let from_capacity = from_capacity.filter(|_| scan.node.walks_an_index() && !scan.settings.contains_key("io_combine_limit"));
+        let from_capacity =
+            scan.stream_capacity.filter(|capacity| capacity % 16.0 == 0.0 && (32.0..=16_016.0).contains(capacity));
+        let from_capacity =
+            from_capacity.filter(|_| scan.node.walks_an_index() && !scan.settings.contains_key("io_combine_limit"));
         let from_capacity = from_capacity.map(|capacity| format!("{CONCURRENCY}={}", capacity / 16.0 - 1.0));
         let mut sets: Vec<String> = from_capacity.into_iter().chain(listed).chain(given.iter().cloned()).collect();
         let postgres = |sets: &[String]| -> Result<Postgres> {
@@ -45,7 +47,8 @@ impl Server {
         if version == 19 && !is_set(&sets, "postgres.io_workers") {
             sets.insert(0, "postgres.io_min_workers=2".into());
         }
-        let before_18 = [(METHOD, "sync"), (CONCURRENCY, "1")].into_iter().filter(|(key, _)| version < 18 && !is_set(&sets, key));
+        let before_18 =
+            [(METHOD, "sync"), (CONCURRENCY, "1")].into_iter().filter(|(key, _)| version < 18 && !is_set(&sets, key));
         let present_policy = match version {
             _ if scan.node.walks_an_index() && scan.stream_reads.is_none() => "off",
             19 => "pg19",
@@ -80,15 +83,21 @@ impl Server {
             }
             singles.extend((now.io_method != IoMethod::IoUring).then(|| vec![(METHOD, json!("io_uring"))]));
         }
-        let pairs: Vec<_> = singles[1..].iter().map(|change| [&change[..], std::slice::from_ref(&deeper)].concat()).collect();
+        let pairs: Vec<_> =
+            singles[1..].iter().map(|change| [&change[..], std::slice::from_ref(&deeper)].concat()).collect();
         singles.extend((self.version >= 18 && now.io_combine_limit < 64).then(|| vec![(COMBINE_LIMIT, json!(64))]));
-        let table = |change: Vec<(&str, Json)>| change.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let table =
+            |change: Vec<(&str, Json)>| change.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         singles.into_iter().chain(pairs).map(table).collect()
     }
 
     pub fn assumptions(&self) -> Vec<String> {
         let now = &self.postgres;
-        let version = if self.version < 18 { "17 or older, so predictions for the patch assume an upgrade".into() } else { self.version.to_string() };
+        let version = if self.version < 18 {
+            "17 or older, so predictions for the patch assume an upgrade".into()
+        } else {
+            self.version.to_string()
+        };
         let workers = match now.worker_pool() {
             _ if now.io_method != IoMethod::Worker => String::new(),
             pool if pool.min_workers == pool.max_workers => format!(" with {} workers", pool.min_workers),

@@ -19,7 +19,8 @@ use crate::workload::Workload;
 
 /// The kinds of machine, each with the factors on its latency for which it is believable: a bare drive, a virtual
 /// machine whose hand-offs are dear, a cloud volume with a cap, and a spinning disk.
-const MACHINES: [(&str, [f64; 2]); 4] = [("nvme", [0.1, 60.0]), ("query-vm", [0.3, 100.0]), ("ebs-gp3", [0.5, 4.0]), ("hdd", [0.3, 8.0])];
+const MACHINES: [(&str, [f64; 2]); 4] =
+    [("nvme", [0.1, 60.0]), ("query-vm", [0.3, 100.0]), ("ebs-gp3", [0.5, 4.0]), ("hdd", [0.3, 8.0])];
 /// The same for a machine that the user has named.
 const KNOWN_MACHINE: [f64; 2] = [0.4, 2.5];
 const ANY_FACTOR: [f64; 2] = [0.01, 100.0];
@@ -61,8 +62,11 @@ impl Fitter<'_> {
         let tables: Vec<Model> = tables.into_iter().flatten().collect();
         let is_machine_known = self.server.knows("machine") || self.server.knows("device.");
         let machines = if is_machine_known { &[("nvme", KNOWN_MACHINE)] } else { &MACHINES[..] };
-        let mut worlds: Vec<(&str, Source)> = machines.iter().map(|(name, factors)| (*name, Source::Device(*factors))).collect();
-        worlds.extend(machines.iter().take(2).filter(|_| !self.server.is_direct()).map(|(name, _)| (*name, Source::KernelCache)));
+        let mut worlds: Vec<(&str, Source)> =
+            machines.iter().map(|(name, factors)| (*name, Source::Device(*factors))).collect();
+        worlds.extend(
+            machines.iter().take(2).filter(|_| !self.server.is_direct()).map(|(name, _)| (*name, Source::KernelCache)),
+        );
         // Without I/O times, the reads took either all that ordinary CPU costs leave, or half of that.
         let shares: &[f64] = if self.scan.read_ms.is_some() { &[1.0] } else { &[1.0, 0.5] };
         let fit_all = |worlds: &[(&str, Source)]| -> Result<Vec<Model>> {
@@ -83,7 +87,8 @@ impl Fitter<'_> {
         let reads = (metrics.heap_blocks_read + metrics.index_blocks_read - metrics.closing_blocks_read) as f64;
         let accesses = reads + (metrics.heap_hits + metrics.index_hits - metrics.closing_hits) as f64;
         // The depth of the index, and the visibility map's size, are not known.
-        let accesses_agree = counts.rescans.is_some() || self.scan.heap_fetches.is_some() || is_near(accesses, counts.accesses, 8.0);
+        let accesses_agree =
+            counts.rescans.is_some() || self.scan.heap_fetches.is_some() || is_near(accesses, counts.accesses, 8.0);
         let stream_agrees = self.scan.stream_reads.is_none_or(|count| {
             (0.4..2.5).contains(&((metrics.stream_reads as f64 + 4.0) / (count * counts.share + 4.0)))
         });
@@ -91,7 +96,13 @@ impl Fitter<'_> {
         Ok(agrees.then(|| Model { scenario: table.clone(), workload, metrics }))
     }
 
-    fn fit(&self, counts: &Counts, table: &Model, (machine, source): (&str, Source), io_share: f64) -> Result<Option<Model>> {
+    fn fit(
+        &self,
+        counts: &Counts,
+        table: &Model,
+        (machine, source): (&str, Source),
+        io_share: f64,
+    ) -> Result<Option<Model>> {
         let busy_ms = self.scan.busy_ms.unwrap_or_default() * counts.share;
         let mut scenario = table.scenario.clone();
         scenario["machine"] = machine.into();
@@ -116,7 +127,8 @@ impl Fitter<'_> {
             let rest = metrics.process_ms() - metrics.io_time_ms;
             let wanted = *io_ms.get_or_insert(io_share * (busy_ms - rest).max(0.1 * busy_ms));
             if step == STEPS {
-                let agrees = is_near(metrics.io_time_ms, wanted, 0.05 * busy_ms) && is_near(metrics.process_ms(), busy_ms, 0.0);
+                let agrees =
+                    is_near(metrics.io_time_ms, wanted, 0.05 * busy_ms) && is_near(metrics.process_ms(), busy_ms, 0.0);
                 return Ok(agrees.then(|| Model { scenario, workload: table.workload.clone(), metrics }));
             }
             // Time beyond the scan's ordinary costs is the query's work on each row. Less means a faster processor.
@@ -127,7 +139,8 @@ impl Fitter<'_> {
             }
             // The I/O time is about linear in the value, so the secant finds it in a few steps.
             let slope = last.map(|(before, io_before)| (metrics.io_time_ms - io_before) / (value - before));
-            let slope = slope.filter(|slope| slope.is_finite() && *slope > 0.0).unwrap_or(metrics.io_time_ms.max(1e-6) / value);
+            let slope =
+                slope.filter(|slope| slope.is_finite() && *slope > 0.0).unwrap_or(metrics.io_time_ms.max(1e-6) / value);
             last = Some((value, metrics.io_time_ms));
             value = (value + (wanted - metrics.io_time_ms) / slope).clamp(least, most);
             per_row = per_row.min(1e10);
@@ -144,7 +157,11 @@ impl Fitter<'_> {
         let present = self.server.present_sets.iter().filter(|_| policy == self.server.present_policy);
         let changed = params.iter().map(|(key, value)| format!("{key}={}", value_text(value)));
         let sets = self.server.sets.iter().chain(present).cloned().chain(changed).collect();
-        Scenario::new(scenario::from_json(tree)?, &Changes { policies: vec![policy.into()], sets }, self.library.clone())
+        Scenario::new(
+            scenario::from_json(tree)?,
+            &Changes { policies: vec![policy.into()], sets },
+            self.library.clone(),
+        )
     }
 
     fn run(&self, tree: &Json, workload: &Workload, policy: &str, params: &Map<String, Json>) -> Result<Metrics> {
@@ -159,12 +176,14 @@ impl Fitter<'_> {
         if let Some(file) = root.get("machine").filter(|machine| library::path_of(machine).is_file()) {
             tree["machine"] = library::absolute_path_of(file).into();
         }
-        let present = Some(self.server.present_policy).filter(|present| policies.iter().all(|policy| policy != present));
+        let present =
+            Some(self.server.present_policy).filter(|present| policies.iter().all(|policy| policy != present));
         let entries = present.into_iter().chain(policies.iter().map(String::as_str)).map(PolicyEntry::from_argument);
         tree["policy"] = entries.map(|entry| Ok(entry?.to_portable_json())).collect::<Result<_>>()?;
         let share = Counts::of(self.scan).share;
         let part = if share < 1.0 { format!(", scaled to {} of its size", rounded(share, 2)) } else { String::new() };
-        tree["description"] = json!(format!("A guess at the {}{part}. [scale] and [cpu] are fitted to its plan.", self.scan.title()));
+        tree["description"] =
+            json!(format!("A guess at the {}{part}. [scale] and [cpu] are fitted to its plan.", self.scan.title()));
         Ok(tree)
     }
 }

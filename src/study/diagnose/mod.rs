@@ -62,7 +62,10 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn anything_helps(&self) -> bool {
-        self.predictions.first().zip(self.measured_ms).is_some_and(|(best, measured)| best.middle() < WORTHWHILE * measured)
+        self.predictions
+            .first()
+            .zip(self.measured_ms)
+            .is_some_and(|(best, measured)| best.middle() < WORTHWHILE * measured)
     }
 }
 
@@ -74,9 +77,12 @@ pub fn diagnose(scan: &Scan, policies: &[String], sets: &[String], library: &Arc
     let models = if measured_ms.is_some() { fitter.models()? } else { Vec::new() };
     let mut notes = server.assumptions();
     if measured_ms.is_none() {
-        notes = vec!["The scan has no time of its own, so nothing can be predicted. Explain it again with TIMING ON.".into()];
+        notes = vec![
+            "The scan has no time of its own, so nothing can be predicted. Explain it again with TIMING ON.".into(),
+        ];
     } else if models.is_empty() {
-        notes = vec!["No layout that can be simulated gives these counters. `capture --query` takes the real one.".into()];
+        notes =
+            vec!["No layout that can be simulated gives these counters. `capture --query` takes the real one.".into()];
     } else if scan.read_ms.is_none() {
         notes.push("The plan has no I/O times, so the reads' share is a guess. Set track_io_timing = on.".into());
     }
@@ -85,15 +91,22 @@ pub fn diagnose(scan: &Scan, policies: &[String], sets: &[String], library: &Arc
     for policy in policies.iter().chain(&present).filter(|_| !models.is_empty()) {
         let predict = |params: Map<String, Json>| -> Result<Prediction> {
             let ratios = try_each(models.len(), |n| fitter.ratio(&models[n], policy, &params))?;
-            let (low, high) = ratios.iter().fold((f64::MAX, 0.0_f64), |(low, high), ratio| (low.min(*ratio), high.max(*ratio)));
+            let (low, high) =
+                ratios.iter().fold((f64::MAX, 0.0_f64), |(low, high), ratio| (low.min(*ratio), high.max(*ratio)));
             let measured = measured_ms.unwrap_or_default();
-            Ok(Prediction { policy: policy.clone(), params, low_ms: measured * low / MODEL_ERROR, high_ms: measured * high * MODEL_ERROR })
+            Ok(Prediction {
+                policy: policy.clone(),
+                params,
+                low_ms: measured * low / MODEL_ERROR,
+                high_ms: measured * high * MODEL_ERROR,
+            })
         };
         let mut kept = vec![predict(Map::new())?];
         for params in server.changes() {
             let changed = predict(params)?;
             // It must beat every part of itself, no change included.
-            let is_part = |other: &&Prediction| other.params.iter().all(|(key, value)| changed.params.get(key) == Some(value));
+            let is_part =
+                |other: &&Prediction| other.params.iter().all(|(key, value)| changed.params.get(key) == Some(value));
             if kept.iter().filter(is_part).all(|part| changed.middle() < WORTHWHILE * part.middle()) {
                 kept.push(changed);
             }
@@ -135,7 +148,8 @@ fn limited_by(scan: &Scan, server: &Server, models: &[Model]) -> String {
     if server.present_policy == "off" {
         return format!("Reads made one at a time. It waited for {blocks}, {each} each, which took {of_the_time}.");
     }
-    let mut causes: Vec<&str> = models.iter().map(|model| Cause::ranked(&model.metrics)[0].name(&model.metrics)).collect();
+    let mut causes: Vec<&str> =
+        models.iter().map(|model| Cause::ranked(&model.metrics)[0].name(&model.metrics)).collect();
     causes.sort_unstable();
     causes.dedup();
     let why = if causes.is_empty() { String::new() } else { format!(" The limit was {}.", causes.join(" or ")) };

@@ -29,7 +29,13 @@ impl Counts {
         let share = share.min(MAX_ROWS / scan.rows.max(scan.loops)).min(1.0);
         let rescans = is_nested.then(|| (scan.loops * share).ceil());
         let share = rescans.map_or(share, |rescans| rescans / scan.loops);
-        Self { share, rows: (scan.rows * share).max(1.0), accesses: (hits + reads) * share, reads: reads * share, rescans }
+        Self {
+            share,
+            rows: (scan.rows * share).max(1.0),
+            accesses: (hits + reads) * share,
+            reads: reads * share,
+            rescans,
+        }
     }
 }
 
@@ -47,13 +53,27 @@ pub fn candidates(scan: &Scan, counts: &Counts) -> Vec<Json> {
         ScanNode::Sequential => vec![each_page_once(rows, switches, reads, json!({ "layout": "sequential" }), 1.0)],
         ScanNode::Bitmap => {
             let spreads = [(1, 1.0), (16, 4.0), (1, 4.0), (1, 40.0)].into_iter();
-            spreads.map(|(run, size)| each_page_once(rows, switches, reads, json!({ "layout": "runs", "run_pages": run }), size)).collect()
+            spreads
+                .map(|(run, size)| {
+                    each_page_once(rows, switches, reads, json!({ "layout": "runs", "run_pages": run }), size)
+                })
+                .collect()
         }
         _ => {
             let size = if rescans.is_some() { 40.0 } else { 1.0 + f64::from(scan.is_under_limit) };
-            let layouts = [json!({ "layout": "sequential" }), json!({ "layout": "runs", "run_pages": 6 }), json!({ "layout": "runs", "run_pages": 1 })];
-            let mut tables: Vec<Json> = layouts.into_iter().map(|layout| each_page_once(fetched, switches, reads, layout, size)).collect();
-            tables.extend((rescans.is_none() && switches > 1.1 * reads).then(|| revisiting(fetched, switches, reads)).into_iter().flatten());
+            let layouts = [
+                json!({ "layout": "sequential" }),
+                json!({ "layout": "runs", "run_pages": 6 }),
+                json!({ "layout": "runs", "run_pages": 1 }),
+            ];
+            let mut tables: Vec<Json> =
+                layouts.into_iter().map(|layout| each_page_once(fetched, switches, reads, layout, size)).collect();
+            tables.extend(
+                (rescans.is_none() && switches > 1.1 * reads)
+                    .then(|| revisiting(fetched, switches, reads))
+                    .into_iter()
+                    .flatten(),
+            );
             tables
         }
     };
@@ -64,7 +84,8 @@ pub fn candidates(scan: &Scan, counts: &Counts) -> Vec<Json> {
         }
         let wanted = table["scan"]["entries"].as_f64().or(table["workload"]["rows"].as_f64()).unwrap_or(1.0);
         if let Some(rescans) = rescans {
-            (table["scan"]["entries"], table["consumer"]["rescans"]) = (json!((wanted / rescans).round().max(1.0) as u64), json!(rescans as u64));
+            (table["scan"]["entries"], table["consumer"]["rescans"]) =
+                (json!((wanted / rescans).round().max(1.0) as u64), json!(rescans as u64));
         } else if scan.is_parallel && scan.processes > 1.0 {
             table["scan"]["parallel_workers"] = json!((scan.processes as u64 - 1).min(32));
         } else if scan.is_under_limit && scan.node.walks_an_index() && table["scan"].get("entries").is_some() {
@@ -92,14 +113,13 @@ fn each_page_once(rows: f64, pages: f64, reads: f64, mut workload: Json, size: f
 /// The heap is cold, so the hits are returns to pages that the scan has read itself.
 fn revisiting(rows: f64, switches: f64, reads: f64) -> Vec<Json> {
     let rows_per_page = (rows / reads).round().clamp(2.0, 1e6);
-    let scattered = |copies: f64, key_scatter: f64, row_scatter: f64| {
-        json!({ "layout": "shuffle", "copies": copies.round().max(1.0) as u64, "key_scatter": key_scatter, "row_scatter": row_scatter })
-    };
+    let scattered = |copies: f64, key_scatter: f64, row_scatter: f64| json!({ "layout": "shuffle", "copies": copies.round().max(1.0) as u64, "key_scatter": key_scatter, "row_scatter": row_scatter });
     let nearly_ordered = [0.25, 0.5, 1.0, 2.0, 4.0, 12.0].map(|pages| scattered(1.0, 0.0, pages * rows_per_page));
     // A key's rows cross a page boundary now and then, which is a switch too.
     let clustered = scattered(1.0 / (switches / rows - 1.0 / rows_per_page).max(1e-4), 1e12, 0.0);
     let table = |mut workload: Json| {
-        (workload["rows"], workload["rows_per_page"]) = (json!((reads * rows_per_page).ceil() as u64), json!(rows_per_page as u64));
+        (workload["rows"], workload["rows_per_page"]) =
+            (json!((reads * rows_per_page).ceil() as u64), json!(rows_per_page as u64));
         json!({ "workload": workload, "cache": { "heap": "cold", "index": "cached" } })
     };
     nearly_ordered.into_iter().chain([clustered]).map(table).collect()

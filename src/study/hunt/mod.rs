@@ -69,7 +69,8 @@ pub fn hunt(experiment: &Experiment, effort: &Effort, tick: &(dyn Fn() + Sync)) 
     let ranked = hunter.search(tick)?;
     // A loss that other seeds confirm is worth more than a larger one that they do not.
     let finalists = try_each(ranked.len().min(FINALISTS), |n| hunter.examine(&ranked[n].1))?;
-    let confirmed = |n: &usize| finalists[*n].score.min(finalists[*n].typical_score());
+    let confirmed =
+        |n: &usize| if finalists[*n].is_lucky() { 1.0 } else { finalists[*n].score.min(finalists[*n].typical_score()) };
     let worst = (0..finalists.len()).rev().max_by(|a, b| confirmed(a).total_cmp(&confirmed(b))).unwrap_or(0);
     hunter.examine(&hunter.shrink(ranked[worst].1.clone(), &finalists[worst])?)
 }
@@ -115,7 +116,13 @@ impl Hunter<'_> {
             };
             let brood = (first..cases.min(first + GENERATION)).map(breed).inspect(|_| tick());
             let brood: Vec<Genome> = brood.filter(|genome| seen.insert(self.space.case(genome).to_string())).collect();
-            ranked.extend(try_each(brood.len(), |n| self.score(&brood[n], 0))?.into_iter().zip(brood));
+            // A case that would become a parent must show its loss under a second seed, or luck would breed.
+            let bar = parents.get(PARENTS - 1).map_or(0.0, |(score, _)| *score);
+            let score = |n: usize| match self.score(&brood[n], 0)? {
+                score if score > bar => Ok(score.min(self.score(&brood[n], 1)?)),
+                score => Ok(score),
+            };
+            ranked.extend(try_each(brood.len(), score)?.into_iter().zip(brood));
             ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
             ranked.truncate(50 * PARENTS);
         }
@@ -129,7 +136,14 @@ impl Hunter<'_> {
         let mut other_scores = try_each(OTHER_SEEDS as usize, |n| self.score(genome, 1 + n as u64))?;
         other_scores.sort_by(f64::total_cmp);
         let ratio = ratio(metrics[0].elapsed_ms, metrics[1].elapsed_ms);
-        Ok(WorstCase { case: experiment::portable(&self.scenario(genome)?.root), point, metrics, ratio, score, other_scores })
+        Ok(WorstCase {
+            case: experiment::portable(&self.scenario(genome)?.root),
+            point,
+            metrics,
+            ratio,
+            score,
+            other_scores,
+        })
     }
 
     /// Gives each trait the simplest option that keeps the loss, under this seed and another.

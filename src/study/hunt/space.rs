@@ -50,7 +50,17 @@ impl Space {
             ("consumer.all_visible", json!([null, null, null, null, 0.5, 0.95, 0.999])),
             (
                 "machine",
-                json!([null, "sata-ssd", "hdd", "ebs-gp3", "ebs-io2", "azure-premium", "page-server", "reference-vm", "query-vm"]),
+                json!([
+                    null,
+                    "sata-ssd",
+                    "hdd",
+                    "ebs-gp3",
+                    "ebs-io2",
+                    "azure-premium",
+                    "page-server",
+                    "reference-vm",
+                    "query-vm"
+                ]),
             ),
             ("postgres.io_method", json!([null, "io_uring", "sync"])),
             ("postgres.direct_io", json!([null, true])),
@@ -151,7 +161,9 @@ impl Space {
         }
         match get("neighbour").as_str() {
             Some("same table") => case["client"] = json!([{ "consumer": { "limit": entries } }]),
-            Some(_) => case["client"] = json!([{ "workload": { "layout": "random", "rows": steps, "rows_per_page": 1 } }]),
+            Some(_) => {
+                case["client"] = json!([{ "workload": { "layout": "random", "rows": steps, "rows_per_page": 1 } }])
+            }
             None => {}
         }
         case.as_object_mut().into_iter().for_each(|top| top.retain(|_, value| *value != json!({})));

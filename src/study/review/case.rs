@@ -25,14 +25,20 @@ pub struct Case {
 
 impl Case {
     pub fn new(given: &SuiteCase, outcomes: Vec<Outcome>) -> Self {
-        let mean = |clients: &[Outcome]| clients.iter().map(|client| client.metrics.elapsed_ms).sum::<f64>() / clients.len() as f64;
+        let mean = |clients: &[Outcome]| {
+            clients.iter().map(|client| client.metrics.elapsed_ms).sum::<f64>() / clients.len() as f64
+        };
         Self {
             label: given.label(),
             group: given.group.clone(),
             question: given.question,
             params: given.params.clone(),
             tree: given.tree.clone(),
-            client_ms: outcomes.iter().filter(|outcome| !outcome.clients.is_empty()).map(|outcome| mean(&outcome.clients)).collect(),
+            client_ms: outcomes
+                .iter()
+                .filter(|outcome| !outcome.clients.is_empty())
+                .map(|outcome| mean(&outcome.clients))
+                .collect(),
             metrics: outcomes.into_iter().map(|outcome| outcome.metrics).collect(),
             one_read_ms: experiment::one_read_ms(&given.point),
             other_seeds: Vec::new(),
@@ -55,7 +61,8 @@ impl Case {
 
     /// A loss counts only if every other seed shows it too, and then no more than their median does.
     fn confirm(&self, whose: usize) -> f64 {
-        let (found, others) = (self.own_and_client_ratios()[whose], Vec::from_iter(self.other_seeds.iter().map(|both| both[whose])));
+        let (found, others) =
+            (self.own_and_client_ratios()[whose], Vec::from_iter(self.other_seeds.iter().map(|both| both[whose])));
         match () {
             _ if found <= 1.0 || others.is_empty() => found,
             _ if others.iter().all(|other| *other > 1.0) => found.min(percentile(&others, 50)),

@@ -55,8 +55,10 @@ impl Ratios {
             return format!("None of {cases} moves by over 5%.");
         }
         let most = |side: &[f64]| side.iter().copied().fold(1.0, f64::max);
-        let faster = (!wins.is_empty()).then(|| format!("faster in {} (down to {} the time)", wins.len(), times(1.0 / most(&wins))));
-        let slower = (!losses.is_empty()).then(|| format!("slower in {} (up to {})", losses.len(), times(most(&losses))));
+        let faster = (!wins.is_empty())
+            .then(|| format!("faster in {} (down to {} the time)", wins.len(), times(1.0 / most(&wins))));
+        let slower =
+            (!losses.is_empty()).then(|| format!("slower in {} (up to {})", losses.len(), times(most(&losses))));
         format!("Of {cases} it is {}.", faster.into_iter().chain(slower).collect::<Vec<_>>().join(" and "))
     }
 }

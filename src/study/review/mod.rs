@@ -83,7 +83,8 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, tick: &(d
     let wins = highlights(&mut ranked.iter().rev(), |ratio| ratio < 1.0 / VISIBLE)?;
     let worst = (effort.cases > 0).then(|| hunt::hunt(experiment, effort, tick)).transpose()?;
     let with_highlight = |worst: WorstCase| {
-        highlight(experiment, "the hunt's worst case".into(), &worst.case, &worst.point, worst.other_scores.clone()).map(|shown| (worst, shown))
+        highlight(experiment, "the hunt's worst case".into(), &worst.case, &worst.point, worst.other_scores.clone())
+            .map(|shown| (worst, shown))
     };
     Ok(Review {
         experiment: experiment.clone(),
@@ -109,7 +110,13 @@ fn run_case(given: &SuiteCase) -> Result<Case> {
     Ok(case)
 }
 
-fn highlight(experiment: &Experiment, label: String, tree: &Json, point: &Point, mut other_seeds: Vec<f64>) -> Result<Highlight> {
+fn highlight(
+    experiment: &Experiment,
+    label: String,
+    tree: &Json,
+    point: &Point,
+    mut other_seeds: Vec<f64>,
+) -> Result<Highlight> {
     let outcomes = experiment::play(point, &SIDES, 0, Detail::Slices)?;
     let [own, base] = [POLICY, BASELINE].map(|side| &outcomes[side].metrics);
     let [slower, faster] = if own.elapsed_ms >= base.elapsed_ms { [POLICY, BASELINE] } else { [BASELINE, POLICY] };
@@ -123,7 +130,10 @@ fn highlight(experiment: &Experiment, label: String, tree: &Json, point: &Point,
         significant(fast.achieved_distance, 3),
     );
     if slow.wasted_heap_blocks > fast.wasted_heap_blocks + slow.heap_blocks_read / 20 {
-        cause += &format!(" It reads {} blocks that are never used, against {}.", slow.wasted_heap_blocks, fast.wasted_heap_blocks);
+        cause += &format!(
+            " It reads {} blocks that are never used, against {}.",
+            slow.wasted_heap_blocks, fast.wasted_heap_blocks
+        );
     } else if slow.device_reads > 2 * fast.device_reads {
         cause += &format!(" The device sees {} requests from it, against {}.", slow.device_reads, fast.device_reads);
     } else if slow.stalls > fast.stalls {
@@ -140,7 +150,9 @@ fn highlight(experiment: &Experiment, label: String, tree: &Json, point: &Point,
         cause,
         command: experiment.command(tree),
         resolved: experiment.scenario(scenario::from_json(tree)?).and_then(|scenario| scenario.resolved())?,
-        timelines: timelines.flat_map(|(side, outcome)| NamedTimeline::all_of(experiment.name(side), outcome)).collect(),
+        timelines: timelines
+            .flat_map(|(side, outcome)| NamedTimeline::all_of(experiment.name(side), outcome))
+            .collect(),
     })
 }
 
@@ -148,7 +160,12 @@ impl Review {
     /// Against the baseline, `off` and `clairvoyant`.
     pub fn standings(&self) -> [Standing<'_>; 3] {
         [BASELINE, NO_PREFETCH, REFERENCE].map(|side| {
-            let worst = self.cases.iter().rev().max_by(|a, b| a.ratio_to(side).total_cmp(&b.ratio_to(side))).unwrap_or(&self.cases[0]);
+            let worst = self
+                .cases
+                .iter()
+                .rev()
+                .max_by(|a, b| a.ratio_to(side).total_cmp(&b.ratio_to(side)))
+                .unwrap_or(&self.cases[0]);
             let geometric_mean = geometric_mean(self.cases.iter().map(|case| case.ratio_to(side)));
             Standing { against: self.experiment.name(side), geometric_mean, worst, worst_ratio: worst.ratio_to(side) }
         })
@@ -161,7 +178,8 @@ impl Review {
 
     /// The hunt's loss, if it holds under other seeds.
     pub fn hunted_loss(&self) -> Option<&Highlight> {
-        let found = self.hunt.as_ref().filter(|(worst, _)| !worst.is_lucky() && worst.typical_score() > change::NOTICEABLE);
+        let found =
+            self.hunt.as_ref().filter(|(worst, _)| !worst.is_lucky() && worst.typical_score() > change::NOTICEABLE);
         found.map(|(_, shown)| shown)
     }
 

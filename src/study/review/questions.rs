@@ -64,7 +64,11 @@ pub fn answer(cases: &[Case]) -> Vec<Answer> {
     let one = |(number, (question, judge)): (usize, (&'static str, Judge))| {
         let own: Vec<&Case> = cases.iter().filter(|case| case.question == number).collect();
         let is_about_clients = number == QUESTIONS;
-        let ratios = Ratios(own.iter().map(|case| if is_about_clients { case.confirmed_for_clients() } else { case.confirmed() }).collect());
+        let ratios = Ratios(
+            own.iter()
+                .map(|case| if is_about_clients { case.confirmed_for_clients() } else { case.confirmed() })
+                .collect(),
+        );
         let change = ratios.change().word();
         if own.is_empty() {
             let summary = String::from("Not asked: the suite has no case for it.");
@@ -82,7 +86,8 @@ pub fn answer(cases: &[Case]) -> Vec<Answer> {
 fn neighbours(cases: &[&Case]) -> (bool, String) {
     let crowded = cases.iter().filter(|case| case.client_ratio(NO_PREFETCH) > CROWDED).count();
     let case = worst(cases, |case| case.client_ratio(NO_PREFETCH));
-    let most = format!("up to {} as long as beside no prefetching, in {}", times(case.client_ratio(NO_PREFETCH)), case.label);
+    let most =
+        format!("up to {} as long as beside no prefetching, in {}", times(case.client_ratio(NO_PREFETCH)), case.label);
     match crowded {
         0 => (true, format!("They take {most}.")),
         _ => (false, format!("It crowds them out in {crowded} of {} cases: they take {most}.", cases.len())),

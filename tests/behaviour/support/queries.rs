@@ -65,8 +65,10 @@ pub fn simulate(file: &str, machine: &str) -> Vec<Query> {
     let groups: Vec<&[Row]> = all.chunk_by(|a, b| a.contains_key("group") && a["group"] == b["group"]).collect();
     let run = |group: &[Row]| {
         let clients = group[1..].iter().map(|row| format!("[[client]]\n{}", backend(row, Some(&group[0]), &tables)));
-        let (server, first, clients) = (server(&group[0]), backend(&group[0], None, &tables), String::from_iter(clients));
-        let run = Simulator::new().run_toml(&format!("machine = '{machine}'\n{server}{first}{clients}")).unwrap().remove(0);
+        let (server, first, clients) =
+            (server(&group[0]), backend(&group[0], None, &tables), String::from_iter(clients));
+        let run =
+            Simulator::new().run_toml(&format!("machine = '{machine}'\n{server}{first}{clients}")).unwrap().remove(0);
         let metrics = [run.metrics].into_iter().chain(run.clients.into_iter().map(|client| client.metrics));
         group.iter().cloned().zip(metrics).map(|(row, simulated)| Query { row, simulated }).collect::<Vec<_>>()
     };
@@ -106,7 +108,9 @@ fn backend(row: &Row, first: Option<&Row>, tables: &[Row]) -> String {
         keys += &format!("cache = {{ heap = '{heap}', index = '{}' }}\n", row["index"]);
     }
     for (section, key) in [("scan", "entries"), ("scan", "parallel_workers"), ("consumer", "limit")] {
-        keys.extend(Some(text(row, key)).filter(|value| !value.is_empty()).map(|value| format!("{section}.{key} = {value}\n")));
+        keys.extend(
+            Some(text(row, key)).filter(|value| !value.is_empty()).map(|value| format!("{section}.{key} = {value}\n")),
+        );
     }
     keys + if row["scan"] == "index-only" { "consumer.all_visible = 'trace'\n" } else { "" }
 }

@@ -22,7 +22,13 @@ pub struct HeapAccess<'a, S> {
 impl<'a, S: Source> HeapAccess<'a, S> {
     pub fn new(backend: Backend<'a>, policy: PolicyInstance, source: S, options: StreamOptions) -> Self {
         let stream = Stream::new(backend.postgres, options);
-        Self { cx: Context { backend, policy, source }, stream, has_stream: false, current: None, warm_pages: [Block::MAX; WARM_PAGES] }
+        Self {
+            cx: Context { backend, policy, source },
+            stream,
+            has_stream: false,
+            current: None,
+            warm_pages: [Block::MAX; WARM_PAGES],
+        }
     }
 
     pub fn replace_policy(&mut self, policy: PolicyInstance) {
