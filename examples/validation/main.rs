@@ -39,7 +39,7 @@ fn batch_queue(table: &mut Table) -> Result<(), Error> {
         let counts = [m.drained_calls as f64, m.resets as f64];
         table.row(&label("stalls, resets"), &[stalls as f64, resets as f64], &counts, Predicted, note);
         let (basis, note) = if is_first { (Fitted, "`cpu.per_tuple`: 313 and 470 ns.") } else { (Predicted, "") };
-        table.row(&label("ms, one, six aggregates"), &times, &[m.elapsed_ms, six[n].elapsed_ms], basis, note);
+        table.row(&label("ms with one and six aggregates"), &times, &[m.elapsed_ms, six[n].elapsed_ms], basis, note);
     }
     let direct = with(&["postgres.io_method=worker", "postgres.direct_io=true"])?;
     let note = "The mail does not say which method was timed. Without the kernel's read-ahead the time does move, so \
@@ -115,7 +115,7 @@ fn periodic(table: &mut Table) -> Result<(), Error> {
 }
 
 fn periodic_siblings(table: &mut Table) -> Result<(), Error> {
-    table.section("4. On Vondra's machine: ms off, on when cached, in the kernel's cache, and cold", "periodic-vondra");
+    table.section("4. On Vondra's machine: ms off and on, for cached, kernel-cached and cold data", "periodic-vondra");
     let runs = Simulator::new().run("periodic-vondra", &[])?;
     let mut pairs = runs.chunks(2).map(|pair| [pair[0].metrics.elapsed_ms, pair[1].metrics.elapsed_ms]);
     for (method, layout, columns) in published::PERIODIC_SIBLINGS {
@@ -123,9 +123,10 @@ fn periodic_siblings(table: &mut Table) -> Result<(), Error> {
         let (basis, note) = match (method, layout) {
             ("worker", "periodic") => (Fitted, "The CPU costs, to the first two pairs."),
             ("worker", "sequential") => (Fitted, "The cost of a row. The device is a guess."),
-            ("worker", "random") => {
-                (Predicted, "The real cold scan took 3 us a page, so a cache below the kernel must have served it.")
-            }
+            ("worker", "random") => (
+                Predicted,
+                "The real cold scan took 3 us a page, which no size of read-ahead gives. A cache below the kernel must have served it.",
+            ),
             _ => (Predicted, ""),
         };
         table.row(&format!("`{method}`, {layout}"), columns.as_flattened(), ours.as_flattened(), basis, note);
@@ -142,7 +143,7 @@ fn anti_join(table: &mut Table) -> Result<(), Error> {
     ];
     for (policy, counts, times, (basis, note)) in published {
         let m = &run("anti-join", policy, &[])?[0];
-        let ours = [m.index_hits as f64, m.heap_blocks_read as f64];
+        let ours = [m.index_hits as f64, (m.heap_blocks_read - m.closing_blocks_read) as f64];
         table.row(&format!("`{policy}`: index hits, heap blocks read"), &counts, &ours, Predicted, "");
         table.row(&format!("`{policy}`: ms, I/O ms"), &times, &[m.elapsed_ms, m.io_time_ms], basis, note);
     }

@@ -90,7 +90,7 @@ mod tests {
     fn a_draw_depends_on_its_seed_and_its_key_alone() {
         let draws = [(1, 7), (1, 8), (2, 7), (1, 7)].map(|(seed, key)| Seed(seed).below(key, 1_000_000));
         // A dependency that changed these would change every stored scenario's result.
-        assert_eq!(draws, [0, 0, 0, 0]);
+        assert_eq!(draws, [482_127, 736_180, 945_543, 482_127]);
     }
 
     #[test]

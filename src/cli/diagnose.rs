@@ -59,14 +59,15 @@ impl Diagnose {
                 "--set {set}: the plan says what the scan is; --set is for the server and the machine"
             )));
         }
-        let mut scans = Vec::new();
+        let (mut scans, mut warnings) = (Vec::new(), Vec::new());
         for path in &self.plans {
-            let found = plan::scans(&text::read(path, limits::DATA_BYTES)?)?;
+            let found = plan::scans(&text::read(path, limits::DATA_BYTES)?, &mut warnings)?;
             if let Some(scan) = found.first().filter(|_| found.iter().all(|scan| scan.buffers.is_none())) {
                 return Err(scan.error("the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"));
             }
             scans.extend(found.into_iter().filter(|scan: &Scan| scan.buffers.is_some_and(|[_, reads]| reads > 0.0)));
         }
+        warnings.into_iter().for_each(|warning| library.warn(warning));
         if scans.len() > MAX_SCANS {
             return Err(Error::new(format!(
                 "{} scans read blocks, and the limit is {MAX_SCANS}; give fewer plans",

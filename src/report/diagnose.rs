@@ -10,7 +10,9 @@ pub fn page(diagnoses: &[Diagnosis]) -> Page {
     if diagnoses.is_empty() {
         page.paragraph("No scan read a block, so no prefetching and no I/O setting would help.");
     }
-    for diagnosis in diagnoses {
+    let mut slowest_first: Vec<&Diagnosis> = diagnoses.iter().collect();
+    slowest_first.sort_by(|a, b| b.measured_ms.unwrap_or(0.0).total_cmp(&a.measured_ms.unwrap_or(0.0)));
+    for diagnosis in slowest_first {
         let measured = diagnosis.measured_ms.map_or(String::new(), |ms| format!(": {}", time(ms)));
         page.heading(format!("{} ({}, line {}){measured}", diagnosis.node, diagnosis.file, diagnosis.line));
         page.items([("Limited by".into(), diagnosis.limited_by.clone())]);

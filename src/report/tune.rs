@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::page::{Page, Table};
-use crate::base::words::times;
+use crate::base::words::{plural, times};
 use crate::scenario::describe_params;
 use crate::store::outputs::MARK;
 use crate::study::experiment::{BASELINE, Experiment, POLICY};
@@ -21,9 +21,16 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
             format!("No trial keeps every case within {} the time of {baseline}. The nearest has {best}.", times(limit))
         }
     });
+    if tuning.best.score.geometric_mean > 0.995 {
+        page.paragraph(format!("On average that is no faster than {baseline}."));
+    }
     let summary = |score: &Score| {
         let Score { geometric_mean, worst, worst_case, cases } = score;
-        format!("{geometric_mean:.3}x over {cases} cases, and at worst {} in {worst_case}.", times(*worst))
+        format!(
+            "{geometric_mean:.3}x over {}, and at worst {} in {worst_case}.",
+            plural(*cases as u64, "case"),
+            times(*worst)
+        )
     };
     let held_out = tuning.held_out.as_ref().map_or("none, as the suite is too small.".into(), summary);
     page.items([("Tuned on".into(), summary(&tuning.best.score)), ("Held out".into(), held_out)]);

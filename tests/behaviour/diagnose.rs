@@ -94,6 +94,21 @@ fn it_says_so_when_nothing_would_help() {
 }
 
 #[test]
+fn an_index_only_scan_gets_an_answer_whatever_stands_beside_it() {
+    let text = "Nested Loop (actual time=1..1501 rows=1000000.00 loops=1)
+  ->  Seq Scan on scratch (actual time=0.1..0.2 rows=1.00 loops=1)
+        Buffers: local hit=1
+  ->  Index Only Scan using k on public.\"Order Items\" o (actual time=1..1500 rows=1000000.00 loops=1)
+        Heap Fetches: 0
+        Buffers: shared hit=5 read=2735
+        I/O Timings: shared read=1400";
+    let scan = diagnose(text, "");
+    assert_eq!(scan["relation"], "public.Order Items");
+    // The patch does not read leaves ahead.
+    assert_between(1500.0, number(&scan["predictions"][0]["low_ms"]), number(&scan["predictions"][0]["high_ms"]));
+}
+
+#[test]
 fn a_missing_time_is_not_taken_as_zero() {
     let scan = diagnose(
         "Index Scan using k on t (actual time=1..5000 rows=9000 loops=1)\n  Buffers: shared hit=30 read=9000",

@@ -166,7 +166,8 @@ fn a_script_can_keep_a_view_and_use_a_table_but_not_grow_without_limit() {
         "{printed}"
     );
     let [table] = simulate(&format!("policy = '{}'\nworkload.layout = 'random'", input("script-const-array.rhai")));
-    assert_eq!(table.peak_pinned, 64);
+    // With no read open the table gives 1, where the base would double.
+    assert_eq!(table.mean_distance, 1.0);
     folder
         .refuses(&format!("run -s workload.layout=random -p '{}'", input("script-big-map.rhai")), &["`this.h`", "256"]);
 }

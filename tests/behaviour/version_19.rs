@@ -28,8 +28,8 @@ fn a_read_that_the_backend_performs_for_a_full_queue_is_no_wait() {
 #[test]
 fn under_io_uring_a_finished_read_is_attached_to_until_it_is_collected() {
     let [worker, io_uring] = simulate(
-        "workload = { layout = 'shuffle', rows = 5000, rows_per_page = 10 }\ncache = { index = 'cached', heap = 'os' }
-        policy = { use = 'fixed', distance = 8, start = 'immediately', in_flight = 'attach' }\ncpu.per_tuple = '100us'\nsweep.'postgres.io_method' = ['worker', 'io_uring']",
+        "workload = { layout = 'shuffle', rows = 5000, row_scatter = 100 }\ncache = { index = 'cached', heap = 'os' }
+        policy = { use = 'fixed', distance = 20, start = 'immediately', in_flight = 'attach' }\ncpu.per_tuple = '100us'\nsweep.'postgres.io_method' = ['worker', 'io_uring']",
     );
     assert_eq!(worker.heap_blocks_read, io_uring.heap_blocks_read);
     assert!(io_uring.stream_reads > worker.stream_reads);

@@ -65,7 +65,7 @@ pub fn simulate(
                 spec.instance(Box::new(Oracle { log: dry_run.logs[session].clone(), plan, base: 0 }))
             }
             Candidate::Constant(distance, _) => blind(Box::new(Fixed { distance }), Start::Immediately),
-            Candidate::Version19 => blind(Box::new(Version19::default()), Start::AfterSwitches(4)),
+            Candidate::Version19 => blind(Box::<Version19>::default(), Start::AfterSwitches(4)),
         };
         let foresight = match candidate {
             Candidate::Informed(_) => Foresight::StopAndRestores,

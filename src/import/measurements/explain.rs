@@ -47,7 +47,7 @@ impl ExplainedScan {
 }
 
 pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<ExplainedScan>> {
-    let scans = plan::scans(source)?.into_iter().filter(|scan| scan.node.walks_an_index());
+    let scans = plan::scans(source, warnings)?.into_iter().filter(|scan| scan.node.walks_an_index());
     let (prefetched, plain): (Vec<Scan>, Vec<Scan>) = scans.partition(|scan| scan.stream_reads.is_some());
     for scan in &prefetched {
         let cause = "prefetched, so its I/O time is only its waits";

@@ -19,8 +19,8 @@ pub fn is_plan(source: &Source) -> bool {
     ["(actual", "(cost=", "Node Type", "<Node-Type>"].iter().any(|mark| source.text.contains(mark))
 }
 
-/// The scans that ran, in every plan of the file.
-pub fn scans(source: &Source) -> Result<Vec<Scan>> {
+/// The scans that ran, in every plan of the file. Those that cannot be used are named in `warnings`, unless that is all.
+pub fn scans(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<Scan>> {
     let refusal = |cause: &str| Error::new(format!("{}: {cause}", source.name));
     for (mark, format) in [("Node Type: \"", "YAML"), ("<Node-Type>", "XML")] {
         if source.text.contains(mark) {
@@ -39,8 +39,13 @@ pub fn scans(source: &Source) -> Result<Vec<Scan>> {
     if analyzed.is_empty() {
         return Err(refusal("the plan has no actual figures; use EXPLAIN (ANALYZE, BUFFERS)"));
     }
-    let each = analyzed.into_iter().map(|(line, plan)| scans::of(&source.name, *line, plan));
-    Ok(each.collect::<Result<Vec<_>>>()?.concat())
+    let all: Vec<_> = analyzed.into_iter().flat_map(|(line, plan)| scans::of(&source.name, *line, plan)).collect();
+    if all.iter().all(Result::is_err) {
+        return all.into_iter().collect();
+    }
+    warnings
+        .extend(all.iter().filter_map(|scan| scan.as_ref().err()).map(|error| format!("{error}, so it is left out")));
+    Ok(all.into_iter().flatten().collect())
 }
 
 fn json_plans(name: &str, lines: &[Line]) -> Result<Vec<(u64, Json)>> {

@@ -93,7 +93,8 @@ fn paths<'a>(above: &[&'a Json], node: &'a Json) -> Vec<Vec<&'a Json>> {
     [path].into_iter().chain(below).collect()
 }
 
-pub fn of(file: &str, line: u64, plan: &Json) -> Result<Vec<Scan>> {
+/// Each scan that ran, or the reason why its figures cannot be used.
+pub fn of(file: &str, line: u64, plan: &Json) -> Vec<Result<Scan>> {
     let paths = paths(&[], &plan["Plan"]);
     let nodes = || paths.iter().map(|path| path[path.len() - 1]);
     let has = |key: &str| nodes().any(|node| node.get(key).is_some());

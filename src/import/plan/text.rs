@@ -174,13 +174,13 @@ impl Reader {
             _ => None,
         };
         // A worker's lines, and its JIT's, repeat a share of their node's figures.
-        let is_of_worker =
+        let follows_worker =
             self.subject == Subject::Nobody && label != "Execution Time" && !label.starts_with("Planning");
         match (of_plan, self.path.last_mut()) {
             (Some(("JIT", value)), _) => _ = self.plan.insert("JIT".into(), value),
             (Some((key, value)), _) => {
                 self.plan.insert(key.into(), value);
-                self.subject = if is_of_worker { Subject::Nobody } else { Subject::Plan };
+                self.subject = if follows_worker { Subject::Nobody } else { Subject::Plan };
             }
             (None, _) if label.starts_with("Worker ") => self.subject = Subject::Nobody,
             (None, Some((_, node))) if self.subject == Subject::Node => node_detail(node, label, rest)?,
@@ -206,7 +206,9 @@ fn node(header: &str) -> Result<Fields, String> {
         node.insert("Scan Direction".into(), "Backward".into());
     }
     if let Some((_, relation)) = plain.rsplit_once(" on ") {
-        let name = relation.strip_prefix('"').map_or(relation.split(' ').next(), |quoted| quoted.split('"').next());
+        // An alias follows the first space outside quotes.
+        let alias = relation.match_indices(' ').find(|(at, _)| relation[..*at].matches('"').count().is_multiple_of(2));
+        let name = relation[..alias.map_or(relation.len(), |(at, _)| at)].replace('"', "");
         node.insert("Relation Name".into(), name.into());
     }
     if header.contains("(never") {

@@ -121,10 +121,9 @@ fn answers(page: &mut Page, review: &Review) {
             (true, false) => format!(" It mends a weakness of {baseline}."),
             _ => String::new(),
         };
-        (
-            format!("{number}. {}", answer.question),
-            format!("{}. {}{weakness}", capitalized(answer.change), answer.effect),
-        )
+        let is_asked = review.cases.iter().any(|case| case.question == number as usize);
+        let change = if is_asked { format!("{}. ", capitalized(answer.change)) } else { String::new() };
+        (format!("{number}. {}", answer.question), format!("{change}{}{weakness}", answer.effect))
     }));
     let mut table = Table::new(["time over that of", "geometric mean", "worst"], 1);
     table

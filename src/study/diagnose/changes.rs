@@ -94,7 +94,11 @@ impl Server {
     pub fn assumptions(&self) -> Vec<String> {
         let now = &self.postgres;
         let version = if self.version < 18 {
-            "17 or older, so predictions for the patch assume an upgrade".into()
+            let present = self.present_sets.iter().map(|set| set.trim_start_matches("postgres.").replace('=', " = "));
+            format!(
+                "17 or older, which is simulated with {}. The patch and version 19 mean an upgrade",
+                present.collect::<Vec<_>>().join(" and ")
+            )
         } else {
             self.version.to_string()
         };

@@ -39,7 +39,7 @@ pub struct Model {
 
 /// What is moved to meet the I/O time.
 #[derive(Clone, Copy)]
-enum Source {
+enum ReadsFrom {
     Device([f64; 2]),
     KernelCache,
 }
@@ -58,18 +58,22 @@ impl Fitter<'_> {
     pub fn models(&self) -> Result<Vec<Model>> {
         let counts = Counts::of(self.scan);
         let candidates = tables::candidates(self.scan, &counts);
-        let tables = try_each(candidates.len(), |n| self.if_it_gives(&counts, &candidates[n]))?;
+        let tables = try_each(candidates.len(), |n| self.matching_table(&counts, &candidates[n]))?;
         let tables: Vec<Model> = tables.into_iter().flatten().collect();
         let is_machine_known = self.server.knows("machine") || self.server.knows("device.");
         let machines = if is_machine_known { &[("nvme", KNOWN_MACHINE)] } else { &MACHINES[..] };
-        let mut worlds: Vec<(&str, Source)> =
-            machines.iter().map(|(name, factors)| (*name, Source::Device(*factors))).collect();
+        let mut worlds: Vec<(&str, ReadsFrom)> =
+            machines.iter().map(|(name, factors)| (*name, ReadsFrom::Device(*factors))).collect();
         worlds.extend(
-            machines.iter().take(2).filter(|_| !self.server.is_direct()).map(|(name, _)| (*name, Source::KernelCache)),
+            machines
+                .iter()
+                .take(2)
+                .filter(|_| !self.server.is_direct())
+                .map(|(name, _)| (*name, ReadsFrom::KernelCache)),
         );
         // Without I/O times, the reads took either all that ordinary CPU costs leave, or half of that.
         let shares: &[f64] = if self.scan.read_ms.is_some() { &[1.0] } else { &[1.0, 0.5] };
-        let fit_all = |worlds: &[(&str, Source)]| -> Result<Vec<Model>> {
+        let fit_all = |worlds: &[(&str, ReadsFrom)]| -> Result<Vec<Model>> {
             let each = |n: usize| {
                 let (table, rest) = (&tables[n % tables.len()], n / tables.len());
                 self.fit(&counts, table, worlds[rest % worlds.len()], shares[rest / worlds.len()])
@@ -77,10 +81,10 @@ impl Fitter<'_> {
             Ok(try_each(tables.len() * worlds.len() * shares.len(), each)?.into_iter().flatten().collect())
         };
         let models = fit_all(&worlds)?;
-        if models.is_empty() { fit_all(&[("nvme", Source::Device(ANY_FACTOR))]) } else { Ok(models) }
+        if models.is_empty() { fit_all(&[("nvme", ReadsFrom::Device(ANY_FACTOR))]) } else { Ok(models) }
     }
 
-    fn if_it_gives(&self, counts: &Counts, table: &Json) -> Result<Option<Model>> {
+    fn matching_table(&self, counts: &Counts, table: &Json) -> Result<Option<Model>> {
         let point = self.scenario(table, self.server.present_policy, &Map::new())?.point(0)?;
         let workload = Arc::new(workloads::build(&point, 0));
         let metrics = self.run(table, &workload, self.server.present_policy, &Map::new())?;
@@ -100,24 +104,24 @@ impl Fitter<'_> {
         &self,
         counts: &Counts,
         table: &Model,
-        (machine, source): (&str, Source),
+        (machine, source): (&str, ReadsFrom),
         io_share: f64,
     ) -> Result<Option<Model>> {
         let busy_ms = self.scan.busy_ms.unwrap_or_default() * counts.share;
         let mut scenario = table.scenario.clone();
         scenario["machine"] = machine.into();
-        let ([least, most], mut value) = match source {
-            Source::Device(factors) => (factors, 1.0),
-            Source::KernelCache => (COPY_NANOS, 1000.0),
+        let ([least, most], mut setting) = match source {
+            ReadsFrom::Device(factors) => (factors, 1.0),
+            ReadsFrom::KernelCache => (COPY_NANOS, 1000.0),
         };
         let (mut per_row, mut cpu_scale, mut last): (f64, f64, Option<(f64, f64)>) = (0.0, 1.0, None);
         let mut io_ms = self.scan.read_ms.map(|ms| ms * counts.share);
         for step in 1..=STEPS {
             match source {
-                Source::Device(_) => scenario["scale"]["latency"] = rounded(value, 3).into(),
-                Source::KernelCache => {
+                ReadsFrom::Device(_) => scenario["scale"]["latency"] = rounded(setting, 3).into(),
+                ReadsFrom::KernelCache => {
                     scenario["cache"]["misses"] = "os".into();
-                    scenario["cpu"]["copy_block"] = Nanos::from_f64(value).to_string().into();
+                    scenario["cpu"]["copy_block"] = Nanos::from_f64(setting).to_string().into();
                 }
             }
             scenario["cpu"]["per_query"] = "0".into();
@@ -137,12 +141,13 @@ impl Fitter<'_> {
             if per_row < 0.0 {
                 (per_row, cpu_scale) = (0.0, (cpu_scale * (1.0 + excess / rest).max(0.1)).clamp(0.6, 1.0));
             }
-            // The I/O time is about linear in the value, so the secant finds it in a few steps.
-            let slope = last.map(|(before, io_before)| (metrics.io_time_ms - io_before) / (value - before));
-            let slope =
-                slope.filter(|slope| slope.is_finite() && *slope > 0.0).unwrap_or(metrics.io_time_ms.max(1e-6) / value);
-            last = Some((value, metrics.io_time_ms));
-            value = (value + (wanted - metrics.io_time_ms) / slope).clamp(least, most);
+            // The I/O time is about linear in the setting, so the secant finds it in a few steps.
+            let slope = last.map(|(before, io_before)| (metrics.io_time_ms - io_before) / (setting - before));
+            let slope = slope
+                .filter(|slope| slope.is_finite() && *slope > 0.0)
+                .unwrap_or(metrics.io_time_ms.max(1e-6) / setting);
+            last = Some((setting, metrics.io_time_ms));
+            setting = (setting + (wanted - metrics.io_time_ms) / slope).clamp(least, most);
             per_row = per_row.min(1e10);
         }
         Ok(None)

@@ -21,7 +21,7 @@ use crate::scenario::Library;
 use changes::Server;
 use fit::{Fitter, Model};
 
-/// Each end of a range is moved out by the simulator's median error on a real disk (`docs/validation.md`).
+/// Each end of a range is moved out by the simulator's median error on a real disk, under its worst I/O method.
 const MODEL_ERROR: f64 = 1.12;
 /// A change is worth making if it takes this much off the time, in the middle of its range.
 const WORTHWHILE: f64 = 0.9;
@@ -81,8 +81,10 @@ pub fn diagnose(scan: &Scan, policies: &[String], sets: &[String], library: &Arc
             "The scan has no time of its own, so nothing can be predicted. Explain it again with TIMING ON.".into(),
         ];
     } else if models.is_empty() {
-        notes =
-            vec!["No layout that can be simulated gives these counters. `capture --query` takes the real one.".into()];
+        notes = vec![
+            "No layout that can be simulated gives these counters and times. `capture --query` takes the real one."
+                .into(),
+        ];
     } else if scan.read_ms.is_none() {
         notes.push("The plan has no I/O times, so the reads' share is a guess. Set track_io_timing = on.".into());
     }
@@ -102,7 +104,9 @@ pub fn diagnose(scan: &Scan, policies: &[String], sets: &[String], library: &Arc
             })
         };
         let mut kept = vec![predict(Map::new())?];
-        for params in server.changes() {
+        // Where the server already reads ahead, the settings are changed on that server.
+        let is_tunable = [policy.as_str(), "off"].contains(&server.present_policy);
+        for params in server.changes().into_iter().filter(|_| is_tunable) {
             let changed = predict(params)?;
             // It must beat every part of itself, no change included.
             let is_part =
@@ -133,7 +137,7 @@ fn limited_by(scan: &Scan, server: &Server, models: &[Model]) -> String {
     let blocks = plural(reads as u64, "block");
     let Some((read_ms, busy_ms)) = scan.read_ms.zip(scan.busy_ms) else {
         let missing = if scan.read_ms.is_none() { "how long that took" } else { "what share of its time that took" };
-        return format!("It read {blocks}, and the plan does not say {missing}.");
+        return format!("Unknown. It read {blocks}, and the plan does not say {missing}.");
     };
     let (share, each) = (read_ms / busy_ms, time(read_ms / reads));
     let of_the_time = format!("{} of the time", percent(share.min(1.0)));
@@ -146,10 +150,17 @@ fn limited_by(scan: &Scan, server: &Server, models: &[Model]) -> String {
         );
     }
     if server.present_policy == "off" {
-        return format!("Reads made one at a time. It waited for {blocks}, {each} each, which took {of_the_time}.");
+        let each = if reads > 1.0 { format!(", {each} each") } else { String::new() };
+        let too_short = scan.loops > scan.processes && scan.rows < 4.0 * scan.loops;
+        let why = if too_short { " Each loop takes too few rows for any look-ahead." } else { "" };
+        return format!("Reads made one at a time. It waited for {blocks}{each}, which took {of_the_time}.{why}");
     }
     let mut causes: Vec<&str> =
         models.iter().map(|model| Cause::ranked(&model.metrics)[0].name(&model.metrics)).collect();
+    causes
+        .iter_mut()
+        .filter(|cause| cause.ends_with("distance"))
+        .for_each(|cause| *cause = "how far the stream looked ahead");
     causes.sort_unstable();
     causes.dedup();
     let why = if causes.is_empty() { String::new() } else { format!(" The limit was {}.", causes.join(" or ")) };

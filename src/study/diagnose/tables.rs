@@ -49,7 +49,12 @@ pub fn candidates(scan: &Scan, counts: &Counts) -> Vec<Json> {
     };
     let switches = (accesses - index_pages).max(reads).max(1.0);
     let mut tables = match scan.node {
-        ScanNode::IndexOnly if fetched < reads / 2.0 => vec![leaves_only(rows, accesses, reads)],
+        ScanNode::IndexOnly if fetched < reads / 2.0 => {
+            // The leaves of an index that has grown by splits are not neighbours, so the kernel cannot read them ahead.
+            let mut scattered = leaves_only(rows, accesses, reads);
+            scattered["kernel"]["read_ahead"] = "0".into();
+            vec![leaves_only(rows, accesses, reads), scattered]
+        }
         ScanNode::Sequential => vec![each_page_once(rows, switches, reads, json!({ "layout": "sequential" }), 1.0)],
         ScanNode::Bitmap => {
             let spreads = [(1, 1.0), (16, 4.0), (1, 4.0), (1, 40.0)].into_iter();

@@ -122,11 +122,10 @@ fn highlight(
     let [slower, faster] = if own.elapsed_ms >= base.elapsed_ms { [POLICY, BASELINE] } else { [BASELINE, POLICY] };
     let [slow, fast] = [slower, faster].map(|side| &outcomes[side].metrics);
     let mut cause = format!(
-        "{} loses the time to {}. It looks {} blocks ahead on average, and {} looks {}.",
+        "{} loses the time to {}. Its look-ahead averages {} blocks, against {}.",
         experiment.name(slower),
         diagnosis::gap(slow, fast),
         significant(slow.achieved_distance, 3),
-        experiment.name(faster),
         significant(fast.achieved_distance, 3),
     );
     if slow.wasted_heap_blocks > fast.wasted_heap_blocks + slow.heap_blocks_read / 20 {

@@ -253,12 +253,8 @@ fn phases(cases: &[&Case]) -> (bool, String) {
     }
     let slow = shortfalls(cases, 2.0);
     let passed = slow.is_empty();
-    summary += if passed {
-        " It is always within 2x of clairvoyant's time."
-    } else {
-        " It can take over 2x clairvoyant's time."
-    };
-    (passed, format!("{summary}{slow}"))
+    let judgement = if passed { "It is always within" } else { "It can take over" };
+    (passed, format!("{judgement} 2x clairvoyant's time.{slow} {summary}"))
 }
 
 fn robustness(cases: &[&Case]) -> (bool, String) {

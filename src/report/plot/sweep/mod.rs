@@ -36,6 +36,7 @@ impl Chart<'_> {
         match self.metric {
             SPEEDUP => format!("speed-up over {}", self.grid.policies[self.grid.baseline]),
             "elapsed_ms" => "elapsed time (ms)".into(),
+            "client.elapsed_ms" => "the clients' time (ms)".into(),
             metric => metric
                 .strip_suffix("_ms")
                 .map_or(metric.into(), |name| format!("{name} (ms)"))
