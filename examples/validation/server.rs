@@ -51,7 +51,7 @@ pub fn draw(effects: &[Effect], path: &str) -> Result<(), Box<dyn std::error::Er
     plotters::style::register_font("sans-serif", FontStyle::Normal, dejavu::sans::regular()).map_err(|_| "bad font")?;
     let ratios = || effects.iter().flat_map(|effect| [effect.measured, effect.predicted]);
     let (low, high) = (ratios().fold(1.0, f64::min) / 1.2, ratios().fold(1.0, f64::max) * 1.2);
-    let axis = || (low..high).log_scale().with_key_points(vec![0.1, 0.2, 0.5, 1.0, 2.0]);
+    let axis = || (low..high).log_scale().with_key_points(vec![0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0]);
     let area = SVGBackend::new(path, (640, 600)).into_drawing_area();
     area.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&area)

@@ -65,7 +65,8 @@ fn a_capture_takes_ranges_odd_names_and_what_its_rights_allow() {
     assert_eq!(capture(&cluster, &folder, "orders_k --from 1000 --to 8999")["entries"], 8000);
     let real = explain(&cluster, &evict("orders"), "SELECT * FROM orders WHERE k BETWEEN 1000 AND 8999");
     assert_eq!(hits_and_reads(&folder, ""), real);
-    assert_eq!(hits_and_reads(&folder, "--set consumer.all_visible=trace")[0], 0.0);
+    let index_only = folder.json("run captured/scenario.toml --policy off --set consumer.all_visible=trace");
+    assert_eq!(index_only["runs"][0]["metrics"]["heap_blocks_read"], 0);
     assert_eq!(capture(&cluster, &folder, "ORDERS_K --limit 500")["entries"], 500);
 
     cluster.sql(&[
