@@ -21,8 +21,9 @@ use crate::scenario::Library;
 use changes::Server;
 use fit::{Fitter, Model};
 
-/// Each end of a range is moved out by the simulator's median error on a real disk, under its worst I/O method.
-const MODEL_ERROR: f64 = 1.12;
+/// Each end of a range is moved out for the simulator's own error. It is fitted to the recorded queries, whose median
+/// errors are 5 to 12%, so that ranges hold four times in five and span at most a factor of 3.
+const MODEL_ERROR: f64 = 1.1;
 /// A change is worth making if it takes this much off the time, in the middle of its range.
 const WORTHWHILE: f64 = 0.9;
 /// A read that took less than this on average was served by the kernel's cache or its read-ahead.
