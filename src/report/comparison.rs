@@ -180,7 +180,7 @@ fn measured(grid: &Grid) -> Option<(String, String)> {
     text.extend(measured["blocks_read"].as_u64().map(|blocks| format!(", reading {}", plural(blocks, "block"))));
     let policy = (0..grid.policies.len()).find(|policy| grid.uses(*policy) == name).filter(|_| grid.axes.is_empty());
     if let Some(cell) = policy.and_then(|policy| Some(&grid.points.values().next()?[policy])) {
-        let blocks = count(cell.mean(|m| (m.heap_blocks_read + m.index_blocks_read - m.closing_blocks_read) as f64));
+        let blocks = count(cell.mean(|m| m.explained_reads() as f64));
         let factor = ratio(cell.time(), real_ms);
         text += &format!(
             ". Predicted for {name}: {}, reading {blocks}, which is {} the time.",

@@ -12,7 +12,7 @@ const SATURATED: f64 = 0.08;
 const BUSY: f64 = 0.7;
 
 /// With fewer blocks than this ahead on average, the stream is hardly ahead of its consumer.
-const COLLAPSED: f64 = 4.0;
+pub const HARDLY_AHEAD: f64 = 4.0;
 
 /// Where a run's time can go. Together these are all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,7 +97,7 @@ impl Cause {
             Cores => "the cores",
             Synchronous if m.streams == 0 => "reads one at a time",
             Synchronous => "reads that the backend performed itself",
-            Distance if m.achieved_distance.max(m.mean_pinned) < COLLAPSED => "a collapsed distance",
+            Distance if m.achieved_distance.max(m.mean_pinned) < HARDLY_AHEAD => "a collapsed distance",
             Distance => "the distance",
             Stopped if m.yields + m.pauses == 0 => "a full batch queue",
             Stopped if m.yields >= m.pauses => "yielding",

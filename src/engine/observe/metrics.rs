@@ -229,6 +229,11 @@ impl Metrics {
         self.cpu_ms + self.heap_wait_ms + self.hidden_wait_ms + self.index_wait_ms
     }
 
+    /// The `read` of EXPLAIN's `Buffers`, which is printed before the stream is closed.
+    pub(crate) fn explained_reads(&self) -> u64 {
+        self.heap_blocks_read + self.index_blocks_read - self.closing_blocks_read
+    }
+
     /// Every figure by name, in the order of the results.
     pub(crate) fn fields(&self) -> serde_json::Map<String, serde_json::Value> {
         match serde_json::to_value(self) {

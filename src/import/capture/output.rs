@@ -5,14 +5,11 @@ use std::io::{self, Write};
 use super::{Capture, Entry};
 use crate::base::block_set::BlockSet;
 use crate::base::units::{BLOCK_BYTES, Block, rounded, size_text};
-use crate::import::plan::ScanNode;
+use crate::import::plan::{KERNEL_READ_MS, ScanNode};
 use crate::import::trace::{FORMAT, INNER_PAGES, SIGNATURE};
 
 pub const TRACE_FILE: &str = "trace.csv";
 pub const SCENARIO_FILE: &str = "scenario.toml";
-
-/// Reads that took less than this each came from the kernel's cache or its read-ahead.
-const KERNEL_MS: f64 = 0.015;
 
 type PageOf = fn(&Entry) -> Block;
 
@@ -76,7 +73,7 @@ impl Capture {
         ));
         let per_read = self.analysis.as_ref().map(|run| run.read_ms.unwrap_or(run.elapsed_ms) / run.reads);
         lines.push(match per_read {
-            Some(ms) if ms < KERNEL_MS => {
+            Some(ms) if ms < KERNEL_READ_MS => {
                 format!("misses = \"os\"  # inferred from the statement's {:.1} us for each read", 1e3 * ms)
             }
             _ => "misses = \"device\"  # the kernel's cache cannot be seen; use \"os\" if the table is in it".into(),

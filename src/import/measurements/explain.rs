@@ -1,11 +1,9 @@
 //! The scans of a plan that calibration can use: index scans that did one thing at a time.
 
 use crate::base::error::{Error, Result, Source};
-use crate::import::plan::{self, Scan};
+use crate::import::plan::{self, KERNEL_READ_MS, Scan};
 
-/// A read that EXPLAIN shows as faster than this came from the kernel's cache.
-const KERNEL_CACHE_NANOS: f64 = 15_000.0;
-/// Reads this many times faster than another scan's were partly served by that cache.
+/// Reads this many times faster than another scan's were partly served by the kernel's cache.
 const MIXED: f64 = 3.0;
 
 /// Totals over all loops.
@@ -24,7 +22,7 @@ pub struct ExplainedScan {
 impl ExplainedScan {
     /// The mean time of a read, if the scan read from the device.
     pub fn device_read_nanos(&self) -> Option<f64> {
-        Some(self.io_ms * 1e6 / self.reads).filter(|nanos| self.reads > 0.0 && *nanos >= KERNEL_CACHE_NANOS)
+        Some(self.io_ms * 1e6 / self.reads).filter(|nanos| self.reads > 0.0 && *nanos >= KERNEL_READ_MS * 1e6)
     }
 
     fn of(scan: &Scan) -> Result<Self> {

@@ -10,6 +10,11 @@ use serde_json::Value as Json;
 use super::frames::{self, Line};
 use crate::base::error::{Error, Result, Source};
 
+/// A read that a plan shows as faster than this came from the kernel's cache or its read-ahead.
+pub const KERNEL_READ_MS: f64 = 0.015;
+/// A plan does not show its index's leaves, so they are taken to be those of an integer key.
+pub const ENTRIES_PER_LEAF: f64 = 366.0;
+
 /// Where a node of a text plan stands in its file.
 const LINE: &str = "Line";
 /// Deeper plans are refused, so that walking one cannot overflow the stack.

@@ -11,13 +11,12 @@ use crate::base::units::Nanos;
 use crate::engine::config::Machine;
 use crate::engine::{self, Detail, Setup, load_test};
 use crate::import::measurements::{ExplainedScan, FioJob, Measurements, TimedRun};
+use crate::import::plan::ENTRIES_PER_LEAF;
 use crate::policy::rules::Start;
 use crate::scenario::{Library, Point, Scenario};
 use crate::study::sweep::try_each;
 use crate::study::workloads;
 use crate::workload::{Trace, Workload};
-
-const ENTRIES_PER_LEAF: f64 = 366.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -88,7 +88,7 @@ impl Fitter<'_> {
         let point = self.scenario(table, self.server.present_policy, &Map::new())?.point(0)?;
         let workload = Arc::new(workloads::build(&point, 0));
         let metrics = self.run(table, &workload, self.server.present_policy, &Map::new())?;
-        let reads = (metrics.heap_blocks_read + metrics.index_blocks_read - metrics.closing_blocks_read) as f64;
+        let reads = metrics.explained_reads() as f64;
         let accesses = reads + (metrics.heap_hits + metrics.index_hits - metrics.closing_hits) as f64;
         // The depth of the index, and the visibility map's size, are not known.
         let accesses_agree =

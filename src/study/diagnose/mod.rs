@@ -16,7 +16,7 @@ use super::diagnosis::Cause;
 use super::sweep::try_each;
 use crate::base::error::Result;
 use crate::base::words::{percent, plural, time};
-use crate::import::plan::Scan;
+use crate::import::plan::{KERNEL_READ_MS, Scan};
 use crate::scenario::Library;
 use changes::Server;
 use fit::{Fitter, Model};
@@ -26,8 +26,6 @@ use fit::{Fitter, Model};
 const MODEL_ERROR: f64 = 1.1;
 /// A change is worth making if it takes this much off the time, in the middle of its range.
 const WORTHWHILE: f64 = 0.9;
-/// A read that took less than this on average was served by the kernel's cache or its read-ahead.
-const KERNEL_MS: f64 = 0.015;
 
 #[derive(Serialize)]
 pub struct Prediction {
@@ -145,7 +143,7 @@ fn limited_by(scan: &Scan, server: &Server, models: &[Model]) -> String {
     if share < 0.5 {
         return format!("CPU. Reading {blocks} took only {of_the_time}.");
     }
-    if read_ms / reads < KERNEL_MS {
+    if read_ms / reads < KERNEL_READ_MS {
         return format!(
             "Fetching {blocks}, which took {of_the_time}. At {each} each, they came from the kernel's cache or in large reads."
         );

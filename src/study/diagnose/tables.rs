@@ -2,9 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::import::plan::{Scan, ScanNode};
+use crate::import::plan::{ENTRIES_PER_LEAF, Scan, ScanNode};
 
-const ENTRIES_PER_LEAF: f64 = 366.0;
 /// The index pages that each loop of a nested scan passes through.
 const DESCENT: f64 = 3.0;
 /// A larger scan is simulated in part, to keep the answer quick.

@@ -10,7 +10,7 @@ use super::change::{NOTICEABLE, Ratios};
 use crate::base::words::{percent, times};
 use crate::scenario::node::value_text;
 use crate::scenario::suite::QUESTIONS;
-use crate::study::diagnosis;
+use crate::study::diagnosis::{self, HARDLY_AHEAD};
 use crate::study::experiment::{NO_PREFETCH, REFERENCE};
 use crate::study::statistics::geometric_mean;
 
@@ -23,8 +23,6 @@ const COLLAPSED: f64 = 1.25;
 const WASTE: (f64, f64) = (40.0, 0.25);
 /// Other backends are crowded out if they take this many times as long as beside `off`.
 const CROWDED: f64 = 2.0;
-/// With fewer blocks than this ahead on average, look-ahead has collapsed.
-const HARDLY_AHEAD: f64 = 4.0;
 
 /// The answer to one of a review's questions.
 #[derive(Clone, Debug, Serialize)]
