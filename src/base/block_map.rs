@@ -22,14 +22,15 @@ impl<T: Copy + Default> BlockMap<T> {
     #[inline]
     pub fn get_mut(&mut self, block: Block) -> &mut T {
         let region = block as usize / REGION;
-        if region >= self.regions.len() {
-            self.regions.resize(region + 1, None);
+        if !matches!(self.regions.get(region), Some(Some(_))) {
+            self.add_region(region);
         }
-        &mut self.regions[region].get_or_insert_with(empty_region)[block as usize % REGION]
+        &mut self.regions[region].as_mut().expect("the region has been added")[block as usize % REGION]
     }
-}
 
-#[cold]
-fn empty_region<T: Copy + Default>() -> Box<[T; REGION]> {
-    Box::new([T::default(); REGION])
+    #[cold]
+    fn add_region(&mut self, region: usize) {
+        self.regions.resize(self.regions.len().max(region + 1), None);
+        self.regions[region] = Some(Box::new([T::default(); REGION]));
+    }
 }

@@ -1,7 +1,6 @@
 //! Runs backends as coroutines on one thread. The world's events say whose turn it is, so no waker is needed.
 
 use std::cell::RefCell;
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
@@ -29,7 +28,22 @@ pub fn run_all<T>(world: &RefCell<World>, mut tasks: Vec<Task<T>>) -> Result<Vec
 }
 
 /// Gives up the thread until the executor resumes this backend.
-pub fn suspend() -> impl Future<Output = ()> {
-    let mut is_resumed = false;
-    poll_fn(move |_| if std::mem::replace(&mut is_resumed, true) { Poll::Ready(()) } else { Poll::Pending })
+#[must_use]
+pub struct Suspension {
+    may_go_on: bool,
+}
+
+impl Suspension {
+    pub fn unless(may_go_on: bool) -> Self {
+        Self { may_go_on }
+    }
+}
+
+impl Future for Suspension {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context) -> Poll<()> {
+        if std::mem::replace(&mut self.may_go_on, true) { Poll::Ready(()) } else { Poll::Pending }
+    }
 }

@@ -194,12 +194,14 @@ impl Cache {
         &self.buffers[relation as usize]
     }
 
-    pub fn is_whole_in_kernel(&self, relation: Relation) -> bool {
-        self.whole_in_kernel[relation as usize]
-    }
-
-    /// Did what is in shared buffers stay in the kernel's cache as well?
-    pub fn kernel_mirrors_buffers(&self) -> bool {
-        self.kernel_mirrors_buffers
+    /// If shared buffers `overflow`, the pages that were meant for them begin in the kernel's cache as well.
+    pub fn in_kernel(&self, relation: Relation, overflow: bool) -> &Residency {
+        if self.whole_in_kernel[relation as usize] {
+            &Residency::Whole { pages: u64::MAX }
+        } else if overflow || self.kernel_mirrors_buffers {
+            self.in_buffers(relation)
+        } else {
+            &Residency::Nothing
+        }
     }
 }

@@ -8,7 +8,7 @@ mod trace;
 
 use std::sync::Arc;
 
-pub use cache::{Cache, CacheSettings};
+pub use cache::{Cache, CacheSettings, Residency};
 pub use index::{Direction, Index, IndexSpec};
 pub use layout::Step;
 pub use trace::Trace;

@@ -5,7 +5,7 @@ use crate::base::error::Error;
 use crate::base::units::{Block, Extent, Nanos, Relation};
 use crate::engine::clock::{Bottleneck, Limit, Wait, Work};
 use crate::engine::config::IoMethod;
-use crate::engine::executor::suspend;
+use crate::engine::executor::Suspension;
 use crate::engine::observe::Observation;
 use crate::engine::world::buffers::{Buffer, Status, Tag};
 use crate::policy::view::CHEAP_PINS;
@@ -17,6 +17,10 @@ impl Backend<'_> {
 
     pub(super) fn status(&self, buffer: Buffer) -> Status {
         self.world.borrow().buffers.status(buffer)
+    }
+
+    pub(super) fn preload(&self, blocks: impl Iterator<Item = Block>) {
+        self.world.borrow().buffers.preload(blocks.map(|block| Tag::new(self.table, Relation::Heap, block)));
     }
 
     /// Distinct buffers that it has pinned.
@@ -58,7 +62,7 @@ impl Backend<'_> {
             None => {
                 let cause = "no unpinned buffers available; raise `shared_buffers`, or run fewer backends";
                 self.world().failure = Some(Error::new(cause));
-                suspend().await;
+                Suspension::unless(false).await;
             }
         }
     }

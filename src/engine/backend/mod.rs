@@ -19,7 +19,7 @@ use std::cell::{Cell, OnceCell, RefCell, RefMut};
 
 use super::clock::{Clock, Wait, Work};
 use super::config::{Cpu, Postgres, Setup};
-use super::executor::suspend;
+use super::executor::Suspension;
 use super::observe::{AccessLog, Counters, Detail, Observation, Timeline};
 use super::world::buffers::BufferRing;
 use super::world::reads::SystemCall;
@@ -108,10 +108,9 @@ impl<'a> Backend<'a> {
     }
 
     /// Finds a core for what it has computed since the last call, and waits for the world to get as far.
-    async fn catch_up(&mut self) {
-        if !self.advance_world() {
-            suspend().await;
-        }
+    #[inline]
+    fn catch_up(&mut self) -> Suspension {
+        Suspension::unless(self.advance_world())
     }
 
     fn advance_world(&mut self) -> bool {
@@ -127,9 +126,8 @@ impl<'a> Backend<'a> {
 
     /// Sleeps until it is woken, which something must have been told to do. Returns that moment.
     async fn sleep(&mut self) -> Nanos {
-        if !self.world().run_until_resumed(self.id) {
-            suspend().await;
-        }
+        let is_next = self.world().run_until_resumed(self.id);
+        Suspension::unless(is_next).await;
         let mut world = self.world();
         world.cores.note_wakeup(Process::Backend(self.id));
         self.scheduled_until = world.now();
@@ -143,7 +141,8 @@ impl<'a> Backend<'a> {
         self.scheduled_until = self.clock.now();
     }
 
-    #[inline]
+    /// Inlined for the sake of [`Counters::record`].
+    #[inline(always)]
     fn note(&mut self, observation: Observation) {
         self.counters.record(observation);
     }

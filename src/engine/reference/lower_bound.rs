@@ -20,7 +20,8 @@ pub fn of(setup: &Setup, workload: &Workload, dry_run: &DryRun) -> Nanos {
     // The blocks that must come from the device, and the fewest reads that cover them.
     let [(heap_blocks, heap_reads), (index_blocks, index_reads)] = [Relation::Heap, Relation::Index].map(|relation| {
         let in_memory = |block| {
-            cache.in_buffers(relation).contains(block) || (!postgres.direct_io && cache.is_whole_in_kernel(relation))
+            cache.in_buffers(relation).contains(block)
+                || (!postgres.direct_io && cache.in_kernel(relation, false).contains(block))
         };
         let (mut blocks, mut reads, mut covered) = (0u64, 0u64, 0);
         for block in dry_run.logs[0].missed(relation).iter().filter(|block| !in_memory(*block)) {

@@ -8,6 +8,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 
 use super::BackendId;
+use super::events::insert_in_order;
 use crate::base::block_map::BlockMap;
 use crate::base::random::Seed;
 use crate::base::units::{Block, Extent, Nanos, Relation};
@@ -124,11 +125,7 @@ impl<'a> Device<'a> {
         let start = slot_free.max(self.next_start);
         self.next_start = start + if blocks == 1 { self.single_block_spacing } else { self.settings.spacing(blocks) };
         let end = start + alone + self.settings.per_concurrent_read * present.min(slots - 1) as u64;
-        if self.present.back().is_none_or(|(latest, _)| *latest <= end) {
-            self.present.push_back((end, owner));
-        } else {
-            self.present.insert(self.present.partition_point(|(other, _)| *other <= end), (end, owner));
-        }
+        insert_in_order(&mut self.present, end, owner);
         self.residence += u128::from((end - arrival).0);
         end
     }

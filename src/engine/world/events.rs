@@ -1,7 +1,6 @@
 //! The clock and the queue of future events.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
+use std::collections::VecDeque;
 
 use super::{BackendId, ReadId, RequestId, WorkerId};
 use crate::base::units::Nanos;
@@ -25,59 +24,61 @@ pub enum Event {
     IdleTimer,
 }
 
-#[derive(PartialEq, Eq)]
-struct Scheduled {
-    at: Nanos,
-    sequence: u64,
-    event: Event,
-}
-
-/// Reversed, so that the heap gives the earliest event, and of simultaneous ones the first that was scheduled.
-impl Ord for Scheduled {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (other.at, other.sequence).cmp(&(self.at, self.sequence))
-    }
-}
-
-impl PartialOrd for Scheduled {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-#[derive(Default)]
 pub struct EventQueue {
     now: Nanos,
-    scheduled: u64,
-    heap: BinaryHeap<Scheduled>,
+    /// In the order of time, and then of scheduling. Most new events go at or near an end, so a sorted list is faster
+    /// than a heap.
+    events: VecDeque<(Nanos, Event)>,
+    /// The first event's time, which a backend checks before each of its steps.
+    next_time: Nanos,
 }
 
 impl EventQueue {
+    pub fn new() -> Self {
+        Self { now: Nanos::ZERO, events: VecDeque::new(), next_time: Nanos::NEVER }
+    }
+
     pub fn now(&self) -> Nanos {
         self.now
     }
 
     pub fn schedule(&mut self, at: Nanos, event: Event) {
         assert!(at >= self.now, "an event was scheduled in the past");
-        self.scheduled += 1;
-        self.heap.push(Scheduled { at, sequence: self.scheduled, event });
+        if at < self.next_time {
+            self.next_time = at;
+            self.events.push_front((at, event));
+        } else {
+            insert_in_order(&mut self.events, at, event);
+        }
     }
 
-    /// The next event, if it is due by `deadline`.
-    pub fn due_by(&self, deadline: Nanos) -> Option<Event> {
-        self.heap.peek().filter(|next| next.at <= deadline).map(|next| next.event)
+    #[inline]
+    pub fn is_due_by(&self, deadline: Nanos) -> bool {
+        self.next_time <= deadline
     }
 
-    /// Takes the next event, and moves the clock to it.
-    pub fn pop(&mut self) -> Option<Event> {
-        let next = self.heap.pop()?;
-        self.advance_to(next.at);
-        Some(next.event)
+    /// Takes the next event if `is_wanted` accepts it, and moves the clock to it.
+    #[inline]
+    pub fn pop_if(&mut self, is_wanted: impl FnOnce(Event) -> bool) -> Option<Event> {
+        let (at, event) = self.events.pop_front_if(|(_, event)| is_wanted(*event))?;
+        (self.now, self.next_time) = (at, self.events.front().map_or(Nanos::NEVER, |(next, _)| *next));
+        Some(event)
     }
 
     /// No event may be due before `moment`.
+    #[inline]
     pub fn advance_to(&mut self, moment: Nanos) {
         assert!(moment >= self.now, "time ran backward");
         self.now = moment;
+    }
+}
+
+/// Adds to a list that is sorted by time, after any entries with the same time.
+#[inline]
+pub fn insert_in_order<T>(list: &mut VecDeque<(Nanos, T)>, at: Nanos, item: T) {
+    if list.back().is_none_or(|(latest, _)| *latest <= at) {
+        list.push_back((at, item));
+    } else {
+        list.insert(list.partition_point(|(other, _)| *other <= at), (at, item));
     }
 }

@@ -13,7 +13,7 @@ use super::{BackendId, Process, ReadId, RequestId, StoredTable};
 use crate::base::block_set::BlockSet;
 use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos, Relation, SEGMENT_BLOCKS};
 use crate::engine::config::Setup;
-use crate::workload::Cache;
+use crate::workload::Residency;
 
 struct Request {
     extent: Extent,
@@ -45,11 +45,9 @@ pub struct Needs {
 
 /// One relation's part of the cache.
 struct File<'a> {
-    relation: Relation,
     blocks: u64,
-    initial: &'a Cache,
-    /// What began in shared buffers began in this cache too.
-    mirrors_buffers: bool,
+    /// What it held when the run began.
+    initial: &'a Residency,
     /// What has been requested since the run began, whether or not it has arrived.
     loaded: BlockSet,
     /// The blocks whose first use starts the next window of read-ahead.
@@ -58,10 +56,9 @@ struct File<'a> {
 }
 
 impl File<'_> {
+    #[inline]
     fn holds(&self, block: Block) -> bool {
-        self.loaded.contains(block)
-            || self.initial.is_whole_in_kernel(self.relation)
-            || (self.mirrors_buffers && self.initial.in_buffers(self.relation).contains(block))
+        self.loaded.contains(block) || self.initial.contains(block)
     }
 }
 
@@ -76,13 +73,10 @@ pub struct Kernel<'a> {
 }
 
 impl<'a> Kernel<'a> {
-    /// If shared buffers `overflow`, the pages that found no room there begin in this cache.
     pub fn new(setup: &Setup, tables: &[StoredTable<'a>], overflow: bool) -> Self {
         let file = |table: &StoredTable<'a>, relation: Relation| File {
-            relation,
             blocks: table.blocks[relation as usize].min(u64::from(LAST_BLOCK) + 1),
-            initial: table.cache,
-            mirrors_buffers: overflow || table.cache.kernel_mirrors_buffers(),
+            initial: table.cache.in_kernel(relation, overflow),
             loaded: BlockSet::default(),
             marks: BlockSet::default(),
             speculative: VecDeque::new(),

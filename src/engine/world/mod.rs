@@ -61,7 +61,7 @@ impl<'a> World<'a> {
         let buffers = Buffers::new(setup.postgres.buffers(), tables, backends, setup.seed);
         let mut world = Self {
             cpu: &setup.machine.cpu,
-            events: EventQueue::default(),
+            events: EventQueue::new(),
             cores: Cores::new(&setup.machine.cpu),
             reads: Slab::new(),
             backends: (0..backends).map(|_| BackendIo::default()).collect(),
@@ -88,12 +88,9 @@ impl<'a> World<'a> {
     /// scheduled and the answer is false: it must then suspend itself.
     #[inline]
     pub fn advance_to(&mut self, moment: Nanos, backend: BackendId) -> bool {
-        while let Some(event) = self.events.due_by(moment) {
-            if matches!(event, Event::Resume(_)) {
-                self.resume_at(moment, backend);
-                return false;
-            }
-            self.step();
+        if self.events.is_due_by(moment) && !self.run_until(moment) {
+            self.resume_at(moment, backend);
+            return false;
         }
         self.events.advance_to(moment);
         true
@@ -102,31 +99,31 @@ impl<'a> World<'a> {
     /// Runs events for a backend that has gone to sleep. Answers true if it is the next to be resumed, and false if it
     /// must suspend itself.
     pub fn run_until_resumed(&mut self, backend: BackendId) -> bool {
-        while let Some(event) = self.events.due_by(Nanos::NEVER) {
-            if matches!(event, Event::Resume(other) if other != backend) {
-                break;
-            }
-            if self.step().is_some() {
-                return true;
-            }
-        }
-        false
+        self.run_until(Nanos::NEVER);
+        self.events.pop_if(|event| event == Event::Resume(backend)).is_some()
     }
 
     /// Runs events until a backend is to be resumed. `None` means that nothing will ever happen again.
     pub fn next_backend(&mut self) -> Option<BackendId> {
-        while self.events.due_by(Nanos::NEVER).is_some() {
-            if let Some(backend) = self.step() {
-                return Some(backend);
-            }
-        }
-        None
+        self.run_until(Nanos::NEVER);
+        let Event::Resume(backend) = self.events.pop_if(|_| true)? else {
+            unreachable!("only a backend stops the world")
+        };
+        Some(backend)
     }
 
-    /// Handles the next event. A backend's turn is left to the caller.
-    fn step(&mut self) -> Option<BackendId> {
-        match self.events.pop()? {
-            Event::Resume(backend) => return Some(backend),
+    /// Handles the events that are due by `moment`. Answers false if it had to stop at a backend's turn.
+    fn run_until(&mut self, moment: Nanos) -> bool {
+        while self.events.is_due_by(moment) {
+            let Some(event) = self.events.pop_if(|event| !matches!(event, Event::Resume(_))) else { return false };
+            self.handle(event);
+        }
+        true
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Resume(_) => unreachable!("a backend's turn is the executor's to give"),
             Event::WorkerPolls(worker) => self.worker_polls(worker),
             Event::ThreadStarts(read) => self.thread_starts(read),
             Event::RequestArrives(request) => self.request_arrives(request),
@@ -135,7 +132,6 @@ impl<'a> World<'a> {
             Event::LaunchTimer => self.consider_launch(),
             Event::IdleTimer => self.consider_exit(),
         }
-        None
     }
 
     /// Lets the reads that outlived their backends end, and checks that nothing is left over.
