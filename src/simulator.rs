@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::base::error::{Error, Result};
 use crate::policy::Policy;
 use crate::policy::builtin::{self, CLAIRVOYANT};
-use crate::scenario::library::Custom;
+use crate::scenario::library::CustomPolicy;
 use crate::scenario::node::Node;
 use crate::scenario::{self, Changes, Library, Scenario};
 use crate::store::Run;
@@ -18,7 +18,7 @@ use crate::{cli, report, study};
 /// The built-in policies and any of your own, ready to run.
 #[derive(Clone, Default)]
 pub struct Simulator {
-    custom: Vec<Custom>,
+    custom: Vec<CustomPolicy>,
 }
 
 impl Simulator {
@@ -40,7 +40,7 @@ impl Simulator {
             return Err(Error::new(format!("there is already a policy called `{name}`")));
         }
         let base = builtin::find(rules_of).map_err(Error::new)?;
-        self.custom.push(Custom { name: name.into(), base, make: Arc::new(move || Box::new(make())) });
+        self.custom.push(CustomPolicy { name: name.into(), base, make: Arc::new(move || Box::new(make())) });
         Ok(self)
     }
 

@@ -5,6 +5,7 @@ use clap::Args;
 
 use super::console::{self, Format};
 use super::inputs::value_of;
+use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::base::words::{percent, plural};
 use crate::engine::config::KernelSettings;
@@ -12,7 +13,7 @@ use crate::import::measurements::Measurements;
 use crate::report::{calibration, plot};
 use crate::scenario::Library;
 use crate::store::files;
-use crate::store::outputs::{Outputs, signed_toml};
+use crate::store::outputs::signed_toml;
 use crate::study::calibrate::{Calibrator, Errors, Evidence, Known};
 
 const PLOT: &str = "calibration";
@@ -20,7 +21,7 @@ const PLOT: &str = "calibration";
 /// A job that the profile misses by more than this is named.
 const POOR_JOB: f64 = 0.15;
 
-/// A median error.
+/// A fit with a larger median error than this gets a warning.
 const POOR_FIT: f64 = 0.2;
 
 /// Fit a machine profile to fio output, EXPLAIN output and timed runs
@@ -45,9 +46,8 @@ pub struct Calibrate {
     /// Draw predicted against measured in this folder
     #[arg(long, value_name = "DIR")]
     plots: Option<PathBuf>,
-    /// Replace files that prefetchsim did not write
-    #[arg(long)]
-    overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
     /// How the fit is printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -57,14 +57,14 @@ impl Calibrate {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
         let measurements = Measurements::read(&self.files)?;
         let plots = self.plots.iter().flat_map(|folder| plot::files(folder, PLOT));
-        Outputs { overwrite: self.overwrite }.allow(plots.chain([self.out.clone()]))?;
+        self.overwrite.outputs().allow(plots.chain([self.out.clone()]))?;
         measurements.warnings.iter().for_each(|warning| library.warn(warning.clone()));
         if self.cross_validate && measurements.runs.is_empty() {
             library.warn("--cross-validate needs timed runs, and there are none".into());
         }
         let progress = console::progress("trials", None);
         let known = Known { cores: self.cores, read_ahead: self.read_ahead };
-        let calibrator = Calibrator { library, known, tick: &|| progress.inc(1) };
+        let calibrator = Calibrator { library, known, progress: &|| progress.inc(1) };
         let fit = calibrator.fit(&measurements)?;
         let held_out = if self.cross_validate { calibrator.cross_validate(&measurements)? } else { Vec::new() };
         drop(progress);

@@ -4,7 +4,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::console::{self, Format};
-use crate::base::error::{Error, Result, printable};
+use super::overwrite::Overwrite;
+use crate::base::error::{Result, printable};
 use crate::base::limits;
 use crate::import::capture::output::{SCENARIO_FILE, TRACE_FILE};
 use crate::import::capture::{Psql, Request, Subject, capture};
@@ -57,9 +58,8 @@ pub struct Capture {
     /// The psql program
     #[arg(long, value_name = "PATH", default_value = "psql")]
     psql: PathBuf,
-    /// Replace an earlier capture in --out
-    #[arg(long)]
-    overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
     /// How the summary is printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -68,10 +68,7 @@ pub struct Capture {
 impl Capture {
     pub fn execute(self, library: &Library) -> Result<()> {
         let [trace, scenario] = [TRACE_FILE, SCENARIO_FILE].map(|file| self.out.join(file));
-        // A capture cannot be made again once the cache has moved on, so even one of ours needs the flag.
-        if let Some(earlier) = [&trace, &scenario].into_iter().find(|path| path.exists() && !self.overwrite) {
-            return Err(Error::in_file(earlier, "it exists; choose another --out, or add --overwrite"));
-        }
+        self.overwrite.outputs().allow_unrepeatable(&[&trace, &scenario])?;
         let range = [self.from.is_some(), self.to.is_some()];
         let port = self.port.map(|port| port.to_string());
         let flags = [("dbname", self.dbname), ("host", self.host), ("port", port), ("username", self.username)];

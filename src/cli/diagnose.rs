@@ -5,6 +5,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::console::{self, Format};
+use super::overwrite::Overwrite;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::words::plural;
@@ -12,11 +13,11 @@ use crate::import::plan::{self, Scan};
 use crate::import::text;
 use crate::report;
 use crate::scenario::{self, Library};
-use crate::store::outputs::{self, Outputs};
+use crate::store::outputs;
 use crate::store::{FORMAT, files};
 use crate::study::diagnose::{Diagnosis, diagnose};
 
-/// Each takes about a second.
+/// Diagnosing a scan takes about a second.
 const MAX_SCANS: usize = 200;
 
 /// Say what limited each scan of a plan, and predict its time with prefetching and other settings
@@ -35,9 +36,8 @@ pub struct Diagnose {
     /// Write the layouts that fit to this folder, as scenarios
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Replace files in --out that prefetchsim did not write
-    #[arg(long, requires = "out")]
-    overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
     /// How the answer is printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -74,8 +74,9 @@ impl Diagnose {
                 scans.len()
             )));
         }
-        let earlier = self.out.iter().flat_map(|folder| files::named(folder, is_scenario_file)).collect::<Vec<_>>();
-        Outputs { overwrite: self.overwrite }.allow(&earlier)?;
+        self.out.as_deref().map(files::create_folder).transpose()?;
+        let earlier = self.out.as_ref().map_or(Ok(Vec::new()), |folder| files::named(folder, is_scenario_file))?;
+        self.overwrite.outputs().allow(&earlier)?;
         let progress = console::progress("scans", Some(scans.len() as u64));
         let each = progress.wrap_iter(scans.iter()).map(|scan| diagnose(scan, &self.policies, &self.sets, library));
         let diagnoses: Vec<Diagnosis> = each.collect::<Result<_>>()?;

@@ -5,13 +5,13 @@ use clap::Args;
 
 use super::console::{self, Format};
 use super::inputs::{PolicyPair, value_of};
+use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::settings::Kind;
 use crate::report;
 use crate::scenario::Library;
 use crate::store::files;
-use crate::store::outputs::Outputs;
 use crate::study::hunt::{Effort, hunt};
 
 /// Search for the case in which a policy does worst against a baseline
@@ -25,9 +25,8 @@ pub struct Hunt {
     /// Write the case to worst.toml in this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Replace files in --out that prefetchsim did not write
-    #[arg(long, requires = "out")]
-    overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
     /// Cases to try
     #[arg(long, value_name = "N", default_value_t = 3000)]
     #[arg(value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
@@ -46,7 +45,7 @@ pub struct Hunt {
 impl Hunt {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
         let experiment = self.policies.experiment(library)?;
-        Outputs { overwrite: self.overwrite }.allow(self.out.as_ref().map(|out| out.join("worst.toml")))?;
+        self.overwrite.outputs().allow(self.out.as_ref().map(|out| out.join("worst.toml")))?;
         let progress = console::progress("cases", Some(self.cases));
         let effort = Effort { cases: self.cases as usize, seed: self.seed, allowed_reads: self.allow_reads };
         let worst = hunt(&experiment, &effort, &|| progress.inc(1))?;

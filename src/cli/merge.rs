@@ -21,7 +21,7 @@ pub struct Merge {
 impl Merge {
     pub fn execute(self) -> Result<()> {
         let results = store::merge(&self.inputs)?;
-        if let Some(folder) = self.output.prepare(&results)? {
+        if let Some(folder) = self.output.prepare(&results, None)? {
             self.output.save_results(&folder, &results)?;
             self.output.save_plots(&folder, &results, &[])?;
         }

@@ -8,6 +8,7 @@ mod hunt;
 mod inputs;
 mod list;
 mod merge;
+mod overwrite;
 mod replay;
 mod results;
 mod review;

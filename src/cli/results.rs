@@ -1,14 +1,14 @@
 //! Printing and saving results, for `run` and `merge`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
 use super::console;
+use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{comparison, data, explain, plot};
 use crate::store::folder::Folder;
-use crate::store::outputs::Outputs;
 use crate::store::{Results, files};
 use crate::study::grid::Grid;
 use crate::study::sweep::NamedTimeline;
@@ -33,9 +33,8 @@ pub struct Output {
     /// Also write results and plots to this folder. An interrupted sweep goes on from what is there
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Replace the results of a different scenario, and files that prefetchsim did not write
-    #[arg(long)]
-    pub overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
 }
 
 impl Output {
@@ -43,17 +42,20 @@ impl Output {
         self.out.is_some() || !matches!(self.format, Format::Csv | Format::Json)
     }
 
-    /// Finds what is wrong with these flags before any time is spent.
-    pub fn prepare(&self, results: &Results) -> Result<Option<Folder>> {
+    /// Finds what is wrong with these flags before any time is spent. `other` is a file that will be written as well.
+    pub fn prepare(&self, results: &Results, other: Option<&Path>) -> Result<Option<Folder>> {
         self.grid(results, false)?;
-        let Some(out) = &self.out else { return Ok(None) };
-        let (folder, is_shard) = (Folder::claim(out, results, self.overwrite)?, results.shard.is_some());
-        let is_drawn = |name: &str| {
-            !is_shard && plot::is_result_plot(name) && name.starts_with("sweep") != results.axes().is_empty()
-        };
-        Outputs { overwrite: self.overwrite }
-            .allow([folder.result_paths(is_shard), files::named(out, is_drawn)].concat())?;
-        Ok(Some(folder))
+        let folder = self.out.as_ref().map(|out| Folder::claim(out, results, self.overwrite.is_given)).transpose()?;
+        let is_shard = results.shard.is_some();
+        let plots = if is_shard { Vec::new() } else { plot::result_stems(!results.axes().is_empty()) };
+        let written = folder.iter().flat_map(|folder| {
+            folder
+                .result_paths(is_shard)
+                .into_iter()
+                .chain(plots.iter().flat_map(|stem| plot::files(&folder.path, stem)))
+        });
+        self.overwrite.outputs().allow(written.chain(other.map(Path::to_owned)))?;
+        Ok(folder)
     }
 
     fn grid<'a>(&self, results: &'a Results, for_people: bool) -> Result<Grid<'a>> {
@@ -63,7 +65,9 @@ impl Output {
     pub fn save_results(&self, folder: &Folder, results: &Results) -> Result<()> {
         let grid = self.grid(results, false)?;
         files::write_with(&folder.file(".json"), |out| data::write_json(out, &grid))?;
-        folder.clear_superseded(plot::is_result_plot);
+        folder.clear_superseded(
+            [false, true].into_iter().flat_map(plot::result_stems).flat_map(|stem| plot::files(&folder.path, &stem)),
+        );
         results.save_baseline(&folder.path)?;
         if results.shard.is_none() {
             files::write_with(&folder.file(".csv"), |out| data::write_csv(out, results))?;
@@ -76,7 +80,7 @@ impl Output {
             console::remark(format!("wrote {}", folder.file(".json").display()));
             return Ok(());
         }
-        let plots = plot::for_results(&self.grid(results, true)?, timelines);
+        let plots = plot::for_results(&self.grid(results, true)?, timelines)?;
         plot::save(&folder.path, &plots)?;
         let stems: Vec<&str> = plots.iter().map(|(stem, _)| stem.as_str()).collect();
         console::remark(format!(

@@ -6,13 +6,14 @@ use clap::Args;
 use super::Verdict;
 use super::console::{self, Format};
 use super::inputs::{PolicyPair, SuiteFiles, percentage};
+use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::words::times;
 use crate::report;
 use crate::scenario::Library;
 use crate::store::files;
-use crate::store::outputs::{self, Outputs};
+use crate::store::outputs;
 use crate::study::hunt::Effort;
 use crate::study::review::{Case, review};
 
@@ -25,9 +26,8 @@ pub struct Review {
     /// Write review.html, review.txt, review.json and the hunt's worst.toml to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Replace files in --out that prefetchsim did not write
-    #[arg(long, requires = "out")]
-    overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
     /// Exit with 1 if any case of the suite is slower than the baseline by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     max_regression: Option<f64>,
@@ -50,7 +50,7 @@ impl Review {
             .into_iter()
             .chain((self.hunt_cases > 0).then_some("worst.toml"));
         if let Some(out) = &self.out {
-            Outputs { overwrite: self.overwrite }.allow(names.map(|name| out.join(name)))?;
+            self.overwrite.outputs().allow(names.map(|name| out.join(name)))?;
         }
         let progress = console::progress("cases", Some(suite.len() as u64 + self.hunt_cases));
         let effort = Effort { cases: self.hunt_cases as usize, ..Effort::SHORT };

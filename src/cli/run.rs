@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::path::{Path, PathBuf, absolute};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,10 +10,9 @@ use super::inputs::Inputs;
 use super::results::Output;
 use crate::base::error::{Error, Result};
 use crate::engine::Detail;
-use crate::report::{perfetto, plot};
+use crate::report::perfetto;
 use crate::scenario::{Library, Scenario};
 use crate::store::journal::Journal;
-use crate::store::outputs::Outputs;
 use crate::store::shard::Shard;
 use crate::store::{Results, files};
 use crate::study::sweep::Sweep;
@@ -45,16 +44,7 @@ impl Run {
         }
         let sweep = Sweep::check(&scenario)?;
         let mut results = Results::of(&scenario, self.shard)?;
-        let mut folder = self.output.prepare(&results)?;
-        if let Some((folder, path)) = folder.as_ref().zip(self.perfetto.as_ref()) {
-            let is_plot = path.file_name().is_some_and(|name| plot::is_result_plot(&name.to_string_lossy()));
-            let is_result = folder.result_paths(false).iter().any(|result| result.file_name() == path.file_name());
-            let parent = absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
-            if (is_plot || is_result) && parent == folder.path.canonicalize().ok() {
-                return Err(Error::in_file(path, "the timeline would replace the results"));
-            }
-        }
-        Outputs { overwrite: self.output.overwrite }.allow(&self.perfetto)?;
+        let mut folder = self.output.prepare(&results, self.perfetto.as_deref())?;
         console::show_warnings(library);
 
         let (journal, done) = folder.as_ref().map(|folder| folder.journal()).transpose()?.unzip();
@@ -79,7 +69,7 @@ impl Run {
             recorded.inspect_err(|_| is_disk_full.store(true, Ordering::Relaxed))
         };
         if let Err(error) = sweep.execute(&runs, &done, &finished, &mut results) {
-            // This scenario can never end, and its journal would only be in the way of the mended one.
+            // The scenario has an error, so its journal could never be resumed, and would block the corrected one.
             journal.filter(|_| !is_disk_full.into_inner()).map(Journal::remove).transpose()?;
             return Err(error);
         }

@@ -6,12 +6,13 @@ use serde_json::json;
 
 use super::console::{self, Format};
 use super::inputs::Inputs;
+use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{self, plot};
 use crate::scenario::Library;
-use crate::store::outputs::{MARK, Outputs};
+use crate::store::outputs::MARK;
 use crate::store::{FORMAT, files};
-use crate::study::threshold::{Bench, DEFAULT_PERIODS, MAX_PERIOD};
+use crate::study::threshold::{DEFAULT_PERIODS, MAX_PERIOD, StabilityTest};
 
 /// Find what it takes for a policy's distance to stay up under one miss in every K blocks
 #[derive(Args)]
@@ -28,9 +29,8 @@ pub struct Threshold {
     /// Also write the thresholds and the map of stable regions to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Replace files in --out that prefetchsim did not write
-    #[arg(long, requires = "out")]
-    overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
     /// How results are printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -39,16 +39,16 @@ pub struct Threshold {
 impl Threshold {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
         let (root, changes) = self.inputs.open()?;
-        let bench = Bench::new(root, &changes, library.clone())?;
+        let test = StabilityTest::new(root, &changes, library.clone())?;
         let mut periods = if self.periods.is_empty() { DEFAULT_PERIODS.to_vec() } else { self.periods };
         let written = self
             .out
             .iter()
             .flat_map(|out| plot::files(out, "thresholds").into_iter().chain([out.join("thresholds.json")]));
-        Outputs { overwrite: self.overwrite }.allow(written)?;
-        let thresholds = bench.thresholds(&periods)?;
+        self.overwrite.outputs().allow(written)?;
+        let thresholds = test.thresholds(&periods)?;
         let json =
-            json!({ "generator": MARK, "format": FORMAT, "max_pinned": bench.max_pinned, "thresholds": thresholds });
+            json!({ "generator": MARK, "format": FORMAT, "max_pinned": test.max_pinned, "thresholds": thresholds });
         if let Some(out) = &self.out {
             periods.sort_unstable();
             periods.dedup();
@@ -57,11 +57,11 @@ impl Threshold {
                 out,
                 &[(
                     "thresholds".into(),
-                    plot::stability_map(&bench.maps(&periods)?, &periods, &thresholds, bench.max_pinned),
+                    plot::stability_map(&test.maps(&periods)?, &periods, &thresholds, test.max_pinned),
                 )],
             )?;
             console::remark(format!("wrote to {}: thresholds (.json, .svg, .png)", out.display()));
         }
-        self.format.print(|| report::threshold::page(&thresholds, bench.max_pinned), || &json)
+        self.format.print(|| report::threshold::page(&thresholds, test.max_pinned), || &json)
     }
 }

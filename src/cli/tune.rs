@@ -6,11 +6,11 @@ use clap::Args;
 use super::Verdict;
 use super::console::{self, Format};
 use super::inputs::{PolicyPair, SuiteFiles, percentage};
+use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{self, plot};
 use crate::scenario::Library;
 use crate::store::files;
-use crate::store::outputs::Outputs;
 use crate::study::experiment::{BASELINE, POLICY};
 use crate::study::tune::{Range, tune};
 
@@ -33,9 +33,8 @@ pub struct Tune {
     /// Write tune.json and the plot of the trade-off to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Replace files in --out that prefetchsim did not write
-    #[arg(long, requires = "out")]
-    overwrite: bool,
+    #[command(flatten)]
+    overwrite: Overwrite,
     /// How the result is printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -46,7 +45,7 @@ impl Tune {
         let experiment = self.policies.experiment(library)?;
         let suite = self.suite.check(&experiment)?;
         let written = self.out.iter().flat_map(|out| plot::files(out, STEM).into_iter().chain([out.join("tune.json")]));
-        Outputs { overwrite: self.overwrite }.allow(written)?;
+        self.overwrite.outputs().allow(written)?;
         let progress = console::progress("trials", None);
         let limit = self.max_regression.map(|percent| 1.0 + percent / 100.0);
         let tuning = tune(&experiment, &suite, &self.ranges, limit, &|| progress.inc(1))?;

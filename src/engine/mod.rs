@@ -34,7 +34,7 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
     match &policy.factory {
         PolicyFactory::Policy(make) => {
             let make = |_| policy.instance(make());
-            run::run(setup, workload, &run::Treatment::new(&make), detail)
+            run::run(setup, workload, &run::PolicyUnderTest::new(&make), detail)
         }
         PolicyFactory::Clairvoyant => reference::simulate(setup, workload, policy, detail),
     }

@@ -24,21 +24,21 @@ pub struct Outcome {
 }
 
 /// The policy under test.
-pub struct Treatment<'a> {
+pub struct PolicyUnderTest<'a> {
     /// Makes it for one query of the session with this number. The top level is 0.
     pub make: &'a dyn Fn(usize) -> PolicyInstance,
     pub foresight: Foresight,
     pub logs_accesses: bool,
 }
 
-impl<'a> Treatment<'a> {
+impl<'a> PolicyUnderTest<'a> {
     pub fn new(make: &'a dyn Fn(usize) -> PolicyInstance) -> Self {
         Self { make, foresight: Foresight::None, logs_accesses: false }
     }
 }
 
-pub fn run(setup: &Setup, workload: &Workload, treatment: &Treatment, detail: Detail) -> Result<Outcome> {
-    let (tables, sessions) = sessions(setup, workload, treatment, detail);
+pub fn run(setup: &Setup, workload: &Workload, tested: &PolicyUnderTest, detail: Detail) -> Result<Outcome> {
+    let (tables, sessions) = sessions(setup, workload, tested, detail);
     let teams: Vec<Team> = sessions.iter().map(|session| Team::new(session.scan.parallel_workers)).collect();
     let world = RefCell::new(World::new(setup, &tables, teams.iter().map(Team::size).sum()));
     world.borrow_mut().device.log = (detail == Detail::Events).then(Vec::new);
@@ -48,7 +48,7 @@ pub fn run(setup: &Setup, workload: &Workload, treatment: &Treatment, detail: De
             let mut backend = Backend::new(tasks.len() as BackendId, session.table, setup, &world);
             if member == 0 {
                 backend.watch(session.detail, session.planned_rows());
-                backend.access_log = treatment.logs_accesses.then(AccessLog::default);
+                backend.access_log = tested.logs_accesses.then(AccessLog::default);
             }
             tasks.push(Box::pin(consumer::run(session, team, member == 0, backend)));
         }
@@ -74,7 +74,7 @@ pub fn run(setup: &Setup, workload: &Workload, treatment: &Treatment, detail: De
 fn sessions<'a>(
     setup: &'a Setup,
     workload: &'a Workload,
-    treatment: &'a Treatment,
+    tested: &'a PolicyUnderTest,
     detail: Detail,
 ) -> (Vec<StoredTable<'a>>, Vec<Session<'a>>) {
     let stored = |table: &'a Table| StoredTable { blocks: table.index.relation_blocks(), cache: &table.cache };
@@ -84,8 +84,8 @@ fn sessions<'a>(
         consumer: &setup.consumer,
         index: &workload.main.index,
         table: 0,
-        make_policy: Box::new(|| (treatment.make)(0)),
-        foresight: treatment.foresight,
+        make_policy: Box::new(|| (tested.make)(0)),
+        foresight: tested.foresight,
         seed: setup.seed,
         table_seed: setup.seed,
         detail,
@@ -101,9 +101,9 @@ fn sessions<'a>(
                 table: if client.has_own_table { (tables.len() - 1) as TableId } else { 0 },
                 make_policy: Box::new(move || match client.policy.as_ref().map(|spec| (spec, &spec.factory)) {
                     Some((spec, PolicyFactory::Policy(make))) => spec.instance(make()),
-                    _ => (treatment.make)(number),
+                    _ => (tested.make)(number),
                 }),
-                foresight: if client.policy.is_some() { Foresight::None } else { treatment.foresight },
+                foresight: if client.policy.is_some() { Foresight::None } else { tested.foresight },
                 seed: setup.seed.named("client").nth(number as u64),
                 table_seed: setup.seed,
                 detail: if copy == 0 { detail } else { Detail::Counters },

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use crate::base::error::{Error, Result, Source};
 use crate::base::limits;
-use crate::base::settings::{Setting, Values};
+use crate::base::settings::Values;
 use crate::base::units::{Block, LAST_BLOCK};
 use crate::engine::Setup;
 use crate::engine::config::Postgres;
@@ -59,7 +59,8 @@ fn case(line: Line) -> Result<Case, String> {
         // Nothing is evicted during a case.
         ("shared_buffers", Some("8TB".into())),
     ];
-    let postgres = postgres_with(given.iter().filter_map(|(name, text)| Some((*name, text.as_deref()?))))?;
+    let given: Vec<_> = given.iter().filter_map(|(name, text)| Some((*name, text.as_deref()?))).collect();
+    let postgres = Postgres::from_values(&Values::parse(Postgres::SETTINGS, &given)?);
     let max_pinned = line.max_pinned_buffers.unwrap_or(postgres.max_pinned());
     if !(1..=limits::DISTANCE).contains(&max_pinned) {
         return Err(format!("`max_pinned_buffers` must be from 1 to {}", limits::DISTANCE));
@@ -72,15 +73,4 @@ fn case(line: Line) -> Result<Case, String> {
     let setup = Setup { postgres, ..Setup::default() };
     let unused = others.into_keys().filter(|field| field != "server").collect();
     Ok(Case { unused, name, list: BlockList { setup, max_pinned, pin_share, blocks, resident, stop_after }, expect })
-}
-
-/// The default server with these settings changed.
-fn postgres_with<'a>(given: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Postgres, String> {
-    let mut values = Values::defaults(Postgres::SETTINGS);
-    for (name, text) in given {
-        for Setting { name, kind, .. } in Postgres::SETTINGS.iter().filter(|setting| setting.name == name) {
-            values.set(name, kind.parse(text).map_err(|cause| format!("bad `{name}`: {cause}"))?);
-        }
-    }
-    Ok(Postgres::from_values(&values))
 }

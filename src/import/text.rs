@@ -48,7 +48,7 @@ pub fn read(path: &Path, limit: u64) -> Result<Source> {
     read_from(path, limit, open)
 }
 
-/// The same for stored results, which a run reads in order to write them again.
+/// Reads stored results without marking them as an input, since a run may write them again.
 pub fn read_back(path: &Path, limit: u64) -> Result<Source> {
     read_from(path, limit, |path| if path == Path::new("-") { open(path) } else { decode(File::open(path)?) })
 }

@@ -13,9 +13,9 @@ use crate::store::{Results, Run};
 use crate::study::cliffs::{self, Change, Cliff};
 use crate::study::grid::{Axis, Cell, Grid};
 use crate::study::statistics::ratio;
-use crate::study::{best_point, diagnosis};
+use crate::study::{best_point, causes};
 
-/// Of each kind of cliff, and of best points. JSON has them all.
+/// How many cliffs of each kind, and how many best points, are printed. JSON has them all.
 const SHOWN: usize = 10;
 
 pub fn page(grid: &Grid) -> Page {
@@ -247,7 +247,7 @@ fn list_best_points(page: &mut Page, grid: &Grid) {
     }
 }
 
-/// From the repeat with the median time.
+/// Explains the repeat that has the median time.
 fn diagnose(grid: &Grid, policy: usize, point: usize) -> (String, String) {
     let cells = &grid.points[&point];
     let mut runs = cells[policy].0.clone();
@@ -258,7 +258,7 @@ fn diagnose(grid: &Grid, policy: usize, point: usize) -> (String, String) {
     let place = [describe_params(&run.params), if runs.len() > 1 { "median repeat".into() } else { String::new() }];
     let place: Vec<_> = place.into_iter().filter(|part| !part.is_empty()).collect();
     let place = if place.is_empty() { String::new() } else { format!(" ({})", place.join(", ")) };
-    (format!("{}{place}", run.policy), diagnosis::sentence(&run.metrics, off.map(|off| &off.metrics)))
+    (format!("{}{place}", run.policy), causes::sentence(&run.metrics, off.map(|off| &off.metrics)))
 }
 
 fn list_cliffs(page: &mut Page, grid: &Grid) {

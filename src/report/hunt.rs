@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::page::Page;
 use crate::base::words::{time, times};
 use crate::store::outputs::signed_toml;
-use crate::study::diagnosis;
+use crate::study::causes;
 use crate::study::experiment::{BASELINE, Experiment, POLICY};
 use crate::study::hunt::WorstCase;
 
@@ -43,7 +43,7 @@ pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
     page.items(
         experiment
             .distinct(2)
-            .map(|side| (experiment.name(side).to_owned(), diagnosis::sentence(&worst.metrics[side], None))),
+            .map(|side| (experiment.name(side).to_owned(), causes::sentence(&worst.metrics[side], None))),
     );
     page.command(experiment.command(&worst.case));
     page

@@ -27,9 +27,9 @@ enum Block {
     Table(Table),
     /// A shell command, as its words.
     Command(Vec<String>),
-    /// With a title, HTML shows it only on a click.
+    /// A listing. If it has a title, HTML shows only that until it is clicked.
     Code(Option<String>, String),
-    /// Only HTML has these.
+    /// A picture, which only HTML shows.
     Picture(Figure),
 }
 

@@ -2,9 +2,19 @@
 
 use super::node::{Data, Entry, Node};
 use crate::base::error::{Result, excerpt, newer_format, unknown};
-use crate::base::settings::{Kind, Setting, Value, Values, same_word};
+use crate::base::settings::{FromValue, Key, Kind, Setting, Value, Values, same_word};
 
-pub fn value(node: &Node, kind: &Kind, name: &str) -> Result<Value> {
+/// The value of `key` in `table`, if it is given.
+pub fn given<T: FromValue>(table: &Node, key: Key<T>) -> Result<Option<T>> {
+    table.get(key.name).map(|node| Ok(T::from_value(&value(node, &key.kind, key.name)?))).transpose()
+}
+
+/// Takes any value that suits the type.
+pub fn typed<T: FromValue>(node: &Node, name: &str) -> Result<T> {
+    Ok(T::from_value(&value(node, &T::KIND, name)?))
+}
+
+fn value(node: &Node, kind: &Kind, name: &str) -> Result<Value> {
     match (&node.data, kind) {
         (Data::Scalar(_), _) => {
             let text = node.text().unwrap_or_default();
@@ -95,9 +105,9 @@ pub fn known_keys<'a>(node: &Node, names: &dyn Fn() -> Vec<&'a str>) -> Result<(
 
 /// Comes before any other check, since a later format may have keys that this release does not know.
 pub fn format(root: &Node, what: &str, known: u64) -> Result<()> {
-    let Some(node) = root.get("format") else { return Ok(()) };
-    match value(node, &Kind::Count(1, u32::MAX.into()), "format")? {
-        Value::Count(found) if found > known => Err(node.error(newer_format(what, found, known))),
+    const FORMAT: Key<u64> = Key::new("format", Kind::Count(1, u32::MAX as u64));
+    match given(root, FORMAT)? {
+        Some(found) if found > known => Err(root.closest(FORMAT.name).error(newer_format(what, found, known))),
         _ => Ok(()),
     }
 }

@@ -5,14 +5,14 @@ use serde_json::{Map, Value as Json};
 use super::check;
 use super::keys::ClientKeys;
 use super::node::{Data, Node, Origin};
-use super::point::{ClientTable, Draft, TableSpec, locate};
+use super::point::{ClientTable, PointInputs, TableSpec, locate};
 use super::policies::PolicyEntry;
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::settings::Setting;
 use crate::engine::config::{Client, Consumer, ScanSettings, Setup};
 use crate::policy::builtin::CLAIRVOYANT;
-use crate::workload::{CacheSettings, IndexSpec};
+use crate::workload::{CacheSettings, IndexSpec, Shape};
 
 const SECTIONS: [&str; 5] = ["policy", "workload", "cache", "scan", "consumer"];
 
@@ -39,7 +39,7 @@ pub fn assign(root: &mut Node, path: &str, origin: &Origin, value: Node) -> Resu
     Ok(())
 }
 
-impl Draft<'_> {
+impl PointInputs<'_> {
     /// Adds the clients to `setup`, and returns their tables.
     pub(super) fn clients(
         &self,
@@ -95,7 +95,7 @@ impl Draft<'_> {
                 let cause = "is for a table of the client's own, which needs a `layout` or `path` in its `workload`";
                 return Err(entry.key_origin.error(format!("`{}` {cause}", entry.key)));
             }
-            ClientTable::Shared(section("workload", IndexSpec::DIRECTION)?.get("direction"))
+            ClientTable::Shared(section("workload", IndexSpec::DIRECTION)?.get(Shape::direction))
         };
         locate(node, scan.check(if let ClientTable::Own(own) = &table { &own.index } else { &main.index }, &consumer))?;
         let mut policy = None;

@@ -12,19 +12,19 @@ pub const FORMAT: u64 = 1;
 
 settings! {
     #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
-    pub struct Top {
+    pub struct TopKeys {
         /// The version of the format.
         format: u64 = "1", Kind::Count(1, FORMAT);
         /// The title of tables and plots. By default, the file's name.
-        name: Option<String>, Kind::Text;
+        name: Option<String>;
         /// What the scenario is about.
-        description: Option<String>, Kind::Text;
+        description: Option<String>;
         /// Decides the layout, the cached pages and the latencies.
         seed: u64 = "1", Kind::Count(0, u64::MAX);
         /// Runs of each point, each with its own seed derived from `seed`.
         repeats: u64 = "1", Kind::Count(1, limits::RUNS);
         /// A built-in machine or a profile file. It gives `[device]`, `[cpu]` and `[kernel]`.
-        machine: String = "nvme", Kind::Text;
+        machine: String = "nvme";
     }
 }
 
@@ -32,7 +32,7 @@ settings! {
     #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
     pub struct TraceKeys {
         /// The trace file, or "-" for standard input.
-        path: String, Kind::Text;
+        path: String;
         /// The table's size, for a sequential scan and the kernel's read-ahead. By default, its highest block + 1.
         heap_pages: Option<u64>, Kind::Count(1, u32::MAX as u64);
     }
@@ -42,7 +42,7 @@ settings! {
     #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
     pub struct PolicyKeys {
         /// What results call the policy. By default, its built-in name or its file's.
-        name: Option<String>, Kind::Text;
+        name: Option<String>;
     }
 }
 
@@ -57,7 +57,7 @@ settings! {
     #[expect(dead_code, reason = "its keys are read from stored results")]
     pub struct MeasuredKeys {
         /// The policy that stands for what the server did.
-        policy: String, Kind::Text;
+        policy: String;
         /// The statement's execution time.
         elapsed_ms: f64, Kind::Number(0.0, 1e12);
         /// The blocks that its scan read.
@@ -73,22 +73,21 @@ choice! {
 }
 
 settings! {
-    #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
     pub struct PlotSettings {
         /// In place of the scenario's name.
-        title: Option<String>, Kind::Text;
+        title: Option<String>;
         /// By default, lines for one axis and heat maps for more. Further axes become small multiples.
-        kind: Option<PlotKind>, PlotKind::KIND;
+        kind: Option<PlotKind>;
         /// A metric, or "speedup". By default lines show `elapsed_ms` and heat maps the speed-up.
-        metric: Option<String>, Kind::Text;
+        metric: Option<String>;
         /// The swept key along the bottom. By default, the one with the most values.
-        x: Option<String>, Kind::Text;
+        x: Option<String>;
         /// The swept key up the side of a heat map.
-        y: Option<String>, Kind::Text;
+        y: Option<String>;
         /// Force or forbid a logarithmic x axis.
-        log_x: Option<bool>, Kind::Switch;
+        log_x: Option<bool>;
         /// Force or forbid a logarithmic y axis.
-        log_y: Option<bool>, Kind::Switch;
+        log_y: Option<bool>;
         /// In pixels. A PNG has twice as many.
         width: u32 = "900", Kind::Count(500, 3000);
     }

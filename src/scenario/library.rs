@@ -20,21 +20,21 @@ use crate::workload::Trace;
 
 /// A policy that a Rust program has added.
 #[derive(Clone)]
-pub struct Custom {
+pub struct CustomPolicy {
     pub name: String,
     pub base: &'static Builtin,
     pub make: Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>,
 }
 
-struct Shelf<T>(RwLock<HashMap<PathBuf, Arc<T>>>);
+struct FileCache<T>(RwLock<HashMap<PathBuf, Arc<T>>>);
 
-impl<T> Default for Shelf<T> {
+impl<T> Default for FileCache<T> {
     fn default() -> Self {
         Self(RwLock::default())
     }
 }
 
-impl<T> Shelf<T> {
+impl<T> FileCache<T> {
     /// The lock is held while loading, so that standard input is read only once.
     fn get(&self, path: &Path, load: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         if let Some(found) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(path) {
@@ -50,11 +50,11 @@ impl<T> Shelf<T> {
 
 #[derive(Default)]
 pub struct Library {
-    pub custom: Vec<Custom>,
-    traces: Shelf<Trace>,
-    machines: Shelf<Node>,
-    presets: Shelf<Node>,
-    scripts: Shelf<Script>,
+    pub custom: Vec<CustomPolicy>,
+    traces: FileCache<Trace>,
+    machines: FileCache<Node>,
+    presets: FileCache<Node>,
+    scripts: FileCache<Script>,
     digests: Mutex<BTreeSet<(String, u64)>>,
     warnings: Mutex<BTreeSet<String>>,
 }
@@ -64,7 +64,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Library {
-    pub fn new(custom: Vec<Custom>) -> Self {
+    pub fn new(custom: Vec<CustomPolicy>) -> Self {
         Self { custom, ..Self::default() }
     }
 

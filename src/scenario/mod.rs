@@ -21,7 +21,7 @@ pub use point::{ClientTable, Point, TableSpec};
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
 
 use crate::base::error::{Error, Result, Source, unknown};
 use crate::base::limits;
@@ -29,9 +29,9 @@ use crate::base::settings::Values;
 use crate::engine::Metrics;
 use builtin::Embedded;
 use changes::{assign, assignment, covers, policy_list};
-use keys::{FORMAT, MACHINE_SECTIONS, PlotSettings, Top};
+use keys::{FORMAT, MACHINE_SECTIONS, PlotSettings, TopKeys};
 use node::{Data, Entry, Node};
-use point::Draft;
+use point::PointInputs;
 use policies::{OFF, PolicyEntry};
 use sweep::{Axis, TOGETHER};
 
@@ -45,7 +45,7 @@ pub struct Scenario {
     pub policies: Vec<PolicyEntry>,
     pub listed: usize,
     pub axes: Vec<Axis>,
-    /// Without its policies, sweep and plot.
+    /// The scenario's tree, without its policies, sweep and plot.
     pub root: Node,
     /// What `--set` has fixed within a swept key, such as one policy's `start`.
     exceptions: Vec<Entry>,
@@ -108,14 +108,10 @@ impl Scenario {
             policies.push(PolicyEntry::from_argument(OFF)?);
         }
         let plot = plot_settings(root.take("plot"), &axes, &pinned)?;
-        let top = |key: &str| {
-            let setting = Top::SETTINGS.iter().find(|setting| setting.name == key);
-            setting.zip(root.get(key)).map(|(setting, node)| check::value(node, &setting.kind, key)).transpose()
-        };
         let file = &root.origin.document.source.name;
         let stem = Path::new(file).file_stem().map_or(file.clone(), |stem| stem.to_string_lossy().into_owned());
-        let name = top("name")?.map_or(stem, |name| name.text().to_owned());
-        let repeats = top("repeats")?.as_ref().map_or(1, crate::base::settings::FromValue::from_value);
+        let name = check::given(&root, TopKeys::name)?.flatten().unwrap_or(stem);
+        let repeats = check::given(&root, TopKeys::repeats)?.unwrap_or(1);
         let runs =
             axes.iter().fold(repeats as f64 * policies.len() as f64, |runs, axis| runs * axis[0].values.len() as f64);
         if runs > limits::RUNS as f64 {
@@ -189,14 +185,14 @@ impl Scenario {
     ) -> Result<Point> {
         let layouts = self.axes.iter().flatten().filter(|swept| swept.key.ends_with("workload.layout"));
         let swept_layouts: Vec<String> = layouts.flat_map(|swept| &swept.values).filter_map(Node::text).collect();
-        Draft { root, policies, swept_layouts: &swept_layouts, library: &self.library }.resolve(resolved)
+        PointInputs { root, policies, swept_layouts: &swept_layouts, library: &self.library }.resolve(resolved)
     }
 
     pub fn blame_point(&self, point: usize, error: Error) -> Error {
         if self.axes.is_empty() { error } else { error.note(format!("at {}", describe_params(&self.params(point)))) }
     }
 
-    /// Every key with its value, those that are swept at their first.
+    /// Every key with its value. A swept key has its first value.
     pub fn resolved(&self) -> Result<Json> {
         let mut resolved = Map::new();
         self.resolve(0, Some(&mut resolved))?;
@@ -205,7 +201,8 @@ impl Scenario {
             policies.truncate(self.listed);
         }
         let swept = self.axes.iter().flatten();
-        // Otherwise the first machine's figures would seem to hold for all.
+        // If the machine is swept, list only what the user wrote. The first machine's figures do not hold for the
+        // others.
         for section in MACHINE_SECTIONS.iter().filter(|_| swept.clone().any(|swept| swept.key == "machine")) {
             resolved.insert((*section).into(), self.root.get(section).map_or(Json::Object(Map::new()), Node::to_json));
         }
@@ -241,6 +238,12 @@ pub fn describe_params(params: &Map<String, Json>) -> String {
     params.iter().map(|(key, value)| format!("{key} = {}", node::value_text(value))).collect::<Vec<_>>().join(", ")
 }
 
+/// The `[plot]` section of a scenario as results store it.
+pub fn stored_plot_settings(resolved: &Json) -> Result<PlotSettings> {
+    let root = from_json(&json!({ "plot": resolved.get("plot").unwrap_or(&json!({})) }))?;
+    Ok(PlotSettings::from_values(&check::table(&[root.closest("plot")], &[PlotSettings::SETTINGS], &[])?))
+}
+
 fn plot_settings(node: Option<Node>, axes: &[Axis], pinned: &[String]) -> Result<Values> {
     let Some(node) = node else { return Ok(Values::defaults(PlotSettings::SETTINGS)) };
     let values = check::table(&[&node], &[PlotSettings::SETTINGS], &[])?;
@@ -250,11 +253,15 @@ fn plot_settings(node: Option<Node>, axes: &[Axis], pinned: &[String]) -> Result
         numeric.flat_map(|name| [name.clone(), format!("{}{name}", keys::CLIENT_METRIC)]).collect();
     let metrics = metrics.iter().map(String::as_str).chain(["speedup"]);
     let swept: Vec<&str> = axes.iter().flatten().map(|swept| &swept.key).chain(pinned).map(String::as_str).collect();
-    for (key, what, known) in
-        [("metric", "metric", metrics.collect()), ("x", "swept key", swept.clone()), ("y", "swept key", swept)]
-    {
-        if let Some(word) = values.get::<Option<String>>(key).filter(|word| !known.contains(&word.as_str())) {
-            return Err(node.closest(key).error(unknown(what, &word, &known)));
+    let named = [
+        (PlotSettings::metric, "metric", metrics.collect()),
+        (PlotSettings::x, "swept key", swept.clone()),
+        (PlotSettings::y, "swept key", swept),
+    ];
+    for (key, what, known) in named {
+        let node = node.closest(key.name);
+        if let Some(word) = values.get(key).filter(|word| !known.contains(&word.as_str())) {
+            return Err(node.error(unknown(what, &word, &known)));
         }
     }
     Ok(values)

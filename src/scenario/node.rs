@@ -125,7 +125,7 @@ impl Node {
         self.origin.error(cause)
     }
 
-    /// None unless it is a table.
+    /// The entries of a table. Any other node has none.
     pub fn entries(&self) -> &[Entry] {
         if let Data::Table(entries) = &self.data { entries } else { &[] }
     }

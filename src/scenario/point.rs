@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::keys::{MACHINE_SECTIONS, MeasuredKeys, SECTIONS, Top, TraceKeys};
+use super::keys::{MACHINE_SECTIONS, MeasuredKeys, SECTIONS, TopKeys, TraceKeys};
 use super::library::Library;
 use super::node::{Data, Node};
 use super::policies::PolicyEntry;
@@ -62,8 +62,8 @@ impl Point {
     }
 }
 
-/// What a point is resolved from.
-pub struct Draft<'a> {
+/// The inputs from which a point is resolved.
+pub struct PointInputs<'a> {
     pub root: &'a Node,
     pub policies: &'a [PolicyEntry],
     /// The layouts of the whole sweep, any of whose keys may be present.
@@ -71,7 +71,7 @@ pub struct Draft<'a> {
     pub library: &'a Library,
 }
 
-impl Draft<'_> {
+impl PointInputs<'_> {
     /// Fills `resolved`, if there is one, with every key's value.
     pub fn resolve(&self, mut resolved: Option<&mut Map<String, Json>>) -> Result<Point> {
         let root = self.root;
@@ -80,44 +80,45 @@ impl Draft<'_> {
             .map(|(name, _)| *name)
             .chain(["workload", "policy", "client", "sweep", "measured"])
             .collect();
-        let top_values = check::table(&[root], &[Top::SETTINGS], &sections)?;
-        let top = Top::from_values(&top_values);
+        let top_values = check::table(&[root], &[TopKeys::SETTINGS], &sections)?;
+        let top = TopKeys::from_values(&top_values);
         let profile = self.library.machine(root.get("machine"), &top.machine)?;
         let (index, workload) = self.workload(root)?;
         if let Some(resolved) = &mut resolved {
             resolved.extend(top_values.iter().map(|(key, value)| (key.to_owned(), value.to_json())));
             resolved.insert("workload".into(), workload.to_json());
         }
-        let mut section = |name: &str, settings: &[Setting]| -> Result<Values> {
+        let section = |name: &str, settings: &[Setting]| -> Result<Values> {
             let inherited = profile.get(name).filter(|_| MACHINE_SECTIONS.contains(&name));
-            let layers: Vec<&Node> = root.get(name).into_iter().chain(inherited).collect();
-            let mut values = check::table(&layers, &[settings], &[])?;
-            // "latency = 1ms" means every read, not only those that the machine has no short cut for.
-            if root.get(name).is_some_and(|own| own.get("latency").is_some() && own.get("sequential_latency").is_none())
-            {
-                values.remove("sequential_latency");
-            }
-            if name == "postgres" {
-                server::settle(&mut values, root.closest(name))?;
-            }
-            if let Some(resolved) = &mut resolved {
-                resolved.insert(name.into(), values.to_json());
-            }
-            Ok(values)
+            check::table(&root.get(name).into_iter().chain(inherited).collect::<Vec<_>>(), &[settings], &[])
         };
         let cache_values = section("cache", CacheSettings::SETTINGS)?;
-        let cache = CacheSettings::from_values(&cache_values);
-        let scale = Scale::from_values(&section("scale", Scale::SETTINGS)?);
+        let scale = section("scale", Scale::SETTINGS)?;
+        let mut postgres = section("postgres", Postgres::SETTINGS)?;
+        let server = server::settle(&mut postgres, root.closest("postgres"))?;
+        let mut device = section("device", DeviceSettings::SETTINGS)?;
+        // A user who sets only `latency` means every read, so the machine's faster sequential reads no longer apply.
+        let is_given = |key: &str| root.get("device").is_some_and(|own| own.get(key).is_some());
+        if is_given(DeviceSettings::latency.name) && !is_given(DeviceSettings::sequential_latency.name) {
+            device.set(DeviceSettings::sequential_latency, None);
+        }
+        let (cpu, kernel) = (section("cpu", Cpu::SETTINGS)?, section("kernel", KernelSettings::SETTINGS)?);
+        let (scan, consumer) = (section("scan", ScanSettings::SETTINGS)?, section("consumer", Consumer::SETTINGS)?);
+        if let Some(resolved) = &mut resolved {
+            let names = ["cache", "scale", "postgres", "device", "cpu", "kernel", "scan", "consumer"];
+            let values = [&cache_values, &scale, &postgres, &device, &cpu, &kernel, &scan, &consumer];
+            resolved.extend(names.map(String::from).into_iter().zip(values.map(Values::to_json)));
+        }
+        let (cache, scale) = (CacheSettings::from_values(&cache_values), Scale::from_values(&scale));
         let mut setup = Setup {
-            postgres: server::postgres(&section("postgres", Postgres::SETTINGS)?),
+            postgres: server,
             machine: Machine {
-                device: DeviceSettings::from_values(&section("device", DeviceSettings::SETTINGS)?)
-                    .with_latency_scaled(scale.latency),
-                cpu: Cpu::from_values(&section("cpu", Cpu::SETTINGS)?.with_durations_scaled(scale.cpu)),
-                kernel: KernelSettings::from_values(&section("kernel", KernelSettings::SETTINGS)?),
+                device: DeviceSettings::from_values(&device).with_latency_scaled(scale.latency),
+                cpu: Cpu::from_values(&cpu.with_durations_scaled(scale.cpu)),
+                kernel: KernelSettings::from_values(&kernel),
             },
-            scan: ScanSettings::from_values(&section("scan", ScanSettings::SETTINGS)?),
-            consumer: Consumer::from_values(&section("consumer", Consumer::SETTINGS)?),
+            scan: ScanSettings::from_values(&scan),
+            consumer: Consumer::from_values(&consumer),
             clients: Vec::new(),
             seed: Seed(top.seed),
         };
@@ -187,7 +188,7 @@ impl Draft<'_> {
                 if !trace.leaves.is_empty() && node.get("items_per_leaf").is_some() && self.swept_layouts.is_empty() {
                     self.library.warn("the trace names its own leaves, so `items_per_leaf` has no effect".into());
                 }
-                IndexSpec::traced(trace, &values)
+                IndexSpec::traced(trace, values.get(TraceKeys::heap_pages), &values)
             }
         };
         Ok((locate(parent, index)?, values))

@@ -6,10 +6,10 @@ use serde_json::Value as Json;
 
 use super::check;
 use super::keys::{FORMAT, PolicyKeys};
-use super::library::{self, Custom, Library};
+use super::library::{self, CustomPolicy, Library};
 use super::node::{Data, Node};
 use crate::base::error::{Result, unknown};
-use crate::base::settings::{Kind, Setting};
+use crate::base::settings::Setting;
 use crate::policy::builtin::{self, BUILTINS, Builtin, CLAIRVOYANT};
 use crate::policy::script::Script;
 use crate::policy::{Overrides, PolicyFactory, PolicySpec, Rules};
@@ -20,7 +20,7 @@ const MAX_NAME_LENGTH: usize = 100;
 enum Source {
     Builtin(&'static Builtin),
     Script(Arc<Script>),
-    Custom(Custom),
+    Custom(CustomPolicy),
     Clairvoyant,
 }
 
@@ -51,7 +51,7 @@ impl PolicyEntry {
         let name = match table.take("name") {
             None => default_name,
             Some(node) => {
-                let name = check::value(&node, &Kind::Text, "name")?.text().to_owned();
+                let name: String = check::typed(&node, "name")?;
                 if name.trim().is_empty() || name.chars().count() > MAX_NAME_LENGTH {
                     return Err(node.error(format!("a policy's name has 1 to {MAX_NAME_LENGTH} characters")));
                 }
@@ -75,7 +75,7 @@ impl PolicyEntry {
         self.node.get("use").and_then(Node::text).is_some_and(|used| used.eq_ignore_ascii_case(name))
     }
 
-    /// The two references mean one thing, whatever the rule keys say.
+    /// `off` and `clairvoyant` are references, so rule keys do not change them.
     fn is_reference(&self) -> bool {
         self.uses(OFF) || self.uses(CLAIRVOYANT)
     }
@@ -110,7 +110,7 @@ impl PolicyEntry {
     pub fn resolve(&self, library: &Library, resolved: Option<&mut Vec<Json>>) -> Result<PolicySpec> {
         let source = self.source(library)?;
         let preset = library.preset(match &source {
-            Source::Builtin(base) | Source::Custom(Custom { base, .. }) => base.preset,
+            Source::Builtin(base) | Source::Custom(CustomPolicy { base, .. }) => base.preset,
             Source::Script(script) => script.base.preset,
             Source::Clairvoyant => "in_flight = 'attach'\noffload_large_reads = true\non_reset = 'abandon'",
         })?;
@@ -193,7 +193,7 @@ fn used(table: &Node) -> Result<&Node> {
         None => table.error("a policy needs a `use`: a built-in name or a .rhai script"),
     };
     let node = table.get("use").ok_or_else(missing)?;
-    check::value(node, &Kind::Text, "use").map(|_| node)
+    check::typed::<String>(node, "use").map(|_| node)
 }
 
 fn has_extension(node: &Node, extension: &str) -> bool {

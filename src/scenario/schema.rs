@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::{Map, Value as Json, json};
 
 use super::builtin::{self, Embedded};
-use super::keys::{ClientKeys, MeasuredKeys, PolicyKeys, SECTIONS, Top, TraceKeys};
+use super::keys::{ClientKeys, MeasuredKeys, PolicyKeys, SECTIONS, TopKeys, TraceKeys};
 use super::node::inline_toml;
 use super::point::layout_names;
 use super::sweep::{Range, TOGETHER};
@@ -16,7 +16,7 @@ use crate::workload::IndexSpec;
 use crate::workload::layout::{Heap, LAYOUTS};
 
 pub fn json_schema() -> Json {
-    let mut root = object(Top::SETTINGS);
+    let mut root = object(TopKeys::SETTINGS);
     root["properties"]["machine"]["examples"] = Embedded::names(builtin::MACHINES).into();
     for (name, settings) in SECTIONS {
         root["properties"][name] = object(settings);
@@ -92,7 +92,7 @@ fn schema_of(kind: &Kind) -> Json {
         Kind::Size(..) => with_unit("[kKMGT]?i?B"),
         Kind::Rate => with_unit("[kKMGT]?i?B/s"),
         Kind::Switch => json!({ "enum": [true, false, "on", "off"] }),
-        Kind::Choice(words) => json!({ "enum": words }),
+        Kind::Choice(words) | Kind::On(words) => json!({ "enum": words }),
         Kind::Text => json!({ "type": "string" }),
         Kind::List(item) => json!({ "type": "array", "minItems": 1, "items": schema_of(item) }),
         Kind::Table(settings) => object(settings),
@@ -117,7 +117,7 @@ pub fn reference() -> String {
         let _ = write!(page, "\n{title}\n{}", if note.is_empty() { String::new() } else { format!("\n{note}\n") });
         tables(&mut page, settings);
     };
-    section("## Top level".into(), "", Top::SETTINGS);
+    section("## TopKeys level".into(), "", TopKeys::SETTINGS);
     let shared = "`layout` is one of those below, \"sequential\" by default. A trace has no `rows` or `rows_per_page`.";
     section("## `[workload]`".into(), shared, &[Heap::SETTINGS, IndexSpec::SETTINGS].concat());
     for layout in LAYOUTS {
@@ -148,7 +148,7 @@ pub fn reference() -> String {
     page
 }
 
-/// Shorter than the description in an error.
+/// A shorter description than the one that errors give.
 fn brief(kind: &Kind) -> String {
     let longer = ["a whole number from ", "a number from ", "a size from ", "true or false (on or off)", "a duration"];
     let text = longer

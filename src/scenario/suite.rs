@@ -7,13 +7,13 @@ use super::keys::FORMAT;
 use super::node::{Data, Node};
 use super::{check, library};
 use crate::base::error::Result;
-use crate::base::settings::{FromValue, Kind};
+use crate::base::settings::{Key, Kind};
 
 pub const QUESTIONS: usize = 8;
 
 pub struct Group {
     pub name: String,
-    /// From 1.
+    /// The review's question that the group bears on, counted from 1.
     pub question: usize,
     pub scenario: Node,
 }
@@ -36,13 +36,15 @@ pub fn load(replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Vec<
     Ok(groups)
 }
 
+const NAME: Key<String> = Key::new("name", Kind::Text);
+const QUESTION: Key<u64> = Key::new("question", Kind::Count(1, QUESTIONS as u64));
+
 fn group(mut scenario: Node) -> Result<Group> {
-    let mut required = |key: &str, kind: Kind| {
-        let node = scenario.take(key).ok_or_else(|| scenario.error(format!("a group needs a `{key}`")))?;
-        check::value(&node, &kind, key)
-    };
-    let name = String::from_value(&required("name", Kind::Text)?);
-    let question = u64::from_value(&required("question", Kind::Count(1, QUESTIONS as u64))?) as usize;
+    let missing = |key: &str| scenario.error(format!("a group needs a `{key}`"));
+    let name = check::given(&scenario, NAME)?.ok_or_else(|| missing(NAME.name))?;
+    let question = check::given(&scenario, QUESTION)?.ok_or_else(|| missing(QUESTION.name))? as usize;
+    scenario.take(NAME.name);
+    scenario.take(QUESTION.name);
     let swept_policy =
         scenario.get("sweep").and_then(|sweep| sweep.entries().iter().find(|e| e.key.starts_with("policy")));
     let mut unusable =

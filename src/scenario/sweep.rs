@@ -32,17 +32,17 @@ choice! {
 settings! {
     pub struct Range {
         /// The first value: a number, duration, size or rate.
-        from: String, Kind::Text;
+        from: String;
         /// The last value.
-        to: String, Kind::Text;
+        to: String;
         /// Add this each time.
-        step: Option<String>, Kind::Text;
+        step: Option<String>;
         /// Or multiply by this each time.
         factor: Option<f64>, Kind::Number(1.000001, 1e9);
         /// Or take this many values, both ends included.
         steps: Option<u64>, Kind::Count(2, limits::RUNS);
         /// How `steps` are spaced. Linear by default.
-        scale: Option<Scale>, Scale::KIND;
+        scale: Option<Scale>;
     }
 }
 
@@ -77,12 +77,8 @@ pub fn axes(entries: &[Entry], pinned: &[String]) -> Result<Vec<Axis>> {
     };
     let is_one_group = matches!(&together.data, Data::List(items) if items.iter().all(|item| item.text().is_some()));
     let groups = if is_one_group { together.with(Data::List(vec![together.clone()])) } else { together.clone() };
-    let Value::List(groups) = check::value(&groups, &Kind::List(&Kind::List(&Kind::Text)), TOGETHER)? else {
-        return Ok(axes);
-    };
-    for group in &groups {
+    for keys in check::typed::<Vec<Vec<String>>>(&groups, TOGETHER)? {
         let mut first = None;
-        let keys: Vec<String> = crate::base::settings::FromValue::from_value(group);
         for key in keys.iter().filter(|key| !pinned.contains(key)) {
             let names: Vec<&str> = axes.iter().flatten().map(|swept| swept.key.as_str()).collect();
             let place = axes.iter().position(|axis| axis.iter().any(|swept| swept.key == *key));

@@ -16,6 +16,11 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// A path that is equal for every spelling of `path`. Its folder must exist.
+pub fn place_of(path: &Path) -> PathBuf {
+    folder_of(path).canonicalize().unwrap_or_default().join(path.file_name().unwrap_or_default())
+}
+
 /// Creates the folder, and removes what a killed run left half written. A file that is being written is locked.
 pub fn prepare_folder_of(path: &Path) -> Result<()> {
     create_folder(folder_of(path))?;
@@ -23,9 +28,9 @@ pub fn prepare_folder_of(path: &Path) -> Result<()> {
         name.strip_prefix(PARTIAL)
             .is_some_and(|rest| rest.len() == 6 && rest.chars().all(|c| c.is_ascii_alphanumeric()))
     };
-    for partial in named(folder_of(path), is_partial) {
+    for partial in named(folder_of(path), is_partial).unwrap_or_default() {
         if fs::File::open(&partial).is_ok_and(|file| file.try_lock().is_ok()) {
-            // One that stays does no harm.
+            // A partial file that cannot be removed does no harm.
             let _ = fs::remove_file(partial);
         }
     }
@@ -33,12 +38,12 @@ pub fn prepare_folder_of(path: &Path) -> Result<()> {
 }
 
 /// The files in `folder` whose names pass the test.
-pub fn named(folder: &Path, test: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+pub fn named(folder: &Path, test: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).map_err(|cause| Error::in_file(folder, cause))?.flatten();
     let mut paths: Vec<_> =
         entries.filter(|entry| test(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect();
     paths.sort();
-    paths
+    Ok(paths)
 }
 
 /// Writes beside `path` and renames at the end, so a full disk or a kill leaves what was there before.

@@ -1,7 +1,6 @@
 //! The folder that `--out` names. It belongs to one scenario, whose shards may share it.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
@@ -13,7 +12,7 @@ const JOURNAL: &str = ".unfinished.jsonl";
 
 pub struct Folder {
     pub path: PathBuf,
-    /// "results", or the shard's name.
+    /// The stem of its files: "results", or the shard's name.
     stem: String,
     fingerprint: String,
     /// Files of another scenario, which stay until the new results are whole.
@@ -24,11 +23,7 @@ pub struct Folder {
 
 fn files_ending(folder: &Path, suffix: &str) -> Result<Vec<PathBuf>> {
     let is_ours = |stem: &str| stem == "results" || (stem.starts_with("shard-") && stem.contains("-of-"));
-    let entries = fs::read_dir(folder).map_err(|cause| Error::in_file(folder, cause))?.flatten();
-    let ours = entries.filter(|entry| entry.file_name().to_string_lossy().strip_suffix(suffix).is_some_and(is_ours));
-    let mut paths: Vec<PathBuf> = ours.map(|entry| entry.path()).collect();
-    paths.sort();
-    Ok(paths)
+    files::named(folder, |name| name.strip_suffix(suffix).is_some_and(is_ours))
 }
 
 pub(super) fn result_files(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -78,8 +73,8 @@ impl Folder {
         Journal::open(&self.file(JOURNAL), &self.fingerprint)
     }
 
-    /// Removes what is left of the scenario that has been overwritten. `is_plot` knows the names of plots.
-    pub fn clear_superseded(&self, is_plot: impl Fn(&str) -> bool) {
+    /// Removes what is left of the scenario that has been overwritten.
+    pub fn clear_superseded(&self, plots: impl Iterator<Item = PathBuf>) {
         if self.superseded.is_empty() {
             return;
         }
@@ -90,6 +85,6 @@ impl Folder {
         };
         let results =
             self.superseded.iter().filter(is_still_foreign).flat_map(|file| [file.with_extension("csv"), file.clone()]);
-        outputs::remove_stale(results.chain(files::named(&self.path, is_plot)).chain([self.path.join(BASELINE_FILE)]));
+        outputs::remove_stale(results.chain(plots).chain([self.path.join(BASELINE_FILE)]));
     }
 }

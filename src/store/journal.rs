@@ -35,7 +35,7 @@ pub fn fingerprint_of(path: &Path) -> Option<String> {
 }
 
 impl Journal {
-    /// Also returns the runs that are in it. Another scenario's journal is begun anew.
+    /// Opens the journal, and returns the runs that are in it. Another scenario's journal is started afresh.
     pub fn open(path: &Path, fingerprint: &str) -> Result<(Self, HashMap<usize, Measured>)> {
         let open = || -> io::Result<_> {
             let mut file = File::options().read(true).append(true).create(true).open(path)?;
@@ -71,7 +71,7 @@ impl Journal {
         append().map_err(|cause| Error::in_file(&self.path, format!("cannot be written: {cause}")))
     }
 
-    /// For when the results are safely in their own file.
+    /// Call this once the results have been saved.
     pub fn remove(self) -> Result<()> {
         fs::remove_file(&self.path).map_err(|cause| Error::in_file(&self.path, cause))
     }

@@ -1,6 +1,7 @@
 //! The one rule on replacing files: what prefetchsim wrote may go, an input never, and anything else only when the
 //! user says `--overwrite`. A file is known as ours by a mark inside it, so it stays so when it is moved.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
@@ -11,7 +12,7 @@ use super::files;
 use crate::base::error::{Error, Result};
 use crate::import::text;
 
-/// In a comment or a field near the start of every file that has room for one.
+/// This text stands in a comment or a field near the start of every file that has room for it.
 pub const MARK: &str = "Written by prefetchsim";
 const HEAD_BYTES: u64 = 1 << 21;
 
@@ -20,7 +21,7 @@ pub fn signed_toml(text: &str) -> String {
     format!("# {MARK} ({:08x}), which may replace it until it is edited.\n{text}", xxh3_64(text.as_bytes()) as u32)
 }
 
-/// The same for a text that may become a mail.
+/// Signs plain text in the same way, but at the end, since it may become a mail.
 pub fn signed_text(text: &str) -> String {
     format!("{text}{MARK} ({:08x}).\n", xxh3_64(text.as_bytes()) as u32)
 }
@@ -48,7 +49,7 @@ fn is_ours(path: &Path) -> bool {
     }
 }
 
-/// Asked before the work starts, and after every input has been read.
+/// A command checks its outputs here after it has read every input, and before its work starts.
 #[derive(Clone, Copy)]
 pub struct Outputs {
     pub overwrite: bool,
@@ -58,7 +59,21 @@ impl Outputs {
     pub fn allow<P: AsRef<Path>>(self, paths: impl IntoIterator<Item = P>) -> Result<()> {
         let paths: Vec<P> = paths.into_iter().collect();
         paths.iter().try_for_each(|path| self.allow_one(path.as_ref()))?;
-        paths.iter().try_for_each(|path| files::prepare_folder_of(path.as_ref()))
+        paths.iter().try_for_each(|path| files::prepare_folder_of(path.as_ref()))?;
+        let mut places = HashSet::new();
+        match paths.iter().find(|path| !places.insert(files::place_of(path.as_ref()))) {
+            Some(path) => Err(Error::in_file(path.as_ref(), "two outputs would be written there; choose another name")),
+            None => Ok(()),
+        }
+    }
+
+    /// For outputs that cannot be made again, such as a capture of a cache that has since changed. Replacing even our
+    /// own then needs the flag.
+    pub fn allow_unrepeatable(self, paths: &[&Path]) -> Result<()> {
+        match paths.iter().find(|path| path.exists() && !self.overwrite) {
+            Some(earlier) => Err(Error::in_file(earlier, "it exists; choose another --out, or add --overwrite")),
+            None => paths.iter().try_for_each(|path| self.allow_one(path)),
+        }
     }
 
     fn allow_one(self, path: &Path) -> Result<()> {

@@ -69,7 +69,7 @@ impl Run {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Results {
     pub format: u64,
-    /// The simulator's.
+    /// The version of prefetchsim that wrote them.
     pub version: String,
     /// Equal only for the same scenario, with the same files, under the same simulator.
     pub fingerprint: String,
@@ -92,7 +92,7 @@ struct Baseline<Runs> {
 }
 
 impl Results {
-    /// With no runs yet. Every point must have been resolved, so that all files have been read.
+    /// Makes results without any runs. Every point must have been resolved first, so that all its files have been read.
     pub fn of(scenario: &Scenario, shard: Option<Shard>) -> Result<Self> {
         let (version, resolved) = (env!("CARGO_PKG_VERSION"), scenario.resolved()?);
         let mut identity = resolved.clone();
@@ -132,7 +132,8 @@ impl Results {
         }
         let mut results: Self = serde_json::from_str(&source.text).map_err(unreadable)?;
         drop(source);
-        // They can be run again, so a file that is missing, damaged or another scenario's is only passed over.
+        // The runs of `off` can be repeated, so a file of them that is missing, damaged or another scenario's is
+        // ignored.
         let beside = || text::read_back(&path.with_file_name(BASELINE_FILE), limits::RESULT_BYTES).ok();
         let stored = results.shard.is_none().then(beside).flatten();
         let stored = stored.and_then(|source| serde_json::from_str::<Baseline<Vec<Run>>>(&source.text).ok());

@@ -7,7 +7,7 @@ use super::grid::{Axis, Grid};
 /// A point is close if it takes at most this much longer than the best.
 pub const CLOSE: f64 = 0.05;
 
-/// What a user can set, as opposed to the workload and the hardware that they have.
+/// The sections that a user can change, unlike the workload and the hardware.
 const SETTINGS: [&str; 3] = ["postgres.", "policy.", "scan."];
 
 pub struct Choice {
@@ -17,8 +17,8 @@ pub struct Choice {
     pub cheapest: usize,
 }
 
-/// One choice for each policy and each combination of the axes that are not settings. If no axis is a setting, the
-/// choice is among all points.
+/// Chooses once for each policy and each combination of the axes that are not settings. If no axis is a setting, it
+/// chooses among all points.
 pub fn choose(grid: &Grid) -> Vec<Choice> {
     let is_setting = |axis: &&Axis| SETTINGS.iter().any(|section| axis.keys[0].starts_with(section));
     let has_settings = grid.axes.iter().any(|axis| is_setting(&axis));
@@ -28,7 +28,7 @@ pub fn choose(grid: &Grid) -> Vec<Choice> {
     for point in grid.points.keys() {
         groups.entry(given.iter().map(|axis| axis.place_of(*point)).collect()).or_default().push(*point);
     }
-    // The product of the values, so that halving any one setting is worth the same.
+    // The cost is the product of the values, so that halving any one setting is worth the same.
     let cost = |point: usize| -> f64 {
         chosen.iter().filter_map(|axis| Some(axis.numbers.as_ref()?.0[axis.place_of(point)].max(1e-12).ln())).sum()
     };

@@ -38,10 +38,10 @@ pub struct Cliff<'a> {
     pub points: [usize; 2],
 }
 
-/// Jumps first, the largest before the others.
+/// Returns the jumps first, the largest at the front, and then the changes of winner.
 pub fn find<'a>(grid: &Grid<'a>) -> Vec<Cliff<'a>> {
     let mut cliffs = Vec::new();
-    // One seed is no neighbour of the next.
+    // Seeds have no order, so a difference between two of them is not a cliff.
     for (axis_number, axis) in grid.axes.iter().enumerate().filter(|(_, axis)| axis.keys != ["seed"]) {
         let mut places: Vec<usize> = (0..axis.labels.len()).collect();
         if let Some((numbers, _)) = &axis.numbers {
@@ -69,7 +69,8 @@ pub fn find<'a>(grid: &Grid<'a>) -> Vec<Cliff<'a>> {
     cliffs
 }
 
-/// Twice the rows in twice the time is no cliff. A jump must outgrow its axis, or stand out from the steps beside it.
+/// A time that grows in step with the swept value is not a cliff. A jump must grow faster than that, or much faster
+/// than the steps beside it.
 fn jumps<'a>(grid: &Grid<'a>, axis: &Axis, line: &[usize]) -> Vec<(usize, Change<'a>)> {
     let Some((numbers, _)) = &axis.numbers else { return Vec::new() };
     let number = |step: usize| numbers[axis.place_of(line[step])];
@@ -78,7 +79,7 @@ fn jumps<'a>(grid: &Grid<'a>, axis: &Axis, line: &[usize]) -> Vec<(usize, Change
         let time = |point: &usize| grid.points[point][policy].time();
         let factors: Vec<f64> = line.windows(2).map(|pair| ratio(time(&pair[1]), time(&pair[0]))).collect();
         let size = |step: usize| factors.get(step).map(|factor| factor.ln().abs());
-        // The power of the axis that the time follows over a step; unknown from zero.
+        // A step's slope on log-log axes. A step from zero has none.
         let slope =
             |step: usize| Some(size(step)? / (number(step + 1) / number(step)).ln()).filter(|_| number(step) > 0.0);
         for (step, factor) in factors.iter().enumerate().filter(|(_, factor)| factor.ln().abs() >= JUMP.ln()) {
@@ -100,28 +101,31 @@ fn jumps<'a>(grid: &Grid<'a>, axis: &Axis, line: &[usize]) -> Vec<(usize, Change
 }
 
 fn new_winners<'a>(grid: &Grid<'a>, line: &[usize]) -> Vec<(usize, Change<'a>)> {
-    let rivals: Vec<usize> = (0..grid.policies.len()).filter(|policy| grid.uses(*policy) != CLAIRVOYANT).collect();
+    let candidates: Vec<usize> = (0..grid.policies.len()).filter(|policy| grid.uses(*policy) != CLAIRVOYANT).collect();
     let beats = |point: usize, a: usize, b: usize| {
         let speedup = grid.points[&point][a].speedup_over(&grid.points[&point][b]);
         speedup.mean > LEAD && speedup.low > 1.0
     };
     // Among those that tie for the lead, the one that keeps it longest is named.
-    let (mut leaders, mut reigns) = (rivals.clone(), Vec::new());
+    let (mut leaders, mut lost_leads) = (candidates.clone(), Vec::new());
     for (step, point) in line.iter().enumerate() {
         let time = |policy: &usize| grid.points[point][*policy].time();
-        let Some(best) = rivals.iter().min_by(|a, b| time(a).total_cmp(&time(b))) else { break };
-        let tied: Vec<usize> =
-            rivals.iter().copied().filter(|rival| rival == best || !beats(*point, *best, *rival)).collect();
+        let Some(best) = candidates.iter().min_by(|a, b| time(a).total_cmp(&time(b))) else { break };
+        let tied: Vec<usize> = candidates
+            .iter()
+            .copied()
+            .filter(|candidate| candidate == best || !beats(*point, *best, *candidate))
+            .collect();
         if leaders.iter().any(|leader| tied.contains(leader)) {
             leaders.retain(|leader| tied.contains(leader));
         } else {
-            reigns.push((step - 1, leaders[0]));
+            lost_leads.push((step - 1, leaders[0]));
             leaders = tied;
         }
     }
-    let successors = reigns.iter().skip(1).map(|(_, leader)| leader).chain(leaders.first());
+    let successors = lost_leads.iter().skip(1).map(|(_, leader)| leader).chain(leaders.first());
     let change = |((step, before), after): (&(usize, usize), &usize)| {
         (*step, Change::Winner { before: grid.policies[*before], after: grid.policies[*after] })
     };
-    reigns.iter().zip(successors).map(change).collect()
+    lost_leads.iter().zip(successors).map(change).collect()
 }

@@ -15,7 +15,7 @@ use crate::scenario::node::{Node, inline_toml, value_text};
 use crate::scenario::policies::{OFF, PolicyEntry, name_apart};
 use crate::scenario::{self, Changes, Library, Point, Scenario, library};
 
-/// The places of the four in [`Experiment::entries`], and in a point's policies.
+/// The positions of the four policies in [`Experiment::entries`] and in a point's policies.
 pub const POLICY: usize = 0;
 pub const BASELINE: usize = 1;
 pub const NO_PREFETCH: usize = 2;
@@ -24,7 +24,7 @@ pub const REFERENCE: usize = 3;
 #[derive(Clone)]
 pub struct Experiment {
     pub entries: [PolicyEntry; 4],
-    /// How `--policy` would name the first two.
+    /// The arguments of `--policy` that name the policy and the baseline.
     arguments: [String; 2],
     /// Arguments of `--set` that apply to every case.
     sets: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Difference {
 }
 
 impl Experiment {
-    /// A set of `policy.KEY` changes only the policy under test.
+    /// A `--set policy.KEY` changes only the policy under test.
     pub fn new(policy: &str, baseline: &str, sets: &[String], library: Arc<Library>) -> Result<Self> {
         let [a, b, c, d] = [policy, baseline, OFF, CLAIRVOYANT].map(PolicyEntry::from_argument);
         let (mut entries, mut arguments) = ([a?, b?, c?, d?], [policy.to_owned(), baseline.to_owned()]);
@@ -55,7 +55,7 @@ impl Experiment {
         }
         let as_given = entries.clone();
         name_apart(&mut entries, &arguments);
-        // A command that lists only these two might not rename them alike.
+        // A printed command lists only these two policies and might rename them differently, so it states their names.
         for side in [POLICY, BASELINE].into_iter().filter(|side| entries[*side].name != as_given[*side].name) {
             arguments[side] = inline_toml(&entries[side].to_portable_json());
         }
@@ -74,7 +74,7 @@ impl Experiment {
         changed
     }
 
-    /// With every key that `--set` has not given at its default.
+    /// The scenario in which only `--set` has changed the defaults.
     pub fn bare_scenario(&self) -> Result<Scenario> {
         self.scenario(scenario::from_json(&json!({}))?)
     }
@@ -107,7 +107,7 @@ impl Experiment {
         &self.entries[side].name
     }
 
-    /// The sides that are not the same policy as an earlier one.
+    /// The first `sides` positions, without those whose policy repeats an earlier one.
     pub fn distinct(&self, sides: usize) -> impl Iterator<Item = usize> {
         (0..sides).filter(|side| (0..*side).all(|earlier| self.name(earlier) != self.name(*side)))
     }
@@ -174,13 +174,14 @@ fn flat_keys(case: &Json) -> Vec<(String, Json)> {
     case.as_object().into_iter().flatten().flat_map(flatten).collect()
 }
 
-/// Runs these sides of a point on one workload.
-pub fn play(point: &Point, sides: &[usize], repeat: u64, detail: Detail) -> Result<Vec<Outcome>> {
+/// Simulates the policies at these positions on the same workload.
+pub fn simulate(point: &Point, sides: &[usize], repeat: u64, detail: Detail) -> Result<Vec<Outcome>> {
     let (setup, built) = (point.setup(repeat), workloads::build(point, repeat));
     sides.iter().map(|side| engine::simulate(&setup, &built, &point.policies[*side], detail)).collect()
 }
 
-/// The time of one read for each query, in milliseconds. Any policy that looks ahead can lose that much at a stop.
+/// The time of one read for each query, in milliseconds. Any policy that looks ahead can lose that much when a scan
+/// stops early.
 pub fn one_read_ms(point: &Point) -> f64 {
     let setup = point.setup(0);
     setup.machine.round_trip(setup.postgres.io_method).ms() * setup.consumer.queries.unwrap_or(1) as f64

@@ -15,12 +15,12 @@ use crate::scenario::sweep::{Unit, quantity};
 use crate::store::{Results, Run};
 
 pub struct Axis {
-    /// More than one if they move together.
+    /// The swept keys. There are several if they move together.
     pub keys: Vec<String>,
     pub labels: Vec<String>,
     /// The first key's values, if all are numbers of one kind.
     pub numbers: Option<(Vec<f64>, Unit)>,
-    /// Points between one of its values and the next.
+    /// How far the point's number advances from one value to the next.
     pub stride: usize,
 }
 
@@ -47,7 +47,7 @@ impl Cell<'_> {
         Estimate::of(&self.0.iter().map(|run| figure(&run.metrics)).collect::<Vec<_>>())
     }
 
-    /// The mean over the repeats and over these of each run's clients.
+    /// The mean of a figure over the repeats and over the given clients of each run.
     pub fn client_mean(&self, clients: Range<usize>, figure: impl Fn(&Metrics) -> f64) -> f64 {
         let all = self.0.iter().flat_map(|run| run.clients.get(clients.clone()).unwrap_or_default());
         all.map(|client| figure(&client.metrics)).sum::<f64>() / (self.0.len() * clients.len()).max(1) as f64
@@ -66,7 +66,7 @@ impl Cell<'_> {
         self.mean(|metrics| metrics.elapsed_ms)
     }
 
-    /// Paired by repeat.
+    /// Each repeat is compared with the same repeat of `other`.
     pub fn speedup_over(&self, other: &Self) -> Estimate {
         Estimate::of_ratios(other.0.iter().zip(&self.0).map(|(a, b)| (a.metrics.elapsed_ms, b.metrics.elapsed_ms)))
     }

@@ -2,9 +2,9 @@
 
 pub mod best_point;
 pub mod calibrate;
+pub mod causes;
 pub mod cliffs;
 pub mod diagnose;
-pub mod diagnosis;
 pub mod experiment;
 pub mod grid;
 pub mod hunt;

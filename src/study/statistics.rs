@@ -7,7 +7,7 @@ use statrs::statistics::{Data, OrderStatistics, Statistics};
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Estimate {
     pub mean: f64,
-    /// Both equal the mean if there was one sample.
+    /// The ends of the interval. Both equal the mean if there was only one sample.
     pub low: f64,
     pub high: f64,
 }
@@ -31,18 +31,18 @@ impl Estimate {
         (self.high - self.low) / 2.0
     }
 
-    /// For a ratio: could the two sides be equal?
+    /// For a ratio, whether the two sides could be equal.
     pub fn includes_one(&self) -> bool {
         (self.low..=self.high).contains(&1.0)
     }
 }
 
-/// Of two times in milliseconds, either of which is zero if every cost is.
+/// The ratio of two times in milliseconds. Either can be zero, if a scenario sets every cost to zero.
 pub fn ratio(above: f64, below: f64) -> f64 {
     above.max(1e-6) / below.max(1e-6)
 }
 
-/// Interpolated between the two nearest values.
+/// The result is interpolated between the two nearest values.
 pub fn percentile(values: &[f64], percent: usize) -> f64 {
     Data::new(values.to_vec()).percentile(percent)
 }

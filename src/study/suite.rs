@@ -14,7 +14,7 @@ pub type Suite = Vec<SuiteCase>;
 
 pub struct SuiteCase {
     pub group: String,
-    /// From 1.
+    /// The review's question that the case bears on, counted from 1.
     pub question: usize,
     /// The group's swept keys.
     pub params: Map<String, Json>,

@@ -33,7 +33,7 @@ impl<'a> Sweep<'a> {
         Ok(Self { scenario, points: try_each(scenario.points(), |point| scenario.point(point))? })
     }
 
-    /// The point, the repeat and the policy.
+    /// Splits a run's number into its point, repeat and policy.
     fn locate(&self, run: usize) -> (usize, u64, usize) {
         let (unit, repeats) = (run / self.scenario.policies.len(), self.scenario.repeats as usize);
         (unit / repeats, (unit % repeats) as u64, run % self.scenario.policies.len())
@@ -57,7 +57,8 @@ impl<'a> Sweep<'a> {
         })
     }
 
-    /// Fills `results` with these runs, simulating those that are not `done`. `finished` hears of each new one.
+    /// Fills `results` with these runs, and simulates those that are not `done`. `finished` is called after each new
+    /// one.
     pub fn execute(
         &self,
         runs: &[usize],
@@ -111,7 +112,8 @@ impl<'a> Sweep<'a> {
         Ok(())
     }
 
-    /// The first repeat of the first point again, in detail: for every policy, each backend that has a timeline.
+    /// Simulates the first repeat of the first point again, in detail. Returns each policy's timelines, one for each
+    /// backend that has one.
     pub fn timelines(&self, detail: Detail) -> Result<Vec<Vec<NamedTimeline>>> {
         let (point, built) = (&self.points[0], workloads::build(&self.points[0], 0));
         try_each(point.policies.len(), |policy| {
@@ -123,7 +125,7 @@ impl<'a> Sweep<'a> {
 
 pub struct NamedTimeline {
     pub policy: String,
-    /// Counted from 1. The top-level backend has none.
+    /// The client's number, from 1. The top-level backend has none.
     pub client: Option<usize>,
     pub timeline: Timeline,
 }
@@ -141,7 +143,7 @@ impl NamedTimeline {
     }
 }
 
-/// The whole scenario, in memory.
+/// Runs the whole scenario, and keeps the results in memory.
 pub fn run(scenario: &Scenario) -> Result<Results> {
     let sweep = Sweep::check(scenario)?;
     let mut results = Results::of(scenario, None)?;

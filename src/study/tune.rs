@@ -17,7 +17,7 @@ use crate::engine::{self, Detail};
 use crate::policy::PolicySpec;
 use crate::workload::Workload;
 
-/// Values across a whole range, and the times that the step is then halved around the best.
+/// The search first tries `GRID` values across a range, and then halves the step around the best a few times.
 const GRID: u32 = 7;
 const HALVINGS: i32 = 2;
 /// One case in this many is held out.
@@ -45,7 +45,7 @@ impl FromStr for Range {
 }
 
 impl Range {
-    /// The value at this share of the way. A wide range is covered in equal factors.
+    /// The value at this share of the range. A wide range is spaced logarithmically.
     fn value(&self, share: f64, is_whole: bool) -> Json {
         let [low, high] = self.ends;
         let value = match low >= 0.0 && high >= 8.0 * low.max(f64::from(is_whole)) && (is_whole || low > 0.0) {
@@ -57,7 +57,7 @@ impl Range {
     }
 }
 
-/// Of the policy's time over the baseline's.
+/// Statistics of the policy's time over the baseline's.
 #[derive(Clone, Serialize)]
 pub struct Score {
     pub geometric_mean: f64,
@@ -76,7 +76,7 @@ pub struct Trial {
 pub struct Tuning {
     pub trials: Vec<Trial>,
     pub best: Trial,
-    /// `None` for a suite too small to spare a case.
+    /// This is `None` if the suite is too small to hold a case out.
     pub held_out: Option<Score>,
     pub limit: Option<f64>,
 }
@@ -112,13 +112,13 @@ impl<'a> Cases<'a> {
     }
 }
 
-/// Searches one parameter at a time. `limit` is on the worst ratio, and `tick` hears of each trial.
+/// Searches one parameter at a time. `limit` caps the worst ratio, and `progress` is called after each trial.
 pub fn tune(
     experiment: &Experiment,
     suite: &[SuiteCase],
     ranges: &[Range],
     limit: Option<f64>,
-    tick: &dyn Fn(),
+    progress: &dyn Fn(),
 ) -> Result<Tuning> {
     let policy = |params: &Map<String, Json>| {
         Ok(experiment.with_keys(params).bare_scenario()?.point(0)?.policies.swap_remove(POLICY))
@@ -152,11 +152,11 @@ pub fn tune(
     let cases = Cases::new(tuned_on)?;
 
     let mut trials: Vec<Trial> = Vec::new();
-    // Within the limit the mean decides, and beyond it the worst case.
+    // Trials within the limit rank by their mean, and those beyond it by their worst case.
     let mut rank = |params: &Map<String, Json>| -> Result<(f64, f64)> {
         if trials.iter().all(|trial| trial.params != *params) {
             trials.push(Trial { params: params.clone(), score: cases.score(&policy(params)?)? });
-            tick();
+            progress();
         }
         let score = trials.iter().find(|trial| trial.params == *params).map(|trial| &trial.score);
         Ok(score.map_or((f64::MAX, 0.0), |score| (score.worst.max(limit.unwrap_or(f64::MAX)), score.geometric_mean)))

@@ -7,7 +7,7 @@ use crate::base::random::Seed;
 use crate::scenario::{ClientTable, Point, TableSpec};
 use crate::workload::{Cache, Index, Table, Workload};
 
-/// For one use, with no pool.
+/// Builds a workload that no other run shares.
 pub fn build(point: &Point, repeat: u64) -> Workload {
     with_clients(build_table(&point.table, point.seed(repeat)), point, repeat)
 }

@@ -1,6 +1,6 @@
 //! What is in shared buffers and in the kernel's cache when a run begins.
 
-use super::hit_pattern::HitPattern;
+use super::hit_pattern::{HitPattern, PatternTable, Phase};
 use super::{Index, IndexSpec};
 use crate::base::block_set::BlockSet;
 use crate::base::random::{Permutation, Seed};
@@ -19,6 +19,8 @@ pub enum CacheState {
 }
 
 impl FromValue for CacheState {
+    const KIND: Kind = Kind::Either(&[STATES, FRACTION, PatternTable::KIND, Vec::<Phase>::KIND]);
+
     fn from_value(value: &Value) -> Self {
         match value {
             Value::Number(fraction) => Self::Fraction(*fraction),
@@ -51,13 +53,13 @@ settings! {
     pub struct CacheSettings {
         /// The heap pages in shared buffers at the start. "os" is the kernel's cache only, and "trace" is as captured.
         /// A table is a hit pattern, and a list is phases.
-        heap: CacheState = "cold", Kind::Either(&[STATES, FRACTION, HitPattern::TABLE, HitPattern::PHASES]);
+        heap: CacheState = "cold";
         /// The same for index pages.
         index: CacheState = "cold", Kind::Either(&[STATES, FRACTION]);
         /// Where the heap pages that are not in shared buffers are read from.
-        misses: MissSource = "device", MissSource::KIND;
+        misses: MissSource = "device";
         /// Whether the kernel's cache also holds the pages that begin in shared buffers. Dropping it leaves it "cold".
-        kernel: KernelCopies = "cold", KernelCopies::KIND;
+        kernel: KernelCopies = "cold";
     }
 }
 

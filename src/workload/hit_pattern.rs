@@ -3,7 +3,7 @@
 use crate::base::block_set::BlockSet;
 use crate::base::limits;
 use crate::base::random::Seed;
-use crate::base::settings::{FRACTION, FromValue, Kind, Value, settings};
+use crate::base::settings::{FRACTION, FromValue, Kind, Value, settings, variants};
 use crate::base::units::Block;
 
 use super::Index;
@@ -80,48 +80,41 @@ settings! {
         /// Pages in this phase. After the last phase the first comes again.
         pages: u64, Kind::Count(1, limits::PAGES);
         /// What is cached during it.
-        heap: HitPattern, Kind::Either(&[Kind::Choice(&["cold", "cached"]), FRACTION, HitPattern::TABLE]);
+        heap: HitPattern, Kind::Either(&[Kind::Choice(&["cold", "cached"]), FRACTION, PatternTable::KIND]);
+    }
+}
+
+variants! {
+    pub enum PatternTable by "pattern" {
+        Periodic = "periodic",
+        Bursts = "bursts",
+        WarmUp = "warm-up",
+        Zipf = "zipf",
     }
 }
 
 #[derive(Clone, Debug)]
 pub enum HitPattern {
     Fraction(f64),
-    Periodic(Periodic),
-    Bursts(Bursts),
-    WarmUp(WarmUp),
-    Zipf(Zipf),
+    Table(PatternTable),
     Phases(Vec<Phase>),
 }
 
 impl FromValue for HitPattern {
+    const KIND: Kind =
+        Kind::Either(&[Kind::Choice(&["cold", "cached"]), FRACTION, PatternTable::KIND, Vec::<Phase>::KIND]);
+
     fn from_value(value: &Value) -> Self {
         match value {
             Value::Number(fraction) => Self::Fraction(*fraction),
             Value::List(_) => Self::Phases(Vec::from_value(value)),
-            Value::Table(table) => match table.get::<String>("pattern").as_str() {
-                "periodic" => Self::Periodic(Periodic::from_values(table)),
-                "bursts" => Self::Bursts(Bursts::from_values(table)),
-                "warm-up" => Self::WarmUp(WarmUp::from_values(table)),
-                _ => Self::Zipf(Zipf::from_values(table)),
-            },
+            Value::Table(_) => Self::Table(PatternTable::from_value(value)),
             word => Self::Fraction(f64::from(word.text() == "cached")),
         }
     }
 }
 
 impl HitPattern {
-    pub const TABLE: Kind = Kind::Tagged(
-        "pattern",
-        &[
-            ("periodic", Periodic::SETTINGS),
-            ("bursts", Bursts::SETTINGS),
-            ("warm-up", WarmUp::SETTINGS),
-            ("zipf", Zipf::SETTINGS),
-        ],
-    );
-    pub const PHASES: Kind = Kind::List(&Kind::Table(Phase::SETTINGS));
-
     /// Walks the index once, and picks the pages that give this pattern.
     pub fn cached_pages(&self, index: &Index, seed: Seed) -> BlockSet {
         let probability = self.hit_probability(index.heap_pages);
@@ -137,10 +130,14 @@ impl HitPattern {
     fn hit_probability(&self, pages: u64) -> Box<dyn Fn(u64, Block) -> f64 + '_> {
         match self {
             Self::Fraction(fraction) => Box::new(|_, _| *fraction),
-            Self::Periodic(periodic) => Box::new(|place, _| periodic.is_cached(place).into()),
-            Self::Bursts(Bursts { hits, misses }) => Box::new(move |place, _| (place % (hits + misses) < *hits).into()),
-            Self::WarmUp(ramp) => Box::new(|place, _| ramp.fraction * (place as f64 / ramp.pages as f64).min(1.0)),
-            Self::Zipf(zipf) => {
+            Self::Table(PatternTable::Periodic(periodic)) => Box::new(|place, _| periodic.is_cached(place).into()),
+            Self::Table(PatternTable::Bursts(Bursts { hits, misses })) => {
+                Box::new(move |place, _| (place % (hits + misses) < *hits).into())
+            }
+            Self::Table(PatternTable::WarmUp(ramp)) => {
+                Box::new(|place, _| ramp.fraction * (place as f64 / ramp.pages as f64).min(1.0))
+            }
+            Self::Table(PatternTable::Zipf(zipf)) => {
                 let traffic = zipf.traffic(pages);
                 Box::new(move |_, block| zipf.probability(block.into(), traffic))
             }

@@ -28,7 +28,7 @@ settings! {
         /// Index entries on a leaf, and so in a batch. It also cuts a trace that names no leaves.
         items_per_leaf: u64 = "366", Kind::Count(1, limits::ROWS);
         /// The order in which the index is walked.
-        direction: Direction = "forward", Direction::KIND;
+        direction: Direction = "forward";
     }
 }
 
@@ -62,12 +62,13 @@ impl IndexSpec {
         Self { entries: Entries::Generated(layout, heap, values.clone()), shape }.checked()
     }
 
-    pub fn traced(trace: Arc<Trace>, values: &Values) -> Result<Self, Conflict> {
-        let (least, given) = (trace.heap_pages, values.get::<Option<u64>>("heap_pages"));
-        Conflict::unless(given.is_none_or(|pages| pages >= least), "workload.heap_pages", || {
+    pub fn traced(trace: Arc<Trace>, heap_pages: Option<u64>, values: &Values) -> Result<Self, Conflict> {
+        let least = trace.heap_pages;
+        Conflict::unless(heap_pages.is_none_or(|pages| pages >= least), "workload.heap_pages", || {
             format!("the trace has entries on block {}, so the table has at least {least} pages", least - 1)
         })?;
-        Self { entries: Entries::Traced(trace, given.unwrap_or(least)), shape: Shape::from_values(values) }.checked()
+        Self { entries: Entries::Traced(trace, heap_pages.unwrap_or(least)), shape: Shape::from_values(values) }
+            .checked()
     }
 
     fn checked(self) -> Result<Self, Conflict> {
@@ -277,15 +278,11 @@ impl Index {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::settings::Value;
     use crate::workload::layout::LAYOUTS;
 
-    fn build(name: &str, changes: &[(&'static str, Value)]) -> Index {
+    fn build(name: &str, changes: &[(&str, &str)]) -> Index {
         let layout = LAYOUTS.iter().find(|layout| layout.name == name).unwrap();
-        let mut values = Values::defaults(&[Heap::SETTINGS, Shape::SETTINGS, layout.settings].concat());
-        for (key, value) in changes {
-            values.set(key, value.clone());
-        }
+        let values = Values::parse(&[Heap::SETTINGS, Shape::SETTINGS, layout.settings].concat(), changes).unwrap();
         IndexSpec::generated(layout, &values).unwrap().build(Seed(1))
     }
 
@@ -301,18 +298,18 @@ mod tests {
     #[test]
     fn every_layout_walks_backward_as_the_reverse_of_forward() {
         for layout in LAYOUTS {
-            let rows = ("rows", Value::Count(9_973));
-            let mut forward = blocks(&build(layout.name, std::slice::from_ref(&rows)));
+            let rows = ("rows", "9973");
+            let mut forward = blocks(&build(layout.name, &[rows]));
             assert_eq!(forward.len(), 9_973);
             forward.reverse();
-            assert_eq!(forward, blocks(&build(layout.name, &[rows, ("direction", Value::Text("backward".into()))])));
+            assert_eq!(forward, blocks(&build(layout.name, &[rows, ("direction", "backward")])));
         }
     }
 
     #[test]
     fn reordering_layouts_fill_every_page() {
         for name in ["random", "cyclic", "periodic", "shuffle"] {
-            let mut found = blocks(&build(name, &[("rows", Value::Count(9_973))]));
+            let mut found = blocks(&build(name, &[("rows", "9973")]));
             found.sort_unstable();
             assert!(found.into_iter().eq((0..9_973).map(|row| row / 61)), "{name}");
         }
@@ -320,15 +317,14 @@ mod tests {
 
     #[test]
     fn a_percent_of_random_rows_lies_on_the_published_share_of_pages() {
-        let index = build("random", &[("rows", Value::Count(1_000_000)), ("rows_per_page", Value::Count(18))]);
+        let index = build("random", &[("rows", "1000000"), ("rows_per_page", "18")]);
         let touched: BlockSet = blocks(&index).into_iter().take(10_700).collect();
         assert!((touched.len() as f64 / index.heap_pages as f64 - 0.175).abs() < 0.003);
     }
 
     #[test]
     fn the_nearly_sequential_table_makes_the_published_requests() {
-        let mut found =
-            blocks(&build("shuffle", &[("rows", Value::Count(1 << 20)), ("rows_per_page", Value::Count(21))]));
+        let mut found = blocks(&build("shuffle", &[("rows", "1048576"), ("rows_per_page", "21")]));
         found.dedup();
         assert!(found.len().abs_diff(57_400) < 400, "{}", found.len());
     }

@@ -9,7 +9,7 @@ mod trace;
 use std::sync::Arc;
 
 pub use cache::{Cache, CacheSettings, Residency};
-pub use index::{Direction, Index, IndexSpec};
+pub use index::{Direction, Index, IndexSpec, Shape};
 pub use layout::Step;
 pub use trace::Trace;
 

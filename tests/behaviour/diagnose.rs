@@ -133,3 +133,16 @@ fn the_scenarios_that_it_writes_give_the_plan_s_time() {
         );
     }
 }
+
+#[test]
+fn a_scenario_for_version_17_begins_with_that_server_and_then_upgrades_it() {
+    let (folder, text) = (Folder::new(), plan("Bitmap Heap Scan", "hit=100 read=9000", 4000.0, 4100.0));
+    folder.write("plan", text.replace("30000.00", "30000")).run("diagnose plan --out guesses");
+    assert!(folder.list("guesses").len() > 2);
+    for file in folder.list("guesses") {
+        let runs = folder.json(&format!("run guesses/{file}"))["runs"].take();
+        assert_near(number(&runs[0]["metrics"]["elapsed_ms"]), 4100.0, 0.25);
+        let methods = [0, 3].map(|run| &runs[run]["params"]["postgres.io_method"]);
+        assert_eq!(methods, ["sync", "worker"]);
+    }
+}

@@ -78,3 +78,15 @@ fn a_run_that_failed_on_a_script_can_be_repeated_into_its_folder() {
 fn a_range_that_cannot_give_its_steps_says_so() {
     Folder::new().refuses("run -s 'sweep.postgres.io_workers={from=1,to=4,steps=9}'", &["only 4 distinct values"]);
 }
+
+#[test]
+fn two_outputs_may_not_share_a_file() {
+    let plan = path("tests/data/inputs/plan-clean.txt");
+    for line in [
+        "run --out o --perfetto o/../o/results.json",
+        "run --out o --perfetto o/timeline.svg",
+        &format!("calibrate '{plan}' --plots o --out ./o/calibration.svg"),
+    ] {
+        Folder::new().refuses(line, &["two outputs"]);
+    }
+}

@@ -46,7 +46,6 @@ fn another_scenarios_results_are_not_overwritten_unasked() {
     folder.write("idea.rhai", "fn on_read(s) { 2 }").run("run orders -p idea.rhai --out out");
     let before = folder.read("out/results.json");
     folder.refuses("run orders -p idea.rhai -s policy.start=second-batch --out out", &["different scenario"]);
-    folder.refuses("run orders -p idea.rhai --out out --perfetto out/results.json", &["would replace"]);
     folder.refuses("run accounts --out out", &["different scenario", "--overwrite"]);
     folder
         .write("idea.rhai", "fn on_read(s) { 3 }")

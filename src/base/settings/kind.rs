@@ -20,6 +20,8 @@ pub enum Kind {
     /// Bytes a second.
     Rate,
     Switch,
+    /// Words that turn a switch on.
+    On(&'static [&'static str]),
     Choice(&'static [&'static str]),
     Text,
     List(&'static Kind),
@@ -81,6 +83,7 @@ impl Kind {
                 "false" | "f" | "off" | "no" | "0" => Ok(Value::Switch(false)),
                 _ => Err(expected()),
             },
+            Self::On(words) => Self::Choice(words).parse(text).map(|_| Value::Switch(true)),
             Self::Choice(words) => match words.iter().find(|word| same_word(word, text)) {
                 Some(word) => Ok(Value::Text((*word).into())),
                 None => Err(nearest(text, words).map_or_else(expected, |word| format!("did you mean \"{word}\"?"))),
@@ -92,6 +95,29 @@ impl Kind {
                 ref scalars => scalars.iter().find_map(|kind| kind.parse(text).ok()).ok_or_else(expected),
             },
             Self::List(_) | Self::Table(_) | Self::Tagged(..) => Err(expected()),
+        }
+    }
+
+    /// Can a type that is made from `other` hold every value of this kind?
+    pub const fn is_within(&self, other: &Self) -> bool {
+        use Kind::*;
+        match (self, other) {
+            (Either([]), _) | (Choice([]), Choice(_)) => true,
+            (Either([first, rest @ ..]), _) => first.is_within(other) && Either(rest).is_within(other),
+            (_, Either([first, rest @ ..])) => self.is_within(first) || self.is_within(&Either(rest)),
+            (Count(_, max) | Blocks(_, max) | Size(_, max) | Memory(_, max), Count(_, most)) => *max <= *most,
+            (Number(min, max), Number(least, most)) => *least <= *min && *max <= *most,
+            (Choice([word, words @ ..]), Choice([next, rest @ ..])) if word.eq_ignore_ascii_case(next) => {
+                Choice(words).is_within(&Choice(rest))
+            }
+            (Choice(_), Choice([_, rest @ ..])) => self.is_within(&Choice(rest)),
+            (List(item), List(other)) => item.is_within(other),
+            (Tagged(tag, _), Tagged(other, _)) => tag.eq_ignore_ascii_case(other),
+            (Table([first, ..]), Table([other, ..])) => first.name.eq_ignore_ascii_case(other.name),
+            _ => matches!(
+                (self, other),
+                (Duration | Interval, Duration) | (Switch | On(_), Switch) | (Text, Text) | (Rate, Count(_, u64::MAX))
+            ),
         }
     }
 
@@ -112,7 +138,7 @@ impl Kind {
             Self::Memory(min, max) => format!("{}, or that in 8 kB blocks", Self::Size(min, max).description()),
             Self::Rate => "a rate of at least 1MB/s".into(),
             Self::Switch => "true or false (on or off)".into(),
-            Self::Choice(words) => quoted(&mut words.iter().copied()).join(", "),
+            Self::Choice(words) | Self::On(words) => quoted(&mut words.iter().copied()).join(", "),
             Self::Text => "text".into(),
             Self::List(item) => format!("a list, each item {}", item.description()),
             Self::Table(settings) => {

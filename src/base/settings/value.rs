@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value as Json;
 
-use super::Setting;
+use super::{FromValue, Key, Setting, ToValue};
 use crate::base::units::{Nanos, size_text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,13 +26,17 @@ pub struct Values(Vec<(Cow<'static, str>, Value)>);
 
 impl Value {
     pub fn text(&self) -> &str {
-        let Self::Text(text) = self else { mismatch(self) };
+        let Self::Text(text) = self else { self.mismatch() };
         text
     }
 
     pub fn table(&self) -> &Values {
-        let Self::Table(values) = self else { mismatch(self) };
+        let Self::Table(values) = self else { self.mismatch() };
         values
+    }
+
+    pub(super) fn mismatch(&self) -> ! {
+        unreachable!("{self:?} passed the check of a kind that does not suit its type")
     }
 
     /// In the form that a scenario would give it.
@@ -56,13 +60,28 @@ impl Values {
         Self(settings.iter().filter_map(|setting| Some((setting.name.into(), setting.default_value()?))).collect())
     }
 
+    /// The defaults, but for the keys that are `given` as a user would type them.
+    pub fn parse(settings: &[Setting], given: &[(&str, &str)]) -> Result<Self, String> {
+        let mut values = Self::default();
+        for Setting { name, kind, default, .. } in settings {
+            if let Some(text) = given.iter().find(|(key, _)| key == name).map(|(_, text)| *text).or(*default) {
+                values.push(*name, kind.parse(text).map_err(|cause| format!("bad `{name}`: {cause}"))?);
+            }
+        }
+        Ok(values)
+    }
+
     pub fn push(&mut self, name: impl Into<Cow<'static, str>>, value: Value) {
         self.0.push((name.into(), value));
     }
 
-    pub fn set(&mut self, name: &'static str, value: Value) {
-        self.remove(name);
-        self.push(name, value);
+    pub fn get<T: FromValue>(&self, key: Key<T>) -> T {
+        self.find(key.name).map_or_else(T::absent, T::from_value)
+    }
+
+    pub fn set<T: ToValue>(&mut self, key: Key<T>, value: T) {
+        self.remove(key.name);
+        self.0.extend(value.to_value().map(|value| (key.name.into(), value)));
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -83,12 +102,9 @@ impl Values {
         self
     }
 
+    /// For keys that are known only when the program runs, such as a script's parameters.
     pub fn find(&self, name: &str) -> Option<&Value> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
-    }
-
-    pub fn get<T: FromValue>(&self, name: &str) -> T {
-        self.find(name).map_or_else(T::absent, T::from_value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
@@ -97,69 +113,5 @@ impl Values {
 
     pub fn to_json(&self) -> Json {
         Json::Object(self.iter().map(|(name, value)| (name.to_owned(), value.to_json())).collect())
-    }
-}
-
-/// Turns a checked value into the type of the field that declared it.
-pub trait FromValue: Sized {
-    const OPTIONAL: bool = false;
-
-    fn from_value(value: &Value) -> Self;
-
-    fn absent() -> Self {
-        unreachable!("a required key passed the check without a value")
-    }
-}
-
-fn mismatch(value: &Value) -> ! {
-    unreachable!("a field's type does not fit its declared kind: {value:?}")
-}
-
-macro_rules! scalar {
-    ($type:ty: $pattern:pat => $result:expr) => {
-        impl FromValue for $type {
-            fn from_value(value: &Value) -> Self {
-                match value {
-                    $pattern => $result,
-                    other => mismatch(other),
-                }
-            }
-        }
-    };
-}
-
-scalar!(u64: Value::Count(n) | Value::Size(n) | Value::Rate(n) => *n);
-scalar!(u32: Value::Count(n) => *n as u32);
-scalar!(f64: Value::Number(number) => *number);
-scalar!(bool: Value::Switch(on) => *on);
-scalar!(Nanos: Value::Duration(nanos) => *nanos);
-scalar!(String: Value::Text(text) => text.to_string());
-
-impl<T: FromValue> FromValue for Option<T> {
-    const OPTIONAL: bool = true;
-
-    fn from_value(value: &Value) -> Self {
-        Some(T::from_value(value))
-    }
-
-    fn absent() -> Self {
-        None
-    }
-}
-
-impl<T: FromValue> FromValue for Vec<T> {
-    fn from_value(value: &Value) -> Self {
-        let Value::List(items) = value else { mismatch(value) };
-        items.iter().map(T::from_value).collect()
-    }
-}
-
-/// A server setting that can be -1, which is `None`.
-#[derive(Clone, Copy, Debug)]
-pub struct Automatic<T>(pub Option<T>);
-
-impl<T: FromValue> FromValue for Automatic<T> {
-    fn from_value(value: &Value) -> Self {
-        Self((*value != Value::Number(-1.0)).then(|| T::from_value(value)))
     }
 }

@@ -120,7 +120,7 @@ impl Backend<'_> {
     }
 
     pub(super) fn lacks_handle(&self) -> bool {
-        self.world.borrow().in_flight(self.id).len() >= self.postgres.io_max_concurrency as usize
+        self.world.borrow().in_flight(self.id).len() >= self.postgres.io_handles() as usize
     }
 
     /// Waits until `io_max_concurrency` allows another read. EXPLAIN does not show this wait.

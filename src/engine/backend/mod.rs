@@ -28,7 +28,7 @@ use crate::base::error::{Error, Result};
 use crate::base::random::Seed;
 use crate::base::units::{Block, Nanos, TableId};
 
-/// No step between two checks can take the clock from here to an overflow.
+/// The clock is checked against this often enough that it cannot overflow.
 const END_OF_TIME: Nanos = Nanos(1 << 61);
 
 pub struct Backend<'a> {
@@ -38,7 +38,7 @@ pub struct Backend<'a> {
     cpu: &'a Cpu,
     postgres: &'a Postgres,
     clock: Clock,
-    /// Its computing up to this moment has had a core.
+    /// The cores have been reserved for its computing up to this moment.
     scheduled_until: Nanos,
     /// Reads that it has defined and not submitted yet, and whether they follow version 19's rule for io_uring.
     staged: Vec<ReadId>,
@@ -107,7 +107,7 @@ impl<'a> Backend<'a> {
         self.clock.work(work, time);
     }
 
-    /// Finds a core for what it has computed since the last call, and waits for the world to get as far.
+    /// Reserves a core for what it has computed since the last call, and lets the world's events run up to its clock.
     #[inline]
     fn catch_up(&mut self) -> Suspension {
         Suspension::unless(self.advance_world())
@@ -124,7 +124,7 @@ impl<'a> Backend<'a> {
         world.advance_to(self.scheduled_until, self.id)
     }
 
-    /// Sleeps until it is woken, which something must have been told to do. Returns that moment.
+    /// Sleeps until a `Resume` event, which the caller must have arranged. Returns the time of that event.
     async fn sleep(&mut self) -> Nanos {
         let is_next = self.world().run_until_resumed(self.id);
         Suspension::unless(is_next).await;
@@ -147,8 +147,8 @@ impl<'a> Backend<'a> {
         self.counters.record(observation);
     }
 
-    /// Shows a block switch to the observers that follow the scan. `ahead` is the look-ahead achieved, and `distance`
-    /// the policy's limit on it. Both are 0 without a stream, and a stream that has stopped has no distance.
+    /// Reports a block switch to the observers. `ahead` is the look-ahead achieved, and `distance` is the policy's
+    /// limit on it. Both are 0 without a stream, and a stopped stream has no distance.
     fn note_switch(&mut self, block: Block, ahead: u32, distance: Option<u32>) {
         self.note(Observation::Switch { ahead });
         if let Some(timeline) = &mut self.timeline {
@@ -160,7 +160,7 @@ impl<'a> Backend<'a> {
         }
     }
 
-    /// Fails once the policy has, or the clock has run out.
+    /// Returns an error if the policy has failed or the clock has run out.
     #[inline]
     fn check(&self) -> Result<()> {
         if self.failure.get().is_none() && self.clock.now() < END_OF_TIME { Ok(()) } else { Err(self.failure()) }

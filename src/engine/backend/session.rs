@@ -24,10 +24,10 @@ pub struct Session<'a> {
     pub consumer: &'a Consumer,
     pub index: &'a Index,
     pub table: TableId,
-    /// Each query gets a new one.
+    /// Makes a new policy for each query.
     pub make_policy: Box<dyn Fn() -> PolicyInstance + 'a>,
     pub foresight: Foresight,
-    /// For its own keys, and for what all who scan its table must agree on.
+    /// `seed` draws this session's keys. `table_seed` draws what all sessions on one table must agree on.
     pub seed: Seed,
     pub table_seed: Seed,
     pub detail: Detail,
@@ -42,7 +42,7 @@ impl Session<'_> {
         self.consumer.entries_per_scan(self.entries_in_range())
     }
 
-    /// The leader's share.
+    /// The rows that the leader can expect to take.
     pub fn planned_rows(&self) -> u64 {
         self.consumer.planned_rows(self.entries_in_range()).div_ceil(1 + u64::from(self.scan.parallel_workers))
     }

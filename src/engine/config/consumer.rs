@@ -12,6 +12,8 @@ pub enum Visibility {
 }
 
 impl FromValue for Visibility {
+    const KIND: Kind = Kind::Either(&[FRACTION, Kind::Choice(&["trace"])]);
+
     fn from_value(value: &Value) -> Self {
         if let Value::Number(fraction) = value { Self::Fraction(*fraction) } else { Self::Traced }
     }
@@ -22,7 +24,7 @@ settings! {
         /// Entries in this phase. After the last phase the first comes again.
         rows: u64, Kind::Count(1, limits::ROWS);
         /// In place of `cpu.per_tuple`.
-        per_tuple: Nanos, Kind::Duration;
+        per_tuple: Nanos;
     }
 }
 
@@ -31,13 +33,13 @@ settings! {
         /// A LIMIT on the rows that pass the filter, for each query or rescan.
         limit: Option<u64>, Kind::Count(1, limits::ROWS);
         /// Pass the LIMIT down to the scan, where a policy can see it.
-        tuple_bound: bool = "false", Kind::Switch;
+        tuple_bound: bool = "false";
         /// Stop after this many entries with no warning, as a merge join does when its other side ends.
         stop_after: Option<u64>, Kind::Count(1, limits::ROWS);
         /// The share of rows that pass a filter, evenly spaced.
         filter: f64 = "1", Kind::Number(1e-9, 1.0);
         /// Makes it an index-only scan, with this share of the heap pages all-visible.
-        all_visible: Option<Visibility>, Kind::Either(&[FRACTION, Kind::Choice(&["trace"])]);
+        all_visible: Option<Visibility>;
         /// Makes it a merge join's inner side, which restores its mark after every this many new entries.
         restore_every: Option<u64>, Kind::Count(1, limits::ROWS);
         /// Entries between the mark and the restore, which are then returned again.
@@ -47,7 +49,7 @@ settings! {
         /// Runs this many queries from random keys, each with a new scan. The caches carry over.
         queries: Option<u64>, Kind::Count(1, limits::SCANS);
         /// CPU cost that changes along the scan.
-        cpu_phases: Option<Vec<CpuPhase>>, Kind::List(&Kind::Table(CpuPhase::SETTINGS));
+        cpu_phases: Option<Vec<CpuPhase>>;
     }
 }
 

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_distr::{Distribution, Pareto};
 
 use crate::base::random::Generator;
-use crate::base::settings::{Conflict, FromValue, Kind, Value, settings};
+use crate::base::settings::{Conflict, FromValue, Kind, Value, settings, variants};
 use crate::base::units::Nanos;
 
 /// Tails are cut off at about 1 read in 30,000, so that a latency has a least value and no one draw decides a run.
@@ -14,14 +14,14 @@ const TAIL_PERCENT: f64 = 0.003;
 settings! {
     struct Constant {
         /// The latency.
-        mean: Nanos, Kind::Duration;
+        mean: Nanos;
     }
 }
 
 settings! {
     struct LogNormal {
         /// The mean.
-        mean: Nanos, Kind::Duration;
+        mean: Nanos;
         /// The standard deviation over the mean.
         cv: f64 = "0.25", Kind::Number(0.0, 10.0);
     }
@@ -32,16 +32,24 @@ settings! {
         /// The percentage of reads that are at least this fast.
         at: f64, Kind::Number(0.0, 100.0);
         /// Their latency.
-        latency: Nanos, Kind::Duration;
+        latency: Nanos;
     }
 }
 
 settings! {
     struct Empirical {
         /// In ascending order, joined by straight lines. Reads below the first take its latency.
-        percentiles: Vec<Percentile>, Kind::List(&Kind::Table(Percentile::SETTINGS));
+        percentiles: Vec<Percentile>;
         /// The index of the Pareto tail beyond the last percentile. Smaller is heavier.
         tail: f64 = "3", Kind::Number(1.1, 1000.0);
+    }
+}
+
+variants! {
+    enum LatencyTable by "distribution" {
+        Constant = "constant",
+        LogNormal = "log-normal",
+        Empirical = "empirical",
     }
 }
 
@@ -53,35 +61,21 @@ pub enum Latency {
 }
 
 impl FromValue for Latency {
+    const KIND: Kind = Kind::Either(&[Kind::Duration, LatencyTable::KIND]);
+
     fn from_value(value: &Value) -> Self {
-        let Value::Table(table) = value else { return Self::Constant(Nanos::from_value(value)) };
-        match table.get::<String>("distribution").as_str() {
-            "constant" => Self::Constant(Constant::from_values(table).mean),
-            "log-normal" => {
-                let LogNormal { mean, cv } = LogNormal::from_values(table);
-                Self::log_normal(mean, cv)
-            }
-            _ => {
-                let Empirical { percentiles, tail } = Empirical::from_values(table);
-                Self::Empirical { percentiles, tail }
-            }
+        if let Value::Duration(latency) = value {
+            return Self::Constant(*latency);
+        }
+        match LatencyTable::from_value(value) {
+            LatencyTable::Constant(Constant { mean }) => Self::Constant(mean),
+            LatencyTable::LogNormal(LogNormal { mean, cv }) => Self::log_normal(mean, cv),
+            LatencyTable::Empirical(Empirical { percentiles, tail }) => Self::Empirical { percentiles, tail },
         }
     }
 }
 
 impl Latency {
-    pub const KIND: Kind = Kind::Either(&[
-        Kind::Duration,
-        Kind::Tagged(
-            "distribution",
-            &[
-                ("constant", Constant::SETTINGS),
-                ("log-normal", LogNormal::SETTINGS),
-                ("empirical", Empirical::SETTINGS),
-            ],
-        ),
-    ]);
-
     pub fn log_normal(mean: Nanos, cv: f64) -> Self {
         let spread = 1.0 + cv * cv;
         Self::LogNormal { median: mean.as_f64() / spread.sqrt(), sigma: libm::log(spread).sqrt() }

@@ -38,13 +38,13 @@ impl Default for Machine {
 settings! {
     pub struct DeviceSettings {
         /// The time of one 8 kB read at an idle device. Setting it drops the machine's `sequential_latency`.
-        latency: Latency = "100us", Latency::KIND;
+        latency: Latency = "100us";
         /// The same for a read that begins where the last one in its relation ended, if that is cheaper.
-        sequential_latency: Option<Nanos>, Kind::Duration;
+        sequential_latency: Option<Nanos>;
         /// Added for each further block of a combined read.
-        per_block: Nanos = "0", Kind::Duration;
+        per_block: Nanos = "0";
         /// Added for each other read in service, for a device that saturates gradually.
-        per_concurrent_read: Nanos = "0", Kind::Duration;
+        per_concurrent_read: Nanos = "0";
         /// Reads served at once. Others wait their turn.
         queue_depth: u32 = "32", Kind::Count(1, 65_536);
         /// The most reads a second.
@@ -101,79 +101,79 @@ settings! {
     #[derive(Copy)]
     pub struct Cpu {
         /// For each index entry consumed, executor work included.
-        per_tuple: Nanos = "100ns", Kind::Duration;
+        per_tuple: Nanos = "100ns";
         /// Added to that in an index scan, which locks the page and follows a pointer for each entry.
-        index_fetch: Nanos = "0", Kind::Duration;
+        index_fetch: Nanos = "0";
         /// For each row that passes `consumer.filter`, on top of that.
-        per_output_row: Nanos = "0", Kind::Duration;
+        per_output_row: Nanos = "0";
         /// For starting and ending each query.
-        per_query: Nanos = "0", Kind::Duration;
+        per_query: Nanos = "0";
         /// For looking up, pinning and releasing a buffer.
-        buffer_hit: Nanos = "300ns", Kind::Duration;
+        buffer_hit: Nanos = "300ns";
         /// Added to that for a heap page that the scan has not used lately, and so is not in the processor's cache.
-        cold_page: Nanos = "0", Kind::Duration;
+        cold_page: Nanos = "0";
         /// For turning a leaf into a batch.
-        per_leaf: Nanos = "7us", Kind::Duration;
+        per_leaf: Nanos = "7us";
         /// For each page of a bitmap: its entry, and its part in the sort.
-        bitmap_page: Nanos = "100ns", Kind::Duration;
+        bitmap_page: Nanos = "100ns";
         /// For creating a stream.
-        stream_setup: Nanos = "3us", Kind::Duration;
+        stream_setup: Nanos = "3us";
         /// For each block that goes through a stream.
-        stream_block: Nanos = "25ns", Kind::Duration;
+        stream_block: Nanos = "25ns";
         /// The same on the stream's fast path.
-        fast_path_block: Nanos = "10ns", Kind::Duration;
+        fast_path_block: Nanos = "10ns";
         /// For each pin taken while the backend holds 8 or more.
-        extra_pin: Nanos = "130ns", Kind::Duration;
+        extra_pin: Nanos = "130ns";
         /// Added to that for every hundred pins that it holds, as the queue outgrows the processor's caches.
-        per_hundred_pins: Nanos = "0", Kind::Duration;
+        per_hundred_pins: Nanos = "0";
         /// For each operation of a policy beyond what version 19's rules take, and each comparison in `recent_blocks`.
-        policy_operation: Nanos = "1ns", Kind::Duration;
+        policy_operation: Nanos = "1ns";
         /// A policy's reading of the clock is off by up to this.
-        clock_jitter: Nanos = "100ns", Kind::Duration;
+        clock_jitter: Nanos = "100ns";
         /// For a policy's reading of the clock.
-        clock_read: Nanos = "25ns", Kind::Duration;
+        clock_read: Nanos = "25ns";
         /// For a policy's look into the buffer pool.
-        peek: Nanos = "100ns", Kind::Duration;
+        peek: Nanos = "100ns";
         /// For a read or advice system call.
-        read_call: Nanos = "600ns", Kind::Duration;
+        read_call: Nanos = "600ns";
         /// For copying a block out of the kernel's cache.
-        copy_block: Nanos = "600ns", Kind::Duration;
+        copy_block: Nanos = "600ns";
         /// For giving a block its place in that cache, paid with the request that fetches it.
-        cache_block: Nanos = "0", Kind::Duration;
+        cache_block: Nanos = "0";
         /// For verifying a block that has been read.
-        checksum_block: Nanos = "0", Kind::Duration;
+        checksum_block: Nanos = "0";
         /// For sending a request to the device, paid by the process that causes it.
-        device_submit: Nanos = "4.2us", Kind::Duration;
+        device_submit: Nanos = "4.2us";
         /// Added to that for each further block of the request.
-        device_submit_block: Nanos = "0", Kind::Duration;
+        device_submit_block: Nanos = "0";
         /// Added to that at an idle device, and divided by n + 1 when n reads are there. Virtual machines have it.
-        idle_device_submit: Nanos = "0", Kind::Duration;
+        idle_device_submit: Nanos = "0";
         /// From the device's answer until a process that slept on it runs.
-        device_wakeup: Nanos = "0", Kind::Duration;
+        device_wakeup: Nanos = "0";
         /// For an io_uring submission, on top of `read_call`.
-        uring_submit: Nanos = "600ns", Kind::Duration;
+        uring_submit: Nanos = "600ns";
         /// For passing a buffered io_uring read to a kernel thread.
-        uring_offload: Nanos = "1us", Kind::Duration;
+        uring_offload: Nanos = "1us";
         /// For putting a read on the workers' queue.
-        worker_enqueue: Nanos = "500ns", Kind::Duration;
+        worker_enqueue: Nanos = "500ns";
         /// For signalling an idle worker, paid by the backend.
-        worker_signal: Nanos = "1.5us", Kind::Duration;
+        worker_signal: Nanos = "1.5us";
         /// From that signal until the worker, or a kernel thread, runs.
-        worker_wakeup: Nanos = "1.5us", Kind::Duration;
+        worker_wakeup: Nanos = "1.5us";
         /// A worker's own time between one read and the next.
-        worker_turnaround: Nanos = "500ns", Kind::Duration;
+        worker_turnaround: Nanos = "500ns";
         /// Added to that if it must signal a backend that sleeps on the read.
-        backend_signal: Nanos = "0", Kind::Duration;
+        backend_signal: Nanos = "0";
         /// From the end of a worker's read until a backend that slept on it runs.
-        backend_wakeup: Nanos = "1.5us", Kind::Duration;
+        backend_wakeup: Nanos = "1.5us";
         /// For starting a parallel worker or an I/O worker.
-        process_start: Nanos = "2ms", Kind::Duration;
+        process_start: Nanos = "2ms";
         /// I/O workers beyond `io_min_workers` that earlier work on the machine has left running in version 19's pool.
         leftover_io_workers: u32 = "0", Kind::Count(0, 31);
         /// Cores that backends, I/O workers and kernel threads share. By default each has its own.
         cores: Option<u32>, Kind::Count(1, 1024);
         /// With `cores`, for a process that wakes on a core that has run another since.
-        context_switch: Nanos = "2.4us", Kind::Duration;
+        context_switch: Nanos = "2.4us";
     }
 }
 
@@ -201,7 +201,7 @@ settings! {
         /// The largest read-ahead window; "0" turns read-ahead off.
         read_ahead: u64 = "128kB", KernelSettings::READ_AHEAD;
         /// Also read ahead above any cached stretch, which serves interleaved streams. Linux always does.
-        context_read_ahead: bool = "true", Kind::Switch;
+        context_read_ahead: bool = "true";
     }
 }
 

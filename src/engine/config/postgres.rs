@@ -1,7 +1,7 @@
 //! The server's settings, under PostgreSQL's own names.
 
 use crate::base::limits;
-use crate::base::settings::{Automatic, Kind, MINUS_ONE, choice, settings};
+use crate::base::settings::{Kind, MINUS_ONE, OrMinusOne, choice, settings};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 use crate::policy::view::StreamState;
 
@@ -21,7 +21,7 @@ choice! {
 settings! {
     pub struct Postgres {
         /// Who performs the stream's reads.
-        io_method: IoMethod = "worker", IoMethod::KIND;
+        io_method: IoMethod = "worker";
         /// Processes that perform reads under "worker", one at a time each: version 18's pool of fixed size.
         io_workers: u32 = "3", Kind::Count(1, 1024);
         /// This or any of the next three selects version 19's pool, which sizes itself. It is then 2 by default.
@@ -31,11 +31,11 @@ settings! {
         /// The least time between two launches of a worker; 100 ms by default.
         io_worker_launch_interval: Option<Nanos>, Kind::Interval;
         /// An idle worker exits after this long; 60 s by default. At -1 it never does.
-        io_worker_idle_timeout: Option<Automatic<Nanos>>, Kind::Either(&[Kind::Interval, MINUS_ONE]);
+        io_worker_idle_timeout: Option<OrMinusOne<Nanos>>, Kind::Either(&[Kind::Interval, MINUS_ONE]);
         /// Bypass the kernel's cache and its read-ahead, as `debug_io_direct = data` does.
-        direct_io: bool = "false", Kind::Either(&[Kind::Switch, Kind::Choice(&["data"])]);
+        direct_io: bool = "false", Kind::Either(&[Kind::Switch, Kind::On(&["data"])]);
         /// The server's own name for that: a list such as "data,wal", or "".
-        debug_io_direct: Option<String>, Kind::Text;
+        debug_io_direct: Option<String>;
         /// The most open reads in a stream. At 0 the backend performs each read itself.
         effective_io_concurrency: u32 = "16", Kind::Count(0, 1000);
         /// The most blocks in one read.
@@ -43,7 +43,7 @@ settings! {
         /// If it is given, it caps `io_combine_limit`.
         io_max_combine_limit: Option<u32>, Kind::Blocks(1, 128);
         /// The most reads that the backend can have in flight. At -1 it is the backend's share of pins, up to 64.
-        io_max_concurrency: u32 = "64", Kind::Either(&[Kind::Count(1, 1024), MINUS_ONE]);
+        io_max_concurrency: OrMinusOne<u32> = "64", Kind::Either(&[Kind::Count(1, 1024), MINUS_ONE]);
         /// The size of the buffer pool.
         shared_buffers: u64 = "4GB", Kind::Memory(128 << 10, 8 << 40);
         /// With `shared_buffers`, it sets the backend's share of pins.
@@ -60,8 +60,12 @@ pub struct PoolSettings {
 }
 
 impl Postgres {
-    pub const POOL_KEYS: [&str; 4] =
-        ["io_min_workers", "io_max_workers", "io_worker_launch_interval", "io_worker_idle_timeout"];
+    pub const POOL_KEYS: [&str; 4] = [
+        Self::io_min_workers.name,
+        Self::io_max_workers.name,
+        Self::io_worker_launch_interval.name,
+        Self::io_worker_idle_timeout.name,
+    ];
 
     pub fn has_dynamic_pool(&self) -> bool {
         let (sizes, interval) = (self.io_min_workers.or(self.io_max_workers), self.io_worker_launch_interval);
@@ -95,6 +99,11 @@ impl Postgres {
         (self.buffers() / (self.max_connections + OTHER_PROCESSES)) as u32
     }
 
+    /// `io_max_concurrency`, as the server works it out from -1.
+    pub fn io_handles(&self) -> u32 {
+        self.io_max_concurrency.0.unwrap_or_else(|| self.pin_share().clamp(1, 64))
+    }
+
     pub fn max_ios(&self) -> u32 {
         self.effective_io_concurrency.max(1)
     }
@@ -102,8 +111,8 @@ impl Postgres {
     /// The stream's reads that can run while the backend goes on.
     fn parallel_reads(&self) -> u32 {
         self.effective_io_concurrency.min(match self.io_method {
-            IoMethod::Worker => self.worker_pool().max_workers.min(self.io_max_concurrency),
-            IoMethod::IoUring => self.io_max_concurrency,
+            IoMethod::Worker => self.worker_pool().max_workers.min(self.io_handles()),
+            IoMethod::IoUring => self.io_handles(),
             IoMethod::Sync if self.direct_io => 0,
             IoMethod::Sync => u32::MAX,
         })

@@ -16,7 +16,7 @@ choice! {
 settings! {
     pub struct ScanSettings {
         /// An index scan, a bitmap heap scan over the same index, or a sequential scan of the table.
-        kind: ScanKind = "index", ScanKind::KIND;
+        kind: ScanKind = "index";
         /// Entries in the key range of each query or rescan, where look-ahead ends. By default, the rest of the index.
         entries: Option<u64>, Kind::Count(1, limits::ROWS);
         /// Processes beside the leader.

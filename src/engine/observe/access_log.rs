@@ -8,7 +8,7 @@ use crate::base::units::{Block, Relation};
 pub struct AccessLog {
     switches: u64,
     misses: Vec<u32>,
-    /// The misses on the block after a miss at the switch before.
+    /// The misses that continue a read: the switch before also missed, on the block before.
     extending: BlockSet,
     /// The first switch after each rescan or restore.
     interruptions: Vec<u32>,

@@ -100,7 +100,7 @@ pub struct DeviceUse {
 }
 
 /// What EXPLAIN would print now.
-pub struct Printed {
+pub struct ExplainCounters {
     io: IoStats,
     hits: u64,
     blocks_read: u64,
@@ -188,13 +188,13 @@ impl Counters {
         }
     }
 
-    pub fn before_closing(&self, forwarded_hits: u64) -> Printed {
+    pub fn before_closing(&self, forwarded_hits: u64) -> ExplainCounters {
         let heap = Relation::Heap as usize;
-        Printed { io: self.io, hits: self.hits[heap] + forwarded_hits, blocks_read: self.blocks_read[heap] }
+        ExplainCounters { io: self.io, hits: self.hits[heap] + forwarded_hits, blocks_read: self.blocks_read[heap] }
     }
 
     /// Takes the closing reset out of EXPLAIN's counters again, and notes its part in the totals.
-    pub fn after_closing(&mut self, printed: Printed) {
+    pub fn after_closing(&mut self, printed: ExplainCounters) {
         let now = self.before_closing(0);
         self.io = printed.io;
         self.closing_hits += now.hits.saturating_sub(printed.hits);

@@ -95,7 +95,7 @@ impl Timeline {
     fn trace_look_ahead(&mut self, row: u64, ahead: u32) {
         let (pixel, kept) = (row / self.pixel_rows, self.ahead.len());
         self.ahead.push((row, ahead));
-        // Of three on one pixel, the one whose value lies between the others' cannot be seen.
+        // If three points fall on one pixel, the one with the middle value cannot be seen.
         if kept >= 2 && self.ahead[kept - 2].0 / self.pixel_rows == pixel {
             let mut places = [kept - 2, kept - 1, kept];
             places.sort_by_key(|place| self.ahead[*place].1);

@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::engine::backend::session::Foresight;
 use crate::engine::config::Setup;
 use crate::engine::observe::{AccessLog, Detail};
-use crate::engine::run::{Outcome, Treatment, run};
+use crate::engine::run::{Outcome, PolicyUnderTest, run};
 use crate::policy::builtin::{Fixed, Version19};
 use crate::policy::rules::Start;
 use crate::policy::view::CHEAP_PINS;
@@ -29,8 +29,8 @@ struct Plan {
 #[derive(Clone, Copy)]
 enum Candidate {
     Informed(Plan),
-    /// Blind look-ahead can win: it reads past a restore what the scan will come to later, and it meets the kernel's
-    /// read-ahead in another way. So these are tried too.
+    /// A constant distance can win: it reads past a restore what the scan will need later, and it interacts differently
+    /// with the kernel's read-ahead. So these are tried too.
     Constant(u32, Foresight),
     Version19,
 }
@@ -72,7 +72,7 @@ pub fn simulate(
             Candidate::Constant(_, foresight) => foresight,
             Candidate::Version19 => Foresight::Stop,
         };
-        run(setup, workload, &Treatment { foresight, ..Treatment::new(&make) }, detail)
+        run(setup, workload, &PolicyUnderTest { foresight, ..PolicyUnderTest::new(&make) }, detail)
     };
     let mut best = (dry_run.metrics.elapsed_ms, Candidate::Informed(Plan::default()), None);
     for candidate in candidates(setup).into_iter().filter(|_| dry_run.metrics.heap_reads > 0) {

@@ -37,7 +37,7 @@ pub fn of(setup: &Setup, workload: &Workload, dry_run: &DryRun) -> Nanos {
     // Without the kernel's read-ahead, only the stream's heap reads and one of the backend's own can overlap. Reads
     // that a reset has abandoned are limited by the handles alone.
     let is_reset = setup.consumer.rescans.or(setup.consumer.restore_every).is_some();
-    let open_reads = if is_reset { postgres.io_max_concurrency } else { postgres.max_ios() };
+    let open_reads = if is_reset { postgres.io_handles() } else { postgres.max_ios() };
     let from_backend = match postgres.io_method {
         _ if !postgres.direct_io => u32::MAX,
         IoMethod::Sync => 1,
@@ -45,7 +45,7 @@ pub fn of(setup: &Setup, workload: &Workload, dry_run: &DryRun) -> Nanos {
         IoMethod::IoUring => open_reads + 1,
     };
     let by_depth = latency * reads.div_ceil(device.queue_depth.into()).max(heap_reads.div_ceil(from_backend.into()));
-    // A cap delays the read after, so the last is free.
+    // A cap delays only the following read, so the last read does not count.
     let by_iops = device.iops.map_or(0.0, |iops| reads.saturating_sub(1) as f64 / iops);
     let bytes = blocks.saturating_sub(largest_read) * BLOCK_BYTES;
     let by_bandwidth = device.bandwidth.map_or(0.0, |rate| bytes as f64 / rate as f64);

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::config::Setup;
 use super::observe::{AccessLog, Detail, Metrics};
-use super::run::{Outcome, Treatment, run};
+use super::run::{Outcome, PolicyUnderTest, run};
 use crate::base::error::Result;
 use crate::policy::rules::Start;
 use crate::policy::{Overrides, PolicyInstance, PolicySpec, Rules, Version18};
@@ -24,8 +24,8 @@ impl DryRun {
     fn of(setup: &Setup, workload: &Workload) -> Result<Self> {
         let rules = Rules { start: Start::Never, ..Rules::default() };
         let make = |_| PolicyInstance::new(Box::new(Version18), rules.clone(), Overrides::default());
-        let treatment = Treatment { logs_accesses: true, ..Treatment::new(&make) };
-        let Outcome { metrics, clients, access_log, .. } = run(setup, workload, &treatment, Detail::Counters)?;
+        let tested = PolicyUnderTest { logs_accesses: true, ..PolicyUnderTest::new(&make) };
+        let Outcome { metrics, clients, access_log, .. } = run(setup, workload, &tested, Detail::Counters)?;
         let logs = [access_log].into_iter().chain(clients.into_iter().map(|client| client.access_log));
         Ok(Self { logs: logs.map(|log| Rc::new(log.unwrap_or_default())).collect(), metrics })
     }

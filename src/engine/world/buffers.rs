@@ -118,7 +118,7 @@ pub struct Buffers<'a> {
     tables: Vec<StoredTable<'a>>,
     /// For each file, each block's packed [`Page`].
     pages: Vec<BlockMap<u32>>,
-    /// Those listed in `spare` are not in use. They are kept for their allocations.
+    /// The descriptors listed in `spare` are unused, and are kept only to save allocations.
     descriptors: Vec<Descriptor>,
     spare: Vec<Buffer>,
     /// The share of the initial heap pages, and of the other initial pages, that the pool has room for.
@@ -192,7 +192,7 @@ impl<'a> Buffers<'a> {
         std::hint::black_box(tags.fold(0, |bits, tag| bits | self.pages[usize::from(tag.file)].get(tag.block)));
     }
 
-    /// Looks without pinning.
+    /// Whether the page is valid in the pool. It takes no pin.
     pub fn holds(&self, tag: Tag) -> bool {
         match self.page(tag) {
             Page::Idle(contents) => contents.is_valid,

@@ -35,7 +35,7 @@ pub struct Unsent {
 
 /// What a read must wait for.
 #[derive(Default)]
-pub struct Needs {
+pub struct PendingData {
     /// Requests that have not reached the device yet.
     pub outstanding: u32,
     /// The latest end of those that have.
@@ -99,12 +99,12 @@ impl<'a> Kernel<'a> {
     }
 
     /// A read through the file that `opener` has open. The requests that it makes are left in `unsent`.
-    pub fn read(&mut self, read: ReadId, extent: Extent, owner: BackendId, opener: Process, now: Nanos) -> Needs {
-        let mut needs = Needs::default();
+    pub fn read(&mut self, read: ReadId, extent: Extent, owner: BackendId, opener: Process, now: Nanos) -> PendingData {
+        let mut pending = PendingData::default();
         if self.direct {
             self.request(extent, owner, Some(read));
-            needs.outstanding = 1;
-            return needs;
+            pending.outstanding = 1;
+            return pending;
         }
         let segment = extent.first / SEGMENT_BLOCKS;
         let key = (opener, extent.file() as u16, segment as u16);
@@ -124,12 +124,12 @@ impl<'a> Kernel<'a> {
             open_file.next_in_sequence = at + 1;
             match window {
                 Some(window) => self.load_window(extent, window, base..end, owner),
-                None if is_missing => needs.outstanding += self.load(rest, owner, Some(read)),
+                None if is_missing => pending.outstanding += self.load(rest, owner, Some(read)),
                 None => {}
             }
         }
-        self.join_speculative(read, extent, now, &mut needs);
-        needs
+        self.join_speculative(read, extent, now, &mut pending);
+        pending
     }
 
     pub fn advise(&mut self, extent: Extent, owner: BackendId) {
@@ -178,7 +178,7 @@ impl<'a> Kernel<'a> {
     }
 
     /// Makes a read wait for the read-ahead and advice that are still bringing in its blocks.
-    fn join_speculative(&mut self, read: ReadId, extent: Extent, now: Nanos, needs: &mut Needs) {
+    fn join_speculative(&mut self, read: ReadId, extent: Extent, now: Nanos, pending: &mut PendingData) {
         let (speculative, requests) = (&mut self.files[extent.file()].speculative, &mut self.requests);
         while let Some(over) =
             speculative.pop_front_if(|id| requests[*id as usize].service.is_some_and(|s| s.end <= now))
@@ -190,12 +190,12 @@ impl<'a> Kernel<'a> {
             match request.service {
                 _ if !request.extent.overlaps(&extent) => {}
                 Some(service) => {
-                    needs.ready = needs.ready.max(service.end);
-                    needs.was_congested |= service.was_congested;
+                    pending.ready = pending.ready.max(service.end);
+                    pending.was_congested |= service.was_congested;
                 }
                 None => {
                     request.waiters.push(read);
-                    needs.outstanding += 1;
+                    pending.outstanding += 1;
                 }
             }
         }

@@ -56,7 +56,7 @@ pub struct BackendIo {
     in_flight: VecDeque<ReadId>,
     /// io_uring's completion queue: those that have ended, and that nobody has collected.
     uncollected: Vec<ReadId>,
-    /// Where the read that last woke it had queued.
+    /// Where the read that last woke this backend had to queue.
     bottleneck: Option<Bottleneck>,
 }
 
@@ -152,16 +152,16 @@ impl World<'_> {
         let (process, now) = (read.process(), self.now());
         // A kernel thread reads through its backend's open file.
         let opener = if read.performer == Performer::KernelThread { Process::Backend(read.owner) } else { process };
-        let needs = self.kernel.read(id, read.extent, read.owner, opener, now);
+        let pending = self.kernel.read(id, read.extent, read.owner, opener, now);
         let (start, cpu) = self.submit_requests(process, lead);
         let read = &mut self.reads[id as usize];
-        (read.submitted, read.ready, read.requests_outstanding) = (start + cpu, needs.ready, needs.outstanding);
-        if needs.was_congested && needs.ready > read.submitted {
+        (read.submitted, read.ready, read.requests_outstanding) = (start + cpu, pending.ready, pending.outstanding);
+        if pending.was_congested && pending.ready > read.submitted {
             read.bottleneck = Some(Bottleneck::Device);
         }
-        let is_cached = needs.outstanding == 0 && needs.ready <= read.submitted;
+        let is_cached = pending.outstanding == 0 && pending.ready <= read.submitted;
         // A backend copies cached data itself, and then ends the read.
-        if needs.outstanding == 0 && !(is_cached && matches!(process, Process::Backend(_))) {
+        if pending.outstanding == 0 && !(is_cached && matches!(process, Process::Backend(_))) {
             self.data_is_due(id);
         }
         SystemCall { start, cpu, is_cached }
@@ -202,14 +202,14 @@ impl World<'_> {
         }
     }
 
-    /// It is now known when all of the read's data will be in memory.
+    /// Schedules the read's end, now that the arrival time of all its data is known.
     fn data_is_due(&mut self, id: ReadId) {
         let read = &self.reads[id as usize];
         let wakes = if read.ready > read.submitted { read.ready + self.cpu.device_wakeup } else { read.submitted };
         match read.performer {
             Performer::Backend => self.resume_at(wakes, read.owner),
             Performer::Ring => self.events.schedule(read.ready.max(read.submitted), Event::ReadEnds(id)),
-            // Cores are handed out in the order of time, so the claim must wait for its moment.
+            // Cores must be reserved in the order of time, so this waits for an event at the moment of waking.
             _ if self.cores.are_limited() => self.events.schedule(wakes, Event::PerformerWakes(id)),
             _ => self.copy_and_end(id, wakes),
         }

@@ -30,7 +30,7 @@ pub struct KeyRange {
     /// The name by which the conditions know the table.
     pub alias: String,
     pub conditions: Vec<String>,
-    /// Only this many rows at the range's end.
+    /// Take only this many rows, from the range's end.
     pub last: Option<u64>,
 }
 
@@ -55,7 +55,7 @@ struct Key {
     expression: String,
     descending: bool,
     nulls_first: bool,
-    /// <, <=, =, >= and >.
+    /// The operator class's <, <=, =, >= and >.
     operators: [String; 5],
 }
 
@@ -99,7 +99,7 @@ impl Btree {
         }
     }
 
-    /// Two of its pages are the metapage and the root.
+    /// The estimate leaves out two pages, the metapage and the root.
     pub fn entries_per_leaf(&self) -> Option<u64> {
         (self.entries > 0.0).then(|| (self.entries / (self.pages - 2.0).max(1.0)).ceil() as u64)
     }
@@ -112,7 +112,7 @@ impl Btree {
         self.keys().len() > 1
     }
 
-    /// From psql's `from` to its `to`, as far as they are given.
+    /// The range between the psql variables `from` and `to`. Either may be missing.
     pub fn key_range(&self, given: [bool; 2]) -> KeyRange {
         let bounds = [(given[0], 3, ":'from'"), (given[1], 1, ":'to'")].into_iter().filter(|(is_given, ..)| *is_given);
         let conditions = bounds

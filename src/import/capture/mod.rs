@@ -23,9 +23,9 @@ use query::{Analysis, PlannedScan};
 const LOOK_AHEAD_ENTRIES: u64 = 25_000;
 
 pub enum Subject<'a> {
-    /// With whether psql has a `from` and a `to` variable.
+    /// An index's name, and whether the psql variables `from` and `to` are set.
     Index(&'a str, [bool; 2]),
-    /// It is also psql's variable `query`.
+    /// A statement, which psql also holds in its variable `query`.
     Query { statement: &'a str, analyze: bool },
 }
 
@@ -33,7 +33,7 @@ pub struct Request<'a> {
     pub subject: Subject<'a>,
     /// The most entries to take.
     pub limit: Option<u64>,
-    /// Hears of each entry.
+    /// Called after each entry, to show progress.
     pub progress: &'a dyn Fn(),
 }
 
@@ -56,7 +56,7 @@ pub struct Capture {
     /// The heap's and the index's pages in shared buffers.
     cached: Option<[BlockSet; 2]>,
     all_visible: Option<BlockSet>,
-    /// Known only with the leaves.
+    /// The inner pages are known only if the leaves have been read.
     inner_pages: Option<Vec<Block>>,
     items_per_leaf: Option<u64>,
 }
@@ -81,7 +81,7 @@ pub fn capture(psql: &Psql, request: &Request) -> Result<Capture> {
     Ok(capture)
 }
 
-/// Everything but the entries.
+/// Captures everything but the index entries.
 fn begin(psql: &Psql, request: &Request) -> Result<(Capture, Option<Btree>), String> {
     let (scan, index_name) = match request.subject {
         Subject::Index(name, _) => (None, Some(name.to_owned())),
@@ -169,7 +169,8 @@ impl Capture {
             .server
             .schema_of("pageinspect")
             .and_then(|schema| leaves::walk(psql, schema, index, &range, limit, request.progress));
-        // The leaves are walked from the first matching row to the last, which is the scan only if it is one range.
+        // The walk takes every entry from the first matching row to the last. That is the scan only if its condition is
+        // a single range.
         if let Some((entries, _)) = walked.as_ref().ok().filter(|_| self.scan.is_some() && !range.conditions.is_empty())
             && (range.conditions[0].contains(" ANY ")
                 || index.has_several_keys() && entries.len() as f64 > 1.5 * count(limit, &range)?)

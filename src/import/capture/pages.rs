@@ -4,7 +4,7 @@ use super::catalog::{Btree, Server};
 use super::psql::Psql;
 use crate::base::block_set::BlockSet;
 
-/// The heap's pages and the index's.
+/// The heap pages and the index pages that are in shared buffers.
 pub fn cached(psql: &Psql, server: &Server, index: Option<&Btree>) -> Result<[BlockSet; 2], String> {
     let [heap_file, index_file] = [server.table.literal.as_str(), index.map_or("NULL", |index| &index.literal)]
         .map(|name| format!("pg_relation_filenode({name})"));

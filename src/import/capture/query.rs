@@ -11,7 +11,7 @@ const BLOCKING: [&str; 2] = ["Aggregate", "Sort"];
 
 pub struct PlannedScan {
     pub node: ScanNode,
-    /// Quoted, with their schema.
+    /// The names are quoted, and include their schema.
     pub table: String,
     pub index: Option<String>,
     pub alias: String,

@@ -17,11 +17,11 @@ pub struct FioJob {
     pub name: String,
     pub sequential: bool,
     pub blocks: u32,
-    /// Of one read. It can be less than a block.
+    /// The size of one read, which can be less than a block.
     pub bytes: f64,
     pub depth: u32,
     pub iops: f64,
-    /// Zero for engines that do not time it apart.
+    /// The time of a submission. It is zero for engines that do not time it separately.
     pub submission: f64,
     pub completion: f64,
     /// Each percentile of the completion time.
@@ -82,7 +82,7 @@ fn parse_group(name: &str, group: &[Json], global: &Json) -> Result<FioJob, Stri
     let iops: f64 = copies.iter().map(|job| job.iops).sum();
     let mean = |time: fn(&FioJob) -> f64| copies.iter().map(|job| job.iops * time(job)).sum::<f64>() / iops;
     let (submission, completion) = (mean(|job| job.submission), mean(|job| job.completion));
-    // By Little's law, which also holds where an engine ignores `iodepth`.
+    // The depth comes from Little's law, because some engines ignore `iodepth`.
     let depth = (iops * (submission + completion) / 1e9).round().clamp(1.0, 4096.0) as u32;
     Ok(FioJob { iops, submission, completion, depth, ..copies[0].clone() })
 }

@@ -26,7 +26,7 @@ pub struct TimedRun {
     /// The file and line, and the settings in a few words.
     pub place: String,
     pub setting: String,
-    /// With one policy, and without a machine.
+    /// The run as a scenario with one policy and no machine.
     pub scenario: Json,
     /// The CPU time for each entry, where that was measured; and what the query spent on each row beyond the scan.
     pub per_item: Option<Nanos>,
@@ -61,7 +61,7 @@ pub fn parse(source: &Source, folder: &Path, warnings: &mut Vec<String>) -> Resu
     usable.into_iter().map(|row| query(row, folder, &sizes)).collect()
 }
 
-/// One batch, a stream from the first item, and no index page to read.
+/// The probe's scan has one batch, a stream from the first item, and no index page to read.
 fn probe_run(row: Row, folder: &Path) -> Result<TimedRun> {
     let mut run = common(row, "trace", folder)?;
     let version: Option<u32> = row.optional("version", Kind::Count(18, 19))?;
@@ -102,7 +102,7 @@ fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedR
     if row.text("io_workers").is_none() {
         scenario["postgres"]["io_min_workers"] = 2.into();
     }
-    // The switch is for index scans. The others always have a stream.
+    // The `prefetch` column is about index scans. Other scans always have a stream.
     if row.required("prefetch", Kind::Switch)? || !kind.starts_with("index") {
         scenario["policy"] = json!(["pg19"]);
     }
@@ -117,7 +117,7 @@ fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedR
     })
 }
 
-/// The run without prefetching.
+/// Reads the columns that both formats have. The run that it returns does not prefetch.
 fn common(row: Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
     let name: String = row.required(name_column, Kind::Text)?;
     let path = find_trace(folder, &name).ok_or_else(|| {

@@ -50,13 +50,13 @@ pub struct Scan {
     pub is_under_limit: bool,
     pub processes: f64,
     pub loops: f64,
-    /// Those that a filter removed included.
+    /// The rows, including those that a filter removed.
     pub rows: f64,
     pub heap_fetches: Option<f64>,
     /// Hits and reads in shared buffers.
     pub buffers: Option<[f64; 2]>,
     pub read_ms: Option<f64>,
-    /// Without subplans, writes and JIT compilation.
+    /// The node's own time, without subplans, writes and JIT compilation.
     pub busy_ms: Option<f64>,
     /// The reads of its stream, if EXPLAIN (IO) shows one.
     pub stream_reads: Option<f64>,

@@ -21,7 +21,7 @@ pub const INNER_PAGES: &str = "# inner_pages:";
 
 /// Inner pages are numbered after the leaves, and need room.
 const LAST_LEAF: Block = 4_000_000_000;
-/// Lines in a row without an entry.
+/// Reading stops after this many lines in a row without an entry.
 const MAX_IDLE_LINES: u64 = 10_000;
 
 /// Also returns warnings.
@@ -55,7 +55,7 @@ pub fn read(name: &str, input: impl Read) -> Result<(Trace, Vec<String>)> {
     parser.finish().map_err(|cause| Error::new(format!("{name}: {cause}")))
 }
 
-/// A run keeps state for each region that it touches.
+/// Refuses blocks that are spread so widely that a run's tables of pages would not fit in memory.
 pub(super) fn check_spread(blocks: impl Iterator<Item = Block>) -> Result<(), String> {
     match blocks.map(|block| block / limits::REGION_PAGES).collect::<BlockSet>().len() * u64::from(limits::REGION_PAGES)
     {

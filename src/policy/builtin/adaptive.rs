@@ -81,7 +81,7 @@ const TIMED_ONE_IN: u64 = 7;
 struct Adaptive {
     parameters: Parameters,
     wants_stream: bool,
-    /// Nothing is to be hidden, but reads are so sequential that combining them is worth a stream.
+    /// Reads are too fast to need hiding, but so sequential that a stream pays by combining them.
     combines_only: bool,
 
     /// What a read costs without prefetching, and the samples in that mean.
@@ -94,7 +94,7 @@ struct Adaptive {
     timing_since: Option<i64>,
     hits_in_a_row: i64,
 
-    /// The account: reads that the stream has spared the scan, and the time spent on the stream less the stake.
+    /// The account has the reads that the stream has spared the scan, and the time spent on the stream less the stake.
     spared: i64,
     spent: i64,
     settled_at: Option<i64>,
@@ -125,7 +125,8 @@ fn now(view: &View) -> i64 {
 }
 
 impl Adaptive {
-    /// A better measurement of the latency thus also corrects the current stream's past.
+    /// The credit is worked out from the latest latency, so a better measurement also corrects the current stream's
+    /// past savings.
     fn credit(&self) -> i64 {
         self.spared.saturating_mul(self.latency) - self.spent
     }
@@ -214,7 +215,8 @@ impl Policy for Adaptive {
         let interval = self.settle(view, 0);
 
         self.slow_reads = if took > FAST_READ { self.slow_reads + 1 } else { 0 };
-        // Half a measurement overstates the overhead, and only a new stream can supply the other half.
+        // The overhead is the difference of two hit times. With only one of them it would be overstated until the next
+        // stream.
         self.hit_time[1] = self.hit_time[0].and(self.hit_time[1]);
 
         let kernel_may_cope = self.near_misses > 0 && !self.has_tried_kernel();
@@ -321,12 +323,12 @@ impl Policy for Adaptive {
             self.spent += took;
         }
         self.note_miss(view, read.first_block, read.blocks);
-        // Only without the stream can the kernel show what it would do.
+        // The kernel's read-ahead can be measured only while there is no stream.
         let is_trial_due = self.blocks_used >= self.trial_at && self.parameters.kernel_trial > 0;
         if self.near_misses >= 8 && is_trial_due && !self.combines_only && !self.kernel_helps {
             (self.wants_stream, self.slow_reads, self.trial_at) = (false, 0, 3 * self.blocks_used);
         }
-        // Only a read that met a cached block, and so left some behind, says that long runs will not combine.
+        // A short read predicts short reads only if a cached block cut it, which leaves blocks pending.
         let size = if view.pending() > 0 { read.blocks + 1 } else { self.read_size.max(2 * read.blocks) };
         self.read_size = size.min(view.io_combine_limit());
         self.reads_ahead += 1;

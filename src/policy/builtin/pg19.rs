@@ -16,7 +16,8 @@ pub const POLICY: Builtin = Builtin {
     )
 };
 
-/// The engine's distance is `readahead_distance`. A stopped stream keeps both distances for when it resumes.
+/// The engine's distance is the server's `readahead_distance`. A stopped stream keeps it, and `combine_distance`, for
+/// when it resumes.
 pub struct Version19 {
     /// The size at which a pending read is sent.
     combine_distance: u32,

@@ -1,7 +1,7 @@
 //! When the stream is created, and when it is dropped.
 
 use crate::base::limits;
-use crate::base::settings::{FromValue, Kind, Setting, Value};
+use crate::base::settings::{FromValue, Kind, Value, settings};
 use crate::policy::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,17 +14,21 @@ pub enum Start {
     AfterSwitches(u64),
 }
 
-const fn count(name: &'static str, doc: &'static str) -> Setting {
-    Setting { name, kind: Kind::Count(0, limits::ROWS), default: None, required: true, doc }
+settings! {
+    struct AfterItems {
+        /// Entries consumed before the stream is created.
+        after_items: u64, Kind::Count(0, limits::ROWS);
+    }
+}
+
+settings! {
+    struct AfterSwitches {
+        /// The block switch that first goes through the stream.
+        after_switches: u64, Kind::Count(0, limits::ROWS);
+    }
 }
 
 impl Start {
-    pub const KIND: Kind = Kind::Either(&[
-        Kind::Choice(&["immediately", "second-batch", "first-miss", "never"]),
-        Kind::Table(&[count("after_items", "Entries consumed before the stream is created.")]),
-        Kind::Table(&[count("after_switches", "The block switch that first goes through the stream.")]),
-    ]);
-
     #[inline]
     pub fn is_due(self, view: &View) -> bool {
         match self {
@@ -39,10 +43,18 @@ impl Start {
 }
 
 impl FromValue for Start {
+    const KIND: Kind = Kind::Either(&[
+        Kind::Choice(&["immediately", "second-batch", "first-miss", "never"]),
+        AfterItems::KIND,
+        AfterSwitches::KIND,
+    ]);
+
     fn from_value(value: &Value) -> Self {
         if let Value::Table(table) = value {
-            let items: Option<u64> = table.get("after_items");
-            return items.map_or_else(|| Self::AfterSwitches(table.get("after_switches")), Self::AfterItems);
+            return match table.find(AfterItems::after_items.name) {
+                Some(_) => Self::AfterItems(AfterItems::from_values(table).after_items),
+                None => Self::AfterSwitches(AfterSwitches::from_values(table).after_switches),
+            };
         }
         match value.text() {
             "immediately" => Self::Immediately,

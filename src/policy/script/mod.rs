@@ -87,7 +87,7 @@ fn declarations(source: &Source) -> Result<Declarations> {
         };
         // This puts the constants' values into the functions, which could not otherwise see them.
         let ast = engine.optimize_ast(&scope, ast, rhai::OptimizationLevel::Simple);
-        // It leaves arrays and maps out, so those are looked up while the script runs.
+        // That step leaves out arrays and maps, so they are looked up while the script runs.
         let tables = scope
             .iter()
             .filter(|(name, _, value)| (value.is_array() || value.is_map()) && !["PARAMS", "STATE"].contains(name));
@@ -108,7 +108,7 @@ fn check_functions(source: &Source, ast: &AST) -> Result<()> {
             return Err(at_word(source, name, format!("`{name}` takes one argument, as in `fn {name}(s)`")));
         }
         if !HOOKS.contains(&name) && occurrences(source, name).len() == 1 {
-            // By its letters `on_miss` is nearest to `on_hit`, its opposite.
+            // By spelling, `on_miss` is nearest to `on_hit`, which is its opposite.
             let meant = nearest(&name.replace("miss", "read"), &HOOKS);
             let cause = meant.map(|meant| format!("unknown hook `{name}`; did you mean `{meant}`?"));
             return Err(at_word(source, name, cause.unwrap_or_else(|| unknown("hook", name, &HOOKS))));

@@ -69,13 +69,13 @@ fn compiled(script: Arc<Script>) -> Result<Rc<Compiled>> {
 }
 
 pub struct Runner {
-    /// The base hears of every event, so its own state stays right whichever hooks the script replaces.
+    /// The base policy is told of every event, so its state stays right whichever hooks the script replaces.
     base: Box<dyn Policy>,
-    /// An error from the first failure on, after which only the base answers.
+    /// After the script's first failure this is the error, and only the base policy answers.
     compiled: Result<Rc<Compiled>>,
     this: Dynamic,
     fields: usize,
-    situation: Handle,
+    context: Handle,
     /// Operations that the script may still spend beyond its allowance for each call.
     credit: i64,
     calls: u64,
@@ -98,7 +98,7 @@ impl Runner {
         // The values come from constants, and would stay read-only.
         let this: Map = this.into_iter().map(|(name, value)| (name, value.flatten_clone())).collect();
         let credit = 10 * limits::SCRIPT_OPERATIONS as i64;
-        Self { base, compiled, fields: this.len(), this: this.into(), situation: Handle::default(), credit, calls: 0 }
+        Self { base, compiled, fields: this.len(), this: this.into(), context: Handle::default(), credit, calls: 0 }
     }
 
     #[inline]
@@ -125,15 +125,15 @@ impl Runner {
     ) -> Result<T> {
         let source = &compiled.script.source;
         {
-            let mut situation = self.situation.borrow_mut();
-            situation.counters = Snapshot { stream: *view.stream, scan: *view.scan };
-            (situation.read, situation.inherited) = (read, inherited.to_script());
-            (situation.now, situation.read_time) = (view.host.now(), view.host.last_read_time());
-            situation.pending_is_cached = view.pending() > 0 && view.host.is_cached(view.stream.pending_first);
+            let mut context = self.context.borrow_mut();
+            context.counters = Snapshot { stream: *view.stream, scan: *view.scan };
+            (context.read, context.inherited) = (read, inherited.to_script());
+            (context.now, context.read_time) = (view.host.now(), view.host.last_read_time());
+            context.pending_is_cached = view.pending() > 0 && view.host.is_cached(view.stream.pending_first);
         }
         let mut options = CallFnOptions::new().eval_ast(false).bind_this_ptr(&mut self.this);
         options.tag = compiled.declarations.constants.clone().map(Dynamic::from);
-        let (ast, arguments) = (&compiled.declarations.ast, (self.situation.clone(),));
+        let (ast, arguments) = (&compiled.declarations.ast, (self.context.clone(),));
         let answer: Result<Dynamic> = sandbox::with_engine(|engine| {
             engine.call_fn_with_options(options, &mut Scope::new(), ast, name, arguments).map_err(|mut error| {
                 let placed = error.unwrap_inner().position().or_else(error.position());
@@ -143,11 +143,11 @@ impl Runner {
         });
         // `this.typo += 1` makes the field, and then fails for a reason that is of no help.
         let answer = answer.map_err(|error| self.undeclared_field(compiled).unwrap_or(error))?;
-        self.situation.borrow_mut().asked.drain(..).for_each(|call| view.host.pay_for(call));
+        self.context.borrow_mut().asked.drain(..).for_each(|call| view.host.pay_for(call));
         view.charge(sandbox::OPERATIONS.get().saturating_sub(FREE_OPERATIONS));
-        // A script that has kept `s` keeps it as it was.
-        if Rc::strong_count(&self.situation) > 1 {
-            std::mem::take(&mut self.situation).borrow_mut().is_kept = true;
+        // If the script has stored `s`, that copy must keep its old values.
+        if Rc::strong_count(&self.context) > 1 {
+            std::mem::take(&mut self.context).borrow_mut().is_kept = true;
         }
         let blame = |cause: String| at_word(source, name, format!("`{name}` {cause}"));
         self.credit += limits::SCRIPT_MEAN_OPERATIONS as i64 - sandbox::OPERATIONS.get() as i64;

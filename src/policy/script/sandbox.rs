@@ -25,7 +25,7 @@ pub type Constants = Rc<Map>;
 
 /// What a hook can find out, and what it has asked that must be paid for.
 #[derive(Default)]
-pub struct Situation {
+pub struct CallContext {
     pub counters: Snapshot,
     pub read: Option<Read>,
     pub inherited: Dynamic,
@@ -33,14 +33,14 @@ pub struct Situation {
     pub read_time: Nanos,
     pub pending_is_cached: bool,
     pub asked: Vec<HostCall>,
-    /// It is from an earlier call, so the backend can no longer be asked.
+    /// The script has stored it from an earlier call, so the backend can no longer be asked.
     pub is_kept: bool,
 }
 
 /// The `s` of a hook.
-pub type Handle = Rc<RefCell<Situation>>;
+pub type Handle = Rc<RefCell<CallContext>>;
 
-type Getter = fn(&mut Situation) -> Dynamic;
+type Getter = fn(&mut CallContext) -> Dynamic;
 
 const FIELDS: &[(&str, Getter)] = &[
     ("inherited", |s| s.inherited.clone()),
@@ -59,7 +59,7 @@ const READ_FIELDS: &[(&str, ReadGetter)] = &[
     ("attached", |read| read.attached.into()),
 ];
 
-impl Situation {
+impl CallContext {
     fn ask(&mut self, call: HostCall, answer: Dynamic) -> Dynamic {
         self.asked.push(call);
         answer
@@ -96,7 +96,7 @@ fn engine() -> Engine {
         })
         .on_print(print)
         .on_debug(|text, _, _| print(text))
-        .register_type_with_name::<Handle>("Situation");
+        .register_type_with_name::<Handle>("CallContext");
     let no_clock = || Err::<(), Box<EvalAltResult>>("a script has no real clock; `s.now` is the simulated one".into());
     engine.register_fn("timestamp", no_clock);
     engine.register_fn("sleep", move |_: i64| no_clock()).register_fn("sleep", move |_: f64| no_clock());
@@ -109,7 +109,7 @@ fn engine() -> Engine {
     for (name, read) in FIELDS {
         engine.register_get(*name, move |handle: &mut Handle| -> Result<Dynamic, Box<EvalAltResult>> {
             let stale = || format!("`{name}` cannot be asked of a kept `s`; keep `s.{name}` itself").into();
-            Some(handle.borrow_mut()).filter(|situation| !situation.is_kept).map(|mut s| read(&mut s)).ok_or_else(stale)
+            Some(handle.borrow_mut()).filter(|context| !context.is_kept).map(|mut s| read(&mut s)).ok_or_else(stale)
         });
     }
     #[expect(deprecated, reason = "Rhai marks this as volatile, not as going away")]
@@ -144,7 +144,7 @@ pub fn explain(source: &Source, error: EvalAltResult) -> Error {
             format!("stopped after {} operations in one call; is this an endless loop?", limits::SCRIPT_OPERATIONS)
         }
         EvalAltResult::ErrorDotExpr(text, _)
-            if text.contains("getter is not registered") && text.contains("Situation") =>
+            if text.contains("getter is not registered") && text.contains("CallContext") =>
         {
             let names = COUNTERS.iter().map(|(name, _)| *name).chain(FIELDS.iter().map(|(name, _)| *name));
             let names = names.chain(READ_FIELDS.iter().map(|(name, _)| *name));

@@ -6,7 +6,7 @@ use crate::base::error::{Error, Result, Source};
 use crate::base::units::parse_duration;
 
 /// The comments and the quoted strings, in order.
-fn asides(text: &str) -> Vec<Range<usize>> {
+fn comments_and_strings(text: &str) -> Vec<Range<usize>> {
     let (mut found, mut at) = (Vec::new(), 0);
     while let Some(start) = text[at..].find(['"', '/']).map(|offset| at + offset) {
         let rest = &text[start..];
@@ -35,9 +35,12 @@ fn is_in_name(c: char) -> bool {
 
 /// The offsets of `word` in the script's code.
 pub fn occurrences(source: &Source, word: &str) -> Vec<usize> {
-    let (text, asides) = (&source.text, asides(&source.text));
-    let is_aside =
-        |at: usize| asides.get(asides.partition_point(|aside| aside.end <= at)).is_some_and(|a| a.start <= at);
+    let (text, comments_and_strings) = (&source.text, comments_and_strings(&source.text));
+    let is_aside = |at: usize| {
+        comments_and_strings
+            .get(comments_and_strings.partition_point(|aside| aside.end <= at))
+            .is_some_and(|a| a.start <= at)
+    };
     let stands_alone =
         |at: usize| !text[..at].ends_with(is_in_name) && !text[at + word.len()..].starts_with(is_in_name);
     text.match_indices(word).map(|(at, _)| at).filter(|at| stands_alone(*at) && !is_aside(*at)).collect()
@@ -65,7 +68,7 @@ pub fn is_assigned(source: &Source, at: usize) -> bool {
 
 /// Rhai finds any comparison of a number with a string false, so a scenario's "50us" would quietly never match.
 pub fn refuse_durations(source: &Source) -> Result<()> {
-    for span in asides(&source.text) {
+    for span in comments_and_strings(&source.text) {
         let quoted = source.text[span.clone()].trim_matches('"');
         if let Some(nanos) = parse_duration(quoted).ok().filter(|nanos| nanos.0 > 0) {
             return Err(Error::at(source, span, format!("a script's times are nanoseconds; write {}", nanos.0)));

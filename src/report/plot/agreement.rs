@@ -2,7 +2,7 @@
 
 use super::figure::Figure;
 use super::palette::{FAINT_INK, Palette};
-use super::panel::Multiples;
+use super::panel::Panel;
 use super::scale::{Scale, number};
 use crate::study::calibrate::{Comparison, Errors, Evidence};
 
@@ -26,24 +26,19 @@ pub fn agreement(fitted: &[Comparison], held_out: &[Comparison]) -> Figure {
     let times = || sets.iter().flat_map(|(_, points)| points).flat_map(|point| [point.measured_ms, point.predicted_ms]);
     let (low, high) = (times().fold(f64::MAX, f64::min) / 1.5, times().fold(0.0, f64::max) * 1.5);
     let scale = Scale::logarithmic(low, high, number);
-    let layout = Multiples {
-        count: sets.len(),
-        columns: sets.len(),
-        height: 390.0,
-        x: (&scale, "measured (ms)"),
-        y: (&scale, "predicted (ms)"),
-    };
-    for (panel, (title, points)) in layout.lay_out(&mut figure).iter().zip(&sets) {
-        panel.draw_axes(&mut figure, true);
+    let panel = |(title, points): &(&str, Vec<&Comparison>)| {
+        let mut panel = Panel::new((scale.clone(), "measured (ms)"), (scale.clone(), "predicted (ms)"), 390.0);
         let band =
             [(low, low), (low, 1.2 * low), (high / 1.2, high), (high, high), (high, 0.8 * high), (low / 0.8, low)];
-        figure.area(band.iter().map(|(x, y)| panel.at(*x, *y)).collect(), FAINT_INK, 0.12);
-        figure.line(vec![panel.at(low, low), panel.at(high, high)], FAINT_INK, 1.0);
+        panel.area(band.into(), FAINT_INK, 0.12);
+        panel.line(vec![(low, low), (high, high)], FAINT_INK, 1.0);
         for point in points {
-            figure.dot(panel.at(point.measured_ms, point.predicted_ms), palette.of(&point.name), 3.0);
+            panel.dot((point.measured_ms, point.predicted_ms), palette.of(&point.name), 3.0);
         }
         let median = Errors::of(points.iter().copied()).map_or(0.0, |errors| errors.median);
-        panel.title(&mut figure, &format!("{title}: median error {:.1}%", 100.0 * median));
-    }
+        panel.title = format!("{title}: median error {:.1}%", 100.0 * median);
+        panel
+    };
+    figure.small_multiples(sets.iter().map(panel).collect(), sets.len());
     figure
 }

@@ -1,8 +1,8 @@
 //! Each policy's elapsed time, split by cause.
 
-use super::figure::{Align, Figure, LABEL_SIZE, MARGIN};
-use super::palette::rgb;
-use super::panel::{Panel, label_room};
+use super::figure::Figure;
+use super::palette::{INK, rgb};
+use super::panel::{Panel, Side};
 use super::scale::{Scale, number};
 use crate::base::words::{time, time_unit};
 use crate::engine::Metrics;
@@ -31,23 +31,18 @@ pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell]) -> Figure {
     figure.legend(CAUSES.iter().filter(is_visible).map(|(name, hex, _)| (*name, rgb(*hex))));
     let (scale, unit) = time_unit(longest);
     let y = Scale::bands(policies.iter().rev().map(|policy| (*policy).to_owned()));
-    let left = MARGIN + label_room(&y);
-    let x = Scale::linear(0.0, longest * scale, 8.0, false, number);
-    let panel =
-        Panel { left, top: figure.bottom, width: figure.width - left - 90.0, height: 34.0 * cells.len() as f64, x, y };
-    panel.draw_axes(&mut figure, true);
-    panel.x_title(&mut figure, &format!("elapsed time ({unit})"));
+    // The longest bar leaves room for its label.
+    let x = Scale::linear(0.0, longest * scale * (1.0 + 110.0 / figure.width), 10, number);
+    let mut panel = Panel::new((x, &format!("elapsed time ({unit})")), (y, ""), 34.0 * cells.len() as f64);
     for (row, cell) in cells.iter().rev().enumerate() {
         let (row, mut end) = (row as f64, 0.0);
         for (_, hex, part) in CAUSES.iter().filter(is_visible) {
             let start = end;
             end = start + scale * cell.mean(part);
-            panel.fill(&mut figure, [start, end], [row - 0.34, row + 0.34], rgb(*hex));
+            panel.bar([start, end], [row - 0.34, row + 0.34], rgb(*hex));
         }
-        let (x, y) = panel.at(end, row);
-        figure.clear_for((x + 6.0, y), &time(cell.time()), LABEL_SIZE);
-        figure.label((x + 6.0, y), &time(cell.time()), Align::Left);
+        panel.label((end, row), time(cell.time()), Side::Right, INK);
     }
-    figure.bottom = panel.bottom() + 44.0;
+    figure.row(vec![panel]);
     figure
 }

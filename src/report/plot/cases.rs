@@ -1,9 +1,10 @@
 //! Every case of a review, as its time over the baseline's.
 
-use super::figure::{Align, Figure, fitted, text_width};
+use super::figure::Figure;
 use super::palette::{BAD, FAINT_INK, GOOD, INK};
-use super::panel::{Multiples, TICK_SIZE};
+use super::panel::{Panel, Side};
 use super::scale::{Scale, number};
+use super::text::TICK_SIZE;
 use crate::base::words::times;
 use crate::study::review::{Case, Change, Ratios};
 
@@ -30,16 +31,8 @@ pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
     }
     let y = Scale::bands(groups.iter().map(|group| group[0].group.clone()));
     let title = format!("time over that of {baseline}, log scale");
-    let layout = Multiples {
-        count: 1,
-        columns: 1,
-        height: ROW * groups.len().clamp(3, 200) as f64,
-        x: (&x, &title),
-        y: (&y, ""),
-    };
-    let panel = layout.lay_out(&mut figure).remove(0);
-    panel.draw_axes(&mut figure, true);
-    figure.line(vec![panel.at(1.0, -0.5), panel.at(1.0, groups.len() as f64 - 0.5)], INK, 1.0);
+    let mut panel = Panel::new((x, &title), (y, ""), ROW * groups.len().clamp(3, 200) as f64);
+    panel.line(vec![(1.0, -0.5), (1.0, groups.len() as f64 - 0.5)], INK, 1.0);
     let colour = |case: &Case| match Ratios(vec![case.confirmed()]).change() {
         Change::Better => GOOD,
         Change::Worse => BAD,
@@ -53,20 +46,16 @@ pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
     for (row, group) in groups.iter().enumerate() {
         for (n, case) in group.iter().enumerate() {
             // Three lanes keep equal cases from hiding each other.
-            let (x, y) = panel.at(case.ratio(), row as f64 + 0.2 * (n % 3) as f64 - 0.2);
-            figure.dot((x, y), colour(case), 3.0);
+            let point = (case.ratio(), row as f64 + 0.2 * (n % 3) as f64 - 0.2);
+            panel.dot(point, colour(case), 3.0);
             for (letter, _) in named.iter().filter(|(_, extreme)| std::ptr::eq(*extreme, case)) {
-                let side = if case.ratio() < 1.0 { -1.0 } else { 1.0 };
-                figure.text((x + side * text_width("AA", TICK_SIZE) * 0.7, y), letter, Align::Centre, TICK_SIZE, INK);
+                panel.label(point, (*letter).into(), if case.ratio() < 1.0 { Side::Left } else { Side::Right }, INK);
             }
         }
     }
+    figure.row(vec![panel]);
     for (letter, case) in named {
-        figure.paragraph(
-            &fitted(&format!("{letter}: {} in {}", times(case.ratio()), case.label), TICK_SIZE, 2.0 * WIDTH),
-            TICK_SIZE,
-            colour(case),
-        );
+        figure.paragraph(&format!("{letter}: {} in {}", times(case.ratio()), case.label), TICK_SIZE, colour(case));
     }
     figure
 }

@@ -1,69 +1,33 @@
-//! A picture as a list of shapes, built from the top down, and its two renderings.
-
-use std::sync::Once;
+//! A picture as a stack of text, legends and panels, and its two renderings.
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
-use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::palette::{FAINT_INK, INK, PAPER};
+use super::panel::{Drawn, Panel, Point};
+use super::text::{LABEL_SIZE, ZOOM, fitted, font, pixels, text_width};
 use crate::base::error::{Error, Result};
-use crate::base::words::shortened;
 use crate::store::outputs::MARK;
 
-/// The font is inside the binary. SVG only names it, so a fallback follows.
-const FONT: &str = "DejaVu Sans, Verdana, sans-serif";
-/// plotters draws on whole pixels, so everything is drawn at twice its size.
-const ZOOM: f64 = 2.0;
-pub const MARGIN: f64 = 18.0;
-pub const LABEL_SIZE: f64 = 14.0;
+const MARGIN: f64 = 18.0;
 
-pub type Point = (f64, f64);
-
-#[derive(Clone, Copy)]
-pub enum Align {
-    Left,
-    Centre,
-    Right,
-    /// Centred, and reading upward.
-    Upward,
-}
-
-enum Shape {
-    Rectangle([Point; 2], RGBColor),
-    Line(Vec<Point>, RGBColor, f64),
-    Area(Vec<Point>, RGBAColor),
-    Dot(Point, RGBColor, f64),
-    Text(Point, String, Align, f64, RGBColor),
+enum Part {
+    Text(String, f64, RGBColor),
+    Swatch(RGBColor),
+    Panel(Box<Panel>),
 }
 
 pub struct Figure {
     pub width: f64,
     /// Where the next part goes.
-    pub bottom: f64,
-    shapes: Vec<Shape>,
-}
-
-fn font(size: f64) -> FontDesc<'static> {
-    static REGISTERED: Once = Once::new();
-    // If this fails, so does drawing, which reports it.
-    REGISTERED.call_once(|| drop(plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular())));
-    (FONT, size).into_font()
-}
-
-pub fn text_width(text: &str, size: f64) -> f64 {
-    font(size * ZOOM).box_size(text).map_or(0.0, |(width, _)| f64::from(width) / ZOOM)
-}
-
-/// `text`, cut short if it is wider than `room`.
-pub fn fitted(text: &str, size: f64, room: f64) -> String {
-    let length = text.chars().count().min(300);
-    (1..=length).rev().map(|limit| shortened(text, limit)).find(|cut| text_width(cut, size) <= room).unwrap_or_default()
+    bottom: f64,
+    /// Each with its upper left corner.
+    parts: Vec<(Point, Part)>,
 }
 
 impl Figure {
     pub fn untitled(width: f64) -> Self {
-        Self { width, bottom: 6.0, shapes: Vec::new() }
+        Self { width, bottom: 6.0, parts: Vec::new() }
     }
 
     pub fn new(width: f64, title: &str, subtitle: &str) -> Self {
@@ -80,12 +44,12 @@ impl Figure {
         let room = self.width - 2.0 * MARGIN;
         let columns = (text.chars().count() as f64 * 0.97 * room / text_width(text, size).max(1.0)) as usize;
         for line in textwrap::wrap(text, columns.max(10)).iter().take(3) {
-            self.text((MARGIN, self.bottom + 0.6 * size), &fitted(line, size, room), Align::Left, size, colour);
+            self.parts.push(((MARGIN, self.bottom), Part::Text(fitted(line, size, room), size, colour)));
             self.bottom += 1.25 * size;
         }
     }
 
-    /// In rows of its own, so that it covers no data.
+    /// In rows of its own. plotters would put it inside one chart, where it covers data.
     pub fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, RGBColor)>) {
         let mut x = MARGIN;
         for (name, colour) in entries {
@@ -94,92 +58,78 @@ impl Figure {
             if x + width > self.width {
                 (x, self.bottom) = (MARGIN, self.bottom + 20.0);
             }
-            self.rectangle((x, self.bottom + 4.0), (x + 14.0, self.bottom + 16.0), colour);
-            self.label((x + 20.0, self.bottom + 10.0), &name, Align::Left);
+            self.parts.push(((x, self.bottom + 3.0), Part::Swatch(colour)));
+            self.parts.push(((x + 20.0, self.bottom + 3.0), Part::Text(name, LABEL_SIZE, INK)));
             x += width;
         }
-        self.bottom += 30.0;
+        self.bottom += 26.0;
     }
 
-    pub fn rectangle(&mut self, corner: Point, opposite: Point, colour: RGBColor) {
-        self.shapes.push(Shape::Rectangle([corner, opposite], colour));
+    /// Adds panels side by side, and shares the width out among them.
+    pub fn row(&mut self, panels: Vec<Panel>) {
+        let width = self.panel_width(&panels);
+        self.place(panels, width);
     }
 
-    pub fn line(&mut self, points: Vec<Point>, colour: RGBColor, width: f64) {
-        self.shapes.push(Shape::Line(points, colour, width));
-    }
-
-    pub fn area(&mut self, outline: Vec<Point>, colour: RGBColor, opacity: f64) {
-        self.shapes.push(Shape::Area(outline, colour.mix(opacity)));
-    }
-
-    pub fn dot(&mut self, centre: Point, colour: RGBColor, radius: f64) {
-        self.shapes.push(Shape::Dot(centre, colour, radius));
-    }
-
-    pub fn text(&mut self, at: Point, text: &str, align: Align, size: f64, colour: RGBColor) {
-        // XML has no way to write these.
-        let legal = text.chars().filter(|c| !c.is_control() && !matches!(c, '\u{fffe}' | '\u{ffff}'));
-        self.shapes.push(Shape::Text(at, legal.collect(), align, size, colour));
-    }
-
-    pub fn label(&mut self, at: Point, text: &str, align: Align) {
-        self.text(at, text, align, LABEL_SIZE, INK);
-    }
-
-    /// Hides the grid lines behind a text of this size that is about to be drawn.
-    pub fn clear_for(&mut self, (left, middle): Point, text: &str, size: f64) {
-        let right = left + text_width(text, size);
-        self.rectangle((left - 2.0, middle - 0.55 * size), (right + 2.0, middle + 0.5 * size), PAPER);
-    }
-
-    fn pixels(&self) -> (u32, u32) {
-        ((self.width * ZOOM) as u32, ((self.bottom + 10.0).ceil() * ZOOM) as u32)
-    }
-
-    fn draw<B: DrawingBackend>(&self, area: DrawingArea<B, Shift>) -> Result<()> {
-        let pixel =
-            |(x, y): &Point| ((x * ZOOM).round().clamp(-1e5, 1e5) as i32, (y * ZOOM).round().clamp(-1e5, 1e5) as i32);
-        let path = |points: &[Point]| {
-            let mut path: Vec<_> = points.iter().map(pixel).collect();
-            path.dedup();
-            path
-        };
-        let draw = |shape: &Shape| match shape {
-            Shape::Rectangle([a, b], colour) => area.draw(&Rectangle::new([pixel(a), pixel(b)], colour.filled())),
-            Shape::Line(points, colour, width) => {
-                // Segment by segment, since plotters draws spikes at the sharp corners of a wide line.
-                let style = colour.stroke_width((width * ZOOM).round() as u32);
-                path(points).windows(2).try_for_each(|ends| area.draw(&PathElement::new(ends.to_vec(), style)))
+    /// Adds panels that have the same scales, in rows. The axes' titles stand only along the outer edges.
+    pub fn small_multiples(&mut self, mut panels: Vec<Panel>, columns: usize) {
+        let last_row = panels.len().saturating_sub(1) / columns.max(1);
+        for (place, panel) in panels.iter_mut().enumerate() {
+            if place % columns > 0 {
+                panel.y_title.clear();
             }
-            Shape::Area(outline, colour) => area.draw(&Polygon::new(path(outline), colour.filled())),
-            Shape::Dot(centre, colour, radius) => {
-                area.draw(&Circle::new(pixel(centre), (radius * ZOOM) as i32, colour.filled()))
+            if place / columns < last_row {
+                panel.x_title.clear();
             }
-            Shape::Text(at, text, align, size, colour) => {
-                let (font, anchor) = match align {
-                    Align::Left => (font(size * ZOOM), HPos::Left),
-                    Align::Centre => (font(size * ZOOM), HPos::Center),
-                    Align::Right => (font(size * ZOOM), HPos::Right),
-                    Align::Upward => (font(size * ZOOM).transform(FontTransform::Rotate270), HPos::Center),
-                };
-                area.draw_text(text, &font.color(colour).pos(Pos::new(anchor, VPos::Center)), pixel(at))
+        }
+        let width = self.panel_width(&panels[..columns.min(panels.len())]);
+        panels.chunks(columns.max(1)).for_each(|row| self.place(row.to_vec(), width));
+    }
+
+    fn panel_width(&self, row: &[Panel]) -> f64 {
+        let around: f64 = row.iter().map(|panel| panel.outer_size().0 - panel.width).sum();
+        ((self.width - 2.0 * MARGIN - around) / row.len() as f64).max(20.0)
+    }
+
+    /// Adds a row of panels whose plotting areas have this width.
+    pub fn place(&mut self, panels: Vec<Panel>, width: f64) {
+        let (mut left, top) = (MARGIN, self.bottom);
+        for mut panel in panels {
+            panel.width = width;
+            let (outer_width, outer_height) = panel.outer_size();
+            self.parts.push(((left, top), Part::Panel(panel.into())));
+            (left, self.bottom) = (left + outer_width, self.bottom.max(top + outer_height + 4.0));
+        }
+    }
+
+    fn size(&self) -> (u32, u32) {
+        (pixels(self.width) as u32, pixels(self.bottom.ceil() + 8.0) as u32)
+    }
+
+    fn draw<B: DrawingBackend>(&self, page: DrawingArea<B, Shift>) -> Result<()> {
+        let draw = |((x, y), part): &(Point, Part)| -> Drawn<B> {
+            let corner = (pixels(*x), pixels(*y));
+            match part {
+                Part::Text(text, size, colour) => page.draw_text(text, &font(*size).color(colour), corner),
+                Part::Swatch(colour) => {
+                    page.draw(&Rectangle::new([corner, (pixels(x + 14.0), pixels(y + 12.0))], colour.filled()))
+                }
+                Part::Panel(panel) => panel.draw(&page, (*x, *y)),
             }
         };
-        let drawn =
-            area.fill(&PAPER).and_then(|()| self.shapes.iter().try_for_each(draw)).and_then(|()| area.present());
+        let drawn = page.fill(&PAPER).and_then(|()| self.parts.iter().try_for_each(draw)).and_then(|()| page.present());
         drawn.map_err(|cause| Error::new(format!("cannot draw a plot: {cause}")))
     }
 
     pub fn svg(&self) -> Result<String> {
-        let (mut svg, (width, height)) = (String::new(), self.pixels());
+        let (mut svg, (width, height)) = (String::new(), self.size());
         self.draw(SVGBackend::with_string(&mut svg, (width, height)).into_drawing_area())?;
         let size = |zoom: f64| format!("width=\"{}\" height=\"{}\"", f64::from(width) / zoom, f64::from(height) / zoom);
         Ok(svg.replacen(&size(1.0), &size(ZOOM), 1).replacen('>', &format!("><!-- {MARK} -->"), 1))
     }
 
     pub fn png(&self) -> Result<Vec<u8>> {
-        let (width, height) = self.pixels();
+        let (width, height) = self.size();
         let (mut pixels, mut png) = (vec![0; 3 * width as usize * height as usize], Vec::new());
         self.draw(BitMapBackend::with_buffer(&mut pixels, (width, height)).into_drawing_area())?;
         let mut encoder = png::Encoder::new(&mut png, width, height);

@@ -1,8 +1,8 @@
 //! How often look-ahead ran at each distance.
 
-use super::figure::{Align, Figure, text_width};
+use super::figure::Figure;
 use super::palette::{FAINT_INK, Palette};
-use super::panel::{Multiples, TICK_SIZE};
+use super::panel::{Panel, Side};
 use super::scale::Scale;
 use crate::base::words::percent;
 use crate::study::grid::Cell;
@@ -19,24 +19,18 @@ pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Pal
     };
     let buckets = highest.max(3) + 1;
     let x = Scale::bands((0..buckets).map(|k| (1u32 << k).to_string()));
-    let y = Scale::linear(0.0, 1.12, 3.0, false, percent);
-    let layout = Multiples {
-        count: streams.len(),
-        columns: streams.len().min(2),
-        height: 120.0,
-        x: (&x, "distance, from this up to the next (blocks)"),
-        y: (&y, "share of samples"),
-    };
-    for (panel, (policy, cell)) in layout.lay_out(&mut figure).iter().zip(streams) {
-        panel.draw_axes(&mut figure, true);
-        panel.title(&mut figure, &format!("{policy} (mean {:.2})", cell.mean(|m| m.lookahead_distance)));
+    let y = Scale::linear(0.0, 1.16, 3, percent);
+    let blank = Panel::new((x, "distance, from this up to the next (blocks)"), (y, "share of samples"), 120.0);
+    let panel = |(policy, cell): &(&&str, &Cell)| {
+        let mut panel = blank.clone();
+        panel.title = format!("{policy} (mean {:.2})", cell.mean(|m| m.lookahead_distance));
         for (k, share) in (0..buckets).map(|k| (k as f64, share(cell, k))).filter(|(_, share)| *share > 0.0) {
-            panel.fill(&mut figure, [k - 0.4, k + 0.4], [0.0, share], palette.of(policy));
-            let (x, y) = panel.at(k, share);
+            panel.bar([k - 0.4, k + 0.4], [0.0, share], palette.of(policy));
             let label = if share < 0.005 { "<1%".into() } else { percent(share) };
-            figure.clear_for((x - text_width(&label, TICK_SIZE - 1.0) / 2.0, y - 8.0), &label, TICK_SIZE - 1.0);
-            figure.text((x, y - 8.0), &label, Align::Centre, TICK_SIZE - 1.0, FAINT_INK);
+            panel.label((k, share), label, Side::Above, FAINT_INK);
         }
-    }
+        panel
+    };
+    figure.small_multiples(streams.iter().map(panel).collect(), streams.len().min(2));
     figure
 }

@@ -1,4 +1,4 @@
-//! Plots, as SVG and PNG. Each is built as a [`Figure`] of plain shapes, which plotters then draws.
+//! Plots, as SVG and PNG. Each is a [`Figure`] of panels, which are drawn as plotters' charts.
 
 mod agreement;
 mod breakdown;
@@ -10,6 +10,7 @@ mod panel;
 mod scale;
 mod stability;
 mod sweep;
+mod text;
 mod timeline;
 mod trade_off;
 
@@ -25,7 +26,7 @@ use rayon::prelude::*;
 
 use super::comparison;
 use crate::base::error::Result;
-use crate::scenario::UNNAMED;
+use crate::scenario::{self, UNNAMED};
 use crate::store::files;
 use crate::study::grid::Grid;
 use crate::study::sweep::NamedTimeline;
@@ -36,57 +37,51 @@ pub fn files(folder: &Path, stem: &str) -> [PathBuf; 2] {
     ["svg", "png"].map(|extension| folder.join(format!("{stem}.{extension}")))
 }
 
+/// The stems of all the plots that [`for_results`] can give for a sweep, or else for one point.
+pub fn result_stems(is_sweep: bool) -> Vec<String> {
+    let stem = |page: usize| if page == 1 { "sweep".into() } else { format!("sweep-{page}") };
+    match is_sweep {
+        true => (1..=sweep::MAX_PAGES).map(stem).collect(),
+        false => ["breakdown", "histogram", "timeline"].map(String::from).into(),
+    }
+}
+
 /// The plots that suit these results, each with its file's stem.
-pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Vec<(String, Figure)> {
-    let settings = &grid.results.scenario["plot"];
+pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Result<Vec<(String, Figure)>> {
+    let settings = scenario::stored_plot_settings(&grid.results.scenario)?;
     // A scenario that is only its defaults has no name worth showing, so it is called by what varies.
     let varied = grid.axes.iter().map(|axis| axis.title()).collect::<Vec<_>>().join(" and ");
     let varied = if varied.is_empty() { grid.policies.join(", ") } else { format!("By {varied}") };
     let title =
-        settings["title"].as_str().or(Some(grid.results.name()).filter(|name| *name != UNNAMED)).unwrap_or(&varied);
-    let width = settings["width"].as_f64().unwrap_or(900.0).clamp(500.0, 3000.0);
+        settings.title.as_deref().or(Some(grid.results.name()).filter(|name| *name != UNNAMED)).unwrap_or(&varied);
     let subtitle = format!("Simulated: {}", comparison::setting(grid.results));
-    let blank = |what: &str| Figure::new(width, &format!("{title}: {what}"), &subtitle);
+    let blank = |what: &str| Figure::new(settings.width.into(), &format!("{title}: {what}"), &subtitle);
     let palette = Palette::new(&grid.policies);
-    if !grid.axes.is_empty() {
-        let stem = |page: usize| if page == 0 { "sweep".into() } else { format!("sweep-{}", page + 1) };
-        return sweep::pages(grid, &palette, &blank)
-            .into_iter()
-            .enumerate()
-            .map(|(page, figure)| (stem(page), figure))
-            .collect();
-    }
-    let Some(cells) = grid.points.values().next() else { return Vec::new() };
-    let mut plots = vec![
-        ("breakdown".into(), breakdown::draw(blank("where the time goes"), &grid.policies, cells)),
-        (
-            "histogram".into(),
-            histogram::draw(blank("the distance at each look-ahead"), &grid.policies, cells, &palette),
-        ),
-    ];
-    let in_order =
-        grid.policies.iter().flat_map(|policy| timelines.iter().filter(move |named| named.policy == *policy));
-    let rows: Vec<_> = in_order.collect();
-    if !rows.is_empty() {
-        plots.push(("timeline".into(), timeline::draw(blank("along the scan"), &rows, &palette)));
-    }
-    plots
+    let figures = match grid.points.values().next() {
+        _ if !grid.axes.is_empty() => sweep::pages(grid, &settings, &palette, &blank),
+        Some(cells) => {
+            let in_order =
+                grid.policies.iter().flat_map(|policy| timelines.iter().filter(move |named| named.policy == *policy));
+            let rows: Vec<_> = in_order.collect();
+            let mut figures = vec![
+                breakdown::draw(blank("where the time goes"), &grid.policies, cells),
+                histogram::draw(blank("the distance at each look-ahead"), &grid.policies, cells, &palette),
+            ];
+            figures.extend((!rows.is_empty()).then(|| timeline::draw(blank("along the scan"), &rows, &palette)));
+            figures
+        }
+        None => Vec::new(),
+    };
+    Ok(result_stems(!grid.axes.is_empty()).into_iter().zip(figures).collect())
 }
 
-/// For a page that has its own headings.
+/// The look-ahead plot without a title, for a page that has its own headings.
 pub fn bare_look_ahead(timelines: &[NamedTimeline]) -> Figure {
     let (rows, mut figure): (Vec<_>, _) =
         (timelines.iter().filter(|named| named.client.is_none()).collect(), Figure::untitled(900.0));
     let palette = Palette::new(&rows.iter().map(|named| named.policy.as_str()).collect::<Vec<_>>());
     timeline::draw_look_ahead(&mut figure, &rows, &palette, 150.0);
     figure
-}
-
-/// Is this one of the files that [`for_results`] leads to?
-pub fn is_result_plot(file: &str) -> bool {
-    let stem = file.strip_suffix(".svg").or(file.strip_suffix(".png")).unwrap_or_default();
-    ["breakdown", "histogram", "timeline", "sweep"].contains(&stem)
-        || stem.strip_prefix("sweep-").is_some_and(|page| page.parse::<u8>().is_ok())
 }
 
 pub fn save(folder: &Path, plots: &[(String, Figure)]) -> Result<()> {

@@ -1,131 +1,187 @@
-//! One pair of axes within a figure.
+//! One chart of a figure: two scales, and marks in the data's coordinates.
 
-use plotters::style::RGBColor;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::figure::{Align, Figure, LABEL_SIZE, Point, fitted, text_width};
-use super::palette::{FAINT_INK, GRID, INK};
+use super::palette::{FAINT_INK, GRID, INK, PAPER};
 use super::scale::Scale;
+use super::text::{LABEL_SIZE, TICK_SIZE, fitted, font, pixels, text_width};
 
-pub const TICK_SIZE: f64 = 13.0;
+/// The room for a line of text beside the plotting area.
+const LINE: f64 = 22.0;
+/// The room between panels, into which the last tick's label may reach.
+const GAP: f64 = 16.0;
 
-pub struct Panel {
-    pub left: f64,
-    pub top: f64,
-    pub width: f64,
-    pub height: f64,
-    pub x: Scale,
-    pub y: Scale,
+pub type Point = (f64, f64);
+pub type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
+
+/// Where a label lies from its point.
+#[derive(Clone, Copy)]
+pub enum Side {
+    Left,
+    Right,
+    Above,
+    On,
 }
 
-/// The room that a scale's labels need beside a panel.
-pub fn label_room(scale: &Scale) -> f64 {
-    let step = scale.ticks.len().div_ceil(200).max(1);
-    scale.ticks.iter().step_by(step).map(|(_, label)| text_width(label, TICK_SIZE)).fold(0.0, f64::max).min(190.0)
-        + 10.0
+#[derive(Clone)]
+enum Mark {
+    Bar([Point; 2], RGBColor),
+    Line(Vec<Point>, ShapeStyle),
+    Area(Vec<Point>, RGBAColor),
+    Dot(Point, RGBColor, f64),
+}
+
+#[derive(Clone)]
+pub struct Panel {
+    /// The size of the plotting area.
+    pub width: f64,
+    pub height: f64,
+    pub title: String,
+    pub x_title: String,
+    pub y_title: String,
+    pub has_grid: bool,
+    x: Scale,
+    y: Scale,
+    marks: Vec<Mark>,
+    labels: Vec<(Point, String, Side, RGBColor)>,
+}
+
+fn line_for(text: &str) -> f64 {
+    if text.is_empty() { 0.0 } else { LINE }
 }
 
 impl Panel {
-    pub fn at(&self, x: f64, y: f64) -> Point {
-        (self.left + self.width * self.x.place(x), self.top + self.height * (1.0 - self.y.place(y)))
-    }
-
-    pub fn bottom(&self) -> f64 {
-        self.top + self.height
-    }
-
-    /// Labels that would collide are left out.
-    pub fn draw_axes(&self, figure: &mut Figure, grid: bool) {
-        let (right, bottom) = (self.left + self.width, self.bottom());
-        let room = (self.width / self.x.ticks.len().max(1) as f64 - 4.0).max(80.0);
-        let widest =
-            self.x.ticks.iter().take(200).map(|(_, label)| text_width(label, TICK_SIZE).min(room)).fold(0.0, f64::max);
-        let mut last = f64::MIN;
-        for (value, label) in &self.x.ticks {
-            let x = self.at(*value, 0.0).0;
-            if (x - last).abs() >= widest + 4.0 {
-                last = x;
-                figure.line(vec![(x, if grid { self.top } else { bottom }), (x, bottom + 4.0)], GRID, 1.0);
-                figure.text((x, bottom + 13.0), &fitted(label, TICK_SIZE, room), Align::Centre, TICK_SIZE, FAINT_INK);
-            }
+    /// Its width is set when it joins a figure.
+    pub fn new((x, x_title): (Scale, &str), (y, y_title): (Scale, &str), height: f64) -> Self {
+        Self {
+            width: 0.0,
+            height,
+            title: String::new(),
+            x_title: x_title.into(),
+            y_title: y_title.into(),
+            has_grid: true,
+            x,
+            y,
+            marks: Vec::new(),
+            labels: Vec::new(),
         }
-        last = f64::MIN;
-        for (value, label) in &self.y.ticks {
-            let y = self.at(0.0, *value).1;
-            if (y - last).abs() >= TICK_SIZE {
-                last = y;
-                figure.line(vec![(self.left - 3.0, y), (if grid { right } else { self.left }, y)], GRID, 1.0);
-                figure.text((self.left - 6.0, y), &fitted(label, TICK_SIZE, 190.0), Align::Right, TICK_SIZE, FAINT_INK);
-            }
+    }
+
+    pub fn bar(&mut self, x: [f64; 2], y: [f64; 2], colour: RGBColor) {
+        self.marks.push(Mark::Bar([(x[0], y[1]), (x[1], y[0])], colour));
+    }
+
+    pub fn line(&mut self, points: Vec<Point>, colour: RGBColor, width: f64) {
+        self.marks.push(Mark::Line(points, colour.stroke_width(pixels(width) as u32)));
+    }
+
+    pub fn area(&mut self, outline: Vec<Point>, colour: RGBColor, opacity: f64) {
+        self.marks.push(Mark::Area(outline, colour.mix(opacity)));
+    }
+
+    pub fn dot(&mut self, centre: Point, colour: RGBColor, radius: f64) {
+        self.marks.push(Mark::Dot(centre, colour, radius));
+    }
+
+    /// A label that would cover an earlier one is left out.
+    pub fn label(&mut self, at: Point, text: String, side: Side, colour: RGBColor) {
+        self.labels.push((at, text, side, colour));
+    }
+
+    /// The room that it needs to the left of its plotting area, and below it.
+    fn label_areas(&self) -> (f64, f64) {
+        (self.y.widest_label() + 12.0 + line_for(&self.y_title), LINE + line_for(&self.x_title))
+    }
+
+    pub fn outer_size(&self) -> (f64, f64) {
+        let (left, below) = self.label_areas();
+        (left + self.width + GAP, GAP / 2.0 + line_for(&self.title) + self.height + below)
+    }
+
+    /// Draws it on `page`, below and to the right of `corner`.
+    pub fn draw<B: DrawingBackend>(&self, page: &DrawingArea<B, Shift>, corner: Point) -> Drawn<B> {
+        let ((left, below), (width, height)) = (self.label_areas(), self.outer_size());
+        let area = page.clone().shrink((pixels(corner.0), pixels(corner.1)), (pixels(width), pixels(height)));
+        let title = fitted(&self.title, LABEL_SIZE, self.width + GAP);
+        if !title.is_empty() {
+            area.draw_text(&title, &font(LABEL_SIZE).color(&INK), (pixels(left), pixels(GAP / 2.0 + 2.0)))?;
         }
-        figure.line(vec![(self.left, bottom), (right, bottom)], FAINT_INK, 1.0);
+        let x_room = (self.width / self.x.ticks.len().max(1) as f64 - 4.0).max(80.0);
+        let x = self.x.thinned(self.width, self.x.widest_label().min(x_room) + 4.0);
+        let y = self.y.thinned(self.height, TICK_SIZE);
+        let mut chart = ChartBuilder::on(&area)
+            .margin_top(pixels(GAP / 2.0 + line_for(&self.title)))
+            .margin_right(pixels(GAP))
+            .y_label_area_size(pixels(left))
+            .x_label_area_size(pixels(below))
+            .build_cartesian_2d(x.clone(), y.clone())?;
+        chart
+            .configure_mesh()
+            .bold_line_style(GRID.mix(f64::from(self.has_grid)).stroke_width(2))
+            .axis_style(FAINT_INK)
+            .set_all_tick_mark_size(pixels(4.0))
+            .label_style(font(TICK_SIZE).color(&FAINT_INK))
+            .x_label_formatter(&|tick| x.label(*tick, x_room))
+            .y_label_formatter(&|tick| y.label(*tick, self.y.widest_label()))
+            .axis_desc_style(font(LABEL_SIZE).color(&INK))
+            .x_desc(fitted(&self.x_title, LABEL_SIZE, self.width + 30.0))
+            .y_desc(fitted(&self.y_title, LABEL_SIZE, self.height + 70.0))
+            .draw()?;
+        self.marks.iter().try_for_each(|mark| draw_mark(chart.plotting_area(), mark))?;
+        self.draw_labels(page, &|point| chart.backend_coord(&point))
     }
 
-    pub fn title(&self, figure: &mut Figure, title: &str) {
-        figure.label((self.left, self.top - 12.0), &fitted(title, LABEL_SIZE, self.width + 14.0), Align::Left);
-    }
-
-    pub fn x_title(&self, figure: &mut Figure, title: &str) {
-        figure.label(
-            (self.left + self.width / 2.0, self.bottom() + 33.0),
-            &fitted(title, LABEL_SIZE, self.width + 30.0),
-            Align::Centre,
-        );
-    }
-
-    pub fn y_title(&self, figure: &mut Figure, title: &str) {
-        let at = (self.left - label_room(&self.y) - 10.0, self.top + self.height / 2.0);
-        figure.text(at, &fitted(title, LABEL_SIZE, self.height + 70.0), Align::Upward, LABEL_SIZE, INK);
-    }
-
-    /// A rectangle between two points in the data's coordinates.
-    pub fn fill(&self, figure: &mut Figure, x: [f64; 2], y: [f64; 2], colour: RGBColor) {
-        figure.rectangle(self.at(x[0], y[1]), self.at(x[1], y[0]), colour);
-    }
-
-    /// One cell of a panel whose scales are both bands.
-    pub fn fill_cell(&self, figure: &mut Figure, column: usize, row: usize, colour: RGBColor) {
-        let band = |n: usize| [n as f64 - 0.5, n as f64 + 0.5];
-        self.fill(figure, band(column), band(row), colour);
-    }
-}
-
-/// Panels with the same scales, in rows across a figure.
-pub struct Multiples<'a> {
-    pub count: usize,
-    pub columns: usize,
-    pub height: f64,
-    pub x: (&'a Scale, &'a str),
-    pub y: (&'a Scale, &'a str),
-}
-
-impl Multiples<'_> {
-    /// Lays the panels out with their axis titles, and moves the figure's bottom below them.
-    pub fn lay_out(&self, figure: &mut Figure) -> Vec<Panel> {
-        let room = label_room(self.y.0);
-        let left = 36.0 + room;
-        let width = (figure.width - left - 30.0 + room + 16.0) / self.columns as f64 - room - 16.0;
-        let (top, row_height) = (figure.bottom + 22.0, self.height + 58.0);
-        let panel = |n: usize| {
-            let (column, row) = (n % self.columns, n / self.columns);
-            let (left, top) = (left + column as f64 * (width + room + 16.0), top + row as f64 * row_height);
-            let panel = Panel {
-                left,
-                top,
-                width: width.max(20.0),
-                height: self.height,
-                x: self.x.0.clone(),
-                y: self.y.0.clone(),
+    fn draw_labels<B: DrawingBackend>(
+        &self,
+        page: &DrawingArea<B, Shift>,
+        pixel_of: &dyn Fn(Point) -> (i32, i32),
+    ) -> Drawn<B> {
+        let (mut taken, line) = (Vec::<(i32, i32, i32)>::new(), pixels(TICK_SIZE));
+        for (point, text, side, colour) in &self.labels {
+            let text = fitted(text, TICK_SIZE, self.width);
+            let ((x, y), half) = (pixel_of(*point), pixels(text_width(&text, TICK_SIZE) / 2.0 + 1.0));
+            let (x, y) = match side {
+                Side::Left => (x - half - pixels(7.0), y),
+                Side::Right => (x + half + pixels(7.0), y),
+                Side::Above => (x, y - pixels(9.0)),
+                Side::On => (x, y),
             };
-            if column == 0 {
-                panel.y_title(figure, self.y.1);
+            if taken
+                .iter()
+                .any(|(left, right, middle)| (y - middle).abs() < line && x - half < *right && *left < x + half)
+            {
+                continue;
             }
-            if row == (self.count - 1) / self.columns {
-                panel.x_title(figure, self.x.1);
+            taken.push((x - half, x + half, y));
+            if !matches!(side, Side::On) {
+                // Grid lines would run through the text.
+                page.draw(&Rectangle::new(
+                    [(x - half, y - line / 2), (x + half, y + line / 2)],
+                    PAPER.mix(0.7).filled(),
+                ))?;
             }
-            panel
-        };
-        let panels: Vec<Panel> = (0..self.count).map(panel).collect();
-        figure.bottom = panels.last().map_or(top, Panel::bottom) + 46.0;
-        panels
+            page.draw_text(&text, &font(TICK_SIZE).color(colour).pos(Pos::new(HPos::Center, VPos::Center)), (x, y))?;
+        }
+        Ok(())
+    }
+}
+
+fn draw_mark<B: DrawingBackend>(area: &DrawingArea<B, Cartesian2d<Scale, Scale>>, mark: &Mark) -> Drawn<B> {
+    // A timeline has more points than pixels.
+    let distinct = |points: &[Point]| {
+        let mut points = points.to_vec();
+        points.dedup_by_key(|point| area.map_coordinate(point));
+        points
+    };
+    match mark {
+        Mark::Bar(corners, colour) => area.draw(&Rectangle::new(*corners, colour.filled())),
+        // Segment by segment, since plotters draws spikes at the sharp corners of a wide line.
+        Mark::Line(points, style) => {
+            distinct(points).windows(2).try_for_each(|ends| area.draw(&PathElement::new(ends.to_vec(), *style)))
+        }
+        Mark::Area(outline, colour) => area.draw(&Polygon::new(distinct(outline), colour.filled())),
+        Mark::Dot(centre, colour, radius) => area.draw(&Circle::new(*centre, pixels(*radius), colour.filled())),
     }
 }

@@ -1,13 +1,22 @@
-//! Axes: from a value to a place, with round ticks in the value's own unit.
+//! An axis for plotters that is linear, logarithmic or banded as the data decide, with labels in their own unit.
 
+use std::ops::Range;
+
+use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
+use plotters::coord::types::RangedCoordf64;
+use plotters::prelude::{IntoLogRange, LogCoord};
+
+use super::text::{TICK_SIZE, fitted, pixels, text_width};
 use crate::base::units::{Nanos, rounded, size_text};
 use crate::scenario::sweep::Unit;
 
+/// A longer tick label is cut short.
+const LABEL_WIDTH: f64 = 190.0;
+
 #[derive(Clone)]
 pub struct Scale {
-    min: f64,
-    max: f64,
-    log: bool,
+    range: Range<f64>,
+    is_log: bool,
     pub ticks: Vec<(f64, String)>,
 }
 
@@ -28,52 +37,71 @@ pub fn quantity(value: f64, unit: Unit) -> String {
 }
 
 impl Scale {
-    /// With about `ticks` round ticks. `widen` takes the ends out to the next.
-    pub fn linear(min: f64, max: f64, ticks: f64, widen: bool, label: impl Fn(f64) -> String) -> Self {
-        let max = if max - min > 1e-9 * max.abs() { max } else { min + min.abs().max(1.0) };
-        let rough = (max - min) / ticks;
-        let decade = 10f64.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0]
-            .into_iter()
-            .map(|m| m * decade)
-            .find(|step| *step >= 0.999 * rough)
-            .unwrap_or(10.0 * decade);
-        let (min, max) =
-            if widen { ((min / step).floor() * step, (max / step - 1e-9).ceil() * step) } else { (min, max) };
-        let multiples = (min / step - 1e-9).ceil() as i64..=(max / step + 1e-9).floor() as i64;
-        Self {
-            min,
-            max,
-            log: false,
-            ticks: multiples.take(50).map(|n| n as f64 * step).map(|at| (at, label(at))).collect(),
-        }
+    /// With at most `ticks` round ticks.
+    pub fn linear(min: f64, max: f64, ticks: usize, label: impl Fn(f64) -> String) -> Self {
+        // plotters never ends its search for ticks on a range that is empty or infinite.
+        let range = min..if max - min > 1e-9 * max.abs().max(1e-3) { max.min(1e30) } else { min + min.abs().max(1.0) };
+        let round = RangedCoordf64::from(range.clone()).key_points(ticks);
+        Self { range, is_log: false, ticks: round.into_iter().map(|at| (at, label(at))).collect() }
     }
 
+    /// plotters would mark only the powers of ten, which are too few for a narrow range.
     pub fn logarithmic(min: f64, max: f64, label: impl Fn(f64) -> String) -> Self {
         let (min, max) = (min.max(1e-12), max.max(2.0 * min.max(1e-12)));
         let mantissas: &[f64] = if max / min > 300.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
         let decades = min.log10().floor() as i32..=max.log10().ceil().min(30.0) as i32;
         let round = decades.flat_map(|decade| mantissas.iter().map(move |m| m * 10f64.powi(decade)));
         let ticks = round.filter(|at| (0.999 * min..=1.001 * max).contains(at)).map(|at| (at, label(at))).collect();
-        Self { min, max, log: true, ticks }
+        Self { range: min..max, is_log: true, ticks }
     }
 
     /// Equal bands, whose centres are at 0, 1, 2 and so on.
     pub fn bands(labels: impl IntoIterator<Item = String>) -> Self {
         let ticks: Vec<_> = labels.into_iter().enumerate().map(|(n, label)| (n as f64, label)).collect();
-        Self { min: -0.5, max: ticks.len() as f64 - 0.5, log: false, ticks }
+        Self { range: -0.5..ticks.len().max(1) as f64 - 0.5, is_log: false, ticks }
     }
 
-    /// From 0 at the low end to 1 at the high end. Values outside stay at the edge.
-    pub fn place(&self, value: f64) -> f64 {
-        let place = match self.log {
-            true => (value.max(self.min) / self.min).ln() / (self.max / self.min).ln(),
-            false => (value - self.min) / (self.max - self.min),
+    pub fn widest_label(&self) -> f64 {
+        let sample = self.ticks.iter().step_by(self.ticks.len().div_ceil(200).max(1));
+        sample.map(|(_, label)| text_width(label, TICK_SIZE)).fold(0.0, f64::max).min(LABEL_WIDTH)
+    }
+
+    /// Keeps only ticks that lie `gap` apart on an axis of this length, since plotters lets labels collide.
+    pub fn thinned(&self, length: f64, gap: f64) -> Self {
+        let mut last = None;
+        let has_room = |(value, _): &&(f64, String)| {
+            let place = self.map(value, (0, pixels(length)));
+            let is_clear = last.is_none_or(|last: i32| (place - last).abs() >= pixels(gap));
+            last = if is_clear { Some(place) } else { last };
+            is_clear
         };
-        if place.is_nan() { 0.0 } else { place.clamp(0.0, 1.0) }
+        Self { range: self.range(), is_log: self.is_log, ticks: self.ticks.iter().filter(has_room).cloned().collect() }
     }
 
-    pub fn without_labels(&self) -> Self {
-        Self { ticks: self.ticks.iter().map(|(at, _)| (*at, String::new())).collect(), ..self.clone() }
+    pub fn label(&self, tick: f64, room: f64) -> String {
+        let found = self.ticks.iter().find(|(value, _)| *value == tick);
+        found.map(|(_, label)| fitted(label, TICK_SIZE, room)).unwrap_or_default()
+    }
+}
+
+impl Ranged for Scale {
+    type FormatOption = DefaultFormatting;
+    type ValueType = f64;
+
+    /// Values outside the range stay at its edge.
+    fn map(&self, value: &f64, limit: (i32, i32)) -> i32 {
+        let value = value.max(self.range.start).min(self.range.end);
+        match self.is_log {
+            true => LogCoord::from(self.range().log_scale()).map(&value, limit),
+            false => RangedCoordf64::from(self.range()).map(&value, limit),
+        }
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        self.ticks.iter().map(|(value, _)| *value).filter(|_| !hint.weight().allow_light_points()).collect()
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.range.clone()
     }
 }

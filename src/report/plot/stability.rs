@@ -2,9 +2,9 @@
 
 use super::figure::Figure;
 use super::palette::{INK, diverging};
-use super::panel::Multiples;
+use super::panel::Panel;
 use super::scale::Scale;
-use crate::study::threshold::{Lift, StabilityMap, Threshold};
+use crate::study::threshold::{HeadStart, StabilityMap, Threshold};
 
 pub fn stability_map(maps: &[StabilityMap], periods: &[u64], thresholds: &[Threshold], max_pinned: u64) -> Figure {
     let subtitle = format!(
@@ -18,36 +18,35 @@ pub fn stability_map(maps: &[StabilityMap], periods: &[u64], thresholds: &[Thres
         ("Vondra's line: the rule alone", INK),
     ]);
     let x = Scale::bands(periods.iter().map(u64::to_string));
-    for (lift, title) in
-        [(Lift::ColdPrefix, "cold prefix (misses)"), (Lift::StartDistance, "starting distance (blocks)")]
+    for (head_start, title) in
+        [(HeadStart::ColdPrefix, "cold prefix (misses)"), (HeadStart::StartDistance, "starting distance (blocks)")]
     {
-        let maps: Vec<_> = maps.iter().filter(|map| map.lift == lift).collect();
+        let maps: Vec<_> = maps.iter().filter(|map| map.head_start == head_start).collect();
         let y = Scale::bands(maps.iter().take(1).flat_map(|map| &map.values).map(u64::to_string));
-        let layout = Multiples {
-            count: maps.len(),
-            columns: maps.len().min(2),
-            height: 240.0,
-            x: (&x, "miss period (blocks)"),
-            y: (&y, title),
-        };
-        for (panel, map) in layout.lay_out(&mut figure).iter().zip(maps) {
+        let panel = |map: &&StabilityMap| {
+            let mut panel = Panel::new((x.clone(), "miss period (blocks)"), (y.clone(), title), 240.0);
+            (panel.title, panel.has_grid) = (map.policy.clone(), false);
             for (row, cells) in map.holds.iter().enumerate() {
                 for (column, holds) in cells.iter().enumerate() {
                     let band = |n: usize| [n as f64 - 0.47, n as f64 + 0.47];
-                    panel.fill(&mut figure, band(column), band(row), colour(*holds));
+                    panel.bar(band(column), band(row), colour(*holds));
                 }
             }
             let arithmetic = |(column, period): (usize, &u64)| {
                 let found = thresholds.iter().find(|found| found.policy == map.policy && found.period == *period)?;
-                Some(panel.at(column as f64, row_of(found.arithmetic_distance?, &map.values)?))
+                Some((column as f64, row_of(found.arithmetic_distance?, &map.values)?))
             };
-            let line: Vec<_> =
-                periods.iter().enumerate().filter(|_| lift == Lift::StartDistance).filter_map(arithmetic).collect();
-            line.iter().for_each(|point| figure.dot(*point, INK, 3.0));
-            figure.line(line, INK, 1.5);
-            panel.draw_axes(&mut figure, false);
-            panel.title(&mut figure, &map.policy);
-        }
+            let line: Vec<_> = periods
+                .iter()
+                .enumerate()
+                .filter(|_| head_start == HeadStart::StartDistance)
+                .filter_map(arithmetic)
+                .collect();
+            line.iter().for_each(|point| panel.dot(*point, INK, 3.0));
+            panel.line(line, INK, 1.5);
+            panel
+        };
+        figure.small_multiples(maps.iter().map(panel).collect(), maps.len().min(2));
     }
     figure
 }

@@ -2,16 +2,16 @@
 
 use crate::base::error::Result;
 
-/// Wide enough to step over the roughness.
+/// The step of the finite differences. It must be larger than the noise in the residuals.
 const PROBE: f64 = 0.08;
 const MAX_STEP: f64 = 1.0;
 
-/// Each measurement's residuals at a point, in standard errors. With a mask, only those that it marks are needed.
+/// Gives each measurement's residuals at a point, in standard errors. With a mask, only the marked ones are needed.
 pub type Residuals<'a> = &'a dyn Fn(&[f64], Option<&[bool]>) -> Result<Vec<[f64; 2]>>;
 
 pub struct Solution {
     pub values: Vec<f64>,
-    /// The standard error of each value, given all the others' freedom.
+    /// Each value's standard error, with all other values free to move.
     pub errors: Vec<f64>,
     /// Does any residual depend on the value?
     pub matters: Vec<bool>,
@@ -20,7 +20,7 @@ pub struct Solution {
 
 /// The mean of the prior is zero.
 pub fn solve(start: Vec<f64>, prior_width: f64, iterations: usize, residuals: Residuals) -> Result<Solution> {
-    // Squared, this is the pseudo-Huber loss: one wild measurement pulls no harder than a fairly bad one.
+    // The square of this is the pseudo-Huber loss, which limits the pull of an outlier.
     let soften = |residual: &f64| residual.signum() * (2.0 * ((1.0 + residual * residual).sqrt() - 1.0)).sqrt();
     let evaluate = |at: &[f64], mask| Ok(residuals(at, mask)?.iter().flatten().map(soften).collect::<Vec<f64>>());
     let (count, precision) = (start.len(), 1.0 / (prior_width * prior_width));
@@ -29,13 +29,14 @@ pub fn solve(start: Vec<f64>, prior_width: f64, iterations: usize, residuals: Re
     let (mut damping, mut columns) = (1.0, vec![Vec::new(); count]);
     for iteration in 0..iterations {
         for (n, column) in columns.iter_mut().enumerate() {
-            // A measurement that a value did not move last time is skipped, but all are tried again now and then.
+            // To save simulations, skip the measurements that this value did not affect last time. Every few iterations
+            // all are tried again.
             let mask: Vec<bool> = match iteration % 4 {
                 0 => vec![true; found.len() / 2],
                 _ => column.chunks(2).map(|slopes: &[f64]| slopes != [0.0; 2]).collect(),
             };
             let mut moved = at.clone();
-            // Probing both ways in turn keeps the roughness from pulling one way.
+            // Forward and backward differences alternate, so that noise does not bias the gradient.
             let probe = if iteration % 2 == 0 { PROBE } else { -PROBE };
             moved[n] += probe;
             let probed = residuals(&moved, Some(&mask))?;

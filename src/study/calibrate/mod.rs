@@ -19,7 +19,7 @@ use crate::import::measurements::Measurements;
 use crate::scenario::Library;
 use least_squares::Solution;
 use parameters::{BANDWIDTH, IOPS, LATENCY, Parameter};
-use predict::Bench;
+use predict::Predictor;
 
 /// Parameters are fitted as logarithms. Before any data, each is known to within a factor of e to this power.
 const PRIOR_WIDTH: f64 = 2.0;
@@ -55,7 +55,7 @@ pub struct Calibration {
     pub comparisons: Vec<Comparison>,
 }
 
-/// What no measurement tells, as the user has stated it.
+/// What the user has stated about the machine, because no measurement shows it.
 #[derive(Clone, Copy, Default)]
 pub struct Known {
     pub cores: Option<u32>,
@@ -65,16 +65,16 @@ pub struct Known {
 pub struct Calibrator<'a> {
     pub library: &'a Arc<Library>,
     pub known: Known,
-    /// Hears of each trial of a machine.
-    pub tick: &'a dyn Fn(),
+    /// Called after each trial machine, to show progress.
+    pub progress: &'a dyn Fn(),
 }
 
 impl Calibrator<'_> {
     pub fn fit(&self, measurements: &Measurements) -> Result<Calibration> {
-        let bench = Bench::new(measurements, self.library)?;
+        let predictor = Predictor::new(measurements, self.library)?;
         let mut blank = start::blank_machine(measurements, self.known, self.library)?;
         let parameters = parameters::all(&blank.cpu);
-        let starts = start::values(measurements, &bench, &parameters);
+        let starts = start::values(measurements, &predictor, &parameters);
         let value = |n: usize, log: f64| {
             // A cap cannot lie below a rate that fio has reached.
             let log = if [IOPS, BANDWIDTH].contains(&n) { log.abs() } else { log };
@@ -82,11 +82,11 @@ impl Calibrator<'_> {
         };
         let solve = |blank: &Machine, from: Vec<f64>, iterations: usize| {
             least_squares::solve(from, PRIOR_WIDTH, iterations, &|logs, mask| {
-                (self.tick)();
-                bench.residuals(&machine_with(blank, &parameters, |n| value(n, logs[n])), mask)
+                (self.progress)();
+                predictor.residuals(&machine_with(blank, &parameters, |n| value(n, logs[n])), mask)
             })
         };
-        // A short fit for each value of what is not known shows which is worth going on with.
+        // Fit each candidate machine briefly, and go on with the best.
         let mut from = vec![0.0; parameters.len()];
         let mut candidates = start::candidates(&blank, measurements, self.known);
         if candidates.len() > 1 {
@@ -98,7 +98,7 @@ impl Calibrator<'_> {
         }
         let solution = solve(&blank, from, ITERATIONS)?;
 
-        // The report is of the profile as it is written: rounded, and without what was not measured.
+        // Report on the profile as it will be written: rounded, and without the parameters that nothing measured.
         let written = |n: usize| match solution.matters[n] || n == LATENCY {
             true => value(n, solution.values[n]).map(|value| rounded(value, 3)),
             false => parameters[n].estimate,
@@ -116,7 +116,7 @@ impl Calibrator<'_> {
         };
         Ok(Calibration {
             parameters: parameters.iter().enumerate().map(describe).collect(),
-            comparisons: bench.compare(&machine)?,
+            comparisons: predictor.compare(&machine)?,
             machine,
         })
     }
@@ -129,7 +129,7 @@ impl Calibrator<'_> {
             let mut others = measurements.clone();
             let runs = others.runs.extract_if(.., |run| run.name == name).collect();
             let held_out = Measurements { runs, ..Measurements::default() };
-            predicted.extend(Bench::new(&held_out, self.library)?.compare(&self.fit(&others)?.machine)?);
+            predicted.extend(Predictor::new(&held_out, self.library)?.compare(&self.fit(&others)?.machine)?);
         }
         Ok(predicted)
     }
@@ -177,7 +177,7 @@ pub struct Errors {
 }
 
 impl Errors {
-    /// Of |predicted / measured - 1|.
+    /// The errors are |predicted / measured - 1|.
     pub fn of<'a>(comparisons: impl Iterator<Item = &'a Comparison>) -> Option<Self> {
         let errors: Vec<f64> = comparisons.map(Comparison::error).collect();
         let at = |percent| percentile(&errors, percent);

@@ -6,12 +6,12 @@ use crate::engine::config::{Cpu, Machine};
 pub struct Parameter {
     pub section: &'static str,
     pub key: &'static str,
-    /// Where the search starts if the measurements suggest nothing, in nanoseconds or a second's worth.
+    /// Where the search starts if the measurements suggest nothing. Times are in nanoseconds, and rates are per second.
     pub prior: f64,
     /// What a profile should say if nothing measures it, where that is not the key's default.
     pub estimate: Option<f64>,
     pub set: fn(&mut Machine, f64),
-    /// As a profile writes it.
+    /// Formats a value for the profile.
     pub toml: fn(f64) -> String,
 }
 
@@ -30,10 +30,11 @@ pub const PER_CONCURRENT_READ: usize = 3;
 pub const IOPS: usize = 4;
 pub const BANDWIDTH: usize = 5;
 
-/// The device's come first, in the order of the constants above. `typical` are the default machine's costs.
+/// The device's parameters come first, in the order of the constants above. `typical` holds the default machine's
+/// costs.
 pub fn all(typical: &Cpu) -> Vec<Parameter> {
     let defaults = Machine::default().cpu;
-    // A cost of zero cannot be scaled, so those are given a start of their own.
+    // Fitting multiplies a value, so a cost that is zero by default needs another starting value.
     macro_rules! cpu {
         ($($key:ident $(= $start:literal)?),*) => {
             [$(Parameter {

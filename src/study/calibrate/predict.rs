@@ -1,4 +1,4 @@
-//! What a machine would have measured, beside what the real one did.
+//! Predicts each measurement on a simulated machine, and compares it with the real one.
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
@@ -44,7 +44,7 @@ impl Comparison {
         (self.predicted_ms / self.measured_ms - 1.0).abs()
     }
 
-    /// In standard errors. A real stream's time is what we are after, so it weighs most.
+    /// The residuals are in standard errors. The time of a real stream matters most, so it has the greatest weight.
     fn residuals(&self) -> [f64; 2] {
         let noise = if self.evidence == Evidence::TimedRun { 0.05 } else { 0.1 };
         [libm::log(self.predicted_ms.max(1e-9) / self.measured_ms) / noise, self.secondary]
@@ -52,12 +52,12 @@ impl Comparison {
 }
 
 /// The measurements, with each timed run ready to simulate.
-pub struct Bench<'a> {
+pub struct Predictor<'a> {
     measurements: &'a Measurements,
     runs: Vec<(&'a TimedRun, Point, Arc<Workload>)>,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> Predictor<'a> {
     pub fn new(measurements: &'a Measurements, library: &Arc<Library>) -> Result<Self> {
         let (mut built, mut runs) = (HashMap::new(), Vec::new());
         for run in &measurements.runs {
@@ -95,7 +95,7 @@ impl<'a> Bench<'a> {
         Ok(self.compare_some(machine, None)?.into_iter().flatten().collect())
     }
 
-    /// Zeros stand for the timed runs that `mask` leaves out.
+    /// The timed runs that `mask` leaves out are not simulated, and their residuals are zero.
     pub fn residuals(&self, machine: &Machine, mask: Option<&[bool]>) -> Result<Vec<[f64; 2]>> {
         Ok(self
             .compare_some(machine, mask)?
@@ -127,7 +127,7 @@ impl<'a> Bench<'a> {
             setting: run.setting.clone(),
             measured_ms: run.elapsed_ms,
             predicted_ms: metrics.elapsed_ms,
-            // The split between I/O time and the rest tells hand-offs from waits.
+            // The share of I/O time separates the cost of handing reads off from the time spent waiting for them.
             secondary: run.io_time_ms.map_or(0.0, |measured| (metrics.io_time_ms - measured) / run.elapsed_ms / 0.15),
         })
     }

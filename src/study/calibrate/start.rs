@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use super::Known;
 use super::parameters::{BANDWIDTH, IOPS, LATENCY, PER_BLOCK, PER_CONCURRENT_READ, Parameter, SEQUENTIAL};
-use super::predict::Bench;
+use super::predict::Predictor;
 use crate::base::error::{Error, Result};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 use crate::engine::config::{Latency, Machine, Percentile};
 use crate::import::measurements::{ExplainedScan, FioJob, Measurements};
 use crate::scenario::{Library, Scenario};
 
-/// The caps and `per_concurrent_read` describe saturation, so the slots only need to be enough.
+/// The caps and `per_concurrent_read` describe saturation, so the queue only needs to be deep enough not to matter.
 const QUEUE_DEPTH: u32 = 256;
 const UNLIMITED_DEPTH: u32 = 65_536;
 const SHAPE_PERCENTILES: [f64; 7] = [1.0, 10.0, 30.0, 50.0, 70.0, 90.0, 99.0];
 
-/// The delay that stood in for the device in every timed run, if one did.
+/// The artificial delay that replaced the device, if every timed run had the same one.
 fn delay(measurements: &Measurements) -> Option<Nanos> {
     measurements.runs.first()?.delay
 }
@@ -40,8 +40,8 @@ pub fn blank_machine(measurements: &Measurements, known: Known, library: &Arc<Li
     Ok(machine)
 }
 
-/// Whole queries show the cores, the size of read-ahead and the state of the pool. These are the machines to try, the
-/// likeliest first.
+/// The machines to try, the likeliest first. They differ in their cores, read-ahead and worker pool, which only timings
+/// of whole queries reveal.
 pub fn candidates(blank: &Machine, measurements: &Measurements, known: Known) -> Vec<Machine> {
     let mut machines = vec![blank.clone()];
     let mut vary = |is_open: bool, values: usize, set: &dyn Fn(&mut Machine, usize)| {
@@ -66,9 +66,9 @@ fn lightest(measurements: &Measurements, sequential: bool) -> Option<&FioJob> {
     measurements.fio.iter().filter(|job| job.sequential == sequential).min_by_key(|job| (job.depth, job.blocks))
 }
 
-/// `None` holds a parameter out of the fit.
-pub fn values(measurements: &Measurements, bench: &Bench, parameters: &[Parameter]) -> Vec<Option<f64>> {
-    // Only whole queries tell these from the other costs of a row and of a read.
+/// Each parameter's starting value. `None` keeps it out of the fit.
+pub fn values(measurements: &Measurements, predictor: &Predictor, parameters: &[Parameter]) -> Vec<Option<f64>> {
+    // Only timings of whole queries separate these costs from the others of a row or a read.
     let has_queries = measurements.runs.iter().any(|run| run.per_item.is_none());
     let is_free = |parameter: &Parameter| {
         has_queries
@@ -80,15 +80,15 @@ pub fn values(measurements: &Measurements, bench: &Bench, parameters: &[Paramete
         return starts;
     }
     let explained = measurements.explained.iter().filter_map(ExplainedScan::device_read_nanos).reduce(f64::max);
-    // At a greater depth the time includes queueing, of which the pace of completions is free.
+    // At a greater depth the latency includes queueing, so the interval between completions is used instead.
     let from_fio = lightest(measurements, false).map(|job| job.completion / f64::from(job.depth).sqrt());
-    let latency = from_fio.or(explained).or(bench.plain_read_nanos()).unwrap_or(parameters[LATENCY].prior);
+    let latency = from_fio.or(explained).or(predictor.plain_read_nanos()).unwrap_or(parameters[LATENCY].prior);
     starts[LATENCY] = Some(latency);
-    let from_runs = bench.has_ascending_plain_run().then_some(0.7 * latency);
+    let from_runs = predictor.has_ascending_plain_run().then_some(0.7 * latency);
     starts[SEQUENTIAL] = lightest(measurements, true).map(|job| job.completion / f64::from(job.depth)).or(from_runs);
     starts[PER_BLOCK] = Some(parameters[PER_BLOCK].prior.min(latency / 10.0));
     starts[PER_CONCURRENT_READ] = Some(latency / 100.0);
-    // A cap can only be found by running into it, so each starts just under the most that a deep job reached.
+    // The fit feels a cap only where it binds, so each starts just under the highest rate that a deep job reached.
     let deep =
         |is_large: bool| measurements.fio.iter().filter(move |job| job.depth > 1 && (job.blocks > 1) == is_large);
     let most = |rate: fn(&FioJob) -> f64| measurements.fio.iter().map(rate).fold(0.0, f64::max) * 0.98;

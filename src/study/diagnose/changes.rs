@@ -18,8 +18,8 @@ pub struct Server {
     version: u32,
     /// What is known, as arguments of `--set`. The user's come last, and so win.
     pub sets: Vec<String>,
-    /// What also held for the plan's own run, and would not under the patch.
-    pub present_sets: Vec<String>,
+    /// Settings that held when the plan was made, and that an upgrade would change.
+    pub present_params: Map<String, Json>,
     pub present_policy: &'static str,
     postgres: Postgres,
 }
@@ -47,15 +47,16 @@ impl Server {
         if version == 19 && !is_set(&sets, "postgres.io_workers") {
             sets.insert(0, "postgres.io_min_workers=2".into());
         }
-        let before_18 =
-            [(METHOD, "sync"), (CONCURRENCY, "1")].into_iter().filter(|(key, _)| version < 18 && !is_set(&sets, key));
+        let before_18 = [(METHOD, json!("sync")), (CONCURRENCY, json!(1))]
+            .into_iter()
+            .filter(|(key, _)| version < 18 && !is_set(&sets, key));
         let present_policy = match version {
             _ if scan.node.walks_an_index() && scan.stream_reads.is_none() => "off",
             19 => "pg19",
             _ => "doubling",
         };
-        let present_sets = before_18.map(|(key, value)| format!("{key}={value}")).collect();
-        Ok(Self { version, postgres: postgres(&sets)?, sets, present_sets, present_policy })
+        let present_params = before_18.map(|(key, value)| (key.to_owned(), value)).collect();
+        Ok(Self { version, postgres: postgres(&sets)?, sets, present_params, present_policy })
     }
 
     pub fn knows(&self, key: &str) -> bool {
@@ -66,7 +67,7 @@ impl Server {
         self.postgres.direct_io
     }
 
-    /// Single changes first.
+    /// The changes to try: single ones first, and then pairs.
     pub fn changes(&self) -> Vec<Map<String, Json>> {
         let now = &self.postgres;
         let deeper = (CONCURRENCY, json!((4 * now.effective_io_concurrency).clamp(64, 1000)));
@@ -94,7 +95,10 @@ impl Server {
     pub fn assumptions(&self) -> Vec<String> {
         let now = &self.postgres;
         let version = if self.version < 18 {
-            let present = self.present_sets.iter().map(|set| set.trim_start_matches("postgres.").replace('=', " = "));
+            let present = self
+                .present_params
+                .iter()
+                .map(|(key, value)| format!("{} = {}", key.trim_start_matches("postgres."), value_text(value)));
             format!(
                 "17 or older, which is simulated with {}. The patch and version 19 mean an upgrade",
                 present.collect::<Vec<_>>().join(" and ")

@@ -1,4 +1,4 @@
-//! Makes a candidate table and a kind of machine give a scan's measured times.
+//! Fits a candidate table and a kind of machine to a scan's measured times.
 
 use std::sync::Arc;
 
@@ -11,17 +11,18 @@ use crate::base::units::{Nanos, rounded};
 use crate::engine::{self, Detail, Metrics};
 use crate::import::plan::Scan;
 use crate::scenario::node::value_text;
-use crate::scenario::policies::PolicyEntry;
-use crate::scenario::{self, Changes, Library, Scenario, library};
+use crate::scenario::policies::{OFF, PolicyEntry};
+use crate::scenario::sweep::TOGETHER;
+use crate::scenario::{self, Changes, Library, Point, Scenario};
 use crate::study::sweep::try_each;
-use crate::study::workloads;
+use crate::study::{experiment, workloads};
 use crate::workload::Workload;
 
 /// The kinds of machine, each with the factors on its latency for which it is believable: a bare drive, a virtual
 /// machine whose hand-offs are dear, a cloud volume with a cap, and a spinning disk.
 const MACHINES: [(&str, [f64; 2]); 4] =
     [("nvme", [0.1, 60.0]), ("query-vm", [0.3, 100.0]), ("ebs-gp3", [0.5, 4.0]), ("hdd", [0.3, 8.0])];
-/// The same for a machine that the user has named.
+/// The believable factors for a machine that the user has named.
 const KNOWN_MACHINE: [f64; 2] = [0.4, 2.5];
 const ANY_FACTOR: [f64; 2] = [0.01, 100.0];
 /// The time to copy a block from the kernel's cache, in nanoseconds.
@@ -37,7 +38,7 @@ pub struct Model {
     pub metrics: Metrics,
 }
 
-/// What is moved to meet the I/O time.
+/// Where the reads came from, which decides the parameter that is fitted to the I/O time.
 #[derive(Clone, Copy)]
 enum ReadsFrom {
     Device([f64; 2]),
@@ -52,6 +53,10 @@ pub struct Fitter<'a> {
 
 fn is_near(found: f64, wanted: f64, slack: f64) -> bool {
     found <= TOLERANCE * wanted + slack && wanted <= TOLERANCE * found + slack
+}
+
+fn simulate(point: &Point, workload: &Workload) -> Result<Metrics> {
+    Ok(engine::simulate(&point.setup(0), workload, &point.policies[0], Detail::Counters)?.metrics)
 }
 
 impl Fitter<'_> {
@@ -85,9 +90,9 @@ impl Fitter<'_> {
     }
 
     fn matching_table(&self, counts: &Counts, table: &Json) -> Result<Option<Model>> {
-        let point = self.scenario(table, self.server.present_policy, &Map::new())?.point(0)?;
+        let point = self.present_point(table)?;
         let workload = Arc::new(workloads::build(&point, 0));
-        let metrics = self.run(table, &workload, self.server.present_policy, &Map::new())?;
+        let metrics = simulate(&point, &workload)?;
         let reads = metrics.explained_reads() as f64;
         let accesses = reads + (metrics.heap_hits + metrics.index_hits - metrics.closing_hits) as f64;
         // The depth of the index, and the visibility map's size, are not known.
@@ -127,7 +132,7 @@ impl Fitter<'_> {
             scenario["cpu"]["per_query"] = "0".into();
             scenario["cpu"]["per_output_row"] = Nanos::from_f64(rounded(per_row, 3)).to_string().into();
             scenario["scale"]["cpu"] = rounded(cpu_scale, 3).into();
-            let metrics = self.run(&scenario, &table.workload, self.server.present_policy, &Map::new())?;
+            let metrics = simulate(&self.present_point(&scenario)?, &table.workload)?;
             let rest = metrics.process_ms() - metrics.io_time_ms;
             let wanted = *io_ms.get_or_insert(io_share * (busy_ms - rest).max(0.1 * busy_ms));
             if step == STEPS {
@@ -153,15 +158,15 @@ impl Fitter<'_> {
         Ok(None)
     }
 
-    /// The time under a policy and a change of settings, over the time as things are.
+    /// The time under a policy and a change of settings, as a multiple of the present time.
     pub fn ratio(&self, model: &Model, policy: &str, params: &Map<String, Json>) -> Result<f64> {
-        Ok(self.run(&model.scenario, &model.workload, policy, params)?.elapsed_ms / model.metrics.elapsed_ms)
+        Ok(simulate(&self.point(&model.scenario, policy, params)?, &model.workload)?.elapsed_ms
+            / model.metrics.elapsed_ms)
     }
 
     fn scenario(&self, tree: &Json, policy: &str, params: &Map<String, Json>) -> Result<Scenario> {
-        let present = self.server.present_sets.iter().filter(|_| policy == self.server.present_policy);
         let changed = params.iter().map(|(key, value)| format!("{key}={}", value_text(value)));
-        let sets = self.server.sets.iter().chain(present).cloned().chain(changed).collect();
+        let sets = self.server.sets.iter().cloned().chain(changed).collect();
         Scenario::new(
             scenario::from_json(tree)?,
             &Changes { policies: vec![policy.into()], sets },
@@ -169,17 +174,30 @@ impl Fitter<'_> {
         )
     }
 
-    fn run(&self, tree: &Json, workload: &Workload, policy: &str, params: &Map<String, Json>) -> Result<Metrics> {
-        let point = self.scenario(tree, policy, params)?.point(0)?;
-        Ok(engine::simulate(&point.setup(0), workload, &point.policies[0], Detail::Counters)?.metrics)
+    /// Any policy but the present one needs a newer server, and so gets that server's defaults.
+    fn point(&self, tree: &Json, policy: &str, params: &Map<String, Json>) -> Result<Point> {
+        let mut all =
+            if policy == self.server.present_policy { self.server.present_params.clone() } else { Map::new() };
+        all.extend(params.clone());
+        self.scenario(tree, policy, &all)?.point(0)
+    }
+
+    fn present_point(&self, tree: &Json) -> Result<Point> {
+        self.point(tree, self.server.present_policy, &Map::new())
     }
 
     /// The model as a scenario that runs from any folder.
     pub fn portable(&self, model: &Model, policies: &[String]) -> Result<Json> {
-        let root = self.scenario(&model.scenario, "clairvoyant", &Map::new())?.root;
-        let mut tree = root.to_json();
-        if let Some(file) = root.get("machine").filter(|machine| library::path_of(machine).is_file()) {
-            tree["machine"] = library::absolute_path_of(file).into();
+        let upgraded = self.scenario(&model.scenario, self.server.present_policy, &Map::new())?;
+        let mut tree = experiment::portable(&upgraded.root);
+        // A stream before version 18 had other settings, so the sweep goes from that server to the upgraded one.
+        let old_settings = &self.server.present_params;
+        if self.server.present_policy != OFF && !old_settings.is_empty() {
+            let resolved = upgraded.resolved()?;
+            for (key, old) in old_settings {
+                tree["sweep"][key] = json!([old, resolved.pointer(&format!("/{}", key.replace('.', "/")))]);
+            }
+            tree["sweep"][TOGETHER] = old_settings.keys().cloned().collect();
         }
         let present =
             Some(self.server.present_policy).filter(|present| policies.iter().all(|policy| policy != present));

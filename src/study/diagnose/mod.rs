@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use super::diagnosis::Cause;
+use super::causes::Cause;
 use super::sweep::try_each;
 use crate::base::error::Result;
 use crate::base::words::{percent, plural, time};
@@ -107,7 +107,7 @@ pub fn diagnose(scan: &Scan, policies: &[String], sets: &[String], library: &Arc
         let is_tunable = [policy.as_str(), "off"].contains(&server.present_policy);
         for params in server.changes().into_iter().filter(|_| is_tunable) {
             let changed = predict(params)?;
-            // It must beat every part of itself, no change included.
+            // Keep a change only if it beats each subset of itself, the empty one included.
             let is_part =
                 |other: &&Prediction| other.params.iter().all(|(key, value)| changed.params.get(key) == Some(value));
             if kept.iter().filter(is_part).all(|part| changed.middle() < WORTHWHILE * part.middle()) {

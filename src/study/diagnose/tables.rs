@@ -16,7 +16,7 @@ pub struct Counts {
     pub rows: f64,
     pub accesses: f64,
     pub reads: f64,
-    /// For a nested loop's inner side.
+    /// The number of loops, if the scan is the inner side of a nested loop.
     pub rescans: Option<f64>,
 }
 

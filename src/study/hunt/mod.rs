@@ -20,7 +20,7 @@ const GENERATION: usize = 50;
 const PARENTS: usize = 12;
 const FINALISTS: usize = 6;
 const OTHER_SEEDS: u64 = 9;
-/// A simpler case is taken while it keeps this much of the loss, as a logarithm.
+/// Shrinking accepts a simpler case if it keeps this share of the loss, measured as a logarithm.
 const KEEP: f64 = 0.9;
 
 pub struct Effort {
@@ -37,12 +37,12 @@ impl Effort {
 pub struct WorstCase {
     pub case: Json,
     pub point: Point,
-    /// The policy's and the baseline's.
+    /// The metrics of the policy and of the baseline.
     pub metrics: [Metrics; 2],
     pub ratio: f64,
-    /// The ratio with the allowance taken off.
+    /// The policy's time over the baseline's, after the allowed reads are taken off.
     pub score: f64,
-    /// The same under other seeds, in ascending order.
+    /// The score under other seeds, in ascending order.
     pub other_scores: Vec<f64>,
 }
 
@@ -51,61 +51,61 @@ impl WorstCase {
         self.other_scores[self.other_scores.len() / 2]
     }
 
-    /// Less than half of the loss is left under a typical seed.
+    /// True if less than half of the loss remains under a typical seed.
     pub fn is_lucky(&self) -> bool {
         self.score > 1.02 && self.typical_score() - 1.0 < 0.5 * (self.score - 1.0)
     }
 }
 
-struct Hunter<'a> {
+struct Search<'a> {
     experiment: &'a Experiment,
     effort: &'a Effort,
     space: Space,
 }
 
-/// `tick` hears of each of `effort.cases`.
-pub fn hunt(experiment: &Experiment, effort: &Effort, tick: &(dyn Fn() + Sync)) -> Result<WorstCase> {
-    let hunter = Hunter { experiment, effort, space: Space::new() };
-    let ranked = hunter.search(tick)?;
+/// `progress` is called after each case.
+pub fn hunt(experiment: &Experiment, effort: &Effort, progress: &(dyn Fn() + Sync)) -> Result<WorstCase> {
+    let search = Search { experiment, effort, space: Space::new() };
+    let ranked = search.search(progress)?;
     // A loss that other seeds confirm is worth more than a larger one that they do not.
-    let finalists = try_each(ranked.len().min(FINALISTS), |n| hunter.examine(&ranked[n].1))?;
+    let finalists = try_each(ranked.len().min(FINALISTS), |n| search.examine(&ranked[n].1))?;
     let confirmed =
         |n: &usize| if finalists[*n].is_lucky() { 1.0 } else { finalists[*n].score.min(finalists[*n].typical_score()) };
     let worst = (0..finalists.len()).rev().max_by(|a, b| confirmed(a).total_cmp(&confirmed(b))).unwrap_or(0);
-    hunter.examine(&hunter.shrink(ranked[worst].1.clone(), &finalists[worst])?)
+    search.examine(&search.shrink(ranked[worst].1.clone(), &finalists[worst])?)
 }
 
-impl Hunter<'_> {
+impl Search<'_> {
     fn scenario(&self, genome: &Genome) -> Result<Scenario> {
         self.experiment.scenario(scenario::from_json(&self.space.case(genome))?)
     }
 
-    /// `None` for a choice of traits that is no valid scenario.
+    /// Returns `None` if the genome's options do not make a valid scenario.
     fn point(&self, genome: &Genome) -> Option<Point> {
         self.scenario(genome).and_then(|scenario| scenario.point(0)).ok()
     }
 
-    fn play(&self, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
-        let outcomes = experiment::play(point, &[POLICY, BASELINE], repeat, Detail::Counters)?;
+    fn simulate(&self, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
+        let outcomes = experiment::simulate(point, &[POLICY, BASELINE], repeat, Detail::Counters)?;
         let [policy, baseline] = [0, 1].map(|side| outcomes[side].metrics.clone());
         let allowance = self.effort.allowed_reads * experiment::one_read_ms(point);
         Ok((ratio(policy.elapsed_ms - allowance, baseline.elapsed_ms), [policy, baseline]))
     }
 
     fn score(&self, genome: &Genome, repeat: u64) -> Result<f64> {
-        let played = self.point(genome).map(|point| self.play(&point, repeat)).transpose();
+        let simulated = self.point(genome).map(|point| self.simulate(&point, repeat)).transpose();
         let note = |error: Error| {
             error.note(format!("in the case: {}", self.experiment.command(&self.space.case(genome)).join(" ")))
         };
-        Ok(played.map_err(note)?.map_or(0.0, |(score, _)| score))
+        Ok(simulated.map_err(note)?.map_or(0.0, |(score, _)| score))
     }
 
     /// Every distinct case that was tried, the worst first.
-    fn search(&self, tick: &(dyn Fn() + Sync)) -> Result<Vec<(f64, Genome)>> {
+    fn search(&self, progress: &(dyn Fn() + Sync)) -> Result<Vec<(f64, Genome)>> {
         let (seed, cases) = (Seed(self.effort.seed).named("hunt"), self.effort.cases);
         let (mut ranked, mut seen): (Vec<(f64, Genome)>, _) = (Vec::new(), HashSet::new());
         for first in (0..cases).step_by(GENERATION) {
-            // Cases that score exactly the same are one case in different clothes.
+            // Cases with exactly the same score differ only in options that have no effect, so one of them is enough.
             let mut parents: Vec<&(f64, Genome)> = ranked.iter().collect();
             parents.dedup_by(|a, b| a.0 == b.0);
             let breed = |n: usize| match seed.nth(n as u64) {
@@ -114,15 +114,17 @@ impl Hunter<'_> {
                     .space
                     .mutate(&parents[seed.below(0, parents.len().min(PARENTS) as u64) as usize].1, seed.nth(1)),
             };
-            let brood = (first..cases.min(first + GENERATION)).map(breed).inspect(|_| tick());
-            let brood: Vec<Genome> = brood.filter(|genome| seen.insert(self.space.case(genome).to_string())).collect();
-            // A case that would become a parent must show its loss under a second seed, or luck would breed.
+            let offspring = (first..cases.min(first + GENERATION)).map(breed).inspect(|_| progress());
+            let offspring: Vec<Genome> =
+                offspring.filter(|genome| seen.insert(self.space.case(genome).to_string())).collect();
+            // A case must show its loss under a second seed to become a parent. Otherwise the search would select for
+            // lucky draws.
             let bar = parents.get(PARENTS - 1).map_or(0.0, |(score, _)| *score);
-            let score = |n: usize| match self.score(&brood[n], 0)? {
-                score if score > bar => Ok(score.min(self.score(&brood[n], 1)?)),
+            let score = |n: usize| match self.score(&offspring[n], 0)? {
+                score if score > bar => Ok(score.min(self.score(&offspring[n], 1)?)),
                 score => Ok(score),
             };
-            ranked.extend(try_each(brood.len(), score)?.into_iter().zip(brood));
+            ranked.extend(try_each(offspring.len(), score)?.into_iter().zip(offspring));
             ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
             ranked.truncate(50 * PARENTS);
         }
@@ -132,7 +134,7 @@ impl Hunter<'_> {
 
     fn examine(&self, genome: &Genome) -> Result<WorstCase> {
         let point = self.point(genome).ok_or_else(|| Error::new("the case is not a valid scenario"))?;
-        let (score, metrics) = self.play(&point, 0)?;
+        let (score, metrics) = self.simulate(&point, 0)?;
         let mut other_scores = try_each(OTHER_SEEDS as usize, |n| self.score(genome, 1 + n as u64))?;
         other_scores.sort_by(f64::total_cmp);
         let ratio = ratio(metrics[0].elapsed_ms, metrics[1].elapsed_ms);
@@ -151,7 +153,7 @@ impl Hunter<'_> {
         let floor = |score: f64| if score > 1.0 { score.powf(KEEP) } else { 0.999 * score };
         let floors = [floor(found.score), floor(self.score(&genome, 1)?.min(found.typical_score()))];
         for n in (0..genome.len()).rev() {
-            // Only the first trait, the size, is worth trying at every step.
+            // Try every smaller value of the first trait, the size, but only the two simplest of any other.
             for simpler in 0..genome[n].min(if n == 0 { usize::MAX } else { 2 }) {
                 let mut trial = genome.clone();
                 trial[n] = simpler;

@@ -7,7 +7,7 @@ use crate::base::random::Seed;
 /// Block switches in a case, at most. It keeps a hunt within a minute even for a script.
 const MAX_STEPS: u64 = 6000;
 
-/// An option's number for each trait.
+/// For each trait, the number of the chosen option.
 pub type Genome = Vec<usize>;
 
 pub struct Space {
@@ -21,7 +21,7 @@ impl Space {
         let bursts = |hits: u64, misses: u64| json!({ "pattern": "bursts", "hits": hits, "misses": misses });
         let traits = [
             ("steps", json!([1, 2, 3, 4, 6, 8, 12, 20, 40, 100, 200, 400, 800, 1500, 3000, MAX_STEPS])),
-            // The table over the part of it that is scanned. Above 1 the scan stops early.
+            // How many times larger the table is than the part that is scanned. Above 1 the scan stops early.
             ("table", json!([1, 2, 10, 1000])),
             ("stop", json!(["stop_after", "limit"])),
             ("consumer", json!(["plain", "plain", "plain", "rescans", "restores"])),
@@ -93,7 +93,7 @@ impl Space {
         (0..genome.len()).map(|n| if seed.unit(1 + n as u64) < probability { other[n] } else { genome[n] }).collect()
     }
 
-    /// The scenario's tree.
+    /// The scenario that a genome stands for.
     pub fn case(&self, genome: &Genome) -> Json {
         let chosen = || self.traits.iter().zip(genome).map(|((key, options), choice)| (*key, &options[*choice]));
         let get = |wanted: &str| chosen().find(|(key, _)| *key == wanted).map_or(&Json::Null, |(_, value)| value);

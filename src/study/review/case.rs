@@ -14,12 +14,12 @@ pub struct Case {
     pub question: usize,
     pub params: Map<String, Json>,
     pub tree: Json,
-    /// In the experiment's order.
+    /// The metrics of the four policies, in the experiment's order.
     pub metrics: Vec<Metrics>,
-    /// The same for the mean time of the clients, if there are any.
+    /// The clients' mean time under each policy, if there are clients.
     pub client_ms: Vec<f64>,
     pub one_read_ms: f64,
-    /// Where either is a loss, [`Self::own_and_client_ratios`] under other seeds.
+    /// [`Self::own_and_client_ratios`] under other seeds. These are run only if either ratio is a loss.
     pub other_seeds: Vec<[f64; 2]>,
 }
 
@@ -50,7 +50,7 @@ impl Case {
         self.ratio_to(BASELINE)
     }
 
-    /// The clients' time beside the policy over their time beside another side.
+    /// The clients' time under the policy, over their time under the policy at `side`.
     pub fn client_ratio(&self, side: usize) -> f64 {
         self.client_ms.get(side).map_or(1.0, |other| ratio(self.client_ms[POLICY], *other))
     }
@@ -59,7 +59,7 @@ impl Case {
         [self.ratio(), self.client_ratio(BASELINE)]
     }
 
-    /// A loss counts only if every other seed shows it too, and then no more than their median does.
+    /// A loss counts only if every other seed shows it too, and it is then capped at their median.
     fn confirm(&self, whose: usize) -> f64 {
         let (found, others) =
             (self.own_and_client_ratios()[whose], Vec::from_iter(self.other_seeds.iter().map(|both| both[whose])));
@@ -97,7 +97,7 @@ impl Case {
         ratio(self.own().elapsed_ms, self.metrics[side].elapsed_ms)
     }
 
-    /// The same, forgiving one read for each query that waits for the device.
+    /// [`Self::ratio_to`], after taking off one read for each query that waits for the device.
     pub fn after_one_read(&self, side: usize) -> f64 {
         let forgiven = if self.metrics[NO_PREFETCH].heap_wait_ms > 0.0 { self.one_read_ms } else { 0.0 };
         ratio(self.own().elapsed_ms - forgiven, self.metrics[side].elapsed_ms)

@@ -5,8 +5,8 @@ use crate::study::statistics::geometric_mean;
 
 /// A difference from the baseline that counts as a win or a loss.
 pub const NOTICEABLE: f64 = 1.05;
-/// The lesser side of a mixed result does not make it a trade-off if it is under this share of the greater, as sums of
-/// logarithms. A loss beyond [`SERIOUS`] always does.
+/// A mix of wins and losses is not a trade-off if the smaller sum of logarithms is under this share of the larger. A
+/// loss beyond [`SERIOUS`] always makes it one.
 const SLIGHT: f64 = 0.1;
 pub const SERIOUS: f64 = 1.25;
 
@@ -24,11 +24,11 @@ impl Change {
     }
 }
 
-/// Times over the baseline's.
+/// For each case, the policy's time over the baseline's.
 pub struct Ratios(pub Vec<f64>);
 
 impl Ratios {
-    /// By how much each win and each loss differs, as factors above 1.
+    /// The sizes of the wins and of the losses, as factors above 1.
     fn sides(&self) -> [Vec<f64>; 2] {
         [-1, 1].map(|sign| self.0.iter().map(|ratio| ratio.powi(sign)).filter(|factor| *factor > NOTICEABLE).collect())
     }

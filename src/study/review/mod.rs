@@ -12,7 +12,7 @@ use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
-use super::diagnosis;
+use super::causes;
 use super::experiment::{self, BASELINE, Experiment, NO_PREFETCH, POLICY, REFERENCE};
 use super::hunt::{self, Effort, WorstCase};
 use super::statistics::{geometric_mean, ratio};
@@ -25,7 +25,7 @@ use crate::scenario::{self, Point};
 use change::SERIOUS;
 
 const SIDES: [usize; 4] = [POLICY, BASELINE, NO_PREFETCH, REFERENCE];
-/// Of each of losses and wins.
+/// How many losses, and how many wins, are shown in full.
 const HIGHLIGHTS: usize = 3;
 /// A smaller difference is neither shown nor tried under other seeds.
 const VISIBLE: f64 = 1.02;
@@ -64,12 +64,12 @@ pub struct Review {
     pub hunt: Option<(WorstCase, Highlight)>,
 }
 
-/// `tick` hears of each case of the suite and of the hunt.
-pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, tick: &(dyn Fn() + Sync)) -> Result<Review> {
-    let cases = try_each(suite.len(), |n| run_case(&suite[n]).inspect(|_| tick()))?;
+/// `progress` is called after each case of the suite and of the hunt.
+pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress: &(dyn Fn() + Sync)) -> Result<Review> {
+    let cases = try_each(suite.len(), |n| run_case(&suite[n]).inspect(|_| progress()))?;
     let mut ranked: Vec<usize> = (0..cases.len()).collect();
     ranked.sort_by(|a, b| cases[*b].confirmed().total_cmp(&cases[*a].confirmed()));
-    // One from each group, so that the list shows different things.
+    // Take at most one case from each group, so that the list has variety.
     let highlights = |order: &mut dyn Iterator<Item = &usize>, counts: fn(f64) -> bool| {
         let mut groups = HashSet::new();
         let picked = order.filter(|n| counts(cases[**n].confirmed()) && groups.insert(&suite[**n].group));
@@ -81,7 +81,7 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, tick: &(d
     };
     let losses = highlights(&mut ranked.iter(), |ratio| ratio > VISIBLE)?;
     let wins = highlights(&mut ranked.iter().rev(), |ratio| ratio < 1.0 / VISIBLE)?;
-    let worst = (effort.cases > 0).then(|| hunt::hunt(experiment, effort, tick)).transpose()?;
+    let worst = (effort.cases > 0).then(|| hunt::hunt(experiment, effort, progress)).transpose()?;
     let with_highlight = |worst: WorstCase| {
         highlight(experiment, "the hunt's worst case".into(), &worst.case, &worst.point, worst.other_scores.clone())
             .map(|shown| (worst, shown))
@@ -98,13 +98,13 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, tick: &(d
 }
 
 fn run_case(given: &SuiteCase) -> Result<Case> {
-    let play = |repeat: u64, sides: &[usize]| {
-        let outcomes = experiment::play(&given.point, sides, repeat, Detail::Counters);
+    let simulate = |repeat: u64, sides: &[usize]| {
+        let outcomes = experiment::simulate(&given.point, sides, repeat, Detail::Counters);
         outcomes.map(|outcomes| Case::new(given, outcomes)).map_err(|error| error.note(format!("in {}", given.label())))
     };
-    let mut case = play(0, &SIDES)?;
+    let mut case = simulate(0, &SIDES)?;
     if case.own_and_client_ratios().iter().any(|ratio| *ratio > VISIBLE) {
-        let again = (1..=OTHER_SEEDS).map(|repeat| Ok(play(repeat, &[POLICY, BASELINE])?.own_and_client_ratios()));
+        let again = (1..=OTHER_SEEDS).map(|repeat| Ok(simulate(repeat, &[POLICY, BASELINE])?.own_and_client_ratios()));
         case.other_seeds = again.collect::<Result<_>>()?;
     }
     Ok(case)
@@ -117,14 +117,14 @@ fn highlight(
     point: &Point,
     mut other_seeds: Vec<f64>,
 ) -> Result<Highlight> {
-    let outcomes = experiment::play(point, &SIDES, 0, Detail::Slices)?;
+    let outcomes = experiment::simulate(point, &SIDES, 0, Detail::Slices)?;
     let [own, base] = [POLICY, BASELINE].map(|side| &outcomes[side].metrics);
     let [slower, faster] = if own.elapsed_ms >= base.elapsed_ms { [POLICY, BASELINE] } else { [BASELINE, POLICY] };
     let [slow, fast] = [slower, faster].map(|side| &outcomes[side].metrics);
     let mut cause = format!(
         "{} loses the time to {}. Its look-ahead averages {} blocks, against {}.",
         experiment.name(slower),
-        diagnosis::gap(slow, fast),
+        causes::gap(slow, fast),
         significant(slow.achieved_distance, 3),
         significant(fast.achieved_distance, 3),
     );
@@ -156,7 +156,7 @@ fn highlight(
 }
 
 impl Review {
-    /// Against the baseline, `off` and `clairvoyant`.
+    /// How the policy compares with the baseline, with `off` and with `clairvoyant`.
     pub fn standings(&self) -> [Standing<'_>; 3] {
         [BASELINE, NO_PREFETCH, REFERENCE].map(|side| {
             let worst = self
@@ -170,7 +170,7 @@ impl Review {
         })
     }
 
-    /// With each loss only as far as other seeds confirm it.
+    /// Each case's ratio, with a loss counted only as far as other seeds confirm it.
     pub fn ratios(&self) -> Ratios {
         Ratios(self.cases.iter().map(Case::confirmed).collect())
     }
@@ -182,8 +182,8 @@ impl Review {
         found.map(|(_, shown)| shown)
     }
 
-    /// The suite decides, with any harm to other backends. A hunt finds some loss for nearly any change, so it counts only
-    /// where the suite sees no difference at all.
+    /// The verdict comes from the suite, including any harm to other backends. A hunt finds some loss for nearly any
+    /// change, so it counts only if the suite shows no difference at all.
     pub fn verdict(&self) -> Change {
         let mut ratios = self.ratios();
         ratios.0.extend(self.cases.iter().map(|case| case.confirmed_for_clients().max(1.0)));

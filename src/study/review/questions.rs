@@ -10,11 +10,11 @@ use super::change::{NOTICEABLE, Ratios};
 use crate::base::words::{percent, times};
 use crate::scenario::node::value_text;
 use crate::scenario::suite::QUESTIONS;
-use crate::study::diagnosis::{self, HARDLY_AHEAD};
+use crate::study::causes::{self, HARDLY_AHEAD};
 use crate::study::experiment::{NO_PREFETCH, REFERENCE};
 use crate::study::statistics::geometric_mean;
 
-/// A loss to `off` that counts.
+/// A time over `off`'s from which a case counts as a loss.
 const LOSS: f64 = 1.1;
 /// A time over `clairvoyant`'s that shows too little depth, and one that shows a collapse.
 const SHALLOW: f64 = 1.5;
@@ -32,13 +32,13 @@ pub struct Answer {
     pub question: &'static str,
     /// False if the policy shows a weakness here.
     pub passed: bool,
-    /// The same for the baseline.
+    /// False if the baseline shows a weakness here.
     pub baseline_passed: bool,
     /// The evidence for `passed`, in a few sentences.
     pub summary: String,
     /// What the policy does to this question's cases: "better", "worse", "trade-off" or "same".
     pub change: &'static str,
-    /// The evidence for that.
+    /// The evidence for `change`.
     pub effect: String,
 }
 
@@ -100,7 +100,7 @@ fn worst<'a>(cases: &[&'a Case], badness: impl Fn(&Case) -> f64) -> &'a Case {
 fn shortfalls(cases: &[&Case], limit: f64) -> String {
     let mut by_cause: BTreeMap<&str, Vec<&Case>> = BTreeMap::new();
     for case in cases.iter().filter(|case| case.ratio_to(REFERENCE) > limit) {
-        by_cause.entry(diagnosis::gap(case.own(), &case.metrics[REFERENCE])).or_default().push(case);
+        by_cause.entry(causes::gap(case.own(), &case.metrics[REFERENCE])).or_default().push(case);
     }
     let mut worsts: Vec<_> =
         by_cause.iter().map(|(cause, cases)| (cause, worst(cases, |case| case.ratio_to(REFERENCE)))).collect();
@@ -118,7 +118,7 @@ fn against_off(cases: &[&Case], what: &str) -> (bool, String) {
     if losses == 0 {
         return (true, format!("None of {} {what} is over 10% slower than no prefetching.", cases.len()));
     }
-    let (ratio, why) = (times(case.ratio_to(NO_PREFETCH)), diagnosis::loss(case.own(), &case.metrics[NO_PREFETCH]));
+    let (ratio, why) = (times(case.ratio_to(NO_PREFETCH)), causes::loss(case.own(), &case.metrics[NO_PREFETCH]));
     (
         false,
         format!(
@@ -129,7 +129,7 @@ fn against_off(cases: &[&Case], what: &str) -> (bool, String) {
     )
 }
 
-/// Judges the cases with and without a property apart.
+/// Compares with `off` twice: the cases that have a property, and those that do not.
 fn both_against_off(cases: &[&Case], kinds: [&str; 2], is_first: impl Fn(&Case) -> bool) -> (bool, String) {
     let (first, second): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| is_first(case));
     let halves = [first, second].into_iter().zip(kinds).filter(|(cases, _)| !cases.is_empty());
@@ -168,7 +168,7 @@ fn depth(cases: &[&Case]) -> (bool, String) {
 }
 
 fn stability(cases: &[&Case]) -> (bool, String) {
-    let is_collapsed = |case: &&Case| case.ratio_to(REFERENCE) > COLLAPSED && has_sunk(case);
+    let is_collapsed = |case: &&Case| case.ratio_to(REFERENCE) > COLLAPSED && has_collapsed(case);
     let collapsed: Vec<&Case> = cases.iter().copied().filter(is_collapsed).collect();
     let case = worst(if collapsed.is_empty() { cases } else { &collapsed }, |case| case.ratio_to(REFERENCE));
     let at_worst =
@@ -192,8 +192,8 @@ fn stability(cases: &[&Case]) -> (bool, String) {
     )
 }
 
-/// By the look-ahead achieved, whatever the policy says its distance is.
-fn has_sunk(case: &Case) -> bool {
+/// This goes by the look-ahead achieved, whatever distance the policy claims.
+fn has_collapsed(case: &Case) -> bool {
     let m = case.own();
     let is_far_below_its_peak = 4.0 * m.achieved_distance < f64::from(m.peak_pinned) && 2 * m.stalls > m.heap_reads;
     m.achieved_distance < HARDLY_AHEAD || is_far_below_its_peak

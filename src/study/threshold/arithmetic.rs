@@ -1,5 +1,5 @@
-//! The mail's way to find a threshold: apply the rule alone to one read and then a period's hits, over and over.
-//! There is no stream, so there is no window and no cap.
+//! The threshold as Tomas Vondra worked it out on pgsql-hackers: apply the distance rule alone to one read and then to
+//! a period's hits, again and again. There is no stream, so there is no window and no cap.
 
 use std::cell::Cell;
 
@@ -12,7 +12,7 @@ use crate::policy::{PolicyFactory, PolicySpec, Read, View};
 const CYCLES: u32 = 40;
 const UNCAPPED: u32 = 1 << 24;
 
-/// A rule that asks about time or the pool has no arithmetic of its own.
+/// Stands in for the backend. A rule that reads the clock or the buffer pool cannot be worked out this way.
 #[derive(Default)]
 struct NoMachine {
     was_asked: Cell<bool>,

@@ -17,9 +17,9 @@ use crate::scenario::{Changes, Library, Scenario};
 pub const MAX_PERIOD: u64 = 100_000;
 pub const DEFAULT_PERIODS: [u64; 12] = [2, 4, 8, 16, 24, 32, 48, 64, 100, 128, 256, 512];
 
-/// What lifts the distance at the start of the scan.
+/// What raises the distance at the start of the scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lift {
+pub enum HeadStart {
     ColdPrefix,
     StartDistance,
 }
@@ -30,26 +30,26 @@ pub struct Threshold {
     pub period: u64,
     pub min_cold_prefix: Option<u64>,
     pub min_start_distance: Option<u64>,
-    /// By the rule alone, as in the mail.
+    /// The threshold from the distance rule alone, without a stream.
     pub arithmetic_distance: Option<u64>,
 }
 
 /// Whether the distance holds, for each of `values` and each period.
 pub struct StabilityMap {
     pub policy: String,
-    pub lift: Lift,
+    pub head_start: HeadStart,
     pub values: Vec<u64>,
     pub holds: Vec<Vec<bool>>,
 }
 
-/// The user's server, machine and policies, under a workload of our own.
-pub struct Bench {
+/// Runs the user's server, machine and policies on a workload with one miss in every period.
+pub struct StabilityTest {
     scenario: Scenario,
     rows_per_page: u64,
     pub max_pinned: u64,
 }
 
-impl Bench {
+impl StabilityTest {
     pub fn new(mut root: Node, changes: &Changes, library: Arc<Library>) -> Result<Self> {
         let is_pattern = root.closest("workload.layout").text().is_some_and(|layout| layout == "miss-pattern");
         for key in ["sweep", "plot", "consumer", "repeats"]
@@ -73,8 +73,8 @@ impl Bench {
     }
 
     /// The distance holds if the look-ahead achieved stays above 1 all through the last quarter of a long scan.
-    fn holds(&self, policy: usize, period: u64, lift: Lift, value: u64) -> Result<bool> {
-        let prefix = if lift == Lift::ColdPrefix { value } else { 0 };
+    fn holds(&self, policy: usize, period: u64, head_start: HeadStart, value: u64) -> Result<bool> {
+        let prefix = if head_start == HeadStart::ColdPrefix { value } else { 0 };
         let pages = prefix + 64 * period + 8 * self.max_pinned;
         // The index goes on past the LIMIT, so the stream never sees its end.
         let (limit, rows) = (pages * self.rows_per_page, (pages + 2 * self.max_pinned) * self.rows_per_page);
@@ -89,27 +89,27 @@ impl Bench {
         if spec.rules.start != Start::Never {
             (spec.rules.start, spec.overrides.start) = (Start::Immediately, true);
         }
-        spec.rules.start_distance = (lift == Lift::StartDistance).then_some(value as u32);
+        spec.rules.start_distance = (head_start == HeadStart::StartDistance).then_some(value as u32);
         let outcome = engine::simulate(&point.setup(0), &workloads::build(&point, 0), &spec, Detail::Slices)?;
         let slices = outcome.timeline.unwrap_or_default().slices;
         let last = slices.iter().filter(|slice| slice.end_row > limit - limit / 4);
         Ok(last.filter_map(|slice| slice.least_ahead).min().is_some_and(|least| least > 1))
     }
 
-    /// Every small value, then steps of an eighth.
-    fn candidates(&self, lift: Lift) -> Vec<u64> {
+    /// The values to try: every small one, and then each an eighth above the last.
+    fn candidates(&self, head_start: HeadStart) -> Vec<u64> {
         let (first, last) =
-            if lift == Lift::ColdPrefix { (0, 2 * self.max_pinned.max(32)) } else { (1, self.max_pinned) };
+            if head_start == HeadStart::ColdPrefix { (0, 2 * self.max_pinned.max(32)) } else { (1, self.max_pinned) };
         let next = |value: &u64| (*value < last).then(|| last.min(value + if *value < 24 { 1 } else { value / 8 }));
         std::iter::successors(Some(first), next).collect()
     }
 
-    fn smallest(&self, policy: usize, period: u64, lift: Lift) -> Result<Option<u64>> {
+    fn smallest(&self, policy: usize, period: u64, head_start: HeadStart) -> Result<Option<u64>> {
         let mut untried = None;
-        for candidate in self.candidates(lift) {
-            if self.holds(policy, period, lift, candidate)? {
+        for candidate in self.candidates(head_start) {
+            if self.holds(policy, period, head_start, candidate)? {
                 for value in untried.unwrap_or(candidate)..candidate {
-                    if self.holds(policy, period, lift, value)? {
+                    if self.holds(policy, period, head_start, value)? {
                         return Ok(Some(value));
                     }
                 }
@@ -129,28 +129,29 @@ impl Bench {
             Ok(Threshold {
                 policy: spec.name.clone(),
                 period,
-                min_cold_prefix: self.smallest(policy, period, Lift::ColdPrefix)?,
-                min_start_distance: self.smallest(policy, period, Lift::StartDistance)?,
+                min_cold_prefix: self.smallest(policy, period, HeadStart::ColdPrefix)?,
+                min_start_distance: self.smallest(policy, period, HeadStart::StartDistance)?,
                 arithmetic_distance: arithmetic.filter(|_| spec.rules.start != Start::Never),
             })
         })
     }
 
-    /// Two for each policy.
+    /// Returns two maps for each policy, one for each kind of head start.
     pub fn maps(&self, periods: &[u64]) -> Result<Vec<StabilityMap>> {
         try_each(2 * self.scenario.listed, |n| {
-            let (policy, lift) = (n / 2, [Lift::ColdPrefix, Lift::StartDistance][n % 2]);
-            let values: Vec<u64> = match lift {
-                Lift::ColdPrefix => (0..=14).chain([32]).collect(),
-                Lift::StartDistance => {
+            let (policy, head_start) = (n / 2, [HeadStart::ColdPrefix, HeadStart::StartDistance][n % 2]);
+            let values: Vec<u64> = match head_start {
+                HeadStart::ColdPrefix => (0..=14).chain([32]).collect(),
+                HeadStart::StartDistance => {
                     let steps =
                         (0..30).map(|half_powers| 2f64.powf(f64::from(half_powers) / 2.0).round() as u64).skip(1);
                     steps.filter(|distance| *distance < self.max_pinned).chain([self.max_pinned]).collect()
                 }
             };
-            let row = |value: &u64| periods.iter().map(|period| self.holds(policy, *period, lift, *value)).collect();
+            let row =
+                |value: &u64| periods.iter().map(|period| self.holds(policy, *period, head_start, *value)).collect();
             let holds = values.iter().map(row).collect::<Result<_>>()?;
-            Ok(StabilityMap { policy: self.scenario.policies[policy].name.clone(), lift, values, holds })
+            Ok(StabilityMap { policy: self.scenario.policies[policy].name.clone(), head_start, values, holds })
         })
     }
 }

@@ -40,7 +40,7 @@ impl<'a, S: Source> HeapAccess<'a, S> {
         self.current.is_some_and(|(held, _)| held == block)
     }
 
-    /// A block switch.
+    /// Releases the scan's heap page and pins the next one. This is a block switch.
     pub async fn switch_to(&mut self, block: Block) {
         let state = self.cx.source.state_mut();
         (state.switches, state.block) = (state.switches + 1, block);
@@ -96,7 +96,7 @@ impl<'a, S: Source> HeapAccess<'a, S> {
         }
     }
 
-    /// What a rescan and a restore have in common.
+    /// Resets the stream for a rescan or a restore.
     pub async fn interrupt(&mut self) {
         if let Some(log) = &mut self.cx.backend.access_log {
             log.note_interruption();

@@ -14,7 +14,7 @@ pub struct Advice {
 }
 
 impl Advice {
-    /// Called for every start, hit or miss.
+    /// Whether the read that is about to start gets advice. It must be called for hits as well.
     pub fn is_due(&mut self, stream: &StreamState) -> bool {
         if stream.fast_path {
             true

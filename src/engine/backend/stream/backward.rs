@@ -10,11 +10,11 @@ use crate::base::units::Block;
 
 #[derive(Default)]
 pub struct DescendingRuns {
-    /// The pending read is one.
+    /// The pending read is a descending run.
     pub is_pending: bool,
-    /// The position and length of each in the queue.
+    /// The position and length of each run in the queue.
     queued: VecDeque<(u64, u32)>,
-    /// What is left of the one at the front.
+    /// The blocks that are left of the run at the queue's front.
     blocks_to_hand_out: u32,
 }
 

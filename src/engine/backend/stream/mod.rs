@@ -34,11 +34,11 @@ use backward::DescendingRuns;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     End,
-    /// An end, as far as the stream knows, but only because the batch queue is full.
+    /// The batch queue is full. The stream takes this for the end.
     Full,
-    /// Until the scan resumes the stream.
+    /// No more blocks come until the scan resumes the stream.
     Pause,
-    /// Until the stream's queue is empty.
+    /// No more blocks come until the stream's queue is empty.
     Yield,
 }
 
@@ -85,14 +85,14 @@ pub struct StreamOptions {
     pub pin_share: u32,
     /// The reads of one look-ahead are submitted together at its end.
     pub batch_mode: bool,
-    /// A stream that carries data for each block has none.
+    /// A stream that carries data for each block has no fast path.
     pub has_fast_path: bool,
     /// The kernel is trusted to read ahead, so `sync` gives no advice.
     pub is_sequential: bool,
 }
 
 impl StreamOptions {
-    /// Those of an index scan.
+    /// The options of an index scan.
     pub fn of(postgres: &Postgres) -> Self {
         let (max_pinned, pin_share) = (postgres.max_pinned(), postgres.pin_share());
         Self { max_pinned, pin_share, batch_mode: false, has_fast_path: true, is_sequential: false }
@@ -195,7 +195,7 @@ impl Stream {
 
     fn restart(&mut self, cx: &mut Context<impl Source>) {
         self.set_stop(None);
-        // No block follows the one before the first.
+        // `Block::MAX` keeps the first block from looking sequential.
         (self.state.distance, self.state.delivered, self.state.pending_first) = (1, 0, Block::MAX);
         self.state.sequential = false;
         self.update_distance(cx, |policy, view| policy.hooks.initial_distance(view));

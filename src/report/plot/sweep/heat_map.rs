@@ -2,10 +2,11 @@
 
 use super::{Chart, Facet, PANELS_PER_PAGE, SPEEDUP, paginate};
 use crate::base::units::{rounded, significant};
-use crate::report::plot::figure::{Align, Figure, MARGIN, text_width};
+use crate::report::plot::figure::Figure;
 use crate::report::plot::palette::{FAINT_INK, INK, PAPER, diverging};
-use crate::report::plot::panel::{Multiples, TICK_SIZE};
+use crate::report::plot::panel::{Panel, Side};
 use crate::report::plot::scale::{Scale, number};
+use crate::report::plot::text::{TICK_SIZE, text_width};
 use crate::study::grid::Axis;
 
 /// From a value to a position on the diverging colours, and back.
@@ -22,24 +23,29 @@ impl Colours {
 
     fn draw_key(&self, figure: &mut Figure, quantity: &str) {
         const STEPS: u32 = 60;
-        let (left, width, top) = (MARGIN + 24.0, 300.0, figure.bottom);
         let position = |along: f64| if self.is_ratio { 2.0 * along - 1.0 } else { along };
+        let label = |along: f64| {
+            let value = if self.is_ratio { self.extreme.powf(position(along)) } else { self.extreme * along };
+            number(rounded(value, 2)) + if self.is_ratio { "x" } else { "" }
+        };
+        let mut x = Scale::linear(0.0, 1.0, 2, label);
+        x.ticks = [0.0, 0.25, 0.5, 0.75, 1.0].map(|along| (along, label(along))).into();
+        let mut key = Panel::new((x, ""), (Scale::bands([]), ""), 12.0);
+        key.title = format!("{quantity}{}", if self.is_ratio { ": red is slower, blue is faster" } else { "" });
         for step in (0..STEPS).map(f64::from) {
             let [from, to] = [step, step + 1.0].map(|step| step / f64::from(STEPS));
-            figure.rectangle(
-                (left + width * from, top),
-                (left + width * to, top + 12.0),
-                diverging(position((from + to) / 2.0)),
-            );
+            key.bar([from, to], [-0.5, 0.5], diverging(position((from + to) / 2.0)));
         }
-        for along in [0.0, 0.25, 0.5, 0.75, 1.0] {
-            let value = if self.is_ratio { self.extreme.powf(position(along)) } else { self.extreme * along };
-            let label = number(rounded(value, 2)) + if self.is_ratio { "x" } else { "" };
-            figure.text((left + width * along, top + 23.0), &label, Align::Centre, TICK_SIZE, FAINT_INK);
-        }
-        let hint = if self.is_ratio { ": red is slower, blue is faster" } else { "" };
-        figure.label((left + width + 20.0, top + 6.0), &format!("{quantity}{hint}"), Align::Left);
-        figure.bottom += 40.0;
+        figure.place(vec![key], 420.0);
+    }
+}
+
+/// Two or three significant digits.
+fn cell_text(value: f64) -> String {
+    if (0.1..1000.0).contains(&value) {
+        significant(value, 2 + i32::from(value >= 1.0))
+    } else {
+        number(rounded(value, 2))
     }
 }
 
@@ -63,37 +69,30 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
         }
         let columns = if policies.len().is_multiple_of(3) && x_count <= 6 { 3 } else { panels.len().min(2) };
         let height = (28.0 * y_count as f64).clamp(130.0, if panels.len() == 1 { 400.0 } else { 250.0 });
-        let layout =
-            Multiples { count: panels.len(), columns, height, x: (&x, &chart.x.title()), y: (&y, &y_axis.title()) };
-        for (panel, ((first, facet), policy)) in layout.lay_out(&mut figure).iter().zip(panels) {
-            let has_room =
-                panel.width / x_count as f64 >= text_width("0.00", 12.0) + 4.0 && height / y_count as f64 >= 14.0;
+        let blank = Panel::new((x.clone(), &chart.x.title()), (y.clone(), &y_axis.title()), height);
+        let cell_width = (figure.width / columns as f64 - y.widest_label() - 50.0) / x_count as f64;
+        let has_room = cell_width
+            >= text_width(if grid.results.repeats() > 1 { "~0.00" } else { "0.00" }, TICK_SIZE) + 2.0
+            && height / y_count as f64 >= 14.0;
+        let panel = |((first, facet), policy): &(&Facet, usize)| {
+            let (mut panel, name) = (blank.clone(), grid.policies[*policy]);
+            panel.title = if facet.is_empty() { name.to_owned() } else { format!("{name}: {facet}") };
+            panel.has_grid = false;
             for (column, row) in (0..x_count).flat_map(|column| (0..y_count).map(move |row| (column, row))) {
                 let Some(value) = chart.value(first + column * chart.x.stride + row * y_axis.stride, *policy) else {
                     continue;
                 };
-                let position = colours.position(value.mean);
-                panel.fill_cell(&mut figure, column, row, diverging(position));
+                let (x, y, position) = (column as f64, row as f64, colours.position(value.mean));
+                panel.bar([x - 0.5, x + 0.5], [y - 0.5, y + 0.5], diverging(position));
                 if has_room {
-                    let label = if (0.1..1000.0).contains(&value.mean) {
-                        significant(value.mean, 2 + i32::from(value.mean >= 1.0))
-                    } else {
-                        number(rounded(value.mean, 2))
-                    };
-                    let is_noise = is_ratio && grid.results.repeats() > 1 && value.includes_one();
-                    figure.text(
-                        panel.at(column as f64, row as f64),
-                        &if is_noise { format!("~{label}") } else { label },
-                        Align::Centre,
-                        12.0,
-                        if position.abs() > 0.6 { PAPER } else { INK },
-                    );
+                    let noise = if is_ratio && grid.results.repeats() > 1 && value.includes_one() { "~" } else { "" };
+                    let ink = if position.abs() > 0.6 { PAPER } else { INK };
+                    panel.label((x, y), format!("{noise}{}", cell_text(value.mean)), Side::On, ink);
                 }
             }
-            panel.draw_axes(&mut figure, false);
-            let name = grid.policies[*policy];
-            panel.title(&mut figure, &if facet.is_empty() { name.to_owned() } else { format!("{name}: {facet}") });
-        }
+            panel
+        };
+        figure.small_multiples(panels.iter().map(panel).collect(), columns);
         figure
     };
     paginate(&panels, PANELS_PER_PAGE).map(page).collect()

@@ -3,7 +3,7 @@
 use super::{Chart, Facet, PANELS_PER_PAGE, paginate};
 use crate::report::plot::figure::Figure;
 use crate::report::plot::palette::{Palette, line_weight};
-use crate::report::plot::panel::{Multiples, Panel};
+use crate::report::plot::panel::Panel;
 use crate::report::plot::scale::{Scale, number, quantity};
 use crate::study::statistics::Estimate;
 
@@ -33,21 +33,21 @@ pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -
         let (x_title, y_title) = (titled(chart.x.title(), x_is_log), titled(chart.quantity(), y_is_log));
         let columns = if facets.len() == 4 { 2 } else { facets.len().min(3) };
         let height = figure.width * if columns == 1 { 0.42 } else { 0.26 };
-        let layout = Multiples { count: facets.len(), columns, height, x: (&x, &x_title), y: (&y, &y_title) };
-        for ((panel, (_, title)), lines) in layout.lay_out(&mut figure).iter().zip(facets).zip(&panels) {
-            panel.draw_axes(&mut figure, true);
-            panel.title(&mut figure, title);
+        let panel = |((_, title), lines): (&Facet, &Vec<Series>)| {
+            let mut panel = Panel::new((x.clone(), &x_title), (y.clone(), &y_title), height);
+            panel.title.clone_from(title);
             for (policy, line) in lines.iter().enumerate() {
-                let weight = line_weight(policy, policies.len());
-                draw_series(&mut figure, panel, line, palette.of(policies[policy]), weight);
+                draw_series(&mut panel, line, palette.of(policies[policy]), line_weight(policy, policies.len()));
             }
-        }
+            panel
+        };
+        figure.small_multiples(facets.iter().zip(&panels).map(panel).collect(), columns);
         figure
     };
     paginate(&chart.facets, PANELS_PER_PAGE).map(page).collect()
 }
 
-/// Of more points than a plot has pixels, the lowest and the highest of each stretch.
+/// If there are more points than pixels, keeps the lowest and the highest of each stretch.
 fn thinned(series: Series) -> Series {
     let extremes = |stretch: &[(f64, Estimate)]| {
         let by_mean = |a: &usize, b: &usize| stretch[*a].1.mean.total_cmp(&stretch[*b].1.mean);
@@ -57,14 +57,14 @@ fn thinned(series: Series) -> Series {
     series.chunks(series.len().div_ceil(2000).max(1)).flat_map(extremes).collect()
 }
 
-fn draw_series(figure: &mut Figure, panel: &Panel, series: &Series, colour: plotters::style::RGBColor, weight: f64) {
-    let through = |part: fn(&Estimate) -> f64| series.iter().map(move |(x, estimate)| panel.at(*x, part(estimate)));
+fn draw_series(panel: &mut Panel, series: &Series, colour: plotters::style::RGBColor, weight: f64) {
+    let through = |part: fn(&Estimate) -> f64| series.iter().map(move |(x, estimate)| (*x, part(estimate)));
     if series.iter().any(|(_, estimate)| estimate.margin() > 0.0) {
-        figure.area(through(|e| e.low).chain(through(|e| e.high).rev()).collect(), colour, 0.2);
+        panel.area(through(|e| e.low).chain(through(|e| e.high).rev()).collect(), colour, 0.2);
     }
-    figure.line(through(|e| e.mean).collect(), colour, 1.2 + 1.8 * weight);
+    panel.line(through(|e| e.mean).collect(), colour, 1.2 + 1.8 * weight);
     for point in through(|e| e.mean).filter(|_| series.len() <= FEW) {
-        figure.dot(point, colour, 2.0 + 3.0 * weight);
+        panel.dot(point, colour, 2.0 + 3.0 * weight);
     }
 }
 
@@ -77,7 +77,7 @@ fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
     sorted.sort_by(f64::total_cmp);
     let (min, max) = (sorted[0], sorted[sorted.len() - 1]);
     let crowds_low = sorted[(sorted.len() - 1) / 2] - min < 0.3 * (max - min) && max >= 8.0 * min;
-    let wants_log = chart.switch("log_x").unwrap_or(crowds_low);
+    let wants_log = chart.settings.log_x.unwrap_or(crowds_low);
     // A logarithm has no place for zero.
     if wants_log && min <= 0.0 && sorted == *numbers {
         return bands();
@@ -85,7 +85,7 @@ fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
     let (is_log, label) = (wants_log && min > 0.0, |value| quantity(value, *unit));
     let mut scale = match is_log {
         true => Scale::logarithmic(min / (max / min).powf(0.02), max * (max / min).powf(0.02), label),
-        false => Scale::linear(min - 0.02 * (max - min), max + 0.02 * (max - min), 8.0, false, label),
+        false => Scale::linear(min - 0.02 * (max - min), max + 0.02 * (max - min), 10, label),
     };
     if labels.len() <= FEW || chart.x.keys.len() > 1 {
         scale.ticks = numbers.iter().copied().zip(labels.iter().cloned()).collect();
@@ -97,8 +97,8 @@ fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
 fn y_scale<'a>(chart: &Chart, values: impl Iterator<Item = &'a Estimate> + Clone) -> (Scale, bool) {
     let min = values.clone().map(|estimate| estimate.mean).fold(f64::MAX, f64::min);
     let max = values.map(|estimate| estimate.high.min(2.0 * estimate.mean)).fold(0.0, f64::max);
-    match min > 0.0 && chart.switch("log_y").unwrap_or(max > 15.0 * min) {
+    match min > 0.0 && chart.settings.log_y.unwrap_or(max > 15.0 * min) {
         true => (Scale::logarithmic(min / 1.25, max * 1.25, number), true),
-        false => (Scale::linear(0.0, 1.03 * max, 6.0, true, number), false),
+        false => (Scale::linear(0.0, 1.05 * max, 8, number), false),
     }
 }

@@ -5,11 +5,12 @@ mod lines;
 
 use super::figure::Figure;
 use super::palette::Palette;
+use crate::scenario::keys::{PlotKind, PlotSettings};
 use crate::study::grid::{Axis, Cell, Grid};
 use crate::study::statistics::Estimate;
 
 const PANELS_PER_PAGE: usize = 18;
-const MAX_PAGES: usize = 8;
+pub const MAX_PAGES: usize = 8;
 const SPEEDUP: &str = "speedup";
 
 /// The first point of a small multiple, and its title.
@@ -18,6 +19,7 @@ type Facet = (usize, String);
 /// What is plotted, and against what.
 struct Chart<'a> {
     grid: &'a Grid<'a>,
+    settings: &'a PlotSettings,
     metric: &'a str,
     x: &'a Axis,
     facets: Vec<Facet>,
@@ -44,10 +46,6 @@ impl Chart<'_> {
                 .replace('.', "'s "),
         }
     }
-
-    fn switch(&self, key: &str) -> Option<bool> {
-        self.grid.results.scenario["plot"][key].as_bool()
-    }
 }
 
 /// Cuts panels into pages, each with the words that say which page it is.
@@ -59,18 +57,16 @@ fn paginate<T>(panels: &[T], per_page: usize) -> impl Iterator<Item = (&[T], Str
     })
 }
 
-pub fn pages(grid: &Grid, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -> Vec<Figure> {
-    let settings = &grid.results.scenario["plot"];
-    let is_chosen = |axis: &Axis, key: &str| axis.keys.iter().any(|swept| settings[key] == *swept);
+pub fn pages(grid: &Grid, settings: &PlotSettings, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -> Vec<Figure> {
+    let is_chosen = |axis: &Axis, key: &Option<String>| key.as_ref().is_some_and(|key| axis.keys.contains(key));
     let mut axes: Vec<&Axis> = grid.axes.iter().collect();
-    axes.sort_by_key(|axis| (!is_chosen(axis, "x"), is_chosen(axis, "y"), std::cmp::Reverse(axis.labels.len())));
-    if let Some(chosen) = axes.iter().skip(1).position(|axis| is_chosen(axis, "y")) {
+    axes.sort_by_key(|axis| {
+        (!is_chosen(axis, &settings.x), is_chosen(axis, &settings.y), std::cmp::Reverse(axis.labels.len()))
+    });
+    if let Some(chosen) = axes.iter().skip(1).position(|axis| is_chosen(axis, &settings.y)) {
         axes[1..=chosen + 1].rotate_right(1);
     }
-    let y = axes
-        .get(1)
-        .copied()
-        .filter(|y| settings["kind"] != "lines" && (y.labels.len() > 1 || settings["kind"] == "heat-map"));
+    let y = axes.get(1).copied().filter(|y| settings.kind.map_or(y.labels.len() > 1, |kind| kind == PlotKind::HeatMap));
     let (drawn, others) = axes.split_at(1 + usize::from(y.is_some()));
     let firsts = grid.points.keys().filter(|point| drawn.iter().all(|axis| axis.place_of(**point) == 0));
     let title = |point: usize| {
@@ -82,8 +78,9 @@ pub fn pages(grid: &Grid, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -> 
             .join(", ")
     };
     let default = if y.is_some() && grid.policies.len() > 1 { SPEEDUP } else { "elapsed_ms" };
-    let metric = settings["metric"].as_str().unwrap_or(default);
-    let chart = Chart { grid, metric, x: axes[0], facets: firsts.map(|point| (*point, title(*point))).collect() };
+    let metric = settings.metric.as_deref().unwrap_or(default);
+    let chart =
+        Chart { grid, settings, metric, x: axes[0], facets: firsts.map(|point| (*point, title(*point))).collect() };
     match y {
         Some(y) => heat_map::pages(&chart, y, blank),
         None => lines::pages(&chart, palette, blank),

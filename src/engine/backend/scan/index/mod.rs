@@ -74,7 +74,7 @@ impl<'a> IndexScan<'a> {
         (self.entry, self.step_is_fetched) = (entry, false);
     }
 
-    /// What a rescan and a restore have in common.
+    /// Prepares for a rescan or a restore.
     async fn interrupt(&mut self) {
         // A plain scan lets its page go with the last entry on it, if it can see that the next is elsewhere.
         let source = &self.heap.cx.source;

@@ -38,7 +38,7 @@ impl<'a> VisibilityMap<'a> {
         self.held_page = None;
     }
 
-    /// For the step that ends before the entry `step_end`.
+    /// Looks up the block of the step that ends before the entry `step_end`.
     pub async fn is_all_visible(&mut self, backend: &mut Backend<'_>, block: Block, step_end: u64) -> bool {
         let page = block / HEAP_BLOCKS_PER_MAP_PAGE;
         if step_end > self.looked_up_until {

@@ -53,7 +53,7 @@ impl Cause {
         Parallel,
     ];
 
-    /// The limit first, and then the rest by their time.
+    /// All causes: the one that limits the run, and then the rest by their time.
     pub fn ranked(m: &Metrics) -> [Self; 14] {
         let mut causes = Self::ALL;
         causes.sort_by(|a, b| b.time(m).total_cmp(&a.time(m)));
@@ -63,7 +63,8 @@ impl Cause {
         causes
     }
 
-    /// Reads run nearly all the time and the scan still waits for them, so faster computing would only wait longer.
+    /// True if reads run nearly all the time and the scan still waits for them. Faster computing would then only mean
+    /// longer waits.
     fn hides_computing(self, m: &Metrics) -> bool {
         let is_overlapped = matches!(self, Distance | Pins | Slots | Handles | Workers | Device);
         is_overlapped && self.time(m) >= SATURATED * m.process_ms() && m.own_queue_depth >= BUSY
@@ -166,7 +167,7 @@ impl Cause {
     }
 }
 
-/// `off` is the same run without prefetching.
+/// Says what limited the run. `off` is the same run without prefetching.
 pub fn sentence(m: &Metrics, off: Option<&Metrics>) -> String {
     let [first, second, ..] = Cause::ranked(m);
     let share = |cause: Cause| cause.time(m) / m.process_ms().max(1e-9);
@@ -184,7 +185,7 @@ pub fn sentence(m: &Metrics, off: Option<&Metrics>) -> String {
     text
 }
 
-/// What takes the most time in `m` beyond what it takes in `better`.
+/// The cause whose time in `m` most exceeds its time in `better`.
 pub fn gap(m: &Metrics, better: &Metrics) -> &'static str {
     let excess = |cause: &Cause| cause.time(m) - cause.time(better);
     Cause::ALL.into_iter().max_by(|a, b| excess(a).total_cmp(&excess(b))).unwrap_or(Cpu).name(m)
