@@ -38,15 +38,6 @@ pub fn or_none(value: Option<u64>) -> String {
     value.map_or("none".into(), |value| value.to_string())
 }
 
-/// The first `limit` characters, with an ellipsis if there were more.
-pub fn shortened(text: &str, limit: usize) -> String {
-    if text.chars().count() <= limit {
-        text.to_owned()
-    } else {
-        text.chars().take(limit.max(1) - 1).chain(['…']).collect()
-    }
-}
-
 pub fn capitalized(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()

@@ -13,7 +13,7 @@ use crate::import::measurements::Measurements;
 use crate::report::{calibration, plot};
 use crate::scenario::Library;
 use crate::store::files;
-use crate::store::outputs::signed_toml;
+use crate::store::outputs::{Content, toml_with_checksum};
 use crate::study::calibrate::{Calibrator, Errors, Evidence, Known};
 
 const PLOT: &str = "calibration";
@@ -58,6 +58,7 @@ impl Calibrate {
         let measurements = Measurements::read(&self.files)?;
         let plots = self.plots.iter().flat_map(|folder| plot::files(folder, PLOT));
         self.overwrite.outputs().allow(plots.chain([self.out.clone()]))?;
+        self.overwrite.outputs().allow_as(&self.out, Content::Toml)?;
         measurements.warnings.iter().for_each(|warning| library.warn(warning.clone()));
         if self.cross_validate && measurements.runs.is_empty() {
             library.warn("--cross-validate needs timed runs, and there are none".into());
@@ -83,7 +84,7 @@ impl Calibrate {
                 percent(worst.error())
             ));
         }
-        files::write(&self.out, signed_toml(&calibration::profile(&fit, &measurements, known)))?;
+        files::write(&self.out, toml_with_checksum(&calibration::profile(&fit, &measurements, known)))?;
         console::remark(format!("wrote {0}; use it with --set machine={0}", self.out.display()));
         if let Some(folder) = &self.plots {
             plot::save(folder, &[(PLOT.into(), plot::agreement(&fit.comparisons, &held_out))])?;

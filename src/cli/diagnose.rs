@@ -85,7 +85,7 @@ impl Diagnose {
             outputs::remove_stale(&earlier);
             for (scan, diagnosis) in (1..).zip(&diagnoses) {
                 for (layout, tree) in (1..).zip(&diagnosis.scenarios) {
-                    let text = outputs::signed_toml(&scenario::file_text(tree));
+                    let text = outputs::toml_with_checksum(&scenario::file_text(tree));
                     files::write(&folder.join(format!("scan-{scan}-layout-{layout}.toml")), text)?;
                 }
             }

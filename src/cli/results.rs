@@ -9,6 +9,7 @@ use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{comparison, data, explain, plot};
 use crate::store::folder::Folder;
+use crate::store::outputs::Content;
 use crate::store::{Results, files};
 use crate::study::grid::Grid;
 use crate::study::sweep::NamedTimeline;
@@ -42,8 +43,8 @@ impl Output {
         self.out.is_some() || !matches!(self.format, Format::Csv | Format::Json)
     }
 
-    /// Finds what is wrong with these flags before any time is spent. `other` is a file that will be written as well.
-    pub fn prepare(&self, results: &Results, other: Option<&Path>) -> Result<Option<Folder>> {
+    /// Finds what is wrong with these flags before any time is spent. `timeline` is a file that will be written as well.
+    pub fn prepare(&self, results: &Results, timeline: Option<&Path>) -> Result<Option<Folder>> {
         self.grid(results, false)?;
         let folder = self.out.as_ref().map(|out| Folder::claim(out, results, self.overwrite.is_given)).transpose()?;
         let is_shard = results.shard.is_some();
@@ -54,7 +55,8 @@ impl Output {
                 .into_iter()
                 .chain(plots.iter().flat_map(|stem| plot::files(&folder.path, stem)))
         });
-        self.overwrite.outputs().allow(written.chain(other.map(Path::to_owned)))?;
+        self.overwrite.outputs().allow(written.chain(timeline.map(Path::to_owned)))?;
+        timeline.map(|path| self.overwrite.outputs().allow_as(path, Content::Timeline)).transpose()?;
         Ok(folder)
     }
 

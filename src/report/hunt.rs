@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::page::Page;
 use crate::base::words::{time, times};
-use crate::store::outputs::signed_toml;
+use crate::store::outputs::toml_with_checksum;
 use crate::study::causes;
 use crate::study::experiment::{BASELINE, Experiment, POLICY};
 use crate::study::hunt::WorstCase;
@@ -23,7 +23,7 @@ pub fn scenario(experiment: &Experiment, worst: &WorstCase) -> String {
         times(worst.ratio),
         confirmation(worst)
     );
-    signed_toml(&format!("{header}{}", experiment.scenario_text(&name, &worst.case)))
+    toml_with_checksum(&format!("{header}{}", experiment.scenario_text(&name, &worst.case)))
 }
 
 pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {

@@ -27,7 +27,7 @@ fn value(node: &Node, kind: &Kind, name: &str) -> Result<Value> {
         (Data::Table(_), Kind::Table(settings)) => Ok(Value::Table(table(&[node], &[settings], &[])?)),
         (Data::Table(_), Kind::Tagged(tag, variants)) => tagged(node, tag, variants),
         (_, Kind::Either(kinds)) => {
-            // Among tables, the one that knows a key is the one that was meant.
+            // If several kinds of table are allowed, take the one that declares most of the given keys.
             let fit = |kind: &&Kind| match (&node.data, kind) {
                 (Data::List(items), Kind::List(Kind::Table(_))) if items.iter().any(|item| item.text().is_some()) => 0,
                 (Data::List(_), Kind::List(_)) | (Data::Table(_), Kind::Tagged(..)) => 1,

@@ -107,7 +107,7 @@ impl Scenario {
         if !policies.iter().any(|entry| entry.uses(OFF) || entry.name == OFF) {
             policies.push(PolicyEntry::from_argument(OFF)?);
         }
-        let plot = plot_settings(root.take("plot"), &axes, &pinned)?;
+        let plot = plot_settings(root.take("plot"), &axes, &pinned, root.get("client").is_some())?;
         let file = &root.origin.document.source.name;
         let stem = Path::new(file).file_stem().map_or(file.clone(), |stem| stem.to_string_lossy().into_owned());
         let name = check::given(&root, TopKeys::name)?.flatten().unwrap_or(stem);
@@ -244,7 +244,7 @@ pub fn stored_plot_settings(resolved: &Json) -> Result<PlotSettings> {
     Ok(PlotSettings::from_values(&check::table(&[root.closest("plot")], &[PlotSettings::SETTINGS], &[])?))
 }
 
-fn plot_settings(node: Option<Node>, axes: &[Axis], pinned: &[String]) -> Result<Values> {
+fn plot_settings(node: Option<Node>, axes: &[Axis], pinned: &[String], has_client: bool) -> Result<Values> {
     let Some(node) = node else { return Ok(Values::defaults(PlotSettings::SETTINGS)) };
     let values = check::table(&[&node], &[PlotSettings::SETTINGS], &[])?;
     let fields = Metrics::default().fields();
@@ -253,6 +253,12 @@ fn plot_settings(node: Option<Node>, axes: &[Axis], pinned: &[String]) -> Result
         numeric.flat_map(|name| [name.clone(), format!("{}{name}", keys::CLIENT_METRIC)]).collect();
     let metrics = metrics.iter().map(String::as_str).chain(["speedup"]);
     let swept: Vec<&str> = axes.iter().flatten().map(|swept| &swept.key).chain(pinned).map(String::as_str).collect();
+    let is_of_clients = values.get(PlotSettings::metric).is_some_and(|metric| metric.starts_with(keys::CLIENT_METRIC));
+    if is_of_clients && !has_client && !swept.iter().any(|key| key.starts_with("client")) {
+        return Err(node
+            .closest("metric")
+            .error("this is a metric of the clients, and the scenario has no [[client]]"));
+    }
     let named = [
         (PlotSettings::metric, "metric", metrics.collect()),
         (PlotSettings::x, "swept key", swept.clone()),

@@ -9,6 +9,9 @@ use crate::base::error::{Error, Result};
 const PARTIAL: &str = ".partial-";
 
 pub fn create_folder(folder: &Path) -> Result<()> {
+    if folder.is_file() {
+        return Err(Error::in_file(folder, "it is a file, and a folder is needed there"));
+    }
     fs::create_dir_all(folder).map_err(|cause| Error::in_file(folder, format!("cannot create the folder: {cause}")))
 }
 

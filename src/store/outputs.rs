@@ -14,39 +14,55 @@ use crate::import::text;
 
 /// This text stands in a comment or a field near the start of every file that has room for it.
 pub const MARK: &str = "Written by prefetchsim";
+const RESULT_KEYS: [&str; 3] = ["format", "version", "fingerprint"];
 const HEAD_BYTES: u64 = 1 << 21;
 
 /// A TOML file is meant to be edited, after which it is the user's. The checksum shows whether it has been.
-pub fn signed_toml(text: &str) -> String {
+pub fn toml_with_checksum(text: &str) -> String {
     format!("# {MARK} ({:08x}), which may replace it until it is edited.\n{text}", xxh3_64(text.as_bytes()) as u32)
 }
 
-/// Signs plain text in the same way, but at the end, since it may become a mail.
-pub fn signed_text(text: &str) -> String {
+/// Plain text has its checksum at the end, since it may become a mail.
+pub fn text_with_checksum(text: &str) -> String {
     format!("{text}{MARK} ({:08x}).\n", xxh3_64(text.as_bytes()) as u32)
 }
 
-fn is_ours(path: &Path) -> bool {
+/// What a file of ours holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// A scenario or a machine profile.
+    Toml,
+    Results,
+    Timeline,
+    /// A plot, a page, a mail, or the JSON of a study.
+    Report,
+}
+
+/// `None` unless prefetchsim wrote the file.
+fn content_of(path: &Path) -> Option<Content> {
     let mut head = Vec::new();
-    if File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_err() {
-        return false;
-    }
+    File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).ok()?;
     let head = String::from_utf8_lossy(&head);
     let start = &head[..head.floor_char_boundary(512)];
-    match head.split_once('\n') {
-        Some((first, rest)) if first.starts_with('#') => signed_toml(rest) == head,
-        // The formats of results are fixed, and have no room for the mark.
-        Some((first, _)) if first.starts_with("policy,") && first.contains(",repeat,elapsed_ms,cpu_ms,") => {
-            is_ours(&path.with_extension("json"))
-        }
-        _ if start.starts_with('{') => {
-            start.contains(MARK)
-                || start.starts_with("{\"unfinished\"")
-                || start.contains("\"format\"") && start.contains("\"fingerprint\"")
-        }
-        _ if start.starts_with('<') || start.contains("PNG\r\n") => start.contains(MARK),
-        _ => head.rfind(MARK).is_some_and(|end| signed_text(&head[..end]) == head),
+    let (first_line, rest) = head.split_once('\n').unwrap_or_default();
+    // The formats of results are fixed and have no room for the mark, so they are known by how they begin.
+    let json_keys = || start.split(',').take(3).filter_map(|member| member.split('"').nth(1));
+    if first_line.starts_with('#') {
+        (toml_with_checksum(rest) == head).then_some(Content::Toml)
+    } else if first_line.starts_with("policy,") && first_line.contains(",repeat,elapsed_ms,cpu_ms,") {
+        content_of(&path.with_extension("json"))
+    } else if start.starts_with("{\"unfinished\"") || start.starts_with('{') && json_keys().eq(RESULT_KEYS) {
+        Some(Content::Results)
+    } else if start.starts_with(['{', '<']) || start.contains("PNG\r\n") {
+        let is_timeline = start.starts_with("{\"otherData\"");
+        start.contains(MARK).then_some(if is_timeline { Content::Timeline } else { Content::Report })
+    } else {
+        head.rfind(MARK).filter(|end| text_with_checksum(&head[..*end]) == head).map(|_| Content::Report)
     }
+}
+
+fn is_ours(path: &Path) -> bool {
+    content_of(path).is_some()
 }
 
 /// A command checks its outputs here after it has read every input, and before its work starts.
@@ -64,6 +80,17 @@ impl Outputs {
         match paths.iter().find(|path| !places.insert(files::place_of(path.as_ref()))) {
             Some(path) => Err(Error::in_file(path.as_ref(), "two outputs would be written there; choose another name")),
             None => Ok(()),
+        }
+    }
+
+    /// For a file that the user names freely, and so might confuse with one of ours that holds something else.
+    pub fn allow_as(self, path: &Path, content: Content) -> Result<()> {
+        self.allow_one(path)?;
+        match path.is_file() && !self.overwrite && content_of(path).is_some_and(|found| found != content) {
+            true => {
+                Err(Error::in_file(path, "it holds another kind of output; choose another name, or add --overwrite"))
+            }
+            false => Ok(()),
         }
     }
 
@@ -87,7 +114,7 @@ impl Outputs {
             }
             Ok(_) if !self.overwrite && !is_ours(path) => Err(Error::in_file(
                 path,
-                "it exists, and is not as prefetchsim wrote it; choose another name, or add --overwrite",
+                "it exists, and prefetchsim cannot tell that it wrote it and that it is unchanged; choose another name, or add --overwrite",
             )),
             _ => Ok(()),
         }

@@ -210,6 +210,6 @@ pub fn loss(m: &Metrics, off: &Metrics) -> String {
     } else if m.own_queue_depth < 0.9 * m.mean_queue_depth && Cause::ranked(m)[0] == Device {
         "its reads queue behind those of other processes".into()
     } else {
-        "each read pays for a hand-off or submission, and too little overlaps to earn that back".into()
+        "each read pays for its advice, submission or hand-off, and too little overlaps to earn that back".into()
     }
 }

@@ -146,3 +146,10 @@ fn a_scenario_for_version_17_begins_with_that_server_and_then_upgrades_it() {
         assert_eq!(methods, ["sync", "worker"]);
     }
 }
+
+#[test]
+fn stating_version_17_s_own_method_does_not_make_it_version_18() {
+    let text = plan("Bitmap Heap Scan", "hit=100 read=9000", 4000.0, 4100.0).replace("30000.00", "30000");
+    let scan = diagnose(&text, "--set postgres.io_method=sync");
+    assert!(scan["notes"].to_string().contains("17 or older") && !settings(&scan).contains("io_uring"), "{scan}");
+}

@@ -90,3 +90,18 @@ fn two_outputs_may_not_share_a_file() {
         Folder::new().refuses(line, &["two outputs"]);
     }
 }
+
+#[test]
+fn one_kind_of_output_does_not_replace_another_unasked() {
+    let (folder, plan) = (Folder::new(), path("tests/data/inputs/plan-clean.txt"));
+    folder.run("run -p off --out o");
+    folder.run(&format!("calibrate '{plan}' --out m.toml"));
+    for line in
+        ["run --perfetto o/results.json", "run --perfetto m.toml", &format!("calibrate '{plan}' -o o/results.csv")]
+    {
+        folder.refuses(line, &["another kind", "--overwrite"]);
+    }
+    folder
+        .write("t.json", r#"{"format": "pem", "fingerprint": "ab"}"#)
+        .refuses("run --perfetto t.json", &["cannot tell"]);
+}

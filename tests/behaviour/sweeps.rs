@@ -129,3 +129,25 @@ fn version_18_has_a_threshold_that_never_decaying_removes() {
     folder.run("threshold --policy doubling --period 8 --out map");
     assert_has(&folder.read("map/thresholds.svg"), &["stable", "collapsed"]);
 }
+
+#[test]
+fn a_plot_keeps_every_name_and_gives_a_narrow_range_distinct_ticks() {
+    let texts = |sets: &str| {
+        let folder = Folder::new();
+        folder.run(&format!("run -p pg19 -p doubling -s workload.rows=200 {sets} --out out"));
+        let svg = folder.read("out/sweep.svg");
+        let svg = roxmltree::Document::parse(&svg).unwrap();
+        svg.descendants().filter_map(|node| Some(node.text()?.trim().to_owned())).collect::<Vec<_>>()
+    };
+    let machines = ["nvme", "sata-ssd", "hdd", "ebs-gp3", "ebs-io2", "azure-premium"];
+    for (sets, labels) in [
+        (format!("-s 'sweep.machine={machines:?}' -s 'sweep.postgres.io_workers=[1,2]'"), &machines[..]),
+        ("-s 'sweep.workload.rows={from=100000,to=100030,step=1}'".into(), &["100.01k", "100.02k"]),
+        ("-s 'sweep.consumer.limit={from=60,to=90,step=1}' -s plot.log_x=true".into(), &["70", "80"]),
+        ("-s 'sweep.postgres.shared_buffers={from=\"100MB\",to=\"3100MB\",step=\"100MB\"}'".into(), &["1000MB"]),
+    ] {
+        let found = texts(&sets);
+        assert!(labels.iter().all(|label| found.iter().any(|text| text == label)), "{sets}: {found:?}");
+    }
+    Folder::new().refuses("run -s plot.metric=client.elapsed_ms", &["no [[client]]"]);
+}

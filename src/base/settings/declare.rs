@@ -35,7 +35,7 @@ macro_rules! settings {
                 }
             }
 
-            // This checks each kind against its type at once, and not only when the key is first compiled into code.
+            // Using each key here makes `cargo check` evaluate it, and so run its check.
             $(let _ = $name::$field.name;)*
 
             impl FromValue for $name {

@@ -98,22 +98,31 @@ impl Kind {
         }
     }
 
-    /// Can a type that is made from `other` hold every value of this kind?
+    /// Can a type that is made from `other` hold every value of this kind? Words and keys must be in the same order.
     pub const fn is_within(&self, other: &Self) -> bool {
         use Kind::*;
         match (self, other) {
-            (Either([]), _) | (Choice([]), Choice(_)) => true,
+            (Either([]), _) | (Choice([]), Choice(_)) | (Table([]), Table([])) | (Tagged(_, []), Tagged(..)) => true,
             (Either([first, rest @ ..]), _) => first.is_within(other) && Either(rest).is_within(other),
             (_, Either([first, rest @ ..])) => self.is_within(first) || self.is_within(&Either(rest)),
             (Count(_, max) | Blocks(_, max) | Size(_, max) | Memory(_, max), Count(_, most)) => *max <= *most,
             (Number(min, max), Number(least, most)) => *least <= *min && *max <= *most,
-            (Choice([word, words @ ..]), Choice([next, rest @ ..])) if word.eq_ignore_ascii_case(next) => {
+            (Choice([word, words @ ..]), Choice([next, rest @ ..])) if is_same_text(word, next) => {
                 Choice(words).is_within(&Choice(rest))
             }
             (Choice(_), Choice([_, rest @ ..])) => self.is_within(&Choice(rest)),
             (List(item), List(other)) => item.is_within(other),
-            (Tagged(tag, _), Tagged(other, _)) => tag.eq_ignore_ascii_case(other),
-            (Table([first, ..]), Table([other, ..])) => first.name.eq_ignore_ascii_case(other.name),
+            (Table([key, keys @ ..]), Table([next, rest @ ..])) => {
+                is_same_text(key.name, next.name)
+                    && key.kind.is_within(&next.kind)
+                    && Table(keys).is_within(&Table(rest))
+            }
+            (Tagged(tag, [(word, keys), variants @ ..]), Tagged(other_tag, [(next, next_keys), rest @ ..])) => {
+                is_same_text(tag, other_tag)
+                    && is_same_text(word, next)
+                    && Table(keys).is_within(&Table(next_keys))
+                    && Tagged(tag, variants).is_within(&Tagged(other_tag, rest))
+            }
             _ => matches!(
                 (self, other),
                 (Duration | Interval, Duration) | (Switch | On(_), Switch) | (Text, Text) | (Rate, Count(_, u64::MAX))
@@ -150,6 +159,17 @@ impl Kind {
             Self::Either(kinds) => kinds.iter().map(Self::description).collect::<Vec<_>>().join("; or "),
         }
     }
+}
+
+/// `==` on strings cannot be used in a constant.
+const fn is_same_text(a: &str, b: &str) -> bool {
+    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
+    while let ([first, a_rest @ ..], [other, b_rest @ ..]) = (a, b)
+        && *first == *other
+    {
+        (a, b) = (a_rest, b_rest);
+    }
+    a.is_empty() && b.is_empty()
 }
 
 /// Takes `1e6` and `1_000_000` as well.

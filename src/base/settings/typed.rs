@@ -136,6 +136,6 @@ mod tests {
         assert!(Kind::Size(0, 8 << 40).is_within(&u64::KIND) && !Kind::Size(0, 8 << 40).is_within(&u32::KIND));
         assert!(Kind::Interval.is_within(&Nanos::KIND) && !Kind::Count(0, 1).is_within(&f64::KIND));
         let words = Kind::Choice(&["cold", "os", "cached"]);
-        assert!(Kind::Choice(&["cold", "cached"]).is_within(&words) && !Kind::Choice(&["warm"]).is_within(&words));
+        assert!(Kind::Choice(&["cold", "cached"]).is_within(&words) && !Kind::Choice(&["Cold"]).is_within(&words));
     }
 }

@@ -20,7 +20,7 @@ pub enum Value {
     Table(Values),
 }
 
-/// A table's values, in the order of their declaration.
+/// A table's values, in the order in which they were set.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Values(Vec<(Cow<'static, str>, Value)>);
 
@@ -60,7 +60,7 @@ impl Values {
         Self(settings.iter().filter_map(|setting| Some((setting.name.into(), setting.default_value()?))).collect())
     }
 
-    /// The defaults, but for the keys that are `given` as a user would type them.
+    /// The defaults, but for the keys that are `given` as a user would type them. Other keys in `given` are ignored.
     pub fn parse(settings: &[Setting], given: &[(&str, &str)]) -> Result<Self, String> {
         let mut values = Self::default();
         for Setting { name, kind, default, .. } in settings {
@@ -88,7 +88,7 @@ impl Values {
         self.0.retain(|(key, _)| key != name);
     }
 
-    /// For values that are kept for each point of a sweep.
+    /// Frees spare capacity, which adds up when a sweep keeps values for each of its points.
     pub fn shrink(&mut self) {
         self.0.shrink_to_fit();
     }

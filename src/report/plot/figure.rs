@@ -5,7 +5,7 @@ use plotters::prelude::*;
 
 use super::palette::{FAINT_INK, INK, PAPER};
 use super::panel::{Drawn, Panel, Point};
-use super::text::{LABEL_SIZE, ZOOM, fitted, font, pixels, text_width};
+use super::text::{LABEL_SIZE, ZOOM, font, pixels, text_width, truncated, wrapped};
 use crate::base::error::{Error, Result};
 use crate::store::outputs::MARK;
 
@@ -39,12 +39,9 @@ impl Figure {
         figure
     }
 
-    /// Up to three lines across the whole width.
     pub fn paragraph(&mut self, text: &str, size: f64, colour: RGBColor) {
-        let room = self.width - 2.0 * MARGIN;
-        let columns = (text.chars().count() as f64 * 0.97 * room / text_width(text, size).max(1.0)) as usize;
-        for line in textwrap::wrap(text, columns.max(10)).iter().take(3) {
-            self.parts.push(((MARGIN, self.bottom), Part::Text(fitted(line, size, room), size, colour)));
+        for line in wrapped(text, size, self.width - 2.0 * MARGIN) {
+            self.parts.push(((MARGIN, self.bottom), Part::Text(line, size, colour)));
             self.bottom += 1.25 * size;
         }
     }
@@ -53,7 +50,7 @@ impl Figure {
     pub fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, RGBColor)>) {
         let mut x = MARGIN;
         for (name, colour) in entries {
-            let name = fitted(name, LABEL_SIZE, 280.0);
+            let name = truncated(name, LABEL_SIZE, 280.0);
             let width = 38.0 + text_width(&name, LABEL_SIZE);
             if x + width > self.width {
                 (x, self.bottom) = (MARGIN, self.bottom + 20.0);
@@ -71,9 +68,18 @@ impl Figure {
         self.place(panels, width);
     }
 
+    /// The most columns, up to `wanted`, in which panels like this one stay legible, and their width then.
+    pub fn columns_for(&self, panel: &Panel, wanted: usize) -> (usize, f64) {
+        let width =
+            |columns: usize| (self.width - 2.0 * MARGIN) / columns as f64 - (panel.outer_size().0 - panel.width);
+        let columns = (1..=wanted).rfind(|columns| width(*columns) >= panel.least_width()).unwrap_or(1);
+        (columns, width(columns))
+    }
+
     /// Adds panels that have the same scales, in rows. The axes' titles stand only along the outer edges.
-    pub fn small_multiples(&mut self, mut panels: Vec<Panel>, columns: usize) {
-        let last_row = panels.len().saturating_sub(1) / columns.max(1);
+    pub fn small_multiples(&mut self, mut panels: Vec<Panel>, most_columns: usize) {
+        let Some((columns, _)) = panels.first().map(|panel| self.columns_for(panel, most_columns)) else { return };
+        let last_row = (panels.len() - 1) / columns;
         for (place, panel) in panels.iter_mut().enumerate() {
             if place % columns > 0 {
                 panel.y_title.clear();
@@ -83,7 +89,7 @@ impl Figure {
             }
         }
         let width = self.panel_width(&panels[..columns.min(panels.len())]);
-        panels.chunks(columns.max(1)).for_each(|row| self.place(row.to_vec(), width));
+        panels.chunks(columns).for_each(|row| self.place(row.to_vec(), width));
     }
 
     fn panel_width(&self, row: &[Panel]) -> f64 {
@@ -92,10 +98,13 @@ impl Figure {
     }
 
     /// Adds a row of panels whose plotting areas have this width.
-    pub fn place(&mut self, panels: Vec<Panel>, width: f64) {
-        let (mut left, top) = (MARGIN, self.bottom);
-        for mut panel in panels {
-            panel.width = width;
+    pub fn place(&mut self, mut panels: Vec<Panel>, width: f64) {
+        panels.iter_mut().for_each(|panel| panel.width = width);
+        let title_height = panels.iter().map(Panel::title_height).fold(0.0, f64::max);
+        let mut left = MARGIN;
+        // A shorter title starts lower, so that the plotting areas are level.
+        let tops: Vec<f64> = panels.iter().map(|panel| self.bottom + title_height - panel.title_height()).collect();
+        for (panel, top) in panels.into_iter().zip(tops) {
             let (outer_width, outer_height) = panel.outer_size();
             self.parts.push(((left, top), Part::Panel(panel.into())));
             (left, self.bottom) = (left + outer_width, self.bottom.max(top + outer_height + 4.0));

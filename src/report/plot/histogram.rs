@@ -20,10 +20,11 @@ pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Pal
     let buckets = highest.max(3) + 1;
     let x = Scale::bands((0..buckets).map(|k| (1u32 << k).to_string()));
     let y = Scale::linear(0.0, 1.16, 3, percent);
-    let blank = Panel::new((x, "distance, from this up to the next (blocks)"), (y, "share of samples"), 120.0);
+    let blank =
+        Panel::new((x, "distance limit (blocks; each bar goes up to the next)"), (y, "share of samples"), 120.0);
     let panel = |(policy, cell): &(&&str, &Cell)| {
         let mut panel = blank.clone();
-        panel.title = format!("{policy} (mean {:.2})", cell.mean(|m| m.lookahead_distance));
+        panel.title = format!("{policy} (mean limit {:.2})", cell.mean(|m| m.lookahead_distance));
         for (k, share) in (0..buckets).map(|k| (k as f64, share(cell, k))).filter(|(_, share)| *share > 0.0) {
             panel.bar([k - 0.4, k + 0.4], [0.0, share], palette.of(policy));
             let label = if share < 0.005 { "<1%".into() } else { percent(share) };

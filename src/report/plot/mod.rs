@@ -65,7 +65,7 @@ pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Result<Vec<(Stri
             let rows: Vec<_> = in_order.collect();
             let mut figures = vec![
                 breakdown::draw(blank("where the time goes"), &grid.policies, cells),
-                histogram::draw(blank("the distance at each look-ahead"), &grid.policies, cells, &palette),
+                histogram::draw(blank("the distance limit at each look-ahead"), &grid.policies, cells, &palette),
             ];
             figures.extend((!rows.is_empty()).then(|| timeline::draw(blank("along the scan"), &rows, &palette)));
             figures

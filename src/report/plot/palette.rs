@@ -61,7 +61,7 @@ pub fn diverging(position: f64) -> RGBColor {
     RGBColor(mix(NEUTRAL.0, end.0), mix(NEUTRAL.1, end.1), mix(NEUTRAL.2, end.2))
 }
 
-/// A factor from 1 down. Later lines are thinner, so that they do not hide earlier ones with the same values.
+/// The thickness of a line, as a share of the first's. Later lines are thinner, so that they do not hide earlier ones with the same values.
 pub fn line_weight(place: usize, lines: usize) -> f64 {
     1.0 - place as f64 / lines as f64
 }

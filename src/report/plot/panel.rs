@@ -6,10 +6,12 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::palette::{FAINT_INK, GRID, INK, PAPER};
 use super::scale::Scale;
-use super::text::{LABEL_SIZE, TICK_SIZE, fitted, font, pixels, text_width};
+use super::text::{LABEL_SIZE, TICK_SIZE, font, pixels, text_width, truncated, wrapped};
 
 /// The room for a line of text beside the plotting area.
 const LINE: f64 = 22.0;
+const TITLE_LINE: f64 = 19.0;
+const LEAST_WIDTH: f64 = 150.0;
 /// The room between panels, into which the last tick's label may reach.
 const GAP: f64 = 16.0;
 
@@ -95,24 +97,40 @@ impl Panel {
         (self.y.widest_label() + 12.0 + line_for(&self.y_title), LINE + line_for(&self.x_title))
     }
 
+    /// Names along the bottom cannot be thinned out as numbers can, so each needs its room.
+    pub fn least_width(&self) -> f64 {
+        let names = if self.x.has_names() { self.x.ticks.len() } else { 0 };
+        (names as f64 * (self.x.widest_label() + 6.0)).max(LEAST_WIDTH)
+    }
+
+    fn title_lines(&self) -> Vec<String> {
+        wrapped(&self.title, LABEL_SIZE, self.width + GAP)
+    }
+
+    pub fn title_height(&self) -> f64 {
+        GAP / 2.0 + TITLE_LINE * self.title_lines().len() as f64
+    }
+
     pub fn outer_size(&self) -> (f64, f64) {
         let (left, below) = self.label_areas();
-        (left + self.width + GAP, GAP / 2.0 + line_for(&self.title) + self.height + below)
+        (left + self.width + GAP, self.title_height() + self.height + below)
     }
 
     /// Draws it on `page`, below and to the right of `corner`.
     pub fn draw<B: DrawingBackend>(&self, page: &DrawingArea<B, Shift>, corner: Point) -> Drawn<B> {
         let ((left, below), (width, height)) = (self.label_areas(), self.outer_size());
         let area = page.clone().shrink((pixels(corner.0), pixels(corner.1)), (pixels(width), pixels(height)));
-        let title = fitted(&self.title, LABEL_SIZE, self.width + GAP);
-        if !title.is_empty() {
-            area.draw_text(&title, &font(LABEL_SIZE).color(&INK), (pixels(left), pixels(GAP / 2.0 + 2.0)))?;
+        for (line, text) in (0..).zip(self.title_lines()) {
+            let corner = (pixels(left), pixels(GAP / 2.0 + TITLE_LINE * f64::from(line)));
+            area.draw_text(&text, &font(LABEL_SIZE).color(&INK), corner)?;
         }
-        let x_room = (self.width / self.x.ticks.len().max(1) as f64 - 4.0).max(80.0);
+        // A name is shortened before its neighbour is left out.
+        let least_room = if self.x.has_names() { 36.0 } else { 80.0 };
+        let x_room = (self.width / self.x.ticks.len().max(1) as f64 - 5.0).max(least_room);
         let x = self.x.thinned(self.width, self.x.widest_label().min(x_room) + 4.0);
         let y = self.y.thinned(self.height, TICK_SIZE);
         let mut chart = ChartBuilder::on(&area)
-            .margin_top(pixels(GAP / 2.0 + line_for(&self.title)))
+            .margin_top(pixels(self.title_height()))
             .margin_right(pixels(GAP))
             .y_label_area_size(pixels(left))
             .x_label_area_size(pixels(below))
@@ -126,8 +144,8 @@ impl Panel {
             .x_label_formatter(&|tick| x.label(*tick, x_room))
             .y_label_formatter(&|tick| y.label(*tick, self.y.widest_label()))
             .axis_desc_style(font(LABEL_SIZE).color(&INK))
-            .x_desc(fitted(&self.x_title, LABEL_SIZE, self.width + 30.0))
-            .y_desc(fitted(&self.y_title, LABEL_SIZE, self.height + 70.0))
+            .x_desc(truncated(&self.x_title, LABEL_SIZE, self.width + 30.0))
+            .y_desc(truncated(&self.y_title, LABEL_SIZE, self.height + 40.0))
             .draw()?;
         self.marks.iter().try_for_each(|mark| draw_mark(chart.plotting_area(), mark))?;
         self.draw_labels(page, &|point| chart.backend_coord(&point))
@@ -140,7 +158,7 @@ impl Panel {
     ) -> Drawn<B> {
         let (mut taken, line) = (Vec::<(i32, i32, i32)>::new(), pixels(TICK_SIZE));
         for (point, text, side, colour) in &self.labels {
-            let text = fitted(text, TICK_SIZE, self.width);
+            let text = truncated(text, TICK_SIZE, self.width);
             let ((x, y), half) = (pixel_of(*point), pixels(text_width(&text, TICK_SIZE) / 2.0 + 1.0));
             let (x, y) = match side {
                 Side::Left => (x - half - pixels(7.0), y),

@@ -6,12 +6,13 @@ use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::{IntoLogRange, LogCoord};
 
-use super::text::{TICK_SIZE, fitted, pixels, text_width};
+use super::text::{TICK_SIZE, pixels, text_width, truncated};
 use crate::base::units::{Nanos, rounded, size_text};
 use crate::scenario::sweep::Unit;
 
 /// A longer tick label is cut short.
 const LABEL_WIDTH: f64 = 190.0;
+const MEGABYTE: f64 = 1024.0 * 1024.0;
 
 #[derive(Clone)]
 pub struct Scale {
@@ -20,19 +21,24 @@ pub struct Scale {
     pub ticks: Vec<(f64, String)>,
 }
 
-/// Short, as for a tick: 1500, 20k, 2.5M.
+/// Short, as for a tick: 150, 20k, 2.5M.
 pub fn number(value: f64) -> String {
-    let prefixes = [(1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e4, 1e3, "k")];
-    let (_, scale, prefix) = prefixes.into_iter().find(|(from, ..)| value.abs() >= *from).unwrap_or((0.0, 1.0, ""));
-    format!("{}{prefix}", rounded(value / scale, 4))
+    let prefixes = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value.abs() >= *scale).unwrap_or((1.0, ""));
+    format!("{}{prefix}", rounded(value / scale, 9))
+}
+
+/// The multiple of a unit in which ticks are round.
+pub fn tick_unit(unit: Unit, largest: f64) -> f64 {
+    if unit == Unit::Size { if largest >= 4.0 * MEGABYTE { MEGABYTE } else { 1024.0 } } else { 1.0 }
 }
 
 pub fn quantity(value: f64, unit: Unit) -> String {
     match unit {
         Unit::Plain => number(value),
-        Unit::Duration => Nanos::from_f64(rounded(value, 4)).to_string(),
-        Unit::Size => size_text(value as u64),
-        Unit::Rate => format!("{}MB/s", number(value / 1e6)),
+        Unit::Duration => Nanos::from_f64(value).to_string(),
+        Unit::Size => size_text(value.round() as u64),
+        Unit::Rate => format!("{}MB/s", rounded(value / 1e6, 9)),
     }
 }
 
@@ -47,11 +53,15 @@ impl Scale {
 
     /// plotters would mark only the powers of ten, which are too few for a narrow range.
     pub fn logarithmic(min: f64, max: f64, label: impl Fn(f64) -> String) -> Self {
-        let (min, max) = (min.max(1e-12), max.max(2.0 * min.max(1e-12)));
+        let (min, max) = (min.max(1e-12), max.max(1.01 * min.max(1e-12)));
         let mantissas: &[f64] = if max / min > 300.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
         let decades = min.log10().floor() as i32..=max.log10().ceil().min(30.0) as i32;
         let round = decades.flat_map(|decade| mantissas.iter().map(move |m| m * 10f64.powi(decade)));
-        let ticks = round.filter(|at| (0.999 * min..=1.001 * max).contains(at)).map(|at| (at, label(at))).collect();
+        let round: Vec<f64> = round.filter(|at| (0.999 * min..=1.001 * max).contains(at)).collect();
+        let ticks = match round.len() {
+            0..3 => Self::linear(min, max, 6, label).ticks,
+            _ => round.into_iter().map(|at| (at, label(at))).collect(),
+        };
         Self { range: min..max, is_log: true, ticks }
     }
 
@@ -59,6 +69,10 @@ impl Scale {
     pub fn bands(labels: impl IntoIterator<Item = String>) -> Self {
         let ticks: Vec<_> = labels.into_iter().enumerate().map(|(n, label)| (n as f64, label)).collect();
         Self { range: -0.5..ticks.len().max(1) as f64 - 0.5, is_log: false, ticks }
+    }
+
+    pub fn has_names(&self) -> bool {
+        self.ticks.iter().any(|(_, label)| label.starts_with(char::is_alphabetic))
     }
 
     pub fn widest_label(&self) -> f64 {
@@ -80,7 +94,7 @@ impl Scale {
 
     pub fn label(&self, tick: f64, room: f64) -> String {
         let found = self.ticks.iter().find(|(value, _)| *value == tick);
-        found.map(|(_, label)| fitted(label, TICK_SIZE, room)).unwrap_or_default()
+        found.map(|(_, label)| truncated(label, TICK_SIZE, room)).unwrap_or_default()
     }
 }
 

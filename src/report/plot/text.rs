@@ -4,8 +4,6 @@ use std::sync::Once;
 
 use plotters::prelude::*;
 
-use crate::base::words::shortened;
-
 /// The font is inside the binary. SVG only names it, so a fallback follows.
 const FONT: &str = "DejaVu Sans, Verdana, sans-serif";
 /// plotters draws on whole pixels, so everything is drawn at twice its size.
@@ -28,13 +26,26 @@ pub fn text_width(text: &str, size: f64) -> f64 {
     font(size).box_size(text).map_or(0.0, |(width, _)| f64::from(width) / ZOOM)
 }
 
-/// `text` without the characters that XML cannot hold, and cut short if it is wider than `room`.
-pub fn fitted(text: &str, size: f64, room: f64) -> String {
-    let text: String = text.chars().filter(|c| !c.is_control() && !matches!(c, '\u{fffe}' | '\u{ffff}')).collect();
-    let length = text.chars().count().min(300);
-    (1..=length)
-        .rev()
-        .map(|limit| shortened(&text, limit))
-        .find(|cut| text_width(cut, size) <= room)
-        .unwrap_or_default()
+/// `text` without the characters that XML cannot hold. If it is wider than `room` it loses its middle, since names tend
+/// to differ at their ends.
+pub fn truncated(text: &str, size: f64, room: f64) -> String {
+    let legal: Vec<char> = text.chars().filter(|c| !c.is_control() && !matches!(c, '\u{fffe}' | '\u{ffff}')).collect();
+    let keeping = |kept: usize| -> String {
+        let (head, tail) = (&legal[..kept / 2], &legal[legal.len() - kept.div_ceil(2)..]);
+        head.iter().chain((kept < legal.len()).then_some(&'…')).chain(tail).collect()
+    };
+    (0..=legal.len().min(300)).rev().map(keeping).find(|cut| text_width(cut, size) <= room).unwrap_or_default()
+}
+
+/// At most four lines. The last is truncated if the text needs more.
+pub fn wrapped(text: &str, size: f64, room: f64) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ').filter(|word| !word.is_empty()) {
+        let is_full = lines.len() == 4;
+        match lines.last_mut() {
+            Some(line) if is_full || text_width(&format!("{line} {word}"), size) <= room => line.extend([" ", word]),
+            _ => lines.push(word.into()),
+        }
+    }
+    lines.iter().map(|line| truncated(line, size, room)).collect()
 }

@@ -30,7 +30,7 @@ pub fn draw_look_ahead(figure: &mut Figure, timelines: &[&NamedTimeline], palett
     let y = Scale::logarithmic(0.6, 1.3 * points().map(|(_, ahead)| f64::from(*ahead)).fold(8.0, f64::max), number);
     figure.legend(streams.iter().map(|named| (named.policy.as_str(), palette.of(&named.policy))));
     let mut panel = Panel::new((x, "entries consumed"), (y, "blocks, log scale"), height);
-    panel.title = "look-ahead achieved at each block switch (the floor is no stream)".into();
+    panel.title = "look-ahead achieved at each block switch (below 1 there is no stream)".into();
     for (place, named) in streams.iter().enumerate() {
         let line = named.timeline.ahead.iter().map(|(row, ahead)| (*row as f64, f64::from(*ahead)));
         panel.line(line.collect(), palette.of(&named.policy), 0.6 + 1.4 * line_weight(place, streams.len()));

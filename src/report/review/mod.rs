@@ -11,9 +11,9 @@ use super::hunt;
 use super::page::{Page, Table, shell_line};
 use super::plot;
 use crate::base::words::{capitalized, time, times};
-use crate::store::outputs::{MARK, signed_text};
+use crate::store::outputs::{MARK, text_with_checksum};
 use crate::study::experiment::{BASELINE, NO_PREFETCH, POLICY, REFERENCE};
-use crate::study::review::{Case, Change, Highlight, Review};
+use crate::study::review::{Case, Change, Highlight, Review, SERIOUS};
 
 const MAIL_WIDTH: usize = 72;
 /// A longer script goes to the end, so that the mail's first lines stay enough to decide on.
@@ -33,8 +33,11 @@ fn summary(review: &Review) -> String {
     };
     let others = review.answers.last().filter(|answer| ["worse", "trade-off"].contains(&answer.change));
     let others = others.map_or("", |_| " It also slows other backends in some cases.");
+    let hunted = review.hunted_loss().filter(|loss| review.verdict() == Change::Better && loss.ratio > SERIOUS);
+    let hunted = hunted
+        .map_or(String::new(), |loss| format!(" Outside the suite, a hunt found a case at {}.", times(loss.ratio)));
     format!(
-        "Verdict: {verdict}. {} The mean is {} the time of {}.{others}",
+        "Verdict: {verdict}. {} The mean is {} the time of {}.{others}{hunted}",
         ratios.sentence(),
         times(standing.geometric_mean),
         standing.against
@@ -140,7 +143,8 @@ fn shared_weaknesses(page: &mut Page, review: &Review) {
             summary.split_inclusive(". ").filter(|sentence| sentence.len() > 5 && !sentence.starts_with("None"));
         sentences.next().unwrap_or_default().trim().to_owned()
     };
-    let items: Vec<_> = shared.map(|(number, answer)| (format!("Question {number}"), gist(&answer.summary))).collect();
+    let items: Vec<_> =
+        shared.map(|(number, answer)| (format!("{number}. {}", answer.question), gist(&answer.summary))).collect();
     if !items.is_empty() {
         page.heading(format!("Weaknesses that {} shares", review.experiment.name(BASELINE)));
         page.items(items);
@@ -148,7 +152,7 @@ fn shared_weaknesses(page: &mut Page, review: &Review) {
 }
 
 pub fn text(review: &Review) -> String {
-    signed_text(&page(review).text(MAIL_WIDTH))
+    text_with_checksum(&page(review).text(MAIL_WIDTH))
 }
 
 pub fn json(review: &Review) -> Json {

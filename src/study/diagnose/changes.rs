@@ -39,9 +39,12 @@ impl Server {
             let changes = Changes { sets: sets.to_vec(), ..Changes::default() };
             Ok(Scenario::new(scenario::from_json(&json!({}))?, &changes, library.clone())?.point(0)?.setup(0).postgres)
         };
-        let version = match (postgres(&sets)?.has_dynamic_pool(), scan.version) {
+        let known = postgres(&sets)?;
+        let names_aio =
+            is_set(&sets, "postgres.io_workers") || is_set(&sets, METHOD) && known.io_method != IoMethod::Sync;
+        let version = match (known.has_dynamic_pool(), scan.version) {
             (true, _) => 19,
-            (false, 17) if [METHOD, "postgres.io_workers"].iter().any(|key| is_set(&sets, key)) => 18,
+            (false, 17) if names_aio => 18,
             (false, version) => version,
         };
         if version == 19 && !is_set(&sets, "postgres.io_workers") {
@@ -94,29 +97,29 @@ impl Server {
 
     pub fn assumptions(&self) -> Vec<String> {
         let now = &self.postgres;
-        let version = if self.version < 18 {
-            let present = self
-                .present_params
-                .iter()
-                .map(|(key, value)| format!("{} = {}", key.trim_start_matches("postgres."), value_text(value)));
-            format!(
-                "17 or older, which is simulated with {}. The patch and version 19 mean an upgrade",
-                present.collect::<Vec<_>>().join(" and ")
-            )
-        } else {
-            self.version.to_string()
-        };
         let workers = match now.worker_pool() {
             _ if now.io_method != IoMethod::Worker => String::new(),
             pool if pool.min_workers == pool.max_workers => format!(" with {} workers", pool.min_workers),
             pool => format!(" with {} to {} workers", pool.min_workers, pool.max_workers),
         };
-        vec![format!(
-            "The plan looks like version {version}. Predictions start from io_method = {}{workers}, \
-             effective_io_concurrency = {} and {} I/O; --set corrects these.",
+        let settings = format!(
+            "io_method = {}{workers}, effective_io_concurrency = {} and {} I/O; --set corrects these",
             now.io_method.word(),
             now.effective_io_concurrency,
             if now.direct_io { "direct" } else { "buffered" },
+        );
+        if self.version >= 18 {
+            return vec![format!("The plan looks like version {}. Predictions start from {settings}.", self.version)];
+        }
+        let present = self
+            .present_params
+            .iter()
+            .map(|(key, value)| format!("{} = {}", key.trim_start_matches("postgres."), value_text(value)));
+        let present = present.collect::<Vec<_>>().join(" and ");
+        let present = if present.is_empty() { present } else { format!(", which is simulated with {present}") };
+        vec![format!(
+            "The plan looks like version 17 or older{present}. The rows for the patch and for version 19 assume an upgrade, \
+             and start from {settings}."
         )]
     }
 }

@@ -67,9 +67,9 @@ impl Fitter<'_> {
         let tables: Vec<Model> = tables.into_iter().flatten().collect();
         let is_machine_known = self.server.knows("machine") || self.server.knows("device.");
         let machines = if is_machine_known { &[("nvme", KNOWN_MACHINE)] } else { &MACHINES[..] };
-        let mut worlds: Vec<(&str, ReadsFrom)> =
+        let mut hypotheses: Vec<(&str, ReadsFrom)> =
             machines.iter().map(|(name, factors)| (*name, ReadsFrom::Device(*factors))).collect();
-        worlds.extend(
+        hypotheses.extend(
             machines
                 .iter()
                 .take(2)
@@ -78,14 +78,14 @@ impl Fitter<'_> {
         );
         // Without I/O times, the reads took either all that ordinary CPU costs leave, or half of that.
         let shares: &[f64] = if self.scan.read_ms.is_some() { &[1.0] } else { &[1.0, 0.5] };
-        let fit_all = |worlds: &[(&str, ReadsFrom)]| -> Result<Vec<Model>> {
+        let fit_all = |hypotheses: &[(&str, ReadsFrom)]| -> Result<Vec<Model>> {
             let each = |n: usize| {
                 let (table, rest) = (&tables[n % tables.len()], n / tables.len());
-                self.fit(&counts, table, worlds[rest % worlds.len()], shares[rest / worlds.len()])
+                self.fit(&counts, table, hypotheses[rest % hypotheses.len()], shares[rest / hypotheses.len()])
             };
-            Ok(try_each(tables.len() * worlds.len() * shares.len(), each)?.into_iter().flatten().collect())
+            Ok(try_each(tables.len() * hypotheses.len() * shares.len(), each)?.into_iter().flatten().collect())
         };
-        let models = fit_all(&worlds)?;
+        let models = fit_all(&hypotheses)?;
         if models.is_empty() { fit_all(&[("nvme", ReadsFrom::Device(ANY_FACTOR))]) } else { Ok(models) }
     }
 
@@ -99,7 +99,7 @@ impl Fitter<'_> {
         let accesses_agree =
             counts.rescans.is_some() || self.scan.heap_fetches.is_some() || is_near(accesses, counts.accesses, 8.0);
         let stream_agrees = self.scan.stream_reads.is_none_or(|count| {
-            (0.4..2.5).contains(&((metrics.stream_reads as f64 + 4.0) / (count * counts.share + 4.0)))
+            (0.4..2.5).contains(&((metrics.stream_reads as f64 + 4.0) / (count * counts.scale + 4.0)))
         });
         let agrees = is_near(reads, counts.reads, 4.0 + 3.0 * counts.reads.sqrt()) && accesses_agree && stream_agrees;
         Ok(agrees.then(|| Model { scenario: table.clone(), workload, metrics }))
@@ -112,21 +112,22 @@ impl Fitter<'_> {
         (machine, source): (&str, ReadsFrom),
         io_share: f64,
     ) -> Result<Option<Model>> {
-        let busy_ms = self.scan.busy_ms.unwrap_or_default() * counts.share;
+        let busy_ms = self.scan.busy_ms.unwrap_or_default() * counts.scale;
         let mut scenario = table.scenario.clone();
         scenario["machine"] = machine.into();
-        let ([least, most], mut setting) = match source {
+        let ([least, most], mut parameter) = match source {
             ReadsFrom::Device(factors) => (factors, 1.0),
             ReadsFrom::KernelCache => (COPY_NANOS, 1000.0),
         };
         let (mut per_row, mut cpu_scale, mut last): (f64, f64, Option<(f64, f64)>) = (0.0, 1.0, None);
-        let mut io_ms = self.scan.read_ms.map(|ms| ms * counts.share);
-        for step in 1..=STEPS {
+        let mut io_ms = self.scan.read_ms.map(|ms| ms * counts.scale);
+        let mut steps_left = STEPS;
+        loop {
             match source {
-                ReadsFrom::Device(_) => scenario["scale"]["latency"] = rounded(setting, 3).into(),
+                ReadsFrom::Device(_) => scenario["scale"]["latency"] = rounded(parameter, 3).into(),
                 ReadsFrom::KernelCache => {
                     scenario["cache"]["misses"] = "os".into();
-                    scenario["cpu"]["copy_block"] = Nanos::from_f64(setting).to_string().into();
+                    scenario["cpu"]["copy_block"] = Nanos::from_f64(parameter).to_string().into();
                 }
             }
             scenario["cpu"]["per_query"] = "0".into();
@@ -135,7 +136,8 @@ impl Fitter<'_> {
             let metrics = simulate(&self.present_point(&scenario)?, &table.workload)?;
             let rest = metrics.process_ms() - metrics.io_time_ms;
             let wanted = *io_ms.get_or_insert(io_share * (busy_ms - rest).max(0.1 * busy_ms));
-            if step == STEPS {
+            steps_left -= 1;
+            if steps_left == 0 {
                 let agrees =
                     is_near(metrics.io_time_ms, wanted, 0.05 * busy_ms) && is_near(metrics.process_ms(), busy_ms, 0.0);
                 return Ok(agrees.then(|| Model { scenario, workload: table.workload.clone(), metrics }));
@@ -146,16 +148,15 @@ impl Fitter<'_> {
             if per_row < 0.0 {
                 (per_row, cpu_scale) = (0.0, (cpu_scale * (1.0 + excess / rest).max(0.1)).clamp(0.6, 1.0));
             }
-            // The I/O time is about linear in the setting, so the secant finds it in a few steps.
-            let slope = last.map(|(before, io_before)| (metrics.io_time_ms - io_before) / (setting - before));
+            // The I/O time is about linear in the parameter, so the secant finds it in a few steps.
+            let slope = last.map(|(before, io_before)| (metrics.io_time_ms - io_before) / (parameter - before));
             let slope = slope
                 .filter(|slope| slope.is_finite() && *slope > 0.0)
-                .unwrap_or(metrics.io_time_ms.max(1e-6) / setting);
-            last = Some((setting, metrics.io_time_ms));
-            setting = (setting + (wanted - metrics.io_time_ms) / slope).clamp(least, most);
+                .unwrap_or(metrics.io_time_ms.max(1e-6) / parameter);
+            last = Some((parameter, metrics.io_time_ms));
+            parameter = (parameter + (wanted - metrics.io_time_ms) / slope).clamp(least, most);
             per_row = per_row.min(1e10);
         }
-        Ok(None)
     }
 
     /// The time under a policy and a change of settings, as a multiple of the present time.
@@ -203,10 +204,14 @@ impl Fitter<'_> {
             Some(self.server.present_policy).filter(|present| policies.iter().all(|policy| policy != present));
         let entries = present.into_iter().chain(policies.iter().map(String::as_str)).map(PolicyEntry::from_argument);
         tree["policy"] = entries.map(|entry| Ok(entry?.to_portable_json())).collect::<Result<_>>()?;
-        let share = Counts::of(self.scan).share;
+        let share = Counts::of(self.scan).scale;
         let part = if share < 1.0 { format!(", scaled to {} of its size", rounded(share, 2)) } else { String::new() };
-        tree["description"] =
-            json!(format!("A guess at the {}{part}. [scale] and [cpu] are fitted to its plan.", self.scan.title()));
+        let present = self.server.present_policy;
+        let point = if tree.get("sweep").is_some() { " at the first point" } else { "" };
+        tree["description"] = json!(format!(
+            "A guess at the {}{part}. [scale] and [cpu] are fitted so that `{present}`{point} gives the plan's time.",
+            self.scan.title()
+        ));
         Ok(tree)
     }
 }

@@ -103,7 +103,7 @@ pub fn diagnose(scan: &Scan, policies: &[String], sets: &[String], library: &Arc
             })
         };
         let mut kept = vec![predict(Map::new())?];
-        // Where the server already reads ahead, the settings are changed on that server.
+        // If the scan already has a stream, other settings are tried with that stream only. If not, with each policy.
         let is_tunable = [policy.as_str(), "off"].contains(&server.present_policy);
         for params in server.changes().into_iter().filter(|_| is_tunable) {
             let changed = predict(params)?;
@@ -154,12 +154,12 @@ fn limited_by(scan: &Scan, server: &Server, models: &[Model]) -> String {
         let why = if too_short { " Each loop takes too few rows for any look-ahead." } else { "" };
         return format!("Reads made one at a time. It waited for {blocks}{each}, which took {of_the_time}.{why}");
     }
-    let mut causes: Vec<&str> =
-        models.iter().map(|model| Cause::ranked(&model.metrics)[0].name(&model.metrics)).collect();
-    causes
-        .iter_mut()
-        .filter(|cause| cause.ends_with("distance"))
-        .for_each(|cause| *cause = "how far the stream looked ahead");
+    // The guesses need not agree on whether the distance had collapsed, so both cases get one name.
+    let limit = |model: &Model| match Cause::ranked(&model.metrics)[0] {
+        Cause::Distance => "how far the stream looked ahead",
+        cause => cause.name(&model.metrics),
+    };
+    let mut causes: Vec<&str> = models.iter().map(limit).collect();
     causes.sort_unstable();
     causes.dedup();
     let why = if causes.is_empty() { String::new() } else { format!(" The limit was {}.", causes.join(" or ")) };

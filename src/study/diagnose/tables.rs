@@ -8,11 +8,14 @@ use crate::import::plan::{ENTRIES_PER_LEAF, Scan, ScanNode};
 const DESCENT: f64 = 3.0;
 /// A larger scan is simulated in part, to keep the answer quick.
 const MAX_ACCESSES: f64 = 40_000.0;
+/// A mostly cached scan may be up to this many times larger, so that it keeps enough reads to be typical.
+const CACHED_ALLOWANCE: f64 = 50.0;
+const MIN_READS: f64 = 200.0;
 const MAX_ROWS: f64 = 2e7;
 
 /// A scan's counters, scaled down to the part that is simulated.
 pub struct Counts {
-    pub share: f64,
+    pub scale: f64,
     pub rows: f64,
     pub accesses: f64,
     pub reads: f64,
@@ -24,15 +27,16 @@ impl Counts {
     pub fn of(scan: &Scan) -> Self {
         let [hits, reads] = scan.buffers.unwrap_or_default();
         let is_nested = scan.loops > scan.processes;
-        let share = (MAX_ACCESSES / (hits + reads)).max(200.0 / reads).min(50.0 * MAX_ACCESSES / (hits + reads));
-        let share = share.min(MAX_ROWS / scan.rows.max(scan.loops)).min(1.0);
-        let rescans = is_nested.then(|| (scan.loops * share).ceil());
-        let share = rescans.map_or(share, |rescans| rescans / scan.loops);
+        let quick = MAX_ACCESSES / (hits + reads);
+        let scale = (MIN_READS / reads).max(quick).min(CACHED_ALLOWANCE * quick);
+        let scale = scale.min(MAX_ROWS / scan.rows.max(scan.loops)).min(1.0);
+        let rescans = is_nested.then(|| (scan.loops * scale).ceil());
+        let scale = rescans.map_or(scale, |rescans| rescans / scan.loops);
         Self {
-            share,
-            rows: (scan.rows * share).max(1.0),
-            accesses: (hits + reads) * share,
-            reads: reads * share,
+            scale,
+            rows: (scan.rows * scale).max(1.0),
+            accesses: (hits + reads) * scale,
+            reads: reads * scale,
             rescans,
         }
     }
@@ -41,7 +45,7 @@ impl Counts {
 /// Scenarios without a machine or a policy. Some will turn out not to give the counters.
 pub fn candidates(scan: &Scan, counts: &Counts) -> Vec<Json> {
     let Counts { rows, accesses, reads, rescans, .. } = *counts;
-    let fetched = scan.heap_fetches.map_or(rows, |fetches| (fetches * counts.share).min(rows));
+    let fetched = scan.heap_fetches.map_or(rows, |fetches| (fetches * counts.scale).min(rows));
     let index_pages = match scan.node {
         ScanNode::Sequential => 0.0,
         _ => rows / ENTRIES_PER_LEAF + DESCENT * rescans.unwrap_or(0.0),

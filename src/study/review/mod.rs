@@ -5,7 +5,7 @@ mod change;
 mod questions;
 
 pub use case::Case;
-pub use change::{Change, Ratios};
+pub use change::{Change, Ratios, SERIOUS};
 pub use questions::Answer;
 
 use std::collections::HashSet;
@@ -22,7 +22,6 @@ use crate::base::error::Result;
 use crate::base::units::significant;
 use crate::engine::Detail;
 use crate::scenario::{self, Point};
-use change::SERIOUS;
 
 const SIDES: [usize; 4] = [POLICY, BASELINE, NO_PREFETCH, REFERENCE];
 /// How many losses, and how many wins, are shown in full.
@@ -122,7 +121,7 @@ fn highlight(
     let [slower, faster] = if own.elapsed_ms >= base.elapsed_ms { [POLICY, BASELINE] } else { [BASELINE, POLICY] };
     let [slow, fast] = [slower, faster].map(|side| &outcomes[side].metrics);
     let mut cause = format!(
-        "{} loses the time to {}. Its look-ahead averages {} blocks, against {}.",
+        "{} is held up longer by {}. Its look-ahead averages {} blocks, against {}.",
         experiment.name(slower),
         causes::gap(slow, fast),
         significant(slow.achieved_distance, 3),

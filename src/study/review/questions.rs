@@ -216,7 +216,7 @@ fn waste(cases: &[&Case]) -> (bool, String) {
     let growth = if grows { "It grows with the table." } else { "It does not grow with the table." };
     let verdict = match over {
         0 => format!("Bounded: always within {bound}."),
-        _ => format!("Loosely at best: in {over} of {} cases the waste is over {bound}.", cases.len()),
+        _ => format!("No. In {over} of {} cases the waste is over {bound}.", cases.len()),
     };
     let (leaves, blocks) = (case.own().wasted_leaves, case.own().wasted_heap_blocks);
     let example = format!(

@@ -1,6 +1,6 @@
 //! A heat map for each policy. A speed-up is white at 1, blue above and red below, on a logarithmic scale.
 
-use super::{Chart, Facet, PANELS_PER_PAGE, SPEEDUP, paginate};
+use super::{Chart, Facet, PANELS_PER_PAGE, SPEEDUP, paginate, short_title};
 use crate::base::units::{rounded, significant};
 use crate::report::plot::figure::Figure;
 use crate::report::plot::palette::{FAINT_INK, INK, PAPER, diverging};
@@ -26,7 +26,7 @@ impl Colours {
         let position = |along: f64| if self.is_ratio { 2.0 * along - 1.0 } else { along };
         let label = |along: f64| {
             let value = if self.is_ratio { self.extreme.powf(position(along)) } else { self.extreme * along };
-            number(rounded(value, 2)) + if self.is_ratio { "x" } else { "" }
+            number(rounded(value, 3)) + if self.is_ratio { "x" } else { "" }
         };
         let mut x = Scale::linear(0.0, 1.0, 2, label);
         x.ticks = [0.0, 0.25, 0.5, 0.75, 1.0].map(|along| (along, label(along))).into();
@@ -56,7 +56,8 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
         .collect();
     let values = grid.points.keys().flat_map(|point| policies.iter().filter_map(|policy| chart.value(*point, *policy)));
     let strengths = values.map(|value| if is_ratio { value.mean.max(1.0 / value.mean) } else { value.mean });
-    let colours = Colours { is_ratio, extreme: strengths.fold(if is_ratio { 1.25 } else { 1e-9 }, f64::max) };
+    let extreme = strengths.fold(if is_ratio { 1.25 } else { 0.0 }, f64::max);
+    let colours = Colours { is_ratio, extreme: if extreme > 0.0 { extreme } else { 1.0 } };
     let [x, y] = [chart.x, y_axis].map(|axis| Scale::bands(axis.labels.iter().cloned()));
     let (x_count, y_count) = (chart.x.labels.len(), y_axis.labels.len());
     let panels: Vec<_> =
@@ -69,8 +70,8 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
         }
         let columns = if policies.len().is_multiple_of(3) && x_count <= 6 { 3 } else { panels.len().min(2) };
         let height = (28.0 * y_count as f64).clamp(130.0, if panels.len() == 1 { 400.0 } else { 250.0 });
-        let blank = Panel::new((x.clone(), &chart.x.title()), (y.clone(), &y_axis.title()), height);
-        let cell_width = (figure.width / columns as f64 - y.widest_label() - 50.0) / x_count as f64;
+        let blank = Panel::new((x.clone(), &chart.x.title()), (y.clone(), &short_title(y_axis)), height);
+        let cell_width = figure.columns_for(&blank, columns).1 / x_count as f64;
         let has_room = cell_width
             >= text_width(if grid.results.repeats() > 1 { "~0.00" } else { "0.00" }, TICK_SIZE) + 2.0
             && height / y_count as f64 >= 14.0;

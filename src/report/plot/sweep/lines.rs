@@ -4,7 +4,7 @@ use super::{Chart, Facet, PANELS_PER_PAGE, paginate};
 use crate::report::plot::figure::Figure;
 use crate::report::plot::palette::{Palette, line_weight};
 use crate::report::plot::panel::Panel;
-use crate::report::plot::scale::{Scale, number, quantity};
+use crate::report::plot::scale::{Scale, number, quantity, tick_unit};
 use crate::study::statistics::Estimate;
 
 /// Up to this many values, each has a marker and a tick of its own.
@@ -73,16 +73,18 @@ fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
     let labels = &chart.x.labels;
     let bands = || (Scale::bands(labels.iter().cloned()), (0..labels.len()).map(|n| n as f64).collect(), false);
     let Some((numbers, unit)) = chart.x.numbers.as_ref().filter(|_| labels.len() > 2) else { return bands() };
+    let size = tick_unit(*unit, numbers.iter().copied().fold(0.0, f64::max));
+    let numbers: Vec<f64> = numbers.iter().map(|number| number / size).collect();
     let mut sorted = numbers.clone();
     sorted.sort_by(f64::total_cmp);
     let (min, max) = (sorted[0], sorted[sorted.len() - 1]);
     let crowds_low = sorted[(sorted.len() - 1) / 2] - min < 0.3 * (max - min) && max >= 8.0 * min;
     let wants_log = chart.settings.log_x.unwrap_or(crowds_low);
     // A logarithm has no place for zero.
-    if wants_log && min <= 0.0 && sorted == *numbers {
+    if wants_log && min <= 0.0 && sorted == numbers {
         return bands();
     }
-    let (is_log, label) = (wants_log && min > 0.0, |value| quantity(value, *unit));
+    let (is_log, label) = (wants_log && min > 0.0, |value| quantity(value * size, *unit));
     let mut scale = match is_log {
         true => Scale::logarithmic(min / (max / min).powf(0.02), max * (max / min).powf(0.02), label),
         false => Scale::linear(min - 0.02 * (max - min), max + 0.02 * (max - min), 10, label),
@@ -91,7 +93,7 @@ fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
         scale.ticks = numbers.iter().copied().zip(labels.iter().cloned()).collect();
         scale.ticks.sort_by(|a, b| a.0.total_cmp(&b.0));
     }
-    (scale, numbers.clone(), is_log)
+    (scale, numbers, is_log)
 }
 
 fn y_scale<'a>(chart: &Chart, values: impl Iterator<Item = &'a Estimate> + Clone) -> (Scale, bool) {

@@ -48,6 +48,11 @@ impl Chart<'_> {
     }
 }
 
+/// For where room is short. The server's settings are well known without their section.
+fn short_title(axis: &Axis) -> String {
+    axis.title().replace("postgres.", "")
+}
+
 /// Cuts panels into pages, each with the words that say which page it is.
 fn paginate<T>(panels: &[T], per_page: usize) -> impl Iterator<Item = (&[T], String)> {
     let pages = panels.len().div_ceil(per_page);
@@ -58,31 +63,35 @@ fn paginate<T>(panels: &[T], per_page: usize) -> impl Iterator<Item = (&[T], Str
 }
 
 pub fn pages(grid: &Grid, settings: &PlotSettings, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -> Vec<Figure> {
-    let is_chosen = |axis: &Axis, key: &Option<String>| key.as_ref().is_some_and(|key| axis.keys.contains(key));
-    let mut axes: Vec<&Axis> = grid.axes.iter().collect();
-    axes.sort_by_key(|axis| {
-        (!is_chosen(axis, &settings.x), is_chosen(axis, &settings.y), std::cmp::Reverse(axis.labels.len()))
-    });
-    if let Some(chosen) = axes.iter().skip(1).position(|axis| is_chosen(axis, &settings.y)) {
-        axes[1..=chosen + 1].rotate_right(1);
-    }
-    let y = axes.get(1).copied().filter(|y| settings.kind.map_or(y.labels.len() > 1, |kind| kind == PlotKind::HeatMap));
-    let (drawn, others) = axes.split_at(1 + usize::from(y.is_some()));
-    let firsts = grid.points.keys().filter(|point| drawn.iter().all(|axis| axis.place_of(**point) == 0));
+    let named = |key: &Option<String>| {
+        grid.axes.iter().position(|axis| key.as_ref().is_some_and(|key| axis.keys.contains(key)))
+    };
+    let longest_but = |taken: Option<usize>| {
+        (0..grid.axes.len()).rev().filter(|axis| Some(*axis) != taken).max_by_key(|axis| grid.axes[*axis].labels.len())
+    };
+    let x = named(&settings.x).or(longest_but(named(&settings.y))).unwrap_or(0);
+    let is_heat_map =
+        |y: &usize| settings.kind.map_or(grid.axes[*y].labels.len() > 1, |kind| kind == PlotKind::HeatMap);
+    let y = named(&settings.y).filter(|y| *y != x).or(longest_but(Some(x))).filter(is_heat_map);
+    // Each combination of the other axes' values gets a panel.
+    let (drawn, others): (Vec<_>, Vec<_>) = grid.axes.iter().enumerate().partition(|(n, _)| *n == x || Some(*n) == y);
+    let firsts = grid.points.keys().filter(|point| drawn.iter().all(|(_, axis)| axis.place_of(**point) == 0));
     let title = |point: usize| {
-        let short = |axis: &Axis| axis.keys[0].rsplit('.').next().unwrap_or_default().to_owned();
-        others
-            .iter()
-            .map(|axis| format!("{} = {}", short(axis), axis.labels[axis.place_of(point)]))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let value =
+            |(_, axis): &(usize, &Axis)| format!("{} = {}", short_title(axis), axis.labels[axis.place_of(point)]);
+        others.iter().map(value).collect::<Vec<_>>().join(", ")
     };
     let default = if y.is_some() && grid.policies.len() > 1 { SPEEDUP } else { "elapsed_ms" };
     let metric = settings.metric.as_deref().unwrap_or(default);
-    let chart =
-        Chart { grid, settings, metric, x: axes[0], facets: firsts.map(|point| (*point, title(*point))).collect() };
+    let chart = Chart {
+        grid,
+        settings,
+        metric,
+        x: &grid.axes[x],
+        facets: firsts.map(|point| (*point, title(*point))).collect(),
+    };
     match y {
-        Some(y) => heat_map::pages(&chart, y, blank),
+        Some(y) => heat_map::pages(&chart, &grid.axes[y], blank),
         None => lines::pages(&chart, palette, blank),
     }
 }
