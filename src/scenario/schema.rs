@@ -117,7 +117,7 @@ pub fn reference() -> String {
         let _ = write!(page, "\n{title}\n{}", if note.is_empty() { String::new() } else { format!("\n{note}\n") });
         tables(&mut page, settings);
     };
-    section("## TopKeys level".into(), "", TopKeys::SETTINGS);
+    section("## Top level".into(), "", TopKeys::SETTINGS);
     let shared = "`layout` is one of those below, \"sequential\" by default. A trace has no `rows` or `rows_per_page`.";
     section("## `[workload]`".into(), shared, &[Heap::SETTINGS, IndexSpec::SETTINGS].concat());
     for layout in LAYOUTS {

@@ -14,7 +14,8 @@ use crate::import::text;
 
 /// This text stands in a comment or a field near the start of every file that has room for it.
 pub const MARK: &str = "Written by prefetchsim";
-const RESULT_KEYS: [&str; 3] = ["format", "version", "fingerprint"];
+/// The first keys of a file of results, and of the baseline's runs beside it.
+const RESULT_KEYS: [[&str; 3]; 2] = [["format", "version", "fingerprint"], ["format", "fingerprint", "runs"]];
 const HEAD_BYTES: u64 = 1 << 21;
 
 /// A TOML file is meant to be edited, after which it is the user's. The checksum shows whether it has been.
@@ -47,11 +48,12 @@ fn content_of(path: &Path) -> Option<Content> {
     let (first_line, rest) = head.split_once('\n').unwrap_or_default();
     // The formats of results are fixed and have no room for the mark, so they are known by how they begin.
     let json_keys = || start.split(',').take(3).filter_map(|member| member.split('"').nth(1));
+    let begins_as_results = start.starts_with('{') && RESULT_KEYS.into_iter().any(|keys| json_keys().eq(keys));
     if first_line.starts_with('#') {
         (toml_with_checksum(rest) == head).then_some(Content::Toml)
     } else if first_line.starts_with("policy,") && first_line.contains(",repeat,elapsed_ms,cpu_ms,") {
         content_of(&path.with_extension("json"))
-    } else if start.starts_with("{\"unfinished\"") || start.starts_with('{') && json_keys().eq(RESULT_KEYS) {
+    } else if start.starts_with("{\"unfinished\"") || begins_as_results {
         Some(Content::Results)
     } else if start.starts_with(['{', '<']) || start.contains("PNG\r\n") {
         let is_timeline = start.starts_with("{\"otherData\"");
