@@ -19,10 +19,6 @@ impl Backend<'_> {
         self.world.borrow().buffers.status(buffer)
     }
 
-    pub(super) fn preload(&self, blocks: impl Iterator<Item = Block>) {
-        self.world.borrow().buffers.preload(blocks.map(|block| Tag::new(self.table, Relation::Heap, block)));
-    }
-
     /// Distinct buffers that it has pinned.
     pub(super) fn pins_held(&self) -> u32 {
         self.world.borrow().buffers.use_by(self.id).pinned

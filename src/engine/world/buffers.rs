@@ -8,7 +8,6 @@ use crate::base::random::Seed;
 use crate::base::units::{Block, Extent, Relation, TableId};
 
 const MAX_USAGE: u8 = 5;
-const PRELOADED_FRAMES: usize = 128;
 
 /// A pinned buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,12 +185,6 @@ impl<'a> Buffers<'a> {
         *self.pages[usize::from(tag.file)].get_mut(tag.block) = page.pack();
     }
 
-    /// Changes nothing in the simulation. It fetches these pages' entries into the host processor's cache together,
-    /// and not one miss at a time, which saves a sixth of a run over a large random table.
-    pub fn preload(&self, tags: impl Iterator<Item = Tag>) {
-        std::hint::black_box(tags.fold(0, |bits, tag| bits | self.pages[usize::from(tag.file)].get(tag.block)));
-    }
-
     /// Whether the page is valid in the pool. It takes no pin.
     pub fn holds(&self, tag: Tag) -> bool {
         match self.page(tag) {
@@ -342,9 +335,6 @@ impl<'a> Buffers<'a> {
         let mut pinned_in_a_row = 0;
         while pinned_in_a_row < self.frames.len() {
             let (frame, tag) = (self.hand, self.frames[self.hand]);
-            if frame.is_multiple_of(PRELOADED_FRAMES) {
-                self.preload(self.frames[frame..].iter().take(PRELOADED_FRAMES).copied());
-            }
             self.hand = if frame + 1 == self.frames.len() { 0 } else { frame + 1 };
             match self.page(tag) {
                 Page::Idle(Contents { usage: 0, .. }) => return Some(frame),

@@ -40,7 +40,6 @@ impl<'a> Batches<'a> {
     pub async fn load_next(&mut self, backend: &mut Backend<'_>, rules: &Rules) -> bool {
         let Some(entries) = self.walk.claim(backend, rules).await else { return false };
         self.push(entries);
-        backend.preload(self.ring[self.ring.len() - 1].steps.iter().map(|step| step.block));
         backend.note(Observation::BatchesHeld(self.ring.len() as u32));
         true
     }
