@@ -14,6 +14,23 @@ fn a_few_real_timings_give_a_profile_that_predicts_them() {
 }
 
 #[test]
+fn timed_runs_are_of_version_18_unless_they_say_19() {
+    let folder = Folder::new();
+    // Three hits after each miss collapse version 18's distance, and not 19's.
+    folder.write("mixed.csv", String::from_iter((1..200).map(|n| format!("{}\n0\n2\n4\n", 10 * n))));
+    let calibrate = |column: &str, value: &str| {
+        let header = "trace,io_method,prefetch,effective_io_concurrency,cpu_ns_per_item,elapsed_ms";
+        folder.write("runs.csv", format!("{header}{column}\nmixed,worker,on,16,0,9{value}\n"));
+        "calibrate runs.csv --out vm.toml --overwrite"
+    };
+    let fit = |column, value| folder.json(calibrate(column, value))["parameters"].clone();
+    let unstated = fit("", "");
+    assert_eq!(fit(",version", ",18"), unstated);
+    assert_ne!(fit(",version", ",19"), unstated);
+    folder.refuses(calibrate(",version", ",17"), &["runs.csv", "line 2", "version"]);
+}
+
+#[test]
 fn explain_gives_a_profile_that_predicts_its_scan() {
     let json = r#"[{"Plan": {"Node Type": "Index Scan", "Actual Rows": 30000, "Actual Loops": 1, "Shared Hit Blocks": 25051,
         "Shared Read Blocks": 747, "Shared I/O Read Time": 71.846}, "Execution Time": 80.029}]"#;

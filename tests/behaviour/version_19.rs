@@ -1,6 +1,6 @@
 //! Rules of version 19, the patch and Linux that the recorded counters do not single out.
 
-use crate::support::{assert_between, assert_near, simulate};
+use crate::support::{Folder, assert_between, assert_near, simulate, succeed};
 
 const RANDOM: &str = "workload = { layout = 'random', rows = 20000, rows_per_page = 1 }\ncache.index = 'cached'\n";
 const SLOW: &str = "device.latency = '1ms'\npostgres.direct_io = true\n";
@@ -33,6 +33,45 @@ fn under_io_uring_a_finished_read_is_attached_to_until_it_is_collected() {
     );
     assert_eq!(worker.heap_blocks_read, io_uring.heap_blocks_read);
     assert!(io_uring.stream_reads > worker.stream_reads);
+}
+
+#[test]
+fn buffered_io_uring_offloads_large_reads_and_those_that_join_many_in_flight() {
+    // Offloading is made to cost 1 ms, which is far more than the rest of a read's CPU time.
+    let offloaded_share = |layout: &str, concurrency: u32, is_19: bool, is_direct: bool| {
+        let [m] = simulate(&format!(
+            "workload = {{ layout = '{layout}', rows = 20000, rows_per_page = 1 }}\ncache.index = 'cached'
+            postgres = {{ io_method = 'io_uring', effective_io_concurrency = {concurrency}, direct_io = {is_direct} }}
+            policy = {{ use = 'pg19', offload_large_reads = {is_19} }}
+            cpu.uring_offload = '1ms'\ndevice.latency = '100ms'"
+        ));
+        (m.io_cpu_ms / m.heap_reads as f64).round()
+    };
+    assert_eq!([true, false].map(|is_19| offloaded_share("sequential", 2, is_19, false)), [1.0, 0.0]);
+    assert_eq!([4, 5].map(|concurrency| offloaded_share("random", concurrency, true, false)), [0.0, 1.0]);
+    assert_eq!([5, 6].map(|concurrency| offloaded_share("random", concurrency, false, false)), [0.0, 1.0]);
+    assert_eq!(offloaded_share("sequential", 16, true, true), 0.0);
+}
+
+#[test]
+fn a_capture_of_version_19_keeps_its_pool_of_workers() {
+    let psql = r#"#!/bin/sh
+        case "$(cat)" in
+        *server_version_num*) echo '{"version": 190000, "table": {"name": "t", "literal": "t", "pages": 3},
+            "settings": {"io_method": "worker", "io_min_workers": "3", "io_max_workers": "12",
+                         "io_worker_launch_interval": "250", "io_worker_idle_timeout": "30000"}}' ;;
+        *pg_index*) echo '[{"name": "t_k", "literal": "t_k", "table": "t", "table_literal": "t", "rank": 1,
+            "method": "btree", "usable": true, "entries": 3, "pages": 2}]' ;;
+        *) printf '2\t1\n0\t1\n1\t1\n' ;;
+        esac"#;
+    let folder = Folder::new();
+    succeed(
+        &mut folder.write("mock", psql).shell("install mock psql && prefetchsim capture t_k --psql ./psql --out c"),
+    );
+    let fingerprint = |sets: &str| folder.json(&format!("run c/scenario.toml{sets}"))["fingerprint"].clone();
+    let pool = ["min_workers=3", "max_workers=12", "worker_launch_interval=250ms", "worker_idle_timeout=30s"];
+    assert_eq!(fingerprint(""), fingerprint(&pool.map(|set| format!(" --set postgres.io_{set}")).concat()));
+    assert_ne!(fingerprint(""), fingerprint(" --set postgres.io_worker_idle_timeout=60s"));
 }
 
 #[test]
