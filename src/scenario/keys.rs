@@ -84,7 +84,7 @@ settings! {
         x: Option<String>;
         /// The swept key up the side of a heat map.
         y: Option<String>;
-        /// Force or forbid a logarithmic x axis.
+        /// Force or forbid a logarithmic x axis. Values that rise from zero are spaced evenly instead.
         log_x: Option<bool>;
         /// Force or forbid a logarithmic y axis.
         log_y: Option<bool>;
