@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::ops::{Add, AddAssign, Mul, Sub};
 
+use enum_map::Enum;
+
 use super::limits;
 
 pub const BLOCK_BYTES: u64 = 8192;
@@ -21,7 +23,7 @@ pub const HEAP_BLOCKS_PER_MAP_PAGE: Block = 32_672;
 pub type TableId = u16;
 
 /// The parts of a table that a scan reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
 pub enum Relation {
     Heap,
     Index,

@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 
+use enum_map::{Enum, EnumMap};
+
 use crate::base::units::Nanos;
 
 /// What the backend computes on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
 pub enum Work {
     /// The executor: rows and query start-up.
     Tuples,
@@ -20,13 +22,13 @@ pub enum Work {
 }
 
 /// What the backend waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
 pub enum Wait {
     Heap(Limit),
     /// Inside look-ahead, where EXPLAIN does not see it.
     Hidden,
     /// For one of its `io_max_concurrency` handles, all of which were taken by reads that may have queued below.
-    Handle(Option<Bottleneck>),
+    Handle(Bottleneck),
     Index,
     /// Ready to run, but without a core.
     Core,
@@ -37,32 +39,16 @@ pub enum Wait {
 }
 
 /// Where a read had to queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Enum)]
 pub enum Bottleneck {
+    #[default]
+    Nowhere,
     Workers,
     Device,
 }
 
-impl Wait {
-    const KINDS: usize = 16;
-
-    fn index(self) -> usize {
-        match self {
-            Self::Heap(limit) => limit as usize,
-            Self::Hidden => 8,
-            Self::Handle(None) => 9,
-            Self::Handle(Some(Bottleneck::Workers)) => 10,
-            Self::Handle(Some(Bottleneck::Device)) => 11,
-            Self::Index => 12,
-            Self::Core => 13,
-            Self::Team => 14,
-            Self::NotLaunched => 15,
-        }
-    }
-}
-
 /// Why a heap read was not complete in time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
 pub enum Limit {
     /// The backend read the block itself.
     Synchronous,
@@ -78,6 +64,19 @@ pub enum Limit {
     Ending,
 }
 
+impl Limit {
+    /// A queue below the stream takes the blame from the stream's own limit, since more look-ahead would not have
+    /// helped. Only the end of the scan comes before it.
+    pub fn or_queue(self, below: Bottleneck) -> Self {
+        match below {
+            _ if self == Self::Ending => self,
+            Bottleneck::Device => Self::Device,
+            Bottleneck::Workers => Self::Workers,
+            Bottleneck::Nowhere => self,
+        }
+    }
+}
+
 /// Waits are logged for a full timeline, up to this many.
 pub const LOG_LIMIT: usize = 300_000;
 
@@ -85,8 +84,8 @@ pub const LOG_LIMIT: usize = 300_000;
 #[derive(Default)]
 pub struct Clock {
     now: Cell<Nanos>,
-    worked: [Cell<Nanos>; 5],
-    waited: [Nanos; Wait::KINDS],
+    worked: EnumMap<Work, Cell<Nanos>>,
+    waited: EnumMap<Wait, Nanos>,
     pub log: Option<Vec<(Wait, Nanos, Nanos)>>,
 }
 
@@ -99,40 +98,42 @@ impl Clock {
     #[inline]
     pub fn work(&self, work: Work, time: Nanos) {
         self.now.update(|now| now + time);
-        self.worked[work as usize].update(|total| total + time);
+        self.worked[work].update(|total| total + time);
     }
 
+    #[inline]
     pub fn wait_until(&mut self, wait: Wait, moment: Nanos) {
         let from = self.now();
         if moment <= from {
             return;
         }
         self.now.set(moment);
-        self.waited[wait.index()] += moment - from;
+        self.waited[wait] += moment - from;
         if let Some(log) = self.log.as_mut().filter(|log| log.len() < LOG_LIMIT) {
             log.push((wait, from, moment));
         }
     }
 
     pub fn worked(&self, work: Work) -> Nanos {
-        self.worked[work as usize].get()
+        self.worked[work].get()
     }
 
     pub fn waited(&self, wait: Wait) -> Nanos {
-        self.waited[wait.index()]
+        self.waited[wait]
     }
 
     /// Adds a parallel worker's time to the causes. The clock itself stays the leader's.
     pub fn absorb(&mut self, other: &Self) {
-        self.worked.iter().zip(&other.worked).for_each(|(own, time)| own.update(|own| own + time.get()));
-        self.waited.iter_mut().zip(other.waited).for_each(|(own, time)| *own += time);
+        self.worked.values().zip(other.worked.values()).for_each(|(own, time)| own.update(|own| own + time.get()));
+        self.waited.values_mut().zip(other.waited.values()).for_each(|(own, time)| *own += *time);
     }
 
     pub fn cpu(&self) -> Nanos {
-        self.worked.iter().fold(Nanos::ZERO, |sum, time| sum + time.get())
+        self.worked.values().fold(Nanos::ZERO, |sum, time| sum + time.get())
     }
 
     pub fn heap_wait(&self) -> Nanos {
-        self.waited[..=Limit::Ending as usize].iter().fold(Nanos::ZERO, |sum, time| sum + *time)
+        let on_heap = self.waited.iter().filter(|(wait, _)| matches!(wait, Wait::Heap(_)));
+        on_heap.fold(Nanos::ZERO, |sum, (_, time)| sum + *time)
     }
 }

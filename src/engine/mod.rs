@@ -1,13 +1,17 @@
 //! One run: a world and the backends in it. No files, threads or printing.
 //!
 //! ```text
-//! backend/   consumer <- scan <- read stream      each backend is an `async fn`, with its own policy and counters
-//! world/     shared buffers -> I/O method -> kernel cache -> device;  cores;  the event queue
+//! executor/         the nodes that take rows, and the scans; each scan has its own table, stream, policy and counters
+//! stream/           the read stream, driven by a policy
+//! buffer_manager/   the server's calls for pinning and reading pages
+//! backend/          one process: its clock, its I/O handles, and its turn on the thread
+//! world/            shared buffers -> I/O method -> kernel cache -> device;  cores;  the event queue
 //! ```
 //!
-//! `executor` polls the backends in the order that the world's events dictate.
+//! Each layer imports only from those below it.
 
 mod backend;
+mod buffer_manager;
 mod clock;
 pub mod config;
 mod executor;
@@ -16,6 +20,7 @@ pub mod observe;
 mod reference;
 pub mod replay;
 mod run;
+mod stream;
 mod world;
 
 pub use config::Setup;
@@ -33,8 +38,8 @@ pub const MODEL_REVISION: u32 = 2;
 pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {
     match &policy.factory {
         PolicyFactory::Policy(make) => {
-            let make = |_| policy.instance(make());
-            run::run(setup, workload, &run::PolicyUnderTest::new(&make), detail)
+            let (policy, make) = (policy.clone(), make.clone());
+            run::run(setup, workload, &run::PolicyUnderTest::new(move |_| policy.instance(make())), detail)
         }
         PolicyFactory::Clairvoyant => reference::simulate(setup, workload, policy, detail),
     }

@@ -1,14 +1,12 @@
 //! Runs a bare list of blocks through the stream, as the probe does on a real server.
 
-use std::cell::RefCell;
-
 use serde::{Deserialize, Serialize};
 
-use super::backend::Backend;
-use super::backend::stream::{Context, Source, Stop, Stream, StreamOptions};
+use super::backend::{Backend, Halt, scheduler};
+use super::buffer_manager::OpenTable;
 use super::config::Setup;
-use super::executor;
 use super::observe::Metrics;
+use super::stream::{Context, Next, ScanDescriptor, Source, Stop, Stream, StreamOptions};
 use super::world::{StoredTable, World};
 use crate::base::error::Result;
 use crate::base::units::Block;
@@ -16,6 +14,7 @@ use crate::policy::view::{ScanState, StreamState};
 use crate::policy::{Overrides, PolicyInstance, Rules, Version18};
 use crate::workload::Cache;
 
+#[derive(Clone)]
 pub struct BlockList {
     pub setup: Setup,
     pub max_pinned: u32,
@@ -38,59 +37,46 @@ pub struct Recording {
     pub hits: u64,
 }
 
-struct ListSource<'a> {
-    blocks: &'a [Block],
-    given: usize,
-    state: ScanState,
+pub(super) struct ListSource {
+    pub blocks: Vec<Block>,
+    pub given: usize,
 }
 
-impl Source for ListSource<'_> {
-    fn state(&self) -> &ScanState {
-        &self.state
-    }
-
-    fn state_mut(&mut self) -> &mut ScanState {
-        &mut self.state
-    }
-
-    async fn next_block(
-        &mut self,
-        _: &mut Backend<'_>,
-        _: &mut PolicyInstance,
-        _: &StreamState,
-    ) -> Result<Block, Stop> {
-        let block = *self.blocks.get(self.given).ok_or(Stop::End)?;
+impl Source for ListSource {
+    fn next_block(&mut self, _: &mut Backend, _: &mut ScanDescriptor, _: &StreamState) -> Result<Next, Halt> {
+        let Some(block) = self.blocks.get(self.given) else { return Ok(Next::Stop(Stop::End)) };
         self.given += 1;
-        Ok(block)
+        Ok(Next::Block(*block))
     }
 }
 
 pub fn replay(list: &BlockList) -> Result<Recording> {
     let cache = Cache::of_heap_pages(list.resident.iter().copied().collect());
     let heap_pages = list.blocks.iter().chain(&list.resident).max().map_or(0, |highest| u64::from(*highest) + 1);
-    let world = RefCell::new(World::new(&list.setup, &[StoredTable { blocks: [heap_pages, 0, 0], cache: &cache }], 1));
-    let probe = Box::pin(probe(list, Backend::new(0, 0, &list.setup, &world)));
-    Ok(executor::run_all(&world, vec![probe])?.remove(0))
+    let world = World::new(&list.setup, &[StoredTable::of_heap(heap_pages, cache)], 1);
+    let owned = list.clone();
+    let finished = scheduler::run(&list.setup, world, vec![Box::new(|backend| probe(owned, backend))])?;
+    Ok(finished.and_then(|(_, mut recordings)| recordings.pop()).expect("a replay has no deadline"))
 }
 
-async fn probe<'a>(list: &'a BlockList, backend: Backend<'a>) -> Result<Recording> {
+fn probe(list: BlockList, backend: &mut Backend) -> Result<Recording, Halt> {
     let policy = PolicyInstance::new(Box::new(Version18), Rules::default(), Overrides::default());
-    let source = ListSource { blocks: &list.blocks, given: 0, state: ScanState::default() };
-    let mut cx = Context { backend, policy, source };
-    let (postgres, pin_share) = (&list.setup.postgres, list.pin_share.unwrap_or(u32::MAX));
-    let mut stream =
-        Stream::new(postgres, StreamOptions { max_pinned: list.max_pinned, pin_share, ..StreamOptions::of(postgres) });
-    stream.begin(&mut cx);
+    let mut scan = ScanDescriptor { table: OpenTable::default(), policy, state: ScanState::default() };
+    let mut source = ListSource { blocks: list.blocks, given: 0 };
+    let (postgres, pin_limit) = (&list.setup.postgres, list.pin_share.unwrap_or(u32::MAX));
+    let options = StreamOptions { max_pinned: list.max_pinned, pin_limit, ..StreamOptions::of(postgres) };
+    let mut stream = Stream::new(postgres, options);
+    stream.begin(&mut Context::new(backend, &mut scan, &mut source));
     let (mut distance, mut requested) = (Vec::new(), Vec::new());
     while list.stop_after != Some(distance.len() as u64) {
         let before = stream.shown_distance();
-        let Some(buffer) = stream.next(&mut cx).await else { break };
-        cx.backend.unpin(buffer);
+        let Some(buffer) = stream.next(&mut Context::new(backend, &mut scan, &mut source))? else { break };
+        scan.buffer_manager(backend).release_buffer(buffer);
         distance.push(before);
-        requested.push(cx.source.given as u64);
+        requested.push(source.given as u64);
     }
-    stream.close(&mut cx).await;
-    let report = cx.backend.finish().await?;
-    let m = Metrics::new(&report.counters, &report.clock);
+    stream.end(&mut Context::new(backend, &mut scan, &mut source))?;
+    let clock = backend.finish(&mut scan.table.counters)?;
+    let m = Metrics::new(&scan.table.counters, &clock);
     Ok(Recording { distance, requested, reads: m.heap_reads, blocks_read: m.heap_blocks_read, hits: m.heap_hits })
 }

@@ -1,16 +1,16 @@
 //! Puts one run together: the tables, a team of processes for each session, and what they measured.
 
-use std::cell::RefCell;
+use std::rc::Rc;
 
-use super::backend::session::{Foresight, Session};
-use super::backend::team::Team;
-use super::backend::{Backend, Report, consumer};
+use super::backend::scheduler::{self, Task};
 use super::config::Setup;
-use super::executor::{self, Task};
-use super::observe::{AccessLog, Detail, Metrics, Timeline};
-use super::world::{BackendId, StoredTable, World};
+use super::executor;
+use super::executor::session::{Foresight, Session};
+use super::executor::team::{Role, Team};
+use super::observe::{AccessLog, Detail, Metrics, Report, Timeline};
+use super::world::{StoredTable, World};
 use crate::base::error::Result;
-use crate::base::units::TableId;
+use crate::base::units::{Nanos, TableId};
 use crate::policy::{PolicyFactory, PolicyInstance};
 use crate::workload::{Table, Workload};
 
@@ -20,93 +20,125 @@ pub struct Outcome {
     pub timeline: Option<Timeline>,
     /// In the scenario's order, each entry as often as its `count`.
     pub clients: Vec<Outcome>,
+    pub(super) elapsed: Nanos,
     pub(super) access_log: Option<AccessLog>,
 }
 
-/// The policy under test.
-pub struct PolicyUnderTest<'a> {
+pub struct PolicyUnderTest {
     /// Makes it for one query of the session with this number. The top level is 0.
-    pub make: &'a dyn Fn(usize) -> PolicyInstance,
+    pub make: Rc<dyn Fn(usize) -> PolicyInstance>,
     pub foresight: Foresight,
     pub logs_accesses: bool,
 }
 
-impl<'a> PolicyUnderTest<'a> {
-    pub fn new(make: &'a dyn Fn(usize) -> PolicyInstance) -> Self {
-        Self { make, foresight: Foresight::None, logs_accesses: false }
+impl PolicyUnderTest {
+    pub fn new(make: impl Fn(usize) -> PolicyInstance + 'static) -> Self {
+        Self { make: Rc::new(make), foresight: Foresight::None, logs_accesses: false }
     }
 }
 
 pub fn run(setup: &Setup, workload: &Workload, tested: &PolicyUnderTest, detail: Detail) -> Result<Outcome> {
+    Ok(run_within(Nanos::NEVER, setup, workload, tested, detail)?.expect("the run has no deadline"))
+}
+
+/// Gives `None` as soon as the top-level backend is seen to have passed `deadline`.
+pub fn run_within(
+    deadline: Nanos,
+    setup: &Setup,
+    workload: &Workload,
+    tested: &PolicyUnderTest,
+    detail: Detail,
+) -> Result<Option<Outcome>> {
     let (tables, sessions) = sessions(setup, workload, tested, detail);
-    let teams: Vec<Team> = sessions.iter().map(|session| Team::new(session.scan.parallel_workers)).collect();
-    let world = RefCell::new(World::new(setup, &tables, teams.iter().map(Team::size).sum()));
-    world.borrow_mut().device.log = (detail == Detail::Events).then(Vec::new);
-    let mut tasks: Vec<Task<Report>> = Vec::new();
-    for (session, team) in sessions.iter().zip(&teams) {
-        for member in 0..team.size() {
-            let mut backend = Backend::new(tasks.len() as BackendId, session.table, setup, &world);
-            if member == 0 {
-                backend.watch(session.detail, session.planned_rows());
-                backend.access_log = tested.logs_accesses.then(AccessLog::default);
-            }
-            tasks.push(Box::pin(consumer::run(session, team, member == 0, backend)));
-        }
-    }
-    let mut reports = executor::run_all(&world, tasks)?.into_iter();
-    let mut world = world.borrow_mut();
-    let mut outcomes = teams.iter().filter_map(|team| {
+    let workers: Vec<usize> = sessions.iter().map(|session| session.scan.parallel_workers as usize).collect();
+    let tasks = tasks(sessions, deadline);
+    let mut world = World::new(setup, &tables, tasks.len());
+    world.device.log = (detail == Detail::Events).then(Vec::new);
+    let Some((mut world, reports)) = scheduler::run(setup, world, tasks)? else { return Ok(None) };
+    let mut reports = reports.into_iter();
+    let mut outcomes = workers.into_iter().filter_map(|workers| {
         let mut leader = reports.next()?;
-        reports.by_ref().take(team.size() - 1).for_each(|worker| leader.absorb(worker));
-        let mut metrics = Metrics::new(&leader.counters, &leader.clock);
-        (metrics.cache_overflowed, metrics.peak_io_workers) = (world.buffers.overflows(), world.peak_workers());
-        Some(Outcome { metrics, timeline: leader.timeline, clients: Vec::new(), access_log: leader.access_log })
+        reports.by_ref().take(workers).for_each(|worker| leader.absorb(worker));
+        Some(outcome_of(leader, &world))
     });
     let mut outcome = outcomes.next().expect("the top level is always there");
     outcome.clients = outcomes.collect();
     if let Some((timeline, reads)) = outcome.timeline.as_mut().zip(world.device.log.take()) {
         timeline.device_reads = reads;
     }
-    Ok(outcome)
+    Ok(Some(outcome))
+}
+
+/// Each session's leader, followed by its workers.
+fn tasks(sessions: Vec<Session>, deadline: Nanos) -> Vec<Task<Report>> {
+    let mut tasks: Vec<Task<Report>> = Vec::new();
+    for session in sessions {
+        let workers = session.scan.parallel_workers;
+        let (session, team) = (Rc::new(session), Rc::new(Team::new(workers)));
+        for role in [Role::Leader].into_iter().chain((0..workers).map(|_| Role::Worker)) {
+            let (session, team) = (session.clone(), team.clone());
+            let deadline = if tasks.is_empty() { deadline } else { Nanos::NEVER };
+            tasks.push(Box::new(move |backend| {
+                backend.give_up_after(deadline);
+                executor::run(backend, &session, &team, role)
+            }));
+        }
+    }
+    tasks
+}
+
+fn outcome_of(report: Report, world: &World) -> Outcome {
+    let mut metrics = Metrics::new(&report.counters, &report.clock);
+    metrics.cache_overflowed = world.buffers.overflows();
+    metrics.peak_io_workers = world.peak_workers();
+    let Report { clock, timeline, access_log, .. } = report;
+    Outcome { metrics, timeline, clients: Vec::new(), elapsed: clock.now(), access_log }
 }
 
 /// The top level first, then the clients. Each copy of a client with a layout of its own has a table of its own.
-fn sessions<'a>(
-    setup: &'a Setup,
-    workload: &'a Workload,
-    tested: &'a PolicyUnderTest,
+fn sessions(
+    setup: &Setup,
+    workload: &Workload,
+    tested: &PolicyUnderTest,
     detail: Detail,
-) -> (Vec<StoredTable<'a>>, Vec<Session<'a>>) {
-    let stored = |table: &'a Table| StoredTable { blocks: table.index.relation_blocks(), cache: &table.cache };
+) -> (Vec<StoredTable>, Vec<Session>) {
+    let stored = |table: &Table| StoredTable { blocks: table.index.relation_blocks(), cache: table.cache.clone() };
+    let under_test = |session: usize| -> Box<dyn Fn() -> PolicyInstance> {
+        let make = tested.make.clone();
+        Box::new(move || make(session))
+    };
     let mut tables = vec![stored(&workload.main)];
     let mut sessions = vec![Session {
-        scan: &setup.scan,
-        consumer: &setup.consumer,
-        index: &workload.main.index,
+        scan: setup.scan.clone(),
+        consumer: setup.consumer.clone(),
+        index: workload.main.index.clone(),
         table: 0,
-        make_policy: Box::new(|| (tested.make)(0)),
+        make_policy: under_test(0),
         foresight: tested.foresight,
         seed: setup.seed,
         table_seed: setup.seed,
         detail,
+        logs_accesses: tested.logs_accesses,
     }];
     for (client, table) in setup.clients.iter().zip(&workload.clients) {
         for copy in 0..client.count {
             let number = sessions.len();
             tables.extend(client.has_own_table.then(|| stored(table)));
+            let make_policy = match client.policy.clone().map(|spec| (spec.factory.clone(), spec)) {
+                Some((PolicyFactory::Policy(make), spec)) => Box::new(move || spec.instance(make())),
+                _ => under_test(number),
+            };
             sessions.push(Session {
-                scan: &client.scan,
-                consumer: &client.consumer,
-                index: &table.index,
+                scan: client.scan.clone(),
+                consumer: client.consumer.clone(),
+                index: table.index.clone(),
                 table: if client.has_own_table { (tables.len() - 1) as TableId } else { 0 },
-                make_policy: Box::new(move || match client.policy.as_ref().map(|spec| (spec, &spec.factory)) {
-                    Some((spec, PolicyFactory::Policy(make))) => spec.instance(make()),
-                    _ => (tested.make)(number),
-                }),
+                make_policy,
                 foresight: if client.policy.is_some() { Foresight::None } else { tested.foresight },
                 seed: setup.seed.named("client").nth(number as u64),
                 table_seed: setup.seed,
                 detail: if copy == 0 { detail } else { Detail::Counters },
+                logs_accesses: tested.logs_accesses,
             });
         }
     }

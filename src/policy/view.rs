@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::base::error::Error;
-use crate::base::units::{Block, Nanos};
+use crate::base::units::{Block, Nanos, TableId};
 
 /// A backend finds its first pins in a small array, and any more in a hash table.
 pub const CHEAP_PINS: u32 = 8;
@@ -31,6 +31,7 @@ pub struct StreamState {
 /// How far the scan has come since it began or was last rescanned.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScanState {
+    pub table: TableId,
     pub entries: u64,
     pub switches: u64,
     pub block: Block,
@@ -48,7 +49,7 @@ pub struct ScanState {
 
 impl ScanState {
     pub fn restart(&mut self) {
-        (self.entries, self.switches, self.misses, self.batch) = (0, 0, 0, 0);
+        *self = Self { entries: 0, switches: 0, misses: 0, batch: 0, ..*self };
     }
 }
 
@@ -65,9 +66,9 @@ pub enum HostCall {
 /// The backend, as far as a policy may question it. [`View`] pays before it asks.
 pub trait Host {
     fn pay_for(&self, call: HostCall);
-    fn now(&self) -> Nanos;
+    fn clock_reading(&self) -> Nanos;
     fn last_read_time(&self) -> Nanos;
-    fn is_cached(&self, block: Block) -> bool;
+    fn is_cached(&self, table: TableId, block: Block) -> bool;
     /// Ends the run with an error.
     fn fail(&self, error: Error);
 }
@@ -149,7 +150,7 @@ impl View<'_> {
     /// The time since the run began. Costs `cpu.clock_read`.
     pub fn now(&self) -> Duration {
         self.host.pay_for(HostCall::Clock);
-        Duration::from_nanos(self.host.now().0)
+        Duration::from_nanos(self.host.clock_reading().0)
     }
 
     /// How long the backend spent waiting for, or performing, the read that `on_read` or `on_plain_read` reports.
@@ -168,7 +169,7 @@ impl View<'_> {
     /// Is there a pending read whose first block is in shared buffers? Costs `cpu.peek`.
     pub fn pending_is_cached(&self) -> bool {
         self.host.pay_for(HostCall::Peek);
-        self.stream.pending > 0 && self.host.is_cached(self.stream.pending_first)
+        self.stream.pending > 0 && self.host.is_cached(self.scan.table, self.stream.pending_first)
     }
 }
 

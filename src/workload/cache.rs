@@ -1,5 +1,9 @@
 //! What is in shared buffers and in the kernel's cache when a run begins.
 
+use std::sync::Arc;
+
+use enum_map::{EnumMap, enum_map};
+
 use super::hit_pattern::{HitPattern, PatternTable, Phase};
 use super::{Index, IndexSpec};
 use crate::base::block_set::BlockSet;
@@ -88,22 +92,25 @@ impl CacheSettings {
 
     pub fn build(&self, index: &Index, seed: Seed) -> Cache {
         let heap = match index.cached_by_layout() {
-            Some(pages) => Residency::Listed(pages),
+            Some(pages) => Residency::listed(pages),
             None => residency(&self.heap, Relation::Heap, index, seed.named("cached heap")),
         };
         // The visibility map is small and much used, so it is cached unless the whole index is not.
         let map = match self.index {
             CacheState::Cold | CacheState::Kernel | CacheState::Fraction(0.0) => Residency::Nothing,
-            _ => Residency::Whole { pages: index.relation_blocks()[Relation::Map as usize] },
+            _ => Residency::Whole { pages: index.relation_blocks()[Relation::Map] },
         };
         Cache {
-            buffers: [heap, residency(&self.index, Relation::Index, index, seed.named("cached index")), map],
+            buffers: enum_map! {
+                Relation::Heap => heap.clone(),
+                Relation::Index => residency(&self.index, Relation::Index, index, seed.named("cached index")),
+                Relation::Map => map.clone(),
+            },
             kernel_mirrors_buffers: self.kernel == KernelCopies::Warm,
-            whole_in_kernel: [
-                matches!(self.heap, CacheState::Kernel) || self.misses == MissSource::Kernel,
-                matches!(self.index, CacheState::Kernel),
-                matches!(self.index, CacheState::Kernel),
-            ],
+            whole_in_kernel: enum_map! {
+                Relation::Heap => matches!(self.heap, CacheState::Kernel) || self.misses == MissSource::Kernel,
+                Relation::Index | Relation::Map => matches!(self.index, CacheState::Kernel),
+            },
         }
     }
 }
@@ -111,23 +118,23 @@ impl CacheSettings {
 fn residency(state: &CacheState, relation: Relation, index: &Index, seed: Seed) -> Residency {
     match (state, index.trace()) {
         (CacheState::Cold | CacheState::Kernel, _) | (CacheState::Traced, None) => Residency::Nothing,
-        (CacheState::Pattern(pattern), _) => Residency::Listed(pattern.cached_pages(index, seed)),
+        (CacheState::Pattern(pattern), _) => Residency::listed(pattern.cached_pages(index, seed)),
         (CacheState::Traced, Some(trace)) if relation == Relation::Heap => {
-            Residency::Listed(trace.cached_heap.clone().unwrap_or_default())
+            Residency::listed(trace.cached_heap.clone().unwrap_or_default())
         }
         (CacheState::Traced, Some(trace)) => {
             let levels = index.inner_blocks().zip(trace.inner_pages.iter().flatten());
             let inner = levels.filter(|(_, cached)| **cached).flat_map(|(blocks, _)| blocks);
-            Residency::Listed(trace.cached_leaves.iter().flat_map(BlockSet::iter).chain(inner).collect())
+            Residency::listed(trace.cached_leaves.iter().flat_map(BlockSet::iter).chain(inner).collect())
         }
         // A trace may touch a small part of a huge table, so only its own pages are counted.
         (CacheState::Fraction(fraction), Some(_)) if relation == Relation::Heap => {
-            Residency::Listed(HitPattern::Fraction(*fraction).cached_pages(index, seed))
+            Residency::listed(HitPattern::Fraction(*fraction).cached_pages(index, seed))
         }
         (CacheState::Fraction(fraction), Some(_)) => {
             let leaves = (0..index.batches()).map(|batch| index.leaf_block(batch));
             let pages = leaves.chain(index.inner_blocks().flatten());
-            Residency::Listed(pages.filter(|block| seed.unit((*block).into()) < *fraction).collect())
+            Residency::listed(pages.filter(|block| seed.unit((*block).into()) < *fraction).collect())
         }
         (CacheState::Fraction(fraction), None) => {
             let pages = if relation == Relation::Heap { index.heap_pages } else { index.index_pages };
@@ -140,15 +147,19 @@ fn residency(state: &CacheState, relation: Relation, index: &Index, seed: Seed) 
 }
 
 /// A subset of one relation's pages.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Residency {
     Nothing,
     Whole { pages: u64 },
     Share { pages: u64, cached: u64, order: Permutation },
-    Listed(BlockSet),
+    Listed(Arc<BlockSet>),
 }
 
 impl Residency {
+    fn listed(pages: BlockSet) -> Self {
+        Self::Listed(pages.into())
+    }
+
     #[inline]
     pub fn contains(&self, block: Block) -> bool {
         match self {
@@ -178,27 +189,27 @@ impl Residency {
     }
 }
 
-/// Both arrays are indexed by [`Relation`].
 #[derive(Debug)]
 pub struct Cache {
-    buffers: [Residency; 3],
-    whole_in_kernel: [bool; 3],
+    buffers: EnumMap<Relation, Residency>,
+    whole_in_kernel: EnumMap<Relation, bool>,
     kernel_mirrors_buffers: bool,
 }
 
 impl Cache {
     pub fn of_heap_pages(pages: BlockSet) -> Self {
-        let buffers = [Residency::Listed(pages), Residency::Nothing, Residency::Nothing];
-        Self { buffers, whole_in_kernel: [false; 3], kernel_mirrors_buffers: false }
+        let pages = Residency::listed(pages);
+        let buffers = enum_map! { Relation::Heap => pages.clone(), _ => Residency::Nothing };
+        Self { buffers, whole_in_kernel: EnumMap::default(), kernel_mirrors_buffers: false }
     }
 
     pub fn in_buffers(&self, relation: Relation) -> &Residency {
-        &self.buffers[relation as usize]
+        &self.buffers[relation]
     }
 
     /// If shared buffers `overflow`, the pages that were meant for them begin in the kernel's cache as well.
     pub fn in_kernel(&self, relation: Relation, overflow: bool) -> &Residency {
-        if self.whole_in_kernel[relation as usize] {
+        if self.whole_in_kernel[relation] {
             &Residency::Whole { pages: u64::MAX }
         } else if overflow || self.kernel_mirrors_buffers {
             self.in_buffers(relation)

@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use enum_map::{EnumMap, enum_map};
+
 use super::Trace;
 use super::layout::{Heap, Layout, LayoutType, Step};
 use crate::base::block_set::BlockSet;
 use crate::base::limits;
 use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Kind, Values, choice, settings};
-use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE};
+use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE, Relation};
 
 /// Downlinks on an inner page with 4- or 8-byte keys: 70% full after a build, and full at most in the root.
 const INNER_FANOUT: u64 = 285;
@@ -184,9 +186,12 @@ impl Index {
         Self { shape: Shape { direction, ..self.shape }, ..self.clone() }
     }
 
-    /// The size of each [`Relation`](crate::base::units::Relation).
-    pub fn relation_blocks(&self) -> [u64; 3] {
-        [self.heap_pages, self.index_pages, self.heap_pages.div_ceil(HEAP_BLOCKS_PER_MAP_PAGE.into())]
+    pub fn relation_blocks(&self) -> EnumMap<Relation, u64> {
+        enum_map! {
+            Relation::Heap => self.heap_pages,
+            Relation::Index => self.index_pages,
+            Relation::Map => self.heap_pages.div_ceil(HEAP_BLOCKS_PER_MAP_PAGE.into()),
+        }
     }
 
     /// What a sequential scan finds on a page.

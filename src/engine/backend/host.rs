@@ -1,8 +1,8 @@
-//! The backend as its policy sees it: what may be asked, and what that costs.
+//! The backend as a scan's policy sees it: what may be asked, and what that costs.
 
 use super::Backend;
 use crate::base::error::Error;
-use crate::base::units::{Block, Nanos, Relation};
+use crate::base::units::{Block, Nanos, Relation, TableId};
 use crate::engine::clock::Work;
 use crate::engine::world::buffers::Tag;
 use crate::policy::view::{Host, HostCall};
@@ -10,7 +10,7 @@ use crate::policy::view::{Host, HostCall};
 impl Backend<'_> {
     /// The error of a clock reading at this moment.
     fn clock_error(&self) -> Nanos {
-        Nanos(self.jitter.below(self.clock.now().0, self.cpu.clock_jitter.0 + 1))
+        Nanos(self.jitter.below(self.now().0, self.cpu.clock_jitter.0 + 1))
     }
 }
 
@@ -24,13 +24,13 @@ impl Host for Backend<'_> {
         };
         self.work(Work::Prefetch, cost);
         if matches!(call, HostCall::Clock) {
-            self.last_clock_reading.set(self.now());
+            self.last_clock_reading.set(self.clock_reading());
         }
     }
 
     /// Like a real monotonic clock, it is inexact but never runs backward.
-    fn now(&self) -> Nanos {
-        (self.clock.now() + self.clock_error()).max(self.last_clock_reading.get())
+    fn clock_reading(&self) -> Nanos {
+        (self.now() + self.clock_error()).max(self.last_clock_reading.get())
     }
 
     /// The difference of two readings can be off either way.
@@ -38,11 +38,11 @@ impl Host for Backend<'_> {
         (self.last_read_time + self.clock_error() * 2u32).since(self.cpu.clock_jitter)
     }
 
-    fn is_cached(&self, block: Block) -> bool {
-        self.world.borrow().buffers.holds(Tag::new(self.table, Relation::Heap, block))
+    fn is_cached(&self, table: TableId, block: Block) -> bool {
+        self.process.world().buffers.holds(Tag::new(table, Relation::Heap, block))
     }
 
     fn fail(&self, error: Error) {
-        self.failure.get_or_init(|| error);
+        self.halt(error);
     }
 }

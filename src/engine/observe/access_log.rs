@@ -1,5 +1,7 @@
 //! A record of which block switches missed, for the clairvoyant reference and the lower bound.
 
+use enum_map::EnumMap;
+
 use crate::base::block_set::BlockSet;
 use crate::base::units::{Block, Relation};
 
@@ -12,22 +14,24 @@ pub struct AccessLog {
     extending: BlockSet,
     /// The first switch after each rescan or restore.
     interruptions: Vec<u32>,
-    missed: [BlockSet; 3],
-    last_blocks: [Option<Block>; 2],
+    missed: EnumMap<Relation, BlockSet>,
+    /// The blocks of the latest switch, and of the one before it.
+    current: Option<Block>,
+    previous: Option<Block>,
 }
 
 impl AccessLog {
     pub fn note_switch(&mut self, block: Block) {
         self.switches += 1;
-        self.last_blocks = [self.last_blocks[1], Some(block)];
+        self.previous = self.current.replace(block);
     }
 
     pub fn note_miss(&mut self, relation: Relation, block: Block) {
-        self.missed[relation as usize].insert(block);
+        self.missed[relation].insert(block);
         if relation == Relation::Heap {
             let switch = (self.switches - 1) as u32;
             let follows_miss = self.misses.last().is_some_and(|last| last + 1 == switch);
-            if follows_miss && self.last_blocks[0].is_some_and(|previous| previous + 1 == block) {
+            if follows_miss && self.previous.is_some_and(|previous| previous + 1 == block) {
                 self.extending.insert(switch);
             }
             self.misses.push(switch);
@@ -41,7 +45,7 @@ impl AccessLog {
     }
 
     pub fn missed(&self, relation: Relation) -> &BlockSet {
-        &self.missed[relation as usize]
+        &self.missed[relation]
     }
 
     pub fn next_miss(&self, from: u64) -> Option<u64> {

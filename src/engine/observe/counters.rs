@@ -1,5 +1,7 @@
 //! What the mechanisms report, and the totals of that.
 
+use enum_map::EnumMap;
+
 use crate::base::units::{Extent, Nanos, Relation};
 
 #[derive(Clone, Copy)]
@@ -15,7 +17,8 @@ pub enum Observation {
     Read(Extent),
     /// Time that EXPLAIN would count as I/O.
     IoTime(Nanos),
-    Stall,
+    /// Heap reads that the consumer waited for, or that the backend performed.
+    Stalls(u32),
     StreamCreated {
         max_pinned: u32,
     },
@@ -74,7 +77,8 @@ impl Mean {
 
 impl std::ops::AddAssign for Mean {
     fn add_assign(&mut self, other: Self) {
-        (self.sum, self.samples) = (self.sum + other.sum, self.samples + other.samples);
+        self.sum += other.sum;
+        self.samples += other.samples;
     }
 }
 
@@ -106,14 +110,13 @@ pub struct ExplainCounters {
     blocks_read: u64,
 }
 
-/// The arrays of three are indexed by [`Relation`].
 #[derive(Default)]
 pub struct Counters {
     pub queries: u64,
     pub rows: u64,
-    pub hits: [u64; 3],
-    pub reads: [u64; 3],
-    pub blocks_read: [u64; 3],
+    pub hits: EnumMap<Relation, u64>,
+    pub reads: EnumMap<Relation, u64>,
+    pub blocks_read: EnumMap<Relation, u64>,
     pub closing_hits: u64,
     pub closing_blocks_read: u64,
     pub stalls: u64,
@@ -149,14 +152,17 @@ impl Counters {
             Observation::Query => self.queries += 1,
             Observation::Rows(rows) => self.rows += rows,
             Observation::Switch { ahead } => self.achieved.add(ahead),
-            Observation::Hit(relation) => self.hits[relation as usize] += 1,
+            Observation::Hit(relation) => self.hits[relation] += 1,
             Observation::Read(extent) => {
-                self.reads[extent.relation as usize] += 1;
-                self.blocks_read[extent.relation as usize] += u64::from(extent.blocks);
+                self.reads[extent.relation] += 1;
+                self.blocks_read[extent.relation] += u64::from(extent.blocks);
             }
             Observation::IoTime(time) => self.io.time += time,
-            Observation::Stall => self.stalls += 1,
-            Observation::StreamCreated { max_pinned } => (self.streams, self.capacity) = (self.streams + 1, max_pinned),
+            Observation::Stalls(stalls) => self.stalls += u64::from(stalls),
+            Observation::StreamCreated { max_pinned } => {
+                self.streams += 1;
+                self.capacity = max_pinned;
+            }
             Observation::Call { distance: 0 } => self.drained_calls += 1,
             Observation::Call { distance } => self.call_distance.add(distance),
             Observation::BlockRequested { distance } => {
@@ -177,7 +183,8 @@ impl Counters {
                 self.io.max_pinned = self.io.max_pinned.max(queued);
             }
             Observation::Reset { calls } => {
-                (self.resets, self.drained_calls) = (self.resets + 1, self.drained_calls + calls)
+                self.resets += 1;
+                self.drained_calls += calls;
             }
             Observation::Pause => self.pauses += 1,
             Observation::Yield => self.yields += 1,
@@ -189,7 +196,7 @@ impl Counters {
     }
 
     pub fn before_closing(&self, forwarded_hits: u64) -> ExplainCounters {
-        let heap = Relation::Heap as usize;
+        let heap = Relation::Heap;
         ExplainCounters { io: self.io, hits: self.hits[heap] + forwarded_hits, blocks_read: self.blocks_read[heap] }
     }
 
@@ -211,9 +218,12 @@ impl Counters {
         add!(yields, dropped_leaves, prefetched_leaves, prefetched_leaves_used);
         add!(io.pinned, io.read_blocks, io.open_reads, io.waits, io.time);
         add!(device.requests, device.blocks, device.own_residence);
-        let own = [&mut self.hits[..], &mut self.reads, &mut self.blocks_read, &mut self.histogram];
-        let others = [&other.hits[..], &other.reads, &other.blocks_read, &other.histogram];
-        own.into_iter().flatten().zip(others.into_iter().flatten()).for_each(|(sum, count)| *sum += count);
+        for relation in Relation::ALL {
+            self.hits[relation] += other.hits[relation];
+            self.reads[relation] += other.reads[relation];
+            self.blocks_read[relation] += other.blocks_read[relation];
+        }
+        self.histogram.iter_mut().zip(other.histogram).for_each(|(sum, count)| *sum += count);
         self.capacity = self.capacity.max(other.capacity);
         self.io.max_pinned = self.io.max_pinned.max(other.io.max_pinned);
         self.max_batches = self.max_batches.max(other.max_batches);

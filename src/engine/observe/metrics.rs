@@ -155,7 +155,7 @@ impl Metrics {
     pub(crate) fn new(counters: &Counters, clock: &Clock) -> Self {
         let elapsed = clock.now().as_f64().max(1.0);
         let heap_wait = |limit| clock.waited(Wait::Heap(limit)).ms();
-        let handles = [None, Some(Bottleneck::Workers), Some(Bottleneck::Device)].map(Wait::Handle);
+        let handles = [Bottleneck::Nowhere, Bottleneck::Workers, Bottleneck::Device].map(Wait::Handle);
         let hidden = [Wait::Hidden, Wait::Core, Wait::Team].into_iter().chain(handles);
         let [hidden_handles_ms, hidden_workers_ms, hidden_device_ms] = handles.map(|wait| clock.waited(wait).ms());
         Self {
@@ -165,11 +165,11 @@ impl Metrics {
             hidden_wait_ms: hidden.fold(Nanos::ZERO, |sum, wait| sum + clock.waited(wait)).ms(),
             index_wait_ms: clock.waited(Wait::Index).ms(),
             rows: counters.rows,
-            heap_hits: counters.hits[Heap as usize],
-            heap_blocks_read: counters.blocks_read[Heap as usize],
-            heap_reads: counters.reads[Heap as usize],
-            index_hits: counters.hits[Index as usize] + counters.hits[Map as usize],
-            index_blocks_read: counters.blocks_read[Index as usize] + counters.blocks_read[Map as usize],
+            heap_hits: counters.hits[Heap],
+            heap_blocks_read: counters.blocks_read[Heap],
+            heap_reads: counters.reads[Heap],
+            index_hits: counters.hits[Index] + counters.hits[Map],
+            index_blocks_read: counters.blocks_read[Index] + counters.blocks_read[Map],
             stalls: counters.stalls,
             drained_calls: counters.drained_calls,
             resets: counters.resets,

@@ -3,10 +3,12 @@
 mod access_log;
 mod counters;
 mod metrics;
+mod report;
 mod timeline;
 
 pub use super::clock::{LOG_LIMIT, Wait};
 pub use access_log::AccessLog;
 pub use counters::{Counters, DeviceUse, Observation};
 pub use metrics::Metrics;
+pub use report::Report;
 pub use timeline::{Detail, DeviceRead, Slice, Timeline};

@@ -119,6 +119,7 @@ impl Timeline {
 
     pub(in crate::engine) fn close(&mut self, rows: u64, clock: &mut Clock, queue_integral: f64) {
         self.end_slice(rows, clock, queue_integral);
-        (self.waits, self.elapsed) = (clock.log.take().unwrap_or_default(), clock.now());
+        self.waits = clock.log.take().unwrap_or_default();
+        self.elapsed = clock.now();
     }
 }

@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use super::DryRun;
 use crate::base::error::Result;
-use crate::engine::backend::session::Foresight;
 use crate::engine::config::Setup;
+use crate::engine::executor::session::Foresight;
 use crate::engine::observe::{AccessLog, Detail};
-use crate::engine::run::{Outcome, PolicyUnderTest, run};
+use crate::engine::run::{Outcome, PolicyUnderTest, run, run_within};
 use crate::policy::builtin::{Fixed, Version19};
 use crate::policy::rules::Start;
 use crate::policy::view::CHEAP_PINS;
@@ -58,32 +58,41 @@ pub fn simulate(
     dry_run: &DryRun,
     detail: Detail,
 ) -> Result<Outcome> {
-    let blind = |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules.clone() }, Overrides::default());
-    let follow = |candidate: Candidate, detail: Detail| {
-        let make = |session: usize| match candidate {
-            Candidate::Informed(plan) => {
-                spec.instance(Box::new(Oracle { log: dry_run.logs[session].clone(), plan, base: 0 }))
-            }
-            Candidate::Constant(distance, _) => blind(Box::new(Fixed { distance }), Start::Immediately),
-            Candidate::Version19 => blind(Box::<Version19>::default(), Start::AfterSwitches(4)),
-        };
-        let foresight = match candidate {
-            Candidate::Informed(_) => Foresight::StopAndRestores,
-            Candidate::Constant(_, foresight) => foresight,
-            Candidate::Version19 => Foresight::Stop,
-        };
-        run(setup, workload, &PolicyUnderTest { foresight, ..PolicyUnderTest::new(&make) }, detail)
-    };
-    let mut best = (dry_run.metrics.elapsed_ms, Candidate::Informed(Plan::default()), None);
+    let no_prefetching = Candidate::Informed(Plan::default());
+    let (mut best, mut best_time, mut best_outcome) = (no_prefetching, dry_run.elapsed, None);
     for candidate in candidates(setup).into_iter().filter(|_| dry_run.metrics.heap_reads > 0) {
-        let outcome = follow(candidate, Detail::Counters)?;
-        if outcome.metrics.elapsed_ms < best.0 {
-            best = (outcome.metrics.elapsed_ms, candidate, Some(outcome));
+        // A candidate that has fallen behind the best so far need not be run to its end.
+        let outcome = run_within(best_time, setup, workload, &candidate.policy(spec, dry_run), Detail::Counters)?;
+        if let Some(outcome) = outcome.filter(|outcome| outcome.elapsed < best_time) {
+            best = candidate;
+            best_time = outcome.elapsed;
+            best_outcome = Some(outcome);
         }
     }
-    match best {
-        (_, _, Some(outcome)) if detail == Detail::Counters => Ok(outcome),
-        (_, candidate, _) => follow(candidate, detail),
+    match best_outcome {
+        Some(outcome) if detail == Detail::Counters => Ok(outcome),
+        _ => run(setup, workload, &best.policy(spec, dry_run), detail),
+    }
+}
+
+impl Candidate {
+    fn policy(self, spec: &PolicySpec, dry_run: &DryRun) -> PolicyUnderTest {
+        let (spec, logs) = (spec.clone(), dry_run.logs.clone());
+        let make = move |session: usize| {
+            let blind =
+                |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules.clone() }, Overrides::default());
+            match self {
+                Self::Informed(plan) => spec.instance(Box::new(Oracle { log: logs[session].clone(), plan, base: 0 })),
+                Self::Constant(distance, _) => blind(Box::new(Fixed { distance }), Start::Immediately),
+                Self::Version19 => blind(Box::<Version19>::default(), Start::AfterSwitches(4)),
+            }
+        };
+        let foresight = match self {
+            Self::Informed(_) => Foresight::StopAndRestores,
+            Self::Constant(_, foresight) => foresight,
+            Self::Version19 => Foresight::Stop,
+        };
+        PolicyUnderTest { foresight, ..PolicyUnderTest::new(make) }
     }
 }
 

@@ -9,6 +9,7 @@ use super::config::Setup;
 use super::observe::{AccessLog, Detail, Metrics};
 use super::run::{Outcome, PolicyUnderTest, run};
 use crate::base::error::Result;
+use crate::base::units::Nanos;
 use crate::policy::rules::Start;
 use crate::policy::{Overrides, PolicyInstance, PolicySpec, Rules, Version18};
 use crate::workload::Workload;
@@ -16,18 +17,19 @@ use crate::workload::Workload;
 /// A run without prefetching, which shows the future.
 struct DryRun {
     /// For the top level and each client.
-    logs: Vec<Rc<AccessLog>>,
+    logs: Rc<[Rc<AccessLog>]>,
     metrics: Metrics,
+    elapsed: Nanos,
 }
 
 impl DryRun {
     fn of(setup: &Setup, workload: &Workload) -> Result<Self> {
         let rules = Rules { start: Start::Never, ..Rules::default() };
-        let make = |_| PolicyInstance::new(Box::new(Version18), rules.clone(), Overrides::default());
-        let tested = PolicyUnderTest { logs_accesses: true, ..PolicyUnderTest::new(&make) };
-        let Outcome { metrics, clients, access_log, .. } = run(setup, workload, &tested, Detail::Counters)?;
+        let make = move |_| PolicyInstance::new(Box::new(Version18), rules.clone(), Overrides::default());
+        let tested = PolicyUnderTest { logs_accesses: true, ..PolicyUnderTest::new(make) };
+        let Outcome { metrics, elapsed, clients, access_log, .. } = run(setup, workload, &tested, Detail::Counters)?;
         let logs = [access_log].into_iter().chain(clients.into_iter().map(|client| client.access_log));
-        Ok(Self { logs: logs.map(|log| Rc::new(log.unwrap_or_default())).collect(), metrics })
+        Ok(Self { logs: logs.map(|log| Rc::new(log.unwrap_or_default())).collect(), metrics, elapsed })
     }
 }
 

@@ -113,8 +113,8 @@ pub struct BufferUse {
     pub evictions: u64,
 }
 
-pub struct Buffers<'a> {
-    tables: Vec<StoredTable<'a>>,
+pub struct Buffers {
+    tables: Vec<StoredTable>,
     /// For each file, each block's packed [`Page`].
     pages: Vec<BlockMap<u32>>,
     /// The descriptors listed in `spare` are unused, and are kept only to save allocations.
@@ -132,8 +132,8 @@ pub struct Buffers<'a> {
     by_backend: Vec<BufferUse>,
 }
 
-impl<'a> Buffers<'a> {
-    pub fn new(capacity: u64, tables: &[StoredTable<'a>], backends: usize, seed: Seed) -> Self {
+impl Buffers {
+    pub fn new(capacity: u64, tables: &[StoredTable], backends: usize, seed: Seed) -> Self {
         let [heap, index, map] = Relation::ALL
             .map(|relation| tables.iter().map(|table| table.cache.in_buffers(relation).len()).sum::<u64>());
         let share = |room: u64, wanted: u64| if wanted <= room { 1.0 } else { room as f64 / wanted as f64 };
@@ -248,7 +248,8 @@ impl<'a> Buffers<'a> {
             Buffer(self.descriptors.len() as u32 - 1)
         });
         let descriptor = &mut self.descriptors[buffer.0 as usize];
-        (descriptor.tag, descriptor.contents) = (tag, contents);
+        descriptor.tag = tag;
+        descriptor.contents = contents;
         self.set_page(tag, Page::Busy(buffer));
         buffer
     }
@@ -262,9 +263,10 @@ impl<'a> Buffers<'a> {
         }
     }
 
+    /// The buffer of a page that is pinned or being read.
     #[inline]
-    fn buffer_of(&self, extent: Extent, block: Block) -> Buffer {
-        let Page::Busy(buffer) = Page::unpack(self.pages[extent.file()].get(block)) else {
+    pub fn buffer_of(&self, tag: Tag) -> Buffer {
+        let Page::Busy(buffer) = Page::unpack(self.pages[usize::from(tag.file)].get(tag.block)) else {
             panic!("a read lost one of its buffers")
         };
         buffer
@@ -272,7 +274,7 @@ impl<'a> Buffers<'a> {
 
     pub(super) fn begin_read(&mut self, extent: Extent, read: ReadId) {
         for block in extent.first..extent.end() {
-            let buffer = self.buffer_of(extent, block);
+            let buffer = self.buffer_of(Tag::new(extent.table, extent.relation, block));
             assert_eq!(self.status(buffer), Status::Invalid, "a block was read twice at once");
             self.descriptors[buffer.0 as usize].read = Some(read);
         }
@@ -280,9 +282,10 @@ impl<'a> Buffers<'a> {
 
     pub(super) fn end_read(&mut self, extent: Extent) {
         for block in extent.first..extent.end() {
-            let buffer = self.buffer_of(extent, block);
+            let buffer = self.buffer_of(Tag::new(extent.table, extent.relation, block));
             let descriptor = &mut self.descriptors[buffer.0 as usize];
-            (descriptor.read, descriptor.contents.is_valid) = (None, true);
+            descriptor.read = None;
+            descriptor.contents.is_valid = true;
             self.release_if_idle(buffer);
         }
     }
@@ -376,7 +379,8 @@ impl<'a> Buffers<'a> {
             }
         }
         self.free_frames = self.capacity.saturating_sub(self.frames.len() as u64);
-        (self.hand, self.has_initial_frames) = (if first < self.frames.len() { first } else { 0 }, true);
+        self.hand = if first < self.frames.len() { first } else { 0 };
+        self.has_initial_frames = true;
     }
 
     pub(super) fn assert_balanced(&self) {
@@ -392,7 +396,7 @@ mod tests {
 
     fn with_pool(test: impl FnOnce(&mut Buffers)) {
         let cache = Cache::of_heap_pages([].into_iter().collect());
-        test(&mut Buffers::new(8, &[StoredTable { blocks: [100, 0, 0], cache: &cache }], 2, Seed(1)));
+        test(&mut Buffers::new(8, &[StoredTable::of_heap(100, cache)], 2, Seed(1)));
     }
 
     fn tag(block: Block) -> Tag {

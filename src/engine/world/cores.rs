@@ -6,7 +6,7 @@ use crate::base::units::Nanos;
 use crate::engine::config::Cpu;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Process {
+pub enum ProcessId {
     Backend(BackendId),
     Worker(WorkerId),
     /// The io_uring threads of a backend.
@@ -16,7 +16,7 @@ pub enum Process {
 #[derive(Clone, Copy, Default)]
 struct Core {
     free_at: Nanos,
-    last_process: Option<Process>,
+    last_process: Option<ProcessId>,
 }
 
 pub struct Cores {
@@ -24,7 +24,7 @@ pub struct Cores {
     cores: Vec<Core>,
     context_switch: Nanos,
     /// Processes that have woken and not run yet.
-    woken: Vec<Process>,
+    woken: Vec<ProcessId>,
 }
 
 impl Cores {
@@ -42,19 +42,19 @@ impl Cores {
 
     /// Reserves a core for a burst that could begin at `ready`. Returns when it does begin.
     #[inline]
-    pub fn reserve(&mut self, process: Process, ready: Nanos, duration: Nanos) -> Nanos {
+    pub fn reserve(&mut self, process: ProcessId, ready: Nanos, duration: Nanos) -> Nanos {
         if self.are_limited() && duration > Nanos::ZERO { self.compete(process, ready, duration) } else { ready }
     }
 
     /// The process has been asleep. Its next burst pays for a context switch, unless its core has run no other since.
     #[inline]
-    pub fn note_wakeup(&mut self, process: Process) {
+    pub fn note_wakeup(&mut self, process: ProcessId) {
         if self.are_limited() && !self.woken.contains(&process) {
             self.woken.push(process);
         }
     }
 
-    fn compete(&mut self, process: Process, ready: Nanos, duration: Nanos) -> Nanos {
+    fn compete(&mut self, process: ProcessId, ready: Nanos, duration: Nanos) -> Nanos {
         let was_asleep =
             self.woken.iter().position(|woken| *woken == process).map(|place| self.woken.swap_remove(place));
         // Among free cores its own comes first, and then the one that has been idle longest.

@@ -40,8 +40,8 @@ struct FileState {
     times_read: BlockMap<u16>,
 }
 
-pub struct Device<'a> {
-    settings: &'a DeviceSettings,
+pub struct Device {
+    settings: DeviceSettings,
     seed: Seed,
     single_block_spacing: Nanos,
     /// The requests at the device in the order of their ends, each with the backend that caused it.
@@ -57,15 +57,15 @@ pub struct Device<'a> {
     pub log: Option<Vec<DeviceRead>>,
 }
 
-impl<'a> Device<'a> {
-    pub fn new(settings: &'a DeviceSettings, seed: Seed, tables: usize, backends: usize) -> Self {
+impl Device {
+    pub fn new(settings: &DeviceSettings, seed: Seed, tables: usize, backends: usize) -> Self {
         let background = (settings.background_iops > 0.0).then(|| {
             let mean_gap = 1e9 / settings.background_iops;
             let memory = Nanos::from_f64((4096.0 * mean_gap).max(16.0 * settings.latency.mean()));
             Background { seed: seed.named("background"), mean_gap, memory, arrivals: 0, next: Nanos::ZERO }
         });
         Self {
-            settings,
+            settings: settings.clone(),
             seed: seed.named("latency"),
             single_block_spacing: settings.spacing(1),
             present: VecDeque::new(),
@@ -94,7 +94,7 @@ impl<'a> Device<'a> {
 
     pub fn read(&mut self, arrival: Nanos, extent: Extent, owner: BackendId) -> Service {
         self.occupancy(arrival);
-        let (settings, file) = (self.settings, &mut self.files[extent.file()]);
+        let (settings, file) = (&self.settings, &mut self.files[extent.file()]);
         let mut latency = settings.latency.draw(|| {
             let times_read = file.times_read.get_mut(extent.first);
             *times_read = times_read.wrapping_add(1);

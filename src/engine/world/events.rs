@@ -61,7 +61,8 @@ impl EventQueue {
     #[inline]
     pub fn pop_if(&mut self, is_wanted: impl FnOnce(Event) -> bool) -> Option<Event> {
         let (at, event) = self.events.pop_front_if(|(_, event)| is_wanted(*event))?;
-        (self.now, self.next_time) = (at, self.events.front().map_or(Nanos::NEVER, |(next, _)| *next));
+        self.now = at;
+        self.next_time = self.events.front().map_or(Nanos::NEVER, |(next, _)| *next);
         Some(event)
     }
 

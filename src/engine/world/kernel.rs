@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::device::Service;
 use super::read_ahead::{OpenFile, ReadAhead, Window};
-use super::{BackendId, Process, ReadId, RequestId, StoredTable};
+use super::{BackendId, ProcessId, ReadId, RequestId, StoredTable};
 use crate::base::block_set::BlockSet;
 use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos, Relation, SEGMENT_BLOCKS};
 use crate::engine::config::Setup;
@@ -44,10 +44,10 @@ pub struct PendingData {
 }
 
 /// One relation's part of the cache.
-struct File<'a> {
+struct File {
     blocks: u64,
     /// What it held when the run began.
-    initial: &'a Residency,
+    initial: Residency,
     /// What has been requested since the run began, whether or not it has arrived.
     loaded: BlockSet,
     /// The blocks whose first use starts the next window of read-ahead.
@@ -55,28 +55,28 @@ struct File<'a> {
     speculative: VecDeque<RequestId>,
 }
 
-impl File<'_> {
+impl File {
     #[inline]
     fn holds(&self, block: Block) -> bool {
         self.loaded.contains(block) || self.initial.contains(block)
     }
 }
 
-pub struct Kernel<'a> {
+pub struct Kernel {
     direct: bool,
     read_ahead: ReadAhead,
-    files: Vec<File<'a>>,
+    files: Vec<File>,
     /// Read-ahead follows each process apart, in each 1 GB segment of each relation.
-    open_files: FxHashMap<(Process, u16, u16), OpenFile>,
+    open_files: FxHashMap<(ProcessId, u16, u16), OpenFile>,
     requests: Slab<Request>,
     pub unsent: Vec<Unsent>,
 }
 
-impl<'a> Kernel<'a> {
-    pub fn new(setup: &Setup, tables: &[StoredTable<'a>], overflow: bool) -> Self {
-        let file = |table: &StoredTable<'a>, relation: Relation| File {
-            blocks: table.blocks[relation as usize].min(u64::from(LAST_BLOCK) + 1),
-            initial: table.cache.in_kernel(relation, overflow),
+impl Kernel {
+    pub fn new(setup: &Setup, tables: &[StoredTable], overflow: bool) -> Self {
+        let file = |table: &StoredTable, relation: Relation| File {
+            blocks: table.blocks[relation].min(u64::from(LAST_BLOCK) + 1),
+            initial: table.cache.in_kernel(relation, overflow).clone(),
             loaded: BlockSet::default(),
             marks: BlockSet::default(),
             speculative: VecDeque::new(),
@@ -99,7 +99,14 @@ impl<'a> Kernel<'a> {
     }
 
     /// A read through the file that `opener` has open. The requests that it makes are left in `unsent`.
-    pub fn read(&mut self, read: ReadId, extent: Extent, owner: BackendId, opener: Process, now: Nanos) -> PendingData {
+    pub fn read(
+        &mut self,
+        read: ReadId,
+        extent: Extent,
+        owner: BackendId,
+        opener: ProcessId,
+        now: Nanos,
+    ) -> PendingData {
         let mut pending = PendingData::default();
         if self.direct {
             self.request(extent, owner, Some(read));

@@ -12,11 +12,14 @@ mod read_ahead;
 pub mod reads;
 mod workers;
 
-pub use cores::Process;
+pub use cores::ProcessId;
+
+use std::sync::Arc;
+
+use enum_map::{EnumMap, enum_map};
 
 use super::config::{Cpu, Setup};
-use crate::base::error::Error;
-use crate::base::units::{Block, Nanos};
+use crate::base::units::{Block, Nanos, Relation};
 use crate::workload::Cache;
 use buffers::Buffers;
 use cores::Cores;
@@ -33,34 +36,38 @@ pub type ReadId = u32;
 type RequestId = u32;
 
 /// A table with its index and visibility map, as a run finds it.
-#[derive(Clone, Copy)]
-pub struct StoredTable<'a> {
-    /// The size of each [`Relation`](crate::base::units::Relation).
-    pub blocks: [u64; 3],
-    pub cache: &'a Cache,
+#[derive(Clone)]
+pub struct StoredTable {
+    pub blocks: EnumMap<Relation, u64>,
+    pub cache: Arc<Cache>,
 }
 
-pub struct World<'a> {
-    cpu: &'a Cpu,
+impl StoredTable {
+    /// A heap without an index.
+    pub fn of_heap(pages: u64, cache: Cache) -> Self {
+        Self { blocks: enum_map! { Relation::Heap => pages, _ => 0 }, cache: cache.into() }
+    }
+}
+
+pub struct World {
+    cpu: Cpu,
     events: EventQueue,
     pub cores: Cores,
-    pub buffers: Buffers<'a>,
+    pub buffers: Buffers,
     reads: Slab<Read>,
     backends: Vec<BackendIo>,
     workers: WorkerPool,
-    kernel: Kernel<'a>,
-    pub device: Device<'a>,
+    kernel: Kernel,
+    pub device: Device,
     /// For each table, where its latest sequential scan is. A new one joins it there.
     pub scan_positions: Vec<Block>,
-    /// An error that ends the whole run.
-    pub failure: Option<Error>,
 }
 
-impl<'a> World<'a> {
-    pub fn new(setup: &'a Setup, tables: &[StoredTable<'a>], backends: usize) -> Self {
+impl World {
+    pub fn new(setup: &Setup, tables: &[StoredTable], backends: usize) -> Box<Self> {
         let buffers = Buffers::new(setup.postgres.buffers(), tables, backends, setup.seed);
-        let mut world = Self {
-            cpu: &setup.machine.cpu,
+        let mut world = Box::new(Self {
+            cpu: setup.machine.cpu,
             events: EventQueue::new(),
             cores: Cores::new(&setup.machine.cpu),
             reads: Slab::new(),
@@ -70,8 +77,7 @@ impl<'a> World<'a> {
             device: Device::new(&setup.machine.device, setup.seed, tables.len(), backends),
             buffers,
             scan_positions: vec![0; tables.len()],
-            failure: None,
-        };
+        });
         world.consider_exit();
         world
     }
@@ -123,7 +129,7 @@ impl<'a> World<'a> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Resume(_) => unreachable!("a backend's turn is the executor's to give"),
+            Event::Resume(_) => unreachable!("a backend's turn is the scheduler's to give"),
             Event::WorkerPolls(worker) => self.worker_polls(worker),
             Event::ThreadStarts(read) => self.thread_starts(read),
             Event::RequestArrives(request) => self.request_arrives(request),

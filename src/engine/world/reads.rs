@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use smallvec::SmallVec;
 
 use super::events::Event;
-use super::{BackendId, Process, ReadId, RequestId, WorkerId, World};
+use super::{BackendId, ProcessId, ReadId, RequestId, WorkerId, World};
 use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::Bottleneck;
 
@@ -35,17 +35,17 @@ pub struct Read {
     /// When its system call has done its submitting, and the latest known end of its requests.
     submitted: Nanos,
     ready: Nanos,
-    pub(super) bottleneck: Option<Bottleneck>,
+    pub(super) bottleneck: Bottleneck,
     /// Backends that sleep until it ends.
     waiters: SmallVec<[BackendId; 4]>,
 }
 
 impl Read {
-    fn process(&self) -> Process {
+    fn process(&self) -> ProcessId {
         match self.performer {
-            Performer::Backend | Performer::Ring => Process::Backend(self.owner),
-            Performer::KernelThread => Process::KernelThread(self.owner),
-            Performer::Worker(worker) => Process::Worker(worker),
+            Performer::Backend | Performer::Ring => ProcessId::Backend(self.owner),
+            Performer::KernelThread => ProcessId::KernelThread(self.owner),
+            Performer::Worker(worker) => ProcessId::Worker(worker),
         }
     }
 }
@@ -57,7 +57,7 @@ pub struct BackendIo {
     /// io_uring's completion queue: those that have ended, and that nobody has collected.
     uncollected: Vec<ReadId>,
     /// Where the read that last woke this backend had to queue.
-    bottleneck: Option<Bottleneck>,
+    bottleneck: Bottleneck,
 }
 
 /// A system call, as the process that makes it sees it.
@@ -69,7 +69,7 @@ pub struct SystemCall {
     pub is_cached: bool,
 }
 
-impl World<'_> {
+impl World {
     /// Defines a read of buffers that are pinned and invalid. Others can wait for it from now on.
     pub fn stage(&mut self, owner: BackendId, extent: Extent) -> ReadId {
         let read = self.reads.insert(Read {
@@ -79,7 +79,7 @@ impl World<'_> {
             requests_outstanding: 0,
             submitted: Nanos::ZERO,
             ready: Nanos::ZERO,
-            bottleneck: None,
+            bottleneck: Bottleneck::Nowhere,
             waiters: SmallVec::new(),
         }) as ReadId;
         self.buffers.begin_read(extent, read);
@@ -111,7 +111,7 @@ impl World<'_> {
         self.reads[read as usize].waiters.push(backend);
     }
 
-    pub fn last_bottleneck(&self, backend: BackendId) -> Option<Bottleneck> {
+    pub fn last_bottleneck(&self, backend: BackendId) -> Bottleneck {
         self.backends[usize::from(backend)].bottleneck
     }
 
@@ -143,7 +143,7 @@ impl World<'_> {
     /// `posix_fadvise(WILLNEED)`.
     pub fn advise(&mut self, backend: BackendId, extent: Extent) -> SystemCall {
         self.kernel.advise(extent, backend);
-        let (start, cpu) = self.submit_requests(Process::Backend(backend), Nanos::ZERO);
+        let (start, cpu) = self.submit_requests(ProcessId::Backend(backend), Nanos::ZERO);
         SystemCall { start, cpu, is_cached: false }
     }
 
@@ -151,17 +151,19 @@ impl World<'_> {
         let read = &self.reads[id as usize];
         let (process, now) = (read.process(), self.now());
         // A kernel thread reads through its backend's open file.
-        let opener = if read.performer == Performer::KernelThread { Process::Backend(read.owner) } else { process };
+        let opener = if read.performer == Performer::KernelThread { ProcessId::Backend(read.owner) } else { process };
         let pending = self.kernel.read(id, read.extent, read.owner, opener, now);
         let (start, cpu) = self.submit_requests(process, lead);
         let read = &mut self.reads[id as usize];
-        (read.submitted, read.ready, read.requests_outstanding) = (start + cpu, pending.ready, pending.outstanding);
+        read.submitted = start + cpu;
+        read.ready = pending.ready;
+        read.requests_outstanding = pending.outstanding;
         if pending.was_congested && pending.ready > read.submitted {
-            read.bottleneck = Some(Bottleneck::Device);
+            read.bottleneck = Bottleneck::Device;
         }
         let is_cached = pending.outstanding == 0 && pending.ready <= read.submitted;
         // A backend copies cached data itself, and then ends the read.
-        if pending.outstanding == 0 && !(is_cached && matches!(process, Process::Backend(_))) {
+        if pending.outstanding == 0 && !(is_cached && matches!(process, ProcessId::Backend(_))) {
             self.data_is_due(id);
         }
         SystemCall { start, cpu, is_cached }
@@ -169,8 +171,8 @@ impl World<'_> {
 
     /// Charges a system call to `process`, and sends the requests that it made on their way to the device. Returns the
     /// call's start and its CPU time.
-    fn submit_requests(&mut self, process: Process, lead: Nanos) -> (Nanos, Nanos) {
-        let (cpu, now) = (self.cpu, self.now());
+    fn submit_requests(&mut self, process: ProcessId, lead: Nanos) -> (Nanos, Nanos) {
+        let (cpu, now) = (&self.cpu, self.now());
         let present = if cpu.idle_device_submit > Nanos::ZERO { self.device.occupancy(now) } else { 0 };
         let caching = if self.kernel.is_bypassed() { Nanos::ZERO } else { cpu.cache_block };
         let mut elapsed = lead + cpu.read_call;
@@ -194,7 +196,7 @@ impl World<'_> {
             read.requests_outstanding -= 1;
             // More workers would not help a read that queues at the device as well.
             if service.was_congested {
-                read.bottleneck = Some(Bottleneck::Device);
+                read.bottleneck = Bottleneck::Device;
             }
             if read.requests_outstanding == 0 {
                 self.data_is_due(id);

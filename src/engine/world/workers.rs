@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::events::Event;
 use super::reads::Performer;
-use super::{Process, ReadId, WorkerId, World};
+use super::{ProcessId, ReadId, WorkerId, World};
 use crate::base::units::Nanos;
 use crate::engine::clock::Bottleneck;
 use crate::engine::config::PoolSettings;
@@ -28,7 +28,8 @@ struct Worker {
 impl Worker {
     fn age(&mut self) {
         if self.wakeups.max(self.reads) == HISTORY {
-            (self.wakeups, self.reads) = (self.wakeups / 2, self.reads / 2);
+            self.wakeups /= 2;
+            self.reads /= 2;
         }
     }
 }
@@ -73,7 +74,7 @@ impl WorkerPool {
     }
 }
 
-impl World<'_> {
+impl World {
     pub fn peak_workers(&self) -> u32 {
         self.workers.peak_size
     }
@@ -85,7 +86,7 @@ impl World<'_> {
         for read in &reads[..queued] {
             self.workers.queue.push_back(*read);
             if woken.is_none() {
-                self.reads[*read as usize].bottleneck = Some(Bottleneck::Workers);
+                self.reads[*read as usize].bottleneck = Bottleneck::Workers;
             }
         }
         (queued, self.signal(woken))
@@ -93,7 +94,7 @@ impl World<'_> {
 
     fn signal(&mut self, worker: Option<WorkerId>) -> Nanos {
         let Some(worker) = worker else { return Nanos::ZERO };
-        self.cores.note_wakeup(Process::Worker(worker));
+        self.cores.note_wakeup(ProcessId::Worker(worker));
         self.events.schedule(self.now() + self.cpu.worker_signal + self.cpu.worker_wakeup, Event::WorkerPolls(worker));
         self.cpu.worker_signal
     }
@@ -102,19 +103,21 @@ impl World<'_> {
         let (now, pool) = (self.events.now(), &mut self.workers);
         let worker = &mut pool.workers[usize::from(id)];
         let Some(read) = pool.queue.pop_front() else {
-            (worker.is_idle, pool.wants_to_grow) = (true, false);
+            worker.is_idle = true;
+            pool.wants_to_grow = false;
             return;
         };
         // A worker that is often woken in vain does not pass the wake-up on.
         let passes_on = !pool.queue.is_empty() && worker.wakeups <= worker.reads;
-        (worker.reads, worker.last_read) = (worker.reads + 1, now);
+        worker.reads += 1;
+        worker.last_read = now;
         worker.age();
         let next = if passes_on { pool.claim_idle(usize::from(id) + 1) } else { None };
         let size = pool.workers.len();
         // The next read has no worker to go to, unless one is idle.
         if let Some(waiting) = pool.queue.front().filter(|_| next.is_none() && pool.workers.iter().all(|w| !w.is_idle))
         {
-            self.reads[*waiting as usize].bottleneck = Some(Bottleneck::Workers);
+            self.reads[*waiting as usize].bottleneck = Bottleneck::Workers;
         }
         if passes_on && next.is_none() && pool.queue.len() > size && size < pool.settings.max_workers as usize {
             pool.wants_to_grow = true;
@@ -128,7 +131,7 @@ impl World<'_> {
 
     pub(super) fn worker_turns_around(&mut self, worker: WorkerId, signals_backend: bool) {
         let work = self.cpu.worker_turnaround + self.cpu.backend_signal * u32::from(signals_backend);
-        let start = self.cores.reserve(Process::Worker(worker), self.events.now(), work);
+        let start = self.cores.reserve(ProcessId::Worker(worker), self.events.now(), work);
         self.events.schedule(start + work, Event::WorkerPolls(worker));
     }
 
@@ -143,7 +146,8 @@ impl World<'_> {
         self.events.schedule(now + self.cpu.process_start, Event::WorkerPolls(pool.workers.len() as WorkerId));
         self.events.schedule(pool.next_launch, Event::LaunchTimer);
         pool.workers.push(Worker::default());
-        (pool.last_resize, pool.peak_size) = (now, pool.peak_size.max(pool.workers.len() as u32));
+        pool.last_resize = now;
+        pool.peak_size = pool.peak_size.max(pool.workers.len() as u32);
         if !pool.idle_timer_is_set {
             self.consider_exit();
         }

@@ -128,8 +128,9 @@ impl Runner {
             let mut context = self.context.borrow_mut();
             context.counters = Snapshot { stream: *view.stream, scan: *view.scan };
             (context.read, context.inherited) = (read, inherited.to_script());
-            (context.now, context.read_time) = (view.host.now(), view.host.last_read_time());
-            context.pending_is_cached = view.pending() > 0 && view.host.is_cached(view.stream.pending_first);
+            (context.now, context.read_time) = (view.host.clock_reading(), view.host.last_read_time());
+            context.pending_is_cached =
+                view.pending() > 0 && view.host.is_cached(view.scan.table, view.stream.pending_first);
         }
         let mut options = CallFnOptions::new().eval_ast(false).bind_this_ptr(&mut self.this);
         options.tag = compiled.declarations.constants.clone().map(Dynamic::from);

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 
 use crate::base::error::Error;
-use crate::base::units::{Block, Nanos};
+use crate::base::units::{Block, Nanos, TableId};
 use crate::engine::config::Postgres;
 use crate::policy::view::{Host, HostCall, ScanState, StreamState};
 use crate::policy::{PolicyFactory, PolicySpec, Read, View};
@@ -23,7 +23,7 @@ impl Host for NoMachine {
         self.was_asked.set(self.was_asked.get() || !matches!(call, HostCall::Operations(_)));
     }
 
-    fn now(&self) -> Nanos {
+    fn clock_reading(&self) -> Nanos {
         Nanos::ZERO
     }
 
@@ -31,7 +31,7 @@ impl Host for NoMachine {
         Nanos::ZERO
     }
 
-    fn is_cached(&self, _: Block) -> bool {
+    fn is_cached(&self, _: TableId, _: Block) -> bool {
         false
     }
 

@@ -3,10 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
-use super::Backend;
 use crate::base::units::Block;
+use crate::engine::backend::{Backend, Halt};
 use crate::engine::clock::Wait;
 use crate::engine::world::BackendId;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Leader,
+    Worker,
+}
 
 /// A heap page, with the rows that the scan takes from it.
 #[derive(Clone, Copy)]
@@ -42,10 +48,6 @@ impl Team {
         Self { workers, ..Self::default() }
     }
 
-    pub fn size(&self) -> usize {
-        1 + self.workers as usize
-    }
-
     pub fn is_parallel(&self) -> bool {
         self.workers > 0
     }
@@ -63,38 +65,38 @@ impl Team {
         self.cursor.set(None);
         self.leaves_prefetched_until.set(0);
     }
-}
 
-impl Backend<'_> {
-    /// Sleeps until `is_ready`, which it checks again at each [`Self::wake_team`].
-    pub(super) async fn wait_for_team(&mut self, team: &Team, cause: Wait, is_ready: impl Fn() -> bool) {
-        if !team.is_parallel() {
-            return;
+    /// Sleeps until `is_ready`, which it checks again at each [`Self::wake`].
+    pub fn wait(&self, backend: &mut Backend, cause: Wait, is_ready: impl Fn() -> bool) -> Result<(), Halt> {
+        if !self.is_parallel() {
+            return Ok(());
         }
-        self.catch_up().await;
+        let mut world = backend.process.catch_up()?;
         while !is_ready() {
-            team.sleepers.borrow_mut().push(self.id);
-            let woken = self.sleep().await;
-            self.clock.wait_until(cause, woken);
+            self.sleepers.borrow_mut().push(world.id());
+            world.sleep(|_| cause)?;
+        }
+        Ok(())
+    }
+
+    pub fn wake(&self, backend: &mut Backend) {
+        for sleeper in self.sleepers.borrow_mut().drain(..) {
+            backend.process.wake(sleeper, backend.cpu.backend_wakeup);
         }
     }
 
-    pub(super) fn wake_team(&mut self, team: &Team) {
-        for sleeper in team.sleepers.borrow_mut().drain(..) {
-            self.world().resume_at(self.clock.now() + self.cpu.backend_wakeup, sleeper);
-        }
+    pub fn seize(&self, backend: &mut Backend) -> Result<(), Halt> {
+        self.wait(backend, Wait::Team, || !self.is_seized.get())?;
+        self.is_seized.set(true);
+        Ok(())
     }
 
-    pub(super) async fn seize(&mut self, team: &Team) {
-        self.wait_for_team(team, Wait::Team, || !team.is_seized.get()).await;
-        team.is_seized.set(true);
-    }
-
-    pub(super) async fn release(&mut self, team: &Team) {
-        if team.is_parallel() {
-            self.catch_up().await;
+    pub fn release(&self, backend: &mut Backend) -> Result<(), Halt> {
+        if self.is_parallel() {
+            backend.process.catch_up()?;
         }
-        team.is_seized.set(false);
-        self.wake_team(team);
+        self.is_seized.set(false);
+        self.wake(backend);
+        Ok(())
     }
 }

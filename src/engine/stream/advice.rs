@@ -1,7 +1,7 @@
 //! When `io_method = sync` tells the kernel of a read in advance. A sequential stretch soon gets no advice, and is
 //! left to the kernel's own read-ahead.
 
-use crate::base::units::{Block, Extent};
+use crate::base::units::Block;
 use crate::policy::view::StreamState;
 
 /// Both positions are kept across a reset.
@@ -26,8 +26,8 @@ impl Advice {
         }
     }
 
-    pub fn note_started(&mut self, read: Extent) {
-        self.after = Some(read.end());
+    pub fn note_started(&mut self, block_after: Block) {
+        self.after = Some(block_after);
     }
 
     pub fn note_finished(&mut self, first: Block) {

@@ -3,9 +3,10 @@
 use crate::base::block_set::BlockSet;
 use crate::base::random::Seed;
 use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE, Relation};
-use crate::engine::backend::Backend;
-use crate::engine::backend::session::Session;
+use crate::engine::backend::Halt;
+use crate::engine::buffer_manager::BufferManager;
 use crate::engine::config::Visibility;
+use crate::engine::executor::session::Session;
 
 enum Bits<'a> {
     Fraction(f64, Seed),
@@ -22,7 +23,7 @@ pub struct VisibilityMap<'a> {
 
 impl<'a> VisibilityMap<'a> {
     /// A plain index scan has none: it visits the heap for every entry.
-    pub fn of(session: &Session<'a>) -> Option<Self> {
+    pub fn of(session: &'a Session) -> Option<Self> {
         let bits = match session.consumer.all_visible? {
             Visibility::Fraction(fraction) => Bits::Fraction(fraction, session.table_seed.named("all-visible")),
             Visibility::Traced => Bits::Listed(session.index.trace()?.all_visible.as_ref()?),
@@ -39,17 +40,17 @@ impl<'a> VisibilityMap<'a> {
     }
 
     /// Looks up the block of the step that ends before the entry `step_end`.
-    pub async fn is_all_visible(&mut self, backend: &mut Backend<'_>, block: Block, step_end: u64) -> bool {
+    pub fn is_all_visible(&mut self, buffers: &mut BufferManager, block: Block, step_end: u64) -> Result<bool, Halt> {
         let page = block / HEAP_BLOCKS_PER_MAP_PAGE;
         if step_end > self.looked_up_until {
             self.looked_up_until = step_end;
             if self.held_page.replace(page) != Some(page) {
-                Box::pin(backend.visit(Relation::Map, page)).await;
+                buffers.visit(Relation::Map, page)?;
             }
         }
-        match self.bits {
+        Ok(match self.bits {
             Bits::Fraction(fraction, seed) => seed.unit(block.into()) < fraction,
             Bits::Listed(pages) => pages.contains(block),
-        }
+        })
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use crate::engine::backend::Backend;
-use crate::engine::backend::scan::leaves::LeafWalk;
+use crate::engine::backend::{Backend, Halt};
+use crate::engine::executor::scan::leaves::LeafWalk;
 use crate::engine::observe::Observation;
-use crate::policy::Rules;
+use crate::engine::stream::ScanDescriptor;
 use crate::workload::Step;
 
 pub struct Batch {
@@ -37,11 +37,11 @@ impl<'a> Batches<'a> {
     }
 
     /// Answers false if no leaf is left.
-    pub async fn load_next(&mut self, backend: &mut Backend<'_>, rules: &Rules) -> bool {
-        let Some(entries) = self.walk.claim(backend, rules).await else { return false };
+    pub fn load_next(&mut self, backend: &mut Backend, scan: &mut ScanDescriptor) -> Result<bool, Halt> {
+        let Some(entries) = self.walk.claim(backend, scan)? else { return Ok(false) };
         self.push(entries);
-        backend.note(Observation::BatchesHeld(self.ring.len() as u32));
-        true
+        scan.note(Observation::BatchesHeld(self.ring.len() as u32));
+        Ok(true)
     }
 
     pub fn free_oldest(&mut self) {
@@ -49,15 +49,15 @@ impl<'a> Batches<'a> {
     }
 
     /// Leaves only the batch of an earlier entry. The mark has kept it, so it is not read again.
-    pub fn return_to(&mut self, backend: &mut Backend, entry: u64) {
-        self.clear(backend);
+    pub fn return_to(&mut self, scan: &mut ScanDescriptor, entry: u64) {
+        self.clear(scan);
         let batch = self.walk.index.batch_of(entry);
         self.walk.team.cursor.set(Some(batch + 1));
         self.push(self.walk.entries_of(batch));
     }
 
-    pub fn clear(&mut self, backend: &mut Backend) {
-        backend.note(Observation::LeavesDropped(self.ring.len().saturating_sub(1) as u32));
+    pub fn clear(&mut self, scan: &mut ScanDescriptor) {
+        scan.note(Observation::LeavesDropped(self.ring.len().saturating_sub(1) as u32));
         self.spare.extend(self.ring.drain(..).map(|batch| batch.steps));
     }
 
@@ -76,7 +76,8 @@ impl<'a> Batches<'a> {
     #[inline]
     pub fn step_on(&self, position: &mut Position) -> Option<Step> {
         let step = *self.ring.get(position.batch)?.steps.get(position.step + 1)?;
-        (position.step, position.end) = (position.step + 1, position.end + u64::from(step.entries));
+        position.step += 1;
+        position.end += u64::from(step.entries);
         Some(step)
     }
 

@@ -6,17 +6,16 @@ use std::ops::Range;
 use super::Scan;
 use super::heap_access::HeapAccess;
 use super::leaves::LeafWalk;
-use crate::base::error::Result;
-use crate::base::units::Block;
-use crate::engine::backend::Backend;
-use crate::engine::backend::session::Session;
-use crate::engine::backend::stream::{Source, Stop, StreamOptions};
-use crate::engine::backend::team::{HeapPage, Team};
+use crate::base::units::{Block, TableId};
+use crate::engine::backend::{Backend, Halt};
 use crate::engine::clock::Work;
-use crate::engine::config::ScanKind;
+use crate::engine::config::{Postgres, ScanKind};
+use crate::engine::executor::session::Session;
+use crate::engine::executor::team::{HeapPage, Role, Team};
+use crate::engine::observe::Report;
+use crate::engine::stream::{Next, ScanDescriptor, Source, Stop, Stream, StreamOptions};
 use crate::engine::world::buffers::BufferRing;
-use crate::policy::PolicyInstance;
-use crate::policy::view::{ScanState, StreamState};
+use crate::policy::view::StreamState;
 use crate::workload::Index;
 
 /// A synchronized scan reports its position at every multiple of this.
@@ -26,7 +25,7 @@ const CHUNKS: u64 = 2048;
 const MAX_CHUNK_BLOCKS: u64 = 8192;
 
 pub struct TableScan<'a> {
-    heap: HeapAccess<'a, PageSource<'a>>,
+    heap: HeapAccess<PageSource<'a>>,
     rows_left_on_page: u64,
 }
 
@@ -36,7 +35,7 @@ struct PageSource<'a> {
     is_bitmap: bool,
     /// A table of over a quarter of shared buffers is scanned through a ring, and in step with other scans of it.
     is_large: bool,
-    state: ScanState,
+    table: TableId,
     /// Pages that this process has claimed and the consumer has not reached. Work is never handed back.
     claimed: VecDeque<HeapPage>,
     /// How many of those the stream has been given.
@@ -49,21 +48,23 @@ struct PageSource<'a> {
 }
 
 impl<'a> TableScan<'a> {
-    pub fn new(session: &'a Session<'a>, team: &'a Team, mut backend: Backend<'a>) -> Self {
-        let (postgres, is_bitmap) = (backend.postgres, session.scan.kind == ScanKind::Bitmap);
+    pub fn new(postgres: &Postgres, session: &'a Session, team: &'a Team, role: Role) -> Self {
+        let is_bitmap = session.scan.kind == ScanKind::Bitmap;
         let is_large = !is_bitmap && session.index.heap_pages > postgres.buffers() / 4;
-        let mut options = StreamOptions::of(postgres);
-        (options.batch_mode, options.has_fast_path, options.is_sequential) = (true, !is_bitmap, !is_bitmap);
-        if is_large {
-            options.max_pinned = options.max_pinned.min(postgres.ring_buffers());
-            backend.buffer_ring = Some(BufferRing::new(postgres.ring_buffers()));
-        }
+        let ring_buffers = is_large.then(|| postgres.ring_buffers());
+        let options = StreamOptions {
+            max_pinned: postgres.max_pinned().min(ring_buffers.unwrap_or(u32::MAX)),
+            batch_mode: true,
+            has_per_buffer_data: is_bitmap,
+            is_sequential: !is_bitmap,
+            ..StreamOptions::of(postgres)
+        };
         let source = PageSource {
-            index: session.index,
+            index: &session.index,
             team,
             is_bitmap,
             is_large,
-            state: ScanState { max_batches: session.scan.max_batches, is_table_scan: true, ..ScanState::default() },
+            table: session.table,
             claimed: VecDeque::new(),
             given: 0,
             rows_claimed: 0,
@@ -71,16 +72,21 @@ impl<'a> TableScan<'a> {
             chunk: 0..0,
             chunk_size: 1,
         };
-        Self { heap: HeapAccess::new(backend, (session.make_policy)(), source, options), rows_left_on_page: 0 }
+        let mut heap = HeapAccess::new(session, role, source, Stream::new(postgres, options));
+        heap.scan.state.is_table_scan = true;
+        heap.scan.table.ring = ring_buffers.map(BufferRing::new);
+        Self { heap, rows_left_on_page: 0 }
     }
 
     /// Reads the whole key range before any heap page.
-    async fn build_bitmap(&mut self) -> Result<()> {
-        let (backend, PageSource { index, team, .. }) = (&mut self.heap.cx.backend, &self.heap.cx.source);
-        let (walk, mut pages, mut steps) = (LeafWalk { index, team }, team.bitmap.take(), Vec::new());
+    fn build_bitmap(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        let PageSource { index, team, .. } = self.heap.source;
+        let walk = LeafWalk { index, team };
+        let mut steps = Vec::new();
+        let mut pages = team.bitmap.take();
         pages.clear();
         let mut distinct = 0;
-        while let Some(batch) = walk.read_next(backend, &self.heap.cx.policy.rules).await {
+        while let Some(batch) = walk.read_next(backend, &mut self.heap.scan)? {
             backend.check()?;
             backend.work(Work::Leaves, backend.cpu.per_leaf);
             index.steps(walk.entries_of(batch), &mut steps);
@@ -106,78 +112,78 @@ fn merge_repeats(pages: &mut Vec<HeapPage>) -> usize {
     pages.len()
 }
 
-impl<'a> Scan<'a> for TableScan<'a> {
-    fn backend(&mut self) -> &mut Backend<'a> {
-        &mut self.heap.cx.backend
+impl Scan for TableScan<'_> {
+    fn descriptor(&mut self) -> &mut ScanDescriptor {
+        &mut self.heap.scan
     }
 
-    fn into_backend(self) -> Backend<'a> {
-        self.heap.cx.backend
-    }
-
-    fn replace_policy(&mut self, policy: PolicyInstance) {
-        self.heap.replace_policy(policy);
-    }
-
-    async fn begin(&mut self) -> Result<()> {
-        self.heap.release();
-        self.heap.interrupt().await;
-        let source = &mut self.heap.cx.source;
-        let (team, is_bitmap, is_large) = (source.team, source.is_bitmap, source.is_large);
-        source.claimed.clear();
-        source.state.restart();
-        (self.rows_left_on_page, source.rows_claimed, source.chunk) = (0, 0, 0..0);
-        if team.is_parallel() {
-            source.chunk_size = (source.index.heap_pages / CHUNKS).next_power_of_two().min(MAX_CHUNK_BLOCKS);
-        }
+    fn begin(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        self.heap.release(backend);
+        self.heap.interrupt(backend)?;
+        self.heap.scan.state.restart();
+        self.heap.source.restart();
+        self.rows_left_on_page = 0;
+        let PageSource { team, table, is_bitmap, is_large, .. } = self.heap.source;
         // The first process to arrive sets the scan up, while the others sleep.
-        self.backend().seize(team).await;
+        team.seize(backend)?;
         if team.cursor.get().is_none() {
             if is_bitmap {
-                self.build_bitmap().await?;
+                self.build_bitmap(backend)?;
             }
-            let backend = self.backend();
-            team.first_block.set(if is_large { backend.world().scan_positions[usize::from(backend.table)] } else { 0 });
+            team.first_block.set(if is_large { backend.process.world().scan_positions[usize::from(table)] } else { 0 });
             team.cursor.set(Some(0));
         }
-        self.backend().release(team).await;
-        self.heap.consider_starting();
+        team.release(backend)?;
+        self.heap.consider_starting(backend);
         Ok(())
     }
 
     fn set_horizon(&mut self, row: u64) {
-        self.heap.cx.source.horizon = row;
+        self.heap.source.horizon = row;
     }
 
-    async fn fetch(&mut self) -> Option<u64> {
+    fn fetch(&mut self, backend: &mut Backend) -> Result<Option<u64>, Halt> {
         if self.rows_left_on_page == 0 {
-            let (backend, source) = (&self.heap.cx.backend, &mut self.heap.cx.source);
-            let page = source.claimed.front().copied().or_else(|| source.claim(backend))?;
-            self.heap.switch_to(page.block).await;
-            let source = &mut self.heap.cx.source;
+            let source = &mut self.heap.source;
+            let Some(page) = source.claimed.front().copied().or_else(|| source.claim(backend)) else { return Ok(None) };
+            self.heap.switch_to(backend, page.block)?;
+            let source = &mut self.heap.source;
             source.claimed.pop_front();
             source.given = source.given.saturating_sub(1);
             self.rows_left_on_page = page.rows;
         }
-        Some(self.rows_left_on_page)
+        Ok(Some(self.rows_left_on_page))
     }
 
     fn advance(&mut self, rows: u64) {
         self.rows_left_on_page -= rows;
-        self.heap.cx.source.state.entries += rows;
+        self.heap.scan.state.entries += rows;
     }
 
-    async fn restore(&mut self, _: u64) {
+    fn restore(&mut self, _: &mut Backend, _: u64) -> Result<(), Halt> {
         unreachable!("only an index scan is given a mark")
     }
 
-    async fn end(&mut self) {
-        self.heap.end().await;
+    fn end(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        self.heap.end(backend)
+    }
+
+    fn into_report(self, backend: &mut Backend) -> Result<Report, Halt> {
+        self.heap.into_report(backend)
     }
 }
 
 impl PageSource<'_> {
-    fn claim(&mut self, backend: &Backend) -> Option<HeapPage> {
+    fn restart(&mut self) {
+        self.claimed.clear();
+        self.rows_claimed = 0;
+        self.chunk = 0..0;
+        if self.team.is_parallel() {
+            self.chunk_size = (self.index.heap_pages / CHUNKS).next_power_of_two().min(MAX_CHUNK_BLOCKS);
+        }
+    }
+
+    fn claim(&mut self, backend: &mut Backend) -> Option<HeapPage> {
         let page = if self.is_bitmap { self.next_of_bitmap() } else { self.next_of_table(backend) }?;
         self.claimed.push_back(page);
         self.rows_claimed += page.rows;
@@ -194,7 +200,7 @@ impl PageSource<'_> {
         self.team.bitmap.borrow().get(self.take_positions(1) as usize).copied()
     }
 
-    fn next_of_table(&mut self, backend: &Backend) -> Option<HeapPage> {
+    fn next_of_table(&mut self, backend: &mut Backend) -> Option<HeapPage> {
         let pages = self.index.heap_pages;
         if self.chunk.is_empty() {
             // Chunks shrink near the end, so that the processes finish together.
@@ -208,34 +214,22 @@ impl PageSource<'_> {
         // A scan that has gone all the way round reports where it began.
         let block = ((u64::from(self.team.first_block.get()) + position.min(pages)) % pages) as Block;
         if self.is_large && position <= pages && block.is_multiple_of(REPORT_INTERVAL) {
-            backend.world().scan_positions[usize::from(backend.table)] = block;
+            backend.process.report_scan_position(self.table, block);
         }
         (position < pages).then(|| HeapPage { block, rows: self.index.rows_on_page(block) })
     }
 }
 
 impl Source for PageSource<'_> {
-    fn state(&self) -> &ScanState {
-        &self.state
-    }
-
-    fn state_mut(&mut self) -> &mut ScanState {
-        &mut self.state
-    }
-
-    async fn next_block(
-        &mut self,
-        backend: &mut Backend<'_>,
-        _: &mut PolicyInstance,
-        _: &StreamState,
-    ) -> Result<Block, Stop> {
+    fn next_block(&mut self, backend: &mut Backend, _: &mut ScanDescriptor, _: &StreamState) -> Result<Next, Halt> {
         let page = match self.claimed.get(self.given) {
-            Some(page) => *page,
-            None if self.rows_claimed >= self.horizon => return Err(Stop::End),
-            None => self.claim(backend).ok_or(Stop::End)?,
+            Some(page) => Some(*page),
+            None if self.rows_claimed >= self.horizon => None,
+            None => self.claim(backend),
         };
+        let Some(page) = page else { return Ok(Next::Stop(Stop::End)) };
         self.given += 1;
-        Ok(page.block)
+        Ok(Next::Block(page.block))
     }
 
     fn forget_look_ahead(&mut self) {

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use crate::base::units::Relation;
-use crate::engine::backend::Backend;
-use crate::engine::backend::team::Team;
+use crate::engine::backend::{Backend, Halt};
 use crate::engine::clock::Work;
+use crate::engine::executor::team::Team;
 use crate::engine::observe::Observation;
+use crate::engine::stream::ScanDescriptor;
 use crate::policy::Rules;
 use crate::workload::Index;
 
@@ -34,48 +35,50 @@ impl LeafWalk<'_> {
     }
 
     /// Reads the team's next leaf, and returns its entries. Leaf reads never overlap.
-    pub async fn claim(&self, backend: &mut Backend<'_>, rules: &Rules) -> Option<Range<u64>> {
-        backend.seize(self.team).await;
-        let batch = self.read_next(backend, rules).await;
-        backend.release(self.team).await;
+    pub fn claim(&self, backend: &mut Backend, scan: &mut ScanDescriptor) -> Result<Option<Range<u64>>, Halt> {
+        self.team.seize(backend)?;
+        let batch = self.read_next(backend, scan)?;
+        self.team.release(backend)?;
         backend.work(Work::Leaves, backend.cpu.per_leaf * u32::from(batch.is_some()));
-        batch.map(|batch| self.entries_of(batch))
+        Ok(batch.map(|batch| self.entries_of(batch)))
     }
 
     /// For a process that has seized the index. The first leaf comes after a descent from the root.
-    pub async fn read_next(&self, backend: &mut Backend<'_>, rules: &Rules) -> Option<u64> {
+    pub fn read_next(&self, backend: &mut Backend, scan: &mut ScanDescriptor) -> Result<Option<u64>, Halt> {
         let batches = self.batches();
         let batch = self.team.cursor.get().unwrap_or(batches.start);
         if batch >= batches.end {
-            return None;
+            return Ok(None);
         }
         if self.team.cursor.get().is_none() {
             for block in self.index.descent(batch) {
-                backend.visit(Relation::Index, block).await;
+                scan.buffer_manager(backend).visit(Relation::Index, block)?;
             }
         }
-        if rules.leaf_distance > 0 {
-            Box::pin(self.prefetch(backend, rules, batch, batches.end)).await;
+        if scan.policy.rules.leaf_distance > 0 {
+            self.prefetch(backend, scan, batch, batches.end)?;
         }
-        backend.visit(Relation::Index, self.index.leaf_block(batch)).await;
+        scan.buffer_manager(backend).visit(Relation::Index, self.index.leaf_block(batch))?;
         self.team.cursor.set(Some(batch + 1));
-        Some(batch)
+        Ok(Some(batch))
     }
 
     /// `leaf_distance`: starts the reads of the leaves after `batch`, which it finds among their parents' downlinks.
-    async fn prefetch(&self, backend: &mut Backend<'_>, rules: &Rules, batch: u64, end: u64) {
-        let (done, end) = (&self.team.leaves_prefetched_until, end.min(batch + 1 + u64::from(rules.leaf_distance)));
+    fn prefetch(&self, backend: &mut Backend, scan: &mut ScanDescriptor, batch: u64, end: u64) -> Result<(), Halt> {
+        let Rules { leaf_distance, offload_large_reads, .. } = scan.policy.rules;
+        let (done, end) = (&self.team.leaves_prefetched_until, end.min(batch + 1 + u64::from(leaf_distance)));
         if batch < done.get() {
-            backend.note(Observation::PrefetchedLeafUsed);
+            scan.note(Observation::PrefetchedLeafUsed);
         }
         for ahead in done.get().max(batch + 1)..end {
             let parent = self.index.descent(ahead).last();
             if let Some(parent) = parent.filter(|_| parent != self.index.descent(ahead - 1).last()) {
-                backend.visit(Relation::Index, parent).await;
+                scan.buffer_manager(backend).visit(Relation::Index, parent)?;
             }
-            backend.prefetch_index_page(self.index.leaf_block(ahead), rules.offload_large_reads).await;
-            backend.note(Observation::LeafPrefetched);
+            scan.buffer_manager(backend).prefetch_index_page(self.index.leaf_block(ahead), offload_large_reads)?;
+            scan.note(Observation::LeafPrefetched);
             done.set(ahead + 1);
         }
+        Ok(())
     }
 }

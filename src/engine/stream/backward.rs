@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use super::{Context, Source, Stream};
 use crate::base::units::Block;
+use crate::engine::backend::Halt;
 
 #[derive(Default)]
 pub struct DescendingRuns {
@@ -37,33 +38,39 @@ impl Stream {
         let may_descend = (state.pending == 1 || self.descending.is_pending) && self.forwarded.is_empty();
         let descends = may_descend && block + 1 == state.pending_first;
         if descends {
-            (state.pending_first, state.pending, self.descending.is_pending) = (block, state.pending + 1, true);
+            state.pending_first = block;
+            state.pending += 1;
+            self.descending.is_pending = true;
         }
         descends
     }
 
     /// Starts every piece, whatever the limits on reads and pins.
-    pub(super) async fn start_descending_run(&mut self, cx: &mut Context<'_, impl Source>, mut allowed: u32) {
+    #[cold]
+    pub(super) fn start_descending_run(&mut self, cx: &mut Context<impl Source>, mut allowed: u32) -> Result<(), Halt> {
         self.descending.is_pending = false;
         self.descending.queued.push_back((self.front_position + self.queue.len() as u64, self.state.pending));
         while self.state.pending > 0 {
             if self.state.open == self.state.max_ios {
                 // This finish must not move the distances, which is what a policy expects of a stopped stream.
                 let was_stopped = std::mem::replace(&mut self.state.stopped, true);
-                self.finish_oldest_read(cx).await;
+                self.finish_oldest_read(cx)?;
                 self.state.stopped = was_stopped;
             }
-            self.start_piece(cx, allowed.clamp(1, self.state.pending)).await;
-            allowed = self.allowed_blocks(&cx.backend);
+            self.start_piece(cx, allowed.clamp(1, self.state.pending))?;
+            allowed = self.allowed_blocks(cx);
         }
+        Ok(())
     }
 
-    pub(super) async fn reach_descending_run(&mut self, cx: &mut Context<'_, impl Source>) {
-        let Some((first, blocks)) = self.descending.queued.pop_front() else { return };
+    #[cold]
+    pub(super) fn reach_descending_run(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
+        let Some((first, blocks)) = self.descending.queued.pop_front() else { return Ok(()) };
         while self.reads.front().is_some_and(|read| read.position < first + u64::from(blocks)) {
-            self.finish_oldest_read(cx).await;
+            self.finish_oldest_read(cx)?;
         }
         (0..blocks as usize / 2).for_each(|low| self.queue.swap(low, blocks as usize - 1 - low));
         self.descending.blocks_to_hand_out = blocks;
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! One connection's work: the top level of a scenario, or one client.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::base::random::Seed;
 use crate::base::units::TableId;
@@ -19,21 +20,22 @@ pub enum Foresight {
     StopAndRestores,
 }
 
-pub struct Session<'a> {
-    pub scan: &'a ScanSettings,
-    pub consumer: &'a Consumer,
-    pub index: &'a Index,
+pub struct Session {
+    pub scan: ScanSettings,
+    pub consumer: Consumer,
+    pub index: Arc<Index>,
     pub table: TableId,
     /// Makes a new policy for each query.
-    pub make_policy: Box<dyn Fn() -> PolicyInstance + 'a>,
+    pub make_policy: Box<dyn Fn() -> PolicyInstance>,
     pub foresight: Foresight,
     /// `seed` draws this session's keys. `table_seed` draws what all sessions on one table must agree on.
     pub seed: Seed,
     pub table_seed: Seed,
     pub detail: Detail,
+    pub logs_accesses: bool,
 }
 
-impl Session<'_> {
+impl Session {
     fn entries_in_range(&self) -> u64 {
         self.scan.entries_in_range(self.index.rows)
     }

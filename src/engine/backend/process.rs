@@ -1,0 +1,164 @@
+//! A backend's place in time: its own clock, and its way to the world.
+//!
+//! A backend computes on its own clock, which runs ahead of the world's. Whatever happens in the world at a certain
+//! moment, such as a system call, must wait until everything that is due earlier has happened. The types enforce that:
+//! the only way to a mutable [`World`] is the [`CaughtUp`] that [`Process::catch_up`] returns, and computing ends it.
+
+use std::ops::{Deref, DerefMut};
+
+use corosensei::Yielder;
+
+use crate::base::units::{Block, Extent, Nanos, TableId};
+use crate::engine::clock::{Clock, Wait, Work};
+use crate::engine::world::buffers::Buffers;
+use crate::engine::world::reads::SystemCall;
+use crate::engine::world::{BackendId, ProcessId, ReadId, World};
+
+/// The run is over, and every backend returns from whatever it was doing. The one that ended it knows why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Halt;
+
+/// A backend hands the world to the scheduler, and gets it back at its next turn. It gets none if the run has halted.
+pub type Turns = Yielder<Option<Box<World>>, Box<World>>;
+
+const HAS_WORLD: &str = "the running backend has the world";
+
+pub struct Process<'y> {
+    pub id: BackendId,
+    pub clock: Clock,
+    /// The cores have been reserved for its computing up to this moment.
+    scheduled_until: Nanos,
+    /// Only the running backend has it.
+    world: Option<Box<World>>,
+    /// A lone backend never takes turns.
+    turns: Option<&'y Turns>,
+}
+
+impl<'y> Process<'y> {
+    pub fn new(id: BackendId, world: Box<World>, turns: Option<&'y Turns>) -> Self {
+        Self { id, clock: Clock::default(), scheduled_until: Nanos::ZERO, world: Some(world), turns }
+    }
+
+    pub fn into_world(self) -> Option<Box<World>> {
+        self.world
+    }
+
+    /// The world as it was at the last catch-up.
+    #[inline]
+    pub fn world(&self) -> &World {
+        self.world.as_deref().expect(HAS_WORLD)
+    }
+
+    #[inline]
+    fn world_mut(&mut self) -> &mut World {
+        self.world.as_deref_mut().expect(HAS_WORLD)
+    }
+
+    /// Reserves a core for what it has computed since the last call, and lets the world's events run up to its clock.
+    #[inline]
+    pub fn catch_up(&mut self) -> Result<CaughtUp<'_, 'y>, Halt> {
+        if self.world().cores.are_limited() {
+            self.reserve_core();
+        }
+        let (id, now) = (self.id, self.clock.now());
+        self.scheduled_until = now;
+        if !self.world_mut().advance_to(now, id) {
+            self.suspend()?;
+        }
+        Ok(CaughtUp(self))
+    }
+
+    fn reserve_core(&mut self) {
+        let (id, ready, now) = (self.id, self.scheduled_until, self.clock.now());
+        let start = self.world_mut().cores.reserve(ProcessId::Backend(id), ready, now - ready);
+        self.clock.wait_until(Wait::Core, now + (start - ready));
+    }
+
+    /// Sleeps until a `Resume` event, which the caller must have arranged. `cause` is asked on waking.
+    #[inline]
+    pub fn sleep(&mut self, cause: impl FnOnce(&World) -> Wait) -> Result<(), Halt> {
+        let id = self.id;
+        if !self.world_mut().run_until_resumed(id) {
+            self.suspend()?;
+        }
+        self.world_mut().cores.note_wakeup(ProcessId::Backend(id));
+        self.scheduled_until = self.world().now();
+        self.clock.wait_until(cause(self.world()), self.scheduled_until);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn suspend(&mut self) -> Result<(), Halt> {
+        let turns = self.turns.expect("a lone backend is deadlocked");
+        self.world = turns.suspend(self.world.take().expect(HAS_WORLD));
+        self.world.as_ref().map(drop).ok_or(Halt)
+    }
+}
+
+/// The few changes that have no moment of their own, and so need no catch-up. Others see them from the last one on.
+impl Process<'_> {
+    #[inline]
+    pub fn buffers(&mut self) -> &mut Buffers {
+        &mut self.world_mut().buffers
+    }
+
+    #[inline]
+    pub fn define_read(&mut self, extent: Extent) -> ReadId {
+        let id = self.id;
+        self.world_mut().stage(id, extent)
+    }
+
+    pub fn report_scan_position(&mut self, table: TableId, block: Block) {
+        self.world_mut().scan_positions[usize::from(table)] = block;
+    }
+
+    /// Resumes a sleeping backend `delay` after this one's own present.
+    pub fn wake(&mut self, sleeper: BackendId, delay: Nanos) {
+        let moment = self.clock.now() + delay;
+        self.world_mut().resume_at(moment, sleeper);
+    }
+}
+
+/// The world, at the very moment that the backend has reached.
+pub struct CaughtUp<'p, 'y>(&'p mut Process<'y>);
+
+impl CaughtUp<'_, '_> {
+    pub fn id(&self) -> BackendId {
+        self.0.id
+    }
+
+    /// A backend wakes at the world's present, so it is still caught up.
+    #[inline]
+    pub fn sleep(&mut self, cause: impl FnOnce(&World) -> Wait) -> Result<(), Halt> {
+        self.0.sleep(cause)
+    }
+
+    #[inline]
+    pub fn work(self, work: Work, time: Nanos) {
+        self.0.clock.work(work, time);
+    }
+
+    /// Accounts for a system call that the world has already given a core.
+    #[inline]
+    pub fn pay_for(self, call: &SystemCall) {
+        self.0.clock.wait_until(Wait::Core, call.start);
+        self.0.clock.work(Work::Io, call.cpu);
+        self.0.scheduled_until = self.0.clock.now();
+    }
+}
+
+impl Deref for CaughtUp<'_, '_> {
+    type Target = World;
+
+    #[inline]
+    fn deref(&self) -> &World {
+        self.0.world()
+    }
+}
+
+impl DerefMut for CaughtUp<'_, '_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut World {
+        self.0.world_mut()
+    }
+}

@@ -1,0 +1,175 @@
+//! How any scan gets its heap pages: by plain reads until the policy wants a stream, and then through that.
+
+use crate::base::units::{Block, Relation};
+use crate::engine::backend::{Backend, Halt};
+use crate::engine::buffer_manager::OpenTable;
+use crate::engine::clock::Work;
+use crate::engine::executor::session::Session;
+use crate::engine::executor::team::Role;
+use crate::engine::observe::{AccessLog, Detail, Observation, Report, Timeline};
+use crate::engine::stream::{Context, ScanDescriptor, Source, Stream};
+use crate::engine::world::buffers::Buffer;
+use crate::policy::view::ScanState;
+use crate::policy::{PolicyInstance, View};
+
+/// The pages that stay in a core's own cache, which is taken to be direct-mapped and of 512 kB.
+const WARM_PAGES: usize = 64;
+
+pub struct HeapAccess<S> {
+    pub scan: ScanDescriptor,
+    pub source: S,
+    pub stream: Stream,
+    has_stream: bool,
+    /// The heap block that the scan holds pinned.
+    current: Option<(Block, Buffer)>,
+    warm_pages: [Block; WARM_PAGES],
+    timeline: Option<Timeline>,
+}
+
+impl<S: Source> HeapAccess<S> {
+    /// Only a leader's scan is watched in detail.
+    pub fn new(session: &Session, role: Role, source: S, stream: Stream) -> Self {
+        let is_leader = role == Role::Leader;
+        let access_log = (is_leader && session.logs_accesses).then(AccessLog::default);
+        let has_timeline = is_leader && session.detail != Detail::Counters;
+        let scan = ScanDescriptor {
+            table: OpenTable { id: session.table, access_log, ..OpenTable::default() },
+            policy: (session.make_policy)(),
+            state: ScanState { table: session.table, max_batches: session.scan.max_batches, ..ScanState::default() },
+        };
+        Self {
+            scan,
+            source,
+            stream,
+            has_stream: false,
+            current: None,
+            warm_pages: [Block::MAX; WARM_PAGES],
+            timeline: has_timeline.then(|| Timeline::new(session.planned_rows(), session.detail)),
+        }
+    }
+
+    #[inline]
+    fn ask<T>(&mut self, backend: &Backend, question: impl FnOnce(&mut PolicyInstance, &View) -> T) -> T {
+        self.scan.ask(backend, &self.stream.state, question)
+    }
+
+    pub fn holds(&self, block: Block) -> bool {
+        self.current.is_some_and(|(held, _)| held == block)
+    }
+
+    /// Releases the scan's heap page and pins the next one. This is a block switch.
+    #[inline]
+    pub fn switch_to(&mut self, backend: &mut Backend, block: Block) -> Result<(), Halt> {
+        self.scan.state.switches += 1;
+        self.scan.state.block = block;
+        // Other backends must not see the page unpinned before the rows on it are done.
+        backend.process.catch_up()?;
+        self.release(backend);
+        if !self.has_stream {
+            self.consider_starting(backend);
+        } else if self.ask(backend, PolicyInstance::should_drop) {
+            self.scan.state.drops += 1;
+            self.drop_stream(backend)?;
+        }
+        self.note_switch(backend, block);
+        let buffer = if self.has_stream && !self.source.take_skipped_switch() {
+            let next = self.stream.next(&mut Context::new(backend, &mut self.scan, &mut self.source))?;
+            next.expect("the source gives the stream every block that the scan wants")
+        } else {
+            self.read_plainly(backend, block)?
+        };
+        self.scan.buffer_manager(backend).use_page(buffer, block);
+        if std::mem::replace(&mut self.warm_pages[block as usize % WARM_PAGES], block) != block {
+            backend.work(Work::Buffers, backend.cpu.cold_page);
+        }
+        self.scan.state.run_switches += 1;
+        self.current = Some((block, buffer));
+        Ok(())
+    }
+
+    /// Tells the observers how far look-ahead has come. Without a stream that is 0, and so is its limit. A stopped
+    /// stream has no limit.
+    #[inline]
+    fn note_switch(&mut self, backend: &Backend, block: Block) {
+        let stream = &self.stream.state;
+        let ahead = if self.has_stream { (stream.queued + stream.pending).max(1) } else { 0 };
+        self.scan.note(Observation::Switch { ahead });
+        if let Some(timeline) = &mut self.timeline {
+            let process = &backend.process;
+            let distance = if self.has_stream { (!stream.stopped).then_some(stream.distance) } else { Some(0) };
+            let in_flight = || process.world().device.use_by(process.id, process.clock.now()).own_residence;
+            timeline.sample(self.scan.table.counters.rows, ahead, distance, &process.clock, in_flight);
+        }
+        if let Some(log) = &mut self.scan.table.access_log {
+            log.note_switch(block);
+        }
+    }
+
+    fn read_plainly(&mut self, backend: &mut Backend, block: Block) -> Result<Buffer, Halt> {
+        let (buffer, missed) = self.scan.buffer_manager(backend).read_buffer(Relation::Heap, block)?;
+        if missed {
+            self.scan.state.misses += 1;
+            self.ask(backend, |policy, view| policy.hooks.on_plain_read(view));
+        }
+        Ok(buffer)
+    }
+
+    #[inline]
+    pub fn release(&mut self, backend: &mut Backend) {
+        if let Some((_, buffer)) = self.current.take() {
+            self.scan.buffer_manager(backend).release_buffer(buffer);
+        }
+    }
+
+    pub fn consider_starting(&mut self, backend: &mut Backend) {
+        if !self.has_stream && self.ask(backend, PolicyInstance::should_start) {
+            self.has_stream = true;
+            self.stream.begin(&mut Context::new(backend, &mut self.scan, &mut self.source));
+        }
+    }
+
+    /// Resets the stream for a rescan or a restore.
+    pub fn interrupt(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        if let Some(log) = &mut self.scan.table.access_log {
+            log.note_interruption();
+        }
+        self.reset_stream(backend)
+    }
+
+    pub fn reset_stream(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        if self.has_stream {
+            self.stream.reset(&mut Context::new(backend, &mut self.scan, &mut self.source))?;
+            self.source.forget_look_ahead();
+        }
+        Ok(())
+    }
+
+    fn drop_stream(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        if std::mem::take(&mut self.has_stream) {
+            self.stream.end(&mut Context::new(backend, &mut self.scan, &mut self.source))?;
+            self.source.forget_look_ahead();
+        }
+        Ok(())
+    }
+
+    /// EXPLAIN prints its plan before the scan is ended, so it does not see what the closing reset does.
+    pub fn end(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        backend.process.catch_up()?;
+        self.release(backend);
+        // The server counts a hit when it pins the block, and we when the block enters the queue.
+        let forwarded_hits = self.scan.buffer_manager(backend).count_valid(self.stream.forwarded());
+        let printed = self.scan.table.counters.before_closing(forwarded_hits);
+        self.drop_stream(backend)?;
+        self.scan.table.counters.after_closing(printed);
+        Ok(())
+    }
+
+    pub fn into_report(mut self, backend: &mut Backend) -> Result<Report, Halt> {
+        let OpenTable { mut counters, access_log, .. } = self.scan.table;
+        let mut clock = backend.finish(&mut counters)?;
+        if let Some(timeline) = &mut self.timeline {
+            timeline.close(counters.rows, &mut clock, counters.device.own_residence);
+        }
+        Ok(Report { counters, clock, timeline: self.timeline, access_log })
+    }
+}

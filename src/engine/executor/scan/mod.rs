@@ -1,0 +1,38 @@
+//! The scans. Each is a source of heap blocks for its read stream, and the consumer of those blocks.
+
+mod heap_access;
+mod index;
+mod leaves;
+mod table;
+
+pub use index::IndexScan;
+pub use table::TableScan;
+
+use crate::engine::backend::{Backend, Halt};
+use crate::engine::observe::Report;
+use crate::engine::stream::ScanDescriptor;
+
+/// A scan as the executor drives it. Rows are counted from the start of the key range.
+pub trait Scan {
+    fn descriptor(&mut self) -> &mut ScanDescriptor;
+
+    /// Begins a scan, or a rescan, of the team's key range. A stream that exists is reset and kept.
+    fn begin(&mut self, backend: &mut Backend) -> Result<(), Halt>;
+
+    /// Keeps look-ahead short of this row. Only for the clairvoyant reference.
+    fn set_horizon(&mut self, row: u64);
+
+    /// Gets the heap page of the next row. Returns the rows that follow without another page, or `None` at the end.
+    fn fetch(&mut self, backend: &mut Backend) -> Result<Option<u64>, Halt>;
+
+    /// The consumer takes this many of those rows.
+    fn advance(&mut self, rows: u64);
+
+    /// Goes back to a marked row.
+    fn restore(&mut self, backend: &mut Backend, row: u64) -> Result<(), Halt>;
+
+    /// Ends a query. The next one may begin the scan again.
+    fn end(&mut self, backend: &mut Backend) -> Result<(), Halt>;
+
+    fn into_report(self, backend: &mut Backend) -> Result<Report, Halt>;
+}

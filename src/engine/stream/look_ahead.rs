@@ -1,0 +1,109 @@
+//! Takes blocks from the source, gathers neighbours, and decides when to start them.
+
+use super::{Context, Next, Source, Stream};
+use crate::base::units::Block;
+use crate::engine::backend::Halt;
+use crate::engine::observe::Observation;
+
+impl Stream {
+    #[inline]
+    pub(super) fn look_ahead(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
+        if self.options.batch_mode {
+            cx.buffer_manager().enter_batch_mode();
+        }
+        self.fill_queue(cx)?;
+        if self.options.batch_mode {
+            cx.buffer_manager().exit_batch_mode()?;
+        }
+        Ok(())
+    }
+
+    /// The body of `read_stream_look_ahead`.
+    fn fill_queue(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
+        while self.should_look_ahead(cx) {
+            if self.should_issue_now(cx) {
+                if !self.start_pending_read(cx)? {
+                    return Ok(());
+                }
+                continue;
+            }
+
+            let Some(block) = self.get_block(cx)? else { break };
+
+            // Can we merge it with the pending read?
+            if self.extend_pending_read(cx, block) {
+                continue;
+            }
+
+            // The pending read must be started before another can be built.
+            while self.state.pending > 0 {
+                if !self.start_pending_read(cx)? || self.state.open == self.state.max_ios {
+                    self.unget_block(cx, block);
+                    return Ok(());
+                }
+            }
+
+            self.state.pending_first = block;
+            self.state.pending = 1;
+        }
+
+        // With nothing queued the consumer needs the pending read next, however short it is.
+        let can_start = self.state.pending > 0 && self.state.open < self.state.max_ios;
+        if can_start && (self.state.queued == 0 || self.should_issue_now(cx)) {
+            self.start_pending_read(cx)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn should_look_ahead(&self, cx: &mut Context<impl Source>) -> bool {
+        let state = &self.state;
+        let ahead = state.queued + state.pending;
+        if state.stopped || state.open >= state.max_ios || ahead >= state.max_pinned {
+            return false;
+        }
+        ahead == 0 || cx.ask(state, |policy, view| policy.hooks.look_further(view))
+    }
+
+    #[inline]
+    fn should_issue_now(&self, cx: &mut Context<impl Source>) -> bool {
+        let state = &self.state;
+        if state.pending == 0 {
+            return false;
+        }
+        let cannot_grow = state.pending == state.io_combine_limit || state.stopped;
+        cannot_grow || cx.ask(state, |policy, view| policy.hooks.send_now(view))
+    }
+
+    #[inline]
+    fn get_block(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Block>, Halt> {
+        cx.note(Observation::BlockRequested { distance: self.state.distance });
+        if self.ungot.is_some() {
+            return Ok(self.ungot.take());
+        }
+        match cx.next_block(&self.state)? {
+            Next::Block(block) => Ok(Some(block)),
+            Next::Stop(stop) => {
+                self.set_stop(Some(stop));
+                Ok(None)
+            }
+        }
+    }
+
+    fn unget_block(&mut self, cx: &mut Context<impl Source>, block: Block) {
+        self.ungot = Some(block);
+        cx.note(Observation::Unget);
+    }
+
+    /// Adds `block` to the pending read if it is a neighbour.
+    #[inline]
+    fn extend_pending_read(&mut self, cx: &Context<impl Source>, block: Block) -> bool {
+        let state = &mut self.state;
+        state.sequential = block == state.pending_first + state.pending && !self.descending.is_pending;
+        if state.sequential && state.pending > 0 {
+            state.pending += 1;
+            return true;
+        }
+        cx.rules().combine_backward && self.extend_downward(block)
+    }
+}

@@ -1,0 +1,117 @@
+//! The two ends of one read: its start, and its finish when the consumer reaches it.
+
+use super::context::FixedFlags;
+use super::{Context, OpenRead, Source, Stop, Stream};
+use crate::engine::backend::Halt;
+use crate::engine::buffer_manager::{ReadKind, ReadOperation};
+use crate::engine::clock::Limit;
+use crate::engine::observe::Observation;
+use crate::policy::Read;
+use crate::policy::view::StreamState;
+
+impl Stream {
+    /// Starts as much of the pending read as it can. Answers false if the backend is short of pins.
+    #[inline]
+    pub(super) fn start_pending_read(&mut self, cx: &mut Context<impl Source>) -> Result<bool, Halt> {
+        let allowed = self.allowed_blocks(cx);
+        // Unless there is nothing to give the consumer, a shortage stops look-ahead here.
+        if allowed < self.state.pending && self.state.queued > 0 {
+            return Ok(false);
+        }
+        if self.descending.is_pending {
+            self.start_descending_run(cx, allowed)?;
+        } else {
+            self.start_piece(cx, allowed.max(1))?;
+        }
+        Ok(true)
+    }
+
+    /// The pending blocks that the backend's share of pins allows. A shortage lowers the distance.
+    #[inline]
+    pub(super) fn allowed_blocks(&mut self, cx: &mut Context<impl Source>) -> u32 {
+        let additional = cx.buffer_manager().additional_pin_limit(self.options.pin_limit);
+        let buffer_limit = additional.saturating_add(self.forwarded.len() as u32);
+        let state = &mut self.state;
+        if buffer_limit >= state.pending {
+            return state.pending;
+        }
+        if !state.stopped {
+            state.distance = state.distance.min(state.queued + buffer_limit).max(1);
+        }
+        buffer_limit
+    }
+
+    /// Moves one hit, or one read of at most `wanted` blocks, from the pending read to the queue.
+    pub(super) fn start_piece(&mut self, cx: &mut Context<impl Source>, wanted: u32) -> Result<(), Halt> {
+        let issues_advice = self.advice.as_mut().is_some_and(|advice| advice.is_due(&self.state));
+        let flags = FixedFlags { issues_advice, is_synchronous: self.is_synchronous };
+        let Some(operation) = cx.start_read_buffers(&self.state, &mut self.forwarded, wanted, flags)? else {
+            self.enqueue(1);
+            self.update_distance(cx, |policy, view| policy.hooks.on_hit(view));
+            return Ok(());
+        };
+
+        // Remember to wait for it before its first block is handed out.
+        self.reads.push_back(OpenRead { position: self.front_position + self.queue.len() as u64, operation });
+        self.state.open += 1;
+        self.enqueue(operation.blocks);
+        if let Some(advice) = self.advice.as_mut().filter(|_| operation.kind == ReadKind::Deferred) {
+            advice.note_started(operation.first + operation.blocks);
+        }
+        cx.note(Observation::ReadOpened { blocks: operation.blocks, open: self.state.open });
+        cx.ask(&self.state, |policy, view| policy.hooks.on_read_started(view, describe(&operation, false)));
+        Ok(())
+    }
+
+    /// Queues the first of the pins that the buffer manager has left. The others stay forwarded.
+    #[inline]
+    fn enqueue(&mut self, blocks: u32) {
+        for buffer in &self.forwarded[..blocks as usize] {
+            self.queue.push_back(*buffer);
+        }
+        self.forwarded.drain(..blocks as usize);
+        self.state.queued += blocks;
+        self.state.pending_first += blocks;
+        self.state.pending -= blocks;
+    }
+
+    /// Waits for the oldest open read, or abandons it. The policy hears of it either way.
+    #[inline]
+    pub(super) fn finish_oldest_read(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
+        let Some(OpenRead { operation, .. }) = self.reads.pop_front() else { return Ok(()) };
+        let waited = if self.is_abandoning {
+            cx.buffer_manager().abandon_read_buffers(&operation);
+            operation.is_synchronous()
+        } else {
+            cx.buffer_manager().wait_read_buffers(&operation, || held_back_by(&self.state, self.stop))?
+        };
+        self.state.open -= 1;
+        if let Some(advice) = &mut self.advice {
+            advice.note_finished(operation.first);
+        }
+        cx.note(Observation::ReadReached { waited });
+        self.update_distance(cx, |policy, view| policy.hooks.on_read(view, describe(&operation, waited)));
+        Ok(())
+    }
+}
+
+/// What keeps a stream from looking further ahead.
+fn held_back_by(state: &StreamState, stop: Option<Stop>) -> Limit {
+    match stop {
+        Some(Stop::End) => Limit::Ending,
+        Some(_) => Limit::Stopped,
+        None if state.open == state.max_ios => Limit::Slots,
+        None if state.queued + state.pending + state.io_combine_limit > state.max_pinned => Limit::Pins,
+        None => Limit::Distance,
+    }
+}
+
+fn describe(operation: &ReadOperation, waited: bool) -> Read {
+    Read {
+        first_block: operation.first,
+        blocks: operation.blocks,
+        waited,
+        in_backend: operation.is_synchronous(),
+        attached: operation.kind == ReadKind::Attached,
+    }
+}
