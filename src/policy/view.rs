@@ -54,7 +54,7 @@ impl ScanState {
 }
 
 /// What costs the backend CPU time.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostCall {
     Clock,
     ReadTime,
@@ -93,9 +93,10 @@ macro_rules! counters {
             )*
         }
 
-        /// Each counter's name, with a way to read it from a copy of the state.
-        pub const COUNTERS: &[(&str, fn(&Snapshot) -> Reading)] =
-            &[$((stringify!($name), |copy| copy.$part.$field.into())),*];
+        /// Each counter's name, with a way to read it.
+        pub fn counters<T: From<Reading>>() -> Vec<(&'static str, Counter<T>)> {
+            vec![$((stringify!($name), |stream, scan| Reading::from(Parts { stream, scan }.$part.$field).into())),*]
+        }
     };
 }
 
@@ -169,15 +170,19 @@ impl View<'_> {
     /// Is there a pending read whose first block is in shared buffers? Costs `cpu.peek`.
     pub fn pending_is_cached(&self) -> bool {
         self.host.pay_for(HostCall::Peek);
+        self.peek_at_pending()
+    }
+
+    pub(crate) fn peek_at_pending(&self) -> bool {
         self.stream.pending > 0 && self.host.is_cached(self.scan.table, self.stream.pending_first)
     }
 }
 
-/// A copy of the counters, for a script to hold.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Snapshot {
-    pub stream: StreamState,
-    pub scan: ScanState,
+pub type Counter<T> = fn(&StreamState, &ScanState) -> T;
+
+struct Parts<'a> {
+    stream: &'a StreamState,
+    scan: &'a ScanState,
 }
 
 pub enum Reading {

@@ -1,5 +1,9 @@
 //! Policies written in Rhai. A script defines any of the trait's methods, and inherits the rest from a built-in.
 
+mod compiled;
+mod fields;
+mod hooks;
+mod interpreter;
 mod runner;
 mod sandbox;
 mod words;
@@ -13,7 +17,8 @@ use super::builtin::{self, Builtin};
 use super::rules::Rules;
 use crate::base::error::{Error, Result, Source, nearest, unknown};
 use crate::base::settings::{Kind, Setting, Values};
-use runner::HOOKS;
+use fields::QUESTIONS;
+use hooks::HOOKS;
 use words::{at_word, occurrences};
 
 /// A script that has been checked. Rhai's values cannot cross threads, so each thread compiles it for itself.
@@ -31,6 +36,17 @@ struct Declarations {
     parameters: Map,
     state: Map,
     constants: Option<sandbox::Constants>,
+    /// The places of the [`QUESTIONS`] that the text mentions. The others need no answer.
+    questions: Vec<usize>,
+}
+
+impl Declarations {
+    /// The fields of `this`, in the order in which a map of Rhai's keeps them.
+    fn fields(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.state.keys().chain(self.parameters.keys()).map(|name| name.as_str()).collect();
+        names.sort_unstable();
+        names
+    }
 }
 
 impl Script {
@@ -53,7 +69,7 @@ impl Script {
     }
 
     pub fn instantiate(self: &Arc<Self>, values: &Values) -> Box<dyn Policy> {
-        Box::new(runner::Runner::new(self.clone(), values))
+        Box::new(runner::Runner::new(self, values))
     }
 }
 
@@ -94,7 +110,8 @@ fn declarations(source: &Source) -> Result<Declarations> {
         let constants =
             Some(tables.map(|(name, _, value)| (name.into(), value)).collect::<Map>()).filter(|all| !all.is_empty());
         let (base, constants) = (scope.get("BASE").cloned(), constants.map(Into::into));
-        Ok(Declarations { ast, base, parameters: map("PARAMS")?, state: map("STATE")?, constants })
+        let questions = (0..QUESTIONS.len()).filter(|place| source.text.contains(QUESTIONS[*place].name)).collect();
+        Ok(Declarations { ast, base, parameters: map("PARAMS")?, state: map("STATE")?, constants, questions })
     })
 }
 

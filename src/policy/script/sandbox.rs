@@ -1,22 +1,26 @@
 //! The Rhai engine that scripts run in: no files, no real clock, bounded work, and one object to look at.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::fmt::Display;
 use std::io::Write;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use corosensei::stack::DefaultStack;
 use rhai::module_resolvers::DummyModuleResolver;
 use rhai::{Dynamic, Engine, EvalAltResult, Map, Position};
 
+use super::fields::{QUESTIONS, READ_FIELDS};
 use crate::base::error::{Error, Source, excerpt, printable, unknown};
 use crate::base::limits;
-use crate::base::units::Nanos;
 use crate::policy::Read;
-use crate::policy::view::{COUNTERS, HostCall, Reading, Snapshot};
+use crate::policy::view::{HostCall, Reading, ScanState, StreamState, counters};
 
 /// A hook runs millions of times, so only the first lines that scripts print are shown.
 const PRINTED_LINES: u32 = 200;
+
+/// Scripts recurse, within limits that this leaves room for. A backend's own stack may be far smaller.
+const STACK_BYTES: usize = 16 << 20;
 
 pub const MAP_KEYS: usize = 256;
 
@@ -26,12 +30,12 @@ pub type Constants = Rc<Map>;
 /// What a hook can find out, and what it has asked that must be paid for.
 #[derive(Default)]
 pub struct CallContext {
-    pub counters: Snapshot,
+    pub stream: StreamState,
+    pub scan: ScanState,
     pub read: Option<Read>,
     pub inherited: Dynamic,
-    pub now: Nanos,
-    pub read_time: Nanos,
-    pub pending_is_cached: bool,
+    /// For each of the [`QUESTIONS`].
+    pub answers: [Dynamic; QUESTIONS.len()],
     pub asked: Vec<HostCall>,
     /// The script has stored it from an earlier call, so the backend can no longer be asked.
     pub is_kept: bool,
@@ -40,40 +44,24 @@ pub struct CallContext {
 /// The `s` of a hook.
 pub type Handle = Rc<RefCell<CallContext>>;
 
-type Getter = fn(&mut CallContext) -> Dynamic;
-
-const FIELDS: &[(&str, Getter)] = &[
-    ("inherited", |s| s.inherited.clone()),
-    ("now", |s| s.ask(HostCall::Clock, (s.now.0 as i64).into())),
-    ("read_time", |s| s.ask(HostCall::ReadTime, (s.read_time.0 as i64).into())),
-    ("pending_is_cached", |s| s.ask(HostCall::Peek, s.pending_is_cached.into())),
-];
-
-type ReadGetter = fn(Read) -> Dynamic;
-
-const READ_FIELDS: &[(&str, ReadGetter)] = &[
-    ("first_block", |read| i64::from(read.first_block).into()),
-    ("read_blocks", |read| i64::from(read.blocks).into()),
-    ("waited", |read| read.waited.into()),
-    ("in_backend", |read| read.in_backend.into()),
-    ("attached", |read| read.attached.into()),
-];
-
-impl CallContext {
-    fn ask(&mut self, call: HostCall, answer: Dynamic) -> Dynamic {
-        self.asked.push(call);
-        answer
+impl From<Reading> for Dynamic {
+    fn from(reading: Reading) -> Self {
+        match reading {
+            Reading::Count(count) => count.map_or(Self::UNIT, |count| (count as i64).into()),
+            Reading::Flag(flag) => flag.into(),
+        }
     }
 }
 
 thread_local! {
     static ENGINE: Engine = engine();
+    static STACK: RefCell<DefaultStack> = DefaultStack::new(STACK_BYTES).expect("there is memory for a stack").into();
     /// The operations of the latest call.
     pub static OPERATIONS: Cell<u64> = const { Cell::new(0) };
 }
 
 pub fn with_engine<T>(work: impl FnOnce(&Engine) -> T) -> T {
-    ENGINE.with(work)
+    STACK.with_borrow_mut(|stack| corosensei::on_stack(stack, || ENGINE.with(work)))
 }
 
 fn engine() -> Engine {
@@ -100,31 +88,46 @@ fn engine() -> Engine {
     let no_clock = || Err::<(), Box<EvalAltResult>>("a script has no real clock; `s.now` is the simulated one".into());
     engine.register_fn("timestamp", no_clock);
     engine.register_fn("sleep", move |_: i64| no_clock()).register_fn("sleep", move |_: f64| no_clock());
-    for (name, read) in COUNTERS {
-        engine.register_get(*name, |handle: &mut Handle| match read(&handle.borrow().counters) {
-            Reading::Count(count) => count.map_or(Dynamic::UNIT, |count| (count as i64).into()),
-            Reading::Flag(flag) => flag.into(),
-        });
-    }
-    for (name, read) in FIELDS {
-        engine.register_get(*name, move |handle: &mut Handle| -> Result<Dynamic, Box<EvalAltResult>> {
-            let stale = || format!("`{name}` cannot be asked of a kept `s`; keep `s.{name}` itself").into();
-            Some(handle.borrow_mut()).filter(|context| !context.is_kept).map(|mut s| read(&mut s)).ok_or_else(stale)
-        });
-    }
+    register_fields(&mut engine);
     #[expect(deprecated, reason = "Rhai marks this as volatile, not as going away")]
     engine.on_var(|name, index, context| {
         let constants =
             context.tag().read_lock::<Constants>().filter(|_| index == 0 && !context.scope().contains(name));
         Ok(constants.and_then(|constants| constants.get(name).cloned()))
     });
-    for (name, field) in READ_FIELDS {
-        engine.register_get(*name, move |handle: &mut Handle| -> Result<Dynamic, Box<EvalAltResult>> {
-            let missing = || format!("`{name}` is known only in `on_read` and `on_read_started`").into();
-            handle.borrow().read.map(field).ok_or_else(missing)
+    engine
+}
+
+fn register_fields(engine: &mut Engine) {
+    type Field = Result<Dynamic, Box<EvalAltResult>>;
+    for (name, read) in counters::<Dynamic>() {
+        engine.register_get(name, move |handle: &mut Handle| {
+            let context = handle.borrow();
+            read(&context.stream, &context.scan)
         });
     }
-    engine
+    for (name, field) in READ_FIELDS {
+        engine.register_get(name, move |handle: &mut Handle| -> Field {
+            let missing = || format!("`{name}` is known only in `on_read` and `on_read_started`").into();
+            handle.borrow().read.map(|read| field(read).into()).ok_or_else(missing)
+        });
+    }
+    engine.register_get("inherited", |handle: &mut Handle| -> Field {
+        Ok(current(handle, "inherited")?.inherited.clone())
+    });
+    for (place, question) in QUESTIONS.iter().enumerate() {
+        engine.register_get(question.name, move |handle: &mut Handle| -> Field {
+            let mut context = current(handle, question.name)?;
+            context.asked.push(question.cost);
+            Ok(context.answers[place].clone())
+        });
+    }
+}
+
+/// The context, for a field that only the running call's own can give.
+fn current<'a>(handle: &'a Handle, name: &str) -> Result<RefMut<'a, CallContext>, Box<EvalAltResult>> {
+    let stale = || format!("`{name}` cannot be asked of a kept `s`; keep `s.{name}` itself").into();
+    Some(handle.borrow_mut()).filter(|context| !context.is_kept).ok_or_else(stale)
 }
 
 fn print(text: &str) {
@@ -146,7 +149,8 @@ pub fn explain(source: &Source, error: EvalAltResult) -> Error {
         EvalAltResult::ErrorDotExpr(text, _)
             if text.contains("getter is not registered") && text.contains("CallContext") =>
         {
-            let names = COUNTERS.iter().map(|(name, _)| *name).chain(FIELDS.iter().map(|(name, _)| *name));
+            let names = counters::<Dynamic>().into_iter().map(|(name, _)| name).chain(["inherited"]);
+            let names = names.chain(QUESTIONS.iter().map(|question| question.name));
             let names = names.chain(READ_FIELDS.iter().map(|(name, _)| *name));
             unknown("field", text.split('\'').nth(1).unwrap_or_default(), &names.collect::<Vec<_>>())
         }
