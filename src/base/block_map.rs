@@ -3,14 +3,12 @@
 use super::limits;
 use super::units::Block;
 
-const REGION: usize = limits::REGION_PAGES as usize;
-
 #[derive(Clone, Debug, Default)]
-pub struct BlockMap<T> {
+pub struct BlockMap<T, const REGION: usize = { limits::REGION_PAGES as usize }> {
     regions: Vec<Option<Box<[T; REGION]>>>,
 }
 
-impl<T: Copy + Default> BlockMap<T> {
+impl<T: Copy + Default, const REGION: usize> BlockMap<T, REGION> {
     #[inline]
     pub fn get(&self, block: Block) -> T {
         match self.regions.get(block as usize / REGION) {
@@ -26,6 +24,14 @@ impl<T: Copy + Default> BlockMap<T> {
             self.add_region(region);
         }
         &mut self.regions[region].as_mut().expect("the region has been added")[block as usize % REGION]
+    }
+
+    /// The regions in use, in ascending order.
+    pub fn iter(&self) -> impl Iterator<Item = (Block, T)> {
+        let in_use = self.regions.iter().enumerate().filter_map(|(region, values)| Some((region, values.as_ref()?)));
+        in_use.flat_map(|(region, values)| {
+            (region * REGION..).zip(values.iter()).map(|(at, value)| (at as Block, *value))
+        })
     }
 
     #[cold]

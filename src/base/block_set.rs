@@ -1,68 +1,71 @@
-//! A set of block numbers whose size follows the regions in use, not the highest number.
+//! A set of block numbers, with a bit for each.
 
+use super::block_map::BlockMap;
 use super::units::Block;
 
-const WORDS: usize = 64;
-const CHUNK_BLOCKS: usize = WORDS * 64;
+/// The first 32 GB of a relation are in one array, which is quickest. Beyond it only the regions in use take memory.
+const FLAT_WORDS: usize = 1 << 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct BlockSet {
-    chunks: Vec<Option<Box<[u64; WORDS]>>>,
-    len: u64,
+    flat: Vec<u64>,
+    /// The words after those, by their number.
+    high: BlockMap<u64, 64>,
 }
 
 #[inline]
-fn place(block: Block) -> (usize, usize, u64) {
-    let block = block as usize;
-    (block / CHUNK_BLOCKS, block / 64 % WORDS, 1 << (block % 64))
+fn word_and_bit(block: Block) -> (usize, u64) {
+    (block as usize / 64, 1 << (block % 64))
 }
 
 impl BlockSet {
-    pub fn len(&self) -> u64 {
-        self.len
+    pub fn count(&self) -> u64 {
+        self.words().map(|(_, word)| u64::from(word.count_ones())).sum()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, block: Block) -> bool {
-        let (chunk, word, bit) = place(block);
-        matches!(self.chunks.get(chunk), Some(Some(words)) if words[word] & bit != 0)
+        let (word, bit) = word_and_bit(block);
+        self.flat.get(word).copied().unwrap_or_else(|| self.high.get(word as u32)) & bit != 0
     }
 
     /// Answers whether the block is new to the set.
+    #[inline(always)]
     pub fn insert(&mut self, block: Block) -> bool {
-        let (chunk, word, bit) = place(block);
-        let word = match self.chunks.get_mut(chunk) {
-            Some(Some(words)) => &mut words[word],
-            _ => &mut self.add_chunk(chunk)[word],
-        };
-        let is_new = *word & bit == 0;
-        *word |= bit;
-        self.len += u64::from(is_new);
-        is_new
-    }
-
-    #[cold]
-    fn add_chunk(&mut self, chunk: usize) -> &mut [u64; WORDS] {
-        self.chunks.resize(self.chunks.len().max(chunk + 1), None);
-        self.chunks[chunk].insert(Box::new([0; WORDS]))
+        let (word, bit) = word_and_bit(block);
+        let word = if word < self.flat.len() { &mut self.flat[word] } else { self.add_word(word) };
+        std::mem::replace(word, *word | bit) & bit == 0
     }
 
     /// Answers whether the block was in the set.
     #[inline]
     pub fn remove(&mut self, block: Block) -> bool {
-        let (chunk, word, bit) = place(block);
-        let Some(Some(words)) = self.chunks.get_mut(chunk) else { return false };
-        let was_there = words[word] & bit != 0;
-        words[word] &= !bit;
-        self.len -= u64::from(was_there);
+        let (word, bit) = word_and_bit(block);
+        let was_there = self.contains(block);
+        if was_there {
+            *self.add_word(word) &= !bit;
+        }
         was_there
+    }
+
+    #[cold]
+    fn add_word(&mut self, word: usize) -> &mut u64 {
+        if word >= FLAT_WORDS {
+            return self.high.get_mut(word as u32);
+        }
+        self.flat.resize(self.flat.len().max(word + 1), 0);
+        &mut self.flat[word]
+    }
+
+    fn words(&self) -> impl Iterator<Item = (u32, u64)> {
+        (0..).zip(self.flat.iter().copied()).chain(self.high.iter()).filter(|(_, word)| *word != 0)
     }
 
     /// In ascending order.
     pub fn iter(&self) -> impl Iterator<Item = Block> {
-        let in_use = self.chunks.iter().enumerate().filter(|(_, words)| words.is_some());
-        let blocks = in_use.flat_map(|(chunk, _)| chunk * CHUNK_BLOCKS..(chunk + 1) * CHUNK_BLOCKS);
-        blocks.map(|block| block as Block).filter(|block| self.contains(*block))
+        self.words().flat_map(|(number, word)| {
+            (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| number * 64 + bit)
+        })
     }
 }
 
@@ -73,5 +76,21 @@ impl FromIterator<Block> for BlockSet {
             set.insert(block);
         }
         set
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn low_and_high_blocks_are_alike() {
+        let edge = 64 * FLAT_WORDS as Block;
+        let blocks = [0, 63, 64, edge - 1, edge, edge + 70, Block::MAX - 1];
+        let mut set: BlockSet = blocks.into_iter().rev().collect();
+        assert_eq!((set.count(), Vec::from_iter(set.iter())), (7, blocks.to_vec()));
+        for block in blocks {
+            assert!(!set.insert(block) && set.remove(block) && !set.contains(block) && !set.remove(block));
+        }
     }
 }

@@ -30,6 +30,8 @@ pub const SOURCE_BYTES: u64 = 4 << 20;
 pub const DATA_BYTES: u64 = 128 << 20;
 /// Bytes in a file of results.
 pub const RESULT_BYTES: u64 = 1 << 30;
+/// Bytes in the cache of runs.
+pub const CACHE_BYTES: u64 = 16 << 20;
 /// Bytes in a trace, after decompression.
 pub const TRACE_BYTES: u64 = 4 << 30;
 /// Bytes in one line of a trace.

@@ -5,6 +5,7 @@ pub mod block_set;
 pub mod error;
 pub mod limits;
 pub mod random;
+pub mod ring;
 pub mod settings;
 pub mod units;
 pub mod words;

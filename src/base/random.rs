@@ -1,12 +1,51 @@
 //! Keyed random numbers. A draw is a function of the seed and of what it is drawn for, not of the draws before it, so
 //! policies that act differently still meet the same table and the same latencies.
 
+use std::convert::Infallible;
+
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
+use rand::{Rng, RngExt, SeedableRng, TryRng};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Unlike `StdRng`, it gives the same numbers on every platform and in every release.
-pub type Generator = Xoshiro256PlusPlus;
+/// The numbers of xoshiro256++, which unlike `StdRng`'s are the same on every platform and in every release.
+///
+/// Nearly every draw needs one number. That takes half of the generator's state, so the rest is made only on demand.
+pub struct Generator {
+    seed: u64,
+    is_fresh: bool,
+    state: Option<Xoshiro256PlusPlus>,
+}
+
+impl Generator {
+    #[inline(never)]
+    fn later_number(&mut self) -> u64 {
+        let after_first = || {
+            let mut state = Xoshiro256PlusPlus::seed_from_u64(self.seed);
+            state.next_u64();
+            state
+        };
+        self.state.get_or_insert_with(after_first).next_u64()
+    }
+}
+
+impl TryRng for Generator {
+    type Error = Infallible;
+
+    #[inline(always)]
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        let is_first = std::mem::take(&mut self.is_fresh);
+        Ok(if is_first { Xoshiro256PlusPlus::seed_from_u64(self.seed).next_u64() } else { self.later_number() })
+    }
+
+    #[inline]
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok((self.next_u64() >> 32) as u32)
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        rand::rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Seed(pub u64);
@@ -24,9 +63,9 @@ impl Seed {
     }
 
     /// A generator for what `key` names.
-    #[inline]
+    #[inline(always)]
     pub fn generator(self, key: u64) -> Generator {
-        Generator::seed_from_u64(self.nth(key).0)
+        Generator { seed: self.nth(key).0, is_fresh: true, state: None }
     }
 
     /// The draw from [0, 1) for `key`.

@@ -38,10 +38,6 @@ impl Relation {
     pub fn file(self, table: TableId) -> usize {
         usize::from(table) * Self::ALL.len() + self as usize
     }
-
-    pub fn of_file(file: usize) -> (usize, Self) {
-        (file / Self::ALL.len(), Self::ALL[file % Self::ALL.len()])
-    }
 }
 
 /// Consecutive blocks of one relation.
@@ -66,10 +62,6 @@ impl Extent {
     pub fn end(&self) -> Block {
         self.first + self.blocks
     }
-
-    pub fn overlaps(&self, other: &Extent) -> bool {
-        self.file() == other.file() && self.first < other.end() && other.first < self.end()
-    }
 }
 
 /// A moment or a duration on the simulated clock.
@@ -82,7 +74,8 @@ impl Nanos {
     pub const NEVER: Self = Self(u64::MAX);
 
     pub fn from_f64(nanos: f64) -> Self {
-        Self((nanos + 0.5) as u64)
+        // A processor converts signed numbers in one instruction, and 292 years are enough.
+        Self(((nanos + 0.5) as i64).max(0) as u64)
     }
 
     pub fn as_f64(self) -> f64 {

@@ -101,7 +101,7 @@ impl Clock {
         self.worked[work].update(|total| total + time);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wait_until(&mut self, wait: Wait, moment: Nanos) {
         let from = self.now();
         if moment <= from {

@@ -29,7 +29,8 @@ pub fn run(machine: &Machine, blocks: u32, depth: u32, sequential: bool) -> Load
             now = end + machine.cpu.device_wakeup;
         }
         if read == warm_up {
-            (warm_at, submitting) = (now, Nanos::ZERO);
+            warm_at = now;
+            submitting = Nanos::ZERO;
         }
         let submission = cpu.uring_submit + cpu.read_call + cpu.submission(blocks, device.occupancy(now));
         submitting += submission;

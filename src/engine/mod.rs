@@ -21,6 +21,8 @@ mod reference;
 pub mod replay;
 mod run;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod world;
 
 pub use config::Setup;
@@ -31,7 +33,8 @@ use crate::base::error::Result;
 use crate::policy::{PolicyFactory, PolicySpec};
 use crate::workload::Workload;
 
-/// Raise this with any change that moves a simulated figure, so that results of two models are never mixed.
+/// Raise this with any change that moves a simulated figure, so that results of two models are never mixed. The test in
+/// `study/revision.rs` fails until you do.
 pub const MODEL_REVISION: u32 = 2;
 
 /// Runs the top-level backend under `policy`, beside the setup's clients.

@@ -37,9 +37,9 @@ pub struct Recording {
     pub hits: u64,
 }
 
-pub(super) struct ListSource {
-    pub blocks: Vec<Block>,
-    pub given: usize,
+struct ListSource {
+    blocks: Vec<Block>,
+    given: usize,
 }
 
 impl Source for ListSource {
@@ -79,4 +79,29 @@ fn probe(list: BlockList, backend: &mut Backend) -> Result<Recording, Halt> {
     let clock = backend.finish(&mut scan.table.counters)?;
     let m = Metrics::new(&scan.table.counters, &clock);
     Ok(Recording { distance, requested, reads: m.heap_reads, blocks_read: m.heap_blocks_read, hits: m.heap_hits })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn recording(blocks: impl Iterator<Item = Block>, resident: Vec<Block>) -> Recording {
+        let (setup, blocks) = (Setup::default(), blocks.collect());
+        replay(&BlockList { setup, max_pinned: 8, pin_share: None, blocks, resident, stop_after: Some(6) }).unwrap()
+    }
+
+    #[test]
+    fn the_stream_doubles_up_to_its_pins_and_combines_neighbours() {
+        let scattered = recording((0..50).map(|n| 2 * n), Vec::new());
+        assert_eq!(scattered.distance, [1, 2, 4, 8, 8, 8]);
+        assert_eq!(scattered.reads, scattered.blocks_read);
+        let sequential = recording(0..50, Vec::new());
+        assert!(2 * sequential.reads < sequential.blocks_read);
+    }
+
+    #[test]
+    fn a_cached_table_keeps_the_stream_one_block_ahead() {
+        let cached = recording(0..50, (0..50).collect());
+        assert_eq!((cached.distance, cached.requested, cached.reads), (vec![1; 6], vec![2, 3, 4, 5, 6, 7], 0));
+    }
 }

@@ -160,8 +160,12 @@ impl Residency {
         Self::Listed(pages.into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, block: Block) -> bool {
+        !matches!(self, Self::Nothing) && self.look_up(block)
+    }
+
+    fn look_up(&self, block: Block) -> bool {
         match self {
             Self::Nothing => false,
             Self::Whole { .. } => true,
@@ -174,7 +178,7 @@ impl Residency {
         match self {
             Self::Nothing => 0,
             Self::Whole { pages: cached } | Self::Share { cached, .. } => *cached,
-            Self::Listed(pages) => pages.len(),
+            Self::Listed(pages) => pages.count(),
         }
     }
 

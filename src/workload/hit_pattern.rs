@@ -119,9 +119,13 @@ impl HitPattern {
     pub fn cached_pages(&self, index: &Index, seed: Seed) -> BlockSet {
         let probability = self.hit_probability(index.heap_pages);
         let (mut seen, mut cached) = (BlockSet::default(), BlockSet::default());
+        let mut place = 0;
         index.for_each_block(|block| {
-            if seen.insert(block) && seed.unit(block.into()) < probability(seen.len() - 1, block) {
-                cached.insert(block);
+            if seen.insert(block) {
+                if seed.unit(block.into()) < probability(place, block) {
+                    cached.insert(block);
+                }
+                place += 1;
             }
         });
         cached

@@ -324,7 +324,7 @@ mod tests {
     fn a_percent_of_random_rows_lies_on_the_published_share_of_pages() {
         let index = build("random", &[("rows", "1000000"), ("rows_per_page", "18")]);
         let touched: BlockSet = blocks(&index).into_iter().take(10_700).collect();
-        assert!((touched.len() as f64 / index.heap_pages as f64 - 0.175).abs() < 0.003);
+        assert!((touched.count() as f64 / index.heap_pages as f64 - 0.175).abs() < 0.003);
     }
 
     #[test]

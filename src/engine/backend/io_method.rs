@@ -6,6 +6,7 @@ use crate::base::units::{Extent, Nanos, Relation};
 use crate::engine::clock::{Bottleneck, Limit, Wait, Work};
 use crate::engine::config::IoMethod;
 use crate::engine::world::ReadId;
+use crate::engine::world::buffers::Buffer;
 use crate::engine::world::reads::Performer;
 
 /// Buffered io_uring reads go to kernel threads when more than this many are in flight, or from this size on.
@@ -19,9 +20,9 @@ pub fn synchronous_wait(relation: Relation) -> Wait {
 
 impl Backend<'_> {
     /// Defines a read of pinned, invalid buffers, to be submitted later. Version 19 `offloads_large_reads`.
-    #[inline]
-    pub fn stage(&mut self, extent: Extent, offloads_large_reads: bool) {
-        self.staged.push(self.process.define_read(extent));
+    #[inline(always)]
+    pub fn stage(&mut self, extent: Extent, buffers: &[Buffer], offloads_large_reads: bool) {
+        self.staged.push(self.process.define_read(extent, buffers));
         self.offloads_large_reads = offloads_large_reads;
     }
 
@@ -30,7 +31,7 @@ impl Backend<'_> {
     }
 
     /// `pgaio_submit_staged`. Returns the number of heap reads that the backend had to perform itself.
-    #[inline]
+    #[inline(always)]
     pub fn submit_staged(&mut self) -> Result<u32, Halt> {
         let performed = match self.postgres.io_method {
             IoMethod::IoUring => self.submit_to_ring().map(|()| 0)?,
@@ -40,7 +41,7 @@ impl Backend<'_> {
         Ok(performed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit_to_workers(&mut self) -> Result<u32, Halt> {
         self.work(Work::Io, self.cpu.worker_enqueue * self.staged.len() as u64);
         let mut world = self.process.catch_up()?;
@@ -56,6 +57,7 @@ impl Backend<'_> {
         Ok(heap_reads)
     }
 
+    #[inline(never)]
     fn submit_to_ring(&mut self) -> Result<(), Halt> {
         self.work(Work::Io, self.cpu.uring_submit);
         for place in 0..self.staged.len() {
@@ -69,7 +71,7 @@ impl Backend<'_> {
         let mut world = self.process.catch_up()?;
         let blocks = world.extent_of(read).blocks;
         // Version 19 counts the new read as in flight, and 18 only the others.
-        let others = world.in_flight(world.id()).len() - unsubmitted;
+        let others = world.reads_in_flight(world.id()) as usize - unsubmitted;
         let is_offloaded = match self.offloads_large_reads {
             true => others >= INLINE_READS || blocks >= LARGE_READ_BLOCKS,
             false => others > INLINE_READS,
@@ -89,14 +91,15 @@ impl Backend<'_> {
     }
 
     /// Reads pinned, invalid buffers at once. Returns the time that took.
-    pub fn read_at_once(&mut self, extent: Extent) -> Result<Nanos, Halt> {
+    pub fn read_at_once(&mut self, extent: Extent, buffers: &[Buffer]) -> Result<Nanos, Halt> {
         let began = self.now();
-        let read = self.process.define_read(extent);
+        let read = self.process.define_read(extent, buffers);
         self.perform(read)?;
         self.last_read_time = self.now() - began;
         Ok(self.last_read_time)
     }
 
+    #[inline(never)]
     fn perform(&mut self, read: ReadId) -> Result<(), Halt> {
         let mut world = self.process.catch_up()?;
         let extent = world.extent_of(read);
@@ -121,7 +124,7 @@ impl Backend<'_> {
 
     #[inline]
     pub fn lacks_handle(&self) -> bool {
-        self.process.world().in_flight(self.process.id).len() >= self.postgres.io_handles() as usize
+        self.process.world().reads_in_flight(self.process.id) >= self.io_handles
     }
 
     /// Waits until `io_max_concurrency` allows another read. Nothing may be staged. EXPLAIN does not show this wait.
@@ -142,7 +145,7 @@ impl Backend<'_> {
 
     /// A statement cannot release its resources while reads that it abandoned are running.
     pub fn wait_for_abandoned_reads(&mut self) -> Result<(), Halt> {
-        while !self.process.world().in_flight(self.process.id).is_empty() {
+        while self.process.world().reads_in_flight(self.process.id) > 0 {
             self.wait_for_oldest(|_| Wait::Heap(Limit::Ending))?;
         }
         Ok(())
@@ -150,7 +153,7 @@ impl Backend<'_> {
 
     fn wait_for_oldest(&mut self, cause: impl FnOnce(Bottleneck) -> Wait) -> Result<(), Halt> {
         let world = self.process.catch_up()?;
-        if let Some(&read) = world.in_flight(world.id()).front() {
+        if let Some(read) = world.oldest_read(world.id()) {
             world.wait_for_read(read, cause)?;
         }
         Ok(())
@@ -159,7 +162,7 @@ impl Backend<'_> {
 
 impl CaughtUp<'_, '_> {
     /// Waits until a read is complete, and answers whether the backend had to sleep.
-    #[inline]
+    #[inline(always)]
     pub fn wait_for_read(mut self, read: ReadId, cause: impl FnOnce(Bottleneck) -> Wait) -> Result<bool, Halt> {
         let (id, owner) = (self.id(), self.owner_of(read));
         // Whoever asks after an io_uring read collects all of its owner's that have ended.
@@ -167,7 +170,10 @@ impl CaughtUp<'_, '_> {
         let sleeps = self.is_running(read);
         if sleeps {
             self.wake_at_end(read, id);
-            self.sleep(|world| cause(world.last_bottleneck(id)))?;
+            self.sleep(
+                #[inline(always)]
+                |world| cause(world.last_bottleneck(id)),
+            )?;
             collecting += self.collect(owner);
         }
         self.work(Work::Io, collecting);

@@ -27,6 +27,8 @@ pub struct Backend<'y> {
     pub process: Process<'y>,
     pub cpu: Cpu,
     pub postgres: Postgres,
+    /// `io_max_concurrency`.
+    io_handles: u32,
     /// Reads that it has defined and not submitted yet.
     staged: Vec<ReadId>,
     /// Those reads follow version 19's rule for io_uring.
@@ -48,6 +50,7 @@ impl<'y> Backend<'y> {
             process,
             cpu: setup.machine.cpu,
             postgres: setup.postgres.clone(),
+            io_handles: setup.postgres.io_handles(),
             staged: Vec::new(),
             offloads_large_reads: false,
             in_batch_mode: false,

@@ -10,7 +10,7 @@ use corosensei::Yielder;
 
 use crate::base::units::{Block, Extent, Nanos, TableId};
 use crate::engine::clock::{Clock, Wait, Work};
-use crate::engine::world::buffers::Buffers;
+use crate::engine::world::buffers::{Buffer, Buffers};
 use crate::engine::world::reads::SystemCall;
 use crate::engine::world::{BackendId, ProcessId, ReadId, World};
 
@@ -19,69 +19,69 @@ use crate::engine::world::{BackendId, ProcessId, ReadId, World};
 pub struct Halt;
 
 /// A backend hands the world to the scheduler, and gets it back at its next turn. It gets none if the run has halted.
-pub type Turns = Yielder<Option<Box<World>>, Box<World>>;
+pub type Handover = Yielder<Option<Box<World>>, Box<World>>;
 
-const HAS_WORLD: &str = "the running backend has the world";
+/// What a backend needs to take turns with others.
+pub struct Turns<'y> {
+    pub handover: &'y Handover,
+    /// It holds this while another backend has the real world, which saves a check at every access.
+    pub empty_world: Box<World>,
+}
 
 pub struct Process<'y> {
     pub id: BackendId,
     pub clock: Clock,
     /// The cores have been reserved for its computing up to this moment.
     scheduled_until: Nanos,
-    /// Only the running backend has it.
-    world: Option<Box<World>>,
+    world: Box<World>,
     /// A lone backend never takes turns.
-    turns: Option<&'y Turns>,
+    turns: Option<Turns<'y>>,
 }
 
 impl<'y> Process<'y> {
-    pub fn new(id: BackendId, world: Box<World>, turns: Option<&'y Turns>) -> Self {
-        Self { id, clock: Clock::default(), scheduled_until: Nanos::ZERO, world: Some(world), turns }
+    pub fn new(id: BackendId, world: Box<World>, turns: Option<Turns<'y>>) -> Self {
+        Self { id, clock: Clock::default(), scheduled_until: Nanos::ZERO, world, turns }
     }
 
-    pub fn into_world(self) -> Option<Box<World>> {
+    pub fn into_world(self) -> Box<World> {
         self.world
     }
 
     /// The world as it was at the last catch-up.
     #[inline]
     pub fn world(&self) -> &World {
-        self.world.as_deref().expect(HAS_WORLD)
-    }
-
-    #[inline]
-    fn world_mut(&mut self) -> &mut World {
-        self.world.as_deref_mut().expect(HAS_WORLD)
+        &self.world
     }
 
     /// Reserves a core for what it has computed since the last call, and lets the world's events run up to its clock.
-    #[inline]
+    #[inline(always)]
     pub fn catch_up(&mut self) -> Result<CaughtUp<'_, 'y>, Halt> {
         if self.world().cores.are_limited() {
             self.reserve_core();
         }
         let (id, now) = (self.id, self.clock.now());
         self.scheduled_until = now;
-        if !self.world_mut().advance_to(now, id) {
+        if !self.world.advance_to(now, id) {
             self.suspend()?;
         }
         Ok(CaughtUp(self))
     }
 
+    #[inline(never)]
     fn reserve_core(&mut self) {
         let (id, ready, now) = (self.id, self.scheduled_until, self.clock.now());
-        let start = self.world_mut().cores.reserve(ProcessId::Backend(id), ready, now - ready);
+        let start = self.world.cores.reserve(ProcessId::Backend(id), ready, now - ready);
         self.clock.wait_until(Wait::Core, now + (start - ready));
     }
 
     /// Sleeps until a `Resume` event, which the caller must have arranged. `cause` is asked on waking.
-    #[inline]
+    #[inline(always)]
     pub fn sleep(&mut self, cause: impl FnOnce(&World) -> Wait) -> Result<(), Halt> {
         let id = self.id;
-        if !self.world_mut().run_until_resumed(id) {
+        if !self.world.run_until_resumed(id) {
             self.suspend()?;
         }
-        self.world_mut().cores.note_wakeup(ProcessId::Backend(id));
+        self.world.cores.note_wakeup(ProcessId::Backend(id));
         self.scheduled_until = self.world().now();
         self.clock.wait_until(cause(self.world()), self.scheduled_until);
         Ok(())
@@ -89,9 +89,10 @@ impl<'y> Process<'y> {
 
     #[inline(never)]
     fn suspend(&mut self) -> Result<(), Halt> {
-        let turns = self.turns.expect("a lone backend is deadlocked");
-        self.world = turns.suspend(self.world.take().expect(HAS_WORLD));
-        self.world.as_ref().map(drop).ok_or(Halt)
+        let Turns { handover, empty_world } = self.turns.take().expect("a lone backend is deadlocked");
+        let world = handover.suspend(std::mem::replace(&mut self.world, empty_world)).ok_or(Halt)?;
+        self.turns = Some(Turns { handover, empty_world: std::mem::replace(&mut self.world, world) });
+        Ok(())
     }
 }
 
@@ -99,23 +100,23 @@ impl<'y> Process<'y> {
 impl Process<'_> {
     #[inline]
     pub fn buffers(&mut self) -> &mut Buffers {
-        &mut self.world_mut().buffers
+        &mut self.world.buffers
     }
 
-    #[inline]
-    pub fn define_read(&mut self, extent: Extent) -> ReadId {
+    #[inline(always)]
+    pub fn define_read(&mut self, extent: Extent, buffers: &[Buffer]) -> ReadId {
         let id = self.id;
-        self.world_mut().stage(id, extent)
+        self.world.stage(id, extent, buffers)
     }
 
     pub fn report_scan_position(&mut self, table: TableId, block: Block) {
-        self.world_mut().scan_positions[usize::from(table)] = block;
+        self.world.scan_positions[usize::from(table)] = block;
     }
 
     /// Resumes a sleeping backend `delay` after this one's own present.
     pub fn wake(&mut self, sleeper: BackendId, delay: Nanos) {
         let moment = self.clock.now() + delay;
-        self.world_mut().resume_at(moment, sleeper);
+        self.world.resume_at(moment, sleeper);
     }
 }
 
@@ -128,7 +129,7 @@ impl CaughtUp<'_, '_> {
     }
 
     /// A backend wakes at the world's present, so it is still caught up.
-    #[inline]
+    #[inline(always)]
     pub fn sleep(&mut self, cause: impl FnOnce(&World) -> Wait) -> Result<(), Halt> {
         self.0.sleep(cause)
     }
@@ -159,6 +160,6 @@ impl Deref for CaughtUp<'_, '_> {
 impl DerefMut for CaughtUp<'_, '_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut World {
-        self.0.world_mut()
+        &mut self.0.world
     }
 }

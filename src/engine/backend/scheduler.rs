@@ -5,7 +5,7 @@ use std::rc::Rc;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 
-use super::process::{Process, Turns};
+use super::process::{Handover, Process, Turns};
 use super::{Backend, Halt};
 use crate::base::error::{Error, Result};
 use crate::base::units::Nanos;
@@ -41,11 +41,11 @@ pub fn run<T: 'static>(setup: &Setup, world: Box<World>, tasks: Vec<Task<T>>) ->
     Ok(finished)
 }
 
-fn run_task<T>(id: BackendId, setup: &Setup, world: Box<World>, turns: Option<&Turns>, task: Task<T>) -> Ending<T> {
+fn run_task<T>(id: BackendId, setup: &Setup, world: Box<World>, turns: Option<Turns>, task: Task<T>) -> Ending<T> {
     let mut backend = Backend::new(Process::new(id, world, turns), setup);
-    match (task(&mut backend), backend.process.into_world()) {
-        (Ok(value), Some(world)) => Ending::Done(world, value),
-        _ => Ending::Halted(backend.failure.take()),
+    match task(&mut backend) {
+        Ok(value) => Ending::Done(backend.process.into_world(), value),
+        Err(Halt) => Ending::Halted(backend.failure.take()),
     }
 }
 
@@ -66,9 +66,9 @@ fn take_turns<T: 'static>(setup: &Setup, mut world: Box<World>, tasks: Vec<Task<
     for (id, task) in (0..).zip(tasks) {
         let stack = DefaultStack::new(stack_bytes)
             .map_err(|cause| Error::new(format!("there is no memory for the stack of backend {id}: {cause}")))?;
-        let setup = setup.clone();
-        backends.push(Coroutine::with_stack(stack, move |turns: &Turns, world| match world {
-            Some(world) => run_task(id, &setup, world, Some(turns), task),
+        let (setup, empty_world) = (setup.clone(), World::new(&setup, &[], 0));
+        backends.push(Coroutine::with_stack(stack, move |handover: &Handover, world| match world {
+            Some(world) => run_task(id, &setup, world, Some(Turns { handover, empty_world }), task),
             None => Ending::Halted(None),
         }));
         world.resume_at(Nanos::ZERO, id);

@@ -38,7 +38,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
     }
 
     /// `ReleaseBuffer`.
-    #[inline]
+    #[inline(always)]
     pub fn release_buffer(&mut self, buffer: Buffer) {
         let process = &mut self.backend.process;
         let id = process.id;
@@ -68,7 +68,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
     }
 
     /// Fails if the page needs a frame and every frame is pinned.
-    #[inline]
+    #[inline(always)]
     fn try_pin(&mut self, relation: Relation, block: Block) -> Option<Buffer> {
         let (held, backend) = (self.pins_held(), &mut *self.backend);
         let (id, tag) = (backend.process.id, Tag::new(self.table.id, relation, block));
@@ -82,7 +82,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
         Some(buffer)
     }
 
-    #[inline]
+    #[inline(always)]
     fn pin(&mut self, relation: Relation, block: Block) -> Result<Buffer, Halt> {
         loop {
             self.backend.process.catch_up()?;
@@ -108,7 +108,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit_staged(&mut self) -> Result<(), Halt> {
         if self.backend.staged_reads() > 0 {
             let performed = self.backend.submit_staged()?;
@@ -125,7 +125,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
     }
 
     /// Waits until nobody is reading the buffer. Answers whether the backend had to sleep.
-    #[inline]
+    #[inline(always)]
     fn wait_for_buffer(&mut self, buffer: Buffer, cause: impl FnOnce(Bottleneck) -> Wait) -> Result<bool, Halt> {
         self.submit_staged()?;
         let world = self.backend.process.catch_up()?;
@@ -146,17 +146,17 @@ impl<'b, 'y> BufferManager<'b, 'y> {
     }
 
     /// Has the backend read pinned, invalid buffers itself. Returns the time that took.
-    fn read_at_once(&mut self, extent: Extent) -> Result<Nanos, Halt> {
-        let took = self.backend.read_at_once(extent)?;
+    fn read_at_once(&mut self, extent: Extent, buffers: &[Buffer]) -> Result<Nanos, Halt> {
+        let took = self.backend.read_at_once(extent, buffers)?;
         self.note(Observation::Read(extent));
         self.note(Observation::Stalls((extent.relation == Relation::Heap).into()));
         self.note(Observation::IoTime(took));
         Ok(took)
     }
 
-    #[inline]
-    fn stage(&mut self, extent: Extent, offloads_large_reads: bool) {
-        self.backend.stage(extent, offloads_large_reads);
+    #[inline(always)]
+    fn stage(&mut self, extent: Extent, buffers: &[Buffer], offloads_large_reads: bool) {
+        self.backend.stage(extent, buffers, offloads_large_reads);
         self.note(Observation::Read(extent));
     }
 

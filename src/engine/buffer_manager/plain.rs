@@ -15,7 +15,7 @@ impl BufferManager<'_, '_> {
             Status::Valid => {}
             Status::Reading(_) => self.wait_for_other_read(buffer, relation)?,
             Status::Invalid => {
-                self.read_at_once(self.extent(relation, block, 1))?;
+                self.read_at_once(self.extent(relation, block, 1), &[buffer])?;
                 if let Some(log) = &mut self.table.access_log {
                     log.note_miss(relation, block);
                 }
@@ -43,7 +43,7 @@ impl BufferManager<'_, '_> {
         match (self.status(buffer), self.backend.postgres.io_method) {
             (Status::Invalid, IoMethod::Sync) if !self.backend.postgres.direct_io => self.advise(extent)?,
             (Status::Invalid, IoMethod::Worker | IoMethod::IoUring) => {
-                self.stage(extent, offloads_large_reads);
+                self.stage(extent, &[buffer], offloads_large_reads);
                 self.submit_staged()?;
             }
             _ => {}
@@ -56,7 +56,7 @@ impl BufferManager<'_, '_> {
     #[inline]
     pub fn use_page(&mut self, buffer: Buffer, block: Block) {
         let buffers = self.backend.process.buffers();
-        assert_eq!(buffers.tag(buffer).block, block, "the stream is out of step with the scan");
+        assert!(buffers.block_of(buffer) == block, "the stream is out of step with the scan");
         buffers.note_use(buffer);
     }
 

@@ -1,5 +1,7 @@
 //! All that a read stream may ask of the backend, as in the server's `bufmgr.c`.
 
+use smallvec::SmallVec;
+
 use super::BufferManager;
 use crate::base::units::{Block, Extent, Nanos, Relation, SEGMENT_BLOCKS};
 use crate::engine::backend::Halt;
@@ -87,9 +89,9 @@ impl BufferManager<'_, '_> {
     ///
     /// `buffers` comes with the pins that an earlier call has forwarded, and gains the new ones. The hit or the read
     /// takes those at its front, and the caller must forward any others.
-    #[inline]
+    #[inline(always)]
     pub fn start_read_buffers(
-        &mut self,
+        mut self,
         buffers: &mut Vec<Buffer>,
         first: Block,
         wanted: u32,
@@ -126,6 +128,7 @@ impl BufferManager<'_, '_> {
     }
 
     /// Pins the blocks after the first, up to and including a cached one, or to the end of the file's segment.
+    #[inline(never)]
     fn pin_following(&mut self, buffers: &mut Vec<Buffer>, first: Block, wanted: u32) {
         for place in 1..wanted as usize {
             let block = first + place as u32;
@@ -139,7 +142,7 @@ impl BufferManager<'_, '_> {
     }
 
     /// `AsyncReadBuffers`, or what `io_method = sync` does in its place.
-    #[inline]
+    #[inline(always)]
     fn start_read(
         &mut self,
         buffers: &[Buffer],
@@ -167,18 +170,19 @@ impl BufferManager<'_, '_> {
             }
             ReadKind::Deferred
         } else {
-            buffers[..=following].iter().for_each(|buffer| self.note_read_ahead(*buffer));
+            let buffers = &buffers[..=following];
+            self.note_read_ahead(buffers);
             match mode {
-                ReadMode::Asynchronous => self.hand_over(extent, flags.offloads_large_reads())?,
-                ReadMode::Synchronous | ReadMode::AtOnce => ReadKind::Performed(self.read_at_once(extent)?),
+                ReadMode::Asynchronous => self.hand_over(extent, buffers, flags.offloads_large_reads())?,
+                ReadMode::Synchronous | ReadMode::AtOnce => ReadKind::Performed(self.read_at_once(extent, buffers)?),
             }
         };
         Ok(ReadOperation { first, blocks: extent.blocks, kind, first_buffer })
     }
 
-    #[inline]
-    fn hand_over(&mut self, extent: Extent, offloads_large_reads: bool) -> Result<ReadKind, Halt> {
-        self.stage(extent, offloads_large_reads);
+    #[inline(always)]
+    fn hand_over(&mut self, extent: Extent, buffers: &[Buffer], offloads_large_reads: bool) -> Result<ReadKind, Halt> {
+        self.stage(extent, buffers, offloads_large_reads);
         if !self.backend.in_batch_mode {
             let began = self.backend.now();
             self.submit_staged()?;
@@ -189,16 +193,16 @@ impl BufferManager<'_, '_> {
         Ok(ReadKind::Asynchronous)
     }
 
-    /// Marks a page as read by a stream, so that it counts as wasted unless a scan uses it.
+    /// Marks pages as read by a stream, so that they count as wasted unless a scan uses them.
     #[inline]
-    fn note_read_ahead(&mut self, buffer: Buffer) {
+    fn note_read_ahead(&mut self, buffers: &[Buffer]) {
         let id = self.backend.process.id;
-        self.backend.process.buffers().note_read_ahead(id, buffer);
+        self.backend.process.buffers().note_read_ahead(id, buffers);
     }
 
     /// `WaitReadBuffers`. Answers whether the backend had to wait, or performed the read itself. `held_back_by` says
     /// what kept the stream from starting it sooner.
-    #[inline]
+    #[inline(always)]
     pub fn wait_read_buffers(
         &mut self,
         read: &ReadOperation,
@@ -234,15 +238,18 @@ impl BufferManager<'_, '_> {
     }
 
     /// Blocks that have been read meanwhile are hits, and each stretch of the others is one read.
+    #[inline(never)]
     fn read_deferred(&mut self, read: &ReadOperation) -> Result<(), Halt> {
         let end = read.first + read.blocks;
         let mut next = read.first;
         while next < end {
-            let is_invalid = |block: &Block| self.status(self.pinned_buffer(*block)) == Status::Invalid;
-            let blocks = (next..end).take_while(is_invalid).count() as u32;
+            let buffers = (next..end).map(|block| self.pinned_buffer(block));
+            let invalid: SmallVec<[Buffer; 16]> =
+                buffers.take_while(|buffer| self.status(*buffer) == Status::Invalid).collect();
+            let blocks = invalid.len() as u32;
             if blocks > 0 {
-                (next..next + blocks).for_each(|block| self.note_read_ahead(self.pinned_buffer(block)));
-                self.read_at_once(self.extent(Relation::Heap, next, blocks))?;
+                self.note_read_ahead(&invalid);
+                self.read_at_once(self.extent(Relation::Heap, next, blocks), &invalid)?;
             } else {
                 let buffer = self.pinned_buffer(next);
                 if self.status(buffer) != Status::Valid {

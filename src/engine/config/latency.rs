@@ -1,7 +1,7 @@
 //! Distributions of device latency.
 
 use rand::RngExt;
-use rand_distr::{Distribution, Pareto};
+use rand_distr::{Distribution, Pareto, StandardNormal};
 
 use crate::base::random::Generator;
 use crate::base::settings::{Conflict, FromValue, Kind, Value, settings, variants};
@@ -56,8 +56,17 @@ variants! {
 #[derive(Clone, Debug)]
 pub enum Latency {
     Constant(Nanos),
-    LogNormal { median: f64, sigma: f64 },
-    Empirical { percentiles: Vec<Percentile>, tail: f64 },
+    /// The median is multiplied by a factor between the two bounds.
+    LogNormal {
+        median: f64,
+        sigma: f64,
+        least_factor: f64,
+        most_factor: f64,
+    },
+    Empirical {
+        percentiles: Vec<Percentile>,
+        tail: f64,
+    },
 }
 
 impl FromValue for Latency {
@@ -78,7 +87,9 @@ impl FromValue for Latency {
 impl Latency {
     pub fn log_normal(mean: Nanos, cv: f64) -> Self {
         let spread = 1.0 + cv * cv;
-        Self::LogNormal { median: mean.as_f64() / spread.sqrt(), sigma: libm::log(spread).sqrt() }
+        let sigma = libm::log(spread).sqrt();
+        let most_factor = libm::exp(MAX_DEVIATIONS * sigma);
+        Self::LogNormal { median: mean.as_f64() / spread.sqrt(), sigma, least_factor: 1.0 / most_factor, most_factor }
     }
 
     pub fn check(&self) -> Result<(), Conflict> {
@@ -87,14 +98,15 @@ impl Latency {
         Conflict::unless(ascending, "device.latency", || "percentiles and their latencies must ascend".into())
     }
 
+    #[inline(always)]
     pub fn draw(&self, generator: impl FnOnce() -> Generator) -> Nanos {
         match self {
             Self::Constant(latency) => *latency,
-            Self::LogNormal { median, sigma } => {
-                let factor =
-                    rand_distr::LogNormal::new(0.0, *sigma).expect("`cv` is in range").sample(&mut generator());
-                let extreme = libm::exp(MAX_DEVIATIONS * sigma);
-                Nanos::from_f64(median * factor.clamp(1.0 / extreme, extreme))
+            Self::LogNormal { median, sigma, least_factor, most_factor } => {
+                let deviations: f64 = generator().sample(StandardNormal);
+                let factor = libm::exp(sigma * deviations);
+                let factor = if factor < *least_factor { *least_factor } else { factor };
+                Nanos::from_f64(median * if factor > *most_factor { *most_factor } else { factor })
             }
             Self::Empirical { percentiles, tail } => Nanos::from_f64(draw_empirical(percentiles, *tail, generator())),
         }
@@ -103,7 +115,7 @@ impl Latency {
     pub fn least(&self) -> Nanos {
         match self {
             Self::Constant(latency) => *latency,
-            Self::LogNormal { median, sigma } => Nanos::from_f64(median / libm::exp(MAX_DEVIATIONS * sigma)),
+            Self::LogNormal { median, most_factor, .. } => Nanos::from_f64(median / most_factor),
             Self::Empirical { percentiles, .. } => percentiles[0].latency,
         }
     }
@@ -112,7 +124,7 @@ impl Latency {
     pub fn mean(&self) -> f64 {
         match self {
             Self::Constant(latency) => latency.as_f64(),
-            Self::LogNormal { median, sigma } => median * libm::exp(sigma * sigma / 2.0),
+            Self::LogNormal { median, sigma, .. } => median * libm::exp(sigma * sigma / 2.0),
             Self::Empirical { percentiles, tail } => {
                 let (first, last) = (&percentiles[0], &percentiles[percentiles.len() - 1]);
                 let between =
@@ -128,7 +140,9 @@ impl Latency {
         let scale = |latency: Nanos| latency.scaled(factor);
         match self {
             Self::Constant(latency) => Self::Constant(scale(*latency)),
-            Self::LogNormal { median, sigma } => Self::LogNormal { median: median * factor, sigma: *sigma },
+            &Self::LogNormal { median, sigma, least_factor, most_factor } => {
+                Self::LogNormal { median: median * factor, sigma, least_factor, most_factor }
+            }
             Self::Empirical { percentiles, tail } => {
                 let points = percentiles.iter().map(|point| Percentile { at: point.at, latency: scale(point.latency) });
                 Self::Empirical { percentiles: points.collect(), tail: *tail }

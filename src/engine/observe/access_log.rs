@@ -48,12 +48,12 @@ impl AccessLog {
         &self.missed[relation]
     }
 
-    pub fn next_miss(&self, from: u64) -> Option<u64> {
-        first_from(&self.misses, from)
+    pub fn next_miss(&self, from: u64, cursor: &mut Cursor) -> Option<u64> {
+        cursor.first_from(&self.misses, from)
     }
 
-    pub fn next_interruption(&self, switch: u64) -> u64 {
-        first_from(&self.interruptions, switch + 1).unwrap_or(u64::MAX)
+    pub fn next_interruption(&self, switch: u64, cursor: &mut Cursor) -> u64 {
+        cursor.first_from(&self.interruptions, switch + 1).unwrap_or(u64::MAX)
     }
 
     pub fn extends_read(&self, switch: u64) -> bool {
@@ -61,6 +61,18 @@ impl AccessLog {
     }
 }
 
-fn first_from(switches: &[u32], from: u64) -> Option<u64> {
-    switches.get(switches.partition_point(|switch| u64::from(*switch) < from)).map(|switch| u64::from(*switch))
+/// Where the last search of a list of switches ended. The next one usually ends there too, or one place on.
+#[derive(Default)]
+pub struct Cursor(usize);
+
+impl Cursor {
+    #[inline]
+    fn first_from(&mut self, switches: &[u32], from: u64) -> Option<u64> {
+        let is_earlier = |place: usize| switches.get(place).is_some_and(|switch| u64::from(*switch) < from);
+        self.0 += usize::from(is_earlier(self.0));
+        if is_earlier(self.0) || self.0 > 0 && !is_earlier(self.0 - 1) {
+            self.0 = switches.partition_point(|switch| u64::from(*switch) < from);
+        }
+        switches.get(self.0).map(|switch| u64::from(*switch))
+    }
 }

@@ -7,7 +7,7 @@ mod report;
 mod timeline;
 
 pub use super::clock::{LOG_LIMIT, Wait};
-pub use access_log::AccessLog;
+pub use access_log::{AccessLog, Cursor};
 pub use counters::{Counters, DeviceUse, Observation};
 pub use metrics::Metrics;
 pub use report::Report;

@@ -9,7 +9,7 @@ use super::DryRun;
 use crate::base::error::Result;
 use crate::engine::config::Setup;
 use crate::engine::executor::session::Foresight;
-use crate::engine::observe::{AccessLog, Detail};
+use crate::engine::observe::{AccessLog, Cursor, Detail};
 use crate::engine::run::{Outcome, PolicyUnderTest, run, run_within};
 use crate::policy::builtin::{Fixed, Version19};
 use crate::policy::rules::Start;
@@ -82,7 +82,9 @@ impl Candidate {
             let blind =
                 |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules.clone() }, Overrides::default());
             match self {
-                Self::Informed(plan) => spec.instance(Box::new(Oracle { log: logs[session].clone(), plan, base: 0 })),
+                Self::Informed(plan) => {
+                    spec.instance(Box::new(Oracle { log: logs[session].clone(), plan, ..Oracle::default() }))
+                }
                 Self::Constant(distance, _) => blind(Box::new(Fixed { distance }), Start::Immediately),
                 Self::Version19 => blind(Box::<Version19>::default(), Start::AfterSwitches(4)),
             }
@@ -96,11 +98,15 @@ impl Candidate {
     }
 }
 
+#[derive(Default)]
 struct Oracle {
     log: Rc<AccessLog>,
     plan: Plan,
     /// The block switch at which the stream began or was last reset.
     base: u64,
+    miss_ahead: Cursor,
+    miss_at_consumer: Cursor,
+    interruption: Cursor,
 }
 
 impl Oracle {
@@ -110,8 +116,9 @@ impl Oracle {
     }
 
     /// Does a miss lie in `from..before`, with no rescan or restore since the switch `now`?
-    fn sees_miss(&self, now: u64, from: u64, before: u64) -> bool {
-        self.log.next_miss(from).is_some_and(|miss| miss < before && miss < self.log.next_interruption(now))
+    fn sees_miss(&mut self, now: u64, from: u64, before: u64) -> bool {
+        let miss = self.log.next_miss(from, &mut self.miss_ahead);
+        miss.is_some_and(|miss| miss < before && miss < self.log.next_interruption(now, &mut self.interruption))
     }
 }
 
@@ -155,6 +162,11 @@ impl Policy for Oracle {
     fn should_drop(&mut self, view: &View) -> Option<bool> {
         let now = view.scan.run_switches;
         let idle = view.open_reads() == 0 && view.queued() + view.pending() <= 1;
-        Some(idle && self.log.next_miss(now).is_none_or(|miss| miss > now + 4 * u64::from(view.max_pinned())))
+        Some(
+            idle && self
+                .log
+                .next_miss(now, &mut self.miss_at_consumer)
+                .is_none_or(|miss| miss > now + 4 * u64::from(view.max_pinned())),
+        )
     }
 }

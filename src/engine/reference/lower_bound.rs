@@ -27,7 +27,8 @@ pub fn of(setup: &Setup, workload: &Workload, dry_run: &DryRun) -> Nanos {
         for block in dry_run.logs[0].missed(relation).iter().filter(|block| !in_memory(*block)) {
             blocks += 1;
             if u64::from(block) >= covered {
-                (reads, covered) = (reads + 1, u64::from(block) + largest_read);
+                reads += 1;
+                covered = u64::from(block) + largest_read;
             }
         }
         (blocks, reads)

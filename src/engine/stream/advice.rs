@@ -34,3 +34,21 @@ impl Advice {
         self.origin.take_if(|origin| *origin == first);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sequential_stretch_gets_advice_until_the_consumer_reaches_its_start() {
+        let at = |pending_first, queued| StreamState { pending_first, queued, ..StreamState::default() };
+        let mut advice = Advice::default();
+        assert!(!advice.is_due(&at(10, 0)), "the consumer is about to read this block itself");
+        advice.note_started(11);
+        assert!(advice.is_due(&at(11, 1)));
+        advice.note_started(13);
+        advice.note_finished(10);
+        assert!(!advice.is_due(&at(13, 2)));
+        assert!(advice.is_due(&at(50, 2)));
+    }
+}

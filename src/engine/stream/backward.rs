@@ -3,9 +3,8 @@
 //! Descending neighbours gather in the pending read too. Such a run is read upward like any other, in as many pieces
 //! as it takes, and handed to the consumer from its highest block down.
 
-use std::collections::VecDeque;
-
 use super::{Context, Source, Stream};
+use crate::base::ring::Ring;
 use crate::base::units::Block;
 use crate::engine::backend::Halt;
 
@@ -14,25 +13,29 @@ pub struct DescendingRuns {
     /// The pending read is a descending run.
     pub is_pending: bool,
     /// The position and length of each run in the queue.
-    queued: VecDeque<(u64, u32)>,
+    queued: Ring<(usize, u32)>,
     /// The blocks that are left of the run at the queue's front.
     blocks_to_hand_out: u32,
 }
 
 impl DescendingRuns {
-    pub fn begins_at(&self, position: u64) -> bool {
+    pub fn begins_at(&self, position: usize) -> bool {
         self.queued.front().is_some_and(|(first, _)| *first == position)
     }
 
     /// Answers false while more of a run is to come. Until then it all counts as queued, and there is no look-ahead.
     pub fn hand_out(&mut self) -> bool {
-        self.blocks_to_hand_out = self.blocks_to_hand_out.saturating_sub(1);
+        if self.blocks_to_hand_out == 0 {
+            return true;
+        }
+        self.blocks_to_hand_out -= 1;
         self.blocks_to_hand_out == 0
     }
 }
 
 impl Stream {
     /// A run's second block settles its direction.
+    #[inline(never)]
     pub(super) fn extend_downward(&mut self, block: Block) -> bool {
         let state = &mut self.state;
         let may_descend = (state.pending == 1 || self.descending.is_pending) && self.forwarded.is_empty();
@@ -49,7 +52,7 @@ impl Stream {
     #[cold]
     pub(super) fn start_descending_run(&mut self, cx: &mut Context<impl Source>, mut allowed: u32) -> Result<(), Halt> {
         self.descending.is_pending = false;
-        self.descending.queued.push_back((self.front_position + self.queue.len() as u64, self.state.pending));
+        self.descending.queued.push_back((self.queue.end_position(), self.state.pending));
         while self.state.pending > 0 {
             if self.state.open == self.state.max_ios {
                 // This finish must not move the distances, which is what a policy expects of a stopped stream.
@@ -66,10 +69,14 @@ impl Stream {
     #[cold]
     pub(super) fn reach_descending_run(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
         let Some((first, blocks)) = self.descending.queued.pop_front() else { return Ok(()) };
-        while self.reads.front().is_some_and(|read| read.position < first + u64::from(blocks)) {
+        while self.reads.front().is_some_and(|read| read.position < first + blocks as usize) {
             self.finish_oldest_read(cx)?;
         }
-        (0..blocks as usize / 2).for_each(|low| self.queue.swap(low, blocks as usize - 1 - low));
+        let last = first + blocks as usize - 1;
+        for offset in 0..blocks as usize / 2 {
+            let low = self.queue[first + offset];
+            self.queue[first + offset] = std::mem::replace(&mut self.queue[last - offset], low);
+        }
         self.descending.blocks_to_hand_out = blocks;
         Ok(())
     }

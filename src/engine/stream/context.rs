@@ -95,7 +95,7 @@ impl<'c, 'y, S: Source> Context<'c, 'y, S> {
     }
 
     /// Starts a read at the front of the pending one, with flags that are the policy's answers.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_read_buffers(
         &mut self,
         stream: &StreamState,

@@ -28,13 +28,12 @@ mod reads;
 
 pub use context::{Context, Next, ScanDescriptor, Source, Stop};
 
-use std::collections::VecDeque;
-
 use super::backend::Halt;
 use super::buffer_manager::ReadOperation;
 use super::config::{IoMethod, Postgres};
 use super::observe::Observation;
 use super::world::buffers::Buffer;
+use crate::base::ring::Ring;
 use crate::base::units::Block;
 use crate::policy::rules::OnReset;
 use crate::policy::view::StreamState;
@@ -71,18 +70,16 @@ impl StreamOptions {
 /// `InProgressIO`.
 #[derive(Clone, Copy)]
 struct OpenRead {
-    /// The number of blocks that entered the queue before it.
-    position: u64,
+    /// Its first block's position in the queue.
+    position: usize,
     operation: ReadOperation,
 }
 
 pub struct Stream {
     pub state: StreamState,
     options: StreamOptions,
-    queue: VecDeque<Buffer>,
-    /// The number of blocks that have left the queue.
-    front_position: u64,
-    reads: VecDeque<OpenRead>,
+    queue: Ring<Buffer>,
+    reads: Ring<OpenRead>,
     /// Pins on the first pending blocks, left over from a read that was cut short.
     forwarded: Vec<Buffer>,
     /// A block that was taken from the source and put back.
@@ -106,9 +103,8 @@ impl Stream {
         Self {
             state: StreamState { max_pinned: options.max_pinned, ..postgres.stream_state() },
             options,
-            queue: VecDeque::new(),
-            front_position: 0,
-            reads: VecDeque::new(),
+            queue: Ring::default(),
+            reads: Ring::default(),
             forwarded: Vec::new(),
             ungot: None,
             stop: None,
@@ -183,6 +179,7 @@ impl Stream {
 
     /// The server's fast path is a copy of the rest of this function. Here it is only a flag, which changes the cost,
     /// the advice and what the policy answers.
+    #[inline(always)]
     fn next_buffer(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Buffer>, Halt> {
         let on_fast_path = std::mem::take(&mut self.enters_fast_path);
         self.state.fast_path = on_fast_path;
@@ -194,15 +191,14 @@ impl Stream {
         let queued = self.state.queued;
 
         // Do we have to wait for the oldest block?
-        if self.descending.begins_at(self.front_position) {
+        if self.descending.begins_at(self.queue.front_position()) {
             self.reach_descending_run(cx)?;
-        } else if self.reads.front().is_some_and(|read| read.position == self.front_position) {
+        } else if self.reads.front().is_some_and(|read| read.position == self.queue.front_position()) {
             self.finish_oldest_read(cx)?;
         }
 
         let Some(buffer) = self.queue.pop_front() else { return Ok(None) };
         cx.charge(|cpu| if on_fast_path { cpu.fast_path_block } else { cpu.stream_block });
-        self.front_position += 1;
         self.state.delivered += 1;
 
         // Prepare for the next call.

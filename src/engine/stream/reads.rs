@@ -11,7 +11,7 @@ use crate::policy::view::StreamState;
 
 impl Stream {
     /// Starts as much of the pending read as it can. Answers false if the backend is short of pins.
-    #[inline]
+    #[inline(never)]
     pub(super) fn start_pending_read(&mut self, cx: &mut Context<impl Source>) -> Result<bool, Halt> {
         let allowed = self.allowed_blocks(cx);
         // Unless there is nothing to give the consumer, a shortage stops look-ahead here.
@@ -42,6 +42,7 @@ impl Stream {
     }
 
     /// Moves one hit, or one read of at most `wanted` blocks, from the pending read to the queue.
+    #[inline(always)]
     pub(super) fn start_piece(&mut self, cx: &mut Context<impl Source>, wanted: u32) -> Result<(), Halt> {
         let issues_advice = self.advice.as_mut().is_some_and(|advice| advice.is_due(&self.state));
         let flags = FixedFlags { issues_advice, is_synchronous: self.is_synchronous };
@@ -52,7 +53,7 @@ impl Stream {
         };
 
         // Remember to wait for it before its first block is handed out.
-        self.reads.push_back(OpenRead { position: self.front_position + self.queue.len() as u64, operation });
+        self.reads.push_back(OpenRead { position: self.queue.end_position(), operation });
         self.state.open += 1;
         self.enqueue(operation.blocks);
         if let Some(advice) = self.advice.as_mut().filter(|_| operation.kind == ReadKind::Deferred) {
@@ -64,19 +65,21 @@ impl Stream {
     }
 
     /// Queues the first of the pins that the buffer manager has left. The others stay forwarded.
-    #[inline]
+    #[inline(always)]
     fn enqueue(&mut self, blocks: u32) {
-        for buffer in &self.forwarded[..blocks as usize] {
-            self.queue.push_back(*buffer);
+        if let [only] = self.forwarded[..] {
+            self.queue.push_back(only);
+            self.forwarded.clear();
+        } else {
+            self.forwarded.drain(..blocks as usize).for_each(|buffer| self.queue.push_back(buffer));
         }
-        self.forwarded.drain(..blocks as usize);
         self.state.queued += blocks;
         self.state.pending_first += blocks;
         self.state.pending -= blocks;
     }
 
     /// Waits for the oldest open read, or abandons it. The policy hears of it either way.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish_oldest_read(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
         let Some(OpenRead { operation, .. }) = self.reads.pop_front() else { return Ok(()) };
         let waited = if self.is_abandoning {

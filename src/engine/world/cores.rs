@@ -5,12 +5,24 @@ use super::{BackendId, WorkerId};
 use crate::base::units::Nanos;
 use crate::engine::config::Cpu;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProcessId {
     Backend(BackendId),
     Worker(WorkerId),
     /// The io_uring threads of a backend.
     KernelThread(BackendId),
+}
+
+impl ProcessId {
+    /// Differs between any two processes.
+    #[inline]
+    pub fn number(self) -> u32 {
+        match self {
+            Self::Backend(id) => 3 * u32::from(id),
+            Self::Worker(id) => 3 * u32::from(id) + 1,
+            Self::KernelThread(id) => 3 * u32::from(id) + 2,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -54,6 +66,7 @@ impl Cores {
         }
     }
 
+    #[inline(never)]
     fn compete(&mut self, process: ProcessId, ready: Nanos, duration: Nanos) -> Nanos {
         let was_asleep =
             self.woken.iter().position(|woken| *woken == process).map(|place| self.woken.swap_remove(place));
@@ -64,5 +77,22 @@ impl Cores {
         let start = core.free_at.max(ready) + self.context_switch * u32::from(switches);
         *core = Core { free_at: start + duration, last_process: Some(process) };
         start
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::config::Machine;
+
+    #[test]
+    fn bursts_queue_for_a_core_and_a_woken_process_pays_for_the_switch() {
+        let mut cores = Cores::new(&Cpu { cores: Some(2), context_switch: Nanos(7), ..Machine::default().cpu });
+        let starts = [0, 1, 2].map(|id| cores.reserve(ProcessId::Backend(id), Nanos(10), Nanos(100)).0);
+        assert_eq!(starts, [10, 10, 110]);
+        for (process, start) in [(ProcessId::Backend(1), 500), (ProcessId::Worker(1), 507)] {
+            cores.note_wakeup(process);
+            assert_eq!(cores.reserve(process, Nanos(500), Nanos(100)), Nanos(start));
+        }
     }
 }

@@ -2,15 +2,14 @@
 //!
 //! Requests arrive in the order of time and none overtakes another, so a request's end is known on its arrival.
 
-use std::collections::VecDeque;
-
 use rand::RngExt;
 use rand_distr::Exp1;
 
 use super::BackendId;
-use super::events::insert_in_order;
 use crate::base::block_map::BlockMap;
+use crate::base::block_set::BlockSet;
 use crate::base::random::Seed;
+use crate::base::ring::Ring;
 use crate::base::units::{Block, Extent, Nanos, Relation};
 use crate::engine::config::DeviceSettings;
 use crate::engine::observe::{DeviceRead, DeviceUse, LOG_LIMIT};
@@ -36,8 +35,23 @@ struct Background {
 struct FileState {
     /// The block after its last read.
     head: Option<Block>,
-    /// How often a read has begun at each block, so that each draws its own latency.
-    times_read: BlockMap<u16>,
+    /// The blocks at which a read has begun, and how many more have begun there. Most blocks are read once, and a bit
+    /// for each stays in the processor's cache.
+    read_once: BlockSet,
+    read_again: BlockMap<u16>,
+}
+
+impl FileState {
+    /// Numbers the reads that begin at one block from 1, so that each draws its own latency.
+    #[inline]
+    fn count_read(&mut self, block: Block) -> u16 {
+        if self.read_once.insert(block) {
+            return 1;
+        }
+        let again = self.read_again.get_mut(block);
+        *again = again.wrapping_add(1);
+        again.wrapping_add(1)
+    }
 }
 
 pub struct Device {
@@ -45,7 +59,7 @@ pub struct Device {
     seed: Seed,
     single_block_spacing: Nanos,
     /// The requests at the device in the order of their ends, each with the backend that caused it.
-    present: VecDeque<(Nanos, Option<BackendId>)>,
+    present: Ring<(Nanos, Option<BackendId>)>,
     last_arrival: Nanos,
     /// The earliest start that the caps allow.
     next_start: Nanos,
@@ -68,7 +82,7 @@ impl Device {
             settings: settings.clone(),
             seed: seed.named("latency"),
             single_block_spacing: settings.spacing(1),
-            present: VecDeque::new(),
+            present: Ring::default(),
             last_arrival: Nanos::ZERO,
             next_start: Nanos::ZERO,
             files: vec![FileState::default(); tables * Relation::ALL.len()],
@@ -80,6 +94,7 @@ impl Device {
     }
 
     /// The requests at the device at `now`.
+    #[inline]
     pub fn occupancy(&mut self, now: Nanos) -> usize {
         if self.background.is_some() {
             self.admit_background(now);
@@ -88,18 +103,23 @@ impl Device {
         self.present.len()
     }
 
+    #[inline]
     fn forget_until(&mut self, now: Nanos) {
         while self.present.pop_front_if(|(end, _)| *end <= now).is_some() {}
     }
 
+    #[inline(always)]
     pub fn read(&mut self, arrival: Nanos, extent: Extent, owner: BackendId) -> Service {
         self.occupancy(arrival);
         let (settings, file) = (&self.settings, &mut self.files[extent.file()]);
-        let mut latency = settings.latency.draw(|| {
-            let times_read = file.times_read.get_mut(extent.first);
-            *times_read = times_read.wrapping_add(1);
-            self.seed.generator(u64::from(*times_read) << 48 | (extent.file() as u64) << 32 | u64::from(extent.first))
-        });
+        let mut latency = settings.latency.draw(
+            #[inline(always)]
+            || {
+                let times_read = file.count_read(extent.first);
+                self.seed
+                    .generator(u64::from(times_read) << 48 | (extent.file() as u64) << 32 | u64::from(extent.first))
+            },
+        );
         if let Some(sequential) = settings.sequential_latency
             && file.head.replace(extent.end()) == Some(extent.first)
         {
@@ -117,19 +137,21 @@ impl Device {
         Service { end, was_congested: (end - arrival - alone).0 > alone.0 / 10 }
     }
 
+    #[inline(always)]
     fn serve(&mut self, arrival: Nanos, alone: Nanos, blocks: u32, owner: Option<BackendId>) -> Nanos {
-        assert!(arrival >= self.last_arrival, "a request reached the device out of order");
+        debug_assert!(arrival >= self.last_arrival, "a request reached the device out of order");
         self.last_arrival = arrival;
         let (present, slots) = (self.present.len(), self.settings.queue_depth as usize);
-        let slot_free = if present < slots { arrival } else { self.present[present - slots].0 };
+        let slot_free = if present < slots { arrival } else { self.present.nth(present - slots).0 };
         let start = slot_free.max(self.next_start);
         self.next_start = start + if blocks == 1 { self.single_block_spacing } else { self.settings.spacing(blocks) };
         let end = start + alone + self.settings.per_concurrent_read * present.min(slots - 1) as u64;
-        insert_in_order(&mut self.present, end, owner);
+        self.present.insert_sorted((end, owner), |(end, _)| *end);
         self.residence += u128::from((end - arrival).0);
         end
     }
 
+    #[inline(never)]
     fn admit_background(&mut self, now: Nanos) {
         let Some(mut traffic) = self.background.take() else { return };
         traffic.next = traffic.next.max(now.since(traffic.memory));
@@ -148,12 +170,33 @@ impl Device {
     pub fn use_by(&self, backend: BackendId, now: Nanos) -> DeviceUse {
         let mut used = self.by_backend[usize::from(backend)];
         let mut residence = self.residence;
-        for (end, owner) in &self.present {
+        for (end, owner) in self.present.iter() {
             residence -= u128::from(end.since(now).0);
             if *owner == Some(backend) {
                 used.own_residence -= end.since(now).as_f64();
             }
         }
         DeviceUse { residence: residence as f64, ..used }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::config::{Latency, Machine};
+
+    /// The ends of five reads that arrive together.
+    fn ends(queue_depth: u32, iops: Option<f64>) -> [u64; 5] {
+        let latency = Latency::Constant(Nanos(1000));
+        let mut device =
+            Device::new(&DeviceSettings { latency, queue_depth, iops, ..Machine::default().device }, Seed(1), 1, 1);
+        let read = |first| Extent { table: 0, relation: Relation::Heap, first, blocks: 1 };
+        [0, 2, 4, 6, 8].map(|first| device.read(Nanos::ZERO, read(first), 0).end.0)
+    }
+
+    #[test]
+    fn reads_wait_for_a_slot_and_for_the_cap_on_their_rate() {
+        assert_eq!(ends(2, None), [1000, 1000, 2000, 2000, 3000]);
+        assert_eq!(ends(32, Some(1e7)), [1000, 1100, 1200, 1300, 1400]);
     }
 }

@@ -1,11 +1,12 @@
 //! The clock and the queue of future events.
 
-use std::collections::VecDeque;
-
 use super::{BackendId, ReadId, RequestId, WorkerId};
+use crate::base::ring::Ring;
 use crate::base::units::Nanos;
 
+/// Its alignment lets it be copied as one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(align(8))]
 pub enum Event {
     /// A backend goes on from where it was suspended.
     Resume(BackendId),
@@ -24,62 +25,118 @@ pub enum Event {
     IdleTimer,
 }
 
+/// The events of a lone backend and its workers nearly always fit in this many places.
+const NEAR_PLACES: usize = 16;
+
+/// Events are taken in the order of time, and then of scheduling. Most new ones are due before nearly all others or
+/// after nearly all, so sorted lists are faster than a heap.
 pub struct EventQueue {
     now: Nanos,
-    /// In the order of time, and then of scheduling. Most new events go at or near an end, so a sorted list is faster
-    /// than a heap.
-    events: VecDeque<(Nanos, Event)>,
-    /// The first event's time, which a backend checks before each of its steps.
-    next_time: Nanos,
+    /// The first events, as a stack with the very first at `top`. Place 0 has the time of the first of the others,
+    /// or `NEVER`.
+    near_times: [Nanos; NEAR_PLACES],
+    near_events: [Event; NEAR_PLACES],
+    top: usize,
+    far: Ring<(Nanos, Event)>,
 }
 
 impl EventQueue {
     pub fn new() -> Self {
-        Self { now: Nanos::ZERO, events: VecDeque::new(), next_time: Nanos::NEVER }
+        Self {
+            now: Nanos::ZERO,
+            near_times: [Nanos::NEVER; NEAR_PLACES],
+            near_events: [Event::IdleTimer; NEAR_PLACES],
+            top: 0,
+            far: Ring::default(),
+        }
     }
 
     pub fn now(&self) -> Nanos {
         self.now
     }
 
+    #[inline(always)]
     pub fn schedule(&mut self, at: Nanos, event: Event) {
-        assert!(at >= self.now, "an event was scheduled in the past");
-        if at < self.next_time {
-            self.next_time = at;
-            self.events.push_front((at, event));
-        } else {
-            insert_in_order(&mut self.events, at, event);
+        debug_assert!(at >= self.now, "an event was scheduled in the past");
+        let mut below = self.top;
+        if below >= NEAR_PLACES - 1 || at >= self.near_times[0] {
+            std::hint::cold_path();
+            return self.schedule_far(at, event);
         }
+        self.top += 1;
+        while self.near_times[below] <= at && below > 0 {
+            self.near_times[below + 1] = self.near_times[below];
+            self.near_events[below + 1] = self.near_events[below];
+            below -= 1;
+        }
+        self.near_times[below + 1] = at;
+        self.near_events[below + 1] = event;
+    }
+
+    #[cold]
+    fn schedule_far(&mut self, at: Nanos, event: Event) {
+        // The stack is full, and its events move aside.
+        if at < self.near_times[0] {
+            (1..=self.top).for_each(|place| self.far.push_front((self.near_times[place], self.near_events[place])));
+            self.top = 0;
+        }
+        self.far.insert_sorted((at, event), |(at, _)| *at);
+        self.near_times[0] = self.far.nth(0).0;
     }
 
     #[inline]
     pub fn is_due_by(&self, deadline: Nanos) -> bool {
-        self.next_time <= deadline
+        self.near_times[self.top % NEAR_PLACES] <= deadline
     }
 
     /// Takes the next event if `is_wanted` accepts it, and moves the clock to it.
-    #[inline]
+    #[inline(always)]
     pub fn pop_if(&mut self, is_wanted: impl FnOnce(Event) -> bool) -> Option<Event> {
-        let (at, event) = self.events.pop_front_if(|(_, event)| is_wanted(*event))?;
+        let top = self.top % NEAR_PLACES;
+        if top == 0 {
+            return self.pop_far_if(is_wanted);
+        }
+        let event = Some(self.near_events[top]).filter(|event| is_wanted(*event))?;
+        self.top = top - 1;
+        self.now = self.near_times[top];
+        Some(event)
+    }
+
+    #[cold]
+    fn pop_far_if(&mut self, is_wanted: impl FnOnce(Event) -> bool) -> Option<Event> {
+        let (at, event) = self.far.pop_front_if(|(_, event)| is_wanted(*event))?;
         self.now = at;
-        self.next_time = self.events.front().map_or(Nanos::NEVER, |(next, _)| *next);
+        self.near_times[0] = self.far.front().map_or(Nanos::NEVER, |(next, _)| *next);
         Some(event)
     }
 
     /// No event may be due before `moment`.
     #[inline]
     pub fn advance_to(&mut self, moment: Nanos) {
-        assert!(moment >= self.now, "time ran backward");
+        debug_assert!(moment >= self.now, "time ran backward");
         self.now = moment;
     }
 }
 
-/// Adds to a list that is sorted by time, after any entries with the same time.
-#[inline]
-pub fn insert_in_order<T>(list: &mut VecDeque<(Nanos, T)>, at: Nanos, item: T) {
-    if list.back().is_none_or(|(latest, _)| *latest <= at) {
-        list.push_back((at, item));
-    } else {
-        list.insert(list.partition_point(|(other, _)| *other <= at), (at, item));
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::random::Seed;
+
+    #[test]
+    fn events_come_in_the_order_of_time_and_then_of_scheduling() {
+        let (mut queue, mut expected) = (EventQueue::new(), Vec::new());
+        for number in 0..5000 {
+            let at = queue.now() + Nanos(Seed(1).below(number.into(), 30));
+            queue.schedule(at, Event::ReadEnds(number));
+            expected.push((at, Event::ReadEnds(number)));
+            expected.sort_by_key(|(at, _)| *at);
+            // The queue grows past the stack and empties again, many times.
+            for _ in 0..Seed(2).below(number.into(), if number % 200 < 100 { 2 } else { 5 }) {
+                let first = (!expected.is_empty()).then(|| expected.remove(0));
+                assert!(first.is_none_or(|(at, _)| queue.is_due_by(at)));
+                assert_eq!(queue.pop_if(|_| true).map(|event| (queue.now(), event)), first);
+            }
+        }
     }
 }

@@ -1,28 +1,28 @@
 //! The kernel's page cache, which never runs out of room. It turns a system call into requests for the device.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use slab::Slab;
-use smallvec::SmallVec;
 
 use super::device::Service;
+use super::pool::Pool;
 use super::read_ahead::{OpenFile, ReadAhead, Window};
 use super::{BackendId, ProcessId, ReadId, RequestId, StoredTable};
 use crate::base::block_set::BlockSet;
+use crate::base::ring::Ring;
 use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos, Relation, SEGMENT_BLOCKS};
 use crate::engine::config::Setup;
 use crate::workload::Residency;
 
-struct Request {
-    extent: Extent,
-    owner: BackendId,
-    /// Read-ahead or advice, which later reads may find under way.
-    is_speculative: bool,
-    /// Known once it has reached the device.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub extent: Extent,
+    pub owner: BackendId,
+    /// The read that it was made for. Read-ahead and advice have none: they are speculative, and later reads may find
+    /// them under way.
+    pub read: Option<ReadId>,
+    /// Known once a speculative request has reached the device.
     service: Option<Service>,
-    waiters: SmallVec<[ReadId; 2]>,
 }
 
 /// A request of the current system call.
@@ -52,13 +52,138 @@ struct File {
     loaded: BlockSet,
     /// The blocks whose first use starts the next window of read-ahead.
     marks: BlockSet,
-    speculative: VecDeque<RequestId>,
+    /// Its speculative requests, oldest first, each with its first block and the block after its last.
+    speculative: Ring<(RequestId, Block, Block)>,
 }
 
 impl File {
-    #[inline]
+    #[inline(always)]
     fn holds(&self, block: Block) -> bool {
         self.loaded.contains(block) || self.initial.contains(block)
+    }
+
+    fn segment(&self, segment: u32) -> Range<u64> {
+        let first = u64::from(segment * SEGMENT_BLOCKS);
+        first..self.blocks.min(first + u64::from(SEGMENT_BLOCKS))
+    }
+
+    /// Is the block `at` of a segment cached, or past its end?
+    #[inline(always)]
+    fn needs_no_read(&self, segment: u32, at: u64) -> bool {
+        let Range { start, end } = self.segment(segment);
+        start + at >= end || self.holds((start + at) as Block)
+    }
+
+    /// Gives the first stretch of `rest` that is not cached a place in the cache, and takes it off `rest`.
+    #[inline(always)]
+    fn add_stretch(&mut self, rest: &mut Extent) -> Option<Extent> {
+        let end = rest.end();
+        let first = (rest.first..end).find(|block| self.add(*block))?;
+        let after = (first + 1..end).find(|block| !self.add(*block)).unwrap_or(end);
+        *rest = rest.part(after, end - after);
+        Some(rest.part(first, after - first))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, block: Block) -> bool {
+        !self.initial.contains(block) && self.loaded.insert(block)
+    }
+}
+
+/// The requests that are on their way to the device, and the speculative ones that it has not finished.
+#[derive(Default)]
+pub struct Requests {
+    pool: Pool<Request>,
+    pub unsent: Vec<Unsent>,
+    /// The reads that wait for a speculative request to reach the device, in the order of their coming.
+    waiters: Vec<(RequestId, ReadId)>,
+}
+
+impl Requests {
+    #[inline(always)]
+    fn add(&mut self, extent: Extent, owner: BackendId, read: Option<ReadId>) -> RequestId {
+        let id = self.pool.insert(Request { extent, owner, read, service: None });
+        self.unsent.push(Unsent { id, blocks: extent.blocks, sent_after: Nanos::ZERO });
+        id
+    }
+
+    /// Requests each stretch of `extent` that is not cached, for later reads to find.
+    #[inline(never)]
+    fn speculate(&mut self, file: &mut File, extent: Extent, owner: BackendId) {
+        let mut rest = extent;
+        while let Some(stretch) = file.add_stretch(&mut rest) {
+            file.speculative.push_back((self.add(stretch, owner, None), stretch.first, stretch.end()));
+        }
+    }
+
+    #[inline(never)]
+    fn load_window(&mut self, file: &mut File, wanted: Extent, window: Window, owner: BackendId) {
+        let segment = file.segment(wanted.first / SEGMENT_BLOCKS);
+        let (first, mark) = (segment.start + window.first, segment.start + window.mark);
+        let end = segment.end.min(first + window.blocks);
+        // Only a block that the window itself brings in can carry the mark.
+        if mark < end && !file.holds(mark as Block) {
+            file.marks.insert(mark as Block);
+        }
+        if first < end {
+            self.speculate(file, wanted.part(first as Block, (end - first) as u32), owner);
+        }
+    }
+
+    /// Requests each stretch of `extent` that is not cached, for `read`. Returns their number.
+    #[inline(always)]
+    fn load(&mut self, file: &mut File, extent: Extent, owner: BackendId, read: ReadId) -> u32 {
+        let (mut rest, mut stretches) = (extent, 0);
+        while let Some(stretch) = file.add_stretch(&mut rest) {
+            self.add(stretch, owner, Some(read));
+            stretches += 1;
+        }
+        stretches
+    }
+
+    /// Makes a read wait for the read-ahead and advice that are still bringing in its blocks.
+    #[inline(never)]
+    fn join(&mut self, file: &mut File, read: ReadId, extent: Extent, now: Nanos, pending: &mut PendingData) {
+        let is_over = |request: &Request| request.service.is_some_and(|service| service.end <= now);
+        while let Some((over, ..)) = file.speculative.pop_front_if(|(id, ..)| is_over(&self.pool[*id])) {
+            self.pool.free(over);
+        }
+        for &(id, ..) in file.speculative.iter().filter(|(_, first, end)| *first < extent.end() && extent.first < *end)
+        {
+            match self.pool[id].service {
+                Some(service) => {
+                    pending.ready = pending.ready.max(service.end);
+                    pending.was_congested |= service.was_congested;
+                }
+                None => {
+                    self.waiters.push((id, read));
+                    pending.outstanding += 1;
+                }
+            }
+        }
+    }
+
+    /// A request reaches the device. Only a speculative one is remembered after that.
+    #[inline]
+    pub fn arrive(&mut self, id: RequestId) -> Request {
+        let request = self.pool[id];
+        if request.read.is_some() {
+            self.pool.free(id);
+        }
+        request
+    }
+
+    /// The device has taken a speculative request.
+    #[inline]
+    pub fn note_service(&mut self, id: RequestId, service: Service) {
+        self.pool[id].service = Some(service);
+    }
+
+    /// One of the reads that have waited for that, the earliest first.
+    #[inline]
+    pub fn take_waiter(&mut self, id: RequestId) -> Option<ReadId> {
+        let place = self.waiters.iter().position(|(request, _)| *request == id)?;
+        Some(self.waiters.remove(place).1)
     }
 }
 
@@ -66,10 +191,9 @@ pub struct Kernel {
     direct: bool,
     read_ahead: ReadAhead,
     files: Vec<File>,
-    /// Read-ahead follows each process apart, in each 1 GB segment of each relation.
-    open_files: FxHashMap<(ProcessId, u16, u16), OpenFile>,
-    requests: Slab<Request>,
-    pub unsent: Vec<Unsent>,
+    /// Read-ahead follows each process apart, in each 1 GB segment of each relation. The key has all three numbers.
+    open_files: FxHashMap<u64, OpenFile>,
+    pub requests: Requests,
 }
 
 impl Kernel {
@@ -79,7 +203,7 @@ impl Kernel {
             initial: table.cache.in_kernel(relation, overflow).clone(),
             loaded: BlockSet::default(),
             marks: BlockSet::default(),
-            speculative: VecDeque::new(),
+            speculative: Ring::default(),
         };
         Self {
             direct: setup.postgres.direct_io,
@@ -89,8 +213,7 @@ impl Kernel {
             },
             files: tables.iter().flat_map(|table| Relation::ALL.map(|relation| file(table, relation))).collect(),
             open_files: FxHashMap::default(),
-            requests: Slab::new(),
-            unsent: Vec::new(),
+            requests: Requests::default(),
         }
     }
 
@@ -99,128 +222,47 @@ impl Kernel {
     }
 
     /// A read through the file that `opener` has open. The requests that it makes are left in `unsent`.
-    pub fn read(
-        &mut self,
-        read: ReadId,
-        extent: Extent,
-        owner: BackendId,
-        opener: ProcessId,
-        now: Nanos,
-    ) -> PendingData {
+    #[inline(always)]
+    pub fn read(&mut self, id: ReadId, extent: Extent, owner: BackendId, opener: ProcessId, now: Nanos) -> PendingData {
         let mut pending = PendingData::default();
         if self.direct {
-            self.request(extent, owner, Some(read));
+            self.requests.add(extent, owner, Some(id));
             pending.outstanding = 1;
             return pending;
         }
+        let file = &mut self.files[extent.file()];
         let segment = extent.first / SEGMENT_BLOCKS;
-        let key = (opener, extent.file() as u16, segment as u16);
-        let base = u64::from(segment * SEGMENT_BLOCKS);
-        let end = self.files[extent.file()].blocks.min(base + u64::from(SEGMENT_BLOCKS));
-        for block in extent.first..extent.end() {
-            let (file, open_file) = (&mut self.files[extent.file()], self.open_files.entry(key).or_default());
-            let (is_missing, rest) = (!file.holds(block), extent.part(block, extent.end() - block));
-            let (at, wanted) = (u64::from(block) - base, u64::from(rest.blocks));
-            let was_marked = !is_missing && file.marks.remove(block);
-            let is_cached = |at: u64| base + at >= end || file.holds((base + at) as Block);
-            let window = match (is_missing, was_marked) {
-                (true, _) => self.read_ahead.on_miss(open_file, at, wanted, is_cached),
-                (false, true) => self.read_ahead.on_mark(open_file, at, wanted, is_cached),
-                (false, false) => None,
+        let key = u64::from(opener.number()) << 32 | (extent.file() as u64) << 16 | u64::from(segment);
+        let open_file = self.open_files.entry(key).or_default();
+        let mut is_all_own = true;
+        let mut block = extent.first;
+        while block < extent.end() {
+            let rest = extent.part(block, extent.end() - block);
+            let (at, wanted) = (u64::from(block % SEGMENT_BLOCKS), u64::from(rest.blocks));
+            let is_missing = !file.holds(block);
+            let window = if is_missing {
+                self.read_ahead.on_miss(open_file, at, wanted, |back| file.holds(block - back as Block))
+            } else if file.marks.remove(block) {
+                self.read_ahead.on_mark(open_file, at, wanted, |at| file.needs_no_read(segment, at))
+            } else {
+                None
             };
             open_file.next_in_sequence = at + 1;
+            is_all_own &= is_missing && window.is_none();
             match window {
-                Some(window) => self.load_window(extent, window, base..end, owner),
-                None if is_missing => pending.outstanding += self.load(rest, owner, Some(read)),
+                Some(window) => self.requests.load_window(file, extent, window, owner),
+                None if is_missing => pending.outstanding += self.requests.load(file, rest, owner, id),
                 None => {}
             }
+            block += 1;
         }
-        self.join_speculative(read, extent, now, &mut pending);
+        if !is_all_own && !file.speculative.is_empty() {
+            self.requests.join(file, id, extent, now, &mut pending);
+        }
         pending
     }
 
     pub fn advise(&mut self, extent: Extent, owner: BackendId) {
-        self.load(extent, owner, None);
-    }
-
-    fn load_window(&mut self, wanted: Extent, window: Window, segment: Range<u64>, owner: BackendId) {
-        let (first, mark) = (segment.start + window.first, segment.start + window.mark);
-        let (file, end) = (&mut self.files[wanted.file()], segment.end.min(first + window.blocks));
-        // Only a block that the window itself brings in can carry the mark.
-        if mark < end && !file.holds(mark as Block) {
-            file.marks.insert(mark as Block);
-        }
-        if first < end {
-            self.load(wanted.part(first as Block, (end - first) as u32), owner, None);
-        }
-    }
-
-    /// Requests each stretch of `extent` that is not cached, and returns their number.
-    fn load(&mut self, extent: Extent, owner: BackendId, waiter: Option<ReadId>) -> u32 {
-        let (mut first, mut stretches) = (extent.first, 0);
-        while first < extent.end() {
-            let file = &mut self.files[extent.file()];
-            let missing = (first..extent.end()).take_while(|block| !file.holds(*block) && file.loaded.insert(*block));
-            let stretch = extent.part(first, missing.count() as u32);
-            if stretch.blocks > 0 {
-                self.request(stretch, owner, waiter);
-                stretches += 1;
-            }
-            first = stretch.end().saturating_add(1);
-        }
-        stretches
-    }
-
-    fn request(&mut self, extent: Extent, owner: BackendId, waiter: Option<ReadId>) {
-        let mut waiters = SmallVec::new();
-        if let Some(read) = waiter {
-            waiters.push(read);
-        }
-        let is_speculative = waiter.is_none();
-        let id = self.requests.insert(Request { extent, owner, is_speculative, service: None, waiters }) as RequestId;
-        self.unsent.push(Unsent { id, blocks: extent.blocks, sent_after: Nanos::ZERO });
-        if is_speculative {
-            self.files[extent.file()].speculative.push_back(id);
-        }
-    }
-
-    /// Makes a read wait for the read-ahead and advice that are still bringing in its blocks.
-    fn join_speculative(&mut self, read: ReadId, extent: Extent, now: Nanos, pending: &mut PendingData) {
-        let (speculative, requests) = (&mut self.files[extent.file()].speculative, &mut self.requests);
-        while let Some(over) =
-            speculative.pop_front_if(|id| requests[*id as usize].service.is_some_and(|s| s.end <= now))
-        {
-            requests.remove(over as usize);
-        }
-        for id in speculative {
-            let request = &mut requests[*id as usize];
-            match request.service {
-                _ if !request.extent.overlaps(&extent) => {}
-                Some(service) => {
-                    pending.ready = pending.ready.max(service.end);
-                    pending.was_congested |= service.was_congested;
-                }
-                None => {
-                    request.waiters.push(read);
-                    pending.outstanding += 1;
-                }
-            }
-        }
-    }
-
-    pub fn describe(&self, request: RequestId) -> (Extent, BackendId) {
-        let request = &self.requests[request as usize];
-        (request.extent, request.owner)
-    }
-
-    /// The device has taken a request. Returns the reads that need it.
-    pub fn note_service(&mut self, id: RequestId, service: Service) -> SmallVec<[ReadId; 2]> {
-        let request = &mut self.requests[id as usize];
-        request.service = Some(service);
-        if request.is_speculative {
-            std::mem::take(&mut request.waiters)
-        } else {
-            self.requests.remove(id as usize).waiters
-        }
+        self.requests.speculate(&mut self.files[extent.file()], extent, owner);
     }
 }

@@ -8,6 +8,7 @@ mod cores;
 pub mod device;
 mod events;
 mod kernel;
+mod pool;
 mod read_ahead;
 pub mod reads;
 mod workers;
@@ -26,8 +27,8 @@ use cores::Cores;
 use device::Device;
 use events::{Event, EventQueue};
 use kernel::Kernel;
+use pool::Pool;
 use reads::{BackendIo, Read};
-use slab::Slab;
 use workers::WorkerPool;
 
 pub type BackendId = u16;
@@ -54,7 +55,7 @@ pub struct World {
     events: EventQueue,
     pub cores: Cores,
     pub buffers: Buffers,
-    reads: Slab<Read>,
+    reads: Pool<Read>,
     backends: Vec<BackendIo>,
     workers: WorkerPool,
     kernel: Kernel,
@@ -70,7 +71,7 @@ impl World {
             cpu: setup.machine.cpu,
             events: EventQueue::new(),
             cores: Cores::new(&setup.machine.cpu),
-            reads: Slab::new(),
+            reads: Pool::default(),
             backends: (0..backends).map(|_| BackendIo::default()).collect(),
             workers: WorkerPool::new(setup.postgres.worker_pool(), setup.machine.cpu.leftover_io_workers),
             kernel: Kernel::new(setup, tables, buffers.overflows()),
@@ -92,7 +93,7 @@ impl World {
 
     /// Moves the clock to `moment` for the running backend. If another backend is due first, this one's turn is
     /// scheduled and the answer is false: it must then suspend itself.
-    #[inline]
+    #[inline(always)]
     pub fn advance_to(&mut self, moment: Nanos, backend: BackendId) -> bool {
         if self.events.is_due_by(moment) && !self.run_until(moment) {
             self.resume_at(moment, backend);
@@ -104,6 +105,7 @@ impl World {
 
     /// Runs events for a backend that has gone to sleep. Answers true if it is the next to be resumed, and false if it
     /// must suspend itself.
+    #[inline]
     pub fn run_until_resumed(&mut self, backend: BackendId) -> bool {
         self.run_until(Nanos::NEVER);
         self.events.pop_if(|event| event == Event::Resume(backend)).is_some()
@@ -119,6 +121,7 @@ impl World {
     }
 
     /// Handles the events that are due by `moment`. Answers false if it had to stop at a backend's turn.
+    #[inline(never)]
     fn run_until(&mut self, moment: Nanos) -> bool {
         while self.events.is_due_by(moment) {
             let Some(event) = self.events.pop_if(|event| !matches!(event, Event::Resume(_))) else { return false };
@@ -127,6 +130,7 @@ impl World {
         true
     }
 
+    #[inline(always)]
     fn handle(&mut self, event: Event) {
         match event {
             Event::Resume(_) => unreachable!("a backend's turn is the scheduler's to give"),

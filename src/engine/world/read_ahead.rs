@@ -24,13 +24,15 @@ pub struct ReadAhead {
 }
 
 impl ReadAhead {
-    /// A read has found the block `at` missing, and wants `wanted` blocks from there on.
+    /// A read has found the block `at` missing, and wants `wanted` blocks from there on. `is_cached_below`
+    /// tells of the block that lies so many below it.
+    #[inline(always)]
     pub fn on_miss(
         &self,
         file: &mut OpenFile,
         at: u64,
         wanted: u64,
-        is_cached: impl Fn(u64) -> bool,
+        is_cached_below: impl Fn(u64) -> bool,
     ) -> Option<Window> {
         if self.max == 0 {
             return None;
@@ -41,7 +43,7 @@ impl ReadAhead {
         } else {
             // Cached blocks just below are taken for the trail of a sequential reader.
             let reach = if self.by_context { self.max.min(at) } else { 0 };
-            let trail = (1..=reach).take_while(|back| is_cached(at - back)).count() as u64;
+            let trail = (0..reach).take_while(|back| is_cached_below(back + 1)).count() as u64;
             if trail <= wanted {
                 return None;
             }
@@ -81,5 +83,27 @@ impl ReadAhead {
 
     fn next_size(&self, size: u64) -> u64 {
         if size * 16 < self.max { size * 4 } else { (size * 2).min(self.max) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LINUX: ReadAhead = ReadAhead { max: 16, by_context: true };
+
+    #[test]
+    fn a_sequential_reader_s_windows_double_up_to_the_limit() {
+        let mut file = OpenFile::default();
+        let first = LINUX.on_miss(&mut file, 0, 1, |_| false);
+        let windows = std::iter::successors(first, |last| LINUX.on_mark(&mut file, last.mark, 1, |_| true));
+        let windows: Vec<_> = windows.take(5).map(|window| (window.first, window.blocks)).collect();
+        assert_eq!(windows, [(0, 2), (2, 4), (6, 8), (14, 16), (30, 16)]);
+    }
+
+    #[test]
+    fn a_random_miss_reads_ahead_only_above_a_cached_trail() {
+        let size = |trail| LINUX.on_miss(&mut OpenFile::default(), 500, 1, |back| back <= trail).map(|w| w.blocks);
+        assert_eq!([0, 1, 3, 99].map(size), [None, None, Some(4), Some(16)]);
     }
 }

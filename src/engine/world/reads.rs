@@ -6,12 +6,11 @@
 //!
 //! A read owns its buffers until it is complete, whatever becomes of the stream that started it.
 
-use std::collections::VecDeque;
-
-use smallvec::SmallVec;
-
+use super::buffers::Buffer;
+use super::device::Service;
 use super::events::Event;
 use super::{BackendId, ProcessId, ReadId, RequestId, WorkerId, World};
+use crate::base::ring::Ring;
 use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::Bottleneck;
 
@@ -28,6 +27,7 @@ pub enum Performer {
 
 pub struct Read {
     extent: Extent,
+    first_buffer: Buffer,
     owner: BackendId,
     performer: Performer,
     /// Device requests that it needs, and whose ends are not known yet.
@@ -36,8 +36,11 @@ pub struct Read {
     submitted: Nanos,
     ready: Nanos,
     pub(super) bottleneck: Bottleneck,
-    /// Backends that sleep until it ends.
-    waiters: SmallVec<[BackendId; 4]>,
+    /// The latest of the backends that sleep until it ends. Each knows the one before it.
+    last_waiter: Option<BackendId>,
+    /// Its position among its owner's handles.
+    handle: usize,
+    is_complete: bool,
 }
 
 impl Read {
@@ -52,8 +55,12 @@ impl Read {
 
 #[derive(Default)]
 pub struct BackendIo {
-    /// Its reads that are not complete, oldest first. Each holds one of its `io_max_concurrency` handles.
-    in_flight: VecDeque<ReadId>,
+    /// Its reads that are not complete. Each holds one of its `io_max_concurrency` handles.
+    in_flight: u32,
+    /// Those reads, from the oldest on. Younger ones that are complete leave gaps.
+    handles: Ring<Option<ReadId>>,
+    /// The backend that began to wait for the same read before this one did.
+    earlier_waiter: Option<BackendId>,
     /// io_uring's completion queue: those that have ended, and that nobody has collected.
     uncollected: Vec<ReadId>,
     /// Where the read that last woke this backend had to queue.
@@ -71,44 +78,55 @@ pub struct SystemCall {
 
 impl World {
     /// Defines a read of buffers that are pinned and invalid. Others can wait for it from now on.
-    pub fn stage(&mut self, owner: BackendId, extent: Extent) -> ReadId {
+    #[inline(always)]
+    pub fn stage(&mut self, owner: BackendId, extent: Extent, buffers: &[Buffer]) -> ReadId {
+        let io = &mut self.backends[usize::from(owner)];
         let read = self.reads.insert(Read {
             extent,
+            first_buffer: buffers[0],
             owner,
             performer: Performer::Backend,
             requests_outstanding: 0,
             submitted: Nanos::ZERO,
             ready: Nanos::ZERO,
             bottleneck: Bottleneck::Nowhere,
-            waiters: SmallVec::new(),
-        }) as ReadId;
-        self.buffers.begin_read(extent, read);
-        self.backends[usize::from(owner)].in_flight.push_back(read);
+            last_waiter: None,
+            handle: io.handles.end_position(),
+            is_complete: false,
+        });
+        io.handles.push_back(Some(read));
+        io.in_flight += 1;
+        self.buffers.begin_read(buffers, read);
         read
     }
 
-    pub fn in_flight(&self, backend: BackendId) -> &VecDeque<ReadId> {
-        &self.backends[usize::from(backend)].in_flight
+    pub fn reads_in_flight(&self, backend: BackendId) -> u32 {
+        self.backends[usize::from(backend)].in_flight
+    }
+
+    pub fn oldest_read(&self, backend: BackendId) -> Option<ReadId> {
+        *self.backends[usize::from(backend)].handles.front()?
     }
 
     pub fn any_read(&self) -> Option<ReadId> {
-        self.reads.iter().next().map(|(read, _)| read as ReadId)
+        self.reads.find(|read| !read.is_complete)
     }
 
     pub fn is_running(&self, read: ReadId) -> bool {
-        self.reads.contains(read as usize)
+        !self.reads[read].is_complete
     }
 
     pub fn owner_of(&self, read: ReadId) -> BackendId {
-        self.reads[read as usize].owner
+        self.reads[read].owner
     }
 
     pub fn extent_of(&self, read: ReadId) -> Extent {
-        self.reads[read as usize].extent
+        self.reads[read].extent
     }
 
+    #[inline(always)]
     pub fn wake_at_end(&mut self, read: ReadId, backend: BackendId) {
-        self.reads[read as usize].waiters.push(backend);
+        self.backends[usize::from(backend)].earlier_waiter = self.reads[read].last_waiter.replace(backend);
     }
 
     pub fn last_bottleneck(&self, backend: BackendId) -> Bottleneck {
@@ -116,24 +134,26 @@ impl World {
     }
 
     /// Has `performer` make the system call now, after `lead` of other work.
+    #[inline(always)]
     pub fn perform(&mut self, read: ReadId, performer: Performer, lead: Nanos) -> SystemCall {
-        self.reads[read as usize].performer = performer;
-        self.system_call(read, lead)
+        self.system_call(read, performer, lead)
     }
 
     /// Hands an io_uring read to a kernel thread.
     pub fn offload(&mut self, read: ReadId) {
-        self.reads[read as usize].performer = Performer::KernelThread;
+        self.reads[read].performer = Performer::KernelThread;
         self.events.schedule(self.now() + self.cpu.worker_wakeup, Event::ThreadStarts(read));
     }
 
+    #[inline(never)]
     pub(super) fn thread_starts(&mut self, read: ReadId) {
-        self.cores.note_wakeup(self.reads[read as usize].process());
-        self.system_call(read, Nanos::ZERO);
+        self.cores.note_wakeup(self.reads[read].process());
+        self.system_call(read, Performer::KernelThread, Nanos::ZERO);
     }
 
+    #[inline(never)]
     pub(super) fn performer_wakes(&mut self, id: ReadId) {
-        let read = &self.reads[id as usize];
+        let read = &self.reads[id];
         if read.ready > read.submitted {
             self.cores.note_wakeup(read.process());
         }
@@ -147,14 +167,16 @@ impl World {
         SystemCall { start, cpu, is_cached: false }
     }
 
-    fn system_call(&mut self, id: ReadId, lead: Nanos) -> SystemCall {
-        let read = &self.reads[id as usize];
-        let (process, now) = (read.process(), self.now());
+    #[inline(always)]
+    fn system_call(&mut self, id: ReadId, performer: Performer, lead: Nanos) -> SystemCall {
+        let read = &mut self.reads[id];
+        read.performer = performer;
+        let (process, now) = (read.process(), self.events.now());
         // A kernel thread reads through its backend's open file.
         let opener = if read.performer == Performer::KernelThread { ProcessId::Backend(read.owner) } else { process };
         let pending = self.kernel.read(id, read.extent, read.owner, opener, now);
         let (start, cpu) = self.submit_requests(process, lead);
-        let read = &mut self.reads[id as usize];
+        let read = &mut self.reads[id];
         read.submitted = start + cpu;
         read.ready = pending.ready;
         read.requests_outstanding = pending.outstanding;
@@ -171,42 +193,61 @@ impl World {
 
     /// Charges a system call to `process`, and sends the requests that it made on their way to the device. Returns the
     /// call's start and its CPU time.
+    #[inline(always)]
     fn submit_requests(&mut self, process: ProcessId, lead: Nanos) -> (Nanos, Nanos) {
         let (cpu, now) = (&self.cpu, self.now());
         let present = if cpu.idle_device_submit > Nanos::ZERO { self.device.occupancy(now) } else { 0 };
         let caching = if self.kernel.is_bypassed() { Nanos::ZERO } else { cpu.cache_block };
         let mut elapsed = lead + cpu.read_call;
-        for (earlier, request) in self.kernel.unsent.iter_mut().enumerate() {
+        for (earlier, request) in self.kernel.requests.unsent.iter_mut().enumerate() {
             elapsed += cpu.submission(request.blocks, present + earlier) + caching * request.blocks;
             request.sent_after = elapsed;
         }
         let start = self.cores.reserve(process, now, elapsed);
-        for request in self.kernel.unsent.drain(..) {
+        for request in &self.kernel.requests.unsent {
             self.events.schedule(start + request.sent_after, Event::RequestArrives(request.id));
         }
+        self.kernel.requests.unsent.clear();
         (start, elapsed)
     }
 
-    pub(super) fn request_arrives(&mut self, request: RequestId) {
-        let (extent, owner) = self.kernel.describe(request);
-        let service = self.device.read(self.events.now(), extent, owner);
-        for id in self.kernel.note_service(request, service) {
-            let read = &mut self.reads[id as usize];
-            read.ready = read.ready.max(service.end);
-            read.requests_outstanding -= 1;
-            // More workers would not help a read that queues at the device as well.
-            if service.was_congested {
-                read.bottleneck = Bottleneck::Device;
-            }
-            if read.requests_outstanding == 0 {
-                self.data_is_due(id);
-            }
+    #[inline(always)]
+    pub(super) fn request_arrives(&mut self, id: RequestId) {
+        let request = self.kernel.requests.arrive(id);
+        let service = self.device.read(self.events.now(), request.extent, request.owner);
+        match request.read {
+            Some(read) => self.note_service(read, service),
+            None => self.note_speculative_service(id, service),
+        }
+    }
+
+    #[inline]
+    fn note_speculative_service(&mut self, request: RequestId, service: Service) {
+        self.kernel.requests.note_service(request, service);
+        while let Some(read) = self.kernel.requests.take_waiter(request) {
+            self.note_service(read, service);
+        }
+    }
+
+    /// The device has taken one of the requests that a read needs.
+    #[inline(always)]
+    fn note_service(&mut self, id: ReadId, service: Service) {
+        let read = &mut self.reads[id];
+        read.ready = read.ready.max(service.end);
+        read.requests_outstanding -= 1;
+        // More workers would not help a read that queues at the device as well.
+        if service.was_congested {
+            read.bottleneck = Bottleneck::Device;
+        }
+        if read.requests_outstanding == 0 {
+            self.data_is_due(id);
         }
     }
 
     /// Schedules the read's end, now that the arrival time of all its data is known.
+    #[inline(always)]
     fn data_is_due(&mut self, id: ReadId) {
-        let read = &self.reads[id as usize];
+        let read = &self.reads[id];
         let wakes = if read.ready > read.submitted { read.ready + self.cpu.device_wakeup } else { read.submitted };
         match read.performer {
             Performer::Backend => self.resume_at(wakes, read.owner),
@@ -222,8 +263,9 @@ impl World {
     }
 
     /// A worker verifies checksums too. Under io_uring that falls to whoever collects the read.
+    #[inline(always)]
     fn copy_and_end(&mut self, id: ReadId, awake_at: Nanos) {
-        let read = &self.reads[id as usize];
+        let read = &self.reads[id];
         let mut work = self.copy_time(read.extent.blocks);
         if read.performer != Performer::KernelThread {
             work += self.cpu.checksum_block * read.extent.blocks;
@@ -232,12 +274,15 @@ impl World {
         self.events.schedule(start + work, Event::ReadEnds(id));
     }
 
+    #[inline(always)]
     pub fn end_read(&mut self, id: ReadId) {
-        let (now, read) = (self.events.now(), &mut self.reads[id as usize]);
-        let (performer, owner, has_waiters) = (read.performer, read.owner, !read.waiters.is_empty());
-        let wakeup = if performer == Performer::Ring { self.cpu.device_wakeup } else { self.cpu.backend_wakeup };
-        while let Some(waiter) = read.waiters.pop() {
-            self.backends[usize::from(waiter)].bottleneck = read.bottleneck;
+        let (now, read) = (self.events.now(), &mut self.reads[id]);
+        let (performer, owner, has_waiters) = (read.performer, read.owner, read.last_waiter.is_some());
+        while let Some(waiter) = read.last_waiter {
+            let io = &mut self.backends[usize::from(waiter)];
+            io.bottleneck = read.bottleneck;
+            read.last_waiter = io.earlier_waiter;
+            let wakeup = if performer == Performer::Ring { self.cpu.device_wakeup } else { self.cpu.backend_wakeup };
             self.events.schedule(now + wakeup, Event::Resume(waiter));
         }
         match performer {
@@ -251,10 +296,16 @@ impl World {
     }
 
     /// Completes the io_uring reads of `owner` that have ended. Returns the CPU time that this takes the caller.
+    #[inline(always)]
     pub fn collect(&mut self, owner: BackendId) -> Nanos {
+        if self.backends[usize::from(owner)].uncollected.is_empty() { Nanos::ZERO } else { self.complete_ended(owner) }
+    }
+
+    #[inline(never)]
+    fn complete_ended(&mut self, owner: BackendId) -> Nanos {
         let mut work = Nanos::ZERO;
         while let Some(id) = self.backends[usize::from(owner)].uncollected.pop() {
-            let read = &self.reads[id as usize];
+            let read = &self.reads[id];
             work += self.cpu.checksum_block * read.extent.blocks;
             // What the submitting call did not find cached is copied once it has arrived.
             if read.performer == Performer::Ring && read.ready > read.submitted {
@@ -265,13 +316,19 @@ impl World {
         work
     }
 
+    #[inline(always)]
     fn complete(&mut self, id: ReadId) {
-        let Read { extent, owner, .. } = self.reads.remove(id as usize);
-        self.buffers.end_read(extent);
-        let in_flight = &mut self.backends[usize::from(owner)].in_flight;
-        if in_flight.pop_front_if(|oldest| *oldest == id).is_none() {
-            let place = in_flight.iter().position(|other| *other == id).expect("a read holds its handle to the end");
-            in_flight.remove(place);
+        let read = &mut self.reads[id];
+        read.is_complete = true;
+        self.buffers.end_read(read.first_buffer, read.extent.blocks);
+        let io = &mut self.backends[usize::from(read.owner)];
+        io.in_flight -= 1;
+        if read.handle == io.handles.front_position() {
+            io.handles.pop_front();
+            while io.handles.pop_front_if(Option::is_none).is_some() {}
+        } else {
+            io.handles[read.handle] = None;
         }
+        self.reads.free(id);
     }
 }

@@ -3,11 +3,10 @@
 //! The rules are version 19's. A backend wakes the lowest idle worker, each worker that finds a backlog wakes the next,
 //! and the pool grows when that chain runs out. A pool of fixed size has the same minimum and maximum.
 
-use std::collections::VecDeque;
-
 use super::events::Event;
 use super::reads::Performer;
 use super::{ProcessId, ReadId, WorkerId, World};
+use crate::base::ring::Ring;
 use crate::base::units::Nanos;
 use crate::engine::clock::Bottleneck;
 use crate::engine::config::PoolSettings;
@@ -36,8 +35,9 @@ impl Worker {
 
 pub struct WorkerPool {
     settings: PoolSettings,
-    queue: VecDeque<ReadId>,
+    queue: Ring<ReadId>,
     workers: Vec<Worker>,
+    idle_workers: u32,
     wants_to_grow: bool,
     /// The earliest moment of the next launch.
     next_launch: Nanos,
@@ -52,8 +52,9 @@ impl WorkerPool {
     pub fn new(settings: PoolSettings, leftover: u32) -> Self {
         let size = (settings.min_workers + leftover).min(settings.max_workers);
         Self {
-            queue: VecDeque::new(),
+            queue: Ring::default(),
             workers: vec![Worker { is_idle: true, ..Worker::default() }; size as usize],
+            idle_workers: size,
             wants_to_grow: false,
             next_launch: Nanos::ZERO,
             launch_timer_is_set: false,
@@ -65,9 +66,14 @@ impl WorkerPool {
     }
 
     /// Claims the lowest idle worker from `lowest` on.
+    #[inline(always)]
     fn claim_idle(&mut self, lowest: usize) -> Option<WorkerId> {
+        if self.idle_workers == 0 {
+            return None;
+        }
         let (id, worker) = self.workers.iter_mut().enumerate().skip(lowest).find(|(_, worker)| worker.is_idle)?;
         worker.is_idle = false;
+        self.idle_workers -= 1;
         worker.wakeups += 1;
         worker.age();
         Some(id as WorkerId)
@@ -80,18 +86,20 @@ impl World {
     }
 
     /// Queues as many of `reads` as fit. Returns their number, and the CPU time of waking a worker for them.
+    #[inline(always)]
     pub fn enqueue(&mut self, reads: &[ReadId]) -> (usize, Nanos) {
         let queued = reads.len().min(QUEUE_PLACES - self.workers.queue.len());
         let woken = self.workers.claim_idle(0);
         for read in &reads[..queued] {
             self.workers.queue.push_back(*read);
             if woken.is_none() {
-                self.reads[*read as usize].bottleneck = Bottleneck::Workers;
+                self.reads[*read].bottleneck = Bottleneck::Workers;
             }
         }
         (queued, self.signal(woken))
     }
 
+    #[inline(always)]
     fn signal(&mut self, worker: Option<WorkerId>) -> Nanos {
         let Some(worker) = worker else { return Nanos::ZERO };
         self.cores.note_wakeup(ProcessId::Worker(worker));
@@ -99,11 +107,13 @@ impl World {
         self.cpu.worker_signal
     }
 
+    #[inline(always)]
     pub(super) fn worker_polls(&mut self, id: WorkerId) {
         let (now, pool) = (self.events.now(), &mut self.workers);
         let worker = &mut pool.workers[usize::from(id)];
         let Some(read) = pool.queue.pop_front() else {
             worker.is_idle = true;
+            pool.idle_workers += 1;
             pool.wants_to_grow = false;
             return;
         };
@@ -115,11 +125,10 @@ impl World {
         let next = if passes_on { pool.claim_idle(usize::from(id) + 1) } else { None };
         let size = pool.workers.len();
         // The next read has no worker to go to, unless one is idle.
-        if let Some(waiting) = pool.queue.front().filter(|_| next.is_none() && pool.workers.iter().all(|w| !w.is_idle))
-        {
-            self.reads[*waiting as usize].bottleneck = Bottleneck::Workers;
+        if let Some(waiting) = pool.queue.front().filter(|_| next.is_none() && pool.idle_workers == 0) {
+            self.reads[*waiting].bottleneck = Bottleneck::Workers;
         }
-        if passes_on && next.is_none() && pool.queue.len() > size && size < pool.settings.max_workers as usize {
+        if size < pool.settings.max_workers as usize && passes_on && next.is_none() && pool.queue.len() > size {
             pool.wants_to_grow = true;
             if !std::mem::replace(&mut pool.launch_timer_is_set, true) {
                 self.events.schedule(pool.next_launch.max(now), Event::LaunchTimer);
@@ -129,12 +138,14 @@ impl World {
         self.perform(read, Performer::Worker(id), signalling);
     }
 
+    #[inline(always)]
     pub(super) fn worker_turns_around(&mut self, worker: WorkerId, signals_backend: bool) {
         let work = self.cpu.worker_turnaround + self.cpu.backend_signal * u32::from(signals_backend);
         let start = self.cores.reserve(ProcessId::Worker(worker), self.events.now(), work);
         self.events.schedule(start + work, Event::WorkerPolls(worker));
     }
 
+    #[cold]
     pub(super) fn consider_launch(&mut self) {
         let (now, pool) = (self.events.now(), &mut self.workers);
         let on_time = pool.next_launch + pool.settings.launch_interval;
@@ -154,6 +165,7 @@ impl World {
     }
 
     /// Only the highest worker may exit, and the timer of the one below starts then.
+    #[cold]
     pub(super) fn consider_exit(&mut self) {
         let (now, pool) = (self.events.now(), &mut self.workers);
         pool.idle_timer_is_set = false;
@@ -168,6 +180,7 @@ impl World {
                 return self.events.schedule(if deadline > now { deadline } else { soonest }, Event::IdleTimer);
             }
             pool.workers.pop();
+            pool.idle_workers -= 1;
             pool.last_resize = now;
         }
     }

@@ -72,7 +72,7 @@ impl Heap {
 }
 
 /// Consecutive index entries on one heap block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Step {
     pub block: Block,
     pub entries: u32,
@@ -96,12 +96,11 @@ pub trait Layout: Send + Sync {
 /// Appends the steps of a layout that places entries one by one.
 #[inline]
 fn steps_by_entry(blocks: impl Iterator<Item = Block>, out: &mut Vec<Step>) {
-    for block in blocks {
-        match out.last_mut() {
-            Some(step) if step.block == block => step.entries += 1,
-            _ => out.push(Step { block, entries: 1 }),
-        }
-    }
+    out.extend(blocks.map(|block| Step { block, entries: 1 }));
+    out.dedup_by(|next, step| {
+        step.entries += u32::from(next.block == step.block);
+        next.block == step.block
+    });
 }
 
 /// Appends the steps of a layout that visits whole pages, without touching each entry.
@@ -111,7 +110,8 @@ fn steps_by_page(heap: &Heap, entries: Range<u64>, block_of: impl Fn(u64) -> Blo
     while at < entries.end {
         let end = entries.end.min((page + 1) * heap.rows_per_page);
         out.push(Step { block: block_of(page), entries: (end - at) as u32 });
-        (page, at) = (page + 1, end);
+        page += 1;
+        at = end;
     }
 }
 

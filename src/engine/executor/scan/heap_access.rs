@@ -114,7 +114,7 @@ impl<S: Source> HeapAccess<S> {
         Ok(buffer)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, backend: &mut Backend) {
         if let Some((_, buffer)) = self.current.take() {
             self.scan.buffer_manager(backend).release_buffer(buffer);

@@ -2,10 +2,14 @@
 //!
 //! Most pages need only the few bits of a [`Page`]. One that is pinned or being read has a [`Descriptor`] as well.
 
+mod descriptor;
+mod page_table;
+
 use super::{BackendId, ReadId, StoredTable};
-use crate::base::block_map::BlockMap;
 use crate::base::random::Seed;
-use crate::base::units::{Block, Extent, Relation, TableId};
+use crate::base::units::{Block, Relation, TableId};
+use descriptor::Descriptor;
+use page_table::{Contents, File, NOBODY, Page, PageTable, Slot};
 
 const MAX_USAGE: u8 = 5;
 
@@ -34,64 +38,6 @@ impl Tag {
     }
 }
 
-/// What the pool knows of a resident page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Contents {
-    usage: u8,
-    is_valid: bool,
-    /// The backend that read it ahead, until somebody uses it.
-    unused_by: Option<BackendId>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Page {
-    /// The run has not looked at it yet, so it is as the workload left it.
-    Untouched,
-    Absent,
-    Idle(Contents),
-    Busy(Buffer),
-}
-
-/// A page is stored in 32 bits, since a run may touch hundreds of millions.
-impl Page {
-    const BUSY: u32 = 1 << 31;
-    const IDLE: u32 = 1 << 30;
-    const VALID: u32 = 1 << 3;
-
-    fn pack(self) -> u32 {
-        match self {
-            Self::Untouched => 0,
-            Self::Absent => 1,
-            Self::Idle(Contents { usage, is_valid, unused_by }) => {
-                let reader = unused_by.map_or(0, |backend| u32::from(backend) + 1);
-                Self::IDLE | reader << 8 | if is_valid { Self::VALID } else { 0 } | u32::from(usage)
-            }
-            Self::Busy(Buffer(descriptor)) => Self::BUSY | descriptor,
-        }
-    }
-
-    fn unpack(bits: u32) -> Self {
-        match bits {
-            0 => Self::Untouched,
-            1 => Self::Absent,
-            Self::BUSY.. => Self::Busy(Buffer(bits - Self::BUSY)),
-            _ => Self::Idle(Contents {
-                usage: (bits & 7) as u8,
-                is_valid: bits & Self::VALID != 0,
-                unused_by: ((bits >> 8) as u16).checked_sub(1),
-            }),
-        }
-    }
-}
-
-struct Descriptor {
-    tag: Tag,
-    contents: Contents,
-    read: Option<ReadId>,
-    /// Each backend that pins it, with its number of pins.
-    holders: Vec<(BackendId, u32)>,
-}
-
 /// The frames that a large sequential scan reuses, so that it does not flush the pool.
 pub struct BufferRing {
     frames: Vec<Option<u32>>,
@@ -114,17 +60,13 @@ pub struct BufferUse {
 }
 
 pub struct Buffers {
-    tables: Vec<StoredTable>,
-    /// For each file, each block's packed [`Page`].
-    pages: Vec<BlockMap<u32>>,
+    pages: PageTable,
     /// The descriptors listed in `spare` are unused, and are kept only to save allocations.
     descriptors: Vec<Descriptor>,
     spare: Vec<Buffer>,
-    /// The share of the initial heap pages, and of the other initial pages, that the pool has room for.
-    room: [f64; 2],
-    seed: Seed,
+    overflows: bool,
     /// The resident pages in the order of the sweep. The initial pages are added only at the first sweep.
-    frames: Vec<Tag>,
+    frames: Vec<Slot>,
     has_initial_frames: bool,
     capacity: u64,
     free_frames: u64,
@@ -137,13 +79,20 @@ impl Buffers {
         let [heap, index, map] = Relation::ALL
             .map(|relation| tables.iter().map(|table| table.cache.in_buffers(relation).len()).sum::<u64>());
         let share = |room: u64, wanted: u64| if wanted <= room { 1.0 } else { room as f64 / wanted as f64 };
+        let file = |table: &StoredTable, relation: Relation| {
+            let room = match relation {
+                Relation::Heap => share(capacity.saturating_sub(index + map), heap),
+                Relation::Index | Relation::Map => share(capacity, index + map),
+            };
+            File::new(table.cache.in_buffers(relation).clone(), room, seed.named("room"))
+        };
         Self {
-            tables: tables.to_vec(),
-            pages: vec![BlockMap::default(); tables.len() * Relation::ALL.len()],
+            pages: PageTable::new(
+                tables.iter().flat_map(|table| Relation::ALL.map(|relation| file(table, relation))).collect(),
+            ),
             descriptors: Vec::new(),
             spare: Vec::new(),
-            room: [share(capacity.saturating_sub(index + map), heap), share(capacity, index + map)],
-            seed: seed.named("room"),
+            overflows: heap + index + map > capacity,
             frames: Vec::new(),
             has_initial_frames: false,
             capacity,
@@ -155,47 +104,24 @@ impl Buffers {
 
     /// More was to be cached at the start than there is room for.
     pub fn overflows(&self) -> bool {
-        self.room.iter().any(|share| *share < 1.0)
+        self.overflows
     }
 
     pub fn use_by(&self, backend: BackendId) -> &BufferUse {
         &self.by_backend[usize::from(backend)]
     }
 
-    fn is_initial(&self, tag: Tag) -> bool {
-        let (table, relation) = Relation::of_file(tag.file.into());
-        let room = self.room[usize::from(relation != Relation::Heap)];
-        self.tables[table].cache.in_buffers(relation).contains(tag.block)
-            && (room == 1.0 || self.seed.unit(tag.block.into()) < room)
-    }
-
-    #[inline]
-    fn page(&self, tag: Tag) -> Page {
-        match Page::unpack(self.pages[usize::from(tag.file)].get(tag.block)) {
-            Page::Untouched if self.is_initial(tag) => {
-                Page::Idle(Contents { usage: 1, is_valid: true, unused_by: None })
-            }
-            Page::Untouched => Page::Absent,
-            page => page,
-        }
-    }
-
-    #[inline]
-    fn set_page(&mut self, tag: Tag, page: Page) {
-        *self.pages[usize::from(tag.file)].get_mut(tag.block) = page.pack();
-    }
-
     /// Whether the page is valid in the pool. It takes no pin.
     pub fn holds(&self, tag: Tag) -> bool {
-        match self.page(tag) {
+        match self.pages.peek(tag) {
             Page::Idle(contents) => contents.is_valid,
             Page::Busy(buffer) => self.status(buffer) == Status::Valid,
-            Page::Untouched | Page::Absent => false,
+            Page::Absent => false,
         }
     }
 
-    pub fn tag(&self, buffer: Buffer) -> Tag {
-        self.descriptors[buffer.0 as usize].tag
+    pub fn block_of(&self, buffer: Buffer) -> Block {
+        self.descriptors[buffer.0 as usize].block
     }
 
     pub fn status(&self, buffer: Buffer) -> Status {
@@ -207,58 +133,58 @@ impl Buffers {
     }
 
     /// Pins a page, and gives it a frame if it has none. Fails if every frame is pinned.
+    #[inline(always)]
     pub fn pin(&mut self, backend: BackendId, tag: Tag, ring: Option<&mut BufferRing>) -> Option<Buffer> {
         let usage_limit = if ring.is_some() { 1 } else { MAX_USAGE };
-        let buffer = match self.page(tag) {
+        let (slot, page) = self.pages.look_up(tag);
+        let buffer = match page {
             Page::Busy(buffer) => buffer,
-            Page::Idle(contents) => self.describe(tag, contents),
-            Page::Untouched | Page::Absent => {
-                self.give_frame(backend, tag, ring)?;
-                self.describe(tag, Contents { usage: 0, is_valid: false, unused_by: None })
+            Page::Idle(contents) => self.describe(tag.block, slot, contents),
+            Page::Absent => {
+                match ring {
+                    Some(ring) => self.take_from_ring(backend, slot, ring)?,
+                    None => _ = self.take_frame(backend, slot)?,
+                }
+                self.describe(tag.block, slot, Contents { usage: 0, is_valid: false, unused_by: NOBODY })
             }
         };
         let descriptor = &mut self.descriptors[buffer.0 as usize];
-        match descriptor.holders.iter_mut().find(|(holder, _)| *holder == backend) {
-            Some((_, pins)) => *pins += 1,
-            // Only a backend's first pin of a buffer counts as a use.
-            None => {
-                descriptor.holders.push((backend, 1));
-                descriptor.contents.usage += u8::from(descriptor.contents.usage < usage_limit);
-                self.by_backend[usize::from(backend)].pinned += 1;
-            }
+        // Only a backend's first pin of a buffer counts as a use.
+        if descriptor.add_pin(backend) {
+            descriptor.contents.usage += u8::from(descriptor.contents.usage < usage_limit);
+            self.by_backend[usize::from(backend)].pinned += 1;
         }
         Some(buffer)
     }
 
+    #[inline(always)]
     pub fn unpin(&mut self, backend: BackendId, buffer: Buffer) {
-        let holders = &mut self.descriptors[buffer.0 as usize].holders;
-        let place = holders.iter().position(|(holder, _)| *holder == backend).expect("only a holder unpins a buffer");
-        holders[place].1 -= 1;
-        if holders[place].1 == 0 {
-            holders.swap_remove(place);
+        if self.descriptors[buffer.0 as usize].remove_pin(backend) {
             self.by_backend[usize::from(backend)].pinned -= 1;
             self.release_if_idle(buffer);
         }
     }
 
-    #[inline]
-    fn describe(&mut self, tag: Tag, contents: Contents) -> Buffer {
+    #[inline(always)]
+    fn describe(&mut self, block: Block, slot: Slot, contents: Contents) -> Buffer {
         let buffer = self.spare.pop().unwrap_or_else(|| {
-            self.descriptors.push(Descriptor { tag, contents, read: None, holders: Vec::new() });
+            std::hint::cold_path();
+            self.descriptors.push(Descriptor::new(block, slot, contents));
             Buffer(self.descriptors.len() as u32 - 1)
         });
+        self.pages.set(slot, Page::Busy(buffer));
         let descriptor = &mut self.descriptors[buffer.0 as usize];
-        descriptor.tag = tag;
+        descriptor.block = block;
+        descriptor.slot = slot;
         descriptor.contents = contents;
-        self.set_page(tag, Page::Busy(buffer));
         buffer
     }
 
-    #[inline]
+    #[inline(always)]
     fn release_if_idle(&mut self, buffer: Buffer) {
         let descriptor = &self.descriptors[buffer.0 as usize];
-        if descriptor.holders.is_empty() && descriptor.read.is_none() {
-            self.set_page(descriptor.tag, Page::Idle(descriptor.contents));
+        if descriptor.is_idle() {
+            self.pages.set(descriptor.slot, Page::Idle(descriptor.contents));
             self.spare.push(buffer);
         }
     }
@@ -266,83 +192,95 @@ impl Buffers {
     /// The buffer of a page that is pinned or being read.
     #[inline]
     pub fn buffer_of(&self, tag: Tag) -> Buffer {
-        let Page::Busy(buffer) = Page::unpack(self.pages[usize::from(tag.file)].get(tag.block)) else {
-            panic!("a read lost one of its buffers")
-        };
+        let Page::Busy(buffer) = self.pages.peek(tag) else { panic!("a read lost one of its buffers") };
         buffer
     }
 
-    pub(super) fn begin_read(&mut self, extent: Extent, read: ReadId) {
-        for block in extent.first..extent.end() {
-            let buffer = self.buffer_of(Tag::new(extent.table, extent.relation, block));
-            assert_eq!(self.status(buffer), Status::Invalid, "a block was read twice at once");
-            self.descriptors[buffer.0 as usize].read = Some(read);
+    #[inline]
+    pub(super) fn begin_read(&mut self, buffers: &[Buffer], read: ReadId) {
+        let mut next = buffers[0];
+        for buffer in buffers.iter().rev() {
+            debug_assert_eq!(self.status(*buffer), Status::Invalid, "a block was read twice at once");
+            let descriptor = &mut self.descriptors[buffer.0 as usize];
+            descriptor.read = Some(read);
+            descriptor.next_in_read = std::mem::replace(&mut next, *buffer);
         }
     }
 
-    pub(super) fn end_read(&mut self, extent: Extent) {
-        for block in extent.first..extent.end() {
-            let buffer = self.buffer_of(Tag::new(extent.table, extent.relation, block));
-            let descriptor = &mut self.descriptors[buffer.0 as usize];
+    #[inline(always)]
+    pub(super) fn end_read(&mut self, first: Buffer, blocks: u32) {
+        let mut next = first;
+        for _ in 0..blocks {
+            let descriptor = &mut self.descriptors[next.0 as usize];
             descriptor.read = None;
             descriptor.contents.is_valid = true;
+            let buffer = std::mem::replace(&mut next, descriptor.next_in_read);
             self.release_if_idle(buffer);
         }
     }
 
-    /// Counts a page as wasted until [`Self::note_use`].
-    pub fn note_read_ahead(&mut self, backend: BackendId, buffer: Buffer) {
-        self.descriptors[buffer.0 as usize].contents.unused_by = Some(backend);
-        self.by_backend[usize::from(backend)].unused_blocks += 1;
+    /// Counts pages as wasted until [`Self::note_use`].
+    #[inline]
+    pub fn note_read_ahead(&mut self, backend: BackendId, buffers: &[Buffer]) {
+        self.by_backend[usize::from(backend)].unused_blocks += buffers.len() as u64;
+        buffers.iter().for_each(|buffer| self.descriptors[buffer.0 as usize].contents.unused_by = backend);
     }
 
     pub fn note_use(&mut self, buffer: Buffer) {
-        if let Some(reader) = self.descriptors[buffer.0 as usize].contents.unused_by.take() {
+        let reader = std::mem::replace(&mut self.descriptors[buffer.0 as usize].contents.unused_by, NOBODY);
+        if reader != NOBODY {
             self.by_backend[usize::from(reader)].unused_blocks -= 1;
         }
     }
 
-    fn give_frame(&mut self, backend: BackendId, tag: Tag, ring: Option<&mut BufferRing>) -> Option<()> {
-        let Some(ring) = ring else { return self.take_frame(backend, tag).map(drop) };
+    #[inline(never)]
+    fn take_from_ring(&mut self, backend: BackendId, slot: Slot, ring: &mut BufferRing) -> Option<()> {
         ring.next = (ring.next + 1) % ring.frames.len();
-        let slot = &mut ring.frames[ring.next];
+        let kept = &mut ring.frames[ring.next];
         let is_reusable =
-            |frame: &u32| matches!(self.page(self.frames[*frame as usize]), Page::Idle(c) if c.usage <= 1);
-        match slot.filter(is_reusable) {
-            Some(frame) => self.replace(backend, frame as usize, tag),
-            None => *slot = Some(self.take_frame(backend, tag)? as u32),
+            |frame: &u32| matches!(self.pages.get(self.frames[*frame as usize]), Page::Idle(c) if c.usage <= 1);
+        match kept.filter(is_reusable) {
+            Some(frame) => self.replace(backend, frame as usize, slot),
+            None => *kept = Some(self.take_frame(backend, slot)? as u32),
         }
         Some(())
     }
 
-    fn take_frame(&mut self, backend: BackendId, tag: Tag) -> Option<usize> {
-        if self.free_frames == 0 && !self.has_initial_frames {
-            self.add_initial_frames();
+    #[inline(always)]
+    fn take_frame(&mut self, backend: BackendId, slot: Slot) -> Option<usize> {
+        if self.free_frames == 0 {
+            return self.make_room(backend, slot);
         }
-        if self.free_frames > 0 {
-            self.free_frames -= 1;
-            self.frames.push(tag);
-            return Some(self.frames.len() - 1);
+        self.free_frames -= 1;
+        self.frames.push(slot);
+        Some(self.frames.len() - 1)
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, backend: BackendId, slot: Slot) -> Option<usize> {
+        if !self.has_initial_frames {
+            self.add_initial_frames();
+            return self.take_frame(backend, slot);
         }
         let frame = self.sweep()?;
-        self.replace(backend, frame, tag);
+        self.replace(backend, frame, slot);
         Some(frame)
     }
 
     pub fn has_unpinned_frame(&self) -> bool {
-        self.frames.iter().any(|tag| matches!(self.page(*tag), Page::Idle(_)))
+        self.frames.iter().any(|slot| matches!(self.pages.get(*slot), Page::Idle(_)))
     }
 
     /// Finds an unpinned frame whose usage count has run down.
     fn sweep(&mut self) -> Option<usize> {
         let mut pinned_in_a_row = 0;
         while pinned_in_a_row < self.frames.len() {
-            let (frame, tag) = (self.hand, self.frames[self.hand]);
+            let (frame, slot) = (self.hand, self.frames[self.hand]);
             self.hand = if frame + 1 == self.frames.len() { 0 } else { frame + 1 };
-            match self.page(tag) {
+            match self.pages.get(slot) {
                 Page::Idle(Contents { usage: 0, .. }) => return Some(frame),
                 Page::Idle(contents) => {
-                    self.set_page(tag, Page::Idle(Contents { usage: contents.usage - 1, ..contents }));
+                    self.pages.set(slot, Page::Idle(Contents { usage: contents.usage - 1, ..contents }));
                     pinned_in_a_row = 0;
                 }
                 _ => pinned_in_a_row += 1,
@@ -351,9 +289,9 @@ impl Buffers {
         None
     }
 
-    fn replace(&mut self, backend: BackendId, frame: usize, tag: Tag) {
-        let evicted = std::mem::replace(&mut self.frames[frame], tag);
-        self.set_page(evicted, Page::Absent);
+    fn replace(&mut self, backend: BackendId, frame: usize, slot: Slot) {
+        let evicted = std::mem::replace(&mut self.frames[frame], slot);
+        self.pages.set(evicted, Page::Absent);
         self.by_backend[usize::from(backend)].evictions += 1;
     }
 
@@ -362,20 +300,22 @@ impl Buffers {
     fn add_initial_frames(&mut self) {
         let first = self.frames.len();
         let mut initial = Vec::new();
-        for (table, stored) in (0..).zip(&self.tables) {
+        for table in 0..(self.pages.files() / Relation::ALL.len()) as TableId {
             for relation in [Relation::Map, Relation::Index, Relation::Heap] {
-                let tags = stored.cache.in_buffers(relation).iter().map(|block| Tag::new(table, relation, block));
-                initial.extend(tags.filter(|tag| self.is_initial(*tag)));
+                let blocks = self.pages.initial_blocks(relation.file(table));
+                initial.extend(blocks.map(|block| Tag::new(table, relation, block)));
             }
         }
         // The pages of an overflowing pool are picked at random, which can leave a few too many or too few.
         let mut excess = (first + initial.len()).saturating_sub(self.capacity as usize);
         for tag in initial {
-            if excess > 0 && matches!(self.page(tag), Page::Idle(_)) {
-                self.set_page(tag, Page::Absent);
+            let (slot, page) = self.pages.look_up(tag);
+            if excess > 0 && matches!(page, Page::Idle(_)) {
+                self.pages.set(slot, Page::Absent);
                 excess -= 1;
             } else {
-                self.frames.push(tag);
+                self.pages.set(slot, page);
+                self.frames.push(slot);
             }
         }
         self.free_frames = self.capacity.saturating_sub(self.frames.len() as u64);
@@ -405,7 +345,7 @@ mod tests {
 
     fn read(pool: &mut Buffers, block: Block) -> Buffer {
         let buffer = pool.pin(0, tag(block), None).unwrap();
-        pool.end_read(Extent { table: 0, relation: Relation::Heap, first: block, blocks: 1 });
+        pool.end_read(buffer, 1);
         buffer
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::rc::Rc;
 
 use crate::engine::backend::{Backend, Halt};
 use crate::engine::executor::scan::leaves::LeafWalk;
@@ -11,29 +12,48 @@ use crate::workload::Step;
 
 pub struct Batch {
     pub entries: Range<u64>,
-    pub steps: Vec<Step>,
+    steps: Rc<[Step]>,
 }
 
-/// A step, and the entry after it.
-#[derive(Clone, Copy, Default)]
+/// A place in a batch.
+#[derive(Clone, Default)]
 pub struct Position {
     /// Counted from the consumer's batch.
     pub batch: usize,
-    pub step: usize,
+    pub step: Step,
+    /// The entry after that step.
     pub end: u64,
+    steps: Rc<[Step]>,
+    next_step: usize,
+}
+
+impl Position {
+    /// Moves to the next step of the same batch, if there is one.
+    #[inline]
+    pub fn step_on(&mut self) -> bool {
+        let Some(step) = self.steps.get(self.next_step) else { return false };
+        self.step = *step;
+        self.end += u64::from(step.entries);
+        self.next_step += 1;
+        true
+    }
+
+    pub fn is_last_of_batch(&self) -> bool {
+        self.next_step == self.steps.len()
+    }
 }
 
 pub struct Batches<'a> {
     pub walk: LeafWalk<'a>,
     /// The consumer's batch first. Empty between scans, and for a process that has got no leaf.
     pub ring: VecDeque<Batch>,
-    /// Allocations to use again.
-    spare: Vec<Vec<Step>>,
+    /// Where the layout writes a batch's steps.
+    scratch: Vec<Step>,
 }
 
 impl<'a> Batches<'a> {
     pub fn new(walk: LeafWalk<'a>) -> Self {
-        Self { walk, ring: VecDeque::new(), spare: Vec::new() }
+        Self { walk, ring: VecDeque::new(), scratch: Vec::new() }
     }
 
     /// Answers false if no leaf is left.
@@ -42,10 +62,6 @@ impl<'a> Batches<'a> {
         self.push(entries);
         scan.note(Observation::BatchesHeld(self.ring.len() as u32));
         Ok(true)
-    }
-
-    pub fn free_oldest(&mut self) {
-        self.spare.extend(self.ring.pop_front().map(|batch| batch.steps));
     }
 
     /// Leaves only the batch of an earlier entry. The mark has kept it, so it is not read again.
@@ -58,37 +74,25 @@ impl<'a> Batches<'a> {
 
     pub fn clear(&mut self, scan: &mut ScanDescriptor) {
         scan.note(Observation::LeavesDropped(self.ring.len().saturating_sub(1) as u32));
-        self.spare.extend(self.ring.drain(..).map(|batch| batch.steps));
+        self.ring.clear();
     }
 
     /// The step of the consumer's batch that holds `entry`.
     pub fn position_of(&self, entry: u64) -> Position {
         let mut position = self.start_of(0);
-        while position.end <= entry && self.step_on(&mut position).is_some() {}
+        while position.end <= entry && position.step_on() {}
         position
-    }
-
-    pub fn step_at(&self, position: Position) -> Step {
-        self.ring[position.batch].steps[position.step]
-    }
-
-    /// Moves to the next step of the same batch, if there is one.
-    #[inline]
-    pub fn step_on(&self, position: &mut Position) -> Option<Step> {
-        let step = *self.ring.get(position.batch)?.steps.get(position.step + 1)?;
-        position.step += 1;
-        position.end += u64::from(step.entries);
-        Some(step)
     }
 
     /// The first step of a batch.
     pub fn start_of(&self, batch: usize) -> Position {
-        Position { batch, step: 0, end: self.ring[batch].entries.start + u64::from(self.ring[batch].steps[0].entries) }
+        let Batch { entries, steps } = &self.ring[batch];
+        let end = entries.start + u64::from(steps[0].entries);
+        Position { batch, step: steps[0], end, steps: steps.clone(), next_step: 1 }
     }
 
     fn push(&mut self, entries: Range<u64>) {
-        let mut steps = self.spare.pop().unwrap_or_default();
-        self.walk.index.steps(entries.clone(), &mut steps);
-        self.ring.push_back(Batch { entries, steps });
+        self.walk.index.steps(entries.clone(), &mut self.scratch);
+        self.ring.push_back(Batch { entries, steps: self.scratch[..].into() });
     }
 }

@@ -77,7 +77,7 @@ impl<'a> IndexScan<'a> {
     fn interrupt(&mut self, backend: &mut Backend) -> Result<(), Halt> {
         // A plain scan lets its page go with the last entry on it, if it can see that the next is elsewhere.
         let source = &self.heap.source;
-        let sees_next = source.batches.step_on(&mut source.consumer.clone()).is_some();
+        let sees_next = !source.consumer.is_last_of_batch();
         if self.entry == source.consumer.end && sees_next && source.visibility.is_none() {
             self.heap.release(backend);
         }
@@ -116,14 +116,13 @@ impl Scan for IndexScan<'_> {
             if self.heap.source.wanted_reset == Some(QueueFull::ResetAtOnce) {
                 self.heap.reset_stream(backend)?;
             }
-            let source = &mut self.heap.source;
-            let leaves_batch = needs_step && source.batches.step_on(&mut source.consumer).is_none();
+            let leaves_batch = needs_step && !self.heap.source.consumer.step_on();
             if leaves_batch && !self.enter_next_batch(backend)? {
                 return Ok(None);
             }
             self.step_is_fetched = true;
             let HeapAccess { scan, source, .. } = &mut self.heap;
-            let block = source.batches.step_at(source.consumer).block;
+            let block = source.consumer.step.block;
             let spares_heap = source.spares_heap(backend, scan, block, source.consumer.end)?;
             if !spares_heap && !self.heap.holds(block) {
                 self.heap.switch_to(backend, block)?;

@@ -21,8 +21,8 @@ pub struct IndexSource<'a> {
     pub horizon: u64,
     /// The reset that a full ring has called for.
     pub wanted_reset: Option<QueueFull>,
-    /// The last step that look-ahead has seen.
-    ahead: Option<Position>,
+    /// The last step that look-ahead has seen. Once the consumer is beyond it, look-ahead begins at the consumer.
+    ahead: Position,
     last_block: Block,
     answered_since_yield: bool,
     /// For `recent_blocks`: the blocks given last, and the ends of the steps that were skipped for being among them.
@@ -38,7 +38,7 @@ impl<'a> IndexSource<'a> {
             consumer: Position::default(),
             horizon: u64::MAX,
             wanted_reset: None,
-            ahead: None,
+            ahead: Position::default(),
             last_block: 0,
             answered_since_yield: false,
             recent: VecDeque::new(),
@@ -48,11 +48,15 @@ impl<'a> IndexSource<'a> {
 
     /// The consumer leaves its batch.
     pub fn free_oldest_batch(&mut self) {
-        self.batches.free_oldest();
-        self.ahead = self.ahead.and_then(|ahead| Some(Position { batch: ahead.batch.checked_sub(1)?, ..ahead }));
+        self.batches.ring.pop_front();
+        match self.ahead.batch {
+            0 => self.ahead = Position::default(),
+            _ => self.ahead.batch -= 1,
+        }
     }
 
     /// Answers false for a block that is already among the recent ones. The search goes from the newest back.
+    #[inline(never)]
     fn remember(&mut self, backend: &Backend, block: Block, capacity: u32) -> bool {
         let place = self.recent.iter().rev().position(|recent| *recent == block);
         let compared = place.map_or(self.recent.len(), |place| place + 1) as u64;
@@ -68,7 +72,7 @@ impl<'a> IndexSource<'a> {
     }
 
     /// Can the step that ends before the entry `step_end` do without its heap page?
-    #[inline]
+    #[inline(always)]
     pub fn spares_heap(
         &mut self,
         backend: &mut Backend,
@@ -82,9 +86,10 @@ impl<'a> IndexSource<'a> {
         }
     }
 
+    #[inline(never)]
     fn begin_at_consumer(&mut self, backend: &Backend, scan: &mut ScanDescriptor) -> Block {
-        let step = self.batches.step_at(self.consumer);
-        self.ahead = Some(self.consumer);
+        let step = self.consumer.step;
+        self.ahead = self.consumer.clone();
         self.last_block = step.block;
         self.answered_since_yield = true;
         scan.note(Observation::Skipped(step.entries - 1));
@@ -94,7 +99,7 @@ impl<'a> IndexSource<'a> {
         step.block
     }
 
-    /// Makes the batch after `batch` available, or gives the brake that stops look-ahead. The tests for a pause come
+    /// Makes the batch after look-ahead's available, or gives the brake that stops look-ahead. The tests for a pause come
     /// first.
     #[inline(never)]
     fn cross(
@@ -102,7 +107,6 @@ impl<'a> IndexSource<'a> {
         backend: &mut Backend,
         scan: &mut ScanDescriptor,
         stream: &StreamState,
-        batch: usize,
         has_crossed: bool,
     ) -> Result<Option<Stop>, Halt> {
         let queue_full = if has_crossed && scan.policy.rules.throttle {
@@ -114,7 +118,7 @@ impl<'a> IndexSource<'a> {
             scan.note(Observation::Pause);
             return Ok(Some(Stop::Pause));
         }
-        if batch + 1 < self.batches.ring.len() {
+        if self.ahead.batch + 1 < self.batches.ring.len() {
             return Ok(None);
         }
         if self.batches.walk.is_exhausted() {
@@ -146,43 +150,36 @@ impl Source for IndexSource<'_> {
         scan: &mut ScanDescriptor,
         stream: &StreamState,
     ) -> Result<Next, Halt> {
-        let Some(mut at) = self.ahead.filter(|ahead| ahead.end >= self.consumer.end) else {
+        if self.ahead.end < self.consumer.end {
             return Ok(Next::Block(self.begin_at_consumer(backend, scan)));
-        };
+        }
         let mut has_crossed = false;
-        let next = loop {
-            if at.end >= self.horizon {
-                break Next::Stop(Stop::End);
-            }
-            let step = match self.batches.step_on(&mut at) {
-                Some(step) => step,
-                None => {
-                    if let Some(stop) = self.cross(backend, scan, stream, at.batch, has_crossed)? {
-                        break Next::Stop(stop);
-                    }
-                    has_crossed = true;
-                    at = self.batches.start_of(at.batch + 1);
-                    self.batches.step_at(at)
+        while self.ahead.end < self.horizon {
+            if !self.ahead.step_on() {
+                if let Some(stop) = self.cross(backend, scan, stream, has_crossed)? {
+                    return Ok(Next::Stop(stop));
                 }
-            };
-            if !self.spares_heap(backend, scan, step.block, at.end)? && step.block != self.last_block {
+                has_crossed = true;
+                self.ahead = self.batches.start_of(self.ahead.batch + 1);
+            }
+            let step = self.ahead.step;
+            if !self.spares_heap(backend, scan, step.block, self.ahead.end)? && step.block != self.last_block {
                 self.last_block = step.block;
                 let memory = scan.policy.rules.recent_blocks;
                 if memory == 0 || self.remember(backend, step.block, memory) {
                     scan.note(Observation::Skipped(step.entries - 1));
                     self.answered_since_yield = true;
-                    break Next::Block(step.block);
+                    return Ok(Next::Block(step.block));
                 }
-                self.skipped_switches.push_back(at.end);
+                self.skipped_switches.push_back(self.ahead.end);
             }
             scan.note(Observation::Skipped(step.entries));
-        };
-        self.ahead = Some(at);
-        Ok(next)
+        }
+        Ok(Next::Stop(Stop::End))
     }
 
     fn forget_look_ahead(&mut self) {
-        self.ahead = None;
+        self.ahead = Position::default();
         self.wanted_reset = None;
         self.recent.clear();
         self.skipped_switches.clear();

@@ -40,6 +40,7 @@ impl<'a> VisibilityMap<'a> {
     }
 
     /// Looks up the block of the step that ends before the entry `step_end`.
+    #[inline(never)]
     pub fn is_all_visible(&mut self, buffers: &mut BufferManager, block: Block, step_end: u64) -> Result<bool, Halt> {
         let page = block / HEAP_BLOCKS_PER_MAP_PAGE;
         if step_end > self.looked_up_until {
