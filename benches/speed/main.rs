@@ -1,5 +1,7 @@
 //! The figures of `docs/speed.md`. Each is the best of several runs of the whole binary.
 
+mod against;
+
 use std::error::Error;
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -124,5 +126,9 @@ fn main() -> Result<()> {
         Bench::sweep,
         Bench::trace,
     ];
-    figures.into_iter().try_for_each(|figure| figure(&bench))
+    // `cargo bench -- against` makes only the comparison.
+    if !std::env::args().any(|argument| argument == "against") {
+        figures.into_iter().try_for_each(|figure| figure(&bench))?;
+    }
+    against::Comparison::new(bench.shrink > 1)?.print()
 }

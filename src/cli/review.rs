@@ -7,11 +7,12 @@ use super::Verdict;
 use super::console::{self, Format};
 use super::inputs::{PolicyPair, SuiteFiles, percentage};
 use super::overwrite::Overwrite;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::words::times;
 use crate::report;
 use crate::scenario::Library;
+use crate::store::cache::RunCache;
 use crate::store::files;
 use crate::store::outputs;
 use crate::study::hunt::Effort;
@@ -37,6 +38,9 @@ pub struct Review {
     #[arg(long, value_name = "N", default_value_t = Effort::SHORT.cases as u64)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
     hunt_cases: u64,
+    /// Neither use nor keep the runs of the baseline and the references in the cache folder
+    #[arg(long)]
+    no_cache: bool,
     /// How the review is printed; a table is plain text at 72 columns
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
@@ -44,7 +48,7 @@ pub struct Review {
 
 impl Review {
     pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
-        let experiment = self.policies.experiment(library)?;
+        let mut experiment = self.policies.experiment(library)?;
         let suite = self.suite.check(&experiment)?;
         let names = ["review.html", "review.txt", "review.json"]
             .into_iter()
@@ -52,10 +56,17 @@ impl Review {
         if let Some(out) = &self.out {
             self.overwrite.outputs().allow(names.map(|name| out.join(name)))?;
         }
+        let warn = |error: Error| library.warn(format!("the cache of runs is not kept: {error}; --no-cache skips it"));
+        if !self.no_cache {
+            experiment.cache = RunCache::of_user().map_err(warn).ok().map(Arc::new);
+        }
         let progress = console::progress("cases", Some(suite.len() as u64 + self.hunt_cases));
         let effort = Effort { cases: self.hunt_cases as usize, ..Effort::SHORT };
-        let review = review(&experiment, &suite, &effort, &|| progress.inc(1))?;
+        let review = review(&experiment, &suite, &effort, &|| progress.inc(1));
         drop(progress);
+        // What has been run is worth keeping even if the policy has failed.
+        experiment.cache.iter().for_each(|cache| cache.save().unwrap_or_else(warn));
+        let review = review?;
         if let Some(out) = &self.out {
             files::write(&out.join("review.html"), report::review::html(&review)?)?;
             files::write(&out.join("review.txt"), report::review::text(&review))?;

@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::report::{self, plot};
 use crate::scenario::Library;
 use crate::store::files;
-use crate::study::experiment::{BASELINE, POLICY};
+use crate::study::experiment::Side;
 use crate::study::tune::{Range, tune};
 
 const STEM: &str = "tune";
@@ -55,7 +55,10 @@ impl Tune {
             files::write(&out.join("tune.json"), format!("{json:#}\n"))?;
             plot::save(
                 out,
-                &[(STEM.into(), plot::trade_off(&tuning, experiment.name(POLICY), experiment.name(BASELINE)))],
+                &[(
+                    STEM.into(),
+                    plot::trade_off(&tuning, experiment.name(Side::Policy), experiment.name(Side::Baseline)),
+                )],
             )?;
             console::remark(format!("wrote to {}: tune (.json, .svg, .png)", out.display()));
         }

@@ -37,6 +37,8 @@ pub struct Overrides {
 pub struct PolicySpec {
     pub name: String,
     pub factory: PolicyFactory,
+    /// A hash of its code and its parameters. Nothing is known of a policy that a Rust program has added.
+    pub digest: Option<u128>,
     pub rules: Rules,
     pub overrides: Overrides,
 }

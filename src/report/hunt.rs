@@ -6,7 +6,7 @@ use super::page::Page;
 use crate::base::words::{time, times};
 use crate::store::outputs::toml_with_checksum;
 use crate::study::causes;
-use crate::study::experiment::{BASELINE, Experiment, POLICY};
+use crate::study::experiment::{Experiment, Side};
 use crate::study::hunt::WorstCase;
 
 /// Whether other seeds give the same.
@@ -17,7 +17,7 @@ pub fn confirmation(worst: &WorstCase) -> String {
 }
 
 pub fn scenario(experiment: &Experiment, worst: &WorstCase) -> String {
-    let name = format!("{} against {}", experiment.name(POLICY), experiment.name(BASELINE));
+    let name = format!("{} against {}", experiment.name(Side::Policy), experiment.name(Side::Baseline));
     let header = format!(
         "# The first policy takes {} the time of the baseline.\n# {}\n",
         times(worst.ratio),
@@ -28,8 +28,8 @@ pub fn scenario(experiment: &Experiment, worst: &WorstCase) -> String {
 
 pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
     let mut page = Page::default();
-    let [policy, baseline] = [POLICY, BASELINE].map(|side| experiment.name(side));
-    let [own, other] = [0, 1].map(|side| time(worst.metrics[side].elapsed_ms));
+    let [policy, baseline] = [Side::Policy, Side::Baseline].map(|side| experiment.name(side));
+    let [own, other] = [&worst.policy, &worst.baseline].map(|metrics| time(metrics.elapsed_ms));
     let allowed = if worst.score < worst.ratio {
         format!(" With the allowance taken off, that is {}.", times(worst.score))
     } else {
@@ -42,8 +42,9 @@ pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
     ));
     page.items(
         experiment
-            .distinct(2)
-            .map(|side| (experiment.name(side).to_owned(), causes::sentence(&worst.metrics[side], None))),
+            .compared()
+            .zip([&worst.policy, &worst.baseline])
+            .map(|(side, metrics)| (experiment.name(side).to_owned(), causes::sentence(metrics, None))),
     );
     page.command(experiment.command(&worst.case));
     page
@@ -52,14 +53,14 @@ pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
 pub fn json(experiment: &Experiment, worst: &WorstCase) -> Json {
     json!({
         "format": crate::store::FORMAT,
-        "policy": experiment.name(POLICY),
-        "baseline": experiment.name(BASELINE),
+        "policy": experiment.name(Side::Policy),
+        "baseline": experiment.name(Side::Baseline),
         "ratio": worst.ratio,
         "ratio_after_allowance": worst.score,
         "other_seeds": worst.other_scores,
         "lucky_seed": worst.is_lucky(),
-        "elapsed_ms": worst.metrics[0].elapsed_ms,
-        "baseline_elapsed_ms": worst.metrics[1].elapsed_ms,
+        "elapsed_ms": worst.policy.elapsed_ms,
+        "baseline_elapsed_ms": worst.baseline.elapsed_ms,
         "scenario": worst.case,
         "command": super::page::shell_line(&experiment.command(&worst.case)),
     })

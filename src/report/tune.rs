@@ -6,12 +6,12 @@ use super::page::{Page, Table};
 use crate::base::words::{plural, times};
 use crate::scenario::describe_params;
 use crate::store::outputs::MARK;
-use crate::study::experiment::{BASELINE, Experiment, POLICY};
+use crate::study::experiment::{Experiment, Side};
 use crate::study::tune::{Score, Tuning};
 
 pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
     let (mut page, best) = (Page::default(), describe_params(&tuning.best.params));
-    let [policy, baseline] = [POLICY, BASELINE].map(|side| experiment.name(side));
+    let [policy, baseline] = [Side::Policy, Side::Baseline].map(|side| experiment.name(side));
     page.paragraph(match tuning.limit {
         None => format!("{policy} does best with {best}. Times are over those of {baseline}."),
         Some(limit) if tuning.meets_limit() => {
@@ -46,8 +46,8 @@ pub fn json(experiment: &Experiment, tuning: &Tuning) -> Json {
     json!({
         "generator": MARK,
         "format": crate::store::FORMAT,
-        "policy": experiment.name(POLICY),
-        "baseline": experiment.name(BASELINE),
+        "policy": experiment.name(Side::Policy),
+        "baseline": experiment.name(Side::Baseline),
         "best": tuning.best.params,
         "meets_limit": tuning.meets_limit(),
         "tuned_on": tuning.best.score,

@@ -84,11 +84,12 @@ impl PointInputs<'_> {
         let workload = node.get("workload");
         let has_own_table = workload.is_some_and(|workload| workload.get("layout").or(workload.get("path")).is_some());
         let table = if has_own_table {
-            let cache = CacheSettings::from_values(&section("cache", CacheSettings::SETTINGS)?);
+            let cache = section("cache", CacheSettings::SETTINGS)?;
             let (index, values) = self.workload(node)?;
             json["workload"] = values.to_json();
-            locate(node, cache.check(&index))?;
-            ClientTable::Own(Box::new(TableSpec { index, cache }))
+            let table = TableSpec::new(index, &values, &cache);
+            locate(node, table.cache.check(&table.index))?;
+            ClientTable::Own(Box::new(table))
         } else {
             let table_keys = workload.into_iter().flat_map(Node::entries).filter(|entry| entry.key != "direction");
             if let Some(entry) = table_keys.chain(node.get("cache").into_iter().flat_map(Node::entries)).next() {

@@ -28,15 +28,23 @@ pub struct Point {
     /// For each of the setup's clients.
     pub client_tables: Vec<ClientTable>,
     pub policies: Vec<PolicySpec>,
-    /// Equal for points whose index, or index and cache, are the same for the same seed.
-    index_hash: u64,
-    cache_hash: u64,
 }
 
 #[derive(Clone, Debug)]
 pub struct TableSpec {
     pub index: IndexSpec,
     pub cache: CacheSettings,
+    /// Equal for tables whose index, or whose cache's settings, are the same.
+    index_hash: u64,
+    cache_hash: u64,
+}
+
+impl TableSpec {
+    pub(super) fn new(index: IndexSpec, workload: &Values, cache: &Values) -> Self {
+        let hash = |values: &Values| xxh3_64(format!("{values:?}").as_bytes());
+        let index_hash = hash(workload) ^ index.trace().map_or(0, |trace| trace.digest);
+        Self { index, cache: CacheSettings::from_values(cache), index_hash, cache_hash: hash(cache) }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -54,11 +62,23 @@ impl Point {
         self.setup.seed.nth(repeat)
     }
 
+    /// A text that differs between any two runs that could differ. There is none if a policy's code is unknown.
+    pub fn describe_run(&self, policy: &PolicySpec, repeat: u64) -> Option<String> {
+        let mut policies = self.setup.clients.iter().filter_map(|client| client.policy.as_ref()).chain([policy]);
+        let hashes = |table: &TableSpec| format!("{:x} {:x}", table.index_hash, table.cache_hash);
+        let clients = self.client_tables.iter().map(|table| match table {
+            ClientTable::Shared(direction) => direction.word().to_owned(),
+            ClientTable::Own(own) => hashes(own),
+        });
+        let tables: Vec<String> = clients.chain([hashes(&self.table)]).collect();
+        policies.all(|policy| policy.digest.is_some()).then(|| format!("{:?}", (&self.setup, tables, policy, repeat)))
+    }
+
     /// Runs with equal keys can share what has been built: first the index, then the cache.
     pub fn workload_keys(&self, repeat: u64) -> [u64; 2] {
         let seeded = self.table.index.layout().is_some_and(|layout| layout.seeded);
-        let index = if seeded { self.seed(repeat).nth(self.index_hash).0 } else { self.index_hash };
-        [index, self.seed(repeat).nth(index).nth(self.cache_hash).0]
+        let index = if seeded { self.seed(repeat).nth(self.table.index_hash).0 } else { self.table.index_hash };
+        [index, self.seed(repeat).nth(index).nth(self.table.cache_hash).0]
     }
 }
 
@@ -126,9 +146,9 @@ impl PointInputs<'_> {
             root,
             cache.check(&index).and(setup.machine.device.check()).and(setup.scan.check(&index, &setup.consumer)),
         )?;
-        let table = TableSpec { index, cache };
+        let table = TableSpec::new(index, &workload, &cache_values);
         let client_tables = self.clients(&table, &mut setup, resolved.as_deref_mut())?;
-        let TableSpec { index, cache } = &table;
+        let TableSpec { index, cache, .. } = &table;
         if let Some(entry) = self.policies.iter().find(|entry| entry.uses(CLAIRVOYANT))
             && setup.consumer.planned_rows(setup.scan.entries_in_range(index.rows())) > limits::FORESEEN_ROWS
         {
@@ -149,9 +169,7 @@ impl PointInputs<'_> {
         if let Some(resolved) = resolved {
             resolved.insert("policy".into(), entries.into());
         }
-        let hash = |values: &Values| xxh3_64(format!("{values:?}").as_bytes());
-        let index_hash = hash(&workload) ^ index.trace().map_or(0, |trace| trace.digest);
-        Ok(Point { setup, table, client_tables, policies, index_hash, cache_hash: hash(&cache_values) })
+        Ok(Point { setup, table, client_tables, policies })
     }
 
     /// The `workload` of the top level or of a client.

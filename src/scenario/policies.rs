@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value as Json;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::check;
 use super::keys::{FORMAT, PolicyKeys};
@@ -139,13 +140,20 @@ impl PolicyEntry {
         let rules = Rules::from_values(&values);
         Rules::SETTINGS.iter().for_each(|setting| values.remove(setting.name));
         values.shrink();
+        let code = match &source {
+            Source::Builtin(builtin) => Some(builtin.name),
+            Source::Script(script) => Some(script.source.text.as_str()),
+            Source::Clairvoyant => Some(CLAIRVOYANT),
+            Source::Custom(_) => None,
+        };
+        let digest = code.map(|code| xxh3_128(format!("{values:?} {code}").as_bytes()));
         let factory = match source {
             Source::Builtin(builtin) => PolicyFactory::Policy(Arc::new(move || (builtin.make)(&values))),
             Source::Script(script) => PolicyFactory::Policy(Arc::new(move || script.instantiate(&values))),
             Source::Custom(custom) => PolicyFactory::Policy(custom.make),
             Source::Clairvoyant => PolicyFactory::Clairvoyant,
         };
-        Ok(PolicySpec { name: self.name.clone(), factory, rules, overrides })
+        Ok(PolicySpec { name: self.name.clone(), factory, digest, rules, overrides })
     }
 
     pub fn script(&self, library: &Library) -> Result<Option<Arc<Script>>> {

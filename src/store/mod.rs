@@ -1,5 +1,6 @@
-//! Results on disk: whole writes, resuming, shards.
+//! Results on disk: whole writes, resuming, shards, and the cache of runs.
 
+pub mod cache;
 pub mod files;
 pub mod folder;
 pub mod journal;

@@ -1,7 +1,9 @@
 //! A policy against a baseline and the two references: what `review`, `hunt` and `tune` have in common.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
+use enum_map::{Enum, EnumMap, enum_map};
 use serde_json::{Map, Value as Json, json};
 
 use super::workloads;
@@ -14,21 +16,38 @@ use crate::scenario::builtin::{Embedded, MACHINES};
 use crate::scenario::node::{Node, inline_toml, value_text};
 use crate::scenario::policies::{OFF, PolicyEntry, name_apart};
 use crate::scenario::{self, Changes, Library, Point, Scenario, library};
+use crate::store::Measured;
+use crate::store::cache::RunCache;
 
-/// The positions of the four policies in [`Experiment::entries`] and in a point's policies.
-pub const POLICY: usize = 0;
-pub const BASELINE: usize = 1;
-pub const NO_PREFETCH: usize = 2;
-pub const REFERENCE: usize = 3;
+/// The four policies of an experiment, in the order in which its scenarios list them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
+pub enum Side {
+    Policy,
+    Baseline,
+    NoPrefetch,
+    Reference,
+}
+
+impl Side {
+    pub const ALL: [Self; 4] = [Self::Policy, Self::Baseline, Self::NoPrefetch, Self::Reference];
+    pub const COMPARED: [Self; 2] = [Self::Policy, Self::Baseline];
+
+    /// This side's item of a list that has one for each of a scenario's policies.
+    pub fn of<T>(self, listed: &[T]) -> &T {
+        &listed[self.into_usize()]
+    }
+}
 
 #[derive(Clone)]
 pub struct Experiment {
-    pub entries: [PolicyEntry; 4],
-    /// The arguments of `--policy` that name the policy and the baseline.
-    arguments: [String; 2],
+    pub entries: EnumMap<Side, PolicyEntry>,
+    /// The argument of `--policy` that names each side.
+    arguments: EnumMap<Side, String>,
     /// Arguments of `--set` that apply to every case.
     sets: Vec<String>,
     library: Arc<Library>,
+    /// For the sides that do not depend on the policy under test.
+    pub cache: Option<Arc<RunCache>>,
 }
 
 /// How the policy differs from the baseline.
@@ -40,8 +59,13 @@ pub struct Difference {
 impl Experiment {
     /// A `--set policy.KEY` changes only the policy under test.
     pub fn new(policy: &str, baseline: &str, sets: &[String], library: Arc<Library>) -> Result<Self> {
-        let [a, b, c, d] = [policy, baseline, OFF, CLAIRVOYANT].map(PolicyEntry::from_argument);
-        let (mut entries, mut arguments) = ([a?, b?, c?, d?], [policy.to_owned(), baseline.to_owned()]);
+        let mut arguments = enum_map! {
+            Side::Policy => policy.to_owned(),
+            Side::Baseline => baseline.to_owned(),
+            Side::NoPrefetch => OFF.to_owned(),
+            Side::Reference => CLAIRVOYANT.to_owned(),
+        };
+        let mut entries = enum_map! { side => PolicyEntry::from_argument(&arguments[side])? };
         let (own, sets): (Vec<String>, Vec<String>) = sets.iter().cloned().partition(|set| set.starts_with("policy."));
         if let Some(set) = sets.iter().find(|set| ["sweep", "repeats", "policy"].iter().any(|key| set.starts_with(key)))
         {
@@ -49,24 +73,26 @@ impl Experiment {
         }
         if !own.is_empty() {
             let changes = Changes { policies: vec![policy.into()], sets: own };
-            entries[POLICY] =
+            entries[Side::Policy] =
                 Scenario::new(scenario::from_json(&json!({}))?, &changes, library.clone())?.policies.swap_remove(0);
-            arguments[POLICY] = inline_toml(&entries[POLICY].to_portable_json());
+            arguments[Side::Policy] = inline_toml(&entries[Side::Policy].to_portable_json());
         }
         let as_given = entries.clone();
-        name_apart(&mut entries, &arguments);
+        name_apart(entries.as_mut_slice(), &Side::COMPARED.map(|side| arguments[side].clone()));
         // A printed command lists only these two policies and might rename them differently, so it states their names.
-        for side in [POLICY, BASELINE].into_iter().filter(|side| entries[*side].name != as_given[*side].name) {
-            arguments[side] = inline_toml(&entries[side].to_portable_json());
+        for side in Side::COMPARED {
+            if entries[side].name != as_given[side].name {
+                arguments[side] = inline_toml(&entries[side].to_portable_json());
+            }
         }
-        let experiment = Self { entries, arguments, sets, library };
+        let experiment = Self { entries, arguments, sets, library, cache: None };
         experiment.bare_scenario()?.point(0)?;
         Ok(experiment)
     }
 
     pub fn with_keys(&self, keys: &Map<String, Json>) -> Self {
         let mut changed = self.clone();
-        let node = &mut changed.entries[POLICY].node;
+        let node = &mut changed.entries[Side::Policy].node;
         for (key, value) in keys {
             let origin = Node::word("--param", &format!("{key}={value}")).origin;
             node.set(key, &origin, Node::from_json(value, &origin));
@@ -79,9 +105,14 @@ impl Experiment {
         self.scenario(scenario::from_json(&json!({}))?)
     }
 
+    /// A side's policy, with every key filled in.
+    pub fn resolved(&self, side: Side) -> Result<Json> {
+        Ok(self.bare_scenario()?.resolved()?["policy"][side.into_usize()].take())
+    }
+
     pub fn difference(&self) -> Result<Difference> {
-        let resolved = self.bare_scenario()?.resolved()?["policy"].take();
-        let ([own, base], entry) = ([POLICY, BASELINE].map(|side| &resolved[side]), &self.entries[POLICY]);
+        let (own, base) = (self.resolved(Side::Policy)?, self.resolved(Side::Baseline)?);
+        let entry = &self.entries[Side::Policy];
         let keys = own
             .as_object()
             .into_iter()
@@ -103,24 +134,24 @@ impl Experiment {
         Ok(Difference { words, script: script.map(|script| script.source.text.clone()) })
     }
 
-    pub fn name(&self, side: usize) -> &str {
+    pub fn name(&self, side: Side) -> &str {
         &self.entries[side].name
     }
 
-    /// The first `sides` positions, without those whose policy repeats an earlier one.
-    pub fn distinct(&self, sides: usize) -> impl Iterator<Item = usize> {
-        (0..sides).filter(|side| (0..*side).all(|earlier| self.name(earlier) != self.name(*side)))
+    /// The policy, and the baseline unless it is the same.
+    pub fn compared(&self) -> impl Iterator<Item = Side> {
+        Side::COMPARED.into_iter().filter(|side| *side == Side::Policy || self.name(*side) != self.name(Side::Policy))
     }
 
     pub fn scenario(&self, mut root: Node) -> Result<Scenario> {
         // The user's choice between the two kinds of worker pool wins over a case's.
-        let pools = [&["io_workers"][..], &Postgres::POOL_KEYS];
+        let (fixed_pool, dynamic_pool) = (&["io_workers"][..], &Postgres::POOL_KEYS[..]);
         let is_set = |keys: &[&str]| {
             self.sets.iter().any(|set| keys.iter().any(|key| set.starts_with(&format!("postgres.{key}"))))
         };
         if let Some(mut postgres) = root.take("postgres") {
-            let displaced =
-                [1, 0].into_iter().zip(pools).filter(|(other, _)| is_set(pools[*other])).flat_map(|(_, keys)| keys);
+            let rivals = [(fixed_pool, dynamic_pool), (dynamic_pool, fixed_pool)];
+            let displaced = rivals.into_iter().filter(|(chosen, _)| is_set(chosen)).flat_map(|(_, other)| other);
             displaced.for_each(|key| drop(postgres.take(key)));
             root.set("postgres", &postgres.origin.clone(), postgres);
         }
@@ -129,13 +160,30 @@ impl Experiment {
             &Changes { policies: vec![OFF.into()], sets: self.sets.clone() },
             self.library.clone(),
         )?;
-        (scenario.policies, scenario.listed) = (self.entries.to_vec(), self.entries.len());
+        scenario.policies = self.entries.values().cloned().collect();
+        scenario.listed = self.entries.len();
         Ok(scenario)
+    }
+
+    /// What each of these sides measures on one workload, which is built only if a side has to run.
+    pub fn measure(&self, point: &Point, sides: &[Side], repeat: u64) -> Result<Vec<Measured>> {
+        let workload = LazyCell::new(|| workloads::build(point, repeat));
+        let measure = |side: &Side| {
+            let policy = side.of(&point.policies);
+            let run =
+                || engine::simulate(&point.setup(repeat), &workload, policy, Detail::Counters).map(Measured::from);
+            let cache = self.cache.as_ref().filter(|_| *side != Side::Policy);
+            match cache.and_then(|cache| Some((cache, point.describe_run(policy, repeat)?))) {
+                Some((cache, inputs)) => cache.get_or_run(&inputs, run),
+                None => run(),
+            }
+        };
+        sides.iter().map(measure).collect()
     }
 
     /// The words of a command that runs this case, from the folder that the experiment was started in.
     pub fn command(&self, case: &Json) -> Vec<String> {
-        let policies = self.distinct(2).flat_map(|side| ["--policy".into(), self.arguments[side].clone()]);
+        let policies = self.compared().flat_map(|side| ["--policy".into(), self.arguments[side].clone()]);
         let sets = flat_keys(case)
             .into_iter()
             .flat_map(|(key, value)| ["--set".into(), format!("{key}={}", value_text(&value))]);
@@ -146,7 +194,7 @@ impl Experiment {
     pub fn scenario_text(&self, name: &str, case: &Json) -> String {
         let mut tree = case.clone();
         tree["name"] = name.into();
-        tree["policy"] = self.distinct(2).map(|side| self.entries[side].to_portable_json()).collect();
+        tree["policy"] = self.compared().map(|side| self.entries[side].to_portable_json()).collect();
         scenario::file_text(&tree)
     }
 }
@@ -174,10 +222,9 @@ fn flat_keys(case: &Json) -> Vec<(String, Json)> {
     case.as_object().into_iter().flatten().flat_map(flatten).collect()
 }
 
-/// Simulates the policies at these positions on the same workload.
-pub fn simulate(point: &Point, sides: &[usize], repeat: u64, detail: Detail) -> Result<Vec<Outcome>> {
-    let (setup, built) = (point.setup(repeat), workloads::build(point, repeat));
-    sides.iter().map(|side| engine::simulate(&setup, &built, &point.policies[*side], detail)).collect()
+/// One side's first repeat, with its timeline.
+pub fn watch(point: &Point, side: Side) -> Result<Outcome> {
+    engine::simulate(&point.setup(0), &workloads::build(point, 0), side.of(&point.policies), Detail::Slices)
 }
 
 /// The time of one read for each query, in milliseconds. Any policy that looks ahead can lose that much when a scan

@@ -9,6 +9,8 @@ pub mod experiment;
 pub mod grid;
 pub mod hunt;
 pub mod review;
+#[cfg(test)]
+mod revision;
 pub mod statistics;
 pub mod suite;
 pub mod sweep;

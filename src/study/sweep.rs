@@ -103,8 +103,9 @@ impl<'a> Sweep<'a> {
         complete.par_sort_unstable_by_key(|(run, _)| *run);
         let is_listed = |run: usize| self.locate(run).2 < self.scenario.listed;
         let (listed, baseline): (Vec<_>, Vec<_>) = complete.into_iter().partition(|(run, _)| is_listed(*run));
-        [results.runs, results.baseline_runs] =
-            [listed, baseline].map(|runs| runs.into_par_iter().map(|(_, run)| *run).collect());
+        let unboxed = |runs: Vec<(usize, Box<Run>)>| runs.into_par_iter().map(|(_, run)| *run).collect();
+        results.runs = unboxed(listed);
+        results.baseline_runs = unboxed(baseline);
         if results.runs.iter().any(|run| run.metrics.cache_overflowed) {
             let warning = "what was to be cached does not fit in shared_buffers; the rest began in the kernel's cache";
             self.scenario.library.warn(warning.into());

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use super::experiment::{BASELINE, Experiment, POLICY};
+use super::experiment::{Experiment, Side};
 use super::statistics::{geometric_mean, ratio};
 use super::suite::SuiteCase;
 use super::sweep::try_each;
@@ -99,7 +99,8 @@ impl<'a> Cases<'a> {
     fn new(cases: &[&'a SuiteCase]) -> Result<Self> {
         let prepare = |n: usize| {
             let workload = workloads::build(&cases[n].point, 0);
-            time(cases[n], &workload, &cases[n].point.policies[BASELINE]).map(|baseline| (cases[n], workload, baseline))
+            time(cases[n], &workload, Side::Baseline.of(&cases[n].point.policies))
+                .map(|baseline| (cases[n], workload, baseline))
         };
         try_each(cases.len(), prepare).map(Self)
     }
@@ -121,9 +122,9 @@ pub fn tune(
     progress: &dyn Fn(),
 ) -> Result<Tuning> {
     let policy = |params: &Map<String, Json>| {
-        Ok(experiment.with_keys(params).bare_scenario()?.point(0)?.policies.swap_remove(POLICY))
+        Ok(Side::Policy.of(&experiment.with_keys(params).bare_scenario()?.point(0)?.policies).clone())
     };
-    let defaults = experiment.bare_scenario()?.resolved()?["policy"][POLICY].take();
+    let defaults = experiment.resolved(Side::Policy)?;
     let (mut params, mut wholes) = (Map::new(), Vec::new());
     for range in ranges {
         let default = range.key.split('.').fold(&defaults, |value, key| &value[key]);
@@ -174,7 +175,8 @@ pub fn tune(
                     centre = (share, found);
                 }
                 if found < best {
-                    (best, params) = (found, trial);
+                    best = found;
+                    params = trial;
                 }
             }
         }

@@ -132,3 +132,48 @@ fn a_hunt_is_the_same_on_any_number_of_threads() {
     let hunt = |jobs: u32| Folder::new().run(&format!("hunt yield --cases 150 --seed 7 --jobs {jobs}"));
     assert_eq!(hunt(1), hunt(3));
 }
+
+#[test]
+fn the_cache_of_runs_never_changes_a_review() {
+    let folder = Folder::new();
+    let suite = "[[group]]\nname = 'g'\nquestion = 8\nmachine = 'disk.toml'\nworkload.path = 'trace.csv'
+        client = [{ policy = 'client.rhai', workload = { path = 'other.csv' } }]";
+    let script = |distance: u32| format!("fn should_start(s) {{ true }}\nfn on_read(s) {{ {distance} }}");
+    let trace = |step: u32| String::from_iter((0..300).map(|n| format!("{}\n", n * step % 1000)));
+    let disk = |latency: &str| format!("[device]\nlatency = '{latency}'\nqueue_depth = 4");
+    let review = |flags: &str| {
+        let line = format!("review idea.rhai --baseline base.rhai --suite suite.toml --hunt-cases 10 -f json {flags}");
+        succeed(folder.command(&line).env("XDG_CACHE_HOME", folder.path("cache")))
+    };
+    folder.write("suite.toml", suite).write("disk.toml", disk("1ms"));
+    folder.write("trace.csv", trace(37)).write("other.csv", trace(41));
+    ["idea.rhai", "base.rhai", "client.rhai"].iter().for_each(|name| _ = folder.write(name, script(2)));
+    let mut last = review("--no-cache");
+    assert!(!folder.path("cache").exists());
+    assert_eq!([review(""), review("")], [&*last; 2]);
+    assert_eq!(folder.list("cache/prefetchsim"), ["runs.txt"]);
+    for (name, text) in [
+        ("idea.rhai", script(9)),
+        ("base.rhai", script(5)),
+        ("client.rhai", script(30)),
+        ("trace.csv", trace(1)),
+        ("other.csv", trace(2)),
+        ("disk.toml", disk("2ms")),
+        ("suite.toml", format!("{suite}\npostgres.direct_io = true")),
+    ] {
+        folder.write(name, text);
+        let fresh = review("--no-cache");
+        assert!(fresh != last && review("") == fresh, "after a change of {name}");
+        last = fresh;
+    }
+}
+
+#[test]
+fn a_cache_folder_that_cannot_be_written_only_gives_a_warning() {
+    let folder = Folder::new();
+    folder.write("cache", "").write("one.toml", "[[group]]\nname = 'g'\nquestion = 1\nworkload.rows = 500");
+    let mut review = folder.command("review doubling --suite one.toml --hunt-cases 0");
+    let output = review.env("XDG_CACHE_HOME", folder.path("cache")).output().unwrap();
+    assert!(output.status.success());
+    assert_has(&errors(&output), &["warning: the cache of runs is not kept", "--no-cache"]);
+}

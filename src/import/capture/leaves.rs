@@ -112,7 +112,8 @@ fn entries(
             entries.push(Entry { leaf: Some(leaf), block });
         }
         if let Some(last) = last.as_mut().filter(|last| last.ctids.contains(&[block, offset])) {
-            (last.rows, end) = (last.rows - 1, entries.len());
+            last.rows -= 1;
+            end = entries.len();
         }
         let is_done = entries.len() as u64 >= limit || last.as_ref().is_some_and(|last| last.rows == 0);
         if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -181,7 +181,10 @@ impl Capture {
             "the leaf boundaries and dead entries, so this is plain ctid order, cut into equal leaves",
             walked,
         ) {
-            Some((entries, inner_pages)) => (self.entries, self.inner_pages) = (entries, Some(inner_pages)),
+            Some((entries, inner_pages)) => {
+                self.entries = entries;
+                self.inner_pages = Some(inner_pages);
+            }
             None => {
                 self.entries =
                     by_ctid(psql, Btree::PLANNER, &index.ctid_query(&range, range.last.is_some(), limit), request)?;

@@ -25,7 +25,12 @@ impl ScanNode {
     }
 
     pub fn name(self) -> &'static str {
-        ["Index Scan", "Index Only Scan", "Bitmap Heap Scan", "Seq Scan"][self as usize]
+        match self {
+            Self::Index => "Index Scan",
+            Self::IndexOnly => "Index Only Scan",
+            Self::Bitmap => "Bitmap Heap Scan",
+            Self::Sequential => "Seq Scan",
+        }
     }
 
     pub fn walks_an_index(self) -> bool {
@@ -34,7 +39,11 @@ impl ScanNode {
 
     /// As `scan.kind` names it.
     pub fn kind(self) -> &'static str {
-        ["index", "index", "bitmap", "sequential"][self as usize]
+        match self {
+            Self::Index | Self::IndexOnly => "index",
+            Self::Bitmap => "bitmap",
+            Self::Sequential => "sequential",
+        }
     }
 }
 

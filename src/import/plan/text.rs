@@ -151,7 +151,8 @@ impl Reader {
             plan.insert("Plan".into(), root.into());
             self.plans.push((line, plan.into()));
         }
-        (self.subject, self.subplan) = (Subject::Nobody, None);
+        self.subject = Subject::Nobody;
+        self.subplan = None;
     }
 
     fn add_detail(&mut self, label: &str, rest: &str) -> Result<(), String> {

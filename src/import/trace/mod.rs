@@ -57,7 +57,8 @@ pub fn read(name: &str, input: impl Read) -> Result<(Trace, Vec<String>)> {
 
 /// Refuses blocks that are spread so widely that a run's tables of pages would not fit in memory.
 pub(super) fn check_spread(blocks: impl Iterator<Item = Block>) -> Result<(), String> {
-    match blocks.map(|block| block / limits::REGION_PAGES).collect::<BlockSet>().len() * u64::from(limits::REGION_PAGES)
+    match blocks.map(|block| block / limits::REGION_PAGES).collect::<BlockSet>().count()
+        * u64::from(limits::REGION_PAGES)
     {
         0..=limits::PAGES => Ok(()),
         _ => Err(format!("the blocks are spread over more than the limit of {} pages", limits::PAGES)),

@@ -139,7 +139,8 @@ impl Adaptive {
         self.spent = (self.spent + spent - stake as i64).max(-slots * self.latency);
         // Old savings must not pay for a new phase's losses.
         if self.spared > 64 * slots {
-            (self.spared, self.spent) = (self.spared / 2, self.spent / 2);
+            self.spared /= 2;
+            self.spent /= 2;
         }
         interval
     }
@@ -207,9 +208,11 @@ impl Policy for Adaptive {
         }
         let took = view.read_time().as_nanos() as i64;
         // The last stream's savings are final, whatever reads cost from now on.
-        (self.spent, self.spared) = (-self.credit(), 0);
+        self.spent = -self.credit();
+        self.spared = 0;
         if took <= FAST_READ && self.slow_reads > 0 && self.near_misses > 0 && !self.kernel_helps {
-            (self.kernel_helps, self.samples) = (true, 0);
+            self.kernel_helps = true;
+            self.samples = 0;
         }
         self.observe_latency(took);
         let interval = self.settle(view, 0);
@@ -251,9 +254,12 @@ impl Policy for Adaptive {
         // A rescan or restore has thrown the queue away.
         if self.queued > 0 {
             self.spent += self.queue_cost(self.queued) + i64::from(view.batches_ahead()) * self.latency;
-            (self.queued, self.last_pass) = (0, self.asked_at + 1);
+            self.queued = 0;
+            self.last_pass = self.asked_at + 1;
         }
-        (self.asked_at, self.quiet_reads, self.probe_at) = (0, 0, FIRST_PROBE);
+        self.asked_at = 0;
+        self.quiet_reads = 0;
+        self.probe_at = FIRST_PROBE;
         self.read_size = self.read_size.max(2);
         view.max_pinned()
     }
@@ -326,7 +332,9 @@ impl Policy for Adaptive {
         // The kernel's read-ahead can be measured only while there is no stream.
         let is_trial_due = self.blocks_used >= self.trial_at && self.parameters.kernel_trial > 0;
         if self.near_misses >= 8 && is_trial_due && !self.combines_only && !self.kernel_helps {
-            (self.wants_stream, self.slow_reads, self.trial_at) = (false, 0, 3 * self.blocks_used);
+            self.wants_stream = false;
+            self.slow_reads = 0;
+            self.trial_at = 3 * self.blocks_used;
         }
         // A short read predicts short reads only if a cached block cut it, which leaves blocks pending.
         let size = if view.pending() > 0 { read.blocks + 1 } else { self.read_size.max(2 * read.blocks) };
@@ -347,7 +355,8 @@ impl Policy for Adaptive {
         self.blocks_ahead -= u64::from(read.blocks);
         // A read that is finished only because the stream is closing has spared nothing.
         if self.consumer_is_waiting(view) {
-            (self.spared, self.blocks_used) = (self.spared + 1, self.blocks_used + u64::from(read.blocks));
+            self.spared += 1;
+            self.blocks_used += u64::from(read.blocks);
             // The blocks of a combined read would not have come any faster one by one.
             if self.combines_only || self.kernel_helps {
                 self.spared += i64::from(read.blocks - 1);

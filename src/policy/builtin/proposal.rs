@@ -83,7 +83,8 @@ impl Policy for Proposal {
     fn on_read_started(&mut self, view: &View, read: Read) {
         if !read.attached {
             self.probe = self.probe.or(self.is_timing(view).then_some(read.first_block));
-            (self.credit, self.last_size) = (self.credit.saturating_sub(1), read.blocks);
+            self.credit = self.credit.saturating_sub(1);
+            self.last_size = read.blocks;
         }
     }
 

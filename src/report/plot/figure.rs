@@ -53,7 +53,8 @@ impl Figure {
             let name = truncated(name, LABEL_SIZE, 280.0);
             let width = 38.0 + text_width(&name, LABEL_SIZE);
             if x + width > self.width {
-                (x, self.bottom) = (MARGIN, self.bottom + 20.0);
+                x = MARGIN;
+                self.bottom += 20.0;
             }
             self.parts.push(((x, self.bottom + 3.0), Part::Swatch(colour)));
             self.parts.push(((x + 20.0, self.bottom + 3.0), Part::Text(name, LABEL_SIZE, INK)));
@@ -107,7 +108,8 @@ impl Figure {
         for (panel, top) in panels.into_iter().zip(tops) {
             let (outer_width, outer_height) = panel.outer_size();
             self.parts.push(((left, top), Part::Panel(panel.into())));
-            (left, self.bottom) = (left + outer_width, self.bottom.max(top + outer_height + 4.0));
+            left += outer_width;
+            self.bottom = self.bottom.max(top + outer_height + 4.0);
         }
     }
 

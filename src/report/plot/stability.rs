@@ -25,7 +25,8 @@ pub fn stability_map(maps: &[StabilityMap], periods: &[u64], thresholds: &[Thres
         let y = Scale::bands(maps.iter().take(1).flat_map(|map| &map.values).map(u64::to_string));
         let panel = |map: &&StabilityMap| {
             let mut panel = Panel::new((x.clone(), "miss period (blocks)"), (y.clone(), title), 240.0);
-            (panel.title, panel.has_grid) = (map.policy.clone(), false);
+            panel.title = map.policy.clone();
+            panel.has_grid = false;
             for (row, cells) in map.holds.iter().enumerate() {
                 for (column, holds) in cells.iter().enumerate() {
                     let band = |n: usize| [n as f64 - 0.47, n as f64 + 0.47];

@@ -6,11 +6,11 @@ use crate::base::error::Result;
 use crate::base::words::{time, times};
 use crate::report::page::shell_line;
 use crate::store::outputs::MARK;
-use crate::study::experiment::{BASELINE, NO_PREFETCH, POLICY, REFERENCE};
+use crate::study::experiment::Side;
 use crate::study::review::{Case, Review};
 
 pub fn html(review: &Review) -> Result<String> {
-    let (title, policy) = (super::title(review), encode_text(review.experiment.name(POLICY)));
+    let (title, policy) = (super::title(review), encode_text(review.experiment.name(Side::Policy)));
     let questions: String = (1..=review.answers.len()).map(|number| format!("<option>{number}</option>")).collect();
     let headings = ["question", "time", "vs baseline", "vs off", "vs clairvoyant", "wasted", "pins"];
     Ok(format!(
@@ -28,7 +28,7 @@ pub fn html(review: &Review) -> Result<String> {
 }
 
 fn row(review: &Review, case: &Case) -> String {
-    let ratio = |side: usize| {
+    let ratio = |side: Side| {
         let ratio = case.ratio_to(side);
         let class = if ratio > 1.1 {
             " class=\"slower\""
@@ -47,7 +47,7 @@ fn row(review: &Review, case: &Case) -> String {
         case.question,
         case.own().elapsed_ms,
         time(case.own().elapsed_ms),
-        [BASELINE, NO_PREFETCH, REFERENCE].map(ratio).concat(),
+        [Side::Baseline, Side::NoPrefetch, Side::Reference].map(ratio).concat(),
         case.wasted_pages(),
         case.own().peak_pinned,
     )

@@ -12,7 +12,7 @@ use super::page::{Page, Table, shell_line};
 use super::plot;
 use crate::base::words::{capitalized, time, times};
 use crate::store::outputs::{MARK, text_with_checksum};
-use crate::study::experiment::{BASELINE, NO_PREFETCH, POLICY, REFERENCE};
+use crate::study::experiment::Side;
 use crate::study::review::{Case, Change, Highlight, Review, SERIOUS};
 
 const MAIL_WIDTH: usize = 72;
@@ -20,7 +20,11 @@ const MAIL_WIDTH: usize = 72;
 const SHORT_SCRIPT: usize = 7;
 
 fn title(review: &Review) -> String {
-    format!("Design review: {} against {}", review.experiment.name(POLICY), review.experiment.name(BASELINE))
+    format!(
+        "Design review: {} against {}",
+        review.experiment.name(Side::Policy),
+        review.experiment.name(Side::Baseline)
+    )
 }
 
 fn summary(review: &Review) -> String {
@@ -65,7 +69,7 @@ pub fn page(review: &Review) -> Page {
     if (1..=SHORT_SCRIPT).contains(&code.len()) {
         page.code(code.join("\n"));
     }
-    page.picture(plot::cases_by_group(&review.cases, review.experiment.name(BASELINE)));
+    page.picture(plot::cases_by_group(&review.cases, review.experiment.name(Side::Baseline)));
     let extreme = |name: &str, case: Option<&Highlight>| {
         case.map(|case| (name.to_owned(), format!("{} in {}.{}", times(case.ratio), case.label, seeds(case))))
     };
@@ -117,7 +121,7 @@ pub fn page(review: &Review) -> Page {
 
 fn answers(page: &mut Page, review: &Review) {
     page.heading("What the change does to each question");
-    let baseline = review.experiment.name(BASELINE);
+    let baseline = review.experiment.name(Side::Baseline);
     page.items((1..).zip(&review.answers).map(|(number, answer): (u32, _)| {
         let weakness = match (answer.passed, answer.baseline_passed) {
             (false, true) => format!(" This is a weakness that {baseline} does not have. {}", answer.summary),
@@ -146,7 +150,7 @@ fn shared_weaknesses(page: &mut Page, review: &Review) {
     let items: Vec<_> =
         shared.map(|(number, answer)| (format!("{number}. {}", answer.question), gist(&answer.summary))).collect();
     if !items.is_empty() {
-        page.heading(format!("Weaknesses that {} shares", review.experiment.name(BASELINE)));
+        page.heading(format!("Weaknesses that {} shares", review.experiment.name(Side::Baseline)));
         page.items(items);
     }
 }
@@ -176,12 +180,12 @@ pub fn json(review: &Review) -> Json {
             "elapsed_ms": case.own().elapsed_ms,
             "vs_baseline": case.ratio(),
             "vs_baseline_confirmed": case.confirmed(),
-            "vs_baseline_after_one_read": case.after_one_read(BASELINE),
-            "clients_vs_baseline": (!case.client_ms.is_empty()).then(|| case.client_ratio(BASELINE)),
-            "vs_off": case.ratio_to(NO_PREFETCH),
+            "vs_baseline_after_one_read": case.after_one_read(Side::Baseline),
+            "clients_vs_baseline": case.client_ms[Side::Policy].is_some().then(|| case.client_ratio(Side::Baseline)),
+            "vs_off": case.ratio_to(Side::NoPrefetch),
             "vs_off_after_one_read": case.loss_to_off(),
-            "vs_clairvoyant": case.ratio_to(REFERENCE),
-            "lower_bound_ms": case.metrics[REFERENCE].lower_bound_ms,
+            "vs_clairvoyant": case.ratio_to(Side::Reference),
+            "lower_bound_ms": case.metrics[Side::Reference].lower_bound_ms,
             "wasted_pages": case.wasted_pages(),
             "peak_pinned": case.own().peak_pinned,
             "command": shell_line(&review.experiment.command(&case.tree)),
@@ -191,8 +195,8 @@ pub fn json(review: &Review) -> Json {
         "generator": MARK,
         "format": crate::store::FORMAT,
         "version": env!("CARGO_PKG_VERSION"),
-        "policy": review.experiment.name(POLICY),
-        "baseline": review.experiment.name(BASELINE),
+        "policy": review.experiment.name(Side::Policy),
+        "baseline": review.experiment.name(Side::Baseline),
         "verdict": review.verdict().word(),
         "summary": summary(review),
         "answers": review.answers,

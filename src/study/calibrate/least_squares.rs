@@ -51,7 +51,9 @@ pub fn solve(start: Vec<f64>, prior_width: f64, iterations: usize, residuals: Re
             let next: Vec<f64> = at.iter().zip(step).map(|(at, step)| at - step.clamp(-MAX_STEP, MAX_STEP)).collect();
             let next_found = evaluate(&next, None)?;
             if cost(&next, &next_found) < before {
-                (at, found, damping) = (next, next_found, damping / 4.0);
+                at = next;
+                found = next_found;
+                damping /= 4.0;
                 break;
             }
             damping = 4.0 * damping + 0.1;

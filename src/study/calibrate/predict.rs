@@ -80,7 +80,7 @@ impl<'a> Predictor<'a> {
     /// The longest I/O time for each page among the runs without prefetching.
     pub fn plain_read_nanos(&self) -> Option<f64> {
         let per_page = |(run, trace): (&TimedRun, &Trace)| {
-            Some(run.io_time_ms? * 1e6 / trace.blocks.iter().copied().collect::<BlockSet>().len() as f64)
+            Some(run.io_time_ms? * 1e6 / trace.blocks.iter().copied().collect::<BlockSet>().count() as f64)
         };
         self.plain_runs().filter_map(per_page).filter(|nanos| *nanos > 0.0).reduce(f64::max)
     }
@@ -118,7 +118,8 @@ impl<'a> Predictor<'a> {
         let cpu = &mut setup.machine.cpu;
         cpu.per_output_row = run.per_row;
         if let Some(per_item) = run.per_item {
-            (cpu.per_tuple, cpu.index_fetch) = (per_item, Nanos::ZERO);
+            cpu.per_tuple = per_item;
+            cpu.index_fetch = Nanos::ZERO;
         }
         let metrics = engine::simulate(&setup, workload, &point.policies[0], Detail::Counters)?.metrics;
         Ok(Comparison {

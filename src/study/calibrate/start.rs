@@ -31,10 +31,9 @@ pub fn blank_machine(measurements: &Measurements, known: Known, library: &Arc<Li
     }
     let typical = Scenario::of_json(&serde_json::json!({}), library)?.point(0)?.setup(0).machine;
     let mut machine = Machine { cpu: typical.cpu, ..Machine::default() };
-    (machine.device.latency, machine.device.queue_depth) = match delay(measurements) {
-        Some(delay) => (Latency::Constant(delay), UNLIMITED_DEPTH),
-        None => (latency_shape(measurements), QUEUE_DEPTH),
-    };
+    let delay = delay(measurements);
+    machine.device.latency = delay.map_or_else(|| latency_shape(measurements), Latency::Constant);
+    machine.device.queue_depth = if delay.is_some() { UNLIMITED_DEPTH } else { QUEUE_DEPTH };
     machine.cpu.cores = known.cores;
     machine.kernel.read_ahead = known.read_ahead.unwrap_or(machine.kernel.read_ahead);
     Ok(machine)

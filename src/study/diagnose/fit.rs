@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde_json::{Map, Value as Json, json};
 
 use super::changes::Server;
+use super::guess::{Guess, ReadsFrom};
 use super::tables::{self, Counts};
 use crate::base::error::Result;
-use crate::base::units::{Nanos, rounded};
+use crate::base::units::rounded;
 use crate::engine::{self, Detail, Metrics};
 use crate::import::plan::Scan;
 use crate::scenario::node::value_text;
@@ -25,24 +26,17 @@ const MACHINES: [(&str, [f64; 2]); 4] =
 /// The believable factors for a machine that the user has named.
 const KNOWN_MACHINE: [f64; 2] = [0.4, 2.5];
 const ANY_FACTOR: [f64; 2] = [0.01, 100.0];
-/// The time to copy a block from the kernel's cache, in nanoseconds.
-const COPY_NANOS: [f64; 2] = [100.0, 12_000.0];
 /// A model may miss a count or a time by this factor.
 const TOLERANCE: f64 = 1.25;
 const STEPS: usize = 6;
+/// A fit ends when both of its errors are under this share of the scan's time.
+const CONVERGED: f64 = 0.01;
 
 /// A scenario that gives the plan's figures.
 pub struct Model {
     scenario: Json,
     workload: Arc<Workload>,
     pub metrics: Metrics,
-}
-
-/// Where the reads came from, which decides the parameter that is fitted to the I/O time.
-#[derive(Clone, Copy)]
-enum ReadsFrom {
-    Device([f64; 2]),
-    KernelCache,
 }
 
 pub struct Fitter<'a> {
@@ -115,48 +109,30 @@ impl Fitter<'_> {
         let busy_ms = self.scan.busy_ms.unwrap_or_default() * counts.scale;
         let mut scenario = table.scenario.clone();
         scenario["machine"] = machine.into();
-        let ([least, most], mut parameter) = match source {
-            ReadsFrom::Device(factors) => (factors, 1.0),
-            ReadsFrom::KernelCache => (COPY_NANOS, 1000.0),
-        };
-        let (mut per_row, mut cpu_scale, mut last): (f64, f64, Option<(f64, f64)>) = (0.0, 1.0, None);
+        scenario["cpu"]["per_query"] = "0".into();
+        let mut guess = Guess::new(source);
         let mut io_ms = self.scan.read_ms.map(|ms| ms * counts.scale);
-        let mut steps_left = STEPS;
-        loop {
-            match source {
-                ReadsFrom::Device(_) => scenario["scale"]["latency"] = rounded(parameter, 3).into(),
-                ReadsFrom::KernelCache => {
-                    scenario["cache"]["misses"] = "os".into();
-                    scenario["cpu"]["copy_block"] = Nanos::from_f64(parameter).to_string().into();
-                }
-            }
-            scenario["cpu"]["per_query"] = "0".into();
-            scenario["cpu"]["per_output_row"] = Nanos::from_f64(rounded(per_row, 3)).to_string().into();
-            scenario["scale"]["cpu"] = rounded(cpu_scale, 3).into();
+        let slack = 0.05 * busy_ms;
+        for step in 1..=STEPS {
+            guess.write_to(&mut scenario);
             let metrics = simulate(&self.present_point(&scenario)?, &table.workload)?;
             let rest = metrics.process_ms() - metrics.io_time_ms;
             let wanted = *io_ms.get_or_insert(io_share * (busy_ms - rest).max(0.1 * busy_ms));
-            steps_left -= 1;
-            if steps_left == 0 {
-                let agrees =
-                    is_near(metrics.io_time_ms, wanted, 0.05 * busy_ms) && is_near(metrics.process_ms(), busy_ms, 0.0);
+            // Without a stream no read overlaps with computing, so the I/O time changes by at most the parameter's factor.
+            let [least, most] = guess.range.map(|end| metrics.io_time_ms * end / guess.parameter);
+            if self.server.present_policy == OFF && !is_near(wanted.clamp(least, most), wanted, slack) {
+                return Ok(None);
+            }
+            let next = guess.improved(&metrics, wanted, busy_ms - wanted - rest);
+            let is_met = |found: f64, wanted: f64| (found - wanted).abs() <= CONVERGED * busy_ms;
+            let has_converged = is_met(metrics.io_time_ms, wanted) && is_met(metrics.process_ms(), busy_ms);
+            if has_converged || next.is_near(&guess) || step == STEPS {
+                let agrees = is_near(metrics.io_time_ms, wanted, slack) && is_near(metrics.process_ms(), busy_ms, 0.0);
                 return Ok(agrees.then(|| Model { scenario, workload: table.workload.clone(), metrics }));
             }
-            // Time beyond the scan's ordinary costs is the query's work on each row. Less means a faster processor.
-            let excess = busy_ms - wanted - rest;
-            per_row += excess * 1e6 / metrics.rows.max(1) as f64 / cpu_scale;
-            if per_row < 0.0 {
-                (per_row, cpu_scale) = (0.0, (cpu_scale * (1.0 + excess / rest).max(0.1)).clamp(0.6, 1.0));
-            }
-            // The I/O time is about linear in the parameter, so the secant finds it in a few steps.
-            let slope = last.map(|(before, io_before)| (metrics.io_time_ms - io_before) / (parameter - before));
-            let slope = slope
-                .filter(|slope| slope.is_finite() && *slope > 0.0)
-                .unwrap_or(metrics.io_time_ms.max(1e-6) / parameter);
-            last = Some((parameter, metrics.io_time_ms));
-            parameter = (parameter + (wanted - metrics.io_time_ms) / slope).clamp(least, most);
-            per_row = per_row.min(1e10);
+            guess = next;
         }
+        Ok(None)
     }
 
     /// The time under a policy and a change of settings, as a multiple of the present time.

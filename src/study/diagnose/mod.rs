@@ -5,6 +5,7 @@
 
 mod changes;
 mod fit;
+mod guess;
 mod tables;
 
 use std::sync::Arc;

@@ -92,8 +92,8 @@ pub fn candidates(scan: &Scan, counts: &Counts) -> Vec<Json> {
         }
         let wanted = table["scan"]["entries"].as_f64().or(table["workload"]["rows"].as_f64()).unwrap_or(1.0);
         if let Some(rescans) = rescans {
-            (table["scan"]["entries"], table["consumer"]["rescans"]) =
-                (json!((wanted / rescans).round().max(1.0) as u64), json!(rescans as u64));
+            table["scan"]["entries"] = json!((wanted / rescans).round().max(1.0) as u64);
+            table["consumer"]["rescans"] = json!(rescans as u64);
         } else if scan.is_parallel && scan.processes > 1.0 {
             table["scan"]["parallel_workers"] = json!((scan.processes as u64 - 1).min(32));
         } else if scan.is_under_limit && scan.node.walks_an_index() && table["scan"].get("entries").is_some() {
@@ -108,7 +108,8 @@ pub fn candidates(scan: &Scan, counts: &Counts) -> Vec<Json> {
 fn each_page_once(rows: f64, pages: f64, reads: f64, mut workload: Json, size: f64) -> Json {
     let rows_per_page = (rows / pages).round().clamp(1.0, 1e6);
     let entries = (pages * rows_per_page).ceil();
-    (workload["rows"], workload["rows_per_page"]) = (json!((entries * size) as u64), json!(rows_per_page as u64));
+    workload["rows"] = json!((entries * size) as u64);
+    workload["rows_per_page"] = json!(rows_per_page as u64);
     let cached = (1000.0 * (1.0 - reads / pages)).floor().max(0.0) / 1000.0;
     let heap = if cached < 0.02 { json!("cold") } else { json!(cached) };
     let mut table = json!({ "workload": workload, "cache": { "heap": heap, "index": "cached" } });
@@ -126,8 +127,8 @@ fn revisiting(rows: f64, switches: f64, reads: f64) -> Vec<Json> {
     // A key's rows cross a page boundary now and then, which is a switch too.
     let clustered = scattered(1.0 / (switches / rows - 1.0 / rows_per_page).max(1e-4), 1e12, 0.0);
     let table = |mut workload: Json| {
-        (workload["rows"], workload["rows_per_page"]) =
-            (json!((reads * rows_per_page).ceil() as u64), json!(rows_per_page as u64));
+        workload["rows"] = json!((reads * rows_per_page).ceil() as u64);
+        workload["rows_per_page"] = json!(rows_per_page as u64);
         json!({ "workload": workload, "cache": { "heap": "cold", "index": "cached" } })
     };
     nearly_ordered.into_iter().chain([clustered]).map(table).collect()

@@ -1,18 +1,18 @@
 //! A seeded search for the case in which a policy does worst against a baseline: random cases, then mutations of the
 //! worst so far, then shrinking.
 
-mod space;
+pub(super) mod space;
 
 use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
-use super::experiment::{self, BASELINE, Experiment, POLICY};
+use super::experiment::{self, Experiment, Side};
 use super::statistics::ratio;
 use super::sweep::try_each;
 use crate::base::error::{Error, Result};
 use crate::base::random::Seed;
-use crate::engine::{Detail, Metrics};
+use crate::engine::Metrics;
 use crate::scenario::{self, Point, Scenario};
 use space::{Genome, Space};
 
@@ -37,8 +37,8 @@ impl Effort {
 pub struct WorstCase {
     pub case: Json,
     pub point: Point,
-    /// The metrics of the policy and of the baseline.
-    pub metrics: [Metrics; 2],
+    pub policy: Metrics,
+    pub baseline: Metrics,
     pub ratio: f64,
     /// The policy's time over the baseline's, after the allowed reads are taken off.
     pub score: f64,
@@ -86,8 +86,8 @@ impl Search<'_> {
     }
 
     fn simulate(&self, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
-        let outcomes = experiment::simulate(point, &[POLICY, BASELINE], repeat, Detail::Counters)?;
-        let [policy, baseline] = [0, 1].map(|side| outcomes[side].metrics.clone());
+        let measured = self.experiment.measure(point, &Side::COMPARED, repeat)?;
+        let [policy, baseline] = Side::COMPARED.map(|side| side.of(&measured).metrics.clone());
         let allowance = self.effort.allowed_reads * experiment::one_read_ms(point);
         Ok((ratio(policy.elapsed_ms - allowance, baseline.elapsed_ms), [policy, baseline]))
     }
@@ -134,14 +134,15 @@ impl Search<'_> {
 
     fn examine(&self, genome: &Genome) -> Result<WorstCase> {
         let point = self.point(genome).ok_or_else(|| Error::new("the case is not a valid scenario"))?;
-        let (score, metrics) = self.simulate(&point, 0)?;
+        let (score, [policy, baseline]) = self.simulate(&point, 0)?;
         let mut other_scores = try_each(OTHER_SEEDS as usize, |n| self.score(genome, 1 + n as u64))?;
         other_scores.sort_by(f64::total_cmp);
-        let ratio = ratio(metrics[0].elapsed_ms, metrics[1].elapsed_ms);
+        let ratio = ratio(policy.elapsed_ms, baseline.elapsed_ms);
         Ok(WorstCase {
             case: experiment::portable(&self.scenario(genome)?.root),
             point,
-            metrics,
+            policy,
+            baseline,
             ratio,
             score,
             other_scores,

@@ -1,9 +1,11 @@
 //! One case of a review, with the results of all four policies.
 
+use enum_map::EnumMap;
 use serde_json::{Map, Value as Json};
 
-use crate::engine::{Metrics, Outcome};
-use crate::study::experiment::{self, BASELINE, NO_PREFETCH, POLICY};
+use crate::engine::Metrics;
+use crate::store::Measured;
+use crate::study::experiment::{self, Side};
 use crate::study::statistics::{percentile, ratio};
 use crate::study::suite::SuiteCase;
 
@@ -14,55 +16,66 @@ pub struct Case {
     pub question: usize,
     pub params: Map<String, Json>,
     pub tree: Json,
-    /// The metrics of the four policies, in the experiment's order.
-    pub metrics: Vec<Metrics>,
+    pub metrics: EnumMap<Side, Metrics>,
     /// The clients' mean time under each policy, if there are clients.
-    pub client_ms: Vec<f64>,
+    pub client_ms: EnumMap<Side, Option<f64>>,
     pub one_read_ms: f64,
-    /// [`Self::own_and_client_ratios`] under other seeds. These are run only if either ratio is a loss.
-    pub other_seeds: Vec<[f64; 2]>,
+    /// These are run only if the case is a loss, for the backend itself or for its clients.
+    pub other_seeds: Vec<TimeRatios>,
+}
+
+/// The time under the policy, over that under the baseline.
+#[derive(Clone, Copy)]
+pub struct TimeRatios {
+    pub own: f64,
+    pub clients: f64,
+}
+
+impl TimeRatios {
+    pub fn of(measured: &[Measured]) -> Self {
+        let [policy, baseline] = Side::COMPARED.map(|side| side.of(measured));
+        let own = ratio(policy.metrics.elapsed_ms, baseline.metrics.elapsed_ms);
+        Self { own, clients: client_ratio(mean_client_ms(policy), mean_client_ms(baseline)) }
+    }
+}
+
+fn mean_client_ms(measured: &Measured) -> Option<f64> {
+    let clients = Some(&measured.clients).filter(|clients| !clients.is_empty())?;
+    Some(clients.iter().map(|client| client.metrics.elapsed_ms).sum::<f64>() / clients.len() as f64)
+}
+
+fn client_ratio(own_ms: Option<f64>, other_ms: Option<f64>) -> f64 {
+    own_ms.zip(other_ms).map_or(1.0, |(own, other)| ratio(own, other))
 }
 
 impl Case {
-    pub fn new(given: &SuiteCase, outcomes: Vec<Outcome>) -> Self {
-        let mean = |clients: &[Outcome]| {
-            clients.iter().map(|client| client.metrics.elapsed_ms).sum::<f64>() / clients.len() as f64
-        };
+    pub fn new(given: &SuiteCase, measured: &[Measured], other_seeds: Vec<TimeRatios>) -> Self {
         Self {
             label: given.label(),
             group: given.group.clone(),
             question: given.question,
             params: given.params.clone(),
             tree: given.tree.clone(),
-            client_ms: outcomes
-                .iter()
-                .filter(|outcome| !outcome.clients.is_empty())
-                .map(|outcome| mean(&outcome.clients))
-                .collect(),
-            metrics: outcomes.into_iter().map(|outcome| outcome.metrics).collect(),
+            client_ms: EnumMap::from_fn(|side: Side| mean_client_ms(side.of(measured))),
+            metrics: EnumMap::from_fn(|side: Side| side.of(measured).metrics.clone()),
             one_read_ms: experiment::one_read_ms(&given.point),
-            other_seeds: Vec::new(),
+            other_seeds,
         }
     }
 
     /// The policy's time over the baseline's.
     pub fn ratio(&self) -> f64 {
-        self.ratio_to(BASELINE)
+        self.ratio_to(Side::Baseline)
     }
 
-    /// The clients' time under the policy, over their time under the policy at `side`.
-    pub fn client_ratio(&self, side: usize) -> f64 {
-        self.client_ms.get(side).map_or(1.0, |other| ratio(self.client_ms[POLICY], *other))
-    }
-
-    pub fn own_and_client_ratios(&self) -> [f64; 2] {
-        [self.ratio(), self.client_ratio(BASELINE)]
+    /// The clients' time under the policy, over their time under that of another side.
+    pub fn client_ratio(&self, side: Side) -> f64 {
+        client_ratio(self.client_ms[Side::Policy], self.client_ms[side])
     }
 
     /// A loss counts only if every other seed shows it too, and it is then capped at their median.
-    fn confirm(&self, whose: usize) -> f64 {
-        let (found, others) =
-            (self.own_and_client_ratios()[whose], Vec::from_iter(self.other_seeds.iter().map(|both| both[whose])));
+    fn confirm(&self, found: f64, whose: fn(&TimeRatios) -> f64) -> f64 {
+        let others: Vec<f64> = self.other_seeds.iter().map(whose).collect();
         match () {
             _ if found <= 1.0 || others.is_empty() => found,
             _ if others.iter().all(|other| *other > 1.0) => found.min(percentile(&others, 50)),
@@ -71,40 +84,38 @@ impl Case {
     }
 
     pub fn confirmed(&self) -> f64 {
-        self.confirm(0)
+        self.confirm(self.ratio(), |ratios| ratios.own)
     }
 
     pub fn confirmed_for_clients(&self) -> f64 {
-        self.confirm(1)
+        self.confirm(self.client_ratio(Side::Baseline), |ratios| ratios.clients)
     }
 
     /// The same case with the baseline in the policy's place.
     pub fn for_baseline(&self) -> Self {
         let mut case = self.clone();
-        case.metrics[POLICY] = self.metrics[BASELINE].clone();
-        if let [own, baseline, ..] = &mut case.client_ms[..] {
-            *own = *baseline;
-        }
+        case.metrics[Side::Policy] = self.metrics[Side::Baseline].clone();
+        case.client_ms[Side::Policy] = self.client_ms[Side::Baseline];
         case
     }
 
     pub fn own(&self) -> &Metrics {
-        &self.metrics[POLICY]
+        &self.metrics[Side::Policy]
     }
 
     /// The policy's time over that of another side.
-    pub fn ratio_to(&self, side: usize) -> f64 {
+    pub fn ratio_to(&self, side: Side) -> f64 {
         ratio(self.own().elapsed_ms, self.metrics[side].elapsed_ms)
     }
 
     /// [`Self::ratio_to`], after taking off one read for each query that waits for the device.
-    pub fn after_one_read(&self, side: usize) -> f64 {
-        let forgiven = if self.metrics[NO_PREFETCH].heap_wait_ms > 0.0 { self.one_read_ms } else { 0.0 };
+    pub fn after_one_read(&self, side: Side) -> f64 {
+        let forgiven = if self.metrics[Side::NoPrefetch].heap_wait_ms > 0.0 { self.one_read_ms } else { 0.0 };
         ratio(self.own().elapsed_ms - forgiven, self.metrics[side].elapsed_ms)
     }
 
     pub fn loss_to_off(&self) -> f64 {
-        self.after_one_read(NO_PREFETCH)
+        self.after_one_read(Side::NoPrefetch)
     }
 
     pub fn wasted_pages(&self) -> u64 {
@@ -113,7 +124,7 @@ impl Case {
 
     /// The heap pages that the scan had to read, and the index pages that it had to visit.
     pub fn useful_pages(&self) -> u64 {
-        let off = &self.metrics[NO_PREFETCH];
+        let off = &self.metrics[Side::NoPrefetch];
         off.heap_blocks_read + off.index_hits + off.index_blocks_read
     }
 

@@ -20,7 +20,12 @@ pub enum Change {
 
 impl Change {
     pub fn word(self) -> &'static str {
-        ["better", "worse", "trade-off", "same"][self as usize]
+        match self {
+            Self::Better => "better",
+            Self::Worse => "worse",
+            Self::TradeOff => "trade-off",
+            Self::Same => "same",
+        }
     }
 }
 

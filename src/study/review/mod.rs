@@ -13,17 +13,16 @@ use std::collections::HashSet;
 use serde_json::Value as Json;
 
 use super::causes;
-use super::experiment::{self, BASELINE, Experiment, NO_PREFETCH, POLICY, REFERENCE};
+use super::experiment::{self, Experiment, Side};
 use super::hunt::{self, Effort, WorstCase};
 use super::statistics::{geometric_mean, ratio};
 use super::suite::{Suite, SuiteCase};
 use super::sweep::{NamedTimeline, try_each};
 use crate::base::error::Result;
 use crate::base::units::significant;
-use crate::engine::Detail;
 use crate::scenario::{self, Point};
+use case::TimeRatios;
 
-const SIDES: [usize; 4] = [POLICY, BASELINE, NO_PREFETCH, REFERENCE];
 /// How many losses, and how many wins, are shown in full.
 const HIGHLIGHTS: usize = 3;
 /// A smaller difference is neither shown nor tried under other seeds.
@@ -65,7 +64,7 @@ pub struct Review {
 
 /// `progress` is called after each case of the suite and of the hunt.
 pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress: &(dyn Fn() + Sync)) -> Result<Review> {
-    let cases = try_each(suite.len(), |n| run_case(&suite[n]).inspect(|_| progress()))?;
+    let cases = try_each(suite.len(), |n| run_case(experiment, &suite[n]).inspect(|_| progress()))?;
     let mut ranked: Vec<usize> = (0..cases.len()).collect();
     ranked.sort_by(|a, b| cases[*b].confirmed().total_cmp(&cases[*a].confirmed()));
     // Take at most one case from each group, so that the list has variety.
@@ -73,7 +72,7 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress:
         let mut groups = HashSet::new();
         let picked = order.filter(|n| counts(cases[**n].confirmed()) && groups.insert(&suite[**n].group));
         let shown = |n: &usize| {
-            let other_seeds = cases[*n].other_seeds.iter().map(|[own, _]| *own).collect();
+            let other_seeds = cases[*n].other_seeds.iter().map(|ratios| ratios.own).collect();
             highlight(experiment, suite[*n].label(), &suite[*n].tree, &suite[*n].point, other_seeds)
         };
         picked.take(HIGHLIGHTS).map(shown).collect::<Result<Vec<_>>>()
@@ -96,17 +95,15 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress:
     })
 }
 
-fn run_case(given: &SuiteCase) -> Result<Case> {
-    let simulate = |repeat: u64, sides: &[usize]| {
-        let outcomes = experiment::simulate(&given.point, sides, repeat, Detail::Counters);
-        outcomes.map(|outcomes| Case::new(given, outcomes)).map_err(|error| error.note(format!("in {}", given.label())))
+fn run_case(experiment: &Experiment, given: &SuiteCase) -> Result<Case> {
+    let measure = |sides: &[Side], repeat: u64| {
+        experiment.measure(&given.point, sides, repeat).map_err(|error| error.note(format!("in {}", given.label())))
     };
-    let mut case = simulate(0, &SIDES)?;
-    if case.own_and_client_ratios().iter().any(|ratio| *ratio > VISIBLE) {
-        let again = (1..=OTHER_SEEDS).map(|repeat| Ok(simulate(repeat, &[POLICY, BASELINE])?.own_and_client_ratios()));
-        case.other_seeds = again.collect::<Result<_>>()?;
-    }
-    Ok(case)
+    let measured = measure(&Side::ALL, 0)?;
+    let TimeRatios { own, clients } = TimeRatios::of(&measured);
+    let repeats = (1..=OTHER_SEEDS).filter(|_| own.max(clients) > VISIBLE);
+    let other_seeds = repeats.map(|repeat| Ok(TimeRatios::of(&measure(&Side::COMPARED, repeat)?)));
+    Ok(Case::new(given, &measured, other_seeds.collect::<Result<_>>()?))
 }
 
 fn highlight(
@@ -116,10 +113,11 @@ fn highlight(
     point: &Point,
     mut other_seeds: Vec<f64>,
 ) -> Result<Highlight> {
-    let outcomes = experiment::simulate(point, &SIDES, 0, Detail::Slices)?;
-    let [own, base] = [POLICY, BASELINE].map(|side| &outcomes[side].metrics);
-    let [slower, faster] = if own.elapsed_ms >= base.elapsed_ms { [POLICY, BASELINE] } else { [BASELINE, POLICY] };
-    let [slow, fast] = [slower, faster].map(|side| &outcomes[side].metrics);
+    let outcomes = try_each(Side::COMPARED.len(), |n| experiment::watch(point, Side::COMPARED[n]))?;
+    let [own, base] = [Side::Policy, Side::Baseline].map(|side| &side.of(&outcomes).metrics);
+    let [slower, faster] =
+        if own.elapsed_ms >= base.elapsed_ms { [Side::Policy, Side::Baseline] } else { [Side::Baseline, Side::Policy] };
+    let [slow, fast] = [slower, faster].map(|side| &side.of(&outcomes).metrics);
     let mut cause = format!(
         "{} is held up longer by {}. Its look-ahead averages {} blocks, against {}.",
         experiment.name(slower),
@@ -138,8 +136,8 @@ fn highlight(
         cause += &format!(" It stalls {} times, against {}.", slow.stalls, fast.stalls);
     }
     other_seeds.sort_by(f64::total_cmp);
-    let (times_ms, shown): (_, Vec<usize>) = ([own.elapsed_ms, base.elapsed_ms], experiment.distinct(2).collect());
-    let timelines = outcomes.into_iter().enumerate().filter(|(side, _)| shown.contains(side));
+    let times_ms = [own.elapsed_ms, base.elapsed_ms];
+    let timelines = experiment.compared().zip(outcomes);
     Ok(Highlight {
         label,
         times_ms,
@@ -157,7 +155,7 @@ fn highlight(
 impl Review {
     /// How the policy compares with the baseline, with `off` and with `clairvoyant`.
     pub fn standings(&self) -> [Standing<'_>; 3] {
-        [BASELINE, NO_PREFETCH, REFERENCE].map(|side| {
+        [Side::Baseline, Side::NoPrefetch, Side::Reference].map(|side| {
             let worst = self
                 .cases
                 .iter()

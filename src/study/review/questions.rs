@@ -11,7 +11,7 @@ use crate::base::words::{percent, times};
 use crate::scenario::node::value_text;
 use crate::scenario::suite::QUESTIONS;
 use crate::study::causes::{self, HARDLY_AHEAD};
-use crate::study::experiment::{NO_PREFETCH, REFERENCE};
+use crate::study::experiment::Side;
 use crate::study::statistics::geometric_mean;
 
 /// A time over `off`'s from which a case counts as a loss.
@@ -82,10 +82,13 @@ pub fn answer(cases: &[Case]) -> Vec<Answer> {
 }
 
 fn neighbours(cases: &[&Case]) -> (bool, String) {
-    let crowded = cases.iter().filter(|case| case.client_ratio(NO_PREFETCH) > CROWDED).count();
-    let case = worst(cases, |case| case.client_ratio(NO_PREFETCH));
-    let most =
-        format!("up to {} as long as beside no prefetching, in {}", times(case.client_ratio(NO_PREFETCH)), case.label);
+    let crowded = cases.iter().filter(|case| case.client_ratio(Side::NoPrefetch) > CROWDED).count();
+    let case = worst(cases, |case| case.client_ratio(Side::NoPrefetch));
+    let most = format!(
+        "up to {} as long as beside no prefetching, in {}",
+        times(case.client_ratio(Side::NoPrefetch)),
+        case.label
+    );
     match crowded {
         0 => (true, format!("They take {most}.")),
         _ => (false, format!("It crowds them out in {crowded} of {} cases: they take {most}.", cases.len())),
@@ -99,14 +102,14 @@ fn worst<'a>(cases: &[&'a Case], badness: impl Fn(&Case) -> f64) -> &'a Case {
 /// The worst case for each of the three worst causes of being behind `clairvoyant` by more than `limit`.
 fn shortfalls(cases: &[&Case], limit: f64) -> String {
     let mut by_cause: BTreeMap<&str, Vec<&Case>> = BTreeMap::new();
-    for case in cases.iter().filter(|case| case.ratio_to(REFERENCE) > limit) {
-        by_cause.entry(causes::gap(case.own(), &case.metrics[REFERENCE])).or_default().push(case);
+    for case in cases.iter().filter(|case| case.ratio_to(Side::Reference) > limit) {
+        by_cause.entry(causes::gap(case.own(), &case.metrics[Side::Reference])).or_default().push(case);
     }
     let mut worsts: Vec<_> =
-        by_cause.iter().map(|(cause, cases)| (cause, worst(cases, |case| case.ratio_to(REFERENCE)))).collect();
-    worsts.sort_by(|a, b| b.1.ratio_to(REFERENCE).total_cmp(&a.1.ratio_to(REFERENCE)));
+        by_cause.iter().map(|(cause, cases)| (cause, worst(cases, |case| case.ratio_to(Side::Reference)))).collect();
+    worsts.sort_by(|a, b| b.1.ratio_to(Side::Reference).total_cmp(&a.1.ratio_to(Side::Reference)));
     let sentence = |(cause, case): &(&&str, &Case)| {
-        format!(" Through {cause}, it takes {} as long in {}.", times(case.ratio_to(REFERENCE)), case.label)
+        format!(" Through {cause}, it takes {} as long in {}.", times(case.ratio_to(Side::Reference)), case.label)
     };
     worsts.iter().take(3).map(sentence).collect()
 }
@@ -118,7 +121,8 @@ fn against_off(cases: &[&Case], what: &str) -> (bool, String) {
     if losses == 0 {
         return (true, format!("None of {} {what} is over 10% slower than no prefetching.", cases.len()));
     }
-    let (ratio, why) = (times(case.ratio_to(NO_PREFETCH)), causes::loss(case.own(), &case.metrics[NO_PREFETCH]));
+    let (ratio, why) =
+        (times(case.ratio_to(Side::NoPrefetch)), causes::loss(case.own(), &case.metrics[Side::NoPrefetch]));
     (
         false,
         format!(
@@ -140,7 +144,7 @@ fn both_against_off(cases: &[&Case], kinds: [&str; 2], is_first: impl Fn(&Case) 
 
 fn cached_and_short(cases: &[&Case]) -> (bool, String) {
     both_against_off(cases, ["cached cases", "short cold queries"], |case| {
-        case.metrics[NO_PREFETCH].heap_wait_ms == 0.0
+        case.metrics[Side::NoPrefetch].heap_wait_ms == 0.0
     })
 }
 
@@ -151,8 +155,8 @@ fn read_ahead(cases: &[&Case]) -> (bool, String) {
 }
 
 fn depth(cases: &[&Case]) -> (bool, String) {
-    let shallow = cases.iter().filter(|case| case.ratio_to(REFERENCE) > SHALLOW).count();
-    let mean = times(geometric_mean(cases.iter().map(|case| case.ratio_to(REFERENCE))));
+    let shallow = cases.iter().filter(|case| case.ratio_to(Side::Reference) > SHALLOW).count();
+    let mean = times(geometric_mean(cases.iter().map(|case| case.ratio_to(Side::Reference))));
     let summary = match shallow {
         0 => format!(
             "Yes. All {} cases are within {SHALLOW}x of clairvoyant's time, and {mean} on average.",
@@ -168,11 +172,11 @@ fn depth(cases: &[&Case]) -> (bool, String) {
 }
 
 fn stability(cases: &[&Case]) -> (bool, String) {
-    let is_collapsed = |case: &&Case| case.ratio_to(REFERENCE) > COLLAPSED && has_collapsed(case);
+    let is_collapsed = |case: &&Case| case.ratio_to(Side::Reference) > COLLAPSED && has_collapsed(case);
     let collapsed: Vec<&Case> = cases.iter().copied().filter(is_collapsed).collect();
-    let case = worst(if collapsed.is_empty() { cases } else { &collapsed }, |case| case.ratio_to(REFERENCE));
+    let case = worst(if collapsed.is_empty() { cases } else { &collapsed }, |case| case.ratio_to(Side::Reference));
     let at_worst =
-        format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(REFERENCE)), case.label);
+        format!("At worst it takes {} clairvoyant's time, in {}.", times(case.ratio_to(Side::Reference)), case.label);
     if collapsed.is_empty() {
         return (true, format!("No. Look-ahead never collapses where that would matter. {at_worst}"));
     }
@@ -237,9 +241,9 @@ fn phases(cases: &[&Case]) -> (bool, String) {
     );
     let lag = |case: &&Case| {
         let cycle = case.setting("cache.heap.hits").as_f64()? + case.setting("cache.heap.misses").as_f64()?;
-        let off = &case.metrics[NO_PREFETCH];
+        let off = &case.metrics[Side::NoPrefetch];
         let bursts = (off.heap_hits + off.heap_blocks_read) as f64 / cycle;
-        Some((case.own().elapsed_ms - case.metrics[REFERENCE].elapsed_ms) / bursts / case.one_read_ms)
+        Some((case.own().elapsed_ms - case.metrics[Side::Reference].elapsed_ms) / bursts / case.one_read_ms)
     };
     let mut lags: Vec<f64> = cases.iter().filter_map(lag).collect();
     lags.sort_by(f64::total_cmp);

@@ -87,7 +87,8 @@ impl StabilityTest {
         let point = self.scenario.point_with(keys.map(|(key, value)| (key, value.into())))?;
         let mut spec = point.policies[policy].clone();
         if spec.rules.start != Start::Never {
-            (spec.rules.start, spec.overrides.start) = (Start::Immediately, true);
+            spec.rules.start = Start::Immediately;
+            spec.overrides.start = true;
         }
         spec.rules.start_distance = (head_start == HeadStart::StartDistance).then_some(value as u32);
         let outcome = engine::simulate(&point.setup(0), &workloads::build(&point, 0), &spec, Detail::Slices)?;

@@ -14,6 +14,8 @@ use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_prefetchsim");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// The tests share one cache of runs, which is not the user's.
+const CACHE_HOME: &str = env!("CARGO_TARGET_TMPDIR");
 
 /// A file of the repository.
 pub fn path(relative: &str) -> String {
@@ -107,6 +109,7 @@ impl Folder {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(BINARY);
         command.args(shlex::split(line).unwrap()).current_dir(self.root()).env_remove("COLUMNS");
+        command.env("XDG_CACHE_HOME", CACHE_HOME);
         command
     }
 
@@ -115,7 +118,7 @@ impl Folder {
         let mut command = Command::new("bash");
         let search = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
         command.args(["-euo", "pipefail", "-c", script]).current_dir(self.root()).env("PATH", search);
-        command.env_remove("COLUMNS");
+        command.env_remove("COLUMNS").env("XDG_CACHE_HOME", CACHE_HOME);
         command
     }
 

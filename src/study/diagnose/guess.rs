@@ -1,0 +1,77 @@
+//! The figures of a machine that are fitted to a scan's times, and the step from one guess at them to the next.
+
+use serde_json::Value as Json;
+
+use crate::base::units::{Nanos, rounded};
+use crate::engine::Metrics;
+
+/// The time to copy a block from the kernel's cache, in nanoseconds.
+const COPY_NANOS: [f64; 2] = [100.0, 12_000.0];
+
+/// Where the reads came from, which decides the parameter that is fitted to the I/O time.
+#[derive(Clone, Copy)]
+pub enum ReadsFrom {
+    /// With the believable factors on its latency.
+    Device([f64; 2]),
+    KernelCache,
+}
+
+#[derive(Clone, Copy)]
+pub struct Guess {
+    source: ReadsFrom,
+    /// The factor on the device's latency, or the time of a copy.
+    pub parameter: f64,
+    pub range: [f64; 2],
+    /// The query's work on each row, in nanoseconds.
+    per_row: f64,
+    cpu_scale: f64,
+    /// The guess before: its parameter, and the I/O time that it gave.
+    last: Option<(f64, f64)>,
+}
+
+impl Guess {
+    pub fn new(source: ReadsFrom) -> Self {
+        let (range, parameter) = match source {
+            ReadsFrom::Device(factors) => (factors, 1.0),
+            ReadsFrom::KernelCache => (COPY_NANOS, 1000.0),
+        };
+        Self { source, parameter, range, per_row: 0.0, cpu_scale: 1.0, last: None }
+    }
+
+    pub fn write_to(&self, scenario: &mut Json) {
+        match self.source {
+            ReadsFrom::Device(_) => scenario["scale"]["latency"] = rounded(self.parameter, 3).into(),
+            ReadsFrom::KernelCache => {
+                scenario["cache"]["misses"] = "os".into();
+                scenario["cpu"]["copy_block"] = Nanos::from_f64(self.parameter).to_string().into();
+            }
+        }
+        scenario["cpu"]["per_output_row"] = Nanos::from_f64(rounded(self.per_row, 3)).to_string().into();
+        scenario["scale"]["cpu"] = rounded(self.cpu_scale, 3).into();
+    }
+
+    /// This guess gave `metrics`. The plan has `io_ms` of I/O time, and `excess_ms` more of the rest.
+    pub fn improved(&self, metrics: &Metrics, io_ms: f64, excess_ms: f64) -> Self {
+        let mut next = Self { last: Some((self.parameter, metrics.io_time_ms)), ..*self };
+        // Time beyond the scan's ordinary costs is the query's work on each row. Less means a faster processor.
+        let per_row = self.per_row + excess_ms * 1e6 / metrics.rows.max(1) as f64 / self.cpu_scale;
+        next.per_row = per_row.clamp(0.0, 1e10);
+        if per_row < 0.0 {
+            let rest_ms = metrics.process_ms() - metrics.io_time_ms;
+            next.cpu_scale = (self.cpu_scale * (1.0 + excess_ms / rest_ms).max(0.1)).clamp(0.6, 1.0);
+        }
+        // The I/O time is about linear in the parameter, so the secant finds it in a few steps.
+        let secant = self.last.map(|(before, io_before)| (metrics.io_time_ms - io_before) / (self.parameter - before));
+        let through_zero = metrics.io_time_ms.max(1e-6) / self.parameter;
+        let slope = secant.filter(|slope| slope.is_finite() && *slope > 0.0).unwrap_or(through_zero);
+        let [least, most] = self.range;
+        next.parameter = (self.parameter + (io_ms - metrics.io_time_ms) / slope).clamp(least, most);
+        next
+    }
+
+    /// Another step would change nothing that matters, as when a figure has reached the end of its range.
+    pub fn is_near(&self, other: &Self) -> bool {
+        let figures = |guess: &Self| [guess.parameter, guess.per_row, guess.cpu_scale];
+        figures(self).into_iter().zip(figures(other)).all(|(own, other)| (own - other).abs() <= 0.005 * other)
+    }
+}

@@ -1,0 +1,55 @@
+//! Ties the model's results to [`MODEL_REVISION`].
+
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::hunt::space::Space;
+use super::sweep::{self, try_each};
+use crate::base::random::Seed;
+use crate::engine::MODEL_REVISION;
+use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
+use crate::scenario::{self, Changes, Library, Scenario};
+
+/// Each revision, with the digest of its results. A line is added for a new revision, and none is ever changed.
+const DIGESTS: &[(u32, u64)] = &[(2, 0x9b9a_e2e0_589d_e9fb)];
+
+const RANDOM_CASES: u64 = 200;
+
+/// Every built-in policy, and every rule key that none of them presets.
+fn policies() -> Json {
+    let ruled = [
+        json!({ "name": "a", "use": "pg19", "combine_backward": true, "recent_blocks": 4, "leaf_distance": 2 }),
+        json!({ "name": "b", "use": "doubling", "queue_full": "reset", "give_up": true, "ramp": 0.5 }),
+        json!({ "name": "c", "use": "doubling", "queue_full": "reset-at-once", "yield_rule": "v11" }),
+        json!({ "name": "d", "use": "doubling", "start": "first-miss", "start_distance": 8, "bound_veto": 10 }),
+    ];
+    BUILTINS.iter().map(|builtin| builtin.name).chain([CLAIRVOYANT]).map(Json::from).chain(ruled).collect()
+}
+
+/// The review's suite under `pg19`, and random cases of the hunt's under all policies.
+fn scenarios(library: &Arc<Library>) -> Vec<Scenario> {
+    let pg19 = Changes { policies: vec!["pg19".into()], sets: Vec::new() };
+    let groups = scenario::suite::load(None, &[]).unwrap().into_iter();
+    let suite = groups.map(|group| Scenario::new(group.scenario, &pg19, library.clone()).unwrap());
+    let space = Space::new();
+    let random = (0..RANDOM_CASES).filter_map(|seed| {
+        let mut case = space.case(&space.random(Seed(seed)));
+        case["policy"] = policies();
+        Scenario::of_json(&case, library).ok().filter(|scenario| scenario.point(0).is_ok())
+    });
+    suite.chain(random).collect()
+}
+
+#[test]
+fn results_change_only_with_the_model_s_revision() {
+    let scenarios = scenarios(&Arc::default());
+    let runs = try_each(scenarios.len(), |n| Ok(json!(sweep::run(&scenarios[n])?.runs).to_string())).unwrap();
+    let digest = xxh3_64(runs.concat().as_bytes());
+    assert!(DIGESTS.is_sorted_by(|earlier, later| earlier.0 < later.0), "a revision has one digest");
+    assert!(
+        DIGESTS.last() == Some(&(MODEL_REVISION, digest)),
+        "the results have changed: raise MODEL_REVISION, and add its line to DIGESTS with {digest:#018x}"
+    );
+}
