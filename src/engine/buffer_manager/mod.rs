@@ -22,7 +22,7 @@ pub struct OpenTable {
     pub id: TableId,
     pub ring: Option<BufferRing>,
     pub counters: Counters,
-    pub access_log: Option<AccessLog>,
+    pub access_log: Option<Box<AccessLog>>,
 }
 
 /// One backend's calls on behalf of one scan.

@@ -58,14 +58,17 @@ pub fn simulate(
     dry_run: &DryRun,
     detail: Detail,
 ) -> Result<Outcome> {
-    let no_prefetching = Candidate::Informed(Plan::default());
-    let (mut best, mut best_time, mut best_outcome) = (no_prefetching, dry_run.elapsed, None);
-    for candidate in candidates(setup).into_iter().filter(|_| dry_run.metrics.heap_reads > 0) {
-        // A candidate that has fallen behind the best so far need not be run to its end.
-        let outcome = run_within(best_time, setup, workload, &candidate.policy(spec, dry_run), Detail::Counters)?;
-        if let Some(outcome) = outcome.filter(|outcome| outcome.elapsed < best_time) {
+    // Candidates rank by their time, and then by their place in the list, with no prefetching before all.
+    let (mut best, mut best_rank, mut best_outcome) =
+        (Candidate::Informed(Plan::default()), (dry_run.elapsed, 0), None);
+    let mut listed: Vec<(u32, Candidate)> = (1..).zip(candidates(setup)).collect();
+    // One that has fallen behind the best so far is not run to its end, so the likeliest winner goes first.
+    listed.sort_by_key(|(_, candidate)| !matches!(candidate, Candidate::Informed(plan) if plan.eager));
+    for (place, candidate) in listed.into_iter().filter(|_| dry_run.metrics.heap_reads > 0) {
+        let outcome = run_within(best_rank.0, setup, workload, &candidate.policy(spec, dry_run), Detail::Counters)?;
+        if let Some(outcome) = outcome.filter(|outcome| (outcome.elapsed, place) < best_rank) {
             best = candidate;
-            best_time = outcome.elapsed;
+            best_rank = (outcome.elapsed, place);
             best_outcome = Some(outcome);
         }
     }

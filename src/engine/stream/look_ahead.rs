@@ -99,10 +99,13 @@ impl Stream {
     #[inline]
     fn extend_pending_read(&mut self, cx: &Context<impl Source>, block: Block) -> bool {
         let state = &mut self.state;
-        state.sequential = block == state.pending_first + state.pending && !self.descending.is_pending;
-        if state.sequential && state.pending > 0 {
-            state.pending += 1;
-            return true;
+        state.sequential = false;
+        if block == state.pending_first + state.pending && !self.descending.is_pending {
+            state.sequential = true;
+            if state.pending > 0 {
+                state.pending += 1;
+                return true;
+            }
         }
         cx.rules().combine_backward && self.extend_downward(block)
     }

@@ -130,7 +130,8 @@ impl Device {
         let used = &mut self.by_backend[usize::from(owner)];
         used.requests += 1;
         used.blocks += u64::from(extent.blocks);
-        used.own_residence += (end - arrival).as_f64();
+        // A signed number converts in one instruction.
+        used.own_residence += (end - arrival).0.cast_signed() as f64;
         if let Some(log) = self.log.as_mut().filter(|log| log.len() < LOG_LIMIT) {
             log.push(DeviceRead { extent, arrival, end });
         }

@@ -91,23 +91,25 @@ pub fn diagnose(scan: &Scan, policies: &[String], sets: &[String], library: &Arc
     let mut predictions = Vec::new();
     let present = Some(server.present_policy.to_owned()).filter(|policy| policy != "off" && !policies.contains(policy));
     for policy in policies.iter().chain(&present).filter(|_| !models.is_empty()) {
-        let predict = |params: Map<String, Json>| -> Result<Prediction> {
-            let ratios = try_each(models.len(), |n| fitter.ratio(&models[n], policy, &params))?;
+        // If the scan already has a stream, other settings are tried with that stream only. If not, with each policy.
+        let is_tunable = [policy.as_str(), "off"].contains(&server.present_policy);
+        let changes: Vec<_> =
+            [Map::new()].into_iter().chain(server.changes().into_iter().filter(|_| is_tunable)).collect();
+        let ratio = |n: usize| fitter.ratio(&models[n % models.len()], policy, &changes[n / models.len()]);
+        let ratios = try_each(changes.len() * models.len(), ratio)?;
+        let predict = |(params, ratios): (Map<String, Json>, &[f64])| {
             let (low, high) =
                 ratios.iter().fold((f64::MAX, 0.0_f64), |(low, high), ratio| (low.min(*ratio), high.max(*ratio)));
             let measured = measured_ms.unwrap_or_default();
-            Ok(Prediction {
+            Prediction {
                 policy: policy.clone(),
                 params,
                 low_ms: measured * low / MODEL_ERROR,
                 high_ms: measured * high * MODEL_ERROR,
-            })
+            }
         };
-        let mut kept = vec![predict(Map::new())?];
-        // If the scan already has a stream, other settings are tried with that stream only. If not, with each policy.
-        let is_tunable = [policy.as_str(), "off"].contains(&server.present_policy);
-        for params in server.changes().into_iter().filter(|_| is_tunable) {
-            let changed = predict(params)?;
+        let mut kept: Vec<Prediction> = Vec::new();
+        for changed in changes.into_iter().zip(ratios.chunks(models.len())).map(predict) {
             // Keep a change only if it beats each subset of itself, the empty one included.
             let is_part =
                 |other: &&Prediction| other.params.iter().all(|(key, value)| changed.params.get(key) == Some(value));

@@ -6,7 +6,7 @@ use crate::engine::buffer_manager::OpenTable;
 use crate::engine::clock::Work;
 use crate::engine::executor::session::Session;
 use crate::engine::executor::team::Role;
-use crate::engine::observe::{AccessLog, Detail, Observation, Report, Timeline};
+use crate::engine::observe::{Detail, Observation, Report, Timeline};
 use crate::engine::stream::{Context, ScanDescriptor, Source, Stream};
 use crate::engine::world::buffers::Buffer;
 use crate::policy::view::ScanState;
@@ -23,14 +23,14 @@ pub struct HeapAccess<S> {
     /// The heap block that the scan holds pinned.
     current: Option<(Block, Buffer)>,
     warm_pages: [Block; WARM_PAGES],
-    timeline: Option<Timeline>,
+    timeline: Option<Box<Timeline>>,
 }
 
 impl<S: Source> HeapAccess<S> {
     /// Only a leader's scan is watched in detail.
     pub fn new(session: &Session, role: Role, source: S, stream: Stream) -> Self {
         let is_leader = role == Role::Leader;
-        let access_log = (is_leader && session.logs_accesses).then(AccessLog::default);
+        let access_log = (is_leader && session.logs_accesses).then(Box::default);
         let has_timeline = is_leader && session.detail != Detail::Counters;
         let scan = ScanDescriptor {
             table: OpenTable { id: session.table, access_log, ..OpenTable::default() },
@@ -44,7 +44,7 @@ impl<S: Source> HeapAccess<S> {
             has_stream: false,
             current: None,
             warm_pages: [Block::MAX; WARM_PAGES],
-            timeline: has_timeline.then(|| Timeline::new(session.planned_rows(), session.detail)),
+            timeline: has_timeline.then(|| Timeline::new(session.planned_rows(), session.detail).into()),
         }
     }
 
@@ -170,6 +170,11 @@ impl<S: Source> HeapAccess<S> {
         if let Some(timeline) = &mut self.timeline {
             timeline.close(counters.rows, &mut clock, counters.device.own_residence);
         }
-        Ok(Report { counters, clock, timeline: self.timeline, access_log })
+        Ok(Report {
+            counters,
+            clock,
+            timeline: self.timeline.map(|boxed| *boxed),
+            access_log: access_log.map(|boxed| *boxed),
+        })
     }
 }

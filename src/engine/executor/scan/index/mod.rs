@@ -15,7 +15,7 @@ use crate::engine::executor::team::{Role, Team};
 use crate::engine::observe::Report;
 use crate::engine::stream::{ScanDescriptor, Stream, StreamOptions};
 use crate::policy::QueueFull;
-use batches::Batches;
+use batches::{Batches, Position};
 use source::IndexSource;
 use visibility::VisibilityMap;
 
@@ -100,7 +100,8 @@ impl Scan for IndexScan<'_> {
         self.heap.source.batches.clear(&mut self.heap.scan);
         self.heap.scan.state.restart();
         if !self.enter_batch(backend)? {
-            self.entry = self.heap.source.consumer.end;
+            self.heap.source.consumer = Position::default();
+            self.entry = 0;
         }
         Ok(())
     }
