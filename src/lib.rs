@@ -39,6 +39,8 @@ mod engine;
 mod policy;
 mod workload;
 
+mod native;
+
 mod base;
 
 pub use base::error::Error;

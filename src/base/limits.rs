@@ -42,5 +42,9 @@ pub const NESTING: usize = 16;
 pub const SCRIPT_OPERATIONS: u64 = 100_000;
 /// Rhai operations in the average call of a script.
 pub const SCRIPT_MEAN_OPERATIONS: u64 = 2_000;
+/// Requests that a server's stream makes in one call.
+pub const STREAM_REQUESTS: u32 = 1_000_000;
+/// Seconds of real CPU time between two of those.
+pub const STREAM_SECONDS: u32 = 2;
 /// Any one duration, in seconds.
 pub const DURATION_SECONDS: u64 = 60;

@@ -17,7 +17,7 @@ use crate::study::suite::{self, Suite};
 pub struct Inputs {
     /// A TOML file, or the name of a built-in scenario [default: every key at its default]
     scenario: Option<String>,
-    /// A built-in policy, a .rhai script or a .toml policy file; replaces the scenario's list
+    /// A built-in policy, the folder of a built PostgreSQL, a .rhai script or a .toml policy file; replaces the scenario's list
     #[arg(long = "policy", short, value_name = "P", num_args = 1)]
     policies: Vec<String>,
     /// Change a key, such as postgres.io_workers=8, policy.start=immediately or 'sweep.scan.max_batches=[4,8]'
@@ -35,7 +35,8 @@ impl Inputs {
 
 #[derive(Args)]
 pub struct PolicyPair {
-    /// A built-in policy, a .rhai script, a .toml policy file, or a table: '{use="doubling", start="immediately"}'
+    /// A built-in policy, the folder of a built PostgreSQL, a .rhai script, a .toml policy file, or a table:
+    /// '{use="doubling", start="immediately"}'
     #[arg(value_name = "P")]
     policy: String,
     /// The policy to compare it with

@@ -71,8 +71,9 @@ enum Verdict {
     Failed,
 }
 
-pub fn main(library: Library) -> ExitCode {
+pub fn main(mut library: Library) -> ExitCode {
     let arguments = Arguments::parse();
+    library.may_run_builds = true;
     let library = Arc::new(library);
     let threads =
         rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs.unwrap_or(0).into()).stack_size(STACK_BYTES);

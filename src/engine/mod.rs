@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! executor/         the nodes that take rows, and the scans; each scan has its own table, stream, policy and counters
-//! stream/           the read stream, driven by a policy
+//! stream/           the read stream: ours, driven by a policy, or that of a built PostgreSQL
 //! buffer_manager/   the server's calls for pinning and reading pages
 //! backend/          one process: its clock, its I/O handles, and its turn on the thread
 //! world/            shared buffers -> I/O method -> kernel cache -> device;  cores;  the event queue
@@ -35,14 +35,13 @@ use crate::workload::Workload;
 
 /// Raise this with any change that moves a simulated figure, so that results of two models are never mixed. The test in
 /// `study/revision.rs` fails until you do.
-pub const MODEL_REVISION: u32 = 2;
+pub const MODEL_REVISION: u32 = 3;
 
 /// Runs the top-level backend under `policy`, beside the setup's clients.
 pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {
     match &policy.factory {
-        PolicyFactory::Policy(make) => {
-            let (policy, make) = (policy.clone(), make.clone());
-            run::run(setup, workload, &run::PolicyUnderTest::new(move |_| policy.instance(make())), detail)
+        PolicyFactory::Policy(_) | PolicyFactory::Server(_) => {
+            run::run(setup, workload, &run::PolicyUnderTest::of(policy), detail)
         }
         PolicyFactory::Clairvoyant => reference::simulate(setup, workload, policy, detail),
     }

@@ -6,7 +6,7 @@ use super::backend::{Backend, Halt, scheduler};
 use super::buffer_manager::OpenTable;
 use super::config::Setup;
 use super::observe::Metrics;
-use super::stream::{Context, Next, ScanDescriptor, Source, Stop, Stream, StreamOptions};
+use super::stream::{Context, Next, ReadStream, ScanDescriptor, Source, Stop, Stream, StreamOptions};
 use super::world::{StoredTable, World};
 use crate::base::error::Result;
 use crate::base::units::Block;
@@ -66,7 +66,7 @@ fn probe(list: BlockList, backend: &mut Backend) -> Result<Recording, Halt> {
     let (postgres, pin_limit) = (&list.setup.postgres, list.pin_share.unwrap_or(u32::MAX));
     let options = StreamOptions { max_pinned: list.max_pinned, pin_limit, ..StreamOptions::of(postgres) };
     let mut stream = Stream::new(postgres, options);
-    stream.begin(&mut Context::new(backend, &mut scan, &mut source));
+    stream.begin(&mut Context::new(backend, &mut scan, &mut source))?;
     let (mut distance, mut requested) = (Vec::new(), Vec::new());
     while list.stop_after != Some(distance.len() as u64) {
         let before = stream.shown_distance();

@@ -1,6 +1,7 @@
 //! Puts one run together: the tables, a team of processes for each session, and what they measured.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::backend::scheduler::{self, Task};
 use super::config::Setup;
@@ -11,7 +12,7 @@ use super::observe::{AccessLog, Detail, Metrics, Report, Timeline};
 use super::world::{StoredTable, World};
 use crate::base::error::Result;
 use crate::base::units::{Nanos, TableId};
-use crate::policy::{PolicyFactory, PolicyInstance};
+use crate::policy::{PolicyInstance, PolicySpec, ServerCode};
 use crate::workload::{Table, Workload};
 
 pub struct Outcome {
@@ -27,13 +28,20 @@ pub struct Outcome {
 pub struct PolicyUnderTest {
     /// Makes it for one query of the session with this number. The top level is 0.
     pub make: Rc<dyn Fn(usize) -> PolicyInstance>,
+    /// The stream that runs in place of ours.
+    pub server: Option<Arc<ServerCode>>,
     pub foresight: Foresight,
     pub logs_accesses: bool,
 }
 
 impl PolicyUnderTest {
     pub fn new(make: impl Fn(usize) -> PolicyInstance + 'static) -> Self {
-        Self { make: Rc::new(make), foresight: Foresight::None, logs_accesses: false }
+        Self { make: Rc::new(make), server: None, foresight: Foresight::None, logs_accesses: false }
+    }
+
+    pub fn of(spec: &PolicySpec) -> Self {
+        let (server, spec) = (spec.server().cloned(), spec.clone());
+        Self { server, ..Self::new(move |_| spec.make()) }
     }
 }
 
@@ -103,8 +111,8 @@ fn sessions(
     detail: Detail,
 ) -> (Vec<StoredTable>, Vec<Session>) {
     let stored = |table: &Table| StoredTable { blocks: table.index.relation_blocks(), cache: table.cache.clone() };
-    let under_test = |session: usize| -> Box<dyn Fn() -> PolicyInstance> {
-        let make = tested.make.clone();
+    let maker = |policy: &PolicyUnderTest, session: usize| -> Box<dyn Fn() -> PolicyInstance> {
+        let make = policy.make.clone();
         Box::new(move || make(session))
     };
     let mut tables = vec![stored(&workload.main)];
@@ -113,7 +121,8 @@ fn sessions(
         consumer: setup.consumer.clone(),
         index: workload.main.index.clone(),
         table: 0,
-        make_policy: under_test(0),
+        make_policy: maker(tested, 0),
+        server: tested.server.clone(),
         foresight: tested.foresight,
         seed: setup.seed,
         table_seed: setup.seed,
@@ -121,20 +130,19 @@ fn sessions(
         logs_accesses: tested.logs_accesses,
     }];
     for (client, table) in setup.clients.iter().zip(&workload.clients) {
+        let own_policy = client.policy.as_ref().map(PolicyUnderTest::of);
+        let policy = own_policy.as_ref().unwrap_or(tested);
         for copy in 0..client.count {
             let number = sessions.len();
             tables.extend(client.has_own_table.then(|| stored(table)));
-            let make_policy = match client.policy.clone().map(|spec| (spec.factory.clone(), spec)) {
-                Some((PolicyFactory::Policy(make), spec)) => Box::new(move || spec.instance(make())),
-                _ => under_test(number),
-            };
             sessions.push(Session {
                 scan: client.scan.clone(),
                 consumer: client.consumer.clone(),
                 index: table.index.clone(),
                 table: if client.has_own_table { (tables.len() - 1) as TableId } else { 0 },
-                make_policy,
-                foresight: if client.policy.is_some() { Foresight::None } else { tested.foresight },
+                make_policy: maker(policy, number),
+                server: policy.server.clone(),
+                foresight: policy.foresight,
                 seed: setup.seed.named("client").nth(number as u64),
                 table_seed: setup.seed,
                 detail: if copy == 0 { detail } else { Detail::Counters },

@@ -4,14 +4,23 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::rules::{self, InFlight, QueueFull, Rules, Start};
-use super::{Policy, View};
+use super::{Policy, Version18, View};
+use crate::native::Build;
 
 /// Makes the policy for one query.
 #[derive(Clone)]
 pub enum PolicyFactory {
     Policy(Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>),
+    /// The stream of a built PostgreSQL, which makes its own decisions. The rule keys make the scan's.
+    Server(Arc<ServerCode>),
     /// Only the engine can make this one, since it needs the future.
     Clairvoyant,
+}
+
+pub struct ServerCode {
+    pub build: Arc<Build>,
+    /// The values of its parameters.
+    pub arguments: Vec<i32>,
 }
 
 impl fmt::Debug for PolicyFactory {
@@ -44,6 +53,20 @@ pub struct PolicySpec {
 }
 
 impl PolicySpec {
+    /// The policy for one query. It must not be the clairvoyant reference.
+    pub fn make(&self) -> PolicyInstance {
+        self.instance(match &self.factory {
+            PolicyFactory::Policy(make) => make(),
+            // These hooks leave each of the scan's decisions to its key.
+            PolicyFactory::Server(_) => Box::new(Version18),
+            PolicyFactory::Clairvoyant => unreachable!("only the engine can make the reference"),
+        })
+    }
+
+    pub fn server(&self) -> Option<&Arc<ServerCode>> {
+        if let PolicyFactory::Server(code) = &self.factory { Some(code) } else { None }
+    }
+
     pub fn instance(&self, hooks: Box<dyn Policy>) -> PolicyInstance {
         PolicyInstance::new(hooks, self.rules.clone(), self.overrides)
     }

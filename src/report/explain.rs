@@ -68,7 +68,8 @@ fn plan(node: &str, m: &Metrics) -> Vec<String> {
     }
     // Version 19's EXPLAIN (IO).
     if m.peak_pinned > 0 {
-        lines.push(format!("  Prefetch: avg={:.2} max={} capacity={}", m.mean_pinned, m.peak_pinned, m.pin_capacity));
+        let capacity = if m.pin_capacity > 0 { format!(" capacity={}", m.pin_capacity) } else { String::new() };
+        lines.push(format!("  Prefetch: avg={:.2} max={}{capacity}", m.mean_pinned, m.peak_pinned));
     }
     if m.stream_reads > 0 {
         let (count, waits, size, open) = (m.stream_reads, m.stream_waits, m.stream_read_size, m.mean_open_reads);

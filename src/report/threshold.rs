@@ -12,10 +12,14 @@ pub fn page(thresholds: &[Threshold], max_pinned: u64) -> Page {
     let mut table = Table::new(["policy", "period", "cold prefix", "start distance", "by arithmetic"], 1);
     for found in thresholds {
         let arithmetic = found.arithmetic_distance.map_or("-".into(), |distance| distance.to_string());
-        let (prefix, start) = (or_none(found.min_cold_prefix), or_none(found.min_start_distance));
+        let prefix = or_none(found.min_cold_prefix);
+        let start = if found.is_build { "-".into() } else { or_none(found.min_start_distance) };
         table.rows.push(vec![found.policy.clone(), found.period.to_string(), prefix, start, arithmetic]);
     }
     page.table(table);
+    if thresholds.iter().any(|found| found.is_build) {
+        page.paragraph("A built PostgreSQL keeps its distance private, so only a cold prefix can be tried on it.");
+    }
     page.paragraph(
         "\"By arithmetic\" applies the rule alone, as Tomas Vondra's mail does: a read, then a period's hits. For \
          doubling at period 100, 99 holds (99, 198, 99) and 98 sinks.",

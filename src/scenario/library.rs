@@ -13,6 +13,7 @@ use super::node::Node;
 use crate::base::error::{Result, Source, unknown};
 use crate::base::limits;
 use crate::import::{text, trace};
+use crate::native::Build;
 use crate::policy::Policy;
 use crate::policy::builtin::Builtin;
 use crate::policy::script::Script;
@@ -55,6 +56,9 @@ pub struct Library {
     machines: FileCache<Node>,
     presets: FileCache<Node>,
     scripts: FileCache<Script>,
+    builds: FileCache<Build>,
+    /// Only the program's own command line may name a built PostgreSQL, since that runs native code.
+    pub may_run_builds: bool,
     digests: Mutex<BTreeSet<(String, u64)>>,
     warnings: Mutex<BTreeSet<String>>,
 }
@@ -127,7 +131,20 @@ impl Library {
         })
     }
 
-    pub fn preset(&self, preset: &'static str) -> Result<Arc<Node>> {
+    pub fn build(&self, named_by: &Node) -> Result<Arc<Build>> {
+        if !(self.may_run_builds && named_by.origin.document.is_command_line) {
+            let cause = "a folder is a built PostgreSQL, whose code would be run, so only the command line can name it";
+            return Err(named_by.error(format!("{cause}; use --policy")));
+        }
+        self.builds.get(&path_of(named_by), || {
+            let build = Build::load(&path_of(named_by))?;
+            self.note_digest(named_by, build.digest() as u64);
+            build.staleness().into_iter().for_each(|warning| self.warn(warning));
+            Ok(build)
+        })
+    }
+
+    pub fn preset(&self, preset: &str) -> Result<Arc<Node>> {
         self.presets.get(Path::new(preset), || Node::parse(Source { name: "preset".into(), text: preset.into() }, None))
     }
 }

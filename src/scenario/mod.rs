@@ -1,5 +1,6 @@
 //! From TOML and the command line to checked values, with errors that point at the place.
 
+mod build_rules;
 pub mod builtin;
 mod changes;
 pub mod check;

@@ -17,6 +17,7 @@ pub struct Document {
     pub source: Source,
     /// What its paths are relative to. A built-in document has none, and names built-in files.
     pub folder: Option<PathBuf>,
+    pub is_command_line: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -28,7 +29,10 @@ pub struct Origin {
 impl Origin {
     fn of_argument(flag: &str, argument: &str) -> Self {
         let source = Source { name: flag.into(), text: argument.into() };
-        Self { document: Arc::new(Document { source, folder: Some(PathBuf::new()) }), span: 0..argument.len() }
+        Self {
+            document: Arc::new(Document { source, folder: Some(PathBuf::new()), is_command_line: true }),
+            span: 0..argument.len(),
+        }
     }
 
     /// Another part of the same document.
@@ -64,7 +68,7 @@ pub struct Entry {
 
 impl Node {
     pub fn parse(source: Source, folder: Option<&Path>) -> Result<Self> {
-        let document = Arc::new(Document { source, folder: folder.map(Path::to_owned) });
+        let document = Arc::new(Document { source, folder: folder.map(Path::to_owned), is_command_line: false });
         let table = DeTable::parse(&document.source.text).map_err(|error| {
             let span = error.span().unwrap_or(0..0);
             let typed = document.source.text.get(span.clone()).unwrap_or_default();

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::check;
 use super::keys::{FORMAT, PolicyKeys};
 use super::library::{self, CustomPolicy, Library};
 use super::node::{Data, Node};
+use super::{build_rules, check};
 use crate::base::error::{Result, unknown};
 use crate::base::settings::Setting;
+use crate::native::Build;
 use crate::policy::builtin::{self, BUILTINS, Builtin, CLAIRVOYANT};
 use crate::policy::script::Script;
-use crate::policy::{Overrides, PolicyFactory, PolicySpec, Rules};
+use crate::policy::{Overrides, PolicyFactory, PolicySpec, Rules, ServerCode};
 
 pub const OFF: &str = "off";
 const MAX_NAME_LENGTH: usize = 100;
@@ -22,6 +23,7 @@ enum Source {
     Builtin(&'static Builtin),
     Script(Arc<Script>),
     Custom(CustomPolicy),
+    Build(Arc<Build>),
     Clairvoyant,
 }
 
@@ -84,8 +86,11 @@ impl PolicyEntry {
     /// Does `policy.KEY`, which is meant for every policy, concern this one?
     pub fn takes(&self, key: &str, library: &Library) -> Result<bool> {
         let key = key.split('.').next().unwrap_or(key);
-        let own = own_settings(&self.source(library)?);
+        let source = self.source(library)?;
+        let own = own_settings(&source);
+        let is_inside_stream = matches!(source, Source::Build(_)) && build_rules::STREAM_KEYS.contains(&key);
         Ok(!self.is_reference()
+            && !is_inside_stream
             && (key == "use" || Rules::SETTINGS.iter().chain(&own).any(|setting| setting.name == key)))
     }
 
@@ -100,6 +105,11 @@ impl PolicyEntry {
             Ok(Source::Clairvoyant)
         } else if has_extension(node, ".rhai") {
             Ok(Source::Script(library.script(node)?))
+        } else if is_folder(node) {
+            Ok(Source::Build(library.build(node)?))
+        } else if name.contains('/') {
+            Err(node
+                .error(format!("{name} is neither a .rhai script, a .toml file nor the folder of a built PostgreSQL")))
         } else {
             let names = BUILTINS.iter().map(|builtin| builtin.name).chain([CLAIRVOYANT]);
             let names: Vec<_> = names.chain(library.custom.iter().map(|custom| custom.name.as_str())).collect();
@@ -110,11 +120,14 @@ impl PolicyEntry {
     /// Also gives the entry with every key filled in, if `resolved` is there to take it.
     pub fn resolve(&self, library: &Library, resolved: Option<&mut Vec<Json>>) -> Result<PolicySpec> {
         let source = self.source(library)?;
-        let preset = library.preset(match &source {
-            Source::Builtin(base) | Source::Custom(CustomPolicy { base, .. }) => base.preset,
-            Source::Script(script) => script.base.preset,
-            Source::Clairvoyant => "in_flight = 'attach'\noffload_large_reads = true\non_reset = 'abandon'",
-        })?;
+        let preset = match &source {
+            Source::Builtin(base) | Source::Custom(CustomPolicy { base, .. }) => library.preset(base.preset),
+            Source::Script(script) => library.preset(script.base.preset),
+            Source::Build(build) => library.preset(&build_rules::preset(build)),
+            Source::Clairvoyant => {
+                library.preset("in_flight = 'attach'\noffload_large_reads = true\non_reset = 'abandon'")
+            }
+        }?;
         let groups = [&own_settings(&source)[..], Rules::SETTINGS, PolicyKeys::SETTINGS];
         let mut values = check::table(&[&self.node, &preset], &groups, &["use"])?;
         let is_given = |key: &str| !self.is_reference() && self.node.get(key).is_some();
@@ -124,7 +137,9 @@ impl PolicyEntry {
         }
         if let Some(resolved) = resolved {
             let mut entry = serde_json::json!({ "use": used(&self.node)?.text(), "name": self.name });
-            for (key, value) in values.iter().filter(|_| !self.is_reference()) {
+            let is_inside_stream =
+                |key: &str| matches!(source, Source::Build(_)) && build_rules::STREAM_KEYS.contains(&key);
+            for (key, value) in values.iter().filter(|(key, _)| !self.is_reference() && !is_inside_stream(key)) {
                 entry[key] = value.to_json();
             }
             resolved.push(entry);
@@ -138,12 +153,16 @@ impl PolicyEntry {
             ignores_start_rules: self.uses(CLAIRVOYANT),
         };
         let rules = Rules::from_values(&values);
+        if let Source::Build(build) = &source {
+            build_rules::check(build, &self.node, &rules)?;
+        }
         Rules::SETTINGS.iter().for_each(|setting| values.remove(setting.name));
         values.shrink();
         let code = match &source {
-            Source::Builtin(builtin) => Some(builtin.name),
-            Source::Script(script) => Some(script.source.text.as_str()),
-            Source::Clairvoyant => Some(CLAIRVOYANT),
+            Source::Builtin(builtin) => Some(builtin.name.into()),
+            Source::Script(script) => Some(script.source.text.clone()),
+            Source::Build(build) => Some(build.digest().to_string()),
+            Source::Clairvoyant => Some(CLAIRVOYANT.into()),
             Source::Custom(_) => None,
         };
         let digest = code.map(|code| xxh3_128(format!("{values:?} {code}").as_bytes()));
@@ -151,6 +170,9 @@ impl PolicyEntry {
             Source::Builtin(builtin) => PolicyFactory::Policy(Arc::new(move || (builtin.make)(&values))),
             Source::Script(script) => PolicyFactory::Policy(Arc::new(move || script.instantiate(&values))),
             Source::Custom(custom) => PolicyFactory::Policy(custom.make),
+            Source::Build(build) => {
+                PolicyFactory::Server(Arc::new(ServerCode { arguments: build.arguments(&values), build }))
+            }
             Source::Clairvoyant => PolicyFactory::Clairvoyant,
         };
         Ok(PolicySpec { name: self.name.clone(), factory, digest, rules, overrides })
@@ -158,6 +180,10 @@ impl PolicyEntry {
 
     pub fn script(&self, library: &Library) -> Result<Option<Arc<Script>>> {
         Ok(if let Source::Script(script) = self.source(library)? { Some(script) } else { None })
+    }
+
+    pub fn build(&self, library: &Library) -> Result<Option<Arc<Build>>> {
+        Ok(if let Source::Build(build) = self.source(library)? { Some(build) } else { None })
     }
 
     /// The entry as a scenario anywhere on this machine could list it.
@@ -179,7 +205,7 @@ pub fn name_apart(entries: &mut [PolicyEntry], arguments: &[String]) {
         among.iter().any(|other| other.name == among[n].name && other.node.to_json() != among[n].node.to_json())
     };
     for (n, argument) in arguments.iter().enumerate() {
-        if std::path::Path::new(argument).is_file() && clashes(&as_given, n) {
+        if std::path::Path::new(argument).exists() && builtin::find(argument).is_err() && clashes(&as_given, n) {
             entries[n].name.clone_from(argument);
         } else if argument.starts_with('{') && clashes(entries, n) {
             entries[n].name += "-new";
@@ -191,6 +217,7 @@ fn own_settings(source: &Source) -> Vec<Setting> {
     match source {
         Source::Builtin(builtin) => builtin.settings.to_vec(),
         Source::Script(script) => [script.base.settings, &script.parameters].concat(),
+        Source::Build(build) => build.parameters.clone(),
         Source::Custom(_) | Source::Clairvoyant => Vec::new(),
     }
 }
@@ -208,8 +235,17 @@ fn has_extension(node: &Node, extension: &str) -> bool {
     node.text().is_some_and(|path| path.to_lowercase().ends_with(extension))
 }
 
+fn is_folder(node: &Node) -> bool {
+    node.text().is_some_and(|path| !path.is_empty()) && library::path_of(node).is_dir()
+}
+
 fn file_stem_or_name(node: &Node) -> String {
     let name = node.text().unwrap_or_default();
+    if name.contains('/') && is_folder(node) {
+        let last = std::path::Path::new(&name).file_name().map(|last| last.to_string_lossy().into_owned());
+        // A folder such as ~/pg19 must not pass for the built-in policy.
+        return last.filter(|last| builtin::find(last).is_err() && last != CLAIRVOYANT).unwrap_or(name);
+    }
     let stem = std::path::Path::new(&name)
         .file_stem()
         .filter(|_| has_extension(node, ".rhai") || has_extension(node, ".toml"));

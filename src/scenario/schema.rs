@@ -82,6 +82,7 @@ fn schema_of(kind: &Kind) -> Json {
     let with_unit = |units: &str| json!({ "type": "string", "pattern": format!("^ *(0|[0-9._eE+-]+ *({units})) *$") });
     match kind {
         Kind::Count(min, max) => json!({ "type": "integer", "minimum": min, "maximum": max }),
+        Kind::Integer(min, max) => json!({ "type": "integer", "minimum": min, "maximum": max }),
         Kind::Memory(..) => json!({ "anyOf": [{ "type": "integer" }, schema_of(&Kind::Size(0, 0))] }),
         Kind::Blocks(min, max) => {
             json!({ "anyOf": [schema_of(&Kind::Count(*min, *max)), schema_of(&Kind::Size(0, 0))] })

@@ -54,6 +54,10 @@ pub struct Experiment {
 pub struct Difference {
     pub words: String,
     pub script: Option<String>,
+    /// If both are builds, the difference of their `read_stream.c` files.
+    pub patch: Option<String>,
+    /// What the comparison of builds leaves out.
+    pub warnings: Vec<String>,
 }
 
 impl Experiment {
@@ -97,6 +101,7 @@ impl Experiment {
             let origin = Node::word("--param", &format!("{key}={value}")).origin;
             node.set(key, &origin, Node::from_json(value, &origin));
         }
+        changed.arguments[Side::Policy] = inline_toml(&changed.entries[Side::Policy].to_portable_json());
         changed
     }
 
@@ -120,9 +125,20 @@ impl Experiment {
             .filter(|(key, value)| !["use", "name"].contains(&key.as_str()) && base[key] != **value);
         let keys: Vec<String> = keys.map(|(key, value)| format!("{key} = {}", inline_toml(value))).collect();
         let (script, used) = (entry.script(&self.library)?, value_text(&own["use"]));
+        let build = entry.build(&self.library)?;
+        let base_build = self.entries[Side::Baseline].build(&self.library)?;
+        let both = build.as_deref().zip(base_build.as_deref()).filter(|_| own["use"] != base["use"]);
+        let patch = both.map(|(own, base)| own.patch_against(base));
+        let mut warnings: Vec<String> =
+            [&build, &base_build].into_iter().flatten().filter_map(|build| build.staleness()).collect();
+        warnings.dedup();
+        warnings.extend(both.and_then(|(own, base)| own.simulated_differences(base)));
+        warnings.iter().for_each(|warning| self.library.warn(warning.clone()));
         let code = match (&script, builtin::find(&used)) {
             _ if own["use"] == base["use"] && keys.is_empty() => "none; the two are the same policy.".into(),
             _ if own["use"] == base["use"] => format!("{used} with other keys."),
+            _ if patch.as_deref() == Some("") => format!("the build in {used}, whose read_stream.c is the baseline's."),
+            _ if build.is_some() => format!("the read_stream.c of the build in {used}."),
             (Some(script), _) => format!("the script {used}, on top of {}.", script.base.name),
             (None, Ok(builtin)) => format!("the built-in policy {}. {}", builtin.name, builtin.doc),
             (None, Err(_)) => format!("the policy {used}."),
@@ -131,7 +147,7 @@ impl Experiment {
             if all.is_empty() { String::new() } else { format!(" {lead} {}.", all.join(", ")) }
         };
         let words = [code, listed("It has", &keys), listed("Every case has", &self.sets)].concat();
-        Ok(Difference { words, script: script.map(|script| script.source.text.clone()) })
+        Ok(Difference { words, script: script.map(|script| script.source.text.clone()), patch, warnings })
     }
 
     pub fn name(&self, side: Side) -> &str {
@@ -183,19 +199,44 @@ impl Experiment {
 
     /// The words of a command that runs this case, from the folder that the experiment was started in.
     pub fn command(&self, case: &Json) -> Vec<String> {
-        let policies = self.compared().flat_map(|side| ["--policy".into(), self.arguments[side].clone()]);
         let sets = flat_keys(case)
             .into_iter()
             .flat_map(|(key, value)| ["--set".into(), format!("{key}={}", value_text(&value))]);
-        ["prefetchsim".into(), "run".into()].into_iter().chain(policies).chain(sets).collect()
+        self.run_command(None).into_iter().chain(sets).collect()
     }
 
     /// A scenario file that runs this case.
     pub fn scenario_text(&self, name: &str, case: &Json) -> String {
         let mut tree = case.clone();
         tree["name"] = name.into();
+        if self.has_build() {
+            let command =
+                shlex::try_join(self.run_command(Some("THIS_FILE")).iter().map(String::as_str)).unwrap_or_default();
+            let hint =
+                format!("# Only the command line can name a built PostgreSQL:\n#   {}\n", command.replace('\n', " "));
+            return hint + scenario::file_text(&tree).as_str();
+        }
         tree["policy"] = self.compared().map(|side| self.entries[side].to_portable_json()).collect();
         scenario::file_text(&tree)
+    }
+
+    fn has_build(&self) -> bool {
+        self.compared().any(|side| matches!(self.entries[side].build(&self.library), Ok(Some(_))))
+    }
+
+    fn run_command(&self, scenario: Option<&str>) -> Vec<String> {
+        let policies = self.compared().flat_map(|side| ["--policy", &self.arguments[side]]);
+        ["prefetchsim", "run"].into_iter().chain(scenario).chain(policies).map(String::from).collect()
+    }
+
+    /// Adds the command that runs a case to an error in it.
+    pub fn blame(&self, case: &Json, repeat: u64, error: Error) -> Error {
+        let mut case = case.clone();
+        if repeat > 0 {
+            case["repeats"] = (repeat + 1).into();
+        }
+        let command = shlex::try_join(self.command(&case).iter().map(String::as_str)).unwrap_or_default();
+        error.note(format!("to see it again: {command}"))
     }
 }
 

@@ -54,12 +54,16 @@ impl Cell<'_> {
     }
 
     /// A metric by its name. One that begins with `client.` is the mean over a run's clients.
-    pub fn named(&self, metric: &str) -> Estimate {
+    /// A built PostgreSQL's runs lack some.
+    pub fn named(&self, metric: &str) -> Option<Estimate> {
         let value = |run: &&Run| match metric.strip_prefix(CLIENT_METRIC) {
-            Some(metric) => Cell(vec![run]).client_mean(0..run.clients.len(), |m| m.number(metric).unwrap_or(0.0)),
-            None => run.metrics.number(metric).unwrap_or(0.0),
+            Some(metric) => {
+                let sum: Option<f64> = run.clients.iter().map(|client| client.metrics.number(metric)).sum();
+                Some(sum? / run.clients.len().max(1) as f64)
+            }
+            None => run.metrics.number(metric),
         };
-        Estimate::of(&self.0.iter().map(value).collect::<Vec<_>>())
+        Some(Estimate::of(&self.0.iter().map(value).collect::<Option<Vec<_>>>()?))
     }
 
     pub fn time(&self) -> f64 {

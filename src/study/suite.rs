@@ -24,6 +24,10 @@ pub struct SuiteCase {
 }
 
 impl SuiteCase {
+    pub fn blame(&self, experiment: &Experiment, repeat: u64, error: Error) -> Error {
+        experiment.blame(&self.tree, repeat, error.note(format!("in {}", self.label())))
+    }
+
     pub fn label(&self) -> String {
         let param = |(key, value): (&String, &Json)| {
             let key = if key.starts_with("scale.") { key } else { key.rsplit('.').next().unwrap_or(key) };

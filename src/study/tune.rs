@@ -90,23 +90,29 @@ impl Tuning {
 /// Cases with their tables and the baseline's times.
 struct Cases<'a>(Vec<(&'a SuiteCase, Workload, f64)>);
 
-fn time(case: &SuiteCase, workload: &Workload, policy: &PolicySpec) -> Result<f64> {
+fn time(experiment: &Experiment, case: &SuiteCase, workload: &Workload, policy: &PolicySpec) -> Result<f64> {
     let outcome = engine::simulate(&case.point.setup(0), workload, policy, Detail::Counters);
-    Ok(outcome.map_err(|error| error.note(format!("in {}", case.label())))?.metrics.elapsed_ms)
+    Ok(outcome.map_err(|error| case.blame(experiment, 0, error))?.metrics.elapsed_ms)
+}
+
+fn policy_of(experiment: &Experiment) -> Result<PolicySpec> {
+    Ok(Side::Policy.of(&experiment.bare_scenario()?.point(0)?.policies).clone())
 }
 
 impl<'a> Cases<'a> {
-    fn new(cases: &[&'a SuiteCase]) -> Result<Self> {
+    fn new(experiment: &Experiment, cases: &[&'a SuiteCase]) -> Result<Self> {
         let prepare = |n: usize| {
             let workload = workloads::build(&cases[n].point, 0);
-            time(cases[n], &workload, Side::Baseline.of(&cases[n].point.policies))
+            time(experiment, cases[n], &workload, Side::Baseline.of(&cases[n].point.policies))
                 .map(|baseline| (cases[n], workload, baseline))
         };
         try_each(cases.len(), prepare).map(Self)
     }
 
-    fn score(&self, policy: &PolicySpec) -> Result<Score> {
-        let ratios = try_each(self.0.len(), |n| Ok(ratio(time(self.0[n].0, &self.0[n].1, policy)?, self.0[n].2)))?;
+    fn score(&self, experiment: &Experiment) -> Result<Score> {
+        let policy = &policy_of(experiment)?;
+        let ratios =
+            try_each(self.0.len(), |n| Ok(ratio(time(experiment, self.0[n].0, &self.0[n].1, policy)?, self.0[n].2)))?;
         let worst = (0..ratios.len()).rev().max_by(|a, b| ratios[*a].total_cmp(&ratios[*b])).unwrap_or(0);
         let (geometric_mean, worst_case) = (geometric_mean(ratios.iter().copied()), self.0[worst].0.label());
         Ok(Score { geometric_mean, worst: ratios[worst], worst_case, cases: ratios.len() })
@@ -121,9 +127,6 @@ pub fn tune(
     limit: Option<f64>,
     progress: &dyn Fn(),
 ) -> Result<Tuning> {
-    let policy = |params: &Map<String, Json>| {
-        Ok(Side::Policy.of(&experiment.with_keys(params).bare_scenario()?.point(0)?.policies).clone())
-    };
     let defaults = experiment.resolved(Side::Policy)?;
     let (mut params, mut wholes) = (Map::new(), Vec::new());
     for range in ranges {
@@ -131,7 +134,7 @@ pub fn tune(
         let is_whole = !default.is_f64() && range.ends.iter().all(|end| end.fract() == 0.0);
         // A bad key or end is refused before any time is spent.
         for end in [0.0, 1.0] {
-            policy(&Map::from_iter([(range.key.clone(), range.value(end, is_whole))]))
+            policy_of(&experiment.with_keys(&Map::from_iter([(range.key.clone(), range.value(end, is_whole))])))
                 .map(drop)
                 .map_err(|error: Error| error.note(format!("in --param {}", range.key)))?;
         }
@@ -150,13 +153,13 @@ pub fn tune(
     shuffled.sort_by_key(|(draw, _)| *draw);
     let shuffled: Vec<&SuiteCase> = shuffled.into_iter().map(|(_, case)| case).collect();
     let (held_out, tuned_on) = shuffled.split_at(suite.len() / HOLD_OUT);
-    let cases = Cases::new(tuned_on)?;
+    let cases = Cases::new(experiment, tuned_on)?;
 
     let mut trials: Vec<Trial> = Vec::new();
     // Trials within the limit rank by their mean, and those beyond it by their worst case.
     let mut rank = |params: &Map<String, Json>| -> Result<(f64, f64)> {
         if trials.iter().all(|trial| trial.params != *params) {
-            trials.push(Trial { params: params.clone(), score: cases.score(&policy(params)?)? });
+            trials.push(Trial { params: params.clone(), score: cases.score(&experiment.with_keys(params))? });
             progress();
         }
         let score = trials.iter().find(|trial| trial.params == *params).map(|trial| &trial.score);
@@ -181,7 +184,9 @@ pub fn tune(
             }
         }
     }
-    let held_out = (!held_out.is_empty()).then(|| Cases::new(held_out)?.score(&policy(&params)?)).transpose()?;
+    let held_out = (!held_out.is_empty())
+        .then(|| Cases::new(experiment, held_out)?.score(&experiment.with_keys(&params)))
+        .transpose()?;
     let best = trials.iter().find(|trial| trial.params == params).unwrap_or(&trials[0]).clone();
     trials.sort_by_cached_key(|trial| {
         trial.params.values().map(|value| (value.as_f64().unwrap_or(0.0) * 1e6) as i128).collect::<Vec<_>>()

@@ -52,7 +52,7 @@ fn the_commands_run() {
         )
     };
     assert!(pages().iter().map(run).sum::<usize>() > 15);
-    let known = ["sh", "sh needs=tools", "sh needs=cargo", "sh tests", "sh slow"];
+    let known = ["sh", "sh needs=tools", "sh needs=cargo", "sh needs=build", "sh tests", "sh slow"];
     for (info, _) in pages().iter().flat_map(|page| blocks(page)) {
         assert!(!info.starts_with("sh") || known.contains(&info.as_str()), "no test runs `{info}`");
     }

@@ -8,6 +8,8 @@ use crate::base::units::{self, BLOCK_BYTES, size_text};
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Count(u64, u64),
+    /// A whole number that may be negative.
+    Integer(i64, i64),
     /// A count of blocks, which may be given as a size.
     Blocks(u64, u64),
     Number(f64, f64),
@@ -51,6 +53,11 @@ impl Kind {
             Self::Count(min, max) => {
                 let count = whole_number(text).filter(|count| (min..=max).contains(count));
                 count.map(Value::Count).ok_or_else(expected)
+            }
+            Self::Integer(min, max) => {
+                let exact =
+                    units::parse_number(text).filter(|number| number.fract() == 0.0).map(|number| number as i64);
+                exact.filter(|number| (min..=max).contains(number)).map(Value::Integer).ok_or_else(expected)
             }
             Self::Blocks(min, max) => {
                 let from_size = || units::parse_size(text).ok().filter(|bytes| bytes.is_multiple_of(BLOCK_BYTES));
@@ -138,6 +145,7 @@ impl Kind {
         let quoted = |words: &mut dyn Iterator<Item = &str>| words.map(|w| format!("\"{w}\"")).collect::<Vec<_>>();
         match *self {
             Self::Count(min, max) => format!("a whole number from {min} to {max}"),
+            Self::Integer(min, max) => format!("a whole number from {min} to {max}"),
             Self::Blocks(min, max) => format!("{min} to {max} blocks, as a number or a size"),
             Self::Number(min, max) if min == max => min.to_string(),
             Self::Interval => "a duration, or a number of milliseconds".into(),

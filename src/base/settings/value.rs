@@ -10,6 +10,7 @@ use crate::base::units::{Nanos, size_text};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Count(u64),
+    Integer(i64),
     Number(f64),
     Duration(Nanos),
     Size(u64),
@@ -43,6 +44,7 @@ impl Value {
     pub fn to_json(&self) -> Json {
         match self {
             Self::Count(count) => (*count).into(),
+            Self::Integer(number) => (*number).into(),
             Self::Number(number) => (*number).into(),
             Self::Duration(nanos) => nanos.to_string().into(),
             Self::Size(bytes) => size_text(*bytes).into(),

@@ -20,6 +20,7 @@ use crate::policy::view::CHEAP_PINS;
 #[derive(Default)]
 pub struct OpenTable {
     pub id: TableId,
+    pub heap_blocks: u64,
     pub ring: Option<BufferRing>,
     pub counters: Counters,
     pub access_log: Option<Box<AccessLog>>,

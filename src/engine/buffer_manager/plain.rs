@@ -59,8 +59,4 @@ impl BufferManager<'_, '_> {
         assert!(buffers.block_of(buffer) == block, "the stream is out of step with the scan");
         buffers.note_use(buffer);
     }
-
-    pub fn count_valid(&self, buffers: &[Buffer]) -> u64 {
-        buffers.iter().filter(|buffer| self.status(**buffer) == Status::Valid).count() as u64
-    }
 }

@@ -73,6 +73,21 @@ impl BufferManager<'_, '_> {
         pin_limit.saturating_sub(self.pins_held().max(CHEAP_PINS))
     }
 
+    /// `BufferGetBlockNumber`.
+    pub fn block_of(&self, buffer: Buffer) -> Block {
+        self.backend.process.world().buffers.block_of(buffer)
+    }
+
+    /// The page has been read.
+    pub fn is_valid(&self, buffer: Buffer) -> bool {
+        self.status(buffer) == Status::Valid
+    }
+
+    /// `RelationGetNumberOfBlocks`.
+    pub fn heap_blocks(&self) -> u64 {
+        self.table.heap_blocks
+    }
+
     /// `pgaio_enter_batchmode`.
     #[inline]
     pub fn enter_batch_mode(&mut self) {
@@ -263,6 +278,11 @@ impl BufferManager<'_, '_> {
     }
 
     fn pinned_buffer(&self, block: Block) -> Buffer {
+        self.busy_buffer(block).expect("a stream keeps a read's buffers pinned")
+    }
+
+    /// The buffer of a heap block that somebody has pinned or is reading.
+    pub fn busy_buffer(&self, block: Block) -> Option<Buffer> {
         self.backend.process.world().buffers.buffer_of(Tag::new(self.table.id, Relation::Heap, block))
     }
 }

@@ -9,6 +9,7 @@ use super::backend::{Backend, Halt};
 use super::clock::{Wait, Work};
 use super::config::ScanKind;
 use super::observe::{Detail, Observation, Report};
+use super::stream::{ReadStream, ServerStream, Stream};
 use crate::base::units::Nanos;
 use scan::{IndexScan, Scan, TableScan};
 use session::{Foresight, Session};
@@ -19,13 +20,27 @@ pub fn run(backend: &mut Backend, session: &Session, team: &Team, role: Role) ->
     if role == Role::Leader && session.detail == Detail::Events {
         backend.process.clock.log = Some(Vec::new());
     }
-    match session.scan.kind {
-        ScanKind::Index => {
-            let scan = IndexScan::new(&backend.postgres, session, team, role);
-            Executor::new(session, team, role, scan).run(backend)
+    let options = scan::stream_options(&backend.postgres, session);
+    match &session.server {
+        None => run_on(Stream::new(&backend.postgres, options), backend, session, team, role),
+        Some(code) => {
+            let instance = code.build.instance().map_err(|error| backend.halt(error))?;
+            run_on(ServerStream::new(code.clone(), instance, &backend.postgres, options), backend, session, team, role)
         }
+    }
+}
+
+fn run_on(
+    stream: impl ReadStream,
+    backend: &mut Backend,
+    session: &Session,
+    team: &Team,
+    role: Role,
+) -> Result<Report, Halt> {
+    match session.scan.kind {
+        ScanKind::Index => Executor::new(session, team, role, IndexScan::new(session, team, role, stream)).run(backend),
         ScanKind::Bitmap | ScanKind::Sequential => {
-            let scan = TableScan::new(&backend.postgres, session, team, role);
+            let scan = TableScan::new(&backend.postgres, session, team, role, stream);
             Executor::new(session, team, role, scan).run(backend)
         }
     }

@@ -7,7 +7,7 @@ use crate::base::random::Seed;
 use crate::base::units::TableId;
 use crate::engine::config::{Consumer, ScanSettings};
 use crate::engine::observe::Detail;
-use crate::policy::PolicyInstance;
+use crate::policy::{PolicyInstance, ServerCode};
 use crate::workload::Index;
 
 /// How far a policy knows its scan's future. Only the clairvoyant reference knows any of it.
@@ -27,6 +27,8 @@ pub struct Session {
     pub table: TableId,
     /// Makes a new policy for each query.
     pub make_policy: Box<dyn Fn() -> PolicyInstance>,
+    /// The stream that runs in place of ours.
+    pub server: Option<Arc<ServerCode>>,
     pub foresight: Foresight,
     /// `seed` draws this session's keys. `table_seed` draws what all sessions on one table must agree on.
     pub seed: Seed,

@@ -49,6 +49,11 @@ pub enum Observation {
     Reset {
         calls: u64,
     },
+    /// What a server's stream has counted for EXPLAIN (IO) since it last reported.
+    StreamStatistics {
+        io: IoStats,
+        capacity: u32,
+    },
     Pause,
     Yield,
     BatchesHeld(u32),
@@ -65,6 +70,10 @@ pub struct Mean {
 }
 
 impl Mean {
+    pub fn of(sum: u64, samples: u64) -> Self {
+        Self { sum, samples }
+    }
+
     fn add(&mut self, value: u32) {
         self.sum += u64::from(value);
         self.samples += 1;
@@ -93,6 +102,17 @@ pub struct IoStats {
     pub time: Nanos,
 }
 
+impl IoStats {
+    fn absorb(&mut self, other: &Self) {
+        self.pinned += other.pinned;
+        self.max_pinned = self.max_pinned.max(other.max_pinned);
+        self.read_blocks += other.read_blocks;
+        self.open_reads += other.open_reads;
+        self.waits += other.waits;
+        self.time += other.time;
+    }
+}
+
 /// What one backend has asked of the device.
 #[derive(Clone, Copy, Default)]
 pub struct DeviceUse {
@@ -112,6 +132,7 @@ pub struct ExplainCounters {
 
 #[derive(Default)]
 pub struct Counters {
+    pub has_opaque_stream: bool,
     pub queries: u64,
     pub rows: u64,
     pub hits: EnumMap<Relation, u64>,
@@ -161,7 +182,7 @@ impl Counters {
             Observation::Stalls(stalls) => self.stalls += u64::from(stalls),
             Observation::StreamCreated { max_pinned } => {
                 self.streams += 1;
-                self.capacity = max_pinned;
+                self.capacity = self.capacity.max(max_pinned);
             }
             Observation::Call { distance: 0 } => self.drained_calls += 1,
             Observation::Call { distance } => self.call_distance.add(distance),
@@ -185,6 +206,10 @@ impl Counters {
             Observation::Reset { calls } => {
                 self.resets += 1;
                 self.drained_calls += calls;
+            }
+            Observation::StreamStatistics { io, capacity } => {
+                self.io.absorb(&io);
+                self.capacity = self.capacity.max(capacity);
             }
             Observation::Pause => self.pauses += 1,
             Observation::Yield => self.yields += 1,
@@ -216,7 +241,7 @@ impl Counters {
         add!(rows, closing_hits, closing_blocks_read, stalls, streams, achieved, call_distance, drained_calls);
         add!(lookahead_distance, skipped, ungets, forwarded, advice_calls, unused_blocks, evictions, resets, pauses);
         add!(yields, dropped_leaves, prefetched_leaves, prefetched_leaves_used);
-        add!(io.pinned, io.read_blocks, io.open_reads, io.waits, io.time);
+        self.io.absorb(&other.io);
         add!(device.requests, device.blocks, device.own_residence);
         for relation in Relation::ALL {
             self.hits[relation] += other.hits[relation];
@@ -225,7 +250,6 @@ impl Counters {
         }
         self.histogram.iter_mut().zip(other.histogram).for_each(|(sum, count)| *sum += count);
         self.capacity = self.capacity.max(other.capacity);
-        self.io.max_pinned = self.io.max_pinned.max(other.io.max_pinned);
         self.max_batches = self.max_batches.max(other.max_batches);
     }
 }

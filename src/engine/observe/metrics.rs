@@ -1,6 +1,6 @@
 //! The figures of one run, under the names that results keep.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Counters;
 use crate::base::units::Nanos;
@@ -9,6 +9,7 @@ use crate::engine::clock::{Bottleneck, Clock, Limit, Wait, Work};
 
 /// What one run measured. Times are milliseconds of simulated time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 #[non_exhaustive]
 pub struct Metrics {
     /// `cpu_ms + heap_wait_ms + hidden_wait_ms + index_wait_ms`.
@@ -36,6 +37,7 @@ pub struct Metrics {
     /// Times that the consumer had to wait for a heap read, or to perform one itself.
     pub stalls: u64,
     /// Calls made at distance 0, those inside resets included: the "stalls" of July 2025.
+    #[serde(deserialize_with = "null_as_default")]
     pub drained_calls: u64,
     /// Resets of the stream, the closing one left out.
     pub resets: u64,
@@ -44,14 +46,19 @@ pub struct Metrics {
     /// Yields.
     pub yields: u64,
     /// Blocks put back because the limit on reads or pins was reached.
+    #[serde(deserialize_with = "null_as_default")]
     pub ungets: u64,
     /// The distance limit at the consumer's calls, zeros left out (July 2025).
+    #[serde(deserialize_with = "null_as_default")]
     pub mean_distance: f64,
     /// The mean distance limit each time that look-ahead asks for a block (February 2026).
+    #[serde(deserialize_with = "null_as_default")]
     pub lookahead_distance: f64,
     /// The number of those samples.
+    #[serde(deserialize_with = "null_as_default")]
     pub lookahead_samples: u64,
     /// Element k counts those samples from 2^k up to 2^(k+1).
+    #[serde(deserialize_with = "null_as_default")]
     pub histogram: Vec<u64>,
     /// Blocks really queued: the `avg` of EXPLAIN (IO).
     pub mean_pinned: f64,
@@ -98,6 +105,7 @@ pub struct Metrics {
     /// The most blocks queued: its `max`.
     pub peak_pinned: u32,
     /// The stream's `max_pinned_buffers`: its `capacity`.
+    #[serde(deserialize_with = "null_as_default")]
     pub pin_capacity: u32,
     /// The most batches held at once.
     pub peak_batches: u32,
@@ -149,6 +157,35 @@ pub struct Metrics {
     /// The most I/O workers that the pool had.
     #[serde(default)]
     pub peak_io_workers: u32,
+    /// The stream was that of a built PostgreSQL. The figures that need its private variables are then null in results,
+    /// and 0 here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub server_stream: bool,
+}
+
+/// The figures that need a stream's private variables. A version 19 stream reports its capacity all the same.
+const PRIVATE: [&str; 6] =
+    ["drained_calls", "ungets", "mean_distance", "lookahead_distance", "lookahead_samples", "histogram"];
+
+impl Serialize for Metrics {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !self.server_stream {
+            return Self::serialize(self, serializer);
+        }
+        let mut fields = self.fields();
+        fields.insert("server_stream".into(), true.into());
+        fields.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Metrics {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::deserialize(deserializer)
+    }
+}
+
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 impl Metrics {
@@ -220,6 +257,7 @@ impl Metrics {
             hidden_device_ms,
             closing_hits: counters.closing_hits,
             closing_blocks_read: counters.closing_blocks_read,
+            server_stream: counters.has_opaque_stream,
             ..Self::default()
         }
     }
@@ -234,12 +272,17 @@ impl Metrics {
         self.heap_blocks_read + self.index_blocks_read - self.closing_blocks_read
     }
 
-    /// Every figure by name, in the order of the results.
+    /// Every figure by name, in the order of the results. One that is not known is null.
     pub(crate) fn fields(&self) -> serde_json::Map<String, serde_json::Value> {
-        match serde_json::to_value(self) {
-            Ok(serde_json::Value::Object(fields)) => fields,
-            _ => unreachable!("a struct of numbers serializes as an object"),
+        let Ok(serde_json::Value::Object(mut fields)) = Self::serialize(self, serde_json::value::Serializer) else {
+            unreachable!("a struct of numbers serializes as an object")
+        };
+        if fields.shift_remove("server_stream").is_some() {
+            for name in PRIVATE.into_iter().chain((self.pin_capacity == 0).then_some("pin_capacity")) {
+                fields[name] = serde_json::Value::Null;
+            }
         }
+        fields
     }
 
     /// A numeric figure by its name.

@@ -8,7 +8,7 @@ mod timeline;
 
 pub use super::clock::{LOG_LIMIT, Wait};
 pub use access_log::{AccessLog, Cursor};
-pub use counters::{Counters, DeviceUse, Observation};
+pub use counters::{Counters, DeviceUse, IoStats, Mean, Observation};
 pub use metrics::Metrics;
 pub use report::Report;
 pub use timeline::{Detail, DeviceRead, Slice, Timeline};

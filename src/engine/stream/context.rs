@@ -1,6 +1,7 @@
 //! What surrounds a stream: the scan that it serves, and the buffer manager that it stands on. The fields are private,
 //! so a stream can reach nothing else of the backend.
 
+use crate::base::error::Error;
 use crate::base::units::{Block, Nanos};
 use crate::engine::backend::{Backend, Halt};
 use crate::engine::buffer_manager::{BufferManager, OpenTable, ReadFlags, ReadMode, ReadOperation};
@@ -126,6 +127,18 @@ impl<'c, 'y, S: Source> Context<'c, 'y, S> {
     #[inline]
     pub(super) fn charge(&self, cost: impl FnOnce(&Cpu) -> Nanos) {
         self.backend.work(Work::Prefetch, cost(&self.backend.cpu));
+    }
+
+    /// Pays for a block that leaves the stream. It comes last in the consumer's call, where a server's stream can be
+    /// charged in the same way.
+    #[inline]
+    pub(super) fn charge_for_block(&self, on_fast_path: bool) {
+        self.charge(|cpu| if on_fast_path { cpu.fast_path_block } else { cpu.stream_block });
+    }
+
+    /// Ends the run.
+    pub(super) fn halt(&self, error: Error) -> Halt {
+        self.backend.halt(error)
     }
 
     #[inline(always)]

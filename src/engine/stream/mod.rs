@@ -1,51 +1,52 @@
 //! The read stream: it turns block numbers from a source into pinned buffers, in order, and reads ahead.
 //!
-//! ```text
-//!   consumer <- | 10 | 11 | 12 | 42 | 60 | 61 | <- pending: 90 91 <- ungot block <- source
-//!                 ^ a read       a hit ^ a read
-//! ```
-//!
-//! It follows the server's `read_stream.c`, and a function here has the name that it has there, without the prefix
-//! `read_stream_`. Wherever the server has a heuristic, this stream asks its policy. The variables correspond so:
-//!
-//! | Here | `struct ReadStream` |
-//! |---|---|
-//! | `distance` | `readahead_distance`, or version 18's `distance` |
-//! | `stopped` | That distance is 0 |
-//! | `queued` | `pinned_buffers` |
-//! | `open` | `ios_in_progress`: reads that the consumer has not reached, complete or not |
-//! | `pending_first`, `pending` | `pending_read_blocknum`, `pending_read_nblocks` |
-//! | `ungot` | `buffered_blocknum` |
-//!
-//! This file has the queue and the consumer's calls. `look_ahead` fills the queue, `reads` has the two ends of one
-//! read, and `backward` is the proposal to combine descending blocks.
+//! There are two. `own` is ours, which a policy drives. `server` runs the C of a PostgreSQL that the user has built.
 
-mod advice;
-mod backward;
 mod context;
-mod look_ahead;
-mod reads;
+mod own;
+mod server;
 
 pub use context::{Context, Next, ScanDescriptor, Source, Stop};
+pub use own::Stream;
+pub use server::ServerStream;
 
 use super::backend::Halt;
-use super::buffer_manager::ReadOperation;
-use super::config::{IoMethod, Postgres};
-use super::observe::Observation;
+use super::clock::Limit;
+use super::config::Postgres;
 use super::world::buffers::Buffer;
-use crate::base::ring::Ring;
-use crate::base::units::Block;
-use crate::policy::rules::OnReset;
 use crate::policy::view::StreamState;
-use crate::policy::{PolicyInstance, View};
-use advice::Advice;
-use backward::DescendingRuns;
+
+/// A stream as its scan calls it.
+pub trait ReadStream {
+    /// Its distance and its other private variables cannot be seen.
+    const IS_OPAQUE: bool;
+
+    fn state(&self) -> &StreamState;
+
+    fn begin(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt>;
+
+    /// The next pinned page, or `None` once the source has ended.
+    fn next(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Buffer>, Halt>;
+
+    /// Ends a pause, if there is one.
+    fn resume(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt>;
+
+    fn reset(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt>;
+
+    /// EXPLAIN is about to print. Brings the scan's counters up to date, and returns the forwarded pins.
+    fn explain(&mut self, cx: &mut Context<impl Source>) -> &[Buffer];
+
+    /// It may then begin again.
+    fn end(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt>;
+}
 
 #[derive(Clone, Copy)]
 pub struct StreamOptions {
     pub max_pinned: u32,
     /// `GetPinLimit`: the pins that the backend may hold in all.
     pub pin_limit: u32,
+    /// The size of the ring of buffers that the scan reuses.
+    pub ring_buffers: Option<u32>,
     /// `READ_STREAM_USE_BATCHING`: the reads of one look-ahead are submitted together at its end.
     pub batch_mode: bool,
     /// A stream that carries data for each block has no fast path.
@@ -60,6 +61,7 @@ impl StreamOptions {
         Self {
             max_pinned: postgres.max_pinned(),
             pin_limit: postgres.pin_share(),
+            ring_buffers: None,
             batch_mode: false,
             has_per_buffer_data: false,
             is_sequential: false,
@@ -67,192 +69,13 @@ impl StreamOptions {
     }
 }
 
-/// `InProgressIO`.
-#[derive(Clone, Copy)]
-struct OpenRead {
-    /// Its first block's position in the queue.
-    position: usize,
-    operation: ReadOperation,
-}
-
-pub struct Stream {
-    pub state: StreamState,
-    options: StreamOptions,
-    queue: Ring<Buffer>,
-    reads: Ring<OpenRead>,
-    /// Pins on the first pending blocks, left over from a read that was cut short.
-    forwarded: Vec<Buffer>,
-    /// A block that was taken from the source and put back.
-    ungot: Option<Block>,
-    stop: Option<Stop>,
-    /// The consumer's next call takes the fast path.
-    enters_fast_path: bool,
-    /// A reset is letting the open reads go.
-    is_abandoning: bool,
-    /// `effective_io_concurrency` is 0, so the backend performs every read.
-    is_synchronous: bool,
-    descending: DescendingRuns,
-    advice: Option<Advice>,
-}
-
-impl Stream {
-    pub fn new(postgres: &Postgres, options: StreamOptions) -> Self {
-        let is_synchronous = postgres.effective_io_concurrency == 0;
-        let gives_advice =
-            postgres.io_method == IoMethod::Sync && !is_synchronous && !postgres.direct_io && !options.is_sequential;
-        Self {
-            state: StreamState { max_pinned: options.max_pinned, ..postgres.stream_state() },
-            options,
-            queue: Ring::default(),
-            reads: Ring::default(),
-            forwarded: Vec::new(),
-            ungot: None,
-            stop: None,
-            enters_fast_path: false,
-            is_abandoning: false,
-            is_synchronous,
-            descending: DescendingRuns::default(),
-            advice: gives_advice.then(Advice::default),
-        }
-    }
-
-    /// The distance as PostgreSQL would show it.
-    pub fn shown_distance(&self) -> u32 {
-        if self.state.stopped { 0 } else { self.state.distance }
-    }
-
-    pub fn forwarded(&self) -> &[Buffer] {
-        &self.forwarded
-    }
-
-    pub fn begin(&mut self, cx: &mut Context<impl Source>) {
-        cx.charge(|cpu| cpu.stream_setup);
-        cx.note(Observation::StreamCreated { max_pinned: self.state.max_pinned });
-        if let Some(advice) = &mut self.advice {
-            *advice = Advice::default();
-        }
-        self.restart(cx);
-        if let Some(distance) = cx.rules().start_distance {
-            self.state.distance = distance.min(self.state.max_pinned);
-        }
-    }
-
-    fn restart(&mut self, cx: &mut Context<impl Source>) {
-        self.set_stop(None);
-        self.state.distance = 1;
-        self.state.delivered = 0;
-        // This keeps the first block from looking sequential.
-        self.state.pending_first = Block::MAX;
-        self.state.sequential = false;
-        self.update_distance(cx, |policy, view| policy.hooks.initial_distance(view));
-    }
-
-    fn set_stop(&mut self, stop: Option<Stop>) {
-        self.stop = stop;
-        self.state.stopped = stop.is_some();
-    }
-
-    /// Lets the policy move the distance. A stopped stream keeps it for when it resumes.
-    #[inline]
-    fn update_distance(&mut self, cx: &mut Context<impl Source>, hook: impl FnOnce(&mut PolicyInstance, &View) -> u32) {
-        let wanted = cx.ask(&self.state, |policy, view| hook(policy, view).min(policy.distance_ceiling(view)));
-        if !self.state.stopped {
-            self.state.distance = wanted.max(1);
-        }
-    }
-
-    pub fn resume(&mut self) {
-        if self.stop == Some(Stop::Pause) {
-            self.set_stop(None);
-        }
-    }
-
-    /// The consumer's call: the next pinned page, or `None` once the source has ended.
-    #[inline]
-    pub fn next(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Buffer>, Halt> {
-        if self.state.queued == 0 && self.stop == Some(Stop::Yield) {
-            self.set_stop(None);
-        }
-        cx.note(Observation::Call { distance: self.shown_distance() });
-        self.next_buffer(cx)
-    }
-
-    /// The server's fast path is a copy of the rest of this function. Here it is only a flag, which changes the cost,
-    /// the advice and what the policy answers.
-    #[inline(always)]
-    fn next_buffer(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Buffer>, Halt> {
-        let on_fast_path = std::mem::take(&mut self.enters_fast_path);
-        self.state.fast_path = on_fast_path;
-
-        // Nothing is queued at the first call, and after a pause or a reset.
-        if self.state.queued == 0 {
-            self.look_ahead(cx)?;
-        }
-        let queued = self.state.queued;
-
-        // Do we have to wait for the oldest block?
-        if self.descending.begins_at(self.queue.front_position()) {
-            self.reach_descending_run(cx)?;
-        } else if self.reads.front().is_some_and(|read| read.position == self.queue.front_position()) {
-            self.finish_oldest_read(cx)?;
-        }
-
-        let Some(buffer) = self.queue.pop_front() else { return Ok(None) };
-        cx.charge(|cpu| if on_fast_path { cpu.fast_path_block } else { cpu.stream_block });
-        self.state.delivered += 1;
-
-        // Prepare for the next call.
-        if self.descending.hand_out() {
-            self.state.queued = self.queue.len() as u32;
-            self.look_ahead(cx)?;
-        }
-
-        // The fast path takes no sample on the call at which the source ends or pauses.
-        if !on_fast_path || self.state.queued > 0 {
-            cx.note(Observation::Delivered { queued });
-        }
-        self.state.fast_path = false;
-        self.enters_fast_path = self.can_take_fast_path(cx);
-        Ok(Some(buffer))
-    }
-
-    #[inline]
-    fn can_take_fast_path(&self, cx: &mut Context<impl Source>) -> bool {
-        let state = &self.state;
-        state.open == 0
-            && state.queued == 1
-            && state.distance == 1
-            && state.pending == 0
-            && !state.stopped
-            && !self.options.has_per_buffer_data
-            && cx.ask(state, |policy, view| policy.hooks.allow_fast_path(view))
-    }
-
-    pub fn reset(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
-        let calls = self.drain(cx)?;
-        cx.note(Observation::Reset { calls });
-        self.restart(cx);
-        Ok(())
-    }
-
-    pub fn end(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
-        self.drain(cx).map(drop)
-    }
-
-    /// Empties the stream. It even starts the pending read, which nobody wants, and then waits for every open read or
-    /// abandons it. Returns the number of calls that the stream made to itself.
-    fn drain(&mut self, cx: &mut Context<impl Source>) -> Result<u64, Halt> {
-        self.set_stop(Some(Stop::End));
-        self.ungot = None;
-        self.enters_fast_path = false;
-        self.is_abandoning = cx.rules().on_reset == OnReset::Abandon;
-        let mut calls = 1;
-        while let Some(buffer) = self.next_buffer(cx)? {
-            cx.buffer_manager().release_buffer(buffer);
-            calls += 1;
-        }
-        assert!(self.reads.is_empty() && self.forwarded.is_empty(), "a drained stream still holds something");
-        self.is_abandoning = false;
-        Ok(calls)
+/// What keeps a stream from looking further ahead.
+fn held_back_by(state: &StreamState, stop: Option<Stop>) -> Limit {
+    match stop {
+        Some(Stop::End) => Limit::Ending,
+        Some(_) => Limit::Stopped,
+        None if state.open == state.max_ios => Limit::Slots,
+        None if state.queued + state.pending + state.io_combine_limit > state.max_pinned => Limit::Pins,
+        None => Limit::Distance,
     }
 }

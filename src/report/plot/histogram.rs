@@ -13,8 +13,19 @@ pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Pal
     let share = |cell: &Cell, k: usize| {
         cell.mean(|m| m.histogram.get(k).copied().unwrap_or(0) as f64) / cell.mean(|m| m.lookahead_samples as f64)
     };
+    let hidden = policies.iter().zip(cells).filter(|(_, cell)| cell.0.iter().any(|run| run.metrics.server_stream));
+    let hidden: Vec<&str> = hidden.map(|(policy, _)| *policy).collect();
+    if !hidden.is_empty() {
+        figure.paragraph(
+            &format!("Left out: {}. A built PostgreSQL keeps its distance private.", hidden.join(", ")),
+            16.0,
+            FAINT_INK,
+        );
+    }
     let Some(highest) = (0..16).rfind(|k| streams.iter().any(|(_, cell)| share(cell, *k) > 0.0)) else {
-        figure.paragraph("No policy looked ahead.", 16.0, FAINT_INK);
+        if hidden.is_empty() {
+            figure.paragraph("No policy looked ahead.", 16.0, FAINT_INK);
+        }
         return figure;
     };
     let buckets = highest.max(3) + 1;

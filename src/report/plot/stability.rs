@@ -22,6 +22,9 @@ pub fn stability_map(maps: &[StabilityMap], periods: &[u64], thresholds: &[Thres
         [(HeadStart::ColdPrefix, "cold prefix (misses)"), (HeadStart::StartDistance, "starting distance (blocks)")]
     {
         let maps: Vec<_> = maps.iter().filter(|map| map.head_start == head_start).collect();
+        if maps.is_empty() {
+            continue;
+        }
         let y = Scale::bands(maps.iter().take(1).flat_map(|map| &map.values).map(u64::to_string));
         let panel = |map: &&StabilityMap| {
             let mut panel = Panel::new((x.clone(), "miss period (blocks)"), (y.clone(), title), 240.0);

@@ -18,6 +18,7 @@ use crate::study::review::{Case, Change, Highlight, Review, SERIOUS};
 const MAIL_WIDTH: usize = 72;
 /// A longer script goes to the end, so that the mail's first lines stay enough to decide on.
 const SHORT_SCRIPT: usize = 7;
+const SHORT_PATCH: usize = 20;
 
 fn title(review: &Review) -> String {
     format!(
@@ -63,6 +64,11 @@ pub fn page(review: &Review) -> Page {
     page.heading(title(review));
     page.paragraph(summary(review));
     page.items([("The change".into(), review.difference.words.clone())]);
+    page.items(review.difference.warnings.iter().map(|warning| ("Warning".into(), format!("{warning}."))));
+    let patch = review.difference.patch.as_deref().unwrap_or_default();
+    if (1..=SHORT_PATCH).contains(&patch.lines().count()) {
+        page.code(patch.into());
+    }
     let script = review.difference.script.as_deref().unwrap_or_default();
     let code: Vec<&str> =
         script.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("//")).collect();
@@ -113,6 +119,10 @@ pub fn page(review: &Review) -> Page {
     if code.len() > SHORT_SCRIPT {
         page.heading("The script");
         page.code(script.into());
+    }
+    if patch.lines().count() > SHORT_PATCH {
+        page.heading("The change to read_stream.c");
+        page.code(patch.into());
     }
     shared_weaknesses(&mut page, review);
     page.paragraph(format!("These are simulated results, from prefetchsim {}.", env!("CARGO_PKG_VERSION")));
@@ -191,7 +201,7 @@ pub fn json(review: &Review) -> Json {
             "command": shell_line(&review.experiment.command(&case.tree)),
         })
     };
-    json!({
+    let mut json = json!({
         "generator": MARK,
         "format": crate::store::FORMAT,
         "version": env!("CARGO_PKG_VERSION"),
@@ -205,5 +215,12 @@ pub fn json(review: &Review) -> Json {
         "wins": review.wins.iter().map(highlight).collect::<Vec<_>>(),
         "hunt": review.hunt.as_ref().map(|(worst, _)| hunt::json(&review.experiment, worst)),
         "cases": review.cases.iter().map(case).collect::<Vec<_>>(),
-    })
+    });
+    if let Some(patch) = &review.difference.patch {
+        json["patch"] = patch.as_str().into();
+    }
+    if !review.difference.warnings.is_empty() {
+        json["warnings"] = review.difference.warnings.clone().into();
+    }
+    json
 }

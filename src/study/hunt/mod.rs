@@ -85,19 +85,17 @@ impl Search<'_> {
         self.scenario(genome).and_then(|scenario| scenario.point(0)).ok()
     }
 
-    fn simulate(&self, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
-        let measured = self.experiment.measure(point, &Side::COMPARED, repeat)?;
+    fn simulate(&self, genome: &Genome, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
+        let measured = self.experiment.measure(point, &Side::COMPARED, repeat).or_else(|error| {
+            Err(self.experiment.blame(&experiment::portable(&self.scenario(genome)?.root), repeat, error))
+        })?;
         let [policy, baseline] = Side::COMPARED.map(|side| side.of(&measured).metrics.clone());
         let allowance = self.effort.allowed_reads * experiment::one_read_ms(point);
         Ok((ratio(policy.elapsed_ms - allowance, baseline.elapsed_ms), [policy, baseline]))
     }
 
     fn score(&self, genome: &Genome, repeat: u64) -> Result<f64> {
-        let simulated = self.point(genome).map(|point| self.simulate(&point, repeat)).transpose();
-        let note = |error: Error| {
-            error.note(format!("in the case: {}", self.experiment.command(&self.space.case(genome)).join(" ")))
-        };
-        Ok(simulated.map_err(note)?.map_or(0.0, |(score, _)| score))
+        self.point(genome).map_or(Ok(0.0), |point| Ok(self.simulate(genome, &point, repeat)?.0))
     }
 
     /// Every distinct case that was tried, the worst first.
@@ -134,7 +132,7 @@ impl Search<'_> {
 
     fn examine(&self, genome: &Genome) -> Result<WorstCase> {
         let point = self.point(genome).ok_or_else(|| Error::new("the case is not a valid scenario"))?;
-        let (score, [policy, baseline]) = self.simulate(&point, 0)?;
+        let (score, [policy, baseline]) = self.simulate(genome, &point, 0)?;
         let mut other_scores = try_each(OTHER_SEEDS as usize, |n| self.score(genome, 1 + n as u64))?;
         other_scores.sort_by(f64::total_cmp);
         let ratio = ratio(policy.elapsed_ms, baseline.elapsed_ms);

@@ -97,7 +97,7 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress:
 
 fn run_case(experiment: &Experiment, given: &SuiteCase) -> Result<Case> {
     let measure = |sides: &[Side], repeat: u64| {
-        experiment.measure(&given.point, sides, repeat).map_err(|error| error.note(format!("in {}", given.label())))
+        experiment.measure(&given.point, sides, repeat).map_err(|error| given.blame(experiment, repeat, error))
     };
     let measured = measure(&Side::ALL, 0)?;
     let TimeRatios { own, clients } = TimeRatios::of(&measured);

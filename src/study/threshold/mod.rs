@@ -32,6 +32,9 @@ pub struct Threshold {
     pub min_start_distance: Option<u64>,
     /// The threshold from the distance rule alone, without a stream.
     pub arithmetic_distance: Option<u64>,
+    /// A built PostgreSQL keeps its distance private, so neither of those two is known for it.
+    #[serde(skip)]
+    pub is_build: bool,
 }
 
 /// Whether the distance holds, for each of `values` and each period.
@@ -126,21 +129,33 @@ impl StabilityTest {
         try_each(self.scenario.listed * periods.len(), |n| {
             let (policy, period) = (n / periods.len(), periods[n % periods.len()]);
             let spec = &point.policies[policy];
+            let is_build = spec.server().is_some();
             let arithmetic = arithmetic::min_distance(spec, &point.setup(0).postgres, period);
             Ok(Threshold {
                 policy: spec.name.clone(),
                 period,
                 min_cold_prefix: self.smallest(policy, period, HeadStart::ColdPrefix)?,
-                min_start_distance: self.smallest(policy, period, HeadStart::StartDistance)?,
+                min_start_distance: if is_build {
+                    None
+                } else {
+                    self.smallest(policy, period, HeadStart::StartDistance)?
+                },
+                is_build,
                 arithmetic_distance: arithmetic.filter(|_| spec.rules.start != Start::Never),
             })
         })
     }
 
-    /// Returns two maps for each policy, one for each kind of head start.
+    /// Returns a map for each policy and each kind of head start that it can be given.
     pub fn maps(&self, periods: &[u64]) -> Result<Vec<StabilityMap>> {
-        try_each(2 * self.scenario.listed, |n| {
-            let (policy, head_start) = (n / 2, [HeadStart::ColdPrefix, HeadStart::StartDistance][n % 2]);
+        let policies = self.scenario.point(0)?.policies;
+        let mut wanted = Vec::new();
+        for (policy, spec) in policies[..self.scenario.listed].iter().enumerate() {
+            wanted.push((policy, HeadStart::ColdPrefix));
+            wanted.extend(spec.server().is_none().then_some((policy, HeadStart::StartDistance)));
+        }
+        try_each(wanted.len(), |n| {
+            let (policy, head_start) = wanted[n];
             let values: Vec<u64> = match head_start {
                 HeadStart::ColdPrefix => (0..=14).chain([32]).collect(),
                 HeadStart::StartDistance => {

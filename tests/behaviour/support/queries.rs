@@ -59,17 +59,22 @@ fn rows(file: &str) -> Vec<Row> {
     csv::Reader::from_path(format!("{FOLDER}/{file}")).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
-/// Rows of one `group` ran at the same time.
 pub fn simulate(file: &str, machine: &str) -> Vec<Query> {
+    simulate_with(file, machine, |scenario| {
+        let run = Simulator::new().run_toml(scenario).unwrap().remove(0);
+        [run.metrics].into_iter().chain(run.clients.into_iter().map(|client| client.metrics)).collect()
+    })
+}
+
+/// `simulate` gives the metrics of a scenario's backends. Rows of one `group` ran at the same time.
+pub fn simulate_with(file: &str, machine: &str, simulate: impl Fn(&str) -> Vec<Metrics> + Sync) -> Vec<Query> {
     let (all, tables) = (rows(file), rows("tables.csv"));
     let groups: Vec<&[Row]> = all.chunk_by(|a, b| a.contains_key("group") && a["group"] == b["group"]).collect();
     let run = |group: &[Row]| {
         let clients = group[1..].iter().map(|row| format!("[[client]]\n{}", backend(row, Some(&group[0]), &tables)));
         let (server, first, clients) =
             (server(&group[0]), backend(&group[0], None, &tables), String::from_iter(clients));
-        let run =
-            Simulator::new().run_toml(&format!("machine = '{machine}'\n{server}{first}{clients}")).unwrap().remove(0);
-        let metrics = [run.metrics].into_iter().chain(run.clients.into_iter().map(|client| client.metrics));
+        let metrics = simulate(&format!("machine = '{machine}'\n{server}{first}{clients}"));
         group.iter().cloned().zip(metrics).map(|(row, simulated)| Query { row, simulated }).collect::<Vec<_>>()
     };
     groups.into_par_iter().flat_map_iter(run).collect()

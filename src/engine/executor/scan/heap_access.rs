@@ -7,7 +7,7 @@ use crate::engine::clock::Work;
 use crate::engine::executor::session::Session;
 use crate::engine::executor::team::Role;
 use crate::engine::observe::{Detail, Observation, Report, Timeline};
-use crate::engine::stream::{Context, ScanDescriptor, Source, Stream};
+use crate::engine::stream::{Context, ReadStream, ScanDescriptor, Source};
 use crate::engine::world::buffers::Buffer;
 use crate::policy::view::ScanState;
 use crate::policy::{PolicyInstance, View};
@@ -15,10 +15,10 @@ use crate::policy::{PolicyInstance, View};
 /// The pages that stay in a core's own cache, which is taken to be direct-mapped and of 512 kB.
 const WARM_PAGES: usize = 64;
 
-pub struct HeapAccess<S> {
+pub struct HeapAccess<S, R> {
     pub scan: ScanDescriptor,
     pub source: S,
-    pub stream: Stream,
+    stream: R,
     has_stream: bool,
     /// The heap block that the scan holds pinned.
     current: Option<(Block, Buffer)>,
@@ -26,14 +26,19 @@ pub struct HeapAccess<S> {
     timeline: Option<Box<Timeline>>,
 }
 
-impl<S: Source> HeapAccess<S> {
+impl<S: Source, R: ReadStream> HeapAccess<S, R> {
     /// Only a leader's scan is watched in detail.
-    pub fn new(session: &Session, role: Role, source: S, stream: Stream) -> Self {
+    pub fn new(session: &Session, role: Role, source: S, stream: R) -> Self {
         let is_leader = role == Role::Leader;
         let access_log = (is_leader && session.logs_accesses).then(Box::default);
         let has_timeline = is_leader && session.detail != Detail::Counters;
         let scan = ScanDescriptor {
-            table: OpenTable { id: session.table, access_log, ..OpenTable::default() },
+            table: OpenTable {
+                id: session.table,
+                heap_blocks: session.index.heap_pages,
+                access_log,
+                ..OpenTable::default()
+            },
             policy: (session.make_policy)(),
             state: ScanState { table: session.table, max_batches: session.scan.max_batches, ..ScanState::default() },
         };
@@ -50,7 +55,7 @@ impl<S: Source> HeapAccess<S> {
 
     #[inline]
     fn ask<T>(&mut self, backend: &Backend, question: impl FnOnce(&mut PolicyInstance, &View) -> T) -> T {
-        self.scan.ask(backend, &self.stream.state, question)
+        self.scan.ask(backend, self.stream.state(), question)
     }
 
     pub fn holds(&self, block: Block) -> bool {
@@ -66,7 +71,7 @@ impl<S: Source> HeapAccess<S> {
         backend.process.catch_up()?;
         self.release(backend);
         if !self.has_stream {
-            self.consider_starting(backend);
+            self.consider_starting(backend)?;
         } else if self.ask(backend, PolicyInstance::should_drop) {
             self.scan.state.drops += 1;
             self.drop_stream(backend)?;
@@ -91,7 +96,7 @@ impl<S: Source> HeapAccess<S> {
     /// stream has no limit.
     #[inline]
     fn note_switch(&mut self, backend: &Backend, block: Block) {
-        let stream = &self.stream.state;
+        let stream = self.stream.state();
         let ahead = if self.has_stream { (stream.queued + stream.pending).max(1) } else { 0 };
         self.scan.note(Observation::Switch { ahead });
         if let Some(timeline) = &mut self.timeline {
@@ -121,11 +126,16 @@ impl<S: Source> HeapAccess<S> {
         }
     }
 
-    pub fn consider_starting(&mut self, backend: &mut Backend) {
+    pub fn consider_starting(&mut self, backend: &mut Backend) -> Result<(), Halt> {
         if !self.has_stream && self.ask(backend, PolicyInstance::should_start) {
             self.has_stream = true;
-            self.stream.begin(&mut Context::new(backend, &mut self.scan, &mut self.source));
+            self.stream.begin(&mut Context::new(backend, &mut self.scan, &mut self.source))?;
         }
+        Ok(())
+    }
+
+    pub fn resume_stream(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        self.stream.resume(&mut Context::new(backend, &mut self.scan, &mut self.source))
     }
 
     /// Resets the stream for a rescan or a restore.
@@ -157,7 +167,9 @@ impl<S: Source> HeapAccess<S> {
         backend.process.catch_up()?;
         self.release(backend);
         // The server counts a hit when it pins the block, and we when the block enters the queue.
-        let forwarded_hits = self.scan.buffer_manager(backend).count_valid(self.stream.forwarded());
+        let forwarded = self.stream.explain(&mut Context::new(backend, &mut self.scan, &mut self.source));
+        let buffers = self.scan.buffer_manager(backend);
+        let forwarded_hits = forwarded.iter().filter(|buffer| buffers.is_valid(**buffer)).count() as u64;
         let printed = self.scan.table.counters.before_closing(forwarded_hits);
         self.drop_stream(backend)?;
         self.scan.table.counters.after_closing(printed);
@@ -166,8 +178,12 @@ impl<S: Source> HeapAccess<S> {
 
     pub fn into_report(mut self, backend: &mut Backend) -> Result<Report, Halt> {
         let OpenTable { mut counters, access_log, .. } = self.scan.table;
+        counters.has_opaque_stream = R::IS_OPAQUE;
         let mut clock = backend.finish(&mut counters)?;
         if let Some(timeline) = &mut self.timeline {
+            if R::IS_OPAQUE {
+                timeline.distances.clear();
+            }
             timeline.close(counters.rows, &mut clock, counters.device.own_residence);
         }
         Ok(Report {

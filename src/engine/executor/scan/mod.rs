@@ -8,9 +8,25 @@ mod table;
 pub use index::IndexScan;
 pub use table::TableScan;
 
+use super::session::Session;
 use crate::engine::backend::{Backend, Halt};
+use crate::engine::config::{Postgres, ScanKind};
 use crate::engine::observe::Report;
-use crate::engine::stream::ScanDescriptor;
+use crate::engine::stream::{ScanDescriptor, StreamOptions};
+
+/// The flags with which the server creates the stream of this kind of scan.
+pub fn stream_options(postgres: &Postgres, session: &Session) -> StreamOptions {
+    let plain = StreamOptions::of(postgres);
+    match session.scan.kind {
+        ScanKind::Index => plain,
+        ScanKind::Bitmap => StreamOptions { batch_mode: true, has_per_buffer_data: true, ..plain },
+        ScanKind::Sequential => {
+            let ring_buffers = table::ring_buffers(postgres, session);
+            let max_pinned = plain.max_pinned.min(ring_buffers.unwrap_or(u32::MAX));
+            StreamOptions { max_pinned, ring_buffers, batch_mode: true, is_sequential: true, ..plain }
+        }
+    }
+}
 
 /// A scan as the executor drives it. Rows are counted from the start of the key range.
 pub trait Scan {

@@ -13,7 +13,7 @@ use crate::engine::config::{Postgres, ScanKind};
 use crate::engine::executor::session::Session;
 use crate::engine::executor::team::{HeapPage, Role, Team};
 use crate::engine::observe::Report;
-use crate::engine::stream::{Next, ScanDescriptor, Source, Stop, Stream, StreamOptions};
+use crate::engine::stream::{Next, ReadStream, ScanDescriptor, Source, Stop};
 use crate::engine::world::buffers::BufferRing;
 use crate::policy::view::StreamState;
 use crate::workload::Index;
@@ -24,8 +24,8 @@ const REPORT_INTERVAL: Block = 16;
 const CHUNKS: u64 = 2048;
 const MAX_CHUNK_BLOCKS: u64 = 8192;
 
-pub struct TableScan<'a> {
-    heap: HeapAccess<PageSource<'a>>,
+pub struct TableScan<'a, R> {
+    heap: HeapAccess<PageSource<'a>, R>,
     rows_left_on_page: u64,
 }
 
@@ -33,7 +33,7 @@ struct PageSource<'a> {
     index: &'a Index,
     team: &'a Team,
     is_bitmap: bool,
-    /// A table of over a quarter of shared buffers is scanned through a ring, and in step with other scans of it.
+    /// It goes through a ring, and in step with other scans of the table.
     is_large: bool,
     table: TableId,
     /// Pages that this process has claimed and the consumer has not reached. Work is never handed back.
@@ -47,23 +47,20 @@ struct PageSource<'a> {
     chunk_size: u64,
 }
 
-impl<'a> TableScan<'a> {
-    pub fn new(postgres: &Postgres, session: &'a Session, team: &'a Team, role: Role) -> Self {
-        let is_bitmap = session.scan.kind == ScanKind::Bitmap;
-        let is_large = !is_bitmap && session.index.heap_pages > postgres.buffers() / 4;
-        let ring_buffers = is_large.then(|| postgres.ring_buffers());
-        let options = StreamOptions {
-            max_pinned: postgres.max_pinned().min(ring_buffers.unwrap_or(u32::MAX)),
-            batch_mode: true,
-            has_per_buffer_data: is_bitmap,
-            is_sequential: !is_bitmap,
-            ..StreamOptions::of(postgres)
-        };
+/// A sequential scan of over a quarter of shared buffers goes through a ring of this size.
+pub fn ring_buffers(postgres: &Postgres, session: &Session) -> Option<u32> {
+    let is_large = session.scan.kind == ScanKind::Sequential && session.index.heap_pages > postgres.buffers() / 4;
+    is_large.then(|| postgres.ring_buffers())
+}
+
+impl<'a, R: ReadStream> TableScan<'a, R> {
+    pub fn new(postgres: &Postgres, session: &'a Session, team: &'a Team, role: Role, stream: R) -> Self {
+        let ring_buffers = ring_buffers(postgres, session);
         let source = PageSource {
             index: &session.index,
             team,
-            is_bitmap,
-            is_large,
+            is_bitmap: session.scan.kind == ScanKind::Bitmap,
+            is_large: ring_buffers.is_some(),
             table: session.table,
             claimed: VecDeque::new(),
             given: 0,
@@ -72,7 +69,7 @@ impl<'a> TableScan<'a> {
             chunk: 0..0,
             chunk_size: 1,
         };
-        let mut heap = HeapAccess::new(session, role, source, Stream::new(postgres, options));
+        let mut heap = HeapAccess::new(session, role, source, stream);
         heap.scan.state.is_table_scan = true;
         heap.scan.table.ring = ring_buffers.map(BufferRing::new);
         Self { heap, rows_left_on_page: 0 }
@@ -112,7 +109,7 @@ fn merge_repeats(pages: &mut Vec<HeapPage>) -> usize {
     pages.len()
 }
 
-impl Scan for TableScan<'_> {
+impl<R: ReadStream> Scan for TableScan<'_, R> {
     fn descriptor(&mut self) -> &mut ScanDescriptor {
         &mut self.heap.scan
     }
@@ -134,8 +131,7 @@ impl Scan for TableScan<'_> {
             team.cursor.set(Some(0));
         }
         team.release(backend)?;
-        self.heap.consider_starting(backend);
-        Ok(())
+        self.heap.consider_starting(backend)
     }
 
     fn set_horizon(&mut self, row: u64) {

@@ -17,6 +17,13 @@ const MAX_USAGE: u8 = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Buffer(u32);
 
+impl Buffer {
+    /// As in the server, from 1 up to at most the size of the pool.
+    pub fn number(self) -> u32 {
+        self.0 + 1
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     /// It has a frame, but nobody has started to read it.
@@ -191,9 +198,8 @@ impl Buffers {
 
     /// The buffer of a page that is pinned or being read.
     #[inline]
-    pub fn buffer_of(&self, tag: Tag) -> Buffer {
-        let Page::Busy(buffer) = self.pages.peek(tag) else { panic!("a read lost one of its buffers") };
-        buffer
+    pub fn buffer_of(&self, tag: Tag) -> Option<Buffer> {
+        if let Page::Busy(buffer) = self.pages.peek(tag) { Some(buffer) } else { None }
     }
 
     #[inline]

@@ -30,7 +30,7 @@ impl Chart<'_> {
         let cells: &[Cell] = self.grid.points.get(&point)?;
         Some(match self.metric {
             SPEEDUP => cells[policy].speedup_over(&cells[self.grid.baseline]),
-            metric => cells[policy].named(metric),
+            metric => cells[policy].named(metric)?,
         })
     }
 

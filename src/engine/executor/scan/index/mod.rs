@@ -9,18 +9,17 @@ use super::Scan;
 use super::heap_access::HeapAccess;
 use super::leaves::LeafWalk;
 use crate::engine::backend::{Backend, Halt};
-use crate::engine::config::Postgres;
 use crate::engine::executor::session::Session;
 use crate::engine::executor::team::{Role, Team};
 use crate::engine::observe::Report;
-use crate::engine::stream::{ScanDescriptor, Stream, StreamOptions};
+use crate::engine::stream::{ReadStream, ScanDescriptor};
 use crate::policy::QueueFull;
 use batches::{Batches, Position};
 use source::IndexSource;
 use visibility::VisibilityMap;
 
-pub struct IndexScan<'a> {
-    heap: HeapAccess<IndexSource<'a>>,
+pub struct IndexScan<'a, R> {
+    heap: HeapAccess<IndexSource<'a>, R>,
     team: &'a Team,
     /// The next entry to return.
     entry: u64,
@@ -28,11 +27,11 @@ pub struct IndexScan<'a> {
     step_is_fetched: bool,
 }
 
-impl<'a> IndexScan<'a> {
-    pub fn new(postgres: &Postgres, session: &'a Session, team: &'a Team, role: Role) -> Self {
+impl<'a, R: ReadStream> IndexScan<'a, R> {
+    pub fn new(session: &'a Session, team: &'a Team, role: Role, stream: R) -> Self {
         let batches = Batches::new(LeafWalk { index: &session.index, team });
         let source = IndexSource::new(batches, VisibilityMap::of(session));
-        let mut heap = HeapAccess::new(session, role, source, Stream::new(postgres, StreamOptions::of(postgres)));
+        let mut heap = HeapAccess::new(session, role, source, stream);
         heap.scan.state.tuple_bound = session.consumer.limit.filter(|_| session.consumer.tuple_bound);
         Self { heap, team, entry: 0, step_is_fetched: false }
     }
@@ -44,7 +43,7 @@ impl<'a> IndexScan<'a> {
             return Ok(false);
         }
         self.move_to(self.heap.source.batches.ring[0].entries.start);
-        self.heap.consider_starting(backend);
+        self.heap.consider_starting(backend)?;
         Ok(true)
     }
 
@@ -60,7 +59,7 @@ impl<'a> IndexScan<'a> {
         }
         self.heap.source.free_oldest_batch();
         self.heap.scan.state.batch += 1;
-        self.heap.stream.resume();
+        self.heap.resume_stream(backend)?;
         self.enter_batch(backend)
     }
 
@@ -89,7 +88,7 @@ impl<'a> IndexScan<'a> {
     }
 }
 
-impl Scan for IndexScan<'_> {
+impl<R: ReadStream> Scan for IndexScan<'_, R> {
     fn descriptor(&mut self) -> &mut ScanDescriptor {
         &mut self.heap.scan
     }

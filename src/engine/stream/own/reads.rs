@@ -1,13 +1,12 @@
 //! The two ends of one read: its start, and its finish when the consumer reaches it.
 
-use super::context::FixedFlags;
-use super::{Context, OpenRead, Source, Stop, Stream};
+use super::{Context, OpenRead, Source, Stream};
 use crate::engine::backend::Halt;
 use crate::engine::buffer_manager::{ReadKind, ReadOperation};
-use crate::engine::clock::Limit;
 use crate::engine::observe::Observation;
+use crate::engine::stream::context::FixedFlags;
+use crate::engine::stream::held_back_by;
 use crate::policy::Read;
-use crate::policy::view::StreamState;
 
 impl Stream {
     /// Starts as much of the pending read as it can. Answers false if the backend is short of pins.
@@ -21,7 +20,7 @@ impl Stream {
         if self.descending.is_pending {
             self.start_descending_run(cx, allowed)?;
         } else {
-            self.start_piece(cx, allowed.max(1))?;
+            self.start_piece(cx, allowed)?;
         }
         Ok(true)
     }
@@ -30,8 +29,12 @@ impl Stream {
     #[inline]
     pub(super) fn allowed_blocks(&mut self, cx: &mut Context<impl Source>) -> u32 {
         let additional = cx.buffer_manager().additional_pin_limit(self.options.pin_limit);
-        let buffer_limit = additional.saturating_add(self.forwarded.len() as u32);
         let state = &mut self.state;
+        let mut buffer_limit = additional.saturating_add(self.forwarded.len() as u32);
+        if buffer_limit == 0 && state.queued == 0 {
+            // A stream that holds nothing may always pin one block.
+            buffer_limit = 1;
+        }
         if buffer_limit >= state.pending {
             return state.pending;
         }
@@ -53,7 +56,12 @@ impl Stream {
         };
 
         // Remember to wait for it before its first block is handed out.
-        self.reads.push_back(OpenRead { position: self.queue.end_position(), operation });
+        let counts_as_wait = match operation.kind {
+            ReadKind::Asynchronous => false,
+            ReadKind::Attached => self.would_read_in_backend(cx),
+            ReadKind::Performed(_) | ReadKind::Deferred => true,
+        };
+        self.reads.push_back(OpenRead { position: self.queue.end_position(), operation, counts_as_wait });
         self.state.open += 1;
         self.enqueue(operation.blocks);
         if let Some(advice) = self.advice.as_mut().filter(|_| operation.kind == ReadKind::Deferred) {
@@ -62,6 +70,13 @@ impl Stream {
         cx.note(Observation::ReadOpened { blocks: operation.blocks, open: self.state.open });
         cx.ask(&self.state, |policy, view| policy.hooks.on_read_started(view, describe(&operation, false)));
         Ok(())
+    }
+
+    /// The server passes `READ_BUFFERS_SYNCHRONOUSLY` before it knows that the read will only be attached.
+    #[cold]
+    fn would_read_in_backend(&self, cx: &mut Context<impl Source>) -> bool {
+        self.is_synchronous
+            || self.state.fast_path && cx.ask(&self.state, |policy, view| policy.hooks.read_in_backend(view))
     }
 
     /// Queues the first of the pins that the buffer manager has left. The others stay forwarded.
@@ -81,13 +96,14 @@ impl Stream {
     /// Waits for the oldest open read, or abandons it. The policy hears of it either way.
     #[inline(always)]
     pub(super) fn finish_oldest_read(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
-        let Some(OpenRead { operation, .. }) = self.reads.pop_front() else { return Ok(()) };
-        let waited = if self.is_abandoning {
+        let Some(OpenRead { operation, counts_as_wait, .. }) = self.reads.pop_front() else { return Ok(()) };
+        let slept = if self.is_abandoning {
             cx.buffer_manager().abandon_read_buffers(&operation);
-            operation.is_synchronous()
+            false
         } else {
             cx.buffer_manager().wait_read_buffers(&operation, || held_back_by(&self.state, self.stop))?
         };
+        let waited = slept || counts_as_wait;
         self.state.open -= 1;
         if let Some(advice) = &mut self.advice {
             advice.note_finished(operation.first);
@@ -95,17 +111,6 @@ impl Stream {
         cx.note(Observation::ReadReached { waited });
         self.update_distance(cx, |policy, view| policy.hooks.on_read(view, describe(&operation, waited)));
         Ok(())
-    }
-}
-
-/// What keeps a stream from looking further ahead.
-fn held_back_by(state: &StreamState, stop: Option<Stop>) -> Limit {
-    match stop {
-        Some(Stop::End) => Limit::Ending,
-        Some(_) => Limit::Stopped,
-        None if state.open == state.max_ios => Limit::Slots,
-        None if state.queued + state.pending + state.io_combine_limit > state.max_pinned => Limit::Pins,
-        None => Limit::Distance,
     }
 }
 

@@ -8,11 +8,12 @@ use crate::engine::observe::Observation;
 impl Stream {
     #[inline]
     pub(super) fn look_ahead(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
-        if self.options.batch_mode {
+        let batch_mode = self.options.batch_mode && !self.state.fast_path;
+        if batch_mode {
             cx.buffer_manager().enter_batch_mode();
         }
         self.fill_queue(cx)?;
-        if self.options.batch_mode {
+        if batch_mode {
             cx.buffer_manager().exit_batch_mode()?;
         }
         Ok(())

@@ -1,0 +1,405 @@
+//! Loads the library that `link` has made, and calls it. This is the only module with `unsafe` code.
+//!
+//! The library's global variables belong to one loaded copy, so each thread loads its own. Each backend also keeps its
+//! own values of them, which are swapped in while it runs. So a stream's `static` variables behave as in a process of
+//! their own, and no run sees what an earlier one left.
+//!
+//! An error, a crash or an endless loop leaves the C code by `longjmp`, which skips no Rust frame but that of the
+//! signal handler.
+
+#![allow(unsafe_code, reason = "this module calls the user's C")]
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::io::Write;
+use std::rc::Rc;
+use std::sync::OnceLock;
+
+use super::calls::{BufferNumber, Calls, Escape, NextBlock, OperationId, ReadRequest, Statistics, StreamSettings};
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::base::units::Block;
+
+/// A linked library, as the bytes of its file.
+pub struct Linked {
+    pub bytes: Vec<u8>,
+    pub digest: u128,
+}
+
+/// `stand_in_parameters`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ParameterRange {
+    variable: *mut c_int,
+    pub default: c_int,
+    pub least: c_int,
+    pub most: c_int,
+}
+
+type Context = *mut c_void;
+type Step = unsafe extern "C" fn(Context) -> bool;
+type Exit = unsafe extern "C" fn();
+
+/// One thread's copy of a library.
+struct Loaded {
+    digest: u128,
+    begin: unsafe extern "C" fn(Context, *const Engine, *const StreamSettings, *const c_int) -> bool,
+    next_buffer: unsafe extern "C" fn(Context, *mut BufferNumber) -> bool,
+    resume: Step,
+    reset: Step,
+    end: Step,
+    take_statistics: unsafe extern "C" fn(*mut Statistics),
+    exit: Exit,
+    escape: Exit,
+    parameters: *const ParameterRange,
+    globals: *mut [u8],
+    /// The global variables as they were when it was loaded.
+    pristine: Vec<u8>,
+    /// Where the values that are now in `globals` are kept while another backend's are there.
+    resident: RefCell<Rc<RefCell<Vec<u8>>>>,
+    _library: libloading::Library,
+}
+
+impl Loaded {
+    fn of(linked: &Linked) -> Result<Rc<Self>> {
+        thread_local!(static LOADED: RefCell<Vec<Rc<Loaded>>> = const { RefCell::new(Vec::new()) });
+        LOADED.with_borrow_mut(|known| {
+            if let Some(found) = known.iter().find(|loaded| loaded.digest == linked.digest) {
+                return Ok(found.clone());
+            }
+            let hint = "if the folder for temporary files forbids programs, set TMPDIR to another";
+            let loaded =
+                Self::load(linked).map_err(|cause| Error::new(format!("cannot load the stream: {cause}; {hint}")))?;
+            known.push(Rc::new(loaded));
+            Ok(known[known.len() - 1].clone())
+        })
+    }
+
+    fn load(linked: &Linked) -> Result<Self, Box<dyn std::error::Error>> {
+        watch_for_faults();
+        // The loader gives a second copy only for a second file.
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(&linked.bytes)?;
+        // SAFETY: the user has named this build on the command line, in order to run its code. Each symbol has the
+        // type that `stand_in.c` gives it, and stays valid because the library is kept beside it.
+        unsafe {
+            let library = libloading::Library::new(file.path())?;
+            let find_globals = *library.get::<unsafe extern "C" fn(*mut usize) -> *mut u8>("stand_in_globals")?;
+            let mut bytes = 0;
+            let start = find_globals(&mut bytes);
+            let globals = std::ptr::slice_from_raw_parts_mut(start, bytes);
+            Ok(Self {
+                digest: linked.digest,
+                begin: *library.get("stand_in_begin")?,
+                next_buffer: *library.get("stand_in_next_buffer")?,
+                resume: *library.get("stand_in_resume")?,
+                reset: *library.get("stand_in_reset")?,
+                end: *library.get("stand_in_end")?,
+                take_statistics: *library.get("stand_in_take_statistics")?,
+                exit: *library.get("stand_in_exit")?,
+                escape: *library.get("stand_in_escape")?,
+                parameters: *library.get("stand_in_parameters")?,
+                globals,
+                pristine: (*globals).to_vec(),
+                resident: RefCell::new(Rc::new((*globals).to_vec().into())),
+                _library: library,
+            })
+        }
+    }
+}
+
+/// The range of each setting that the library was linked with.
+pub fn parameter_ranges(linked: &Linked) -> Result<Vec<ParameterRange>> {
+    let loaded = Loaded::of(linked)?;
+    // SAFETY: the array ends with an entry that has no variable, and nothing after that is read.
+    let entries = (0..).map(|place| unsafe { *loaded.parameters.add(place) });
+    Ok(entries.take_while(|entry| !entry.variable.is_null()).collect())
+}
+
+/// One backend's copy of the stream's code.
+pub struct Instance {
+    loaded: Rc<Loaded>,
+    globals: Rc<RefCell<Vec<u8>>>,
+}
+
+/// What the C code's requests need.
+struct Call<'a> {
+    instance: &'a Instance,
+    calls: &'a mut dyn Calls,
+    requests: u32,
+}
+
+impl Instance {
+    pub fn new(linked: &Linked) -> Result<Self> {
+        let loaded = Loaded::of(linked)?;
+        Ok(Self { globals: Rc::new(loaded.pristine.clone().into()), loaded })
+    }
+
+    /// Puts this backend's global variables in place.
+    #[inline]
+    fn make_resident(&self) {
+        let mut resident = self.loaded.resident.borrow_mut();
+        if !Rc::ptr_eq(&resident, &self.globals) {
+            // SAFETY: this is the library's writable segment. Only this thread uses the copy, and none of its code is
+            // running: any that has been entered waits in a request, and gets its own values back before it goes on.
+            let globals = unsafe { &mut *self.loaded.globals };
+            resident.borrow_mut().copy_from_slice(globals);
+            globals.copy_from_slice(&self.globals.borrow());
+            *resident = self.globals.clone();
+        }
+    }
+
+    #[inline]
+    fn pass_control_to_c(&self) {
+        self.make_resident();
+        IN_C.set(Some(InC { escape: self.loaded.escape, ticks: 0 }));
+    }
+
+    fn enter(&self, calls: &mut dyn Calls, function: impl FnOnce(Context) -> bool) -> Result<(), Escape> {
+        let mut call = Call { instance: self, calls, requests: 0 };
+        self.pass_control_to_c();
+        let has_returned = function((&raw mut call).cast());
+        IN_C.set(None);
+        match FAULT.take() {
+            Some(signal) => Err(call.calls.fail(&describe(signal))),
+            None if has_returned => Ok(()),
+            None => Err(Escape),
+        }
+    }
+
+    /// `parameters` has a value for each of the [`parameter_ranges`].
+    pub fn begin(&self, calls: &mut dyn Calls, settings: &StreamSettings, parameters: &[i32]) -> Result<(), Escape> {
+        // SAFETY: the settings and parameters are copied during the call, and `ENGINE` is static.
+        self.enter(calls, |context| unsafe { (self.loaded.begin)(context, &ENGINE, settings, parameters.as_ptr()) })
+    }
+
+    pub fn next_buffer(&self, calls: &mut dyn Calls) -> Result<BufferNumber, Escape> {
+        let mut buffer = 0;
+        // SAFETY: both pointers outlive the call. Without a stream the C code crashes, which is caught.
+        self.enter(calls, |context| unsafe { (self.loaded.next_buffer)(context, &mut buffer) })?;
+        Ok(buffer)
+    }
+
+    pub fn resume(&self, calls: &mut dyn Calls) -> Result<(), Escape> {
+        self.step(calls, self.loaded.resume)
+    }
+
+    pub fn reset(&self, calls: &mut dyn Calls) -> Result<(), Escape> {
+        self.step(calls, self.loaded.reset)
+    }
+
+    pub fn end(&self, calls: &mut dyn Calls) -> Result<(), Escape> {
+        self.step(calls, self.loaded.end)
+    }
+
+    fn step(&self, calls: &mut dyn Calls, step: Step) -> Result<(), Escape> {
+        // SAFETY: as for `next_buffer`.
+        self.enter(calls, |context| unsafe { step(context) })
+    }
+
+    pub fn take_statistics(&self) -> Statistics {
+        let mut statistics = Statistics::default();
+        self.make_resident();
+        // SAFETY: it only copies the stand-in's own variables to a struct of the same layout.
+        unsafe { (self.loaded.take_statistics)(&mut statistics) };
+        statistics
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        self.make_resident();
+        // SAFETY: it unmaps this backend's allocations, and no code of the stream runs for this backend again.
+        unsafe { (self.loaded.exit)() };
+    }
+}
+
+/// `Engine` of `stand_in.c`.
+#[repr(C)]
+struct Engine {
+    next_block: extern "C" fn(Context) -> i64,
+    start_read: extern "C" fn(Context, usize, *mut BufferNumber, Block, *mut c_int, bool, bool, bool) -> i64,
+    wait_read: extern "C" fn(Context, usize) -> i64,
+    abandon_read: extern "C" fn(Context, usize) -> i64,
+    release_buffer: extern "C" fn(Context, BufferNumber) -> i64,
+    block_of: extern "C" fn(Context, BufferNumber) -> i64,
+    additional_pin_limit: extern "C" fn(Context) -> i64,
+    set_batch_mode: extern "C" fn(Context, bool) -> i64,
+    read_clock: extern "C" fn(Context) -> i64,
+    fail: extern "C" fn(Context, *const c_char) -> i64,
+}
+
+static ENGINE: Engine = Engine {
+    next_block,
+    start_read,
+    wait_read,
+    abandon_read,
+    release_buffer,
+    block_of,
+    additional_pin_limit,
+    set_batch_mode,
+    read_clock,
+    fail,
+};
+
+const END_OF_STREAM: i64 = Block::MAX as i64;
+const PAUSE: i64 = END_OF_STREAM + 1;
+const RUN_IS_OVER: i64 = -1;
+
+/// Answers one request. Other backends may run meanwhile.
+#[inline]
+fn serve(context: Context, request: impl FnOnce(&mut dyn Calls) -> Result<i64, Escape>) -> i64 {
+    IN_C.set(None);
+    // SAFETY: the stand-in passes back the pointer that `Instance::enter` gave it, whose frame is still there.
+    let call = unsafe { &mut *context.cast::<Call>() };
+    call.requests += 1;
+    let answer = match call.requests > limits::STREAM_REQUESTS {
+        true => {
+            Err(call.calls.fail(&format!("made {} requests in one call; is this an endless loop?", call.requests - 1)))
+        }
+        false => request(call.calls),
+    };
+    call.instance.pass_control_to_c();
+    answer.unwrap_or(RUN_IS_OVER)
+}
+
+extern "C" fn next_block(context: Context) -> i64 {
+    serve(context, |calls| {
+        Ok(match calls.next_block()? {
+            NextBlock::Block(block) => block.into(),
+            NextBlock::End => END_OF_STREAM,
+            NextBlock::Pause => PAUSE,
+        })
+    })
+}
+
+extern "C" fn start_read(
+    context: Context,
+    operation: usize,
+    buffers: *mut BufferNumber,
+    first: Block,
+    blocks: *mut c_int,
+    is_single: bool,
+    issues_advice: bool,
+    is_synchronous: bool,
+) -> i64 {
+    // SAFETY: both are on the stand-in's stack, and it has checked that the array has that many places.
+    let (buffers, blocks) = unsafe { (std::slice::from_raw_parts_mut(buffers, *blocks as usize), &mut *blocks) };
+    let operation = OperationId(operation);
+    serve(context, |calls| {
+        let read =
+            calls.start_read(ReadRequest { operation, buffers, first, is_single, issues_advice, is_synchronous })?;
+        *blocks = read.unwrap_or(1) as c_int;
+        Ok(read.is_some().into())
+    })
+}
+
+extern "C" fn wait_read(context: Context, operation: usize) -> i64 {
+    serve(context, |calls| calls.wait_read(OperationId(operation)).map(i64::from))
+}
+
+extern "C" fn abandon_read(context: Context, operation: usize) -> i64 {
+    serve(context, |calls| calls.abandon_read(OperationId(operation)).map(|()| 0))
+}
+
+extern "C" fn release_buffer(context: Context, buffer: BufferNumber) -> i64 {
+    serve(context, |calls| calls.release_buffer(buffer).map(|()| 0))
+}
+
+extern "C" fn block_of(context: Context, buffer: BufferNumber) -> i64 {
+    serve(context, |calls| calls.block_of(buffer).map(i64::from))
+}
+
+extern "C" fn additional_pin_limit(context: Context) -> i64 {
+    serve(context, |calls| Ok(calls.additional_pin_limit().into()))
+}
+
+extern "C" fn set_batch_mode(context: Context, is_on: bool) -> i64 {
+    serve(context, |calls| calls.set_batch_mode(is_on).map(|()| 0))
+}
+
+extern "C" fn read_clock(context: Context) -> i64 {
+    serve(context, |calls| Ok(calls.read_clock().0 as i64))
+}
+
+extern "C" fn fail(context: Context, what: *const c_char) -> i64 {
+    // SAFETY: the stand-in has made the text with `vsnprintf`, which ends it.
+    let what = unsafe { CStr::from_ptr(what) }.to_string_lossy();
+    serve(context, |calls| Err(calls.fail(&what)))
+}
+
+/// The C code that this thread is running.
+#[derive(Clone, Copy)]
+struct InC {
+    escape: Exit,
+    /// Ticks of the timer since it last made a request.
+    ticks: u32,
+}
+
+thread_local! {
+    static IN_C: Cell<Option<InC>> = const { Cell::new(None) };
+    /// The signal that has ended it.
+    static FAULT: Cell<Option<c_int>> = const { Cell::new(None) };
+}
+
+const CRASHES: [(c_int, &str); 6] = [
+    (libc::SIGSEGV, "a segmentation fault"),
+    (libc::SIGBUS, "a bus error"),
+    (libc::SIGFPE, "a division by zero"),
+    (libc::SIGILL, "an illegal instruction"),
+    (libc::SIGTRAP, "a trap"),
+    (libc::SIGABRT, "a call of abort"),
+];
+/// The timer counts the process's CPU time, and interrupts the thread that is using it.
+const TICKS_PER_SECOND: u32 = 10;
+
+/// What handled each of the [`CRASHES`] before.
+static FORMER_HANDLERS: OnceLock<[libc::sigaction; CRASHES.len()]> = OnceLock::new();
+
+fn describe(signal: c_int) -> String {
+    match CRASHES.iter().find(|(crash, _)| *crash == signal) {
+        Some((_, name)) => format!("crashed with {name}"),
+        None => format!("computed for {} s without a request; is this an endless loop?", limits::STREAM_SECONDS),
+    }
+}
+
+fn watch_for_faults() {
+    // SAFETY: all zeros are a valid `sigaction`, and the handler does only what a handler may. It runs on the thread's
+    // spare stack, which Rust provides, so that it also works after an endless recursion.
+    FORMER_HANDLERS.get_or_init(|| unsafe {
+        let install = |signal: c_int| {
+            let [mut action, mut former]: [libc::sigaction; 2] = std::mem::zeroed();
+            action.sa_sigaction = on_signal as extern "C" fn(c_int) as usize;
+            action.sa_flags = libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART;
+            libc::sigaction(signal, &action, &mut former);
+            former
+        };
+        install(libc::SIGVTALRM);
+        let tick = libc::timeval { tv_sec: 0, tv_usec: (1_000_000 / TICKS_PER_SECOND) as _ };
+        let timer = libc::itimerval { it_interval: tick, it_value: tick };
+        libc::syscall(libc::SYS_setitimer, libc::ITIMER_VIRTUAL, &timer, std::ptr::null_mut::<libc::itimerval>());
+        CRASHES.map(|(signal, _)| install(signal))
+    });
+}
+
+extern "C" fn on_signal(signal: c_int) {
+    let crash = CRASHES.iter().position(|(crash, _)| *crash == signal);
+    match (IN_C.get(), crash) {
+        (Some(in_c), None) if in_c.ticks < limits::STREAM_SECONDS * TICKS_PER_SECOND => {
+            IN_C.set(Some(InC { ticks: in_c.ticks + 1, ..in_c }));
+        }
+        (Some(in_c), _) => {
+            FAULT.set(Some(signal));
+            // SAFETY: the C code was entered through a call that set the way out, and this frame owns nothing.
+            unsafe { (in_c.escape)() }
+        }
+        // The crash is not the stream's. It comes again on return, and then goes where it would have gone.
+        (None, Some(crash)) => {
+            if let Some(former) = FORMER_HANDLERS.get() {
+                // SAFETY: this is an action that `sigaction` itself gave.
+                unsafe { libc::sigaction(signal, &former[crash], std::ptr::null_mut()) };
+            }
+        }
+        (None, None) => {}
+    }
+}

@@ -1,0 +1,156 @@
+//! The read stream of a PostgreSQL that the user has built.
+//!
+//! `tree` finds the object that their build made of `read_stream.c`. `link` joins it with `stand_in.c`, which plays the
+//! server around it. `library` loads the result, and `calls` is what it may then ask of the engine.
+
+pub mod calls;
+mod library;
+mod link;
+mod settings;
+mod tree;
+
+pub use library::Instance;
+
+use std::path::Path;
+
+use crate::base::error::{Error, Result};
+use crate::base::settings::{Kind, Setting, Value, Values};
+use library::{Linked, ParameterRange};
+use settings::IntSetting;
+use tree::{STREAM_SOURCE, Tree};
+
+/// The settings that `stand_in.c` takes from the scenario, by their variables.
+const SCENARIO_SETTINGS: [&str; 9] = [
+    "effective_io_concurrency",
+    "maintenance_io_concurrency",
+    "io_max_combine_limit",
+    "io_max_concurrency",
+    "io_workers",
+    "io_min_workers",
+    "io_max_workers",
+    "NBuffers",
+    "MaxConnections",
+];
+
+/// The files around the stream whose behaviour is simulated, so that a change to them has no effect on a run.
+const SIMULATED_FILES: [&str; 18] = [
+    "storage/buffer/bufmgr.c",
+    "storage/buffer/freelist.c",
+    "storage/aio/aio.c",
+    "storage/aio/method_worker.c",
+    "storage/aio/method_io_uring.c",
+    "storage/aio/method_sync.c",
+    "storage/smgr/md.c",
+    "access/heap/heapam.c",
+    "access/heap/heapam_handler.c",
+    "access/heap/heapam_indexscan.c",
+    "access/index/indexam.c",
+    "access/index/indexbatch.c",
+    "access/nbtree/nbtree.c",
+    "access/nbtree/nbtsearch.c",
+    "executor/nodeIndexscan.c",
+    "executor/nodeIndexonlyscan.c",
+    "executor/nodeBitmapHeapscan.c",
+    "executor/nodeSeqscan.c",
+];
+
+/// A build's stream, linked and ready to run.
+pub struct Build {
+    tree: Tree,
+    linked: Linked,
+    /// The `int` settings that its stream reads, beyond those of a scenario.
+    pub parameters: Vec<Setting>,
+    /// It has `read_stream_pause`, as version 19 does.
+    pub can_pause: bool,
+    /// It keeps the counters of EXPLAIN (IO) itself.
+    pub has_statistics: bool,
+    /// Its buffer manager attaches to a running read.
+    pub attaches: bool,
+    /// Its io_uring method passes large reads to kernel threads.
+    pub offloads_large_reads: bool,
+}
+
+impl Build {
+    pub fn load(folder: &Path) -> Result<Self> {
+        if cfg!(not(target_os = "linux")) {
+            return Err(Error::in_file(folder, "the stream of a built PostgreSQL can be run only on Linux"));
+        }
+        let tree = Tree::find(folder)?;
+        let symbols = link::symbols(&tree)?;
+        let has = |symbol: &str| symbols.iter().any(|found| found == symbol);
+        let mut added = settings::declared(&tree);
+        added.retain(|setting| has(&setting.variable) && !SCENARIO_SETTINGS.contains(&setting.variable.as_str()));
+        let buffer_manager = tree.text("src/include/storage/bufmgr.h");
+        let (can_pause, has_statistics) = (has("read_stream_pause"), has("read_stream_enable_stats"));
+        let features = [
+            ("HAS_PAUSE", can_pause),
+            ("HAS_STATISTICS", has_statistics),
+            ("HAS_WAIT_RESULT", buffer_manager.contains("bool WaitReadBuffers(")),
+        ];
+        let features: Vec<&str> = features.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect();
+        let linked = link::link(&tree, &features, &added)?;
+        let parameters =
+            added.iter().zip(library::parameter_ranges(&linked)?).map(|(setting, range)| declare(setting, range));
+        Ok(Self {
+            parameters: parameters.collect::<Result<_, _>>().map_err(|cause| Error::in_file(folder, cause))?,
+            can_pause,
+            has_statistics,
+            attaches: buffer_manager.contains("foreign_io"),
+            offloads_large_reads: tree.text("src/backend/storage/aio/method_io_uring.c").contains("should_use_async"),
+            tree,
+            linked,
+        })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.tree.build
+    }
+
+    /// A hash of its code.
+    pub fn digest(&self) -> u128 {
+        self.linked.digest
+    }
+
+    pub fn instance(&self) -> Result<Instance> {
+        Instance::new(&self.linked)
+    }
+
+    /// The values of its [`Self::parameters`], in their order.
+    pub fn arguments(&self, values: &Values) -> Vec<i32> {
+        let argument = |parameter: &Setting| match values.find(parameter.name) {
+            Some(Value::Integer(value)) => *value as i32,
+            _ => unreachable!("a parameter is a whole number with a default"),
+        };
+        self.parameters.iter().map(argument).collect()
+    }
+
+    /// The unified diff from the other's `read_stream.c` to its own.
+    pub fn patch_against(&self, other: &Self) -> String {
+        let (old, new) = (other.tree.text(STREAM_SOURCE), self.tree.text(STREAM_SOURCE));
+        let diff = similar::TextDiff::from_lines(&old, &new);
+        diff.unified_diff().header(&format!("a/{STREAM_SOURCE}"), &format!("b/{STREAM_SOURCE}")).to_string()
+    }
+
+    /// What to tell the user if the object does not have their latest change.
+    pub fn staleness(&self) -> Option<String> {
+        let (changed, folder) = (self.tree.newer_than_object()?, self.folder().display());
+        Some(format!("{changed} has changed since {folder} was built, so an older stream is run; build it again"))
+    }
+
+    /// What to tell the user if the two also differ in files that are simulated.
+    pub fn simulated_differences(&self, other: &Self) -> Option<String> {
+        let text = |build: &Self, file: &str| build.tree.text(&format!("src/backend/{file}"));
+        let different = SIMULATED_FILES.into_iter().filter(|file| text(self, file) != text(other, file));
+        let names: Vec<&str> = different.filter_map(|file| file.rsplit('/').next()).collect();
+        let consequence = "that code is simulated and not run, so those changes are not reviewed";
+        (!names.is_empty()).then(|| format!("the two trees also differ in {}; {consequence}", names.join(", ")))
+    }
+}
+
+fn declare(setting: &IntSetting, range: ParameterRange) -> Result<Setting, String> {
+    // Settings are static; a build is loaded once in a process.
+    let (name, default): (&str, &str) = (setting.name.clone().leak(), range.default.to_string().leak());
+    let kind = Kind::Integer(range.least.into(), range.most.into());
+    kind.parse(default).map_err(|cause| format!("the default of `{name}` is {default}, but it is {cause}"))?;
+    Ok(Setting { name, kind, default: Some(default), required: false, doc: "A setting of the server." })
+}

@@ -1,0 +1,104 @@
+//! Finds the parts of a PostgreSQL that has been built with make or meson.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value as Json;
+
+use crate::base::error::{Error, Result};
+
+pub const STREAM_SOURCE: &str = "src/backend/storage/aio/read_stream.c";
+const STREAM_HEADER: &str = "src/include/storage/read_stream.h";
+const MAKE_OBJECT: &str = "src/backend/storage/aio/read_stream.o";
+const MESON_OBJECT: &str = "src/backend/postgres_lib.a.p/storage_aio_read_stream.c.o";
+const CONFIG_HEADER: &str = "src/include/pg_config.h";
+const OLDEST_VERSION: u32 = 18;
+
+pub struct Tree {
+    /// As the user wrote it, or its one subfolder that is a build.
+    pub build: PathBuf,
+    pub source: PathBuf,
+    pub object: PathBuf,
+    /// The command of the C compiler that built it, if that is recorded.
+    pub compiler: Option<Vec<String>>,
+}
+
+/// A file that is missing is empty.
+fn text_of(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+impl Tree {
+    /// `folder` is a build's own, or that of its source if the build lies directly inside.
+    pub fn find(folder: &Path) -> Result<Self> {
+        let build = build_folder(folder)?;
+        let tree = if build.join("meson-info").is_dir() { Self::of_meson(build) } else { Self::of_make(build) };
+        let config = text_of(&tree.build.join(CONFIG_HEADER));
+        let number = config.lines().find_map(|line| line.strip_prefix("#define PG_VERSION_NUM ")?.trim().parse().ok());
+        let version = number.map_or(0, |number: u32| number / 10_000);
+        if version < OLDEST_VERSION {
+            let cause =
+                format!("this is PostgreSQL {version}, and only the stream of {OLDEST_VERSION} or later can be run");
+            return Err(Error::in_file(folder, cause));
+        }
+        if !tree.object.is_file() {
+            let cause = format!("it is not built, since {} is missing; run make or ninja there", tree.object.display());
+            return Err(Error::in_file(folder, cause));
+        }
+        if !tree.source.join(STREAM_SOURCE).is_file() {
+            let cause = format!("the source that it was built from is no longer in {}", tree.source.display());
+            return Err(Error::in_file(folder, cause));
+        }
+        Ok(tree)
+    }
+
+    fn of_make(build: PathBuf) -> Self {
+        let makefile = text_of(&build.join("src/Makefile.global"));
+        let variable = |name: &str| makefile.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(" = "));
+        // A tree that was built in place may have been copied or moved since.
+        let is_in_place = build.join(STREAM_SOURCE).is_file();
+        let source = variable("abs_top_srcdir").filter(|_| !is_in_place).map_or(build.clone(), PathBuf::from);
+        Self { source, object: build.join(MAKE_OBJECT), compiler: variable("CC").and_then(shlex::split), build }
+    }
+
+    fn of_meson(build: PathBuf) -> Self {
+        let info =
+            |file: &str| serde_json::from_str(&text_of(&build.join("meson-info").join(file))).unwrap_or(Json::Null);
+        let source = info("meson-info.json")["directories"]["source"].as_str().unwrap_or_default().into();
+        let compiler = serde_json::from_value(info("intro-compilers.json")["host"]["c"]["exelist"].clone()).ok();
+        Self { source, object: build.join(MESON_OBJECT), compiler, build }
+    }
+
+    /// The text of a file of the source, which is empty if this version has no such file.
+    pub fn text(&self, file: &str) -> String {
+        text_of(&self.source.join(file))
+    }
+
+    /// A file that has been changed since the object was built from it.
+    pub fn newer_than_object(&self) -> Option<&'static str> {
+        let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        [STREAM_SOURCE, STREAM_HEADER].into_iter().find(|file| changed(&self.source.join(file)) > changed(&self.object))
+    }
+}
+
+fn build_folder(folder: &Path) -> Result<PathBuf> {
+    let is_configured = |folder: &Path| folder.join(CONFIG_HEADER).is_file();
+    if is_configured(folder) {
+        return Ok(folder.to_owned());
+    }
+    let entries = fs::read_dir(folder).map_err(|cause| Error::in_file(folder, cause))?;
+    let mut builds: Vec<PathBuf> =
+        entries.flatten().map(|entry| entry.path()).filter(|path| is_configured(path)).collect();
+    builds.sort();
+    let cause = match &builds[..] {
+        [only] => return Ok(only.clone()),
+        [] if folder.join("src/include/postgres.h").is_file() => {
+            "this PostgreSQL is not built; build it, or name the folder that it was built in".to_owned()
+        }
+        [] => "a folder can be a policy only if a PostgreSQL has been built in it".to_owned(),
+        [first, second, ..] => {
+            format!("it has several builds; name one, such as {} or {}", first.display(), second.display())
+        }
+    };
+    Err(Error::in_file(folder, cause))
+}

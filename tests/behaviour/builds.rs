@@ -1,0 +1,290 @@
+//! A built PostgreSQL as a policy. Each "build" here is a small stream of our own, beside version 18's headers.
+
+use std::fs;
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use prefetchsim::Simulator;
+use serde_json::Value as Json;
+
+use crate::support::{Folder, assert_has, assert_near, errors, number, read, succeed};
+
+const SOURCE: &str = "src/backend/storage/aio/read_stream.c";
+const OBJECT: &str = "src/backend/storage/aio/read_stream.o";
+const SETTINGS: &str = "[
+{ name => 'stream_distance', type => 'int', variable => 'stream_distance', boot_val => '2 * 4', min => '1', max => '63' },
+{ name => 'fault', type => 'int', variable => 'stream_fault', boot_val => '0', min => '-1', max => 'INT_MAX' },
+{ name => 'twist', type => 'int', variable => 'stream_twist', boot_val => '0', min => '0', max => '2' },
+]";
+
+/// Our own stream, set to do what `simple.c` does.
+const TWIN: &str = "'{use=\"fixed\", distance=8, start={after_switches=4}, queue_full=\"reset\"}'";
+const COLD: &str = "-s workload.layout=random -s workload.rows=600 -s workload.rows_per_page=2";
+const ONE_CASE: &str =
+    "[[group]]\nname = 'cold'\nquestion = 2\nworkload = { layout = 'random', rows = 900, rows_per_page = 1 }";
+
+fn simple() -> String {
+    read("tests/data/streams/simple.c")
+}
+
+fn link_headers(folder: &Folder, tree: &str) {
+    let programs = std::env::var("PG_BINDIR").expect("set PG_BINDIR to the folder of PostgreSQL 18's programs");
+    let headers = succeed(Command::new(format!("{programs}/pg_config")).arg("--includedir-server"));
+    // The packaged headers were configured for a C library that still had this one.
+    folder.write(&format!("{tree}/src/include/xlocale.h"), "");
+    for entry in fs::read_dir(headers.trim()).unwrap().flatten() {
+        let link = folder.path(&format!("{tree}/src/include")).join(entry.file_name());
+        std::os::unix::fs::symlink(entry.path(), link).unwrap();
+    }
+}
+
+/// Lays `tree` out as make does in place.
+fn build(folder: &Folder, tree: &str, source: &str, flags: &str) {
+    link_headers(folder, tree);
+    folder.write(&format!("{tree}/{SOURCE}"), source);
+    folder.write(&format!("{tree}/src/backend/utils/misc/guc_parameters.dat"), SETTINGS);
+    succeed(
+        &mut folder.shell(&format!("cd {tree}; cc -w -D_GNU_SOURCE -Isrc/include {flags} -c {SOURCE} -o {OBJECT}")),
+    );
+}
+
+fn with_build() -> Folder {
+    let folder = Folder::new();
+    build(&folder, "mine", &simple(), "-fPIC");
+    folder
+}
+
+fn runs(folder: &Folder, arguments: &str) -> Vec<Json> {
+    folder.json(&format!("run {arguments}"))["runs"].as_array().unwrap().clone()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn a_stream_in_c_gives_what_the_same_rule_gives_in_ours() {
+    let folder = with_build();
+    let scenario = "workload = { layout = 'random', rows = 900, rows_per_page = 3, items_per_leaf = 50 }
+        postgres = { io_combine_limit = 1, direct_io = true }
+        consumer = { limit = 200, queries = 2, rescans = 2 }
+        client = [{ consumer = { limit = 300 } }]
+        [sweep]
+        scan.kind = ['index', 'bitmap', 'sequential']
+        scan.parallel_workers = [0, 2]
+        cache.heap = ['cold', 0.6]
+        postgres.io_method = ['worker', 'io_uring', 'sync']";
+    let all = runs(folder.write("all.toml", scenario), &format!("all.toml -p mine -p {TWIN}"));
+    assert_eq!(all.len(), 72);
+    for pair in all.chunks(2) {
+        let [theirs, ours] = [0, 1].map(|n| &pair[n]["metrics"]);
+        for figure in ["elapsed_ms", "cpu_ms", "heap_hits", "heap_reads", "stream_waits", "peak_pinned", "resets"] {
+            assert_eq!(theirs[figure], ours[figure], "{figure} at {}", pair[0]["params"]);
+        }
+        assert_eq!(pair[0]["clients"][0]["metrics"]["elapsed_ms"], pair[1]["clients"][0]["metrics"]["elapsed_ms"]);
+        assert!(
+            ["mean_distance", "histogram", "ungets", "pin_capacity"].iter().all(|private| theirs[private].is_null())
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn its_results_are_stored_and_open_again() {
+    let folder = with_build();
+    let printed = folder.json(&format!("run {COLD} -p mine -p pg19 --out out"));
+    assert_eq!(folder.json("merge out/results.json")["runs"], printed["runs"]);
+    assert_has(&folder.read("out/histogram.svg"), &["Left out: mine."]);
+    let explained = folder.run(&format!("run {COLD} -p mine -f explain"));
+    assert!(
+        explained.contains("Prefetch: avg=") && !explained.contains("distance=") && !explained.contains("capacity")
+    );
+    assert_has(&folder.run("threshold -p mine --period 8"), &["mine 8 0 - -", "keeps its distance private"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn a_setting_that_it_adds_can_be_set_swept_and_tuned() {
+    let folder = with_build();
+    let swept = runs(&folder, &format!("{COLD} -p mine -s 'sweep.policy.stream_distance=[1, 5]' -s policy.fault=-1"));
+    assert_eq!([0, 1].map(|n| number(&swept[n]["metrics"]["peak_pinned"])), [1.0, 5.0]);
+    folder.refuses("run -p mine -s policy.stream_distance=64", &["a whole number from 1 to 63"]);
+    let tuned = folder.write("one.toml", ONE_CASE).json("tune mine --suite one.toml --param stream_distance=1..3");
+    assert_eq!(tuned["best"]["stream_distance"], 3);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn each_backend_has_its_own_static_variables_on_any_number_of_threads() {
+    let folder = with_build();
+    // The distance grows by one for every 20 blocks that the process has taken.
+    let line =
+        format!("{COLD} -p mine -s policy.twist=1 -s consumer.limit=100 -s client.consumer.limit=200 -s repeats=6");
+    let one_thread = runs(&folder, &format!("{line} -j 1"));
+    assert_eq!(one_thread, runs(&folder, &format!("{line} -j 4")));
+    for run in one_thread {
+        assert_eq!([&run, &run["clients"][0]].map(|backend| number(&backend["metrics"]["peak_pinned"])), [5.0, 10.0]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn its_clock_is_the_simulated_one() {
+    // It looks ahead only after 50 ms, in which it reads 50 blocks. The other 950 go eight at a time.
+    let table = "-s workload.layout=random -s workload.rows=1000 -s workload.rows_per_page=1 -s cache.index=cached";
+    let disk = "-s device.latency=1ms -s postgres.io_method=io_uring -s postgres.direct_io=on";
+    let timed = runs(&with_build(), &format!("{table} {disk} -p mine -s policy.twist=2"));
+    assert_near(number(&timed[0]["metrics"]["elapsed_ms"]), 50.0 + 950.0 / 8.0, 0.03);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn each_fault_of_its_code_is_named() {
+    let folder = with_build();
+    let faults = [
+        "failed Assert(stream->first <= 5) at read_stream.c:",
+        "block number 6 is one too many",
+        "crashed with a segmentation fault",
+        "computed for 2 s without a request; is this an endless loop?",
+        "made 1000000 requests in one call",
+        "crashed with a segmentation fault",
+        "crashed with a segmentation fault",
+        "with the per-buffer data of another block|was due",
+        "before its read had ended",
+        "leaked a pin on block",
+        "released a buffer that it had not pinned",
+        "ended before the scan had all its blocks",
+        "tried to read past the end of the table",
+        "forwarded a stale buffer",
+        "entered batch mode twice|without leaving batch mode",
+        "with the per-buffer data of another block",
+    ];
+    // With clients, the fault is on a coroutine's stack.
+    for (fault, causes) in (1..).zip(faults) {
+        let scan = "-s scan.kind=bitmap -s consumer.limit=50 -s postgres.direct_io=on";
+        let line = format!("run {COLD} {scan} -p mine -s policy.fault={fault} -s client.count={}", fault % 2);
+        let output = folder.command(&line).output().unwrap();
+        let message = errors(&output);
+        assert_eq!(output.status.code(), Some(2), "fault {fault}: {message}");
+        assert!(message.contains("the read stream of mine "), "fault {fault}: {message}");
+        assert!(causes.split('|').any(|cause| message.contains(cause)), "fault {fault}: {message}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn a_fault_comes_with_a_command_that_shows_it_again() {
+    let folder = with_build();
+    folder.write("one.toml", format!("{ONE_CASE}\nconsumer.limit = 50"));
+    for command in ["hunt", "review --suite one.toml", "tune --suite one.toml --param stream_distance=2..9"] {
+        let message = errors(&folder.command(&format!("{command} -s policy.fault=10 -- mine")).output().unwrap());
+        let (fault, again) =
+            (message.lines().next().unwrap(), message.split("to see it again: ").nth(1).expect(&message));
+        assert_has(fault, &["leaked a pin"]);
+        assert_has(&errors(&folder.shell(again).output().unwrap()), &[fault]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn a_review_of_two_builds_shows_their_difference_and_what_it_leaves_out() {
+    let folder = with_build();
+    build(&folder, "short", &simple().replace("distance = stream_distance;", "distance = 1; /* <b> */"), "-O2 -fPIC");
+    folder.write("one.toml", ONE_CASE).write("short/src/backend/storage/buffer/bufmgr.c", "/* changed */");
+    let source = fs::File::options().write(true).open(folder.path(&format!("mine/{SOURCE}"))).unwrap();
+    source.set_modified(SystemTime::now() + Duration::from_secs(60)).unwrap();
+    let mail = folder.run("review ./short/ --baseline mine --suite one.toml --hunt-cases 20 --out review");
+    assert_has(
+        &mail,
+        &["short against mine", "Verdict: worse", "- stream->distance = stream_distance; + stream->distance = 1;"],
+    );
+    assert_has(&mail, &["also differ in bufmgr.c", "read_stream.c has changed since mine was built"]);
+    assert_has(&folder.read("review/review.html"), &["/* &lt;b&gt; */"]);
+    assert_has(&folder.read("review/worst.toml"), &["prefetchsim run THIS_FILE --policy ./short/ --policy mine"]);
+    assert_eq!(runs(&folder, "review/worst.toml -p short -p mine").len(), 2);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn builds_out_of_the_tree_and_by_meson_are_found() {
+    let folder = with_build();
+    let time = |tree: &str| number(&runs(&folder, &format!("{COLD} -p {tree}"))[0]["metrics"]["elapsed_ms"]);
+    let (object, source) = (fs::read(folder.path(&format!("mine/{OBJECT}"))).unwrap(), folder.path("mine"));
+    link_headers(&folder, "vpath");
+    folder.write(&format!("vpath/{OBJECT}"), &object);
+    folder.write("vpath/src/Makefile.global", format!("abs_top_srcdir = {}\nCC = cc -g0\n", source.display()));
+    link_headers(&folder, "outer/build");
+    folder.write("outer/build/src/backend/postgres_lib.a.p/storage_aio_read_stream.c.o", &object);
+    folder.write(
+        "outer/build/meson-info/meson-info.json",
+        serde_json::json!({ "directories": { "source": source } }).to_string(),
+    );
+    assert_eq!(["vpath", "outer/build", "outer"].map(time), [time("mine"); 3]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn a_build_that_cannot_be_run_is_refused_with_the_cause() {
+    let folder = with_build();
+    build(&folder, "locking", &simple().replace("misbehave(stream);", "LWLockReleaseAll();"), "-fPIC");
+    folder
+        .refuses("run -p locking", &["locking: its read_stream.c uses `LWLockReleaseAll`, which prefetchsim does not"]);
+    build(&folder, "fixed-address", &simple(), "-fno-pie");
+    folder.refuses("run -p fixed-address", &["add -fPIC to CFLAGS"]);
+    folder.refuses("run -p '{use=\"mine\", ramp=0.5}'", &["`ramp` is for its own read_stream.c to decide"]);
+    folder.refuses("run -p mine -s policy.throttle=true", &["needs read_stream_pause"]);
+    let without_compiler = folder.command("run -p mine").env("CC", "no-such-cc").output().unwrap();
+    assert_has(&errors(&without_compiler), &["needs a C compiler", "`no-such-cc` cannot be run"]);
+    fs::remove_file(folder.path(&format!("mine/{OBJECT}"))).unwrap();
+    folder.refuses("run -p mine", &["mine: it is not built", "read_stream.o is missing"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn the_commands_of_the_docs_run() {
+    let folder = Folder::new();
+    for tree in ["pg-mine", "pg-master"] {
+        build(&folder, tree, &simple().replace("stream_twist", "stream_holdoff"), "-fPIC");
+        let settings = SETTINGS.replace("'twist'", "'stream_holdoff'").replace("stream_twist", "stream_holdoff");
+        folder
+            .write(&format!("{tree}/src/backend/utils/misc/guc_parameters.dat"), settings.replace("'2' }", "'1000' }"));
+    }
+    folder.write("one.toml", ONE_CASE);
+    let pages = [read("README.md"), read("docs/builds.md")];
+    let blocks = pages.iter().flat_map(|page| page.split("```sh needs=build\n").skip(1));
+    let lines = blocks.flat_map(|block| block.lines().take_while(|line| line.starts_with("prefetchsim ")));
+    let lines: Vec<&str> = lines.collect();
+    assert!(lines.len() >= 5);
+    for line in lines {
+        let is_over_suite = line.contains(" review ") || line.contains(" tune ");
+        let brief = line.replace("--cases 5000", "--cases 50") + if is_over_suite { " --suite one.toml" } else { "" };
+        succeed(folder.shell(&brief).env("HOME", folder.root()));
+    }
+}
+
+#[test]
+fn a_folder_that_is_no_usable_build_is_refused() {
+    let folder = Folder::new();
+    folder.write("source/src/include/postgres.h", "").write("photos/cat.png", "");
+    for build in ["old", "two/a", "two/b"] {
+        folder.write(&format!("{build}/src/include/pg_config.h"), "#define PG_VERSION_NUM 170006\n");
+    }
+    folder.refuses("run -p source", &["source: this PostgreSQL is not built"]);
+    folder.refuses("run -p photos", &["photos: a folder can be a policy only if"]);
+    folder.refuses("run -p old", &["this is PostgreSQL 17", "18 or later"]);
+    folder.refuses("run -p two", &["several builds", "two/a"]);
+    folder.refuses("run -p ../pg-mien", &["../pg-mien is neither", "nor the folder of a built PostgreSQL"]);
+}
+
+#[test]
+fn only_the_command_line_can_name_a_build() {
+    let folder = Folder::new();
+    folder.write("mine/src/include/pg_config.h", "").write("policy.toml", "use = 'mine'");
+    folder.write("own.toml", "policy = ['mine']").write("client.toml", "client = [{ policy = 'mine' }]");
+    folder.write("swept.toml", "policy = ['pg19']\nsweep.policy.use = ['pg19', 'mine']");
+    folder.write("suite.toml", "[[group]]\nname = 'g'\nquestion = 8\nclient = [{ policy = 'mine' }]");
+    for line in
+        ["run own.toml", "run client.toml", "run swept.toml", "run -p policy.toml", "review pg19 --suite suite.toml"]
+    {
+        folder.refuses(line, &["only the command line can name it"]);
+    }
+    let from_library = Simulator::new().review(folder.path("mine").to_str().unwrap(), "pg19");
+    assert_has(&from_library.err().unwrap().to_string(), &["only the command line can name it"]);
+}
