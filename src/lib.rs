@@ -45,7 +45,8 @@ mod base;
 
 pub use base::error::Error;
 pub use engine::Metrics;
+pub use policy::view::{ResetReason, ScanType};
 pub use policy::{InFlight, Policy, QueueFull, Read, View};
 pub use simulator::{Review, Simulator};
-pub use store::{ClientRun, Run};
+pub use store::{ClientRun, Run, ScanRun};
 pub use study::review::Answer;

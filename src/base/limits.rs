@@ -14,6 +14,8 @@ pub const FORESEEN_ROWS: u64 = 100_000_000;
 pub const BATCH_ENTRIES: u64 = 10_000_000;
 /// Queries, rescans or restores in one run.
 pub const SCANS: u64 = 100_000_000;
+/// Joins in one query.
+pub const JOINS: usize = 7;
 /// Backends in one run, parallel workers included.
 pub const BACKENDS: u64 = 4096;
 /// A stream's distance, which PostgreSQL keeps in 16 bits.

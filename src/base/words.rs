@@ -38,6 +38,15 @@ pub fn or_none(value: Option<u64>) -> String {
     value.map_or("none".into(), |value| value.to_string())
 }
 
+/// The name of one of a join's `scans`, of which the outer is at place 0.
+pub fn scan_name(place: usize, scans: usize) -> String {
+    match place {
+        0 => "outer scan".into(),
+        _ if scans == 2 => "inner scan".into(),
+        _ => format!("inner scan {place}"),
+    }
+}
+
 pub fn capitalized(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()

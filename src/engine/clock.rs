@@ -84,8 +84,8 @@ pub const LOG_LIMIT: usize = 300_000;
 #[derive(Default)]
 pub struct Clock {
     now: Cell<Nanos>,
-    worked: EnumMap<Work, Cell<Nanos>>,
-    waited: EnumMap<Wait, Nanos>,
+    /// Those of the scan that is running.
+    pub times: Times,
     pub log: Option<Vec<(Wait, Nanos, Nanos)>>,
 }
 
@@ -98,7 +98,7 @@ impl Clock {
     #[inline]
     pub fn work(&self, work: Work, time: Nanos) {
         self.now.update(|now| now + time);
-        self.worked[work].update(|total| total + time);
+        self.times.worked[work].update(|total| total + time);
     }
 
     #[inline(always)]
@@ -108,12 +108,21 @@ impl Clock {
             return;
         }
         self.now.set(moment);
-        self.waited[wait] += moment - from;
+        self.times.waited[wait] += moment - from;
         if let Some(log) = self.log.as_mut().filter(|log| log.len() < LOG_LIMIT) {
             log.push((wait, from, moment));
         }
     }
+}
 
+/// Time by its cause.
+#[derive(Default)]
+pub struct Times {
+    worked: EnumMap<Work, Cell<Nanos>>,
+    waited: EnumMap<Wait, Nanos>,
+}
+
+impl Times {
     pub fn worked(&self, work: Work) -> Nanos {
         self.worked[work].get()
     }
@@ -122,7 +131,6 @@ impl Clock {
         self.waited[wait]
     }
 
-    /// Adds a parallel worker's time to the causes. The clock itself stays the leader's.
     pub fn absorb(&mut self, other: &Self) {
         self.worked.values().zip(other.worked.values()).for_each(|(own, time)| own.update(|own| own + time.get()));
         self.waited.values_mut().zip(other.waited.values()).for_each(|(own, time)| *own += *time);
@@ -130,6 +138,14 @@ impl Clock {
 
     pub fn cpu(&self) -> Nanos {
         self.worked.values().fold(Nanos::ZERO, |sum, time| sum + time.get())
+    }
+
+    pub fn all_waits(&self) -> Nanos {
+        self.waited.values().fold(Nanos::ZERO, |sum, time| sum + *time)
+    }
+
+    pub fn total(&self) -> Nanos {
+        self.cpu() + self.all_waits()
     }
 
     pub fn heap_wait(&self) -> Nanos {

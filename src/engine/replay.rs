@@ -53,7 +53,7 @@ impl Source for ListSource {
 pub fn replay(list: &BlockList) -> Result<Recording> {
     let cache = Cache::of_heap_pages(list.resident.iter().copied().collect());
     let heap_pages = list.blocks.iter().chain(&list.resident).max().map_or(0, |highest| u64::from(*highest) + 1);
-    let world = World::new(&list.setup, &[StoredTable::of_heap(heap_pages, cache)], 1);
+    let world = World::new(&list.setup, &[StoredTable::of_heap(heap_pages, cache)], 1, 1);
     let owned = list.clone();
     let finished = scheduler::run(&list.setup, world, vec![Box::new(|backend| probe(owned, backend))])?;
     Ok(finished.and_then(|(_, mut recordings)| recordings.pop()).expect("a replay has no deadline"))
@@ -76,8 +76,8 @@ fn probe(list: BlockList, backend: &mut Backend) -> Result<Recording, Halt> {
         requested.push(source.given as u64);
     }
     stream.end(&mut Context::new(backend, &mut scan, &mut source))?;
-    let clock = backend.finish(&mut scan.table.counters)?;
-    let m = Metrics::new(&scan.table.counters, &clock);
+    let times = backend.finish(&mut scan.table.counters)?;
+    let m = Metrics::new(&scan.table.counters, &times, backend.now(), backend.now());
     Ok(Recording { distance, requested, reads: m.heap_reads, blocks_read: m.heap_blocks_read, hits: m.heap_hits })
 }
 

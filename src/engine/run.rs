@@ -4,12 +4,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::backend::scheduler::{self, Task};
-use super::config::Setup;
-use super::executor;
-use super::executor::session::{Foresight, Session};
-use super::executor::team::{Role, Team};
+use super::config::{Consumer, ScanSettings, Setup};
+use super::executor::session::{Foresight, ScanPlan, Session};
+use super::executor::team::Role;
+use super::executor::{self, Query};
 use super::observe::{AccessLog, Detail, Metrics, Report, Timeline};
-use super::world::{StoredTable, World};
+use super::world::{ScanId, StoredTable, World};
 use crate::base::error::Result;
 use crate::base::units::{Nanos, TableId};
 use crate::policy::{PolicyInstance, PolicySpec, ServerCode};
@@ -17,16 +17,19 @@ use crate::workload::{Table, Workload};
 
 pub struct Outcome {
     pub metrics: Metrics,
-    /// Present unless the detail was [`Detail::Counters`]. Of several clients from one entry, only the first has one.
-    pub timeline: Option<Timeline>,
+    /// With joins, the metrics of each scan, the outer first.
+    pub scans: Vec<Metrics>,
+    /// One for each scan, unless the detail was [`Detail::Counters`]. Of several clients from one entry, only the first
+    /// has one.
+    pub timelines: Vec<Timeline>,
     /// In the scenario's order, each entry as often as its `count`.
     pub clients: Vec<Outcome>,
     pub(super) elapsed: Nanos,
-    pub(super) access_log: Option<AccessLog>,
+    pub(super) access_logs: Vec<AccessLog>,
 }
 
 pub struct PolicyUnderTest {
-    /// Makes it for one query of the session with this number. The top level is 0.
+    /// Makes it for one query of the scan with this number. The top level's scans come first, and then the clients'.
     pub make: Rc<dyn Fn(usize) -> PolicyInstance>,
     /// The stream that runs in place of ours.
     pub server: Option<Arc<ServerCode>>,
@@ -57,98 +60,139 @@ pub fn run_within(
     tested: &PolicyUnderTest,
     detail: Detail,
 ) -> Result<Option<Outcome>> {
-    let (tables, sessions) = sessions(setup, workload, tested, detail);
-    let workers: Vec<usize> = sessions.iter().map(|session| session.scan.parallel_workers as usize).collect();
-    let tasks = tasks(sessions, deadline);
-    let mut world = World::new(setup, &tables, tasks.len());
+    let mut planner = Planner::new(setup, workload, tested.logs_accesses);
+    let mut sessions = vec![planner.top_level(tested, detail)];
+    sessions.extend(planner.clients(tested, detail));
+    let workers: Vec<usize> = sessions.iter().map(|session| session.outer.scan.parallel_workers as usize).collect();
+    let (tasks, scans) = tasks(sessions, deadline);
+    let mut world = World::new(setup, &planner.tables, tasks.len(), scans);
     world.device.log = (detail == Detail::Events).then(Vec::new);
-    let Some((mut world, reports)) = scheduler::run(setup, world, tasks)? else { return Ok(None) };
-    let mut reports = reports.into_iter();
+    let Some((mut world, processes)) = scheduler::run(setup, world, tasks)? else { return Ok(None) };
+    let mut processes = processes.into_iter();
     let mut outcomes = workers.into_iter().filter_map(|workers| {
-        let mut leader = reports.next()?;
-        reports.by_ref().take(workers).for_each(|worker| leader.absorb(worker));
+        let mut leader = processes.next()?;
+        for worker in processes.by_ref().take(workers) {
+            leader.iter_mut().zip(&worker).for_each(|(own, other)| own.add_worker(other));
+        }
         Some(outcome_of(leader, &world))
     });
     let mut outcome = outcomes.next().expect("the top level is always there");
     outcome.clients = outcomes.collect();
-    if let Some((timeline, reads)) = outcome.timeline.as_mut().zip(world.device.log.take()) {
+    if let Some((timeline, reads)) = outcome.timelines.first_mut().zip(world.device.log.take()) {
         timeline.device_reads = reads;
     }
     Ok(Some(outcome))
 }
 
-/// Each session's leader, followed by its workers.
-fn tasks(sessions: Vec<Session>, deadline: Nanos) -> Vec<Task<Report>> {
-    let mut tasks: Vec<Task<Report>> = Vec::new();
+/// Each session's leader, followed by its workers. Also returns the number of all their scans.
+fn tasks(sessions: Vec<Session>, deadline: Nanos) -> (Vec<Task<Vec<Report>>>, usize) {
+    let mut tasks: Vec<Task<Vec<Report>>> = Vec::new();
+    let mut scans: usize = sessions.iter().map(|session| 1 + session.outer.scan.parallel_workers as usize).sum();
     for session in sessions {
-        let workers = session.scan.parallel_workers;
-        let (session, team) = (Rc::new(session), Rc::new(Team::new(workers)));
+        let (workers, joins) = (session.outer.scan.parallel_workers, session.joins.len());
+        let query = Rc::new(Query::new(session));
         for role in [Role::Leader].into_iter().chain((0..workers).map(|_| Role::Worker)) {
-            let (session, team) = (session.clone(), team.clone());
+            let (query, first_inner) = (query.clone(), scans as ScanId);
             let deadline = if tasks.is_empty() { deadline } else { Nanos::NEVER };
+            scans += joins;
             tasks.push(Box::new(move |backend| {
                 backend.give_up_after(deadline);
-                executor::run(backend, &session, &team, role)
+                executor::run(backend, &query, role, first_inner)
             }));
         }
     }
-    tasks
+    (tasks, scans)
 }
 
-fn outcome_of(report: Report, world: &World) -> Outcome {
-    let mut metrics = Metrics::new(&report.counters, &report.clock);
-    metrics.cache_overflowed = world.buffers.overflows();
-    metrics.peak_io_workers = world.peak_workers();
-    let Report { clock, timeline, access_log, .. } = report;
-    Outcome { metrics, timeline, clients: Vec::new(), elapsed: clock.now(), access_log }
-}
-
-/// The top level first, then the clients. Each copy of a client with a layout of its own has a table of its own.
-fn sessions(
-    setup: &Setup,
-    workload: &Workload,
-    tested: &PolicyUnderTest,
-    detail: Detail,
-) -> (Vec<StoredTable>, Vec<Session>) {
-    let stored = |table: &Table| StoredTable { blocks: table.index.relation_blocks(), cache: table.cache.clone() };
-    let maker = |policy: &PolicyUnderTest, session: usize| -> Box<dyn Fn() -> PolicyInstance> {
-        let make = policy.make.clone();
-        Box::new(move || make(session))
+fn outcome_of(mut scans: Vec<Report>, world: &World) -> Outcome {
+    let whole = Report::sum(&scans);
+    let metrics = |report: &Report| {
+        let mut metrics = Metrics::new(&report.counters, &report.times, report.elapsed, whole.elapsed);
+        metrics.cache_overflowed = world.buffers.overflows();
+        metrics.peak_io_workers = world.peak_workers();
+        metrics
     };
-    let mut tables = vec![stored(&workload.main)];
-    let mut sessions = vec![Session {
-        scan: setup.scan.clone(),
-        consumer: setup.consumer.clone(),
-        index: workload.main.index.clone(),
-        table: 0,
-        make_policy: maker(tested, 0),
-        server: tested.server.clone(),
-        foresight: tested.foresight,
-        seed: setup.seed,
-        table_seed: setup.seed,
-        detail,
-        logs_accesses: tested.logs_accesses,
-    }];
-    for (client, table) in setup.clients.iter().zip(&workload.clients) {
-        let own_policy = client.policy.as_ref().map(PolicyUnderTest::of);
-        let policy = own_policy.as_ref().unwrap_or(tested);
-        for copy in 0..client.count {
-            let number = sessions.len();
-            tables.extend(client.has_own_table.then(|| stored(table)));
-            sessions.push(Session {
-                scan: client.scan.clone(),
-                consumer: client.consumer.clone(),
-                index: table.index.clone(),
-                table: if client.has_own_table { (tables.len() - 1) as TableId } else { 0 },
-                make_policy: maker(policy, number),
-                server: policy.server.clone(),
-                foresight: policy.foresight,
-                seed: setup.seed.named("client").nth(number as u64),
-                table_seed: setup.seed,
-                detail: if copy == 0 { detail } else { Detail::Counters },
-                logs_accesses: tested.logs_accesses,
-            });
+    Outcome {
+        metrics: metrics(&whole),
+        scans: if scans.len() > 1 { scans.iter().map(metrics).collect() } else { Vec::new() },
+        timelines: scans.iter_mut().filter_map(|scan| scan.timeline.take()).collect(),
+        clients: Vec::new(),
+        elapsed: whole.elapsed,
+        access_logs: scans.into_iter().filter_map(|scan| scan.access_log).collect(),
+    }
+}
+
+/// Makes the sessions, and numbers their tables and scans.
+struct Planner<'a> {
+    setup: &'a Setup,
+    workload: &'a Workload,
+    logs_accesses: bool,
+    tables: Vec<StoredTable>,
+    scans: usize,
+}
+
+impl<'a> Planner<'a> {
+    fn new(setup: &'a Setup, workload: &'a Workload, logs_accesses: bool) -> Self {
+        Self { setup, workload, logs_accesses, tables: Vec::new(), scans: 0 }
+    }
+
+    fn top_level(&mut self, policy: &PolicyUnderTest, detail: Detail) -> Session {
+        let Self { setup, workload, .. } = *self;
+        let outer = self.scan(&setup.scan, &setup.consumer, &workload.main, true, policy, detail);
+        let joins = setup.joins.iter().zip(&workload.joined).map(|(join, table)| {
+            let mut inner = self.scan(&join.scan, &join.consumer, table, join.has_own_table, policy, detail);
+            inner.planned_rows = join.expected.inner_rows as u64 / (1 + u64::from(setup.scan.parallel_workers));
+            (join.clone(), inner)
+        });
+        Session { outer, joins: joins.collect(), server: policy.server.clone(), seed: setup.seed }
+    }
+
+    /// Each copy of a client with a layout of its own has a table of its own.
+    fn clients(&mut self, tested: &PolicyUnderTest, detail: Detail) -> Vec<Session> {
+        let Self { setup, workload, .. } = *self;
+        let mut sessions = Vec::new();
+        for (client, table) in setup.clients.iter().zip(&workload.clients) {
+            let own_policy = client.policy.as_ref().map(PolicyUnderTest::of);
+            let policy = own_policy.as_ref().unwrap_or(tested);
+            for copy in 0..client.count {
+                let detail = if copy == 0 { detail } else { Detail::Counters };
+                sessions.push(Session {
+                    outer: self.scan(&client.scan, &client.consumer, table, client.has_own_table, policy, detail),
+                    joins: Vec::new(),
+                    server: policy.server.clone(),
+                    seed: setup.seed.named("client").nth(1 + sessions.len() as u64),
+                });
+            }
+        }
+        sessions
+    }
+
+    fn scan(
+        &mut self,
+        scan: &ScanSettings,
+        consumer: &Consumer,
+        table: &Table,
+        is_own_table: bool,
+        policy: &PolicyUnderTest,
+        detail: Detail,
+    ) -> ScanPlan {
+        if is_own_table {
+            self.tables.push(StoredTable { blocks: table.index.relation_blocks(), cache: table.cache.clone() });
+        }
+        let (make, number) = (policy.make.clone(), self.scans);
+        self.scans += 1;
+        let planned_rows = consumer.planned_rows(scan.entries_in_range(table.index.rows));
+        ScanPlan {
+            scan: scan.clone(),
+            consumer: consumer.clone(),
+            index: table.index.clone(),
+            table: if is_own_table { (self.tables.len() - 1) as TableId } else { 0 },
+            make_policy: Box::new(move || make(number)),
+            foresight: policy.foresight,
+            table_seed: self.setup.seed,
+            planned_rows: planned_rows.div_ceil(1 + u64::from(scan.parallel_workers)),
+            detail,
+            logs_accesses: self.logs_accesses,
         }
     }
-    (tables, sessions)
 }

@@ -29,7 +29,7 @@ fn setup(io_method: IoMethod) -> Setup {
 fn run<T: 'static>(setup: &Setup, backends: usize, task: fn(&mut Backend) -> Result<T, Halt>) -> Result<Vec<T>> {
     let table = StoredTable::of_heap(100, Cache::of_heap_pages([13].into_iter().collect()));
     let tasks = (0..backends).map(|_| Box::new(task) as scheduler::Task<T>).collect();
-    let finished = scheduler::run(setup, World::new(setup, &[table], backends), tasks)?;
+    let finished = scheduler::run(setup, World::new(setup, &[table], backends, backends), tasks)?;
     Ok(finished.map(|(_, values)| values).unwrap_or_default())
 }
 
@@ -79,7 +79,7 @@ fn version_19_attaches_to_a_running_read_and_version_18_waits_for_it() {
         start(backend, 20, 2, VERSION_19);
         assert_eq!((start(backend, 20, 2, VERSION_19).0, backend.now()), (Some((1, ReadKind::Attached)), Nanos::ZERO));
         assert_eq!(start(backend, 20, 2, VERSION_18).0, None);
-        Ok(backend.process.clock.waited(Wait::Hidden))
+        Ok(backend.process.clock.times.waited(Wait::Hidden))
     };
     assert_eq!(run(&setup(IoMethod::Worker), 1, task).unwrap(), [LATENCY]);
 }
@@ -93,7 +93,7 @@ fn a_wait_is_charged_to_the_stream_s_limit_and_sync_reads_only_then() {
         let mut buffers = BufferManager::new(backend, &mut table);
         assert!(buffers.wait_read_buffers(&read.unwrap(), || Limit::Pins)?);
         buffers.release_buffer(pins[0]);
-        Ok([Limit::Pins, Limit::Synchronous].map(|limit| backend.process.clock.waited(Wait::Heap(limit)).0))
+        Ok([Limit::Pins, Limit::Synchronous].map(|limit| backend.process.clock.times.waited(Wait::Heap(limit)).0))
     };
     for (method, waits) in [(IoMethod::Worker, [600, 0]), (IoMethod::IoUring, [600, 0]), (IoMethod::Sync, [0, 1000])] {
         assert_eq!(run(&setup(method), 1, task).unwrap(), [waits]);

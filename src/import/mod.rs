@@ -5,5 +5,7 @@ pub mod conformance;
 mod frames;
 pub mod measurements;
 pub mod plan;
+pub mod probes;
+mod table;
 pub mod text;
 pub mod trace;

@@ -45,6 +45,7 @@ struct Loaded {
     digest: u128,
     begin: unsafe extern "C" fn(Context, *const Engine, *const StreamSettings, *const c_int) -> bool,
     next_buffer: unsafe extern "C" fn(Context, *mut BufferNumber) -> bool,
+    select_scan: unsafe extern "C" fn(c_int),
     resume: Step,
     reset: Step,
     end: Step,
@@ -92,6 +93,7 @@ impl Loaded {
                 digest: linked.digest,
                 begin: *library.get("stand_in_begin")?,
                 next_buffer: *library.get("stand_in_next_buffer")?,
+                select_scan: *library.get("stand_in_select_scan")?,
                 resume: *library.get("stand_in_resume")?,
                 reset: *library.get("stand_in_reset")?,
                 end: *library.get("stand_in_end")?,
@@ -116,10 +118,13 @@ pub fn parameter_ranges(linked: &Linked) -> Result<Vec<ParameterRange>> {
     Ok(entries.take_while(|entry| !entry.variable.is_null()).collect())
 }
 
-/// One backend's copy of the stream's code.
+/// One backend's copy of the stream's code, as one of its scans calls it.
 pub struct Instance {
     loaded: Rc<Loaded>,
     globals: Rc<RefCell<Vec<u8>>>,
+    scan: usize,
+    /// One count for each scan that shares these global variables.
+    sharers: Rc<()>,
 }
 
 /// What the C code's requests need.
@@ -132,7 +137,20 @@ struct Call<'a> {
 impl Instance {
     pub fn new(linked: &Linked) -> Result<Self> {
         let loaded = Loaded::of(linked)?;
-        Ok(Self { globals: Rc::new(loaded.pristine.clone().into()), loaded })
+        Ok(Self { globals: Rc::new(loaded.pristine.clone().into()), loaded, scan: 0, sharers: Rc::default() })
+    }
+
+    /// The same copy, for the backend's scan with this number.
+    pub fn for_scan(&self, scan: usize) -> Self {
+        assert!(scan <= limits::JOINS, "the stand-in has no room for this scan");
+        Self { loaded: self.loaded.clone(), globals: self.globals.clone(), scan, sharers: self.sharers.clone() }
+    }
+
+    #[inline]
+    fn select(&self) {
+        self.make_resident();
+        // SAFETY: it only sets a pointer into an array, and `for_scan` has checked the index.
+        unsafe { (self.loaded.select_scan)(self.scan as c_int) };
     }
 
     /// Puts this backend's global variables in place.
@@ -157,6 +175,7 @@ impl Instance {
 
     fn enter(&self, calls: &mut dyn Calls, function: impl FnOnce(Context) -> bool) -> Result<(), Escape> {
         let mut call = Call { instance: self, calls, requests: 0 };
+        self.select();
         self.pass_control_to_c();
         let has_returned = function((&raw mut call).cast());
         IN_C.set(None);
@@ -199,7 +218,7 @@ impl Instance {
 
     pub fn take_statistics(&self) -> Statistics {
         let mut statistics = Statistics::default();
-        self.make_resident();
+        self.select();
         // SAFETY: it only copies the stand-in's own variables to a struct of the same layout.
         unsafe { (self.loaded.take_statistics)(&mut statistics) };
         statistics
@@ -208,6 +227,9 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
+        if Rc::strong_count(&self.sharers) > 1 {
+            return;
+        }
         self.make_resident();
         // SAFETY: it unmaps this backend's allocations, and no code of the stream runs for this backend again.
         unsafe { (self.loaded.exit)() };

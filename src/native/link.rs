@@ -11,6 +11,7 @@ use super::library::Linked;
 use super::settings::IntSetting;
 use super::tree::{STREAM_SOURCE, Tree};
 use crate::base::error::{Error, Result};
+use crate::base::limits;
 
 const STAND_IN: &str = include_str!("stand_in.c");
 
@@ -84,7 +85,8 @@ fn tree_header(tree: &Tree, features: &[&str], settings: &[IntSetting]) -> Strin
     let switches = features.iter().map(|feature| format!("#define {feature}\n"));
     let listed = settings.iter().map(|setting| format!(" SETTING({}, {})", setting.variable, setting.range));
     let lines = ["#include <limits.h>\n".to_owned()].into_iter().chain(includes).chain(switches);
-    format!("{}#define SETTINGS{}\n", String::from_iter(lines), String::from_iter(listed))
+    let scans = 1 + limits::JOINS;
+    format!("{}#define MAX_SCANS {scans}\n#define SETTINGS{}\n", String::from_iter(lines), String::from_iter(listed))
 }
 
 fn explain(complaints: &str) -> String {

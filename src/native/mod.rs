@@ -68,6 +68,8 @@ pub struct Build {
     pub attaches: bool,
     /// Its io_uring method passes large reads to kernel threads.
     pub offloads_large_reads: bool,
+    /// Its pool of I/O workers grows and shrinks.
+    pub has_growing_pool: bool,
 }
 
 impl Build {
@@ -97,6 +99,7 @@ impl Build {
             has_statistics,
             attaches: buffer_manager.contains("foreign_io"),
             offloads_large_reads: tree.text("src/backend/storage/aio/method_io_uring.c").contains("should_use_async"),
+            has_growing_pool: tree.text("src/backend/storage/aio/method_worker.c").contains("io_max_workers"),
             tree,
             linked,
         })

@@ -80,8 +80,22 @@ typedef struct Statistics
 static const Engine *engine;
 static void *context;
 static jmp_buf *way_out;
-static Settings settings;
-static ReadStream *stream;
+
+/* A backend's scans, and the one whose call is running.  MAX_SCANS is from tree.h. */
+static struct
+{
+	Settings	settings;
+	ReadStream *stream;
+#ifdef HAS_STATISTICS
+	IOStats		io_stats;
+#endif
+}			scans[MAX_SCANS], *scan;
+
+void
+stand_in_select_scan(int place)
+{
+	scan = &scans[place];
+}
 
 /* Leaves the stream's code at once, as an ERROR does in the server. */
 pg_noreturn void
@@ -148,11 +162,11 @@ const struct
 
 /* The buffer manager. */
 
-uint32		GetPinLimit(void) { return settings.pin_limit; }
+uint32		GetPinLimit(void) { return scan->settings.pin_limit; }
 uint32		GetAdditionalPinLimit(void) { return checked(engine->additional_pin_limit(context)); }
 uint32		GetLocalPinLimit(void) { fail("took a permanent table for a temporary one"); }
 uint32		GetAdditionalLocalPinLimit(void) { return GetLocalPinLimit(); }
-int			GetAccessStrategyPinLimit(BufferAccessStrategy ring) { return ring ? settings.ring_buffers : NBuffers; }
+int			GetAccessStrategyPinLimit(BufferAccessStrategy ring) { return ring ? scan->settings.ring_buffers : NBuffers; }
 void		ReleaseBuffer(Buffer buffer) { checked(engine->release_buffer(context, buffer)); }
 BlockNumber BufferGetBlockNumber(Buffer buffer) { return checked(engine->block_of(context, buffer)); }
 void		pgaio_enter_batchmode(void) { checked(engine->set_batch_mode(context, true)); }
@@ -297,7 +311,7 @@ ExceptionalCondition(const char *condition, const char *file, int line)
  */
 
 #define GUARD_BYTES ((size_t) 4 << 20)
-#define MAX_ALLOCATIONS 16
+#define MAX_ALLOCATIONS (16 + MAX_SCANS)
 
 static struct
 {
@@ -366,10 +380,6 @@ pfree(void *pointer)
 	if (_setjmp(here)) \
 		return false
 
-#ifdef HAS_STATISTICS
-static IOStats io_stats;
-#endif
-
 static BlockNumber
 next_block(ReadStream *asking, void *unused, void *per_buffer_data)
 {
@@ -379,7 +389,7 @@ next_block(ReadStream *asking, void *unused, void *per_buffer_data)
 	if (block == PAUSE)
 		return read_stream_pause(asking);
 #endif
-	if (settings.has_per_buffer_data)
+	if (scan->settings.has_per_buffer_data)
 		*(BlockNumber *) per_buffer_data = block;
 	return block;
 }
@@ -391,29 +401,29 @@ stand_in_begin(void *new_context, const Engine *new_engine, const Settings *new_
 
 	ENTER(new_context);
 	engine = new_engine;
-	settings = *new_settings;
-	effective_io_concurrency = maintenance_io_concurrency = settings.effective_io_concurrency;
-	io_combine_limit = io_max_combine_limit = settings.io_combine_limit;
-	io_max_concurrency = settings.io_max_concurrency;
-	io_min_workers = settings.min_workers;
-	io_workers = io_max_workers = settings.max_workers;
-	io_direct_flags = settings.direct_io ? IO_DIRECT_DATA : 0;
-	NBuffers = settings.shared_buffers;
-	MaxConnections = settings.max_connections;
+	scan->settings = *new_settings;
+	effective_io_concurrency = maintenance_io_concurrency = scan->settings.effective_io_concurrency;
+	io_combine_limit = io_max_combine_limit = scan->settings.io_combine_limit;
+	io_max_concurrency = scan->settings.io_max_concurrency;
+	io_min_workers = scan->settings.min_workers;
+	io_workers = io_max_workers = scan->settings.max_workers;
+	io_direct_flags = scan->settings.direct_io ? IO_DIRECT_DATA : 0;
+	NBuffers = scan->settings.shared_buffers;
+	MaxConnections = scan->settings.max_connections;
 	/* A build without liburing has no name for the third method. */
-	io_method = settings.uses_sync ? IOMETHOD_SYNC : IOMETHOD_WORKER + settings.uses_io_uring;
+	io_method = scan->settings.uses_sync ? IOMETHOD_SYNC : IOMETHOD_WORKER + scan->settings.uses_io_uring;
 	for (int i = 0; stand_in_parameters[i].variable; i++)
 		*stand_in_parameters[i].variable = parameters[i];
 
-	if (settings.batch_mode)
+	if (scan->settings.batch_mode)
 		flags |= READ_STREAM_USE_BATCHING;
-	if (settings.is_sequential)
+	if (scan->settings.is_sequential)
 		flags |= READ_STREAM_SEQUENTIAL;
-	stream = read_stream_begin_relation(flags, settings.ring_buffers ? (BufferAccessStrategy) &settings : NULL,
+	scan->stream = read_stream_begin_relation(flags, scan->settings.ring_buffers ? (BufferAccessStrategy) &scan->settings : NULL,
 										&relation, MAIN_FORKNUM, next_block, NULL,
-										settings.has_per_buffer_data ? sizeof(int64) : 0);
+										scan->settings.has_per_buffer_data ? sizeof(int64) : 0);
 #ifdef HAS_STATISTICS
-	read_stream_enable_stats(stream, &io_stats);
+	read_stream_enable_stats(scan->stream, &scan->io_stats);
 #endif
 	return true;
 }
@@ -424,8 +434,8 @@ stand_in_next_buffer(void *new_context, Buffer *buffer)
 	void	   *data = NULL;
 
 	ENTER(new_context);
-	*buffer = read_stream_next_buffer(stream, settings.has_per_buffer_data ? &data : NULL);
-	if (*buffer != InvalidBuffer && settings.has_per_buffer_data &&
+	*buffer = read_stream_next_buffer(scan->stream, scan->settings.has_per_buffer_data ? &data : NULL);
+	if (*buffer != InvalidBuffer && scan->settings.has_per_buffer_data &&
 		*(BlockNumber *) data != BufferGetBlockNumber(*buffer))
 		fail("returned block %u with the per-buffer data of another block", BufferGetBlockNumber(*buffer));
 	return true;
@@ -436,7 +446,7 @@ stand_in_resume(void *new_context)
 {
 	ENTER(new_context);
 #ifdef HAS_PAUSE
-	read_stream_resume(stream);
+	read_stream_resume(scan->stream);
 #endif
 	return true;
 }
@@ -445,7 +455,7 @@ bool
 stand_in_reset(void *new_context)
 {
 	ENTER(new_context);
-	read_stream_reset(stream);
+	read_stream_reset(scan->stream);
 	return true;
 }
 
@@ -453,7 +463,7 @@ bool
 stand_in_end(void *new_context)
 {
 	ENTER(new_context);
-	read_stream_end(stream);
+	read_stream_end(scan->stream);
 	return true;
 }
 
@@ -462,9 +472,11 @@ void
 stand_in_take_statistics(Statistics *taken)
 {
 #ifdef HAS_STATISTICS
-	*taken = (Statistics) {io_stats.prefetch_count, io_stats.distance_sum, io_stats.distance_max,
-		io_stats.distance_capacity, io_stats.wait_count, io_stats.io_count, io_stats.io_nblocks, io_stats.io_in_progress};
-	io_stats = (IOStats) {.distance_capacity = io_stats.distance_capacity};
+	IOStats		counted = scan->io_stats;
+
+	*taken = (Statistics) {counted.prefetch_count, counted.distance_sum, counted.distance_max,
+		counted.distance_capacity, counted.wait_count, counted.io_count, counted.io_nblocks, counted.io_in_progress};
+	scan->io_stats = (IOStats) {.distance_capacity = counted.distance_capacity};
 #endif
 }
 

@@ -87,7 +87,7 @@ impl PolicyInstance {
 
     pub fn should_start(&mut self, view: &View) -> bool {
         // Bitmap and sequential scans create their stream with the scan. The start rules are the index patch's.
-        if view.scan.is_table_scan && view.scan.drops == 0 && !self.overrides.ignores_start_rules {
+        if view.scan.is_table_scan() && view.scan.drops == 0 && !self.overrides.ignores_start_rules {
             return self.rules.start != Start::Never;
         }
         if view.tuple_bound().is_some_and(|bound| bound <= self.rules.bound_veto) || self.gave_up == Some(true) {

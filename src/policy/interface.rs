@@ -110,6 +110,12 @@ pub trait Policy {
     fn on_in_flight(&mut self, _view: &View) -> Option<InFlight> {
         None
     }
+
+    /// Version 19's `combine_distance`, which a script may read and set in the built-in policy that it is based on.
+    #[doc(hidden)]
+    fn base_combine_distance(&mut self) -> Option<&mut u32> {
+        None
+    }
 }
 
 /// The trait's defaults.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::base::error::Error;
+use crate::base::settings::choice;
 use crate::base::units::{Block, Nanos, TableId};
 
 /// A backend finds its first pins in a small array, and any more in a hash table.
@@ -28,6 +29,36 @@ pub struct StreamState {
     pub parallel_reads: u32,
 }
 
+choice! {
+    /// The kind of scan that a stream serves.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum ScanType {
+        /// An index scan.
+        #[default]
+        Index = "index",
+        /// An index-only scan.
+        IndexOnly = "index-only",
+        /// A bitmap heap scan.
+        Bitmap = "bitmap",
+        /// A sequential scan.
+        Sequential = "sequential",
+    }
+}
+
+choice! {
+    /// Why a scan has reset its stream.
+    #[non_exhaustive]
+    pub enum ResetReason {
+        /// A nested loop has moved on to its next outer row.
+        Rescan = "rescan",
+        /// A merge join has gone back to its mark.
+        Restore = "restore",
+        /// The batch queue was full.
+        QueueFull = "queue-full",
+    }
+}
+
 /// How far the scan has come since it began or was last rescanned.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScanState {
@@ -42,7 +73,13 @@ pub struct ScanState {
     pub max_batches: u32,
     pub tuple_bound: Option<u64>,
     pub drops: u64,
-    pub is_table_scan: bool,
+    pub kind: ScanType,
+    /// The latest reset, and what the stream had when it came.
+    pub reset_reason: Option<ResetReason>,
+    pub discarded_blocks: u32,
+    pub discarded_reads: u32,
+    pub distance_before_reset: u32,
+    pub delivered_before_reset: u64,
     /// Block switches in the whole run, which is how the clairvoyant reference finds its place.
     pub run_switches: u64,
 }
@@ -50,6 +87,23 @@ pub struct ScanState {
 impl ScanState {
     pub fn restart(&mut self) {
         *self = Self { entries: 0, switches: 0, misses: 0, batch: 0, ..*self };
+    }
+
+    pub fn forget_query(&mut self) {
+        let Self { table, kind, max_batches, tuple_bound, run_switches, .. } = *self;
+        *self = Self { table, kind, max_batches, tuple_bound, run_switches, ..Self::default() };
+    }
+
+    pub fn note_reset(&mut self, reason: ResetReason, stream: &StreamState) {
+        self.reset_reason = Some(reason);
+        self.discarded_blocks = stream.queued + stream.pending;
+        self.discarded_reads = stream.open;
+        self.distance_before_reset = stream.distance;
+        self.delivered_before_reset = stream.delivered;
+    }
+
+    pub fn is_table_scan(&self) -> bool {
+        matches!(self.kind, ScanType::Bitmap | ScanType::Sequential)
     }
 }
 
@@ -145,6 +199,18 @@ counters! {
     max_batches: u32 = scan.max_batches;
     /// The LIMIT, if the executor has passed it down.
     tuple_bound: Option<u64> = scan.tuple_bound;
+    /// The kind of scan.
+    scan_kind: ScanType = scan.kind;
+    /// Why the stream was last reset, if it has been in this query. It is set before the reset empties the stream.
+    reset_reason: Option<ResetReason> = scan.reset_reason;
+    /// The blocks, queued or pending, that the last reset threw away.
+    discarded_blocks: u32 = scan.discarded_blocks;
+    /// The open reads among those.
+    discarded_reads: u32 = scan.discarded_reads;
+    /// The distance when the last reset came.
+    distance_before_reset: u32 = scan.distance_before_reset;
+    /// The blocks that the consumer had taken by then, since the reset before it.
+    delivered_before_reset: u64 = scan.delivered_before_reset;
 }
 
 impl View<'_> {
@@ -188,6 +254,19 @@ struct Parts<'a> {
 pub enum Reading {
     Count(Option<u64>),
     Flag(bool),
+    Word(&'static str),
+}
+
+impl From<ScanType> for Reading {
+    fn from(kind: ScanType) -> Self {
+        Self::Word(kind.word())
+    }
+}
+
+impl From<Option<ResetReason>> for Reading {
+    fn from(reason: Option<ResetReason>) -> Self {
+        reason.map_or(Self::Count(None), |reason| Self::Word(reason.word()))
+    }
 }
 
 impl From<bool> for Reading {

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::page::{Page, Table};
+use super::setting::setting;
 use crate::base::units::significant;
-use crate::base::words::{count, percent, plural, time, time_unit, times};
+use crate::base::words::{count, percent, plural, scan_name, time, time_unit, times};
 use crate::engine::Metrics;
 use crate::scenario::describe_params;
-use crate::scenario::node::value_text;
 use crate::scenario::policies::OFF;
 use crate::store::{Results, Run};
 use crate::study::cliffs::{self, Change, Cliff};
@@ -55,53 +55,6 @@ pub fn page(grid: &Grid) -> Page {
     page
 }
 
-/// The conditions in one line, without those that are swept.
-pub fn setting(results: &Results) -> String {
-    let scenario = &results.scenario;
-    let value = |key: &str| {
-        let found = scenario.pointer(&format!("/{}", key.replace('.', "/")));
-        found.filter(|_| results.swept_values(key).is_empty()).map(value_text)
-    };
-    let heap = |state: String| match state.parse::<f64>() {
-        Ok(fraction) => format!("heap {} cached", percent(fraction)),
-        _ if state == "os" => "heap in the kernel's cache".into(),
-        _ if state == "trace" => "heap cached as captured".into(),
-        _ if state.starts_with(['{', '['])
-            || value("workload.layout").is_some_and(|layout| layout == "miss-pattern") =>
-        {
-            "heap partly cached".into()
-        }
-        _ => format!("heap {state}"),
-    };
-    // The scenario may have overridden the machine's.
-    let latency = value("device.latency").and_then(|latency| match latency.starts_with('{') {
-        true => value("device.latency.mean"),
-        false => Some(latency),
-    });
-    let scaled = |key: &str, what: &str| value(key).filter(|by| by != "1.0").map(|by| format!("{what} x{by}"));
-    let parts = [
-        value("workload.layout")
-            .map(|layout| if layout == "trace" { "a trace".into() } else { format!("{layout} layout") }),
-        value("scan.kind").filter(|kind| kind != "index").map(|kind| format!("{kind} scan")),
-        value("scan.parallel_workers")
-            .filter(|workers| workers != "0")
-            .map(|workers| format!("{workers} parallel workers")),
-        value("workload.direction").filter(|direction| direction != "forward"),
-        value("workload.rows").map(|rows| format!("{rows} rows")),
-        value("consumer.limit").map(|limit| format!("LIMIT {limit}")),
-        value("cache.heap").map(heap),
-        value("cache.misses").filter(|source| source == "os").map(|_| "misses in the kernel's cache".into()),
-        value("machine").map(|machine| format!("machine {machine}")),
-        latency.map(|latency| format!("{latency} reads")),
-        scaled("scale.latency", "latency"),
-        scaled("scale.cpu", "CPU costs"),
-        value("postgres.io_method").map(|method| format!("io_method {method}")),
-        value("postgres.direct_io").map(|direct| if direct == "true" { "direct I/O" } else { "buffered I/O" }.into()),
-        results.shard.map(|shard| format!("shard {shard}")),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
 fn table(grid: &Grid) -> Table {
     let queries = grid.results.scenario["consumer"].get("queries").is_some();
     let labels = grid.axes.iter().map(|axis| axis.title()).chain(["policy".into()]);
@@ -131,16 +84,39 @@ fn table(grid: &Grid) -> Table {
             let speedup = if policy == grid.baseline { times(1.0) } else { speedup_text(cell, &cells[grid.baseline]) };
             let figures = figures_of(elapsed(cell), speedup, queries, &|figure| cell.mean(figure));
             table.rows.push(axes().map(label).chain([grid.policies[policy].to_owned()]).chain(figures).collect());
-            for (name, clients) in client_groups(grid.results, cell.0[0]) {
-                let mean = |cell: &Cell| cell.client_mean(clients.clone(), |m| m.elapsed_ms);
-                let speedup = times(ratio(mean(&cells[grid.baseline]), mean(cell)));
-                let figures =
-                    figures_of(time(mean(cell)), speedup, queries, &|figure| cell.client_mean(clients.clone(), figure));
+            let mut add_part = |name: String, mean_ms: &dyn Fn(&Cell) -> f64, mean: &dyn Fn(Figure) -> f64| {
+                let speedup = times(ratio(mean_ms(&cells[grid.baseline]), mean_ms(cell)));
+                let figures = figures_of(time(mean_ms(cell)), speedup, queries, mean);
                 table.rows.push(axes().map(|_| String::new()).chain([format!("  {name}")]).chain(figures).collect());
+            };
+            let scans = cell.0[0].scans.len();
+            for scan in 0..scans {
+                let mean_ms = |cell: &Cell| cell.scan_mean(scan, |m| m.elapsed_ms);
+                add_part(scan_name(scan, scans), &mean_ms, &|figure| cell.scan_mean(scan, figure));
+            }
+            for (name, clients) in client_groups(grid.results, cell.0[0]) {
+                let mean_ms = |cell: &Cell| cell.client_mean(clients.clone(), |m| m.elapsed_ms);
+                add_part(name, &mean_ms, &|figure| cell.client_mean(clients.clone(), figure));
+            }
+            if let Some(all) = all_backends(cell, &cells[grid.baseline], queries) {
+                let row = axes().map(|_| String::new()).chain(all).chain(std::iter::repeat(String::new()));
+                table.rows.push(row.take(table.rows[0].len()).collect());
             }
         }
     }
     table
+}
+
+/// With several clients, the start of a row for all backends together: when the last ends, and their total throughput.
+fn all_backends(cell: &Cell, baseline: &Cell, has_queries: bool) -> Option<Vec<String>> {
+    let clients = Some(cell.0[0].clients.len()).filter(|clients| *clients > 1)?;
+    let queries: Figure = |m| m.queries_per_second * m.elapsed_ms;
+    let all_queries = cell.mean(queries) + clients as f64 * cell.client_mean(0..clients, queries);
+    let last_ms = cell.time_of_all_backends();
+    let mut row = vec![format!("  all {} backends", 1 + clients), time(last_ms)];
+    row.extend(has_queries.then(|| significant(all_queries / last_ms.max(1e-9), 3)));
+    row.push(times(ratio(baseline.time_of_all_backends(), last_ms)));
+    Some(row)
 }
 
 type Figure = fn(&Metrics) -> f64;
@@ -258,7 +234,7 @@ fn diagnose(grid: &Grid, policy: usize, point: usize) -> (String, String) {
     let place = [describe_params(&run.params), if runs.len() > 1 { "median repeat".into() } else { String::new() }];
     let place: Vec<_> = place.into_iter().filter(|part| !part.is_empty()).collect();
     let place = if place.is_empty() { String::new() } else { format!(" ({})", place.join(", ")) };
-    (format!("{}{place}", run.policy), causes::sentence(&run.metrics, off.map(|off| &off.metrics)))
+    (format!("{}{place}", run.policy), causes::sentence(run.into(), off.map(|off| (*off).into())))
 }
 
 fn list_cliffs(page: &mut Page, grid: &Grid) {

@@ -82,7 +82,7 @@ fn best_points(grid: &Grid) -> Vec<Json> {
     best_point::choose(grid).into_iter().map(entry).collect()
 }
 
-/// With clients, each has a row after its run's, numbered from 1 in a last column.
+/// The scans of a join and the clients each have a row after their run's, numbered from 1 in a column at the end.
 pub fn write_csv(out: &mut dyn Write, results: &Results) -> io::Result<()> {
     let record = |cells: &mut dyn Iterator<Item = String>| {
         let mut writer = csv::WriterBuilder::new().buffer_capacity(1024).from_writer(Vec::new());
@@ -93,23 +93,24 @@ pub fn write_csv(out: &mut dyn Write, results: &Results) -> io::Result<()> {
     let metrics = Metrics::default().fields().into_iter().map(|(name, _)| name);
     let header = ["policy"].iter().chain(&keys).chain(&["repeat"]).map(|name| as_text(name)).chain(metrics);
     let has_clients = results.scenario.get("client").is_some();
-    out.write_all(&record(&mut header.chain(has_clients.then(|| "client".into())))?)?;
-    let row = |run: &Run, client: usize, metrics: &Metrics| {
+    let has_scans = results.runs.iter().any(|run| !run.scans.is_empty());
+    let parts = has_scans.then(|| "scan".into()).into_iter().chain(has_clients.then(|| "client".into()));
+    out.write_all(&record(&mut header.chain(parts))?)?;
+    let row = |run: &Run, scan: usize, client: usize, metrics: &Metrics| {
         let params = keys.iter().map(|key| cell(run.params.get(*key).unwrap_or(&Json::Null)));
         let metrics = metrics.fields().into_iter().map(|(_, value)| match value {
             Json::Array(counts) => counts.iter().map(Json::to_string).collect::<Vec<_>>().join(" "),
             other => cell(&other),
         });
         let labels = [as_text(&run.policy)].into_iter().chain(params).chain([run.repeat.to_string()]);
-        record(&mut labels.chain(metrics).chain(has_clients.then(|| client.to_string())))
+        let parts = has_scans.then_some(scan).into_iter().chain(has_clients.then_some(client));
+        record(&mut labels.chain(metrics).chain(parts.map(|number| number.to_string())))
     };
     write_rows(out, &results.runs, "", |run: &Run| {
-        let backends = [&run.metrics].into_iter().chain(run.clients.iter().map(|client| &client.metrics));
-        Ok(backends
-            .enumerate()
-            .map(|(client, metrics)| row(run, client, metrics))
-            .collect::<io::Result<Vec<_>>>()?
-            .concat())
+        let scans = (1..).zip(&run.scans).map(|(number, scan)| row(run, number, 0, &scan.metrics));
+        let clients = (1..).zip(&run.clients).map(|(number, client)| row(run, 0, number, &client.metrics));
+        let rows = [row(run, 0, 0, &run.metrics)].into_iter().chain(scans).chain(clients);
+        Ok(rows.collect::<io::Result<Vec<_>>>()?.concat())
     })
 }
 

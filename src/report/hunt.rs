@@ -29,7 +29,7 @@ pub fn scenario(experiment: &Experiment, worst: &WorstCase) -> String {
 pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
     let mut page = Page::default();
     let [policy, baseline] = [Side::Policy, Side::Baseline].map(|side| experiment.name(side));
-    let [own, other] = [&worst.policy, &worst.baseline].map(|metrics| time(metrics.elapsed_ms));
+    let [own, other] = [&worst.policy, &worst.baseline].map(|measured| time(measured.metrics.elapsed_ms));
     let allowed = if worst.score < worst.ratio {
         format!(" With the allowance taken off, that is {}.", times(worst.score))
     } else {
@@ -44,7 +44,7 @@ pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
         experiment
             .compared()
             .zip([&worst.policy, &worst.baseline])
-            .map(|(side, metrics)| (experiment.name(side).to_owned(), causes::sentence(metrics, None))),
+            .map(|(side, measured)| (experiment.name(side).to_owned(), causes::sentence(measured.into(), None))),
     );
     page.command(experiment.command(&worst.case));
     page
@@ -59,8 +59,8 @@ pub fn json(experiment: &Experiment, worst: &WorstCase) -> Json {
         "ratio_after_allowance": worst.score,
         "other_seeds": worst.other_scores,
         "lucky_seed": worst.is_lucky(),
-        "elapsed_ms": worst.policy.elapsed_ms,
-        "baseline_elapsed_ms": worst.baseline.elapsed_ms,
+        "elapsed_ms": worst.policy.metrics.elapsed_ms,
+        "baseline_elapsed_ms": worst.baseline.metrics.elapsed_ms,
         "scenario": worst.case,
         "command": super::page::shell_line(&experiment.command(&worst.case)),
     })

@@ -11,5 +11,6 @@ pub mod page;
 pub mod perfetto;
 pub mod plot;
 pub mod review;
+mod setting;
 pub mod threshold;
 pub mod tune;

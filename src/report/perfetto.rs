@@ -15,17 +15,32 @@ const BACKEND: usize = 1;
 pub fn write(out: &mut dyn Write, timelines: &[NamedTimeline]) -> io::Result<()> {
     write!(out, r#"{{"otherData":{{"generator":"{MARK}"}},"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut separator = "\n";
-    for (process, named) in (1..).zip(timelines) {
-        write_events(&named.name(), &named.timeline, &mut |mut event| {
+    let mut process = 0;
+    for named in timelines {
+        let is_inner = named.scan.is_some_and(|(place, _)| place > 0);
+        process += usize::from(!is_inner);
+        let mut emit = |mut event: Json| {
             event["pid"] = json!(process);
             write!(out, "{}{event}", std::mem::replace(&mut separator, ",\n"))
-        })?;
+        };
+        if !is_inner {
+            write_events(&named.backend_name(), &named.timeline, &mut emit)?;
+        }
+        let name = named.scan_name().map_or("distance".into(), |scan| format!("distance, {scan}"));
+        for (at, distance) in &named.timeline.distances {
+            emit(
+                json!({ "ph": "C", "name": name, "tid": BACKEND, "ts": micros(*at), "args": { "blocks": distance } }),
+            )?;
+        }
     }
     out.write_all(b"\n]}\n")
 }
 
+fn micros(time: Nanos) -> f64 {
+    time.as_f64() / 1e3
+}
+
 fn write_events(policy: &str, timeline: &Timeline, emit: &mut dyn FnMut(Json) -> io::Result<()>) -> io::Result<()> {
-    let micros = |time: Nanos| time.as_f64() / 1e3;
     let label = |kind: &str, thread: usize, name: &str| {
         let args = json!({ "name": name });
         json!({ "ph": "M", "name": kind, "tid": thread, "ts": 0, "args": args })
@@ -69,9 +84,5 @@ fn write_events(policy: &str, timeline: &Timeline, emit: &mut dyn FnMut(Json) ->
         event["args"] = json!({ "block": read.extent.first, "blocks": read.extent.blocks });
         emit(event)?;
     }
-    timeline.distances.iter().try_for_each(|(at, distance)| {
-        emit(
-            json!({ "ph": "C", "name": "distance", "tid": BACKEND, "ts": micros(*at), "args": { "blocks": distance } }),
-        )
-    })
+    Ok(())
 }

@@ -27,6 +27,8 @@ pub const SCENARIOS: &[Embedded] = embed!("":
     "periodic-vondra",
     "cold-start",
     "anti-join",
+    "anti-join-both-sides",
+    "nested-loop",
     "correlated",
     "miss-period",
     "depth",

@@ -1,8 +1,8 @@
 //! What the command line and a sweep change in a scenario's tree and its list of policies.
 
-use super::Library;
 use super::node::{Data, Entry, Node, Origin};
 use super::policies::{OFF, PolicyEntry, name_apart};
+use super::{Library, entries};
 use crate::base::error::{Error, Result, unknown};
 use crate::base::limits;
 use crate::policy::Rules;
@@ -76,8 +76,8 @@ pub fn assign(
     if key.split('.').count() > limits::NESTING || ["policy", "sweep"].contains(&key) {
         return Err(origin.error("this is not a key that can be set; try `policy.KEY` or `sweep.KEY`"));
     }
-    if let Some(path) = key.strip_prefix("client.") {
-        return super::clients::assign(root, path, origin, value);
+    if let Some((list, path)) = key.split_once('.').filter(|(list, _)| entries::LISTS.contains(list)) {
+        return entries::assign(root, list, path, origin, value);
     }
     let Some(path) = key.strip_prefix("policy.") else {
         root.set(key, origin, value);

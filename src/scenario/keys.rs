@@ -2,7 +2,7 @@
 
 use crate::base::limits;
 use crate::base::settings::{Kind, Setting, choice, settings};
-use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Postgres, Scale, ScanSettings};
+use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Postgres, Scale, ScanSettings, Visibility};
 use crate::policy::Rules;
 use crate::workload::layout::Heap;
 use crate::workload::{CacheSettings, IndexSpec};
@@ -50,6 +50,22 @@ settings! {
     pub struct ClientKeys {
         /// The number of such backends.
         count: u32 = "1", Kind::Count(0, limits::BACKENDS);
+    }
+}
+
+settings! {
+    #[expect(dead_code, reason = "its key goes into a whole consumer")]
+    pub struct JoinConsumerKeys {
+        /// Makes the inner scan index-only, with this share of the heap pages all-visible.
+        all_visible: Option<Visibility>;
+    }
+}
+
+settings! {
+    #[expect(dead_code, reason = "its key is read from the tree")]
+    pub struct ProbeFileKeys {
+        /// A file with a line for each outer row, in place of the other keys.
+        path: String;
     }
 }
 

@@ -12,12 +12,13 @@ use super::keys::{FORMAT, MACHINE_SECTIONS, SECTIONS};
 use super::node::Node;
 use crate::base::error::{Result, Source, unknown};
 use crate::base::limits;
-use crate::import::{text, trace};
+use crate::import::{probes, text, trace};
 use crate::native::Build;
 use crate::policy::Policy;
 use crate::policy::builtin::Builtin;
 use crate::policy::script::Script;
 use crate::workload::Trace;
+use crate::workload::probes::ProbeList;
 
 /// A policy that a Rust program has added.
 #[derive(Clone)]
@@ -53,6 +54,7 @@ impl<T> FileCache<T> {
 pub struct Library {
     pub custom: Vec<CustomPolicy>,
     traces: FileCache<Trace>,
+    probes: FileCache<ProbeList>,
     machines: FileCache<Node>,
     presets: FileCache<Node>,
     scripts: FileCache<Script>,
@@ -108,6 +110,16 @@ impl Library {
         })
     }
 
+    pub fn probes(&self, named_by: &Node) -> Result<Arc<ProbeList>> {
+        self.probes.get(&path_of(named_by), || {
+            let source = named_source(named_by, limits::DATA_BYTES)?;
+            let (list, warnings) = probes::read(&source)?;
+            warnings.iter().for_each(|warning| self.warn(format!("{}: {warning}", source.name)));
+            self.note_digest(named_by, list.digest);
+            Ok(list)
+        })
+    }
+
     pub fn machine(&self, named_by: Option<&Node>, name: &str) -> Result<Arc<Node>> {
         match (Embedded::find(builtin::MACHINES, name), named_by) {
             (Some(embedded), _) => self.machines.get(Path::new(embedded.name), || profile(parse_embedded(embedded)?)),
@@ -125,7 +137,7 @@ impl Library {
 
     pub fn script(&self, named_by: &Node) -> Result<Arc<Script>> {
         self.scripts.get(&path_of(named_by), || {
-            let source = named_source(named_by)?;
+            let source = named_source(named_by, limits::SOURCE_BYTES)?;
             self.note_digest(named_by, xxh3_64(source.text.as_bytes()));
             Script::load(source)
         })
@@ -179,14 +191,14 @@ pub fn absolute_path_of(node: &Node) -> String {
     std::path::absolute(&path).unwrap_or(path).display().to_string()
 }
 
-fn named_source(named_by: &Node) -> Result<Source> {
+fn named_source(named_by: &Node, limit: u64) -> Result<Source> {
     let path = path_of(named_by);
     path.metadata().map_err(|cause| named_by.error(format!("cannot read {}: {cause}", path.display())))?;
-    text::read(&path, limits::SOURCE_BYTES)
+    text::read(&path, limit)
 }
 
 pub fn named_file(named_by: &Node) -> Result<Node> {
-    Node::parse(named_source(named_by)?, path_of(named_by).parent())
+    Node::parse(named_source(named_by, limits::SOURCE_BYTES)?, path_of(named_by).parent())
 }
 
 pub fn parse_file(path: &Path) -> Result<Node> {

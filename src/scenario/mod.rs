@@ -5,6 +5,8 @@ pub mod builtin;
 mod changes;
 pub mod check;
 mod clients;
+mod entries;
+mod joins;
 pub mod keys;
 pub mod library;
 pub mod node;
@@ -17,7 +19,7 @@ pub mod sweep;
 
 pub use changes::Changes;
 pub use library::Library;
-pub use point::{ClientTable, Point, TableSpec};
+pub use point::{OtherTable, Point, TableSpec};
 
 use std::path::Path;
 use std::sync::Arc;

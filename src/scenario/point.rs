@@ -13,7 +13,9 @@ use crate::base::limits;
 use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Setting, Value, Values, same_word};
 use crate::engine::Setup;
-use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Machine, Postgres, Scale, ScanSettings};
+use crate::engine::config::{
+    Client, Consumer, Cpu, DeviceSettings, KernelSettings, Machine, Postgres, Scale, ScanSettings,
+};
 use crate::policy::PolicySpec;
 use crate::policy::builtin::CLAIRVOYANT;
 use crate::workload::layout::{Heap, LAYOUTS};
@@ -25,8 +27,9 @@ const TRACE: &str = "trace";
 pub struct Point {
     setup: Setup,
     pub table: TableSpec,
-    /// For each of the setup's clients.
-    pub client_tables: Vec<ClientTable>,
+    /// For each of the setup's joins, and each of its clients.
+    pub join_tables: Vec<OtherTable>,
+    pub client_tables: Vec<OtherTable>,
     pub policies: Vec<PolicySpec>,
 }
 
@@ -47,13 +50,35 @@ impl TableSpec {
     }
 }
 
+/// The table of a client or of a join's inner side: the top level's, or one of its own.
 #[derive(Clone, Debug)]
-pub enum ClientTable {
+pub enum OtherTable {
     Shared(Direction),
     Own(Box<TableSpec>),
 }
 
+impl OtherTable {
+    pub fn own(&self) -> Option<&TableSpec> {
+        if let Self::Own(table) = self { Some(table) } else { None }
+    }
+}
+
 impl Point {
+    /// Every client does just what the top level does, under the same policy. No backend is then the one under test.
+    pub fn has_equal_clients(&self) -> bool {
+        let Setup { scan, consumer, joins, clients, .. } = &self.setup;
+        let is_same_table = |table: &OtherTable| match table {
+            OtherTable::Shared(direction) => *direction == self.table.index.direction(),
+            OtherTable::Own(own) => (own.index_hash, own.cache_hash) == (self.table.index_hash, self.table.cache_hash),
+        };
+        let is_equal =
+            |client: &Client| client.policy.is_none() && client.scan == *scan && client.consumer == *consumer;
+        joins.is_empty()
+            && clients.iter().any(|client| client.count > 0)
+            && clients.iter().all(is_equal)
+            && self.client_tables.iter().all(is_same_table)
+    }
+
     pub fn setup(&self, repeat: u64) -> Setup {
         Setup { seed: self.seed(repeat), ..self.setup.clone() }
     }
@@ -66,11 +91,11 @@ impl Point {
     pub fn describe_run(&self, policy: &PolicySpec, repeat: u64) -> Option<String> {
         let mut policies = self.setup.clients.iter().filter_map(|client| client.policy.as_ref()).chain([policy]);
         let hashes = |table: &TableSpec| format!("{:x} {:x}", table.index_hash, table.cache_hash);
-        let clients = self.client_tables.iter().map(|table| match table {
-            ClientTable::Shared(direction) => direction.word().to_owned(),
-            ClientTable::Own(own) => hashes(own),
+        let others = self.join_tables.iter().chain(&self.client_tables).map(|table| match table {
+            OtherTable::Shared(direction) => direction.word().to_owned(),
+            OtherTable::Own(own) => hashes(own),
         });
-        let tables: Vec<String> = clients.chain([hashes(&self.table)]).collect();
+        let tables: Vec<String> = others.chain([hashes(&self.table)]).collect();
         policies.all(|policy| policy.digest.is_some()).then(|| format!("{:?}", (&self.setup, tables, policy, repeat)))
     }
 
@@ -98,7 +123,7 @@ impl PointInputs<'_> {
         let sections: Vec<&str> = SECTIONS
             .iter()
             .map(|(name, _)| *name)
-            .chain(["workload", "policy", "client", "sweep", "measured"])
+            .chain(["workload", "policy", "join", "client", "sweep", "measured"])
             .collect();
         let top_values = check::table(&[root], &[TopKeys::SETTINGS], &sections)?;
         let top = TopKeys::from_values(&top_values);
@@ -139,6 +164,7 @@ impl PointInputs<'_> {
             },
             scan: ScanSettings::from_values(&scan),
             consumer: Consumer::from_values(&consumer),
+            joins: Vec::new(),
             clients: Vec::new(),
             seed: Seed(top.seed),
         };
@@ -147,15 +173,19 @@ impl PointInputs<'_> {
             cache.check(&index).and(setup.machine.device.check()).and(setup.scan.check(&index, &setup.consumer)),
         )?;
         let table = TableSpec::new(index, &workload, &cache_values);
+        let join_tables = self.joins(&table, &mut setup, resolved.as_deref_mut())?;
         let client_tables = self.clients(&table, &mut setup, resolved.as_deref_mut())?;
         let TableSpec { index, cache, .. } = &table;
+        let joined_rows: f64 = setup.joins.iter().map(|join| join.expected.inner_rows).sum();
+        let rows = setup.consumer.planned_rows(setup.scan.entries_in_range(index.rows())) + joined_rows as u64;
         if let Some(entry) = self.policies.iter().find(|entry| entry.uses(CLAIRVOYANT))
-            && setup.consumer.planned_rows(setup.scan.entries_in_range(index.rows())) > limits::FORESEEN_ROWS
+            && rows > limits::FORESEEN_ROWS
         {
             let cause = format!("`clairvoyant` is limited to {} entries in a run", limits::FORESEEN_ROWS);
             return Err(entry.node.closest("use").error(cause));
         }
-        if setup.postgres.direct_io && cache.relies_on_kernel() {
+        let other_caches = join_tables.iter().chain(&client_tables).filter_map(|other| Some(&other.own()?.cache));
+        if setup.postgres.direct_io && other_caches.chain([cache]).any(CacheSettings::relies_on_kernel) {
             self.library
                 .warn("direct I/O bypasses the kernel's cache, so with it \"os\" is the same as \"cold\"".into());
         }
@@ -169,10 +199,10 @@ impl PointInputs<'_> {
         if let Some(resolved) = resolved {
             resolved.insert("policy".into(), entries.into());
         }
-        Ok(Point { setup, table, client_tables, policies })
+        Ok(Point { setup, table, join_tables, client_tables, policies })
     }
 
-    /// The `workload` of the top level or of a client.
+    /// The `workload` of the top level, a join or a client.
     pub(super) fn workload(&self, parent: &Node) -> Result<(IndexSpec, Values)> {
         let mut node = parent.get("workload").cloned().unwrap_or_else(|| parent.with(Data::Table(Vec::new())));
         let names = layout_names();

@@ -178,6 +178,16 @@ impl PolicyEntry {
         Ok(PolicySpec { name: self.name.clone(), factory, digest, rules, overrides })
     }
 
+    /// Is its stream that of version 19, or based on it?
+    pub fn is_of_version_19(&self, library: &Library) -> Result<bool> {
+        Ok(match self.source(library)? {
+            Source::Builtin(base) | Source::Custom(CustomPolicy { base, .. }) => base.is_of_version_19,
+            Source::Script(script) => script.base.is_of_version_19,
+            Source::Build(build) => build.has_growing_pool,
+            Source::Clairvoyant => false,
+        })
+    }
+
     pub fn script(&self, library: &Library) -> Result<Option<Arc<Script>>> {
         Ok(if let Source::Script(script) = self.source(library)? { Some(script) } else { None })
     }

@@ -5,15 +5,19 @@ use std::fmt::Write;
 use serde_json::{Map, Value as Json, json};
 
 use super::builtin::{self, Embedded};
-use super::keys::{ClientKeys, MeasuredKeys, PolicyKeys, SECTIONS, TopKeys, TraceKeys};
+use super::keys::{
+    ClientKeys, JoinConsumerKeys, MeasuredKeys, PolicyKeys, ProbeFileKeys, SECTIONS, TopKeys, TraceKeys,
+};
 use super::node::inline_toml;
 use super::point::layout_names;
 use super::sweep::{Range, TOGETHER};
 use crate::base::settings::{Kind, Setting};
+use crate::engine::config::JoinSettings;
 use crate::policy::Rules;
 use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
 use crate::workload::IndexSpec;
 use crate::workload::layout::{Heap, LAYOUTS};
+use crate::workload::probes::ProbeSettings;
 
 pub fn json_schema() -> Json {
     let mut root = object(TopKeys::SETTINGS);
@@ -46,6 +50,15 @@ pub fn json_schema() -> Json {
     }
     client["properties"]["policy"] = json!({ "$ref": "#/properties/policy/items" });
     root["properties"]["client"] = json!({ "description": "Other backends.", "type": "array", "items": client });
+
+    let mut join = object(JoinSettings::SETTINGS);
+    for section in ["workload", "cache", "scan"] {
+        join["properties"][section] = json!({ "$ref": format!("#/properties/{section}") });
+    }
+    join["properties"]["consumer"] = object(JoinConsumerKeys::SETTINGS);
+    join["properties"]["probes"] =
+        json!({ "anyOf": [object(ProbeSettings::SETTINGS), object(ProbeFileKeys::SETTINGS)] });
+    root["properties"]["join"] = json!({ "description": "Joins, in order.", "type": "array", "items": join });
 
     let mut range = object(Range::SETTINGS);
     for end in ["from", "to", "step"] {
@@ -142,6 +155,12 @@ pub fn reference() -> String {
     for builtin in BUILTINS.iter().filter(|builtin| !builtin.settings.is_empty()) {
         section(format!("### `use = \"{}\"`", builtin.name), "", builtin.settings);
     }
+    let join = "A [join](joins.md) may also have a `workload`, `cache` and `scan` for its inner side.";
+    section("## `[[join]]`".into(), join, JoinSettings::SETTINGS);
+    section("### `consumer` in a join".into(), "", JoinConsumerKeys::SETTINGS);
+    let path = Setting { required: false, ..ProbeFileKeys::SETTINGS[0] };
+    let distributions = "`taken` and `gap` take the same distributions as `entries`.";
+    section("### `probes` in a join".into(), distributions, &[ProbeSettings::SETTINGS, &[path]].concat());
     let client = "It may also have a `policy`, `workload`, `cache`, `scan` and `consumer`.";
     section("## `[[client]]`".into(), client, ClientKeys::SETTINGS);
     section("## `[measured]`".into(), "`capture --analyze` writes this, and `run` shows it.", MeasuredKeys::SETTINGS);
@@ -174,7 +193,11 @@ fn tables(page: &mut String, settings: &[Setting]) {
         let _ =
             writeln!(page, "| `{}` | {default} | {} | {} |", setting.name, brief(&setting.kind), setting.doc.trim());
     }
-    for setting in settings {
+    // Keys that take the same tables have them described once.
+    let is_first_of_kind = |(place, setting): &(usize, &Setting)| {
+        settings[..*place].iter().all(|earlier| earlier.kind.description() != setting.kind.description())
+    };
+    for (_, setting) in settings.iter().enumerate().filter(is_first_of_kind) {
         let kinds = if let Kind::Either(kinds) = &setting.kind { kinds } else { std::slice::from_ref(&setting.kind) };
         for kind in kinds {
             let inner = match kind {

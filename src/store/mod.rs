@@ -10,4 +10,4 @@ mod results;
 pub mod shard;
 
 pub use merge::merge;
-pub use results::{ClientRun, FORMAT, Measured, Results, Run};
+pub use results::{ClientRun, FORMAT, Measured, Results, Run, ScanRun};

@@ -29,11 +29,22 @@ pub struct Run {
     pub repeat: u64,
     /// The point's place in the sweep, counted from 0 with the last axis changing fastest.
     pub point: usize,
-    /// What the run measured.
+    /// What the run measured. With joins, it covers all of the backend's scans.
     pub metrics: Metrics,
+    /// With joins, each scan, the outer first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scans: Vec<ScanRun>,
     /// The other backends, in the scenario's order. An entry with a `count` is here that many times.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clients: Vec<ClientRun>,
+}
+
+/// One of the scans of a [`Run`] that has joins.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ScanRun {
+    /// What it measured. Its `elapsed_ms` is the part of the run's time that went on this scan.
+    pub metrics: Metrics,
 }
 
 /// One of the other backends of a [`Run`].
@@ -49,13 +60,16 @@ pub struct ClientRun {
 pub struct Measured {
     pub metrics: Metrics,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scans: Vec<ScanRun>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clients: Vec<ClientRun>,
 }
 
 impl From<Outcome> for Measured {
     fn from(outcome: Outcome) -> Self {
         let clients = outcome.clients.into_iter().map(|client| ClientRun { metrics: client.metrics }).collect();
-        Self { metrics: outcome.metrics, clients }
+        let scans = outcome.scans.into_iter().map(|metrics| ScanRun { metrics }).collect();
+        Self { metrics: outcome.metrics, scans, clients }
     }
 }
 
@@ -101,7 +115,8 @@ impl Results {
         }
         // The resolved scenario shows only the first point, which need not use every key.
         let written = |section| scenario.root.get(section).map(|node| node.to_json());
-        let swept = (!scenario.axes.is_empty()).then(|| ["workload", "device", "client"].map(written));
+        let sections = ["workload", "device", "client"].into_iter().chain(scenario.root.get("join").map(|_| "join"));
+        let swept = (!scenario.axes.is_empty()).then(|| sections.map(written).collect::<Vec<_>>());
         // A rule key that is given overrides a policy's code, even at its default value.
         let policies: Vec<Json> = scenario.policies.iter().map(|entry| entry.node.to_json()).collect();
         let identity =
@@ -182,6 +197,13 @@ impl Results {
     /// The `[[client]]` entry of each of a run's clients.
     pub fn client_entries<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a Json> {
         self.client_counts(run).flat_map(|(entry, count)| std::iter::repeat_n(entry, count))
+    }
+
+    /// The value that a key, such as `scan.kind`, has in this run for its `number`th join, counted from 1.
+    pub fn join_setting<'a>(&'a self, run: &'a Run, number: usize, key: &str) -> &'a Json {
+        let swept = run.params.get(&format!("join.{number}.{key}")).or(run.params.get(&format!("join.{key}")));
+        let joins = run.params.get("join").unwrap_or(&self.scenario["join"]);
+        swept.unwrap_or(key.split('.').fold(&joins[number - 1], |table, key| &table[key]))
     }
 
     pub fn swept_values(&self, key: &str) -> &[Json] {

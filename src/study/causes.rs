@@ -1,8 +1,9 @@
 //! What limited a run, in a sentence, worked out from its counters.
 
 use crate::base::units::{BLOCK_BYTES, significant};
-use crate::base::words::{percent, plural};
+use crate::base::words::{percent, plural, scan_name};
 use crate::engine::Metrics;
+use crate::store::{Measured, Run, ScanRun};
 
 /// A second cause is named if it takes this share of the time.
 const NOTABLE: f64 = 0.2;
@@ -167,20 +168,68 @@ impl Cause {
     }
 }
 
+/// The figures of a run, and of each of its scans if it has joins.
+#[derive(Clone, Copy)]
+pub struct Figures<'a> {
+    pub whole: &'a Metrics,
+    pub scans: &'a [ScanRun],
+}
+
+impl<'a> From<&'a Run> for Figures<'a> {
+    fn from(run: &'a Run) -> Self {
+        Self { whole: &run.metrics, scans: &run.scans }
+    }
+}
+
+impl<'a> From<&'a Measured> for Figures<'a> {
+    fn from(measured: &'a Measured) -> Self {
+        Self { whole: &measured.metrics, scans: &measured.scans }
+    }
+}
+
+impl<'a> Figures<'a> {
+    /// Where it loses most time to `other`: the scan's name if there are joins, and that scan's figures in both runs.
+    pub fn weakest_against(self, other: Self) -> (Option<String>, &'a Metrics, &'a Metrics) {
+        let pairs = self.scans.iter().zip(other.scans).map(|(own, other)| (&own.metrics, &other.metrics));
+        let excess = |(own, other): (&Metrics, &Metrics)| own.process_ms() - other.process_ms();
+        match pairs.enumerate().max_by(|a, b| excess(a.1).total_cmp(&excess(b.1))) {
+            Some((place, (own, other))) => (Some(scan_name(place, self.scans.len())), own, other),
+            None => (None, self.whole, other.whole),
+        }
+    }
+}
+
 /// Says what limited the run. `off` is the same run without prefetching.
-pub fn sentence(m: &Metrics, off: Option<&Metrics>) -> String {
+pub fn sentence(run: Figures, off: Option<Figures>) -> String {
+    let scans = run.scans.iter().map(|scan| &scan.metrics).enumerate();
+    let mut text = match scans.max_by(|a, b| a.1.process_ms().total_cmp(&b.1.process_ms())) {
+        Some((place, m)) => {
+            let share = percent(m.process_ms() / run.whole.process_ms().max(1e-9));
+            format!(
+                "The {} takes {share} of the time, and is limited by {}",
+                scan_name(place, run.scans.len()),
+                limit(m, "its")
+            )
+        }
+        None => format!("Limited by {}", limit(run.whole, "the")),
+    };
+    if let Some(off) = off.filter(|off| run.whole.elapsed_ms > 1.01 * off.whole.elapsed_ms) {
+        let slower = percent(run.whole.elapsed_ms / off.whole.elapsed_ms - 1.0);
+        let subject = if run.scans.is_empty() { "It" } else { "The join" };
+        text += &format!(" {subject} is {slower} slower than no prefetching: {}.", loss(run, off));
+    }
+    text
+}
+
+fn limit(m: &Metrics, whose: &str) -> String {
     let [first, second, ..] = Cause::ranked(m);
     let share = |cause: Cause| cause.time(m) / m.process_ms().max(1e-9);
     let evidence = first.evidence(m).map_or(String::new(), |evidence| format!(": {evidence}"));
-    let mut text = format!("Limited by {} ({} of the time){evidence}.", first.name(m), percent(share(first)));
+    let mut text = format!("{} ({} of {whose} time){evidence}.", first.name(m), percent(share(first)));
     if share(second) > share(first) {
         text += &format!(" Its computing ({}) overlaps with the reads.", percent(share(second)));
     } else if share(second) >= NOTABLE {
         text += &format!(" Next: {} ({}).", second.name(m), percent(share(second)));
-    }
-    if let Some(off) = off.filter(|off| m.elapsed_ms > 1.01 * off.elapsed_ms) {
-        let slower = percent(m.elapsed_ms / off.elapsed_ms - 1.0);
-        text += &format!(" It is {slower} slower than no prefetching: {}.", loss(m, off));
     }
     text
 }
@@ -192,7 +241,12 @@ pub fn gap(m: &Metrics, better: &Metrics) -> &'static str {
 }
 
 /// The largest reason for being slower than `off`.
-pub fn loss(m: &Metrics, off: &Metrics) -> String {
+pub fn loss(run: Figures, off: Figures) -> String {
+    let (scan, m, off) = run.weakest_against(off);
+    scan.map_or(String::new(), |scan| format!("in the {scan}, ")) + loss_of_scan(m, off).as_str()
+}
+
+fn loss_of_scan(m: &Metrics, off: &Metrics) -> String {
     let leaves =
         m.cpu_ms - m.io_cpu_ms - m.prefetch_cpu_ms - (off.cpu_ms - off.io_cpu_ms) + m.index_wait_ms - off.index_wait_ms;
     let io = m.io_cpu_ms + m.heap_wait_ms + m.hidden_wait_ms - off.io_cpu_ms - off.heap_wait_ms;

@@ -13,7 +13,7 @@ use crate::engine::config::Postgres;
 use crate::engine::{self, Detail, Outcome};
 use crate::policy::builtin::{self, CLAIRVOYANT};
 use crate::scenario::builtin::{Embedded, MACHINES};
-use crate::scenario::node::{Node, inline_toml, value_text};
+use crate::scenario::node::{Data, Entry, Node, inline_toml, value_text};
 use crate::scenario::policies::{OFF, PolicyEntry, name_apart};
 use crate::scenario::{self, Changes, Library, Point, Scenario, library};
 use crate::store::Measured;
@@ -46,6 +46,8 @@ pub struct Experiment {
     /// Arguments of `--set` that apply to every case.
     sets: Vec<String>,
     library: Arc<Library>,
+    /// Either stream is version 19's, so a case that names no worker pool gets that version's.
+    has_growing_pool: bool,
     /// For the sides that do not depend on the policy under test.
     pub cache: Option<Arc<RunCache>>,
 }
@@ -89,7 +91,9 @@ impl Experiment {
                 arguments[side] = inline_toml(&entries[side].to_portable_json());
             }
         }
-        let experiment = Self { entries, arguments, sets, library, cache: None };
+        let has_growing_pool =
+            entries[Side::Policy].is_of_version_19(&library)? || entries[Side::Baseline].is_of_version_19(&library)?;
+        let experiment = Self { entries, arguments, sets, library, has_growing_pool, cache: None };
         experiment.bare_scenario()?.point(0)?;
         Ok(experiment)
     }
@@ -176,6 +180,14 @@ impl Experiment {
             &Changes { policies: vec![OFF.into()], sets: self.sets.clone() },
             self.library.clone(),
         )?;
+        let is_pool_key = |key: &str| fixed_pool.iter().chain(dynamic_pool).any(|own| key.ends_with(own));
+        let written = scenario.root.get("postgres").into_iter().flat_map(Node::entries).map(|entry| &entry.key);
+        let swept = scenario.axes.iter().flatten().map(|swept| &swept.key);
+        if self.has_growing_pool && !written.chain(swept).any(|key| is_pool_key(key) || key == "postgres") {
+            let origin = scenario.root.origin.clone();
+            let workers = Node::from_json(&Postgres::DEFAULT_MIN_WORKERS.into(), &origin);
+            scenario.root.set("postgres.io_min_workers", &origin, workers);
+        }
         scenario.policies = self.entries.values().cloned().collect();
         scenario.listed = self.entries.len();
         Ok(scenario)
@@ -194,7 +206,7 @@ impl Experiment {
                 None => run(),
             }
         };
-        sides.iter().map(measure).collect()
+        sides.iter().map(|side| Ok(judged(point, measure(side)?))).collect()
     }
 
     /// The words of a command that runs this case, from the folder that the experiment was started in.
@@ -243,15 +255,24 @@ impl Experiment {
 /// A case's tree, with its files named so that they are found from anywhere.
 pub fn portable(root: &Node) -> Json {
     let mut case = root.to_json();
-    for pointer in ["/machine", "/workload/path"] {
-        let node = root.closest(&pointer[1..].replace('/', "."));
-        let is_built_in = |text: &str| Embedded::names(MACHINES).iter().any(|name| same_word(name, text));
-        let is_file = node.origin.document.folder.is_some() && node.text().is_some_and(|text| !is_built_in(&text));
-        if let Some(value) = case.pointer_mut(pointer).filter(|_| is_file && library::path_of(node).exists()) {
-            *value = library::absolute_path_of(node).into();
-        }
-    }
+    name_files_absolutely(root, &mut case);
     case
+}
+
+fn name_files_absolutely(node: &Node, json: &mut Json) {
+    if let Data::List(items) = &node.data {
+        items.iter().enumerate().for_each(|(place, item)| name_files_absolutely(item, &mut json[place]));
+    }
+    for Entry { key, node, .. } in node.entries() {
+        let is_built_in = |text: &str| Embedded::names(MACHINES).iter().any(|name| same_word(name, text));
+        let is_file = ["machine", "path"].contains(&key.as_str())
+            && node.origin.document.folder.is_some()
+            && node.text().is_some_and(|text| !is_built_in(&text));
+        if is_file && library::path_of(node).exists() {
+            json[key] = library::absolute_path_of(node).into();
+        }
+        name_files_absolutely(node, &mut json[key]);
+    }
 }
 
 /// `section.key` and its value, for every key of a case.
@@ -263,9 +284,22 @@ fn flat_keys(case: &Json) -> Vec<(String, Json)> {
     case.as_object().into_iter().flatten().flat_map(flatten).collect()
 }
 
-/// One side's first repeat, with its timeline.
+/// One side's first repeat, with its timelines.
 pub fn watch(point: &Point, side: Side) -> Result<Outcome> {
     engine::simulate(&point.setup(0), &workloads::build(point, 0), side.of(&point.policies), Detail::Slices)
+}
+
+/// Equal backends are judged by their total throughput, which is their work over the time of the last to end. So that
+/// one stands for the run.
+pub fn judged(point: &Point, mut measured: Measured) -> Measured {
+    if point.has_equal_clients() {
+        for client in std::mem::take(&mut measured.clients) {
+            if client.metrics.elapsed_ms > measured.metrics.elapsed_ms {
+                measured.metrics = client.metrics;
+            }
+        }
+    }
+    measured
 }
 
 /// The time of one read for each query, in milliseconds. Any policy that looks ahead can lose that much when a scan

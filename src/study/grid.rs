@@ -53,6 +53,18 @@ impl Cell<'_> {
         all.map(|client| figure(&client.metrics)).sum::<f64>() / (self.0.len() * clients.len()).max(1) as f64
     }
 
+    /// The mean of a figure over the repeats, for one scan of a join.
+    pub fn scan_mean(&self, scan: usize, figure: impl Fn(&Metrics) -> f64) -> f64 {
+        let all = self.0.iter().filter_map(|run| run.scans.get(scan));
+        all.map(|scan| figure(&scan.metrics)).sum::<f64>() / self.0.len() as f64
+    }
+
+    /// The mean over the repeats of the time at which the last backend ends.
+    pub fn time_of_all_backends(&self) -> f64 {
+        let last = |run: &&Run| run.clients.iter().fold(run.metrics.elapsed_ms, |ms, c| ms.max(c.metrics.elapsed_ms));
+        self.0.iter().map(last).sum::<f64>() / self.0.len() as f64
+    }
+
     /// A metric by its name. One that begins with `client.` is the mean over a run's clients.
     /// A built PostgreSQL's runs lack some.
     pub fn named(&self, metric: &str) -> Option<Estimate> {

@@ -33,7 +33,9 @@ impl SuiteCase {
             let key = if key.starts_with("scale.") { key } else { key.rsplit('.').next().unwrap_or(key) };
             format!("{key}={}", value_text(value).replace([' ', '"'], ""))
         };
-        let params: Vec<_> = self.params.iter().map(param).collect();
+        let mut params: Vec<_> = self.params.iter().map(param).collect();
+        // Both sides of a join may move together.
+        params.dedup();
         if params.is_empty() { self.group.clone() } else { format!("{} ({})", self.group, params.join(", ")) }
     }
 }

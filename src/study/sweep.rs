@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::workloads::{self, Pool};
 use crate::base::error::Result;
+use crate::base::words::scan_name;
 use crate::engine::{self, Detail, Timeline};
 use crate::scenario::{Point, Scenario};
 use crate::store::shard::Shard;
@@ -53,7 +54,10 @@ impl<'a> Sweep<'a> {
         stored.runs.into_iter().chain(stored.baseline_runs).filter_map(move |run| {
             let unit = run.point.checked_mul(*repeats as usize)?.checked_add(run.repeat as usize)?;
             let policy = policies.iter().position(|entry| entry.name == run.policy)?;
-            Some((unit.checked_mul(policies.len())? + policy, Measured { metrics: run.metrics, clients: run.clients }))
+            Some((
+                unit.checked_mul(policies.len())? + policy,
+                Measured { metrics: run.metrics, scans: run.scans, clients: run.clients },
+            ))
         })
     }
 
@@ -78,7 +82,7 @@ impl<'a> Sweep<'a> {
             let run = order[place].1;
             let (point, repeat, policy) = self.locate(run);
             let (settings, spec) = (&self.points[point], &self.points[point].policies[policy]);
-            let Measured { metrics, clients } = match done.get(&run) {
+            let Measured { metrics, scans, clients } = match done.get(&run) {
                 Some(measured) => measured.clone(),
                 None => {
                     let built = pool.take(settings, repeat);
@@ -96,6 +100,7 @@ impl<'a> Sweep<'a> {
                     repeat,
                     point,
                     metrics,
+                    scans,
                     clients,
                 }),
             ))
@@ -114,12 +119,12 @@ impl<'a> Sweep<'a> {
     }
 
     /// Simulates the first repeat of the first point again, in detail. Returns each policy's timelines, one for each
-    /// backend that has one.
+    /// scan that has one.
     pub fn timelines(&self, detail: Detail) -> Result<Vec<Vec<NamedTimeline>>> {
         let (point, built) = (&self.points[0], workloads::build(&self.points[0], 0));
         try_each(point.policies.len(), |policy| {
             let spec = &point.policies[policy];
-            Ok(NamedTimeline::all_of(&spec.name, engine::simulate(&point.setup(0), &built, spec, detail)?))
+            Ok(NamedTimeline::take_all(&spec.name, &mut engine::simulate(&point.setup(0), &built, spec, detail)?))
         })
     }
 }
@@ -128,19 +133,33 @@ pub struct NamedTimeline {
     pub policy: String,
     /// The client's number, from 1. The top-level backend has none.
     pub client: Option<usize>,
+    /// With joins, the scan's place among the backend's, and their number.
+    pub scan: Option<(usize, usize)>,
     pub timeline: Timeline,
 }
 
 impl NamedTimeline {
-    pub fn all_of(policy: &str, outcome: engine::Outcome) -> Vec<Self> {
-        let clients = (1..).zip(outcome.clients).map(|(number, client)| (Some(number), client.timeline));
-        let named =
-            |(client, timeline): (_, Option<_>)| Some(Self { policy: policy.into(), client, timeline: timeline? });
-        [(None, outcome.timeline)].into_iter().chain(clients).filter_map(named).collect()
+    pub fn take_all(policy: &str, outcome: &mut engine::Outcome) -> Vec<Self> {
+        let scans = outcome.scans.len();
+        let named = |client, scan, timeline| Self { policy: policy.into(), client, scan, timeline };
+        let own = outcome.timelines.drain(..).enumerate();
+        let own = own.map(|(place, timeline)| named(None, (scans > 0).then_some((place, scans)), timeline));
+        let clients = (1..)
+            .zip(&mut outcome.clients)
+            .filter_map(|(number, client)| client.timelines.pop().map(|timeline| named(Some(number), None, timeline)));
+        own.chain(clients).collect()
+    }
+
+    pub fn scan_name(&self) -> Option<String> {
+        self.scan.map(|(place, scans)| scan_name(place, scans))
+    }
+
+    pub fn backend_name(&self) -> String {
+        self.client.map_or(self.policy.clone(), |number| format!("client {number} beside {}", self.policy))
     }
 
     pub fn name(&self) -> String {
-        self.client.map_or(self.policy.clone(), |number| format!("client {number} beside {}", self.policy))
+        [Some(self.backend_name()), self.scan_name()].into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::base::random::Seed;
-use crate::scenario::{ClientTable, Point, TableSpec};
+use crate::scenario::{OtherTable, Point, TableSpec};
 use crate::workload::{Cache, Index, Table, Workload};
 
 /// Builds a workload that no other run shares.
 pub fn build(point: &Point, repeat: u64) -> Workload {
-    with_clients(build_table(&point.table, point.seed(repeat)), point, repeat)
+    with_others(build_table(&point.table, point.seed(repeat)), point, repeat)
 }
 
 fn build_table(spec: &TableSpec, seed: Seed) -> Table {
@@ -17,12 +17,16 @@ fn build_table(spec: &TableSpec, seed: Seed) -> Table {
     Table { cache: spec.cache.build(&index, seed).into(), index: index.into() }
 }
 
-fn with_clients(main: Table, point: &Point, repeat: u64) -> Workload {
-    let table = |(number, table): (u64, &ClientTable)| match table {
-        ClientTable::Shared(direction) => Table { index: main.index.walked(*direction).into(), ..main.clone() },
-        ClientTable::Own(spec) => build_table(spec, point.seed(repeat).named("client's table").nth(number)),
+fn with_others(main: Table, point: &Point, repeat: u64) -> Workload {
+    let build_all = |specs: &[OtherTable], purpose: &str| {
+        let table = |(number, table): (u64, &OtherTable)| match table {
+            OtherTable::Shared(direction) => Table { index: main.index.walked(*direction).into(), ..main.clone() },
+            OtherTable::Own(spec) => build_table(spec, point.seed(repeat).named(purpose).nth(number)),
+        };
+        (0..).zip(specs).map(table).collect()
     };
-    Workload { clients: (0..).zip(&point.client_tables).map(table).collect(), main }
+    let joined = build_all(&point.join_tables, "inner table");
+    Workload { joined, clients: build_all(&point.client_tables, "client's table"), main }
 }
 
 struct Slot<T> {
@@ -63,7 +67,7 @@ impl Pool {
         let ([index_key, cache_key], seed) = (point.workload_keys(repeat), point.seed(repeat));
         let index = self.indexes.take(index_key, || point.table.index.build(seed));
         let cache = self.caches.take(cache_key, || point.table.cache.build(&index, seed));
-        with_clients(Table { index, cache }, point, repeat)
+        with_others(Table { index, cache }, point, repeat)
     }
 }
 

@@ -39,10 +39,18 @@ impl FromValue for CacheState {
     }
 }
 
-choice! {
-    pub enum MissSource {
-        Device = "device",
-        Kernel = "os",
+/// The share of the heap's pages that the kernel's cache holds.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelShare(f64);
+
+impl FromValue for KernelShare {
+    const KIND: Kind = Kind::Either(&[Kind::Choice(&["device", "os"]), FRACTION]);
+
+    fn from_value(value: &Value) -> Self {
+        match value {
+            Value::Number(share) => Self(*share),
+            word => Self(if word.text() == "os" { 1.0 } else { 0.0 }),
+        }
     }
 }
 
@@ -60,8 +68,9 @@ settings! {
         heap: CacheState = "cold";
         /// The same for index pages.
         index: CacheState = "cold", Kind::Either(&[STATES, FRACTION]);
-        /// Where the heap pages that are not in shared buffers are read from.
-        misses: MissSource = "device";
+        /// Where the heap pages that are not in shared buffers are read from. A number is the share of them that
+        /// the kernel's cache has, chosen at random.
+        misses: KernelShare = "device";
         /// Whether the kernel's cache also holds the pages that begin in shared buffers. Dropping it leaves it "cold".
         kernel: KernelCopies = "cold";
     }
@@ -69,6 +78,11 @@ settings! {
 
 impl CacheSettings {
     pub fn check(&self, index: &IndexSpec) -> Result<(), Conflict> {
+        let is_partial = 0.0 < self.misses.0 && self.misses.0 < 1.0;
+        Conflict::unless(!is_partial || !matches!(self.heap, CacheState::Kernel), "cache.misses", || {
+            "`heap = \"os\"` puts the whole heap in the kernel's cache; for a share of it, write `heap = \"cold\"`"
+                .into()
+        })?;
         let decided = index.layout().is_some_and(|layout| layout.decides_cache);
         let names_source = matches!(self.heap, CacheState::Cold | CacheState::Kernel);
         Conflict::unless(!decided || names_source, "cache.heap", || {
@@ -87,7 +101,7 @@ impl CacheSettings {
     }
 
     pub fn relies_on_kernel(&self) -> bool {
-        self.misses == MissSource::Kernel || [&self.heap, &self.index].iter().any(|s| matches!(s, CacheState::Kernel))
+        self.misses.0 > 0.0 || [&self.heap, &self.index].iter().any(|s| matches!(s, CacheState::Kernel))
     }
 
     pub fn build(&self, index: &Index, seed: Seed) -> Cache {
@@ -100,6 +114,7 @@ impl CacheSettings {
             CacheState::Cold | CacheState::Kernel | CacheState::Fraction(0.0) => Residency::Nothing,
             _ => Residency::Whole { pages: index.relation_blocks()[Relation::Map] },
         };
+        let heap_share = if matches!(self.heap, CacheState::Kernel) { 1.0 } else { self.misses.0 };
         Cache {
             buffers: enum_map! {
                 Relation::Heap => heap.clone(),
@@ -107,9 +122,12 @@ impl CacheSettings {
                 Relation::Map => map.clone(),
             },
             kernel_mirrors_buffers: self.kernel == KernelCopies::Warm,
-            whole_in_kernel: enum_map! {
-                Relation::Heap => matches!(self.heap, CacheState::Kernel) || self.misses == MissSource::Kernel,
-                Relation::Index | Relation::Map => matches!(self.index, CacheState::Kernel),
+            kernel: enum_map! {
+                Relation::Heap => Residency::share(heap_share, index.heap_pages, seed.named("kernel's heap")),
+                Relation::Index | Relation::Map => match self.index {
+                    CacheState::Kernel => Residency::Whole { pages: index.index_pages },
+                    _ => Residency::Nothing,
+                },
             },
         }
     }
@@ -138,10 +156,7 @@ fn residency(state: &CacheState, relation: Relation, index: &Index, seed: Seed) 
         }
         (CacheState::Fraction(fraction), None) => {
             let pages = if relation == Relation::Heap { index.heap_pages } else { index.index_pages };
-            match (fraction * pages as f64).round() as u64 {
-                cached if cached == pages => Residency::Whole { pages },
-                cached => Residency::Share { pages, cached, order: Permutation::new(pages, seed) },
-            }
+            Residency::share(*fraction, pages, seed)
         }
     }
 }
@@ -158,6 +173,14 @@ pub enum Residency {
 impl Residency {
     fn listed(pages: BlockSet) -> Self {
         Self::Listed(pages.into())
+    }
+
+    fn share(fraction: f64, pages: u64, seed: Seed) -> Self {
+        match (fraction * pages as f64).round() as u64 {
+            cached if cached == pages => Self::Whole { pages },
+            0 => Self::Nothing,
+            cached => Self::Share { pages, cached, order: Permutation::new(pages, seed) },
+        }
     }
 
     #[inline(always)]
@@ -193,10 +216,23 @@ impl Residency {
     }
 }
 
+/// The pages of one relation that begin in the kernel's cache.
+pub struct KernelContents {
+    own: Residency,
+    copies_of_buffers: Residency,
+}
+
+impl KernelContents {
+    #[inline(always)]
+    pub fn contains(&self, block: Block) -> bool {
+        self.own.contains(block) || self.copies_of_buffers.contains(block)
+    }
+}
+
 #[derive(Debug)]
 pub struct Cache {
     buffers: EnumMap<Relation, Residency>,
-    whole_in_kernel: EnumMap<Relation, bool>,
+    kernel: EnumMap<Relation, Residency>,
     kernel_mirrors_buffers: bool,
 }
 
@@ -204,7 +240,7 @@ impl Cache {
     pub fn of_heap_pages(pages: BlockSet) -> Self {
         let pages = Residency::listed(pages);
         let buffers = enum_map! { Relation::Heap => pages.clone(), _ => Residency::Nothing };
-        Self { buffers, whole_in_kernel: EnumMap::default(), kernel_mirrors_buffers: false }
+        Self { buffers, kernel: enum_map! { _ => Residency::Nothing }, kernel_mirrors_buffers: false }
     }
 
     pub fn in_buffers(&self, relation: Relation) -> &Residency {
@@ -212,13 +248,11 @@ impl Cache {
     }
 
     /// If shared buffers `overflow`, the pages that were meant for them begin in the kernel's cache as well.
-    pub fn in_kernel(&self, relation: Relation, overflow: bool) -> &Residency {
-        if self.whole_in_kernel[relation] {
-            &Residency::Whole { pages: u64::MAX }
-        } else if overflow || self.kernel_mirrors_buffers {
-            self.in_buffers(relation)
-        } else {
-            &Residency::Nothing
+    pub fn in_kernel(&self, relation: Relation, overflow: bool) -> KernelContents {
+        let has_copies = overflow || self.kernel_mirrors_buffers;
+        KernelContents {
+            own: self.kernel[relation].clone(),
+            copies_of_buffers: if has_copies { self.in_buffers(relation).clone() } else { Residency::Nothing },
         }
     }
 }

@@ -88,6 +88,10 @@ impl IndexSpec {
         }
     }
 
+    pub fn direction(&self) -> Direction {
+        self.shape.direction
+    }
+
     pub fn heap_pages(&self) -> u64 {
         match &self.entries {
             Entries::Generated(_, heap, _) => heap.pages(),

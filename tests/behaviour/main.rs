@@ -16,6 +16,7 @@ mod docs;
 mod findings;
 mod fuzz;
 mod inputs;
+mod joins;
 mod measures;
 mod mechanisms;
 mod outputs;

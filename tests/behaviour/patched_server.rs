@@ -17,6 +17,18 @@ fn the_counters_of_explain_are_exact() {
 }
 
 #[test]
+fn the_counters_of_both_scans_of_a_join_are_exact() {
+    let queries = simulate("join-counters.csv", "query-vm");
+    let wrong: Vec<usize> = (0..queries.len()).filter(|n| !queries[*n].has_exact_counters()).collect();
+    assert!(queries.len() > 60 && 50 * wrong.len() <= queries.len(), "{wrong:?}");
+}
+
+#[test]
+fn times_of_joins_on_the_slow_disk() {
+    assert_errors(&simulate("join-slow-disk.csv", "query-vm-slow"), [0.05, 0.15]);
+}
+
+#[test]
 fn times_on_the_slow_disk() {
     assert_errors(&simulate("slow-disk.csv", "query-vm-slow"), [0.05, 0.15]);
 }

@@ -40,6 +40,36 @@ pub fn layouts() -> impl Strategy<Value = String> {
     keys.prop_map(|keys| keys.concat())
 }
 
+/// One `[[join]]`, on a table of its own or on the outer one.
+fn joins() -> impl Strategy<Value = String> {
+    let keys = vec![
+        select(&[
+            "kind = 'nested-loop'\n",
+            "kind = 'nested-loop'\nscan.kind = 'bitmap'\n",
+            "kind = 'nested-loop'\nprobes.keys = 'ascending'\nconsumer.all_visible = 0.7\n",
+            "kind = 'merge'\nscan.max_batches = 2\n",
+            "kind = 'merge'\nprobes.gap = 3\n",
+            "kind = 'merge'\nskip_mark_restore = true\n",
+        ])
+        .prop_map(String::from)
+        .boxed(),
+        key(
+            "workload",
+            &[
+                "{ direction = 'backward' }",
+                "{ layout = 'random', rows = 900, rows_per_page = 2, items_per_leaf = 7 }",
+                "{ layout = 'sequential', rows = 3000, rows_per_page = 3 }",
+                "{ layout = 'shuffle', rows = 200, rows_per_page = 5, items_per_leaf = 1 }",
+            ],
+        )
+        .boxed(),
+        key("probes.entries", &["1", "30", "{ distribution = 'uniform', min = 0, max = 9 }"]).boxed(),
+        key("probes.taken", &["1", "6", "{ distribution = 'geometric', mean = 4 }"]).boxed(),
+        key("probes.repeats", &["0", "0.4"]).boxed(),
+    ];
+    keys.prop_map(|keys| format!("[[join]]\n{}", keys.concat()))
+}
+
 /// Gives random answers, checks the limits at every question, and notes each block that the scan switches to.
 struct Erratic {
     state: u64,
@@ -127,6 +157,40 @@ proptest! {
         prop_assert_eq!(runs[0].metrics.rows, blocks.len() as u64);
         blocks.dedup();
         prop_assert_eq!(&*seen.lock().unwrap(), &blocks);
+    }
+
+    /// The engine itself asserts that no pin and no read is left at the end, and that no backend is stuck. The smallest
+    /// servers allow a backend one pin and one read.
+    #[test]
+    fn the_scans_of_a_join_share_any_allowance_and_add_up_to_the_backend(
+        (server, layout) in (servers(), layouts()),
+        joins in prop::collection::vec(joins(), 1..3),
+        (state, workers) in (any::<u64>(), select(&[0, 0, 0, 1][..])),
+        consumer in key("consumer", &["{ limit = 40 }", "{ limit = 6, queries = 3 }", "{ limit = 9, filter = 0.3, rescans = 2 }"]),
+    ) {
+        let simulator = Simulator::new().with_policy("erratic", "doubling", move || Erratic { state, seen: Arc::default() })?;
+        let runs = simulator.run_toml(&format!(
+            "{server}{layout}{consumer}workload.rows = 500
+            scan.parallel_workers = {workers}
+            policy = ['clairvoyant', 'off', 'doubling', 'pg19', 'proposal', 'adaptive', 'erratic']
+            {}",
+            joins.concat()
+        ))?;
+        let (clairvoyant, off) = (&runs[0].metrics, &runs[1].metrics);
+        prop_assert!(clairvoyant.elapsed_ms <= off.elapsed_ms);
+        for run in &runs {
+            let sum = |figure: fn(&Metrics) -> f64| run.scans.iter().map(|scan| figure(&scan.metrics)).sum::<f64>();
+            let figures: [fn(&Metrics) -> f64; 5] =
+                [|m| m.elapsed_ms, |m| m.cpu_ms, |m| m.heap_wait_ms, |m| m.device_reads as f64, |m| m.wasted_heap_blocks as f64];
+            prop_assert!(figures.iter().all(|figure| (sum(*figure) - figure(&run.metrics)).abs() < 1e-6));
+            prop_assert!(run.scans.len() == 1 + joins.len() && run.metrics.elapsed_ms >= clairvoyant.lower_bound_ms.unwrap());
+            assert_accounts_add_up(&run.metrics, workers > 0);
+            // Each process of a parallel merge join goes through the inner index, as far as its own rows take it.
+            if workers == 0 {
+                run.scans.iter().for_each(|scan| assert_accounts_add_up(&scan.metrics, false));
+                prop_assert_eq!(run.metrics.rows, off.rows);
+            }
+        }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Our streams against the server's own code. `PG_BUILD` names a version 18, or a server with the patch, that has been
 //! built by hand.
 
-use prefetchsim::Metrics;
+use prefetchsim::Run;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -16,7 +16,8 @@ const POINTS: usize = 200;
 /// Every figure that is counted, and that a built server has.
 const COUNTERS: &str = "rows heap_hits heap_blocks_read heap_reads index_hits index_blocks_read stalls resets pauses \
     yields wasted_heap_blocks wasted_leaves streams stream_reads stream_waits stream_read_size mean_open_reads peak_pinned \
-    peak_batches skipped forwarded advice_calls evictions device_reads device_blocks_read closing_hits closing_blocks_read";
+    peak_batches skipped forwarded advice_calls evictions device_reads device_blocks_read closing_hits closing_blocks_read \
+    reset_hits reset_blocks_read";
 
 fn build() -> String {
     let build = std::env::var("PG_BUILD").expect("set PG_BUILD to the folder of a built PostgreSQL");
@@ -64,6 +65,19 @@ fn random_scenario(seed: u64, can_pause: bool) -> String {
         (can_pause && draws.random_bool(0.2), "policy.yield_rule", json!(["never", "v10"])),
     ];
     keys.extend(optional.into_iter().filter(|(is_used, ..)| *is_used).map(|(_, key, values)| (key, values)));
+    if draws.random_bool(0.3) {
+        keys.extend([
+            ("join.kind", json!(["nested-loop", "merge"])),
+            ("join.workload.layout", json!(["sequential", "random", "shuffle"])),
+            ("join.workload.rows", json!([300, 5000])),
+            ("join.workload.rows_per_page", json!([1, 20])),
+            ("join.cache.heap", json!(["cold", "os", 0.8])),
+            ("join.probes.entries", json!([1, 8, 60])),
+            ("join.probes.taken", json!([1, 5, 12])),
+            ("join.probes.repeats", json!([0, 0.3])),
+            ("consumer.stop_after", json!([10, 80])),
+        ]);
+    }
     let mut sweep = json!({ "together": [Vec::from_iter(keys.iter().map(|(key, _)| key))] });
     for (key, values) in &keys {
         sweep[key] = (0..POINTS).map(|_| values.as_array().unwrap().choose(draws).unwrap().clone()).collect();
@@ -71,16 +85,17 @@ fn random_scenario(seed: u64, can_pause: bool) -> String {
     toml::to_string(&json!({ "scan": { "kind": kind }, "sweep": sweep })).unwrap()
 }
 
-/// The first figure in which two runs, or their clients, differ.
+/// The first figure in which two runs, or their scans or clients, differ.
 fn difference(theirs: &Json, ours: &Json, counters: &[&str]) -> Option<String> {
-    let clients = |run: &'_ Json| run["clients"].as_array().cloned().unwrap_or_default();
+    let parts =
+        |run: &'_ Json| ["scans", "clients"].map(|part| run[part].as_array().cloned().unwrap_or_default()).concat();
     let (own, other) = (&theirs["metrics"], &ours["metrics"]);
     let is_late = (number(&own["elapsed_ms"]) / number(&other["elapsed_ms"]) - 1.0).abs() > 0.01;
     // A server that creates no stream reports no capacity.
     let differs = |name: &&str| own[name] != other[name] && (*name != "pin_capacity" || own["streams"] != 0);
     let figure = counters.iter().copied().find(differs).or(is_late.then_some("elapsed_ms"));
     let described = figure.map(|name| format!("{name} is {}, and ours {}", own[name], other[name]));
-    described.or_else(|| clients(theirs).iter().zip(&clients(ours)).find_map(|(a, b)| difference(a, b, counters)))
+    described.or_else(|| parts(theirs).iter().zip(&parts(ours)).find_map(|(a, b)| difference(a, b, counters)))
 }
 
 #[test]
@@ -121,10 +136,11 @@ fn the_patched_server_s_code_gives_its_recorded_counters() {
     }
     let run = |scenario: &str| {
         let results = Folder::new().write("query.toml", scenario).json(&format!("run query.toml -p '{build}'"));
-        vec![serde_json::from_value::<Metrics>(results["runs"][0]["metrics"].clone()).unwrap()]
+        serde_json::from_value::<Run>(results["runs"][0].clone()).unwrap()
     };
     let mut queries = queries::simulate_with("counters.csv", "query-vm", run);
     queries.retain(Query::is_determined);
+    queries.extend(queries::simulate_with("join-counters.csv", "query-vm", run));
     assert!(queries.len() > 200 && queries.iter().all(|query| query.simulated.server_stream));
     assert_eq!(Vec::from_iter((0..queries.len()).filter(|n| !queries[*n].has_exact_counters())), [0; 0]);
 }

@@ -115,9 +115,9 @@ impl Backend<'_> {
     }
 
     pub fn advise(&mut self, extent: Extent) -> Result<(), Halt> {
-        let id = self.process.id;
+        let (id, scan) = (self.process.id, self.process.scan);
         let mut world = self.process.catch_up()?;
-        let call = world.advise(id, extent);
+        let call = world.advise(id, scan, extent);
         world.pay_for(&call);
         Ok(())
     }

@@ -11,10 +11,10 @@ pub use process::Halt;
 
 use std::cell::{Cell, OnceCell};
 
-use super::clock::{Clock, Work};
+use super::clock::{Times, Work};
 use super::config::{Cpu, Postgres, Setup};
 use super::observe::Counters;
-use super::world::ReadId;
+use super::world::{ReadId, ScanId};
 use crate::base::error::Error;
 use crate::base::random::Seed;
 use crate::base::units::Nanos;
@@ -22,6 +22,19 @@ use process::Process;
 
 /// The clock is checked against this often enough that it cannot overflow.
 const END_OF_TIME: Nanos = Nanos(1 << 61);
+
+/// What has been charged to a scan that is not running.
+pub struct Account {
+    scan: ScanId,
+    times: Times,
+    evictions: u64,
+}
+
+impl Account {
+    pub fn of(scan: ScanId) -> Self {
+        Self { scan, times: Times::default(), evictions: 0 }
+    }
+}
 
 pub struct Backend<'y> {
     pub process: Process<'y>,
@@ -95,15 +108,31 @@ impl<'y> Backend<'y> {
         Err(Halt)
     }
 
-    /// Ends the process. Adds what the world has counted for it to `counters`, and returns its clock.
-    pub fn finish(&mut self, counters: &mut Counters) -> Result<Clock, Halt> {
+    /// Runs `work`, and charges it to another scan than the one that is running.
+    #[inline]
+    pub fn on_account<T>(&mut self, account: &mut Account, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.swap_account(account);
+        let result = work(self);
+        self.swap_account(account);
+        result
+    }
+
+    fn swap_account(&mut self, account: &mut Account) {
+        let id = self.process.id;
+        std::mem::swap(&mut self.process.scan, &mut account.scan);
+        std::mem::swap(&mut self.process.clock.times, &mut account.times);
+        std::mem::swap(self.process.buffers().evictions_by(id), &mut account.evictions);
+    }
+
+    /// Ends the running scan. Adds what the world has counted for it to `counters`, and returns its times.
+    pub fn finish(&mut self, counters: &mut Counters) -> Result<Times, Halt> {
         self.check()?;
         assert!(self.staged.is_empty(), "a staged read was never submitted");
+        let scan = self.process.scan;
         let world = self.process.catch_up()?;
-        let buffers = world.buffers.use_by(world.id());
-        counters.unused_blocks = buffers.unused_blocks;
-        counters.evictions = buffers.evictions;
-        counters.device = world.device.use_by(world.id(), world.now());
-        Ok(std::mem::take(&mut self.process.clock))
+        counters.unused_blocks = world.buffers.unused_blocks(scan);
+        counters.evictions = world.buffers.use_by(world.id()).evictions;
+        counters.device = world.device.use_by(scan, world.now());
+        Ok(std::mem::take(&mut self.process.clock.times))
     }
 }

@@ -12,7 +12,7 @@ use crate::base::units::{Block, Extent, Nanos, TableId};
 use crate::engine::clock::{Clock, Wait, Work};
 use crate::engine::world::buffers::{Buffer, Buffers};
 use crate::engine::world::reads::SystemCall;
-use crate::engine::world::{BackendId, ProcessId, ReadId, World};
+use crate::engine::world::{BackendId, ProcessId, ReadId, ScanId, World};
 
 /// The run is over, and every backend returns from whatever it was doing. The one that ended it knows why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub struct Turns<'y> {
 
 pub struct Process<'y> {
     pub id: BackendId,
+    /// The scan that it is running.
+    pub scan: ScanId,
     pub clock: Clock,
     /// The cores have been reserved for its computing up to this moment.
     scheduled_until: Nanos,
@@ -40,7 +42,7 @@ pub struct Process<'y> {
 
 impl<'y> Process<'y> {
     pub fn new(id: BackendId, world: Box<World>, turns: Option<Turns<'y>>) -> Self {
-        Self { id, clock: Clock::default(), scheduled_until: Nanos::ZERO, world, turns }
+        Self { id, scan: id, clock: Clock::default(), scheduled_until: Nanos::ZERO, world, turns }
     }
 
     pub fn into_world(self) -> Box<World> {
@@ -105,8 +107,7 @@ impl Process<'_> {
 
     #[inline(always)]
     pub fn define_read(&mut self, extent: Extent, buffers: &[Buffer]) -> ReadId {
-        let id = self.id;
-        self.world.stage(id, extent, buffers)
+        self.world.stage(self.id, self.scan, extent, buffers)
     }
 
     pub fn report_scan_position(&mut self, table: TableId, block: Block) {

@@ -66,7 +66,7 @@ fn take_turns<T: 'static>(setup: &Setup, mut world: Box<World>, tasks: Vec<Task<
     for (id, task) in (0..).zip(tasks) {
         let stack = DefaultStack::new(stack_bytes)
             .map_err(|cause| Error::new(format!("there is no memory for the stack of backend {id}: {cause}")))?;
-        let (setup, empty_world) = (setup.clone(), World::new(&setup, &[], 0));
+        let (setup, empty_world) = (setup.clone(), World::new(&setup, &[], 0, 0));
         backends.push(Coroutine::with_stack(stack, move |handover: &Handover, world| match world {
             Some(world) => run_task(id, &setup, world, Some(Turns { handover, empty_world }), task),
             None => Ending::Halted(None),

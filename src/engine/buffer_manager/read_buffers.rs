@@ -211,8 +211,8 @@ impl BufferManager<'_, '_> {
     /// Marks pages as read by a stream, so that they count as wasted unless a scan uses them.
     #[inline]
     fn note_read_ahead(&mut self, buffers: &[Buffer]) {
-        let id = self.backend.process.id;
-        self.backend.process.buffers().note_read_ahead(id, buffers);
+        let scan = self.backend.process.scan;
+        self.backend.process.buffers().note_read_ahead(scan, buffers);
     }
 
     /// `WaitReadBuffers`. Answers whether the backend had to wait, or performed the read itself. `held_back_by` says

@@ -5,7 +5,7 @@ use crate::base::settings::{Conflict, FRACTION, FromValue, Kind, Value, settings
 use crate::base::units::Nanos;
 use crate::workload::IndexSpec;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Visibility {
     Fraction(f64),
     Traced,
@@ -20,6 +20,7 @@ impl FromValue for Visibility {
 }
 
 settings! {
+    #[derive(PartialEq)]
     pub struct CpuPhase {
         /// Entries in this phase. After the last phase the first comes again.
         rows: u64, Kind::Count(1, limits::ROWS);
@@ -29,8 +30,9 @@ settings! {
 }
 
 settings! {
+    #[derive(PartialEq)]
     pub struct Consumer {
-        /// A LIMIT on the rows that pass the filter, for each query or rescan.
+        /// A LIMIT on the rows that pass the filter, for each query or rescan. With joins, it counts outer rows.
         limit: Option<u64>, Kind::Count(1, limits::ROWS);
         /// Pass the LIMIT down to the scan, where a policy can see it.
         tuple_bound: bool = "false";
@@ -56,9 +58,19 @@ settings! {
 impl Consumer {
     /// Index entries that one scan passes over before it stops.
     pub fn entries_per_scan(&self, rows: u64) -> u64 {
-        // The allowance keeps 3 / 0.1 from rounding up to 31.
-        let to_limit = self.limit.map_or(rows, |limit| (limit as f64 / self.filter * (1.0 - 1e-13)).ceil() as u64);
+        let to_limit = self.limit.map_or(rows, |limit| self.entries_for(limit));
         to_limit.min(self.stop_after.unwrap_or(rows)).min(rows)
+    }
+
+    /// The entries that it takes for this many to pass the filter.
+    pub fn entries_for(&self, passing: u64) -> u64 {
+        // The allowance keeps 3 / 0.1 from rounding up to 31.
+        (passing as f64 / self.filter * (1.0 - 1e-13)).ceil() as u64
+    }
+
+    /// How many of a scan's first `entries` pass the filter.
+    pub fn passing(&self, entries: u64) -> u64 {
+        (entries as f64 * self.filter * (1.0 + 2e-13)) as u64
     }
 
     pub fn scans(&self) -> u64 {

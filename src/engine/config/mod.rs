@@ -1,12 +1,14 @@
 //! The settings of one run, other than its workload and its policy.
 
 mod consumer;
+mod join;
 mod latency;
 mod machine;
 mod postgres;
 mod scan;
 
 pub use consumer::{Consumer, Visibility};
+pub use join::{Join, JoinKind, JoinSettings, JoinVolume};
 pub use latency::{Latency, Percentile};
 pub use machine::{Cpu, DeviceSettings, KernelSettings, Machine, Scale};
 pub use postgres::{IoMethod, PoolSettings, Postgres};
@@ -22,6 +24,7 @@ pub struct Setup {
     pub postgres: Postgres,
     pub scan: ScanSettings,
     pub consumer: Consumer,
+    pub joins: Vec<Join>,
     pub clients: Vec<Client>,
     pub seed: Seed,
 }
@@ -37,6 +40,13 @@ pub struct Client {
     pub consumer: Consumer,
 }
 
+impl Setup {
+    /// The top level has rescans or restores.
+    pub fn resets_streams(&self) -> bool {
+        self.consumer.rescans.or(self.consumer.restore_every).is_some() || !self.joins.is_empty()
+    }
+}
+
 impl Default for Setup {
     fn default() -> Self {
         Self {
@@ -44,6 +54,7 @@ impl Default for Setup {
             postgres: Postgres::from_values(&Values::defaults(Postgres::SETTINGS)),
             scan: ScanSettings::from_values(&Values::defaults(ScanSettings::SETTINGS)),
             consumer: Consumer::from_values(&Values::defaults(Consumer::SETTINGS)),
+            joins: Vec::new(),
             clients: Vec::new(),
             seed: Seed(1),
         }

@@ -60,6 +60,8 @@ pub struct PoolSettings {
 }
 
 impl Postgres {
+    pub const DEFAULT_MIN_WORKERS: u32 = 2;
+
     pub const POOL_KEYS: [&str; 4] = [
         Self::io_min_workers.name,
         Self::io_max_workers.name,
@@ -74,7 +76,8 @@ impl Postgres {
 
     /// As in PostgreSQL, the maximum wins over a minimum that is larger.
     pub fn worker_pool(&self) -> PoolSettings {
-        let (least, most) = if self.has_dynamic_pool() { (2, 8) } else { (self.io_workers, self.io_workers) };
+        let (least, most) =
+            if self.has_dynamic_pool() { (Self::DEFAULT_MIN_WORKERS, 8) } else { (self.io_workers, self.io_workers) };
         let max_workers = self.io_max_workers.unwrap_or(most);
         PoolSettings {
             min_workers: self.io_min_workers.unwrap_or(least).min(max_workers),

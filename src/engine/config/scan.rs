@@ -14,6 +14,7 @@ choice! {
 }
 
 settings! {
+    #[derive(PartialEq)]
     pub struct ScanSettings {
         /// An index scan, a bitmap heap scan over the same index, or a sequential scan of the table.
         kind: ScanKind = "index";

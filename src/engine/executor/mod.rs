@@ -1,183 +1,187 @@
-//! The executor: the nodes above the scan, which take its rows. It runs queries, rescans, marks and Gather, and pays
-//! for each row.
+//! The executor: the nodes above the scans, which take their rows. This file runs a session's queries and Gather.
+//!
+//! ```text
+//! outer scan -> join -> join -> output         `join` drives the inner scans
+//!                |       |                     `node` has the calls that any parent makes of a scan
+//!              inner   inner
+//! ```
+//!
+//! `consumer.rescans` and `consumer.restore_every` are joins whose outer side takes no time. They make the same calls of
+//! the first scan that a join makes of its inner one.
 
+mod join;
+mod node;
 mod scan;
 pub mod session;
 pub mod team;
 
-use super::backend::{Backend, Halt};
+use std::cell::RefCell;
+
+use super::backend::{Account, Backend, Halt};
 use super::clock::{Wait, Work};
-use super::config::ScanKind;
-use super::observe::{Detail, Observation, Report};
-use super::stream::{ReadStream, ServerStream, Stream};
-use crate::base::units::Nanos;
-use scan::{IndexScan, Scan, TableScan};
-use session::{Foresight, Session};
+use super::observe::{Detail, Report};
+use super::stream::{ServerStream, Stream};
+use super::world::ScanId;
+use crate::workload::probes::{Probe, ProbeCursor};
+use join::JoinNode;
+use node::ScanNode;
+use session::{ScanPlan, Session};
 use team::{Role, Team};
 
-/// One process's part in a session, from its first query to its last.
-pub fn run(backend: &mut Backend, session: &Session, team: &Team, role: Role) -> Result<Report, Halt> {
-    if role == Role::Leader && session.detail == Detail::Events {
+/// A session with what its processes share.
+pub struct Query {
+    session: Session,
+    /// The processes that share the outer scan. Each has inner scans of its own.
+    team: Team,
+    probes: Vec<RefCell<ProbeCursor>>,
+}
+
+impl Query {
+    pub fn new(session: Session) -> Self {
+        let probes = (0..).zip(&session.joins).map(|(number, (join, inner))| {
+            let (entries, seed) = (inner.scan.entries_in_range(inner.index.rows), session.seed.named("probes"));
+            ProbeCursor::new(join.probes.clone(), entries, join.is_merge(), seed.nth(number)).into()
+        });
+        Self { team: Team::new(session.outer.scan.parallel_workers), probes: probes.collect(), session }
+    }
+}
+
+/// One process's part in a session, from its first query to its last. Its inner scans are numbered from `first_inner`.
+/// Returns a report for each scan, the outer first.
+pub fn run(backend: &mut Backend, query: &Query, role: Role, first_inner: ScanId) -> Result<Vec<Report>, Halt> {
+    let session = &query.session;
+    if role == Role::Leader && session.outer.detail == Detail::Events {
         backend.process.clock.log = Some(Vec::new());
     }
-    let options = scan::stream_options(&backend.postgres, session);
-    match &session.server {
-        None => run_on(Stream::new(&backend.postgres, options), backend, session, team, role),
-        Some(code) => {
-            let instance = code.build.instance().map_err(|error| backend.halt(error))?;
-            run_on(ServerStream::new(code.clone(), instance, &backend.postgres, options), backend, session, team, role)
-        }
-    }
+    let inner_teams: Vec<Team> = session.joins.iter().map(|_| Team::new(0)).collect();
+    let library = session.server.as_ref().map(|code| code.build.instance()).transpose();
+    let library = library.map_err(|error| backend.halt(error))?;
+    let postgres = &backend.postgres;
+    let node = |place: usize, plan, team| match session.server.as_ref().zip(library.as_ref()) {
+        None => ScanNode::new(postgres, plan, team, role, |options| Stream::new(postgres, options)),
+        Some((code, library)) => ScanNode::new(postgres, plan, team, role, |options| {
+            ServerStream::new(code.clone(), library.for_scan(place), postgres, options)
+        }),
+    };
+    let joins = session.joins.iter().enumerate().map(|(place, (join, inner))| {
+        let (entries, account) =
+            (inner.scan.entries_in_range(inner.index.rows), Account::of(first_inner + place as u16));
+        JoinNode::new(join, node(1 + place, inner, &inner_teams[place]), entries, &query.probes[place], account)
+    });
+    Executor { query, role, outer: node(0, &session.outer, &query.team), joins: joins.collect() }.run(backend)
 }
 
-fn run_on(
-    stream: impl ReadStream,
-    backend: &mut Backend,
-    session: &Session,
-    team: &Team,
+struct Executor<'a> {
+    query: &'a Query,
     role: Role,
-) -> Result<Report, Halt> {
-    match session.scan.kind {
-        ScanKind::Index => Executor::new(session, team, role, IndexScan::new(session, team, role, stream)).run(backend),
-        ScanKind::Bitmap | ScanKind::Sequential => {
-            let scan = TableScan::new(&backend.postgres, session, team, role, stream);
-            Executor::new(session, team, role, scan).run(backend)
-        }
-    }
+    outer: ScanNode<'a>,
+    joins: Vec<JoinNode<'a>>,
 }
 
-/// How far the consumer is through `consumer.cpu_phases`.
-#[derive(Default)]
-struct Phase {
-    number: usize,
-    rows_spent: u64,
-}
-
-struct Executor<'a, S> {
-    session: &'a Session,
-    team: &'a Team,
-    role: Role,
-    scan: S,
-    phase: Phase,
-}
-
-impl<'a, S: Scan> Executor<'a, S> {
-    fn new(session: &'a Session, team: &'a Team, role: Role, scan: S) -> Self {
-        Self { session, team, role, scan, phase: Phase::default() }
-    }
-
-    fn run(mut self, backend: &mut Backend) -> Result<Report, Halt> {
+impl<'a> Executor<'a> {
+    fn run(mut self, backend: &mut Backend) -> Result<Vec<Report>, Halt> {
+        let session = &self.query.session;
+        let consumer = &session.outer.consumer;
         // Gather starts new workers for every rescan, so a worker's every scan is a query of its own.
-        let rescans = self.session.consumer.rescans.filter(|_| self.role == Role::Leader).unwrap_or(1);
-        for number in 0..self.session.consumer.scans() {
+        let rescans = consumer.rescans.filter(|_| self.role == Role::Leader).unwrap_or(1);
+        for number in 0..consumer.scans() {
             let begins_query = number % rescans == 0;
             let ends_query = (number + 1) % rescans == 0;
             if begins_query && number > 0 {
-                let descriptor = self.scan.descriptor();
-                descriptor.policy = (self.session.make_policy)();
-                descriptor.state.drops = 0;
+                self.each_scan(backend, |scan, _| {
+                    scan.begin_query();
+                    Ok(())
+                })?;
                 backend.wait_for_abandoned_reads()?;
             }
             backend.check()?;
+            let probe = session.outer_probe(number);
             match self.role {
-                Role::Leader => self.launch(backend, number, begins_query)?,
+                Role::Leader => self.launch(backend, probe, begins_query)?,
                 Role::Worker => self.await_launch(backend, number)?,
             }
-            self.scan_once(backend)?;
+            self.scan_once(backend, probe)?;
             match self.role {
                 Role::Leader => self.gather(backend, ends_query)?,
                 Role::Worker => self.leave(backend)?,
             }
         }
-        self.scan.into_report(backend)
+        self.each_scan(backend, |scan, backend| scan.report(backend))
     }
 
-    fn launch(&mut self, backend: &mut Backend, number: u64, begins_query: bool) -> Result<(), Halt> {
+    fn outer_plan(&self) -> &'a ScanPlan {
+        &self.query.session.outer
+    }
+
+    fn each_scan<T>(
+        &mut self,
+        backend: &mut Backend,
+        call: impl Fn(&mut ScanNode, &mut Backend) -> Result<T, Halt>,
+    ) -> Result<Vec<T>, Halt> {
+        let outer = call(&mut self.outer, backend);
+        [outer].into_iter().chain(self.joins.iter_mut().map(|join| join.with_inner(backend, &call))).collect()
+    }
+
+    fn end_scans(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        self.outer.end(backend)?;
+        self.joins.iter_mut().try_for_each(|join| join.with_inner(backend, |scan, backend| scan.end(backend)))
+    }
+
+    fn launch(&mut self, backend: &mut Backend, probe: Probe, begins_query: bool) -> Result<(), Halt> {
         if begins_query {
             backend.work(Work::Tuples, backend.cpu.per_query);
         }
         backend.process.catch_up()?;
-        self.team.launch(self.session.key_range(number), self.session.first_stretch());
-        self.team.wake(backend);
+        self.query.probes.iter().for_each(|probes| probes.borrow_mut().restart());
+        self.query.team.launch(probe.range(), self.first_stretch(probe));
+        self.query.team.wake(backend);
         Ok(())
     }
 
     fn await_launch(&mut self, backend: &mut Backend, number: u64) -> Result<(), Halt> {
-        self.team.wait(backend, Wait::NotLaunched, || self.team.launches.get() > number)?;
+        let team = &self.query.team;
+        team.wait(backend, Wait::NotLaunched, || team.launches.get() > number)?;
         backend.work(Work::Tuples, backend.cpu.process_start);
         Ok(())
     }
 
     fn gather(&mut self, backend: &mut Backend, ends_query: bool) -> Result<(), Halt> {
-        self.team.wait(backend, Wait::Team, || self.team.workers_running.get() == 0)?;
+        let team = &self.query.team;
+        team.wait(backend, Wait::Team, || team.workers_running.get() == 0)?;
         if ends_query {
-            self.scan.end(backend)?;
-            self.scan.descriptor().note(Observation::Query);
+            self.end_scans(backend)?;
+            self.outer.note_query();
         }
         Ok(())
     }
 
     fn leave(&mut self, backend: &mut Backend) -> Result<(), Halt> {
-        self.scan.end(backend)?;
+        self.end_scans(backend)?;
         backend.process.catch_up()?;
-        self.team.workers_running.update(|running| running - 1);
-        self.team.wake(backend);
+        self.query.team.workers_running.update(|running| running - 1);
+        self.query.team.wake(backend);
         Ok(())
     }
 
-    /// One scan of the team's key range, with a merge join's steps back.
-    fn scan_once(&mut self, backend: &mut Backend) -> Result<(), Halt> {
-        let (session, team) = (self.session, self.team);
-        let rows = session.rows_per_scan();
-        let mut furthest = session.first_stretch();
-        self.scan.begin(backend)?;
+    /// The rows up to the first restore, or else the stop.
+    fn first_stretch(&self, probe: Probe) -> u64 {
+        self.outer_plan().consumer.restore_every.map_or(probe.stop(), |every| every.min(probe.taken))
+    }
+
+    /// One scan of the team's key range, with the steps back of `consumer.restore_every`.
+    fn scan_once(&mut self, backend: &mut Backend, probe: Probe) -> Result<(), Halt> {
+        let consumer = &self.outer_plan().consumer;
+        let mut furthest = self.first_stretch(probe);
+        self.joins.iter_mut().for_each(JoinNode::restart);
+        self.outer.begin(backend)?;
         loop {
-            match session.foresight {
-                // Which process will meet the stop is not known beforehand.
-                _ if team.is_parallel() => {}
-                Foresight::None => {}
-                Foresight::Stop => self.scan.set_horizon(session.stop()),
-                Foresight::StopAndRestores => self.scan.set_horizon(furthest),
-            }
-            self.consume(backend)?;
-            let Some(every) = session.consumer.restore_every.filter(|_| furthest < rows) else { return Ok(()) };
-            let mark = furthest - session.consumer.restore_back;
-            self.scan.restore(backend, mark)?;
-            furthest = rows.min(furthest + every);
-            team.rows_wanted.set(furthest - mark);
+            self.outer.foresee(furthest, probe.stop());
+            join::through(&mut self.joins, |destination| self.outer.take(backend, destination))?;
+            let Some(every) = consumer.restore_every.filter(|_| furthest < probe.taken) else { return Ok(()) };
+            let returned_again = furthest - consumer.restore_back;
+            self.outer.restore(backend, returned_again)?;
+            furthest = probe.taken.min(furthest + every);
+            self.query.team.rows_wanted.set(furthest - returned_again);
         }
-    }
-
-    /// Takes rows until the team has as many as it wants, or the scan ends.
-    fn consume(&mut self, backend: &mut Backend) -> Result<(), Halt> {
-        let wanted = &self.team.rows_wanted;
-        // The rows that pass the filter are evenly spaced, so their cost is spread over all.
-        let mut extra = Nanos::from_f64(backend.cpu.per_output_row.as_f64() * self.session.consumer.filter);
-        if self.session.scan.kind == ScanKind::Index {
-            extra += backend.cpu.index_fetch;
-        }
-        while wanted.get() > 0 {
-            backend.check()?;
-            let Some(available) = self.scan.fetch(backend)? else { break };
-            let (rows, per_tuple) = self.take_from_phase(available.min(wanted.get()), backend.cpu.per_tuple);
-            wanted.update(|wanted| wanted - rows);
-            self.scan.advance(rows);
-            backend.work(Work::Tuples, (per_tuple + extra) * rows);
-            self.scan.descriptor().note(Observation::Rows(rows));
-        }
-        Ok(())
-    }
-
-    /// How many of `rows` have the same cost as the first, and that cost.
-    #[inline]
-    fn take_from_phase(&mut self, rows: u64, per_tuple: Nanos) -> (u64, Nanos) {
-        let Some(phases) = &self.session.consumer.cpu_phases else { return (rows, per_tuple) };
-        let phase = &phases[self.phase.number];
-        let rows = rows.min(phase.rows - self.phase.rows_spent);
-        self.phase.rows_spent += rows;
-        if self.phase.rows_spent == phase.rows {
-            self.phase = Phase { number: (self.phase.number + 1) % phases.len(), rows_spent: 0 };
-        }
-        (rows, phase.per_tuple)
     }
 }

@@ -7,6 +7,8 @@ use crate::base::units::{Extent, Nanos, Relation};
 #[derive(Clone, Copy)]
 pub enum Observation {
     Query,
+    /// A scan or a rescan begins.
+    Loop,
     Rows(u64),
     /// A block switch, with the blocks that look-ahead had taken by then.
     Switch {
@@ -113,7 +115,7 @@ impl IoStats {
     }
 }
 
-/// What one backend has asked of the device.
+/// What one scan has asked of the device.
 #[derive(Clone, Copy, Default)]
 pub struct DeviceUse {
     pub requests: u64,
@@ -134,12 +136,15 @@ pub struct ExplainCounters {
 pub struct Counters {
     pub has_opaque_stream: bool,
     pub queries: u64,
+    pub loops: u64,
     pub rows: u64,
     pub hits: EnumMap<Relation, u64>,
     pub reads: EnumMap<Relation, u64>,
     pub blocks_read: EnumMap<Relation, u64>,
     pub closing_hits: u64,
     pub closing_blocks_read: u64,
+    pub reset_hits: u64,
+    pub reset_blocks_read: u64,
     pub stalls: u64,
     pub streams: u64,
     pub capacity: u32,
@@ -171,6 +176,7 @@ impl Counters {
     pub fn record(&mut self, observation: Observation) {
         match observation {
             Observation::Query => self.queries += 1,
+            Observation::Loop => self.loops += 1,
             Observation::Rows(rows) => self.rows += rows,
             Observation::Switch { ahead } => self.achieved.add(ahead),
             Observation::Hit(relation) => self.hits[relation] += 1,
@@ -220,27 +226,34 @@ impl Counters {
         }
     }
 
-    pub fn before_closing(&self, forwarded_hits: u64) -> ExplainCounters {
+    pub fn explained(&self, forwarded_hits: u64) -> ExplainCounters {
         let heap = Relation::Heap;
         ExplainCounters { io: self.io, hits: self.hits[heap] + forwarded_hits, blocks_read: self.blocks_read[heap] }
     }
 
     /// Takes the closing reset out of EXPLAIN's counters again, and notes its part in the totals.
     pub fn after_closing(&mut self, printed: ExplainCounters) {
-        let now = self.before_closing(0);
+        let now = self.explained(0);
         self.io = printed.io;
         self.closing_hits += now.hits.saturating_sub(printed.hits);
         self.closing_blocks_read += now.blocks_read - printed.blocks_read;
     }
 
-    /// Adds a parallel worker's counters as EXPLAIN does: sums, and the largest of each peak.
+    /// Notes the part of a rescan's or a restore's reset in the totals. EXPLAIN shows that under the scan's parent.
+    pub fn after_reset(&mut self, before: ExplainCounters) {
+        let now = self.explained(0);
+        self.reset_hits += now.hits.saturating_sub(before.hits);
+        self.reset_blocks_read += now.blocks_read - before.blocks_read;
+    }
+
+    /// Adds a parallel worker's or another scan's counters as EXPLAIN does: sums, and the largest of each peak.
     pub fn absorb(&mut self, other: &Self) {
         macro_rules! add {
             ($($($field:ident).+),*) => { $(self.$($field).+ += other.$($field).+;)* };
         }
         add!(rows, closing_hits, closing_blocks_read, stalls, streams, achieved, call_distance, drained_calls);
         add!(lookahead_distance, skipped, ungets, forwarded, advice_calls, unused_blocks, evictions, resets, pauses);
-        add!(yields, dropped_leaves, prefetched_leaves, prefetched_leaves_used);
+        add!(yields, dropped_leaves, prefetched_leaves, prefetched_leaves_used, loops, reset_hits, reset_blocks_read);
         self.io.absorb(&other.io);
         add!(device.requests, device.blocks, device.own_residence);
         for relation in Relation::ALL {

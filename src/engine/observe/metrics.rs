@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::Counters;
 use crate::base::units::Nanos;
 use crate::base::units::Relation::{Heap, Index, Map};
-use crate::engine::clock::{Bottleneck, Clock, Limit, Wait, Work};
+use crate::engine::clock::{Bottleneck, Limit, Times, Wait, Work};
 
 /// What one run measured. Times are milliseconds of simulated time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -157,6 +157,15 @@ pub struct Metrics {
     /// The most I/O workers that the pool had.
     #[serde(default)]
     pub peak_io_workers: u32,
+    /// Times that a scan began or was rescanned: EXPLAIN's `loops`.
+    #[serde(default)]
+    pub loops: u64,
+    /// The part of `heap_hits` that came from the resets of rescans and restores. EXPLAIN shows it in the scan's parent.
+    #[serde(default)]
+    pub reset_hits: u64,
+    /// The same for `heap_blocks_read`.
+    #[serde(default)]
+    pub reset_blocks_read: u64,
     /// The stream was that of a built PostgreSQL. The figures that need its private variables are then null in results,
     /// and 0 here.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -189,18 +198,19 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(des
 }
 
 impl Metrics {
-    pub(crate) fn new(counters: &Counters, clock: &Clock) -> Self {
-        let elapsed = clock.now().as_f64().max(1.0);
-        let heap_wait = |limit| clock.waited(Wait::Heap(limit)).ms();
+    /// `own_time` is the part of the run's `whole_time` that these counters are about.
+    pub(crate) fn new(counters: &Counters, times: &Times, own_time: Nanos, whole_time: Nanos) -> Self {
+        let elapsed = whole_time.as_f64().max(1.0);
+        let heap_wait = |limit| times.waited(Wait::Heap(limit)).ms();
         let handles = [Bottleneck::Nowhere, Bottleneck::Workers, Bottleneck::Device].map(Wait::Handle);
         let hidden = [Wait::Hidden, Wait::Core, Wait::Team].into_iter().chain(handles);
-        let [hidden_handles_ms, hidden_workers_ms, hidden_device_ms] = handles.map(|wait| clock.waited(wait).ms());
+        let [hidden_handles_ms, hidden_workers_ms, hidden_device_ms] = handles.map(|wait| times.waited(wait).ms());
         Self {
-            elapsed_ms: clock.now().ms(),
-            cpu_ms: clock.cpu().ms(),
-            heap_wait_ms: clock.heap_wait().ms(),
-            hidden_wait_ms: hidden.fold(Nanos::ZERO, |sum, wait| sum + clock.waited(wait)).ms(),
-            index_wait_ms: clock.waited(Wait::Index).ms(),
+            elapsed_ms: own_time.ms(),
+            cpu_ms: times.cpu().ms(),
+            heap_wait_ms: times.heap_wait().ms(),
+            hidden_wait_ms: hidden.fold(Nanos::ZERO, |sum, wait| sum + times.waited(wait)).ms(),
+            index_wait_ms: times.waited(Wait::Index).ms(),
             rows: counters.rows,
             heap_hits: counters.hits[Heap],
             heap_blocks_read: counters.blocks_read[Heap],
@@ -224,8 +234,8 @@ impl Metrics {
                 + counters.prefetched_leaves.saturating_sub(counters.prefetched_leaves_used),
             queries_per_second: counters.queries as f64 * 1e9 / elapsed,
             io_time_ms: counters.io.time.ms(),
-            io_cpu_ms: clock.worked(Work::Io).ms(),
-            prefetch_cpu_ms: clock.worked(Work::Prefetch).ms(),
+            io_cpu_ms: times.worked(Work::Io).ms(),
+            prefetch_cpu_ms: times.worked(Work::Prefetch).ms(),
             wait_synchronous_ms: heap_wait(Limit::Synchronous),
             wait_distance_ms: heap_wait(Limit::Distance),
             wait_stopped_ms: heap_wait(Limit::Stopped),
@@ -250,13 +260,16 @@ impl Metrics {
             own_queue_depth: counters.device.own_residence / elapsed,
             device_reads: counters.device.requests,
             device_blocks_read: counters.device.blocks,
-            hidden_core_ms: clock.waited(Wait::Core).ms(),
-            hidden_parallel_ms: clock.waited(Wait::Team).ms(),
+            hidden_core_ms: times.waited(Wait::Core).ms(),
+            hidden_parallel_ms: times.waited(Wait::Team).ms(),
             hidden_handles_ms,
             hidden_workers_ms,
             hidden_device_ms,
             closing_hits: counters.closing_hits,
             closing_blocks_read: counters.closing_blocks_read,
+            loops: counters.loops,
+            reset_hits: counters.reset_hits,
+            reset_blocks_read: counters.reset_blocks_read,
             server_stream: counters.has_opaque_stream,
             ..Self::default()
         }
@@ -267,9 +280,15 @@ impl Metrics {
         self.cpu_ms + self.heap_wait_ms + self.hidden_wait_ms + self.index_wait_ms
     }
 
-    /// The `read` of EXPLAIN's `Buffers`, which is printed before the stream is closed.
+    /// The `hit` of a scan's `Buffers` in EXPLAIN, which leaves out the resets and the closing of its stream.
+    pub(crate) fn explained_hits(&self) -> u64 {
+        self.heap_hits.saturating_add(self.index_hits).saturating_sub(self.closing_hits).saturating_sub(self.reset_hits)
+    }
+
+    /// The same for `read`.
     pub(crate) fn explained_reads(&self) -> u64 {
-        self.heap_blocks_read + self.index_blocks_read - self.closing_blocks_read
+        let all = self.heap_blocks_read.saturating_add(self.index_blocks_read);
+        all.saturating_sub(self.closing_blocks_read).saturating_sub(self.reset_blocks_read)
     }
 
     /// Every figure by name, in the order of the results. One that is not known is null.

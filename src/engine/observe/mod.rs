@@ -2,13 +2,15 @@
 
 mod access_log;
 mod counters;
+mod loops;
 mod metrics;
 mod report;
 mod timeline;
 
 pub use super::clock::{LOG_LIMIT, Wait};
 pub use access_log::{AccessLog, Cursor};
-pub use counters::{Counters, DeviceUse, IoStats, Mean, Observation};
+pub use counters::{Counters, DeviceUse, ExplainCounters, IoStats, Mean, Observation};
+pub use loops::{LoopProfile, TypicalSwitch};
 pub use metrics::Metrics;
 pub use report::Report;
 pub use timeline::{Detail, DeviceRead, Slice, Timeline};

@@ -1,19 +1,37 @@
-//! What a backend leaves behind.
+//! What a scan leaves behind.
 
 use super::{AccessLog, Counters, Timeline};
-use crate::engine::clock::Clock;
+use crate::base::units::Nanos;
+use crate::engine::clock::Times;
 
+#[derive(Default)]
 pub struct Report {
     pub counters: Counters,
-    pub clock: Clock,
+    pub times: Times,
+    /// The part of the leader's time that went on this scan.
+    pub elapsed: Nanos,
     pub timeline: Option<Timeline>,
     pub access_log: Option<AccessLog>,
 }
 
 impl Report {
-    /// Adds a parallel worker's figures to its leader's.
-    pub fn absorb(&mut self, worker: Self) {
+    /// Adds a parallel worker's figures to its leader's. The elapsed time stays the leader's.
+    pub fn add_worker(&mut self, worker: &Self) {
         self.counters.absorb(&worker.counters);
-        self.clock.absorb(&worker.clock);
+        self.times.absorb(&worker.times);
+    }
+
+    /// The figures of a whole backend. Its outer scan comes first.
+    pub fn sum(scans: &[Self]) -> Self {
+        let mut whole = Self::default();
+        for scan in scans {
+            whole.add_worker(scan);
+            whole.elapsed += scan.elapsed;
+        }
+        let outer = &scans[0].counters;
+        whole.counters.queries = outer.queries;
+        whole.counters.has_opaque_stream = outer.has_opaque_stream;
+        whole.counters.device.residence = outer.device.residence;
+        whole
     }
 }

@@ -1,5 +1,6 @@
 //! What happened along the scan, in a bounded amount of memory.
 
+use super::LoopProfile;
 use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::{Clock, LOG_LIMIT, Wait};
 
@@ -30,7 +31,7 @@ pub struct Slice {
     pub end_row: u64,
     /// The least look-ahead achieved, leaving out the calls to a stopped stream. It is 0 without a stream.
     pub least_ahead: Option<u32>,
-    /// The backend's own, at the device.
+    /// The scan's own, at the device.
     pub reads_in_flight: f64,
     /// The share of the slice's time spent waiting, for the heap or the index.
     pub stalled: f64,
@@ -51,6 +52,8 @@ pub struct Timeline {
     pub slices: Vec<Slice>,
     /// The look-ahead achieved at each block switch, by row. Of the switches on one pixel, the extremes are kept.
     pub ahead: Vec<(u64, u32)>,
+    pub loops: LoopProfile,
+    /// Only a backend's first scan has the waits and the device's reads. They are the whole backend's.
     pub waits: Vec<(Wait, Nanos, Nanos)>,
     pub device_reads: Vec<DeviceRead>,
     pub distances: Vec<(Nanos, u32)>,
@@ -63,6 +66,7 @@ pub struct Timeline {
 
 impl Timeline {
     pub(in crate::engine) fn new(planned_rows: u64, detail: Detail) -> Self {
+        let planned_rows = planned_rows.max(1);
         let (slice_rows, pixel_rows) = (planned_rows.div_ceil(SLICES), planned_rows.div_ceil(PIXELS));
         Self { slice_rows, pixel_rows, logs_events: detail == Detail::Events, ..Self::default() }
     }
@@ -70,6 +74,10 @@ impl Timeline {
     /// A log of events has reached its limit, and so ends before the run does.
     pub fn is_truncated(&self) -> bool {
         [self.waits.len(), self.device_reads.len(), self.distances.len()].contains(&LOG_LIMIT)
+    }
+
+    pub(in crate::engine) fn begin_loop(&mut self, clock: &Clock) {
+        self.loops.begin_loop(clock.times.all_waits());
     }
 
     pub(in crate::engine) fn sample(
@@ -80,8 +88,10 @@ impl Timeline {
         clock: &Clock,
         queue_integral: impl FnOnce() -> f64,
     ) {
+        let waited = clock.times.all_waits();
+        self.loops.note_switch(ahead, waited);
         if row >= self.open.row + self.slice_rows {
-            self.end_slice(row, clock, queue_integral());
+            self.end_slice(row, clock.now(), waited, queue_integral());
         }
         self.open.least_ahead = self.open.least_ahead.into_iter().chain(distance.map(|_| ahead)).min();
         self.trace_look_ahead(row, ahead);
@@ -103,11 +113,10 @@ impl Timeline {
         }
     }
 
-    fn end_slice(&mut self, row: u64, clock: &Clock, queue_integral: f64) {
-        let waited = clock.now() - clock.cpu();
-        let next = OpenSlice { row, time: clock.now(), waited, queue_integral, ..OpenSlice::default() };
+    fn end_slice(&mut self, row: u64, now: Nanos, waited: Nanos, queue_integral: f64) {
+        let next = OpenSlice { row, time: now, waited, queue_integral, ..OpenSlice::default() };
         let open = std::mem::replace(&mut self.open, next);
-        let time = (clock.now() - open.time).as_f64().max(1.0);
+        let time = (now - open.time).as_f64().max(1.0);
         self.slices.push(Slice {
             first_row: open.row,
             end_row: row,
@@ -117,8 +126,9 @@ impl Timeline {
         });
     }
 
-    pub(in crate::engine) fn close(&mut self, rows: u64, clock: &mut Clock, queue_integral: f64) {
-        self.end_slice(rows, clock, queue_integral);
+    pub(in crate::engine) fn close(&mut self, rows: u64, clock: &mut Clock, waited: Nanos, queue_integral: f64) {
+        self.loops.add_wait(waited);
+        self.end_slice(rows, clock.now(), waited, queue_integral);
         self.waits = clock.log.take().unwrap_or_default();
         self.elapsed = clock.now();
     }

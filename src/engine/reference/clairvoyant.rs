@@ -44,8 +44,7 @@ fn candidates(setup: &Setup) -> Vec<Candidate> {
     let combining = [CHEAP_PINS - 1, combine_limit].map(|reach| Plan { reach, in_backend: true, eager: false });
     let mut all: Vec<Candidate> = asynchronous.chain([eager]).chain(combining).map(Candidate::Informed).collect();
     all.extend([Candidate::Version19, Candidate::Constant(32, Foresight::Stop)]);
-    let consumer = &setup.consumer;
-    if consumer.restore_every.is_some() || consumer.rescans.is_some() || consumer.queries.is_some() {
+    if setup.resets_streams() || setup.consumer.queries.is_some() {
         all.extend([32, max_pinned].map(|distance| Candidate::Constant(distance, Foresight::None)));
     }
     all
@@ -81,12 +80,12 @@ pub fn simulate(
 impl Candidate {
     fn policy(self, spec: &PolicySpec, dry_run: &DryRun) -> PolicyUnderTest {
         let (spec, logs) = (spec.clone(), dry_run.logs.clone());
-        let make = move |session: usize| {
+        let make = move |scan: usize| {
             let blind =
                 |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules.clone() }, Overrides::default());
             match self {
                 Self::Informed(plan) => {
-                    spec.instance(Box::new(Oracle { log: logs[session].clone(), plan, ..Oracle::default() }))
+                    spec.instance(Box::new(Oracle { log: logs[scan].clone(), plan, ..Oracle::default() }))
                 }
                 Self::Constant(distance, _) => blind(Box::new(Fixed { distance }), Start::Immediately),
                 Self::Version19 => blind(Box::<Version19>::default(), Start::AfterSwitches(4)),

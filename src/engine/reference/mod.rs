@@ -16,7 +16,7 @@ use crate::workload::Workload;
 
 /// A run without prefetching, which shows the future.
 struct DryRun {
-    /// For the top level and each client.
+    /// For each scan of the top level, and then for each client.
     logs: Rc<[Rc<AccessLog>]>,
     metrics: Metrics,
     elapsed: Nanos,
@@ -27,9 +27,9 @@ impl DryRun {
         let rules = Rules { start: Start::Never, ..Rules::default() };
         let make = move |_| PolicyInstance::new(Box::new(Version18), rules.clone(), Overrides::default());
         let tested = PolicyUnderTest { logs_accesses: true, ..PolicyUnderTest::new(make) };
-        let Outcome { metrics, elapsed, clients, access_log, .. } = run(setup, workload, &tested, Detail::Counters)?;
-        let logs = [access_log].into_iter().chain(clients.into_iter().map(|client| client.access_log));
-        Ok(Self { logs: logs.map(|log| Rc::new(log.unwrap_or_default())).collect(), metrics, elapsed })
+        let Outcome { metrics, elapsed, clients, access_logs, .. } = run(setup, workload, &tested, Detail::Counters)?;
+        let logs = access_logs.into_iter().chain(clients.into_iter().flat_map(|client| client.access_logs));
+        Ok(Self { logs: logs.map(Rc::new).collect(), metrics, elapsed })
     }
 }
 

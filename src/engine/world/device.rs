@@ -5,7 +5,7 @@
 use rand::RngExt;
 use rand_distr::Exp1;
 
-use super::BackendId;
+use super::ScanId;
 use crate::base::block_map::BlockMap;
 use crate::base::block_set::BlockSet;
 use crate::base::random::Seed;
@@ -58,8 +58,8 @@ pub struct Device {
     settings: DeviceSettings,
     seed: Seed,
     single_block_spacing: Nanos,
-    /// The requests at the device in the order of their ends, each with the backend that caused it.
-    present: Ring<(Nanos, Option<BackendId>)>,
+    /// The requests at the device in the order of their ends, each with the scan that caused it.
+    present: Ring<(Nanos, Option<ScanId>)>,
     last_arrival: Nanos,
     /// The earliest start that the caps allow.
     next_start: Nanos,
@@ -67,12 +67,12 @@ pub struct Device {
     background: Option<Background>,
     /// Every request's time from arrival to end, summed.
     residence: u128,
-    by_backend: Vec<DeviceUse>,
+    by_scan: Vec<DeviceUse>,
     pub log: Option<Vec<DeviceRead>>,
 }
 
 impl Device {
-    pub fn new(settings: &DeviceSettings, seed: Seed, tables: usize, backends: usize) -> Self {
+    pub fn new(settings: &DeviceSettings, seed: Seed, tables: usize, scans: usize) -> Self {
         let background = (settings.background_iops > 0.0).then(|| {
             let mean_gap = 1e9 / settings.background_iops;
             let memory = Nanos::from_f64((4096.0 * mean_gap).max(16.0 * settings.latency.mean()));
@@ -88,7 +88,7 @@ impl Device {
             files: vec![FileState::default(); tables * Relation::ALL.len()],
             background,
             residence: 0,
-            by_backend: vec![DeviceUse::default(); backends],
+            by_scan: vec![DeviceUse::default(); scans],
             log: None,
         }
     }
@@ -109,7 +109,7 @@ impl Device {
     }
 
     #[inline(always)]
-    pub fn read(&mut self, arrival: Nanos, extent: Extent, owner: BackendId) -> Service {
+    pub fn read(&mut self, arrival: Nanos, extent: Extent, owner: ScanId) -> Service {
         self.occupancy(arrival);
         let (settings, file) = (&self.settings, &mut self.files[extent.file()]);
         let mut latency = settings.latency.draw(
@@ -127,7 +127,7 @@ impl Device {
         }
         let alone = latency + settings.per_block * (extent.blocks - 1);
         let end = self.serve(arrival, alone, extent.blocks, Some(owner));
-        let used = &mut self.by_backend[usize::from(owner)];
+        let used = &mut self.by_scan[usize::from(owner)];
         used.requests += 1;
         used.blocks += u64::from(extent.blocks);
         // A signed number converts in one instruction.
@@ -139,7 +139,7 @@ impl Device {
     }
 
     #[inline(always)]
-    fn serve(&mut self, arrival: Nanos, alone: Nanos, blocks: u32, owner: Option<BackendId>) -> Nanos {
+    fn serve(&mut self, arrival: Nanos, alone: Nanos, blocks: u32, owner: Option<ScanId>) -> Nanos {
         debug_assert!(arrival >= self.last_arrival, "a request reached the device out of order");
         self.last_arrival = arrival;
         let (present, slots) = (self.present.len(), self.settings.queue_depth as usize);
@@ -167,13 +167,13 @@ impl Device {
         self.background = Some(traffic);
     }
 
-    /// What a backend has asked of the device up to `now`.
-    pub fn use_by(&self, backend: BackendId, now: Nanos) -> DeviceUse {
-        let mut used = self.by_backend[usize::from(backend)];
+    /// What a scan has asked of the device up to `now`.
+    pub fn use_by(&self, scan: ScanId, now: Nanos) -> DeviceUse {
+        let mut used = self.by_scan[usize::from(scan)];
         let mut residence = self.residence;
         for (end, owner) in self.present.iter() {
             residence -= u128::from(end.since(now).0);
-            if *owner == Some(backend) {
+            if *owner == Some(scan) {
                 used.own_residence -= end.since(now).as_f64();
             }
         }

@@ -7,17 +7,17 @@ use rustc_hash::FxHashMap;
 use super::device::Service;
 use super::pool::Pool;
 use super::read_ahead::{OpenFile, ReadAhead, Window};
-use super::{BackendId, ProcessId, ReadId, RequestId, StoredTable};
+use super::{ProcessId, ReadId, RequestId, ScanId, StoredTable};
 use crate::base::block_set::BlockSet;
 use crate::base::ring::Ring;
 use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos, Relation, SEGMENT_BLOCKS};
 use crate::engine::config::Setup;
-use crate::workload::Residency;
+use crate::workload::KernelContents;
 
 #[derive(Clone, Copy)]
 pub struct Request {
     pub extent: Extent,
-    pub owner: BackendId,
+    pub owner: ScanId,
     /// The read that it was made for. Read-ahead and advice have none: they are speculative, and later reads may find
     /// them under way.
     pub read: Option<ReadId>,
@@ -47,7 +47,7 @@ pub struct PendingData {
 struct File {
     blocks: u64,
     /// What it held when the run began.
-    initial: Residency,
+    initial: KernelContents,
     /// What has been requested since the run began, whether or not it has arrived.
     loaded: BlockSet,
     /// The blocks whose first use starts the next window of read-ahead.
@@ -101,7 +101,7 @@ pub struct Requests {
 
 impl Requests {
     #[inline(always)]
-    fn add(&mut self, extent: Extent, owner: BackendId, read: Option<ReadId>) -> RequestId {
+    fn add(&mut self, extent: Extent, owner: ScanId, read: Option<ReadId>) -> RequestId {
         let id = self.pool.insert(Request { extent, owner, read, service: None });
         self.unsent.push(Unsent { id, blocks: extent.blocks, sent_after: Nanos::ZERO });
         id
@@ -109,7 +109,7 @@ impl Requests {
 
     /// Requests each stretch of `extent` that is not cached, for later reads to find.
     #[inline(never)]
-    fn speculate(&mut self, file: &mut File, extent: Extent, owner: BackendId) {
+    fn speculate(&mut self, file: &mut File, extent: Extent, owner: ScanId) {
         let mut rest = extent;
         while let Some(stretch) = file.add_stretch(&mut rest) {
             file.speculative.push_back((self.add(stretch, owner, None), stretch.first, stretch.end()));
@@ -117,7 +117,7 @@ impl Requests {
     }
 
     #[inline(never)]
-    fn load_window(&mut self, file: &mut File, wanted: Extent, window: Window, owner: BackendId) {
+    fn load_window(&mut self, file: &mut File, wanted: Extent, window: Window, owner: ScanId) {
         let segment = file.segment(wanted.first / SEGMENT_BLOCKS);
         let (first, mark) = (segment.start + window.first, segment.start + window.mark);
         let end = segment.end.min(first + window.blocks);
@@ -132,7 +132,7 @@ impl Requests {
 
     /// Requests each stretch of `extent` that is not cached, for `read`. Returns their number.
     #[inline(always)]
-    fn load(&mut self, file: &mut File, extent: Extent, owner: BackendId, read: ReadId) -> u32 {
+    fn load(&mut self, file: &mut File, extent: Extent, owner: ScanId, read: ReadId) -> u32 {
         let (mut rest, mut stretches) = (extent, 0);
         while let Some(stretch) = file.add_stretch(&mut rest) {
             self.add(stretch, owner, Some(read));
@@ -200,7 +200,7 @@ impl Kernel {
     pub fn new(setup: &Setup, tables: &[StoredTable], overflow: bool) -> Self {
         let file = |table: &StoredTable, relation: Relation| File {
             blocks: table.blocks[relation].min(u64::from(LAST_BLOCK) + 1),
-            initial: table.cache.in_kernel(relation, overflow).clone(),
+            initial: table.cache.in_kernel(relation, overflow),
             loaded: BlockSet::default(),
             marks: BlockSet::default(),
             speculative: Ring::default(),
@@ -223,7 +223,7 @@ impl Kernel {
 
     /// A read through the file that `opener` has open. The requests that it makes are left in `unsent`.
     #[inline(always)]
-    pub fn read(&mut self, id: ReadId, extent: Extent, owner: BackendId, opener: ProcessId, now: Nanos) -> PendingData {
+    pub fn read(&mut self, id: ReadId, extent: Extent, owner: ScanId, opener: ProcessId, now: Nanos) -> PendingData {
         let mut pending = PendingData::default();
         if self.direct {
             self.requests.add(extent, owner, Some(id));
@@ -262,7 +262,7 @@ impl Kernel {
         pending
     }
 
-    pub fn advise(&mut self, extent: Extent, owner: BackendId) {
+    pub fn advise(&mut self, extent: Extent, owner: ScanId) {
         self.requests.speculate(&mut self.files[extent.file()], extent, owner);
     }
 }

@@ -32,6 +32,8 @@ use reads::{BackendIo, Read};
 use workers::WorkerPool;
 
 pub type BackendId = u16;
+/// Says whose reads are whose. A backend's first scan has the backend's number, and the inner scans of joins follow.
+pub type ScanId = u16;
 type WorkerId = u16;
 pub type ReadId = u32;
 type RequestId = u32;
@@ -65,8 +67,8 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(setup: &Setup, tables: &[StoredTable], backends: usize) -> Box<Self> {
-        let buffers = Buffers::new(setup.postgres.buffers(), tables, backends, setup.seed);
+    pub fn new(setup: &Setup, tables: &[StoredTable], backends: usize, scans: usize) -> Box<Self> {
+        let buffers = Buffers::new(setup.postgres.buffers(), tables, backends, scans, setup.seed);
         let mut world = Box::new(Self {
             cpu: setup.machine.cpu,
             events: EventQueue::new(),
@@ -75,7 +77,7 @@ impl World {
             backends: (0..backends).map(|_| BackendIo::default()).collect(),
             workers: WorkerPool::new(setup.postgres.worker_pool(), setup.machine.cpu.leftover_io_workers),
             kernel: Kernel::new(setup, tables, buffers.overflows()),
-            device: Device::new(&setup.machine.device, setup.seed, tables.len(), backends),
+            device: Device::new(&setup.machine.device, setup.seed, tables.len(), scans),
             buffers,
             scan_positions: vec![0; tables.len()],
         });

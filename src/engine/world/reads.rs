@@ -9,7 +9,7 @@
 use super::buffers::Buffer;
 use super::device::Service;
 use super::events::Event;
-use super::{BackendId, ProcessId, ReadId, RequestId, WorkerId, World};
+use super::{BackendId, ProcessId, ReadId, RequestId, ScanId, WorkerId, World};
 use crate::base::ring::Ring;
 use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::Bottleneck;
@@ -29,6 +29,7 @@ pub struct Read {
     extent: Extent,
     first_buffer: Buffer,
     owner: BackendId,
+    scan: ScanId,
     performer: Performer,
     /// Device requests that it needs, and whose ends are not known yet.
     requests_outstanding: u32,
@@ -79,12 +80,13 @@ pub struct SystemCall {
 impl World {
     /// Defines a read of buffers that are pinned and invalid. Others can wait for it from now on.
     #[inline(always)]
-    pub fn stage(&mut self, owner: BackendId, extent: Extent, buffers: &[Buffer]) -> ReadId {
+    pub fn stage(&mut self, owner: BackendId, scan: ScanId, extent: Extent, buffers: &[Buffer]) -> ReadId {
         let io = &mut self.backends[usize::from(owner)];
         let read = self.reads.insert(Read {
             extent,
             first_buffer: buffers[0],
             owner,
+            scan,
             performer: Performer::Backend,
             requests_outstanding: 0,
             submitted: Nanos::ZERO,
@@ -161,8 +163,8 @@ impl World {
     }
 
     /// `posix_fadvise(WILLNEED)`.
-    pub fn advise(&mut self, backend: BackendId, extent: Extent) -> SystemCall {
-        self.kernel.advise(extent, backend);
+    pub fn advise(&mut self, backend: BackendId, scan: ScanId, extent: Extent) -> SystemCall {
+        self.kernel.advise(extent, scan);
         let (start, cpu) = self.submit_requests(ProcessId::Backend(backend), Nanos::ZERO);
         SystemCall { start, cpu, is_cached: false }
     }
@@ -174,7 +176,7 @@ impl World {
         let (process, now) = (read.process(), self.events.now());
         // A kernel thread reads through its backend's open file.
         let opener = if read.performer == Performer::KernelThread { ProcessId::Backend(read.owner) } else { process };
-        let pending = self.kernel.read(id, read.extent, read.owner, opener, now);
+        let pending = self.kernel.read(id, read.extent, read.scan, opener, now);
         let (start, cpu) = self.submit_requests(process, lead);
         let read = &mut self.reads[id];
         read.submitted = start + cpu;

@@ -2,7 +2,6 @@
 
 mod explain;
 mod fio;
-mod table;
 mod timed_runs;
 
 pub use explain::ExplainedScan;
@@ -11,7 +10,7 @@ pub use timed_runs::TimedRun;
 
 use std::path::{Path, PathBuf};
 
-use super::{plan, text};
+use super::{plan, table, text};
 use crate::base::error::{Error, Result, Source};
 use crate::base::limits;
 

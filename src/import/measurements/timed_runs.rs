@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value as Json, json};
 
-use super::table::{Row, Table};
 use crate::base::error::{Result, Source, excerpt};
 use crate::base::limits;
 use crate::base::settings::Kind;
 use crate::base::units::Nanos;
+use crate::import::table::{Row, Table};
 use crate::import::text;
 
 const SERVER_KEYS: [&str; 5] = ["io_method", "effective_io_concurrency", "io_workers", "io_combine_limit", "direct_io"];

@@ -314,7 +314,7 @@ fn is_timing(line: &str) -> bool {
 }
 
 /// The count in `(2000 rows)`, in any language, or in `COPY 2000`.
-fn footer_rows(line: &str) -> Option<usize> {
+pub(super) fn footer_rows(line: &str) -> Option<usize> {
     let in_brackets = || {
         let inside = line.strip_prefix('(')?.strip_suffix(')')?;
         let count = inside.trim_matches(|c: char| c.is_alphabetic() || " :".contains(c));

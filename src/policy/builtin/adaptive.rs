@@ -42,6 +42,7 @@ const READ_OPERATIONS: u64 = 60;
 pub const POLICY: Builtin = Builtin {
     settings: Parameters::SETTINGS,
     preset: "start = 'first-miss'\nin_flight = 'attach'\noffload_large_reads = true",
+    is_of_version_19: true,
     ..Builtin::new("adaptive", "Looks as far ahead as the time that it has saved can pay for.", |values| {
         Box::new(Adaptive { parameters: Parameters::from_values(values), ..Adaptive::default() })
     })

@@ -49,11 +49,13 @@ pub struct Builtin {
     pub settings: &'static [Setting],
     /// The rule keys that differ from their defaults, as TOML.
     pub preset: &'static str,
+    /// It is version 19's stream, or is meant to replace that.
+    pub is_of_version_19: bool,
     pub make: fn(&Values) -> Box<dyn Policy>,
 }
 
 impl Builtin {
     const fn new(name: &'static str, doc: &'static str, make: fn(&Values) -> Box<dyn Policy>) -> Self {
-        Self { name, doc, settings: &[], preset: "", make }
+        Self { name, doc, settings: &[], preset: "", is_of_version_19: false, make }
     }
 }

@@ -9,6 +9,7 @@ pub const POLICY: Builtin = Builtin {
         in_flight = 'attach'
         offload_large_reads = true
         on_reset = 'abandon'",
+    is_of_version_19: true,
     ..Builtin::new(
         "pg19",
         "PostgreSQL 19's stream, with the index prefetching patch's start, throttle and reset.",
@@ -74,5 +75,9 @@ impl Policy for Version19 {
 
     fn allow_fast_path(&mut self, _: &View) -> bool {
         self.combine_distance == 1
+    }
+
+    fn base_combine_distance(&mut self) -> Option<&mut u32> {
+        Some(&mut self.combine_distance)
     }
 }

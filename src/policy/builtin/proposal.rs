@@ -8,6 +8,7 @@ use crate::policy::{Policy, Read, View};
 pub const POLICY: Builtin = Builtin {
     settings: Constants::SETTINGS,
     preset: pg19::POLICY.preset,
+    is_of_version_19: true,
     ..Builtin::new("proposal", "Version 19, but reads that prove to be fast stay in the backend.", |values| {
         let constants = Constants::from_values(values);
         Box::new(Proposal { base: Version19::default(), constants, credit: 0, probe: None, front: 0, last_size: 0 })
@@ -116,5 +117,9 @@ impl Policy for Proposal {
 
     fn allow_fast_path(&mut self, view: &View) -> bool {
         self.base.allow_fast_path(view)
+    }
+
+    fn base_combine_distance(&mut self) -> Option<&mut u32> {
+        self.base.base_combine_distance()
     }
 }

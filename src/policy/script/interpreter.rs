@@ -56,6 +56,21 @@ impl Interpreter {
         }
     }
 
+    /// Lends the base policy's combining distance to the next call, or takes it back from the last.
+    pub fn swap_combine_distance(&mut self, blocks: Option<u32>) -> Option<u32> {
+        self.renew_context();
+        std::mem::replace(&mut self.context.borrow_mut().combine_distance, blocks)
+    }
+
+    /// If the script has stored `s`, that copy must keep its old values.
+    fn renew_context(&mut self) {
+        if Rc::strong_count(&self.context) > 1 {
+            let kept = std::mem::take(&mut self.context);
+            kept.borrow_mut().is_kept = true;
+            self.context.borrow_mut().combine_distance = kept.borrow().combine_distance;
+        }
+    }
+
     /// What the latest call has asked that must be paid for.
     pub fn move_questions_to(&mut self, asked: &mut Vec<HostCall>) {
         asked.append(&mut self.context.borrow_mut().asked);
@@ -100,10 +115,7 @@ impl Interpreter {
     }
 
     fn prepare_context(&mut self, declarations: &Declarations, view: &View, read: Option<Read>, inherited: Dynamic) {
-        // If the script has stored `s`, that copy must keep its old values.
-        if Rc::strong_count(&self.context) > 1 {
-            std::mem::take(&mut self.context).borrow_mut().is_kept = true;
-        }
+        self.renew_context();
         let mut context = self.context.borrow_mut();
         context.stream = *view.stream;
         context.scan = *view.scan;

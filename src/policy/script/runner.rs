@@ -111,9 +111,13 @@ impl Runner {
     fn interpret<T: Answer>(&mut self, hook: Hook, view: &View, read: Option<Read>, inherited: T) -> Option<(T, u64)> {
         let Program { script, declarations, .. } = &*self.program;
         self.interpreter.copy_fields_from(&self.memory.slots);
+        self.interpreter.swap_combine_distance(self.base.base_combine_distance().copied());
         let outcome: Result<_> = self.interpreter.call(&script.source, declarations, hook, view, read, inherited);
         self.interpreter.copy_fields_to(&mut self.memory.slots);
         self.interpreter.move_questions_to(&mut self.memory.asked);
+        if let Some((own, set)) = self.base.base_combine_distance().zip(self.interpreter.swap_combine_distance(None)) {
+            *own = set;
+        }
         outcome.map_err(|error| self.fail(view, error)).ok()
     }
 

@@ -22,6 +22,9 @@ const PRINTED_LINES: u32 = 200;
 /// Scripts recurse, within limits that this leaves room for. A backend's own stack may be far smaller.
 const STACK_BYTES: usize = 16 << 20;
 
+const COMBINE_DISTANCE: &str = "combine_distance";
+const NO_COMBINE_DISTANCE: &str = "this script's base has no combining distance; try `const BASE = \"pg19\";`";
+
 pub const MAP_KEYS: usize = 256;
 
 /// A script's constant arrays and maps, which a call is given as its tag.
@@ -34,6 +37,8 @@ pub struct CallContext {
     pub scan: ScanState,
     pub read: Option<Read>,
     pub inherited: Dynamic,
+    /// The base policy's, if it has one. The hook may set it.
+    pub combine_distance: Option<u32>,
     /// For each of the [`QUESTIONS`].
     pub answers: [Dynamic; QUESTIONS.len()],
     pub asked: Vec<HostCall>,
@@ -49,6 +54,7 @@ impl From<Reading> for Dynamic {
         match reading {
             Reading::Count(count) => count.map_or(Self::UNIT, |count| (count as i64).into()),
             Reading::Flag(flag) => flag.into(),
+            Reading::Word(word) => word.into(),
         }
     }
 }
@@ -115,6 +121,15 @@ fn register_fields(engine: &mut Engine) {
     engine.register_get("inherited", |handle: &mut Handle| -> Field {
         Ok(current(handle, "inherited")?.inherited.clone())
     });
+    engine.register_get(COMBINE_DISTANCE, |handle: &mut Handle| -> Field {
+        Ok(i64::from(current(handle, COMBINE_DISTANCE)?.combine_distance.ok_or(NO_COMBINE_DISTANCE)?).into())
+    });
+    engine.register_set(COMBINE_DISTANCE, |handle: &mut Handle, blocks: i64| -> Result<(), Box<EvalAltResult>> {
+        let mut context = current(handle, COMBINE_DISTANCE)?;
+        let most = context.stream.io_combine_limit.min(context.stream.max_pinned);
+        *context.combine_distance.as_mut().ok_or(NO_COMBINE_DISTANCE)? = blocks.clamp(1, most.into()) as u32;
+        Ok(())
+    });
     for (place, question) in QUESTIONS.iter().enumerate() {
         engine.register_get(question.name, move |handle: &mut Handle| -> Field {
             let mut context = current(handle, question.name)?;
@@ -149,7 +164,7 @@ pub fn explain(source: &Source, error: EvalAltResult) -> Error {
         EvalAltResult::ErrorDotExpr(text, _)
             if text.contains("getter is not registered") && text.contains("CallContext") =>
         {
-            let names = counters::<Dynamic>().into_iter().map(|(name, _)| name).chain(["inherited"]);
+            let names = counters::<Dynamic>().into_iter().map(|(name, _)| name).chain(["inherited", COMBINE_DISTANCE]);
             let names = names.chain(QUESTIONS.iter().map(|question| question.name));
             let names = names.chain(READ_FIELDS.iter().map(|(name, _)| *name));
             unknown("field", text.split('\'').nth(1).unwrap_or_default(), &names.collect::<Vec<_>>())
@@ -158,7 +173,10 @@ pub fn explain(source: &Source, error: EvalAltResult) -> Error {
             format!("unknown field `{}`; the fields of `this` are those of STATE and PARAMS", excerpt(name))
         }
         EvalAltResult::ErrorDotExpr(text, _) if text.contains("setter is not registered") => {
-            "the fields of `s` cannot be set; a hook returns its answer, such as the new distance".into()
+            let exception = "only `s.combine_distance` can, to a whole number";
+            format!(
+                "the fields of `s` cannot be set ({exception}); a hook returns its answer, such as the new distance"
+            )
         }
         EvalAltResult::ErrorUnboundThis(_) => "a helper that uses `this` must be called as `this.helper(s)`".into(),
         EvalAltResult::ErrorRuntime(cause, _) => cause.to_string(),

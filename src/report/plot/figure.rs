@@ -46,6 +46,12 @@ impl Figure {
         }
     }
 
+    /// For the rows that follow.
+    pub fn heading(&mut self, text: &str) {
+        self.bottom += 4.0;
+        self.paragraph(text, LABEL_SIZE, INK);
+    }
+
     /// In rows of its own. plotters would put it inside one chart, where it covers data.
     pub fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, RGBColor)>) {
         let mut x = MARGIN;

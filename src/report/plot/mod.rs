@@ -5,6 +5,7 @@ mod breakdown;
 mod cases;
 mod figure;
 mod histogram;
+mod loops;
 mod palette;
 mod panel;
 mod scale;
@@ -24,7 +25,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::comparison;
+use super::setting::setting;
 use crate::base::error::Result;
 use crate::scenario::{self, UNNAMED};
 use crate::store::files;
@@ -54,7 +55,7 @@ pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Result<Vec<(Stri
     let varied = if varied.is_empty() { grid.policies.join(", ") } else { format!("By {varied}") };
     let title =
         settings.title.as_deref().or(Some(grid.results.name()).filter(|name| *name != UNNAMED)).unwrap_or(&varied);
-    let subtitle = format!("Simulated: {}", comparison::setting(grid.results));
+    let subtitle = format!("Simulated: {}", setting(grid.results));
     let blank = |what: &str| Figure::new(settings.width.into(), &format!("{title}: {what}"), &subtitle);
     let palette = Palette::new(&grid.policies);
     let figures = match grid.points.values().next() {
@@ -79,7 +80,9 @@ pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Result<Vec<(Stri
 pub fn bare_look_ahead(timelines: &[NamedTimeline]) -> Figure {
     let (rows, mut figure): (Vec<_>, _) =
         (timelines.iter().filter(|named| named.client.is_none()).collect(), Figure::untitled(900.0));
-    let palette = Palette::new(&rows.iter().map(|named| named.policy.as_str()).collect::<Vec<_>>());
+    let mut policies: Vec<&str> = rows.iter().map(|named| named.policy.as_str()).collect();
+    policies.dedup();
+    let palette = Palette::new(&policies);
     timeline::draw_look_ahead(&mut figure, &rows, &palette, 150.0);
     figure
 }

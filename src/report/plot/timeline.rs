@@ -1,6 +1,7 @@
-//! What happened along the scan: every policy's look-ahead on one plot, and then a row for each backend.
+//! What happened along the scan: every policy's look-ahead on one plot for each scan, and then a row for each timeline.
 
 use super::figure::Figure;
+use super::loops;
 use super::palette::{Palette, line_weight};
 use super::panel::Panel;
 use super::scale::{Scale, number};
@@ -22,15 +23,37 @@ pub fn draw(mut figure: Figure, timelines: &[&NamedTimeline], palette: &Palette)
 }
 
 pub fn draw_look_ahead(figure: &mut Figure, timelines: &[&NamedTimeline], palette: &Palette, height: f64) {
-    let streams: Vec<_> =
-        timelines.iter().filter(|named| named.timeline.ahead.iter().any(|(_, ahead)| *ahead > 0)).collect();
+    let mut scans: Vec<Vec<&NamedTimeline>> = Vec::new();
+    for named in timelines {
+        let place = named.scan.map_or(0, |(place, _)| place);
+        scans.resize_with(scans.len().max(place + 1), Vec::new);
+        scans[place].push(named);
+    }
+    let draws_all = scans.iter().any(|scan| loops::has_many(scan));
+    let is_drawn =
+        |policy: &&str| draws_all || timelines.iter().any(|named| named.policy == *policy && has_stream(named));
+    let policies = scans.first().into_iter().flatten().map(|named| named.policy.as_str());
+    figure.legend(policies.filter(is_drawn).map(|policy| (policy, palette.of(policy))));
+    let height = if scans.len() > 1 { height.min(170.0) } else { height };
+    for scan in &scans {
+        let draw = if loops::has_many(scan) { loops::draw } else { draw_along_scan };
+        draw(figure, scan, palette, height);
+    }
+}
+
+fn has_stream(named: &NamedTimeline) -> bool {
+    named.timeline.ahead.iter().any(|(_, ahead)| *ahead > 0)
+}
+
+fn draw_along_scan(figure: &mut Figure, timelines: &[&NamedTimeline], palette: &Palette, height: f64) {
+    let streams: Vec<_> = timelines.iter().filter(|named| has_stream(named)).collect();
     let points = || timelines.iter().flat_map(|named| &named.timeline.ahead);
     let x = Scale::linear(0.0, points().map(|(row, _)| *row as f64).fold(1.0, f64::max), 10, number);
     // The scale begins below 1, and its floor stands for having no stream.
     let y = Scale::logarithmic(0.6, 1.3 * points().map(|(_, ahead)| f64::from(*ahead)).fold(8.0, f64::max), number);
-    figure.legend(streams.iter().map(|named| (named.policy.as_str(), palette.of(&named.policy))));
     let mut panel = Panel::new((x, "entries consumed"), (y, "blocks, log scale"), height);
-    panel.title = "look-ahead achieved at each block switch (below 1 there is no stream)".into();
+    let scan = timelines.first().and_then(|named| named.scan_name()).map_or(String::new(), |scan| format!("{scan}: "));
+    panel.title = format!("{scan}look-ahead achieved at each block switch (below 1 there is no stream)");
     for (place, named) in streams.iter().enumerate() {
         let line = named.timeline.ahead.iter().map(|(row, ahead)| (*row as f64, f64::from(*ahead)));
         panel.line(line.collect(), palette.of(&named.policy), 0.6 + 1.4 * line_weight(place, streams.len()));

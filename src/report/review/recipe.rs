@@ -12,6 +12,9 @@ const TABLE: &str = "prefetch_case";
 
 /// `scenario` has every key filled in. Only its numbers and fixed words are used, so no user's text becomes SQL.
 pub fn sql(scenario: &Json) -> String {
+    if scenario.get("join").is_some() {
+        return "-- No SQL builds this join.".into();
+    }
     let Some(table) = table(&scenario["workload"]) else {
         return "-- No SQL builds this layout. For a trace, time the scan on the\n-- table that it was taken from."
             .into();

@@ -12,8 +12,8 @@ use super::statistics::ratio;
 use super::sweep::try_each;
 use crate::base::error::{Error, Result};
 use crate::base::random::Seed;
-use crate::engine::Metrics;
 use crate::scenario::{self, Point, Scenario};
+use crate::store::Measured;
 use space::{Genome, Space};
 
 const GENERATION: usize = 50;
@@ -37,8 +37,8 @@ impl Effort {
 pub struct WorstCase {
     pub case: Json,
     pub point: Point,
-    pub policy: Metrics,
-    pub baseline: Metrics,
+    pub policy: Measured,
+    pub baseline: Measured,
     pub ratio: f64,
     /// The policy's time over the baseline's, after the allowed reads are taken off.
     pub score: f64,
@@ -85,13 +85,13 @@ impl Search<'_> {
         self.scenario(genome).and_then(|scenario| scenario.point(0)).ok()
     }
 
-    fn simulate(&self, genome: &Genome, point: &Point, repeat: u64) -> Result<(f64, [Metrics; 2])> {
+    fn simulate(&self, genome: &Genome, point: &Point, repeat: u64) -> Result<(f64, [Measured; 2])> {
         let measured = self.experiment.measure(point, &Side::COMPARED, repeat).or_else(|error| {
             Err(self.experiment.blame(&experiment::portable(&self.scenario(genome)?.root), repeat, error))
         })?;
-        let [policy, baseline] = Side::COMPARED.map(|side| side.of(&measured).metrics.clone());
+        let [policy, baseline] = Side::COMPARED.map(|side| side.of(&measured).clone());
         let allowance = self.effort.allowed_reads * experiment::one_read_ms(point);
-        Ok((ratio(policy.elapsed_ms - allowance, baseline.elapsed_ms), [policy, baseline]))
+        Ok((ratio(policy.metrics.elapsed_ms - allowance, baseline.metrics.elapsed_ms), [policy, baseline]))
     }
 
     fn score(&self, genome: &Genome, repeat: u64) -> Result<f64> {
@@ -135,7 +135,7 @@ impl Search<'_> {
         let (score, [policy, baseline]) = self.simulate(genome, &point, 0)?;
         let mut other_scores = try_each(OTHER_SEEDS as usize, |n| self.score(genome, 1 + n as u64))?;
         other_scores.sort_by(f64::total_cmp);
-        let ratio = ratio(policy.elapsed_ms, baseline.elapsed_ms);
+        let ratio = ratio(policy.metrics.elapsed_ms, baseline.metrics.elapsed_ms);
         Ok(WorstCase {
             case: experiment::portable(&self.scenario(genome)?.root),
             point,

@@ -73,7 +73,21 @@ impl Space {
             ("scan.kind", json!([null, null, null, null, "bitmap", "sequential"])),
             ("scan.parallel_workers", json!([null, null, null, null, null, 2])),
             ("postgres.io_max_workers", json!([null, null, 8, 32])),
-            ("neighbour", json!([null, null, null, null, "same table", "own table"])),
+            ("neighbour", json!([null, null, null, null, null, "same table", "own table", "many equal"])),
+            ("join", json!([null, null, null, "nested-loop", "nested-loop", "merge"])),
+            (
+                "probes",
+                json!([
+                    { "entries": 5 },
+                    { "entries": { "distribution": "geometric", "mean": 3 } },
+                    { "entries": { "distribution": "uniform", "min": 20, "max": 140 } },
+                    { "entries": 2000, "taken": 5 },
+                    { "entries": 400, "taken": [{ "count": 1, "weight": 19 }, { "count": 50 }] },
+                    { "keys": "ascending", "entries": 8, "repeats": 0.3 },
+                    { "keys": "ascending", "entries": 1, "gap": 2, "repeats": 0.3 },
+                ]),
+            ),
+            ("cache.misses", json!([null, null, null, null, 0.5, 0.9])),
         ];
         Self {
             traits: traits
@@ -126,6 +140,7 @@ impl Space {
                 case["cache"][relation] = "cold".into();
             }
         }
+        let ignores_misses = case["cache"]["heap"] == "os" || !get("postgres.direct_io").is_null();
         let (steps, per_step) = (number("steps"), if by_page { number("workload.rows_per_page") } else { 1 });
         // The table fits in the smaller of the two buffer pools.
         let entries = (steps * per_step).min(MAX_STEPS * get("workload.items_per_leaf").as_u64().unwrap_or(366));
@@ -148,6 +163,9 @@ impl Space {
                 table.retain(|key, _| !keys.contains(&key.as_str()));
             }
         };
+        if ignores_misses {
+            remove(&mut case, "cache", &["misses"]);
+        }
         if !get("postgres.io_max_workers").is_null() {
             remove(&mut case, "postgres", &["io_workers"]);
         }
@@ -159,7 +177,17 @@ impl Space {
         if case.get("consumer").and_then(Json::as_object).is_some_and(|consumer| !consumer.is_empty()) {
             remove(&mut case, "scan", &["parallel_workers"]);
         }
+        if let Some(kind) = get("join").as_str().filter(|_| get("scan.kind").is_null()) {
+            make_inner_side(&mut case, kind, get("probes"), steps);
+        }
         match get("neighbour").as_str() {
+            Some("many equal") if steps > MAX_STEPS / 8 || case.get("join").is_some() => {}
+            Some("many equal") => {
+                let own =
+                    ["workload", "cache", "scan", "consumer"].map(|key| Some((key.into(), case.get(key)?.clone())));
+                let count = ("count".into(), 7.into());
+                case["client"] = json!([Json::Object([count].into_iter().chain(own.into_iter().flatten()).collect())]);
+            }
             Some("same table") => case["client"] = json!([{ "consumer": { "limit": entries } }]),
             Some(_) => {
                 case["client"] = json!([{ "workload": { "layout": "random", "rows": steps, "rows_per_page": 1 } }])
@@ -169,4 +197,18 @@ impl Space {
         case.as_object_mut().into_iter().for_each(|top| top.retain(|_, value| *value != json!({})));
         case
     }
+}
+
+/// Turns the case's scan into the inner side of a join, whose outer side is a small table in random order.
+fn make_inner_side(case: &mut Json, kind: &str, probes: &Json, steps: u64) {
+    let mut join = json!({ "kind": kind, "workload": case["workload"], "cache": case["cache"], "probes": probes });
+    if let Some(share) = case["consumer"].get("all_visible") {
+        join["consumer"] = json!({ "all_visible": share });
+    }
+    // Only the outer scan's plain states apply to any layout.
+    let outer_heap = Some(&case["cache"]["heap"]).filter(|state| state.is_string()).map_or(json!("cold"), Json::clone);
+    case["cache"] = json!({ "heap": outer_heap, "index": "cached" });
+    case["workload"] = json!({ "layout": "random", "rows": steps.div_ceil(30).max(2), "rows_per_page": 1 });
+    case["consumer"] = json!({});
+    case["join"] = json!([join]);
 }

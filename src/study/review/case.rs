@@ -4,7 +4,8 @@ use enum_map::EnumMap;
 use serde_json::{Map, Value as Json};
 
 use crate::engine::Metrics;
-use crate::store::Measured;
+use crate::store::{Measured, ScanRun};
+use crate::study::causes::Figures;
 use crate::study::experiment::{self, Side};
 use crate::study::statistics::{percentile, ratio};
 use crate::study::suite::SuiteCase;
@@ -17,6 +18,9 @@ pub struct Case {
     pub params: Map<String, Json>,
     pub tree: Json,
     pub metrics: EnumMap<Side, Metrics>,
+    pub scans: EnumMap<Side, Vec<ScanRun>>,
+    /// It has many equal backends, and `metrics` are those of the last to end.
+    pub is_throughput: bool,
     /// The clients' mean time under each policy, if there are clients.
     pub client_ms: EnumMap<Side, Option<f64>>,
     pub one_read_ms: f64,
@@ -58,6 +62,8 @@ impl Case {
             tree: given.tree.clone(),
             client_ms: EnumMap::from_fn(|side: Side| mean_client_ms(side.of(measured))),
             metrics: EnumMap::from_fn(|side: Side| side.of(measured).metrics.clone()),
+            scans: EnumMap::from_fn(|side: Side| side.of(measured).scans.clone()),
+            is_throughput: given.point.has_equal_clients(),
             one_read_ms: experiment::one_read_ms(&given.point),
             other_seeds,
         }
@@ -95,8 +101,13 @@ impl Case {
     pub fn for_baseline(&self) -> Self {
         let mut case = self.clone();
         case.metrics[Side::Policy] = self.metrics[Side::Baseline].clone();
+        case.scans[Side::Policy] = self.scans[Side::Baseline].clone();
         case.client_ms[Side::Policy] = self.client_ms[Side::Baseline];
         case
+    }
+
+    pub fn figures(&self, side: Side) -> Figures<'_> {
+        Figures { whole: &self.metrics[side], scans: &self.scans[side] }
     }
 
     pub fn own(&self) -> &Metrics {

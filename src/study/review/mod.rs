@@ -12,7 +12,7 @@ use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
-use super::causes;
+use super::causes::{self, Figures};
 use super::experiment::{self, Experiment, Side};
 use super::hunt::{self, Effort, WorstCase};
 use super::statistics::{geometric_mean, ratio};
@@ -21,6 +21,7 @@ use super::sweep::{NamedTimeline, try_each};
 use crate::base::error::Result;
 use crate::base::units::significant;
 use crate::scenario::{self, Point};
+use crate::store::Measured;
 use case::TimeRatios;
 
 /// How many losses, and how many wins, are shown in full.
@@ -113,13 +114,20 @@ fn highlight(
     point: &Point,
     mut other_seeds: Vec<f64>,
 ) -> Result<Highlight> {
-    let outcomes = try_each(Side::COMPARED.len(), |n| experiment::watch(point, Side::COMPARED[n]))?;
-    let [own, base] = [Side::Policy, Side::Baseline].map(|side| &side.of(&outcomes).metrics);
+    let mut outcomes = try_each(Side::COMPARED.len(), |n| experiment::watch(point, Side::COMPARED[n]))?;
+    let watched = experiment.compared().zip(&mut outcomes);
+    let timelines =
+        watched.flat_map(|(side, outcome)| NamedTimeline::take_all(experiment.name(side), outcome)).collect();
+    let measured: Vec<Measured> =
+        outcomes.into_iter().map(|outcome| experiment::judged(point, outcome.into())).collect();
+    let [own, base] = [Side::Policy, Side::Baseline].map(|side| &side.of(&measured).metrics);
     let [slower, faster] =
         if own.elapsed_ms >= base.elapsed_ms { [Side::Policy, Side::Baseline] } else { [Side::Baseline, Side::Policy] };
-    let [slow, fast] = [slower, faster].map(|side| &side.of(&outcomes).metrics);
+    let figures = |side: Side| Figures::from(side.of(&measured));
+    let (scan, slow, fast) = figures(slower).weakest_against(figures(faster));
     let mut cause = format!(
-        "{} is held up longer by {}. Its look-ahead averages {} blocks, against {}.",
+        "{}{} is held up longer by {}. Its look-ahead averages {} blocks, against {}.",
+        scan.map_or(String::new(), |scan| format!("In the {scan}, ")),
         experiment.name(slower),
         causes::gap(slow, fast),
         significant(slow.achieved_distance, 3),
@@ -137,7 +145,6 @@ fn highlight(
     }
     other_seeds.sort_by(f64::total_cmp);
     let times_ms = [own.elapsed_ms, base.elapsed_ms];
-    let timelines = experiment.compared().zip(outcomes);
     Ok(Highlight {
         label,
         times_ms,
@@ -146,9 +153,7 @@ fn highlight(
         cause,
         command: experiment.command(tree),
         resolved: experiment.scenario(scenario::from_json(tree)?).and_then(|scenario| scenario.resolved())?,
-        timelines: timelines
-            .flat_map(|(side, outcome)| NamedTimeline::all_of(experiment.name(side), outcome))
-            .collect(),
+        timelines,
     })
 }
 

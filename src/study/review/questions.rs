@@ -64,7 +64,13 @@ pub fn answer(cases: &[Case]) -> Vec<Answer> {
         let is_about_clients = number == QUESTIONS;
         let ratios = Ratios(
             own.iter()
-                .map(|case| if is_about_clients { case.confirmed_for_clients() } else { case.confirmed() })
+                .map(|case| {
+                    if is_about_clients && !case.is_throughput {
+                        case.confirmed_for_clients()
+                    } else {
+                        case.confirmed()
+                    }
+                })
                 .collect(),
         );
         let change = ratios.change().word();
@@ -74,7 +80,11 @@ pub fn answer(cases: &[Case]) -> Vec<Answer> {
         }
         let swapped: Vec<Case> = own.iter().map(|case| case.for_baseline()).collect();
         let ((passed, summary), (baseline_passed, _)) = (judge(&own), judge(&swapped.iter().collect::<Vec<_>>()));
-        let whose = if is_about_clients { "This is the other backends' time. " } else { "" };
+        let whose = if is_about_clients {
+            "This is the other backends' time, or that of all where they are equal. "
+        } else {
+            ""
+        };
         let effect = format!("{whose}{} The mean is {}.", ratios.sentence(), times(ratios.mean()));
         Answer { question, passed, baseline_passed, summary, change, effect }
     };
@@ -82,6 +92,15 @@ pub fn answer(cases: &[Case]) -> Vec<Answer> {
 }
 
 fn neighbours(cases: &[&Case]) -> (bool, String) {
+    let (equal, others): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| case.is_throughput);
+    let beside = (!others.is_empty()).then(|| crowding(&others));
+    let together = (!equal.is_empty()).then(|| against_off(&equal, "cases of many equal clients"));
+    let mut findings: Vec<(bool, String)> = beside.into_iter().chain(together).collect();
+    findings.sort_by_key(|(passed, _)| *passed);
+    (findings[0].0, findings.into_iter().map(|(_, sentence)| sentence).collect::<Vec<_>>().join(" "))
+}
+
+fn crowding(cases: &[&Case]) -> (bool, String) {
     let crowded = cases.iter().filter(|case| case.client_ratio(Side::NoPrefetch) > CROWDED).count();
     let case = worst(cases, |case| case.client_ratio(Side::NoPrefetch));
     let most = format!(
@@ -121,8 +140,10 @@ fn against_off(cases: &[&Case], what: &str) -> (bool, String) {
     if losses == 0 {
         return (true, format!("None of {} {what} is over 10% slower than no prefetching.", cases.len()));
     }
-    let (ratio, why) =
-        (times(case.ratio_to(Side::NoPrefetch)), causes::loss(case.own(), &case.metrics[Side::NoPrefetch]));
+    let (ratio, why) = (
+        times(case.ratio_to(Side::NoPrefetch)),
+        causes::loss(case.figures(Side::Policy), case.figures(Side::NoPrefetch)),
+    );
     (
         false,
         format!(
@@ -143,7 +164,7 @@ fn both_against_off(cases: &[&Case], kinds: [&str; 2], is_first: impl Fn(&Case) 
 }
 
 fn cached_and_short(cases: &[&Case]) -> (bool, String) {
-    both_against_off(cases, ["cached cases", "short cold queries"], |case| {
+    both_against_off(cases, ["cached cases", "short cold queries and loops"], |case| {
         case.metrics[Side::NoPrefetch].heap_wait_ms == 0.0
     })
 }

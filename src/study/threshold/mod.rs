@@ -95,7 +95,7 @@ impl StabilityTest {
         }
         spec.rules.start_distance = (head_start == HeadStart::StartDistance).then_some(value as u32);
         let outcome = engine::simulate(&point.setup(0), &workloads::build(&point, 0), &spec, Detail::Slices)?;
-        let slices = outcome.timeline.unwrap_or_default().slices;
+        let slices = outcome.timelines.into_iter().next().unwrap_or_default().slices;
         let last = slices.iter().filter(|slice| slice.end_row > limit - limit / 4);
         Ok(last.filter_map(|slice| slice.least_ahead).min().is_some_and(|least| least > 1))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use prefetchsim::{Metrics, Simulator};
+use prefetchsim::{Metrics, Run, Simulator};
 use rayon::prelude::*;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/queries");
@@ -15,6 +15,8 @@ type Row = HashMap<String, String>;
 pub struct Query {
     row: Row,
     pub simulated: Metrics,
+    /// For a join: the outer scan and the inner one.
+    pub scans: Vec<Metrics>,
 }
 
 impl Query {
@@ -35,9 +37,23 @@ impl Query {
         !(self.text("scan") == "sequential" && self.text("heap") == "trace" && self.text("limit").is_empty())
     }
 
-    /// Whether the seven counters of EXPLAIN (IO) are right to their printed digits.
+    /// Whether the seven counters of EXPLAIN (IO) are right to their printed digits. For a join, both scans' must be,
+    /// and their `Buffers` too.
     pub fn has_exact_counters(&self) -> bool {
-        let m = &self.simulated;
+        let [outer, inner] = &self.scans[..] else { return self.is_exact("", &self.simulated) };
+        let reads = self.simulated.heap_blocks_read - self.simulated.closing_blocks_read;
+        let is_exact = |prefix, m| self.is_exact(prefix, m) && self.has_exact_buffers(prefix, m);
+        is_exact("outer_", outer) && is_exact("", inner) && reads as f64 == self.number("total_read")
+    }
+
+    fn has_exact_buffers(&self, prefix: &str, m: &Metrics) -> bool {
+        let hits = m.heap_hits + m.index_hits - m.closing_hits - m.reset_hits;
+        let reads = m.heap_blocks_read - m.closing_blocks_read - m.reset_blocks_read;
+        let counters = [("hit", hits as f64), ("read", reads as f64), ("rows", m.rows as f64 / m.loops as f64)];
+        counters.iter().all(|(column, ours)| (ours - self.number(&format!("{prefix}{column}"))).abs() <= 0.005_1)
+    }
+
+    fn is_exact(&self, prefix: &str, m: &Metrics) -> bool {
         let counters = [
             ("avg", m.mean_pinned),
             ("max", f64::from(m.peak_pinned)),
@@ -47,7 +63,7 @@ impl Query {
             ("size", m.stream_read_size),
             ("in_progress", m.mean_open_reads),
         ];
-        counters.iter().all(|(column, ours)| (ours - self.number(column)).abs() <= 0.000_51)
+        counters.iter().all(|(column, ours)| (ours - self.number(&format!("{prefix}{column}"))).abs() <= 0.000_51)
     }
 }
 
@@ -60,22 +76,23 @@ fn rows(file: &str) -> Vec<Row> {
 }
 
 pub fn simulate(file: &str, machine: &str) -> Vec<Query> {
-    simulate_with(file, machine, |scenario| {
-        let run = Simulator::new().run_toml(scenario).unwrap().remove(0);
-        [run.metrics].into_iter().chain(run.clients.into_iter().map(|client| client.metrics)).collect()
-    })
+    simulate_with(file, machine, |scenario| Simulator::new().run_toml(scenario).unwrap().remove(0))
 }
 
-/// `simulate` gives the metrics of a scenario's backends. Rows of one `group` ran at the same time.
-pub fn simulate_with(file: &str, machine: &str, simulate: impl Fn(&str) -> Vec<Metrics> + Sync) -> Vec<Query> {
+/// `simulate` gives a scenario's only run. Rows of one `group` ran at the same time.
+pub fn simulate_with(file: &str, machine: &str, simulate: impl Fn(&str) -> Run + Sync) -> Vec<Query> {
     let (all, tables) = (rows(file), rows("tables.csv"));
     let groups: Vec<&[Row]> = all.chunk_by(|a, b| a.contains_key("group") && a["group"] == b["group"]).collect();
     let run = |group: &[Row]| {
         let clients = group[1..].iter().map(|row| format!("[[client]]\n{}", backend(row, Some(&group[0]), &tables)));
-        let (server, first, clients) =
-            (server(&group[0]), backend(&group[0], None, &tables), String::from_iter(clients));
-        let metrics = simulate(&format!("machine = '{machine}'\n{server}{first}{clients}"));
-        group.iter().cloned().zip(metrics).map(|(row, simulated)| Query { row, simulated }).collect::<Vec<_>>()
+        let first =
+            if group[0].contains_key("join") { join(&group[0], &tables) } else { backend(&group[0], None, &tables) };
+        let run =
+            simulate(&format!("machine = '{machine}'\n{}{first}{}", server(&group[0]), String::from_iter(clients)));
+        let scans: Vec<Metrics> = run.scans.into_iter().map(|scan| scan.metrics).collect();
+        let metrics = [run.metrics].into_iter().chain(run.clients.into_iter().map(|client| client.metrics));
+        let query = |(row, simulated)| Query { row, simulated, scans: scans.clone() };
+        group.iter().cloned().zip(metrics).map(query).collect::<Vec<_>>()
     };
     groups.into_par_iter().flat_map_iter(run).collect()
 }
@@ -96,6 +113,30 @@ fn server(row: &Row) -> String {
     )
 }
 
+/// The row's `table` is the inner side.
+fn join(row: &Row, tables: &[Row]) -> String {
+    let mut outer = row.clone();
+    for (column, own) in [("table", "outer"), ("heap", "outer_heap"), ("limit", "outer_limit")] {
+        outer.insert(column.into(), row[own].clone());
+    }
+    let (outer, inner) = (backend(&outer, None, tables), table_keys(row, tables));
+    format!(
+        "{outer}[[join]]\nkind = '{}'\nprobes.path = '{FOLDER}/probes/{}.csv.gz'\n{inner}",
+        row["join"], row["probes"]
+    )
+}
+
+fn table_keys(row: &Row, tables: &[Row]) -> String {
+    let table = &row["table"];
+    let pages = &tables.iter().find(|known| known["table"] == *table).unwrap()["heap_pages"];
+    let heap = if row["delay_us"] != "0" && row["heap"] == "os" { "cold" } else { &row["heap"] };
+    format!(
+        "workload.path = '{FOLDER}/traces/{table}.csv.gz'\nworkload.heap_pages = {pages}
+        cache = {{ heap = '{heap}', index = '{}' }}\n",
+        row["index"]
+    )
+}
+
 fn backend(row: &Row, first: Option<&Row>, tables: &[Row]) -> String {
     let (table, kind) = (&row["table"], row["scan"].trim_end_matches("-only"));
     let policy = match (text(row, "prefetch"), text(row, "rule")) {
@@ -107,10 +148,7 @@ fn backend(row: &Row, first: Option<&Row>, tables: &[Row]) -> String {
     };
     let mut keys = format!("policy = '{policy}'\nscan.kind = '{kind}'\nworkload.direction = '{}'\n", row["direction"]);
     if first.is_none_or(|first| first["table"] != *table) {
-        let pages = &tables.iter().find(|known| known["table"] == *table).unwrap()["heap_pages"];
-        let heap = if row["delay_us"] != "0" && row["heap"] == "os" { "cold" } else { &row["heap"] };
-        keys += &format!("workload.path = '{FOLDER}/traces/{table}.csv.gz'\nworkload.heap_pages = {pages}\n");
-        keys += &format!("cache = {{ heap = '{heap}', index = '{}' }}\n", row["index"]);
+        keys += &table_keys(row, tables);
     }
     for (section, key) in [("scan", "entries"), ("scan", "parallel_workers"), ("consumer", "limit")] {
         keys.extend(

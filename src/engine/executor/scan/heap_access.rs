@@ -4,12 +4,13 @@ use crate::base::units::{Block, Relation};
 use crate::engine::backend::{Backend, Halt};
 use crate::engine::buffer_manager::OpenTable;
 use crate::engine::clock::Work;
-use crate::engine::executor::session::Session;
+use crate::engine::config::ScanKind;
+use crate::engine::executor::session::ScanPlan;
 use crate::engine::executor::team::Role;
-use crate::engine::observe::{Detail, Observation, Report, Timeline};
+use crate::engine::observe::{Detail, ExplainCounters, Observation, Report, Timeline};
 use crate::engine::stream::{Context, ReadStream, ScanDescriptor, Source};
 use crate::engine::world::buffers::Buffer;
-use crate::policy::view::ScanState;
+use crate::policy::view::{ResetReason, ScanState, ScanType};
 use crate::policy::{PolicyInstance, View};
 
 /// The pages that stay in a core's own cache, which is taken to be direct-mapped and of 512 kB.
@@ -28,19 +29,20 @@ pub struct HeapAccess<S, R> {
 
 impl<S: Source, R: ReadStream> HeapAccess<S, R> {
     /// Only a leader's scan is watched in detail.
-    pub fn new(session: &Session, role: Role, source: S, stream: R) -> Self {
+    pub fn new(plan: &ScanPlan, role: Role, source: S, stream: R) -> Self {
         let is_leader = role == Role::Leader;
-        let access_log = (is_leader && session.logs_accesses).then(Box::default);
-        let has_timeline = is_leader && session.detail != Detail::Counters;
+        let access_log = (is_leader && plan.logs_accesses).then(Box::default);
+        let has_timeline = is_leader && plan.detail != Detail::Counters;
+        let kind = match plan.scan.kind {
+            ScanKind::Index if plan.consumer.all_visible.is_some() => ScanType::IndexOnly,
+            ScanKind::Index => ScanType::Index,
+            ScanKind::Bitmap => ScanType::Bitmap,
+            ScanKind::Sequential => ScanType::Sequential,
+        };
         let scan = ScanDescriptor {
-            table: OpenTable {
-                id: session.table,
-                heap_blocks: session.index.heap_pages,
-                access_log,
-                ..OpenTable::default()
-            },
-            policy: (session.make_policy)(),
-            state: ScanState { table: session.table, max_batches: session.scan.max_batches, ..ScanState::default() },
+            table: OpenTable { id: plan.table, heap_blocks: plan.index.heap_pages, access_log, ..OpenTable::default() },
+            policy: (plan.make_policy)(),
+            state: ScanState { table: plan.table, kind, max_batches: plan.scan.max_batches, ..ScanState::default() },
         };
         Self {
             scan,
@@ -49,7 +51,7 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
             has_stream: false,
             current: None,
             warm_pages: [Block::MAX; WARM_PAGES],
-            timeline: has_timeline.then(|| Timeline::new(session.planned_rows(), session.detail).into()),
+            timeline: has_timeline.then(|| Timeline::new(plan.planned_rows, plan.detail).into()),
         }
     }
 
@@ -102,7 +104,7 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
         if let Some(timeline) = &mut self.timeline {
             let process = &backend.process;
             let distance = if self.has_stream { (!stream.stopped).then_some(stream.distance) } else { Some(0) };
-            let in_flight = || process.world().device.use_by(process.id, process.clock.now()).own_residence;
+            let in_flight = || process.world().device.use_by(process.scan, process.clock.now()).own_residence;
             timeline.sample(self.scan.table.counters.rows, ahead, distance, &process.clock, in_flight);
         }
         if let Some(log) = &mut self.scan.table.access_log {
@@ -139,15 +141,24 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
     }
 
     /// Resets the stream for a rescan or a restore.
-    pub fn interrupt(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+    pub fn interrupt(&mut self, backend: &mut Backend, reason: ResetReason) -> Result<(), Halt> {
         if let Some(log) = &mut self.scan.table.access_log {
             log.note_interruption();
         }
-        self.reset_stream(backend)
+        if let Some(timeline) = &mut self.timeline {
+            timeline.begin_loop(&backend.process.clock);
+        }
+        if self.has_stream {
+            let before = self.explained(backend);
+            self.reset_stream(backend, reason)?;
+            self.scan.table.counters.after_reset(before);
+        }
+        Ok(())
     }
 
-    pub fn reset_stream(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+    pub fn reset_stream(&mut self, backend: &mut Backend, reason: ResetReason) -> Result<(), Halt> {
         if self.has_stream {
+            self.scan.state.note_reset(reason, self.stream.state());
             self.stream.reset(&mut Context::new(backend, &mut self.scan, &mut self.source))?;
             self.source.forget_look_ahead();
         }
@@ -162,35 +173,35 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
         Ok(())
     }
 
+    /// What EXPLAIN would print now. The server counts a hit when it pins the block, and we when it enters the queue.
+    fn explained(&mut self, backend: &mut Backend) -> ExplainCounters {
+        let forwarded = self.stream.explain(&mut Context::new(backend, &mut self.scan, &mut self.source));
+        let buffers = self.scan.buffer_manager(backend);
+        let forwarded_hits = forwarded.iter().filter(|buffer| buffers.is_valid(**buffer)).count() as u64;
+        self.scan.table.counters.explained(forwarded_hits)
+    }
+
     /// EXPLAIN prints its plan before the scan is ended, so it does not see what the closing reset does.
     pub fn end(&mut self, backend: &mut Backend) -> Result<(), Halt> {
         backend.process.catch_up()?;
         self.release(backend);
-        // The server counts a hit when it pins the block, and we when the block enters the queue.
-        let forwarded = self.stream.explain(&mut Context::new(backend, &mut self.scan, &mut self.source));
-        let buffers = self.scan.buffer_manager(backend);
-        let forwarded_hits = forwarded.iter().filter(|buffer| buffers.is_valid(**buffer)).count() as u64;
-        let printed = self.scan.table.counters.before_closing(forwarded_hits);
+        let printed = self.explained(backend);
         self.drop_stream(backend)?;
         self.scan.table.counters.after_closing(printed);
         Ok(())
     }
 
-    pub fn into_report(mut self, backend: &mut Backend) -> Result<Report, Halt> {
-        let OpenTable { mut counters, access_log, .. } = self.scan.table;
+    pub fn report(&mut self, backend: &mut Backend) -> Result<Report, Halt> {
+        let OpenTable { mut counters, access_log, .. } = std::mem::take(&mut self.scan.table);
         counters.has_opaque_stream = R::IS_OPAQUE;
-        let mut clock = backend.finish(&mut counters)?;
-        if let Some(timeline) = &mut self.timeline {
+        let times = backend.finish(&mut counters)?;
+        let mut timeline = self.timeline.take().map(|boxed| *boxed);
+        if let Some(timeline) = &mut timeline {
             if R::IS_OPAQUE {
                 timeline.distances.clear();
             }
-            timeline.close(counters.rows, &mut clock, counters.device.own_residence);
+            timeline.close(counters.rows, &mut backend.process.clock, times.all_waits(), counters.device.own_residence);
         }
-        Ok(Report {
-            counters,
-            clock,
-            timeline: self.timeline.map(|boxed| *boxed),
-            access_log: access_log.map(|boxed| *boxed),
-        })
+        Ok(Report { counters, elapsed: times.total(), times, timeline, access_log: access_log.map(|boxed| *boxed) })
     }
 }

@@ -18,10 +18,11 @@ pub struct LeafWalk<'a> {
 }
 
 impl LeafWalk<'_> {
-    /// The batches that hold the key range.
+    /// The batches that hold the key range. A key without matches is looked for in one leaf all the same.
     fn batches(&self) -> Range<u64> {
         let range = self.team.key_range();
-        self.index.batch_of(range.start)..self.index.batch_of(range.end - 1) + 1
+        let first = range.start.min(self.index.rows - 1);
+        self.index.batch_of(first)..self.index.batch_of(range.end.saturating_sub(1).max(first)) + 1
     }
 
     /// The entries of a batch that match the scan's keys.
@@ -40,7 +41,7 @@ impl LeafWalk<'_> {
         let batch = self.read_next(backend, scan)?;
         self.team.release(backend)?;
         backend.work(Work::Leaves, backend.cpu.per_leaf * u32::from(batch.is_some()));
-        Ok(batch.map(|batch| self.entries_of(batch)))
+        Ok(batch.map(|batch| self.entries_of(batch)).filter(|entries| !entries.is_empty()))
     }
 
     /// For a process that has seized the index. The first leaf comes after a descent from the root.

@@ -8,20 +8,20 @@ mod table;
 pub use index::IndexScan;
 pub use table::TableScan;
 
-use super::session::Session;
+use super::session::ScanPlan;
 use crate::engine::backend::{Backend, Halt};
 use crate::engine::config::{Postgres, ScanKind};
 use crate::engine::observe::Report;
 use crate::engine::stream::{ScanDescriptor, StreamOptions};
 
 /// The flags with which the server creates the stream of this kind of scan.
-pub fn stream_options(postgres: &Postgres, session: &Session) -> StreamOptions {
+pub fn stream_options(postgres: &Postgres, plan: &ScanPlan) -> StreamOptions {
     let plain = StreamOptions::of(postgres);
-    match session.scan.kind {
+    match plan.scan.kind {
         ScanKind::Index => plain,
         ScanKind::Bitmap => StreamOptions { batch_mode: true, has_per_buffer_data: true, ..plain },
         ScanKind::Sequential => {
-            let ring_buffers = table::ring_buffers(postgres, session);
+            let ring_buffers = table::ring_buffers(postgres, plan);
             let max_pinned = plain.max_pinned.min(ring_buffers.unwrap_or(u32::MAX));
             StreamOptions { max_pinned, ring_buffers, batch_mode: true, is_sequential: true, ..plain }
         }
@@ -44,11 +44,12 @@ pub trait Scan {
     /// The consumer takes this many of those rows.
     fn advance(&mut self, rows: u64);
 
-    /// Goes back to a marked row.
+    /// Goes back to the mark on the row before `row`.
     fn restore(&mut self, backend: &mut Backend, row: u64) -> Result<(), Halt>;
 
     /// Ends a query. The next one may begin the scan again.
     fn end(&mut self, backend: &mut Backend) -> Result<(), Halt>;
 
-    fn into_report(self, backend: &mut Backend) -> Result<Report, Halt>;
+    /// Ends its part in the run.
+    fn report(&mut self, backend: &mut Backend) -> Result<Report, Halt>;
 }

@@ -10,12 +10,12 @@ use crate::base::units::{Block, TableId};
 use crate::engine::backend::{Backend, Halt};
 use crate::engine::clock::Work;
 use crate::engine::config::{Postgres, ScanKind};
-use crate::engine::executor::session::Session;
+use crate::engine::executor::session::ScanPlan;
 use crate::engine::executor::team::{HeapPage, Role, Team};
 use crate::engine::observe::Report;
 use crate::engine::stream::{Next, ReadStream, ScanDescriptor, Source, Stop};
 use crate::engine::world::buffers::BufferRing;
-use crate::policy::view::StreamState;
+use crate::policy::view::{ResetReason, StreamState};
 use crate::workload::Index;
 
 /// A synchronized scan reports its position at every multiple of this.
@@ -48,20 +48,20 @@ struct PageSource<'a> {
 }
 
 /// A sequential scan of over a quarter of shared buffers goes through a ring of this size.
-pub fn ring_buffers(postgres: &Postgres, session: &Session) -> Option<u32> {
-    let is_large = session.scan.kind == ScanKind::Sequential && session.index.heap_pages > postgres.buffers() / 4;
+pub fn ring_buffers(postgres: &Postgres, plan: &ScanPlan) -> Option<u32> {
+    let is_large = plan.scan.kind == ScanKind::Sequential && plan.index.heap_pages > postgres.buffers() / 4;
     is_large.then(|| postgres.ring_buffers())
 }
 
 impl<'a, R: ReadStream> TableScan<'a, R> {
-    pub fn new(postgres: &Postgres, session: &'a Session, team: &'a Team, role: Role, stream: R) -> Self {
-        let ring_buffers = ring_buffers(postgres, session);
+    pub fn new(postgres: &Postgres, plan: &'a ScanPlan, team: &'a Team, role: Role, stream: R) -> Self {
+        let ring_buffers = ring_buffers(postgres, plan);
         let source = PageSource {
-            index: &session.index,
+            index: &plan.index,
             team,
-            is_bitmap: session.scan.kind == ScanKind::Bitmap,
+            is_bitmap: plan.scan.kind == ScanKind::Bitmap,
             is_large: ring_buffers.is_some(),
-            table: session.table,
+            table: plan.table,
             claimed: VecDeque::new(),
             given: 0,
             rows_claimed: 0,
@@ -69,8 +69,7 @@ impl<'a, R: ReadStream> TableScan<'a, R> {
             chunk: 0..0,
             chunk_size: 1,
         };
-        let mut heap = HeapAccess::new(session, role, source, stream);
-        heap.scan.state.is_table_scan = true;
+        let mut heap = HeapAccess::new(plan, role, source, stream);
         heap.scan.table.ring = ring_buffers.map(BufferRing::new);
         Self { heap, rows_left_on_page: 0 }
     }
@@ -86,6 +85,9 @@ impl<'a, R: ReadStream> TableScan<'a, R> {
         while let Some(batch) = walk.read_next(backend, &mut self.heap.scan)? {
             backend.check()?;
             backend.work(Work::Leaves, backend.cpu.per_leaf);
+            if team.key_range().is_empty() {
+                break;
+            }
             index.steps(walk.entries_of(batch), &mut steps);
             pages.extend(steps.iter().map(|step| HeapPage { block: step.block, rows: step.entries.into() }));
             // Merging now and then keeps the list near the number of pages, however many entries there are.
@@ -116,7 +118,7 @@ impl<R: ReadStream> Scan for TableScan<'_, R> {
 
     fn begin(&mut self, backend: &mut Backend) -> Result<(), Halt> {
         self.heap.release(backend);
-        self.heap.interrupt(backend)?;
+        self.heap.interrupt(backend, ResetReason::Rescan)?;
         self.heap.scan.state.restart();
         self.heap.source.restart();
         self.rows_left_on_page = 0;
@@ -164,8 +166,8 @@ impl<R: ReadStream> Scan for TableScan<'_, R> {
         self.heap.end(backend)
     }
 
-    fn into_report(self, backend: &mut Backend) -> Result<Report, Halt> {
-        self.heap.into_report(backend)
+    fn report(&mut self, backend: &mut Backend) -> Result<Report, Halt> {
+        self.heap.report(backend)
     }
 }
 

@@ -5,7 +5,7 @@
 mod descriptor;
 mod page_table;
 
-use super::{BackendId, ReadId, StoredTable};
+use super::{BackendId, ReadId, ScanId, StoredTable};
 use crate::base::random::Seed;
 use crate::base::units::{Block, Relation, TableId};
 use descriptor::Descriptor;
@@ -61,8 +61,7 @@ impl BufferRing {
 pub struct BufferUse {
     /// Distinct buffers that the backend has pinned.
     pub pinned: u32,
-    /// Blocks that it read ahead and that nobody has used.
-    pub unused_blocks: u64,
+    /// By the scan that it is running.
     pub evictions: u64,
 }
 
@@ -79,10 +78,12 @@ pub struct Buffers {
     free_frames: u64,
     hand: usize,
     by_backend: Vec<BufferUse>,
+    /// For each scan, the blocks that it read ahead and that nobody has used.
+    unused_blocks: Vec<u64>,
 }
 
 impl Buffers {
-    pub fn new(capacity: u64, tables: &[StoredTable], backends: usize, seed: Seed) -> Self {
+    pub fn new(capacity: u64, tables: &[StoredTable], backends: usize, scans: usize, seed: Seed) -> Self {
         let [heap, index, map] = Relation::ALL
             .map(|relation| tables.iter().map(|table| table.cache.in_buffers(relation).len()).sum::<u64>());
         let share = |room: u64, wanted: u64| if wanted <= room { 1.0 } else { room as f64 / wanted as f64 };
@@ -106,6 +107,7 @@ impl Buffers {
             free_frames: capacity.saturating_sub(heap + index + map),
             hand: 0,
             by_backend: vec![BufferUse::default(); backends],
+            unused_blocks: vec![0; scans],
         }
     }
 
@@ -116,6 +118,14 @@ impl Buffers {
 
     pub fn use_by(&self, backend: BackendId) -> &BufferUse {
         &self.by_backend[usize::from(backend)]
+    }
+
+    pub fn evictions_by(&mut self, backend: BackendId) -> &mut u64 {
+        &mut self.by_backend[usize::from(backend)].evictions
+    }
+
+    pub fn unused_blocks(&self, scan: ScanId) -> u64 {
+        self.unused_blocks[usize::from(scan)]
     }
 
     /// Whether the page is valid in the pool. It takes no pin.
@@ -227,15 +237,15 @@ impl Buffers {
 
     /// Counts pages as wasted until [`Self::note_use`].
     #[inline]
-    pub fn note_read_ahead(&mut self, backend: BackendId, buffers: &[Buffer]) {
-        self.by_backend[usize::from(backend)].unused_blocks += buffers.len() as u64;
-        buffers.iter().for_each(|buffer| self.descriptors[buffer.0 as usize].contents.unused_by = backend);
+    pub fn note_read_ahead(&mut self, scan: ScanId, buffers: &[Buffer]) {
+        self.unused_blocks[usize::from(scan)] += buffers.len() as u64;
+        buffers.iter().for_each(|buffer| self.descriptors[buffer.0 as usize].contents.unused_by = scan);
     }
 
     pub fn note_use(&mut self, buffer: Buffer) {
         let reader = std::mem::replace(&mut self.descriptors[buffer.0 as usize].contents.unused_by, NOBODY);
         if reader != NOBODY {
-            self.by_backend[usize::from(reader)].unused_blocks -= 1;
+            self.unused_blocks[usize::from(reader)] -= 1;
         }
     }
 
@@ -342,7 +352,7 @@ mod tests {
 
     fn with_pool(test: impl FnOnce(&mut Buffers)) {
         let cache = Cache::of_heap_pages([].into_iter().collect());
-        test(&mut Buffers::new(8, &[StoredTable::of_heap(100, cache)], 2, Seed(1)));
+        test(&mut Buffers::new(8, &[StoredTable::of_heap(100, cache)], 2, 2, Seed(1)));
     }
 
     fn tag(block: Block) -> Tag {

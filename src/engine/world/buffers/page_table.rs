@@ -4,7 +4,7 @@ use super::{Buffer, Tag};
 use crate::base::limits;
 use crate::base::random::Seed;
 use crate::base::units::Block;
-use crate::engine::world::BackendId;
+use crate::engine::world::ScanId;
 use crate::workload::Residency;
 
 const REGION: usize = limits::REGION_PAGES as usize;
@@ -15,10 +15,10 @@ pub struct Contents {
     pub usage: u8,
     pub is_valid: bool,
     /// The backend that read it ahead until somebody uses it, or else [`NOBODY`].
-    pub unused_by: BackendId,
+    pub unused_by: ScanId,
 }
 
-pub const NOBODY: BackendId = BackendId::MAX;
+pub const NOBODY: ScanId = ScanId::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Page {
@@ -54,7 +54,7 @@ impl Page {
             _ => Self::Idle(Contents {
                 usage: (bits & 7) as u8,
                 is_valid: bits & Self::VALID != 0,
-                unused_by: (bits >> 8) as BackendId,
+                unused_by: (bits >> 8) as ScanId,
             }),
         }
     }

@@ -78,6 +78,7 @@ impl From<Reading> for Value {
         match reading {
             Reading::Count(count) => count.map_or(Self::UNIT, |count| (count as i64).into()),
             Reading::Flag(flag) => flag.into(),
+            Reading::Word(_) => Self::DECLINED,
         }
     }
 }

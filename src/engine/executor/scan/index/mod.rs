@@ -9,11 +9,12 @@ use super::Scan;
 use super::heap_access::HeapAccess;
 use super::leaves::LeafWalk;
 use crate::engine::backend::{Backend, Halt};
-use crate::engine::executor::session::Session;
+use crate::engine::executor::session::ScanPlan;
 use crate::engine::executor::team::{Role, Team};
 use crate::engine::observe::Report;
 use crate::engine::stream::{ReadStream, ScanDescriptor};
 use crate::policy::QueueFull;
+use crate::policy::view::ResetReason;
 use batches::{Batches, Position};
 use source::IndexSource;
 use visibility::VisibilityMap;
@@ -28,11 +29,11 @@ pub struct IndexScan<'a, R> {
 }
 
 impl<'a, R: ReadStream> IndexScan<'a, R> {
-    pub fn new(session: &'a Session, team: &'a Team, role: Role, stream: R) -> Self {
-        let batches = Batches::new(LeafWalk { index: &session.index, team });
-        let source = IndexSource::new(batches, VisibilityMap::of(session));
-        let mut heap = HeapAccess::new(session, role, source, stream);
-        heap.scan.state.tuple_bound = session.consumer.limit.filter(|_| session.consumer.tuple_bound);
+    pub fn new(plan: &'a ScanPlan, team: &'a Team, role: Role, stream: R) -> Self {
+        let batches = Batches::new(LeafWalk { index: &plan.index, team });
+        let source = IndexSource::new(batches, VisibilityMap::of(plan));
+        let mut heap = HeapAccess::new(plan, role, source, stream);
+        heap.scan.state.tuple_bound = plan.consumer.limit.filter(|_| plan.consumer.tuple_bound);
         Self { heap, team, entry: 0, step_is_fetched: false }
     }
 
@@ -55,7 +56,7 @@ impl<'a, R: ReadStream> IndexScan<'a, R> {
             return Ok(false);
         }
         if is_last_loaded && source.wanted_reset.is_some() {
-            self.heap.reset_stream(backend)?;
+            self.heap.reset_stream(backend, ResetReason::QueueFull)?;
         }
         self.heap.source.free_oldest_batch();
         self.heap.scan.state.batch += 1;
@@ -73,14 +74,14 @@ impl<'a, R: ReadStream> IndexScan<'a, R> {
     }
 
     /// Prepares for a rescan or a restore.
-    fn interrupt(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+    fn interrupt(&mut self, backend: &mut Backend, reason: ResetReason) -> Result<(), Halt> {
         // A plain scan lets its page go with the last entry on it, if it can see that the next is elsewhere.
         let source = &self.heap.source;
         let sees_next = !source.consumer.is_last_of_batch();
         if self.entry == source.consumer.end && sees_next && source.visibility.is_none() {
             self.heap.release(backend);
         }
-        self.heap.interrupt(backend)
+        self.heap.interrupt(backend, reason)
     }
 
     fn forget_lookups(&mut self) {
@@ -94,7 +95,7 @@ impl<R: ReadStream> Scan for IndexScan<'_, R> {
     }
 
     fn begin(&mut self, backend: &mut Backend) -> Result<(), Halt> {
-        self.interrupt(backend)?;
+        self.interrupt(backend, ResetReason::Rescan)?;
         self.forget_lookups();
         self.heap.source.batches.clear(&mut self.heap.scan);
         self.heap.scan.state.restart();
@@ -114,7 +115,7 @@ impl<R: ReadStream> Scan for IndexScan<'_, R> {
         let needs_step = self.entry == self.heap.source.consumer.end;
         if needs_step || !self.step_is_fetched {
             if self.heap.source.wanted_reset == Some(QueueFull::ResetAtOnce) {
-                self.heap.reset_stream(backend)?;
+                self.heap.reset_stream(backend, ResetReason::QueueFull)?;
             }
             let leaves_batch = needs_step && !self.heap.source.consumer.step_on();
             if leaves_batch && !self.enter_next_batch(backend)? {
@@ -140,13 +141,16 @@ impl<R: ReadStream> Scan for IndexScan<'_, R> {
 
     /// It always resets the stream, even for a step of one entry.
     fn restore(&mut self, backend: &mut Backend, row: u64) -> Result<(), Halt> {
-        let entry = self.team.key_range().start + row;
-        self.interrupt(backend)?;
-        if !self.heap.source.batches.ring[0].entries.contains(&entry) {
-            self.heap.source.batches.return_to(&mut self.heap.scan, entry);
+        let start = self.team.key_range().start;
+        let mark = start + row.saturating_sub(1);
+        self.interrupt(backend, ResetReason::Restore)?;
+        if !self.heap.source.batches.ring[0].entries.contains(&mark) {
+            self.heap.source.batches.return_to(&mut self.heap.scan, mark);
             self.forget_lookups();
         }
-        self.move_to(entry);
+        self.move_to(mark);
+        self.entry = start + row;
+        self.heap.scan.state.entries_left_in_batch -= self.entry - mark;
         Ok(())
     }
 
@@ -157,7 +161,7 @@ impl<R: ReadStream> Scan for IndexScan<'_, R> {
         Ok(())
     }
 
-    fn into_report(self, backend: &mut Backend) -> Result<Report, Halt> {
-        self.heap.into_report(backend)
+    fn report(&mut self, backend: &mut Backend) -> Result<Report, Halt> {
+        self.heap.report(backend)
     }
 }

@@ -6,7 +6,7 @@ use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE, Relation};
 use crate::engine::backend::Halt;
 use crate::engine::buffer_manager::BufferManager;
 use crate::engine::config::Visibility;
-use crate::engine::executor::session::Session;
+use crate::engine::executor::session::ScanPlan;
 
 enum Bits<'a> {
     Fraction(f64, Seed),
@@ -23,10 +23,10 @@ pub struct VisibilityMap<'a> {
 
 impl<'a> VisibilityMap<'a> {
     /// A plain index scan has none: it visits the heap for every entry.
-    pub fn of(session: &'a Session) -> Option<Self> {
-        let bits = match session.consumer.all_visible? {
-            Visibility::Fraction(fraction) => Bits::Fraction(fraction, session.table_seed.named("all-visible")),
-            Visibility::Traced => Bits::Listed(session.index.trace()?.all_visible.as_ref()?),
+    pub fn of(plan: &'a ScanPlan) -> Option<Self> {
+        let bits = match plan.consumer.all_visible? {
+            Visibility::Fraction(fraction) => Bits::Fraction(fraction, plan.table_seed.named("all-visible")),
+            Visibility::Traced => Bits::Listed(plan.index.trace()?.all_visible.as_ref()?),
         };
         Some(Self { bits, held_page: None, looked_up_until: 0 })
     }

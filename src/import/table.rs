@@ -51,15 +51,23 @@ impl<'a> Table<'a> {
             }
         }
         let table = Self { source, header_line: line_of(None), names, records };
+        let is_repeated = |name: &&str| table.names().filter(|other| same_word(other, name)).count() > 1;
+        if let Some(name) = table.names().find(is_repeated) {
+            return Err(table.error(&format!("two columns are called `{}`", excerpt(name))));
+        }
         if table.records.is_empty() { Err(table.error("no rows follow the header")) } else { Ok(table) }
     }
 
-    fn error(&self, cause: &str) -> Error {
+    pub fn error(&self, cause: &str) -> Error {
         Error::at_line(&self.source.name, self.header_line, cause)
     }
 
     fn column(&self, name: &str) -> Option<usize> {
         self.names.iter().position(|other| same_word(other, name))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().filter(|name| !name.is_empty())
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -79,6 +87,15 @@ impl<'a> Table<'a> {
 impl<'a> Row<'a> {
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {
         Error::at_line(&self.table.source.name, self.line, cause)
+    }
+
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// The text of a row that has nothing but its first field.
+    pub fn lone_field(&self) -> Option<&'a str> {
+        self.record.get(0).filter(|_| self.record.iter().skip(1).all(str::is_empty))
     }
 
     pub fn place(&self) -> String {

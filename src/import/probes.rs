@@ -1,0 +1,61 @@
+//! A join's probes: a CSV file with a line for each outer row. `docs/joins.md` describes the format.
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::table::{Row, Table};
+use super::trace::footer_rows;
+use crate::base::error::{Result, Source, excerpt, nearest};
+use crate::base::limits;
+use crate::base::settings::same_word;
+use crate::workload::probes::{Probe, ProbeList};
+
+const COLUMNS: [&str; 3] = ["first", "entries", "taken"];
+
+/// Also returns warnings.
+pub fn read(source: &Source) -> Result<(ProbeList, Vec<String>)> {
+    let table = Table::parse(source, "first")?;
+    let unused: Vec<&str> = table.names().filter(|name| !COLUMNS.iter().any(|known| same_word(known, name))).collect();
+    for name in &unused {
+        if let Some(meant) = nearest(name, &COLUMNS).filter(|meant| !table.has(meant)) {
+            return Err(table.error(&format!("unknown column `{}`; did you mean `{meant}`?", excerpt(name))));
+        }
+    }
+    table.require(&["first", "entries"])?;
+    let (mut probes, mut lines, mut digest) = (Vec::new(), Vec::new(), Xxh3::new());
+    for row in table.rows().filter(|row| !is_rule(row)) {
+        if let Some(counted) = row.lone_field().and_then(footer_rows) {
+            if counted != probes.len() {
+                return Err(row.error(format!("psql counted {counted} rows, but {} stand above", probes.len())));
+            }
+            continue;
+        }
+        let (first, entries) = (count(&row, "first")?, count(&row, "entries")?);
+        let taken = if table.has("taken") { count(&row, "taken")? } else { entries };
+        if taken > entries {
+            return Err(row.error(format!("{taken} entries are taken, but only {entries} match")));
+        }
+        [first, entries, taken].iter().for_each(|number| digest.update(&number.to_le_bytes()));
+        probes.push(Probe { first, entries, taken });
+        lines.push(row.line());
+    }
+    if probes.is_empty() {
+        return Err(table.error("no rows follow the header"));
+    }
+    let warning = (!unused.is_empty()).then(|| format!("these columns are not used: {}", excerpt(&unused.join(", "))));
+    Ok((ProbeList { probes, lines, digest: digest.digest() }, warning.into_iter().collect()))
+}
+
+/// psql draws a line under its header.
+fn is_rule(row: &Row) -> bool {
+    row.lone_field().is_some_and(|text| text.chars().all(|c| "-+".contains(c)))
+}
+
+/// pandas may write 5 as "5.0". Any other point is refused, since "1.000" is a thousand in some places.
+fn count(row: &Row, column: &str) -> Result<u64> {
+    let text = row.text(column).ok_or_else(|| row.error(format!("`{column}` is empty")))?;
+    let number = text.strip_suffix(".0").unwrap_or(text).parse().ok().filter(|number| *number <= limits::ROWS);
+    number.ok_or_else(|| {
+        let expected = format!("a whole number from 0 to {}, in plain digits", limits::ROWS);
+        row.error(format!("`{column}` cannot be `{}`: expected {expected}", excerpt(text)))
+    })
+}
