@@ -135,17 +135,22 @@ fn periodic_siblings(table: &mut Table) -> Result<(), Error> {
 }
 
 fn anti_join(table: &mut Table) -> Result<(), Error> {
-    table.section("5. Yielding and wasted work", "anti-join");
+    table.section("5. Yielding and wasted work", "anti-join-both-sides");
+    let yields = "Our yield rule is a reconstruction. The real reads also gain more from being combined than ours do.";
+    let offloads = "The outer side does not explain this, since `anti-join` leaves it out and has the same miss. Our \
+                    io_uring passes most of these reads to kernel threads, while the published I/O time suggests that \
+                    the backend copied every block itself.";
     let published = [
-        ("off", [103.0, 237.0], [9.041, 1.145], (Fitted, "The costs of a row and of a read.")),
-        ("yield", [103.0, 237.0], [8.429, 0.825], (Predicted, "Our yield rule is a reconstruction.")),
-        ("no yield", [166.0, 385.0], [10.225, 1.517], (Predicted, "")),
+        ("off", [103.0, 237.0], [9.041, 1.145], (Fitted, "The costs of an outer row and of a read.")),
+        ("yield", [103.0, 237.0], [8.429, 0.825], (Predicted, yields)),
+        ("no yield", [166.0, 385.0], [10.225, 1.517], (Predicted, offloads)),
     ];
-    for (policy, counts, times, (basis, note)) in published {
-        let m = &run("anti-join", policy, &[])?[0];
-        let ours = [m.index_hits as f64, (m.heap_blocks_read - m.closing_blocks_read) as f64];
-        table.row(&format!("`{policy}`: index hits, heap blocks read"), &counts, &ours, Predicted, "");
-        table.row(&format!("`{policy}`: ms, I/O ms"), &times, &[m.elapsed_ms, m.io_time_ms], basis, note);
+    let runs = Simulator::new().run("anti-join-both-sides", &[])?;
+    for ((policy, counts, times, (basis, note)), run) in published.into_iter().zip(runs) {
+        let inner = &run.scans[1].metrics;
+        let ours = [inner.index_hits as f64, (inner.heap_blocks_read - inner.closing_blocks_read) as f64];
+        table.row(&format!("`{policy}`: the inner scan's index hits, heap blocks read"), &counts, &ours, Predicted, "");
+        table.row(&format!("`{policy}`: ms, I/O ms"), &times, &[run.metrics.elapsed_ms, inner.io_time_ms], basis, note);
     }
     Ok(())
 }

@@ -12,6 +12,12 @@ pub fn rows(effects: &[Effect]) -> String {
         "| `counters.csv`: all seven counters exact | {exact} of {}, where the traces determine {determined} | 98% | predicted |\n",
         counters.len()
     );
+    let joins = queries::simulate("join-counters.csv", "query-vm");
+    let exact = joins.iter().filter(|query| query.has_exact_counters()).count();
+    rows += &format!(
+        "| `join-counters.csv`: those of both scans, and their `Buffers`, exact | {exact} of {} | 98% | predicted |\n",
+        joins.len()
+    );
     let mut times = |what: &str, queries: Vec<&Query>, target: &str, basis: &str| {
         let (count, [median, p90]) = (queries.len(), queries::time_errors(queries).map(|error| 100.0 * error));
         rows += &format!("| {what}, {count} queries | {median:.1}% / {p90:.1}% | {target} | {basis} |\n");
@@ -23,6 +29,8 @@ pub fn rows(effects: &[Effect]) -> String {
         "fitted",
     );
     times("`clients.csv`", queries::simulate("clients.csv", "query-vm-slow").iter().collect(), "8% / 25%", "predicted");
+    let joins = queries::simulate("join-slow-disk.csv", "query-vm-slow");
+    times("`join-slow-disk.csv`", joins.iter().collect(), "5% / 15%", "predicted");
     let timings = queries::simulate("timings.csv", "query-vm");
     times("`timings.csv`", timings.iter().collect(), "12% / 30%", "fitted");
     for method in ["worker", "io_uring", "sync"] {

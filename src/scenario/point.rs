@@ -14,7 +14,7 @@ use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Setting, Value, Values, same_word};
 use crate::engine::Setup;
 use crate::engine::config::{
-    Client, Consumer, Cpu, DeviceSettings, KernelSettings, Machine, Postgres, Scale, ScanSettings,
+    Client, Consumer, Cpu, DeviceSettings, Join, KernelSettings, Machine, Postgres, Scale, ScanSettings,
 };
 use crate::policy::PolicySpec;
 use crate::policy::builtin::CLAIRVOYANT;
@@ -81,6 +81,10 @@ impl Point {
 
     pub fn setup(&self, repeat: u64) -> Setup {
         Setup { seed: self.seed(repeat), ..self.setup.clone() }
+    }
+
+    pub fn joins(&self) -> &[Join] {
+        &self.setup.joins
     }
 
     pub fn seed(&self, repeat: u64) -> Seed {

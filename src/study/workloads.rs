@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::base::random::Seed;
+use crate::engine::config::Join;
 use crate::scenario::{OtherTable, Point, TableSpec};
 use crate::workload::{Cache, Index, Table, Workload};
 
@@ -25,7 +26,10 @@ fn with_others(main: Table, point: &Point, repeat: u64) -> Workload {
         };
         (0..).zip(specs).map(table).collect()
     };
-    let joined = build_all(&point.join_tables, "inner table");
+    let inner_tables: Vec<Table> = build_all(&point.join_tables, "inner table");
+    let planned =
+        |(join, table): (&Join, Table)| if join.is_merge() { table.after_planning_merge_join() } else { table };
+    let joined = point.joins().iter().zip(inner_tables).map(planned).collect();
     Workload { joined, clients: build_all(&point.client_tables, "client's table"), main }
 }
 

@@ -229,7 +229,7 @@ impl KernelContents {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cache {
     buffers: EnumMap<Relation, Residency>,
     kernel: EnumMap<Relation, Residency>,
@@ -241,6 +241,13 @@ impl Cache {
         let pages = Residency::listed(pages);
         let buffers = enum_map! { Relation::Heap => pages.clone(), _ => Residency::Nothing };
         Self { buffers, kernel: enum_map! { _ => Residency::Nothing }, kernel_mirrors_buffers: false }
+    }
+
+    /// The same cache, after a heap page has been read into shared buffers.
+    pub fn with_heap_page(&self, block: Block) -> Self {
+        let mut cache = self.clone();
+        cache.buffers[Relation::Heap] = Residency::listed(self.buffers[Relation::Heap].iter().chain([block]).collect());
+        cache
     }
 
     pub fn in_buffers(&self, relation: Relation) -> &Residency {

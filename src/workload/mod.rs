@@ -30,3 +30,17 @@ pub struct Workload {
     /// For each `[[client]]`: a table of its own, or the main one in the client's direction.
     pub clients: Vec<Table>,
 }
+
+impl Table {
+    /// To cost a merge join, the planner looks up the inner index's first key (`get_actual_variable_range`). That reads
+    /// the entry's heap page unless it is all-visible, which only a trace can deny.
+    pub fn after_planning_merge_join(self) -> Self {
+        let Some(all_visible) = self.index.trace().and_then(|trace| trace.all_visible.as_ref()) else { return self };
+        let mut first = Vec::new();
+        self.index.steps(0..1, &mut first);
+        match first.iter().find(|step| !all_visible.contains(step.block)) {
+            Some(step) => Self { cache: self.cache.with_heap_page(step.block).into(), ..self },
+            None => self,
+        }
+    }
+}

@@ -110,11 +110,16 @@ impl<'y> Backend<'y> {
 
     /// Runs `work`, and charges it to another scan than the one that is running.
     #[inline]
-    pub fn on_account<T>(&mut self, account: &mut Account, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn on_account<T>(
+        &mut self,
+        account: &mut Account,
+        work: impl FnOnce(&mut Self) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
         self.swap_account(account);
-        let result = work(self);
+        // A backend that has halted may no longer have the world.
+        let value = work(self)?;
         self.swap_account(account);
-        result
+        Ok(value)
     }
 
     fn swap_account(&mut self, account: &mut Account) {

@@ -112,7 +112,7 @@ settings! {
         buffer_hit: Nanos = "300ns";
         /// Added to that for a heap page that the scan has not used lately, and so is not in the processor's cache.
         cold_page: Nanos = "0";
-        /// For turning a leaf into a batch.
+        /// For turning a whole leaf into a batch. A scan that matches part of a leaf pays that share.
         per_leaf: Nanos = "7us";
         /// For each page of a bitmap: its entry, and its part in the sort.
         bitmap_page: Nanos = "100ns";

@@ -51,7 +51,11 @@ impl<'a> JoinNode<'a> {
     }
 
     /// Makes a call of the inner scan, and charges it to that scan.
-    pub fn with_inner<T>(&mut self, backend: &mut Backend, call: impl FnOnce(&mut ScanNode, &mut Backend) -> T) -> T {
+    pub fn with_inner<T>(
+        &mut self,
+        backend: &mut Backend,
+        call: impl FnOnce(&mut ScanNode, &mut Backend) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
         backend.on_account(&mut self.account, |backend| call(&mut self.inner.node, backend))
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::units::Relation;
+use crate::base::units::{Nanos, Relation};
 use crate::engine::backend::{Backend, Halt};
 use crate::engine::clock::Work;
 use crate::engine::executor::team::Team;
@@ -40,8 +40,15 @@ impl LeafWalk<'_> {
         self.team.seize(backend)?;
         let batch = self.read_next(backend, scan)?;
         self.team.release(backend)?;
-        backend.work(Work::Leaves, backend.cpu.per_leaf * u32::from(batch.is_some()));
-        Ok(batch.map(|batch| self.entries_of(batch)).filter(|entries| !entries.is_empty()))
+        Ok(batch.map(|batch| self.copy_matches(backend, batch)).filter(|entries| !entries.is_empty()))
+    }
+
+    /// `_bt_readpage`, which goes through only the part of the leaf that matches. Returns those entries.
+    pub fn copy_matches(&self, backend: &Backend, batch: u64) -> Range<u64> {
+        let (leaf, matches) = (self.index.entries_of(batch), self.entries_of(batch));
+        let share = matches.end.saturating_sub(matches.start) as f64 / (leaf.end - leaf.start) as f64;
+        backend.work(Work::Leaves, Nanos::from_f64(backend.cpu.per_leaf.as_f64() * share));
+        matches
     }
 
     /// For a process that has seized the index. The first leaf comes after a descent from the root.

@@ -84,11 +84,11 @@ impl<'a, R: ReadStream> TableScan<'a, R> {
         let mut distinct = 0;
         while let Some(batch) = walk.read_next(backend, &mut self.heap.scan)? {
             backend.check()?;
-            backend.work(Work::Leaves, backend.cpu.per_leaf);
+            let matches = walk.copy_matches(backend, batch);
             if team.key_range().is_empty() {
                 break;
             }
-            index.steps(walk.entries_of(batch), &mut steps);
+            index.steps(matches, &mut steps);
             pages.extend(steps.iter().map(|step| HeapPage { block: step.block, rows: step.entries.into() }));
             // Merging now and then keeps the list near the number of pages, however many entries there are.
             if pages.len() > 2 * distinct + (1 << 16) {
