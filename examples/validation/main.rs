@@ -86,12 +86,12 @@ fn stream_start(table: &mut Table) -> Result<(), Error> {
             table.row(&format!("`{policy}`, LIMIT {limits}"), &rates[part.clone()], &ours[part], basis, note);
         }
     }
-    let runs = run("stream-setup", "threshold", &["sweep.cpu.stream_setup=['3us', '8us', '14us']"])?;
+    let runs = run("stream-setup", "threshold", &["sweep.cpu.stream_setup=['3us', '8us', '13us']"])?;
     let off = &run("stream-setup", "threshold", &["cpu.stream_setup=0", "policy.start=never"])?[0];
     let loss = |n: usize| 100.0 * (1.0 - runs[n].queries_per_second / off.queries_per_second);
     let note = "`stream-setup` at the default set-up cost of 3 us. Knizhnik could not repeat the loss either.";
     table.row("`threshold` on cached data: loss in %", &[20.0], &[loss(0)], Predicted, note);
-    table.row("The same, at a set-up cost of 8, 14 us", &[20.0, 30.0], &[loss(1), loss(2)], Fitted, "");
+    table.row("The same, at a set-up cost of 8, 13 us", &[20.0, 30.0], &[loss(1), loss(2)], Fitted, "");
     Ok(())
 }
 
