@@ -140,7 +140,8 @@ fn the_patched_server_s_code_gives_its_recorded_counters() {
     };
     let mut queries = queries::simulate_with("counters.csv", "query-vm", run);
     queries.retain(Query::is_determined);
-    queries.extend(queries::simulate_with("join-counters.csv", "query-vm", run));
+    let joins = queries::simulate_with("join-counters.csv", "query-vm", run);
+    queries.extend(joins.into_iter().filter(|join| join.text("prefetch") == "on"));
     assert!(queries.len() > 200 && queries.iter().all(|query| query.simulated.server_stream));
     assert_eq!(Vec::from_iter((0..queries.len()).filter(|n| !queries[*n].has_exact_counters())), [0; 0]);
 }

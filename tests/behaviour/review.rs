@@ -63,7 +63,7 @@ fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     assert!(text.lines().all(|line| line.chars().count() <= 72), "{text}");
     assert_has(
         &text.lines().take(25).collect::<Vec<_>>().join("\n"),
-        &["Verdict: a trade-off", "The change:", "Best:", "Worst:", "other seeds"],
+        &["Verdict: worse", "The change:", "Best:", "Worst:", "other seeds"],
     );
     let review: Json = serde_json::from_str(&folder.read("review/review.json")).unwrap();
     assert!(review["cases"].as_array().unwrap().len() > 300);

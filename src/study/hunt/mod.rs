@@ -72,7 +72,7 @@ pub fn hunt(experiment: &Experiment, effort: &Effort, progress: &(dyn Fn() + Syn
     let confirmed =
         |n: &usize| if finalists[*n].is_lucky() { 1.0 } else { finalists[*n].score.min(finalists[*n].typical_score()) };
     let worst = (0..finalists.len()).rev().max_by(|a, b| confirmed(a).total_cmp(&confirmed(b))).unwrap_or(0);
-    search.examine(&search.shrink(ranked[worst].1.clone(), &finalists[worst])?)
+    search.simplest(&ranked[worst].1, &finalists[worst])
 }
 
 impl Search<'_> {
@@ -147,8 +147,18 @@ impl Search<'_> {
         })
     }
 
-    /// Gives each trait the simplest option that keeps the loss, under this seed and another.
-    fn shrink(&self, mut genome: Genome, found: &WorstCase) -> Result<Genome> {
+    /// A small case depends more on its seed. Trying all seeds at each step of shrinking is slow, so that is done only
+    /// if a loss that held has become a lucky one.
+    fn simplest(&self, genome: &Genome, found: &WorstCase) -> Result<WorstCase> {
+        let shrunk = self.examine(&self.shrink(genome.clone(), found, |_| Ok(true))?)?;
+        if found.is_lucky() || !shrunk.is_lucky() {
+            return Ok(shrunk);
+        }
+        self.examine(&self.shrink(genome.clone(), found, |trial| Ok(!self.examine(trial)?.is_lucky()))?)
+    }
+
+    /// Gives each trait the simplest option that keeps the loss, under this seed and another, and that `holds` accepts.
+    fn shrink(&self, mut genome: Genome, found: &WorstCase, holds: impl Fn(&Genome) -> Result<bool>) -> Result<Genome> {
         let floor = |score: f64| if score > 1.0 { score.powf(KEEP) } else { 0.999 * score };
         let floors = [floor(found.score), floor(self.score(&genome, 1)?.min(found.typical_score()))];
         for n in (0..genome.len()).rev() {
@@ -156,7 +166,7 @@ impl Search<'_> {
             for simpler in 0..genome[n].min(if n == 0 { usize::MAX } else { 2 }) {
                 let mut trial = genome.clone();
                 trial[n] = simpler;
-                if self.score(&trial, 0)? >= floors[0] && self.score(&trial, 1)? >= floors[1] {
+                if self.score(&trial, 0)? >= floors[0] && self.score(&trial, 1)? >= floors[1] && holds(&trial)? {
                     genome = trial;
                     break;
                 }
