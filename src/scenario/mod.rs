@@ -18,6 +18,7 @@ pub mod suite;
 pub mod sweep;
 
 pub use changes::Changes;
+pub use entries::LISTS;
 pub use library::Library;
 pub use point::{OtherTable, Point, TableSpec};
 

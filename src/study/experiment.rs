@@ -275,13 +275,25 @@ fn name_files_absolutely(node: &Node, json: &mut Json) {
     }
 }
 
-/// `section.key` and its value, for every key of a case.
+/// The dotted name and the value of every key of a case, so that each fits on a line of a mail.
 fn flat_keys(case: &Json) -> Vec<(String, Json)> {
-    let flatten = |(name, value): (&String, &Json)| match value.as_object() {
-        Some(section) => section.iter().map(|(key, value)| (format!("{name}.{key}"), value.clone())).collect(),
-        None => vec![(name.clone(), value.clone())],
-    };
-    case.as_object().into_iter().flatten().flat_map(flatten).collect()
+    let has_keys = |entry: &Json| entry.as_object().is_some_and(|keys| !keys.is_empty());
+    let mut keys = Vec::new();
+    for (name, value) in case.as_object().into_iter().flatten() {
+        let mut add = |prefix: &str, table: &Json| {
+            keys.extend(flat_keys(table).into_iter().map(|(key, value)| (format!("{prefix}.{key}"), value)));
+        };
+        let is_numbered = scenario::LISTS.contains(&name.as_str());
+        match value {
+            table if has_keys(table) => add(name, table),
+            Json::Array(entries) if is_numbered && entries.iter().all(has_keys) => match &entries[..] {
+                [only] => add(name, only),
+                _ => (1..).zip(entries).for_each(|(number, entry)| add(&format!("{name}.{number}"), entry)),
+            },
+            _ => keys.push((name.clone(), value.clone())),
+        }
+    }
+    keys
 }
 
 /// One side's first repeat, with its timelines.

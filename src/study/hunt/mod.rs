@@ -19,6 +19,8 @@ use space::{Genome, Space};
 const GENERATION: usize = 50;
 const PARENTS: usize = 12;
 const FINALISTS: usize = 6;
+/// The finalists are often variants of one case. While all are lucky the next ones are tried, this many times in all.
+const HEATS: usize = 8;
 const OTHER_SEEDS: u64 = 9;
 /// Shrinking accepts a simpler case if it keeps this share of the loss, measured as a logarithm.
 const KEEP: f64 = 0.9;
@@ -68,7 +70,13 @@ pub fn hunt(experiment: &Experiment, effort: &Effort, progress: &(dyn Fn() + Syn
     let search = Search { experiment, effort, space: Space::new() };
     let ranked = search.search(progress)?;
     // A loss that other seeds confirm is worth more than a larger one that they do not.
-    let finalists = try_each(ranked.len().min(FINALISTS), |n| search.examine(&ranked[n].1))?;
+    let mut finalists: Vec<WorstCase> = Vec::new();
+    for heat in ranked.chunks(FINALISTS).take(HEATS) {
+        finalists.extend(try_each(heat.len(), |n| search.examine(&heat[n].1))?);
+        if !finalists.iter().all(WorstCase::is_lucky) {
+            break;
+        }
+    }
     let confirmed =
         |n: &usize| if finalists[*n].is_lucky() { 1.0 } else { finalists[*n].score.min(finalists[*n].typical_score()) };
     let worst = (0..finalists.len()).rev().max_by(|a, b| confirmed(a).total_cmp(&confirmed(b))).unwrap_or(0);
