@@ -31,6 +31,16 @@ fn ratio(results: &str) -> f64 {
     number(&runs[0]["metrics"]["elapsed_ms"]) / number(&runs[1]["metrics"]["elapsed_ms"])
 }
 
+/// The same for the last of many equal clients to end.
+fn ratio_of_last(results: &str) -> f64 {
+    let runs = &serde_json::from_str::<Json>(results).unwrap()["runs"];
+    let last = |run: &Json| {
+        let backends = run["clients"].as_array().unwrap().iter().chain([run]);
+        backends.map(|backend| number(&backend["metrics"]["elapsed_ms"])).fold(0.0, f64::max)
+    };
+    last(&runs[0]) / last(&runs[1])
+}
+
 #[test]
 fn doubling_collapses_and_2d_plus_1_only_moves_the_threshold() {
     let doubling = review("doubling", &[2, 3, 4]);
@@ -69,6 +79,7 @@ fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     assert!(review["cases"].as_array().unwrap().len() > 300);
     for shown in [&review["losses"][0], &review["wins"][0], &review["hunt"]] {
         let command = format!("{} --format json", shown["command"].as_str().unwrap());
+        let ratio = if shown.to_string().contains("many equal clients") { ratio_of_last } else { ratio };
         assert_near(ratio(&succeed(&mut folder.shell(&command))), number(&shown["ratio"]), 1e-12);
     }
 }
