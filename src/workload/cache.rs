@@ -217,15 +217,12 @@ impl Residency {
 }
 
 /// The pages of one relation that begin in the kernel's cache.
-pub struct KernelContents {
-    own: Residency,
-    copies_of_buffers: Residency,
-}
+pub struct KernelContents(Vec<Residency>);
 
 impl KernelContents {
     #[inline(always)]
     pub fn contains(&self, block: Block) -> bool {
-        self.own.contains(block) || self.copies_of_buffers.contains(block)
+        self.0.iter().any(|part| part.contains(block))
     }
 }
 
@@ -257,9 +254,7 @@ impl Cache {
     /// If shared buffers `overflow`, the pages that were meant for them begin in the kernel's cache as well.
     pub fn in_kernel(&self, relation: Relation, overflow: bool) -> KernelContents {
         let has_copies = overflow || self.kernel_mirrors_buffers;
-        KernelContents {
-            own: self.kernel[relation].clone(),
-            copies_of_buffers: if has_copies { self.in_buffers(relation).clone() } else { Residency::Nothing },
-        }
+        let parts = [&self.kernel[relation]].into_iter().chain(has_copies.then(|| self.in_buffers(relation)));
+        KernelContents(parts.filter(|part| !matches!(part, Residency::Nothing)).cloned().collect())
     }
 }

@@ -108,7 +108,7 @@ impl Requests {
     }
 
     /// Requests each stretch of `extent` that is not cached, for later reads to find.
-    #[inline(never)]
+    #[inline(always)]
     fn speculate(&mut self, file: &mut File, extent: Extent, owner: ScanId) {
         let mut rest = extent;
         while let Some(stretch) = file.add_stretch(&mut rest) {
@@ -142,7 +142,7 @@ impl Requests {
     }
 
     /// Makes a read wait for the read-ahead and advice that are still bringing in its blocks.
-    #[inline(never)]
+    #[inline(always)]
     fn join(&mut self, file: &mut File, read: ReadId, extent: Extent, now: Nanos, pending: &mut PendingData) {
         let is_over = |request: &Request| request.service.is_some_and(|service| service.end <= now);
         while let Some((over, ..)) = file.speculative.pop_front_if(|(id, ..)| is_over(&self.pool[*id])) {

@@ -66,7 +66,7 @@ impl ReadAhead {
             (last.first + last.blocks, last.blocks)
         } else {
             // The mark is another reader's, whose window is rebuilt from what is cached.
-            let hole = (at + 1..=at + self.max).find(|next| !is_cached(*next))?;
+            let hole = (at + 1..at + 1 + self.max).find(|next| !is_cached(*next))?;
             (hole, hole - at + wanted)
         };
         file.window = Window { first, blocks: self.next_size(size), mark: first };

@@ -6,7 +6,7 @@ use crate::engine::backend::Halt;
 use crate::engine::observe::Observation;
 
 impl Stream {
-    #[inline]
+    #[inline(always)]
     pub(super) fn look_ahead(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
         let batch_mode = self.options.batch_mode && !self.state.fast_path;
         if batch_mode {
@@ -20,6 +20,7 @@ impl Stream {
     }
 
     /// The body of `read_stream_look_ahead`.
+    #[inline(always)]
     fn fill_queue(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
         while self.should_look_ahead(cx) {
             if self.should_issue_now(cx) {
@@ -56,7 +57,7 @@ impl Stream {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn should_look_ahead(&self, cx: &mut Context<impl Source>) -> bool {
         let state = &self.state;
         let ahead = state.queued + state.pending;
@@ -66,7 +67,7 @@ impl Stream {
         ahead == 0 || cx.ask(state, |policy, view| policy.hooks.look_further(view))
     }
 
-    #[inline]
+    #[inline(always)]
     fn should_issue_now(&self, cx: &mut Context<impl Source>) -> bool {
         let state = &self.state;
         if state.pending == 0 {
@@ -76,7 +77,7 @@ impl Stream {
         cannot_grow || cx.ask(state, |policy, view| policy.hooks.send_now(view))
     }
 
-    #[inline]
+    #[inline(always)]
     fn get_block(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Block>, Halt> {
         cx.note(Observation::BlockRequested { distance: self.state.distance });
         if self.ungot.is_some() {

@@ -143,7 +143,7 @@ impl<'a> IndexSource<'a> {
 }
 
 impl Source for IndexSource<'_> {
-    #[inline]
+    #[inline(always)]
     fn next_block(
         &mut self,
         backend: &mut Backend,
