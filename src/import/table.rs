@@ -1,5 +1,6 @@
 //! A CSV file with a header, as a script or a spreadsheet saves it.
 
+use super::text::is_spreadsheet_error;
 use crate::base::error::{Error, Result, Source, excerpt};
 use crate::base::settings::{FromValue, Kind, same_word};
 
@@ -32,10 +33,15 @@ impl<'a> Table<'a> {
         let missing = || Error::new(format!("{}: there is no header with a `{column}` column", source.name));
         let (above, header) = find_header(source, column).ok_or_else(missing)?;
         let delimiter = DELIMITERS.into_iter().max_by_key(|delimiter| header.matches(*delimiter).count());
-        let body: String = source.text.split_inclusive('\n').skip(above).collect();
+        let mut lines = source.text.split_inclusive('\n').skip(above);
+        let first = lines.next().unwrap_or_default().trim_start_matches('#');
+        // A comment becomes an empty row, so that the lines keep their numbers.
+        let is_comment = |line: &str| line.starts_with('#') && !is_spreadsheet_error(line.as_bytes());
+        let body: String =
+            [first].into_iter().chain(lines.map(|line| if is_comment(line) { " \n" } else { line })).collect();
         let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(delimiter.unwrap_or(',') as u8).flexible(true).trim(csv::Trim::All).comment(Some(b'#'));
-        let mut reader = builder.from_reader(body.trim_start_matches('#').as_bytes());
+        builder.delimiter(delimiter.unwrap_or(',') as u8).flexible(true).trim(csv::Trim::All);
+        let mut reader = builder.from_reader(body.as_bytes());
         let line_of = |position: Option<&csv::Position>| above as u64 + position.map_or(1, csv::Position::line);
         let unreadable = |cause: csv::Error| Error::at_line(&source.name, line_of(cause.position()), cause);
         let (names, mut records) = (reader.headers().map_err(unreadable)?.clone(), Vec::new());

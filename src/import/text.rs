@@ -73,3 +73,9 @@ fn read_from(path: &Path, limit: u64, open: fn(&Path) -> io::Result<Box<dyn Read
     let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
     Ok(Source { name, text })
 }
+
+/// Such a line begins with `#`, but it is a row whose first cell went wrong, and no comment.
+pub fn is_spreadsheet_error(line: &[u8]) -> bool {
+    let errors = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#DIV/0!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"];
+    errors.iter().any(|error| line.starts_with(error.as_bytes()))
+}

@@ -140,6 +140,7 @@ fn bad_probes_are_refused_at_their_line() {
         ("first,entries,entries\n5,20,7\n", ["line 1", "two columns"]),
         ("first,entries,taken\n5,20,7\n6,20\n", ["line 3", "`taken` is empty"]),
         ("first,entries,taken\n5,2,7\n", ["line 2", "only 2 match"]),
+        ("first,entries\n# a remark\n#N/A,2\n", ["line 3", "`first` cannot be `#N/A`"]),
         ("first;entries\n1.000;2\n", ["line 2", "plain digits"]),
         ("first,entries\n1,2\n99999,2\n", ["line 3", "100000 entries"]),
     ] {

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::text::is_spreadsheet_error;
 use crate::base::block_set::BlockSet;
 use crate::base::error::{Error, Result, excerpt, newer_format};
 use crate::base::limits;
@@ -293,10 +294,6 @@ impl Parser {
         }
         Ok((trace, warnings))
     }
-}
-
-fn is_spreadsheet_error(line: &[u8]) -> bool {
-    ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#DIV/0!", "#NULL!"].iter().any(|e| line.starts_with(e.as_bytes()))
 }
 
 fn is_name(word: &str) -> bool {
