@@ -33,6 +33,7 @@ mod store;
 mod scenario;
 
 mod import;
+mod server;
 
 mod engine;
 

@@ -50,3 +50,7 @@ pub const STREAM_REQUESTS: u32 = 1_000_000;
 pub const STREAM_SECONDS: u32 = 2;
 /// Any one duration, in seconds.
 pub const DURATION_SECONDS: u64 = 60;
+/// Rows, or pages, in a table that is built on a real server.
+pub const REAL_ROWS: u64 = 100_000_000;
+/// Queries, rescans and outer rows of one connection to a real server.
+pub const REAL_PROBES: u64 = 1_000_000;

@@ -7,6 +7,7 @@ mod diagnose;
 mod hunt;
 mod inputs;
 mod list;
+mod measure;
 mod merge;
 mod overwrite;
 mod replay;
@@ -51,6 +52,7 @@ enum Command {
     Review(review::Review),
     Hunt(hunt::Hunt),
     Tune(tune::Tune),
+    Measure(measure::Measure),
     Capture(capture::Capture),
     Calibrate(calibrate::Calibrate),
     Replay(replay::Replay),
@@ -97,6 +99,7 @@ fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
         Command::Run(run) => run.execute(library)?,
         Command::Merge(merge) => merge.execute()?,
         Command::Threshold(threshold) => threshold.execute(library)?,
+        Command::Measure(measure) => measure.execute(library)?,
         Command::Capture(capture) => capture.execute(library)?,
         Command::Calibrate(calibrate) => calibrate.execute(library)?,
         Command::Review(review) => return review.execute(library),

@@ -26,8 +26,9 @@ mod tests;
 mod world;
 
 pub use config::Setup;
+pub use executor::session::{ScanPlan, Session};
 pub use observe::{Detail, Metrics, Timeline};
-pub use run::Outcome;
+pub use run::{Outcome, sessions};
 
 use crate::base::error::Result;
 use crate::policy::{PolicyFactory, PolicySpec};

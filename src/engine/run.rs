@@ -13,7 +13,7 @@ use super::world::{ScanId, StoredTable, World};
 use crate::base::error::Result;
 use crate::base::units::{Nanos, TableId};
 use crate::policy::{PolicyInstance, PolicySpec, ServerCode};
-use crate::workload::{Table, Workload};
+use crate::workload::{Cache, Table, Workload};
 
 pub struct Outcome {
     pub metrics: Metrics,
@@ -61,8 +61,7 @@ pub fn run_within(
     detail: Detail,
 ) -> Result<Option<Outcome>> {
     let mut planner = Planner::new(setup, workload, tested.logs_accesses);
-    let mut sessions = vec![planner.top_level(tested, detail)];
-    sessions.extend(planner.clients(tested, detail));
+    let sessions = planner.sessions(tested, detail);
     let workers: Vec<usize> = sessions.iter().map(|session| session.outer.scan.parallel_workers as usize).collect();
     let (tasks, scans) = tasks(sessions, deadline);
     let mut world = World::new(setup, &planner.tables, tasks.len(), scans);
@@ -82,6 +81,13 @@ pub fn run_within(
         timeline.device_reads = reads;
     }
     Ok(Some(outcome))
+}
+
+/// What a run is made of: the top level's session and each client's, and what is cached of each of their tables.
+pub fn sessions(setup: &Setup, workload: &Workload, policy: &PolicySpec) -> (Vec<Session>, Vec<Arc<Cache>>) {
+    let mut planner = Planner::new(setup, workload, false);
+    let sessions = planner.sessions(&PolicyUnderTest::of(policy), Detail::Counters);
+    (sessions, planner.tables.into_iter().map(|table| table.cache).collect())
 }
 
 /// Each session's leader, followed by its workers. Also returns the number of all their scans.
@@ -134,6 +140,10 @@ struct Planner<'a> {
 impl<'a> Planner<'a> {
     fn new(setup: &'a Setup, workload: &'a Workload, logs_accesses: bool) -> Self {
         Self { setup, workload, logs_accesses, tables: Vec::new(), scans: 0 }
+    }
+
+    fn sessions(&mut self, tested: &PolicyUnderTest, detail: Detail) -> Vec<Session> {
+        [self.top_level(tested, detail)].into_iter().chain(self.clients(tested, detail)).collect()
     }
 
     fn top_level(&mut self, policy: &PolicyUnderTest, detail: Detail) -> Session {

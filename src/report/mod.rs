@@ -7,6 +7,7 @@ pub mod diagnose;
 pub mod explain;
 pub mod hunt;
 pub mod listing;
+pub mod measure;
 pub mod page;
 pub mod perfetto;
 pub mod plot;

@@ -61,6 +61,10 @@ impl OtherTable {
     pub fn own(&self) -> Option<&TableSpec> {
         if let Self::Own(table) = self { Some(table) } else { None }
     }
+
+    pub fn own_mut(&mut self) -> Option<&mut TableSpec> {
+        if let Self::Own(table) = self { Some(table) } else { None }
+    }
 }
 
 impl Point {

@@ -109,6 +109,21 @@ impl IndexSpec {
         Some(trace)
     }
 
+    /// If any leaf has more than `most` entries, gives every leaf that many. Answers whether it did.
+    pub fn cut_leaves(&mut self, most: u64) -> bool {
+        let named = self.trace().map_or(&[][..], |trace| &trace.leaves);
+        let ends = named.iter().skip(1).map(|(first, _)| *first).chain([self.rows()]);
+        let largest = named.iter().zip(ends).map(|((first, _), end)| end - first).max();
+        if largest.unwrap_or(self.shape.items_per_leaf.min(self.rows())) <= most {
+            return false;
+        }
+        self.shape.items_per_leaf = most;
+        if let Entries::Traced(trace, _) = &mut self.entries {
+            *trace = trace.without_leaves().into();
+        }
+        true
+    }
+
     pub fn build(&self, seed: Seed) -> Index {
         let (layout, table_pages): (Box<dyn Layout>, _) = match &self.entries {
             Entries::Generated(layout, heap, values) => {
@@ -183,6 +198,10 @@ pub struct Index {
 impl Index {
     pub fn trace(&self) -> Option<&Trace> {
         self.trace.as_deref()
+    }
+
+    pub fn direction(&self) -> Direction {
+        self.shape.direction
     }
 
     /// The same index, for a scan in this direction.

@@ -6,7 +6,7 @@ use crate::base::block_map::BlockMap;
 use crate::base::block_set::BlockSet;
 use crate::base::units::Block;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Trace {
     /// The heap block of each entry, in index order.
     pub blocks: Vec<Block>,
@@ -25,6 +25,10 @@ pub struct Trace {
 }
 
 impl Trace {
+    pub(super) fn without_leaves(&self) -> Self {
+        Self { leaves: Vec::new(), cached_leaves: None, inner_pages: None, ..self.clone() }
+    }
+
     pub fn entries_on(&self, block: Block) -> u32 {
         let count = || {
             let mut entries = BlockMap::default();

@@ -70,7 +70,12 @@ impl Consumer {
 
     /// How many of a scan's first `entries` pass the filter.
     pub fn passing(&self, entries: u64) -> u64 {
-        (entries as f64 * self.filter * (1.0 + 2e-13)) as u64
+        (entries as f64 * self.passing_share()) as u64
+    }
+
+    /// The filter, with an allowance that keeps 30 x 0.1 from rounding down to 2.
+    pub fn passing_share(&self) -> f64 {
+        self.filter * (1.0 + 2e-13)
     }
 
     pub fn scans(&self) -> u64 {

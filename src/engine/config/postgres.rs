@@ -99,7 +99,11 @@ impl Postgres {
 
     /// The pins that one backend may hold.
     pub fn pin_share(&self) -> u32 {
-        (self.buffers() / (self.max_connections + OTHER_PROCESSES)) as u32
+        (self.buffers() / self.process_slots()) as u32
+    }
+
+    pub fn process_slots(&self) -> u64 {
+        self.max_connections + OTHER_PROCESSES
     }
 
     /// `io_max_concurrency`, as the server works it out from -1.

@@ -38,11 +38,8 @@ pub struct Query {
 
 impl Query {
     pub fn new(session: Session) -> Self {
-        let probes = (0..).zip(&session.joins).map(|(number, (join, inner))| {
-            let (entries, seed) = (inner.scan.entries_in_range(inner.index.rows), session.seed.named("probes"));
-            ProbeCursor::new(join.probes.clone(), entries, join.is_merge(), seed.nth(number)).into()
-        });
-        Self { team: Team::new(session.outer.scan.parallel_workers), probes: probes.collect(), session }
+        let probes = session.probe_cursors().into_iter().map(RefCell::new).collect();
+        Self { team: Team::new(session.outer.scan.parallel_workers), probes, session }
     }
 }
 

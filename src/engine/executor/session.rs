@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::base::block_set::BlockSet;
 use crate::base::random::Seed;
-use crate::base::units::TableId;
-use crate::engine::config::{Consumer, Join, ScanSettings};
+use crate::base::units::{Block, TableId};
+use crate::engine::config::{Consumer, Join, ScanSettings, Visibility};
 use crate::engine::observe::Detail;
 use crate::policy::{PolicyInstance, ServerCode};
 use crate::workload::Index;
-use crate::workload::probes::Probe;
+use crate::workload::probes::{Probe, ProbeCursor};
 
 /// How far a policy knows its scan's future. Only the clairvoyant reference knows any of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +46,47 @@ pub struct ScanPlan {
     pub logs_accesses: bool,
 }
 
+/// The heap pages that an index-only scan need not visit.
+pub enum AllVisible<'a> {
+    Fraction(f64, Seed),
+    Listed(&'a BlockSet),
+}
+
+impl AllVisible<'_> {
+    #[inline]
+    pub fn contains(&self, block: Block) -> bool {
+        match self {
+            Self::Fraction(fraction, seed) => seed.unit(block.into()) < *fraction,
+            Self::Listed(pages) => pages.contains(block),
+        }
+    }
+}
+
+impl ScanPlan {
+    /// `None` unless it is an index-only scan.
+    pub fn all_visible(&self) -> Option<AllVisible<'_>> {
+        Some(match self.consumer.all_visible? {
+            Visibility::Fraction(fraction) => AllVisible::Fraction(fraction, self.table_seed.named("all-visible")),
+            Visibility::Traced => AllVisible::Listed(self.index.trace()?.all_visible.as_ref()?),
+        })
+    }
+}
+
 impl Session {
+    /// The outer first.
+    pub fn scans(&self) -> impl Iterator<Item = &ScanPlan> {
+        [&self.outer].into_iter().chain(self.joins.iter().map(|(_, inner)| inner))
+    }
+
+    /// One for each join.
+    pub fn probe_cursors(&self) -> Vec<ProbeCursor> {
+        let cursor = |(number, (join, inner)): (u64, &(Join, ScanPlan))| {
+            let (entries, seed) = (inner.scan.entries_in_range(inner.index.rows), self.seed.named("probes"));
+            ProbeCursor::new(join.probes.clone(), entries, join.is_merge(), seed.nth(number))
+        };
+        (0..).zip(&self.joins).map(cursor).collect()
+    }
+
     /// What the outer scan is asked for its `number`th time. Repeated scans begin at random keys.
     pub fn outer_probe(&self, number: u64) -> Probe {
         let ScanPlan { scan, consumer, index, .. } = &self.outer;

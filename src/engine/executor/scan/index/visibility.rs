@@ -1,20 +1,12 @@
 //! The visibility map, as an index-only scan consults it.
 
-use crate::base::block_set::BlockSet;
-use crate::base::random::Seed;
 use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE, Relation};
 use crate::engine::backend::Halt;
 use crate::engine::buffer_manager::BufferManager;
-use crate::engine::config::Visibility;
-use crate::engine::executor::session::ScanPlan;
-
-enum Bits<'a> {
-    Fraction(f64, Seed),
-    Listed(&'a BlockSet),
-}
+use crate::engine::executor::session::{AllVisible, ScanPlan};
 
 pub struct VisibilityMap<'a> {
-    bits: Bits<'a>,
+    all_visible: AllVisible<'a>,
     /// The scan holds one page of the map at a time.
     held_page: Option<Block>,
     /// Each entry is looked up once, by whichever position gets there first.
@@ -24,11 +16,7 @@ pub struct VisibilityMap<'a> {
 impl<'a> VisibilityMap<'a> {
     /// A plain index scan has none: it visits the heap for every entry.
     pub fn of(plan: &'a ScanPlan) -> Option<Self> {
-        let bits = match plan.consumer.all_visible? {
-            Visibility::Fraction(fraction) => Bits::Fraction(fraction, plan.table_seed.named("all-visible")),
-            Visibility::Traced => Bits::Listed(plan.index.trace()?.all_visible.as_ref()?),
-        };
-        Some(Self { bits, held_page: None, looked_up_until: 0 })
+        Some(Self { all_visible: plan.all_visible()?, held_page: None, looked_up_until: 0 })
     }
 
     pub fn forget_lookups(&mut self) {
@@ -49,9 +37,6 @@ impl<'a> VisibilityMap<'a> {
                 buffers.visit(Relation::Map, page)?;
             }
         }
-        Ok(match self.bits {
-            Bits::Fraction(fraction, seed) => seed.unit(block.into()) < fraction,
-            Bits::Listed(pages) => pages.contains(block),
-        })
+        Ok(self.all_visible.contains(block))
     }
 }

@@ -1,0 +1,116 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::console::{self, Format};
+use super::inputs::Inputs;
+use crate::base::error::{Error, Result};
+use crate::base::units::{Nanos, parse_duration};
+use crate::engine::config::ScanKind;
+use crate::report;
+use crate::scenario::node::Node;
+use crate::scenario::policies::OFF;
+use crate::scenario::{Changes, Library, Scenario};
+use crate::server::{Install, Scratch};
+use crate::study::measure::{Measurement, RealCase};
+
+/// Run a scenario on a real, throwaway server, and print what it did beside the prediction
+#[derive(Args)]
+#[command(after_help = "Examples:\n  prefetchsim measure orders --server ~/pg-patched/bin --latency 1ms\n  \
+    prefetchsim measure loss-1.toml --server ~/pg-mine/bin --server ~/pg-master/bin\n  \
+    prefetchsim measure orders --sql")]
+pub struct Measure {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The folder of a PostgreSQL's programs, of version 18 or later. The policies other than `off` run on the servers
+    /// in order
+    #[arg(long = "server", value_name = "BINDIR", num_args = 1.., required_unless_present = "sql")]
+    servers: Vec<PathBuf>,
+    /// A folder on the disk to be measured. The clusters are made in a new folder within it, which is removed at the end
+    /// [default: the temporary folder]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Make every read last this long, such as 1ms, and predict for such a disk
+    #[arg(long, value_name = "TIME", value_parser = latency)]
+    latency: Option<Nanos>,
+    /// How often each policy is timed
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    rounds: u32,
+    /// Only print the SQL that builds the tables, sets the caches and runs the queries
+    #[arg(long)]
+    sql: bool,
+    /// How the comparison is printed
+    #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+}
+
+fn latency(text: &str) -> Result<Nanos, String> {
+    let latency = parse_duration(text)?;
+    let is_usable = (Nanos(10_000)..=Nanos(1_000_000_000)).contains(&latency);
+    is_usable.then_some(latency).ok_or("expected a time from 10us to 1s".into())
+}
+
+impl Measure {
+    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
+        let (root, changes) = self.inputs.open()?;
+        let servers = self.servers.iter().map(|folder| Install::open(folder)).collect::<Result<Vec<_>>>()?;
+        if self.sql {
+            return print_sql(&Scenario::new(root, &changes, library.clone())?, servers.first());
+        }
+        let scenario = with_policies_for(&servers, root, changes, library)?;
+        let measurement =
+            Measurement { scenario: &scenario, servers: &servers, latency: self.latency, rounds: self.rounds };
+        let (bytes, rounds) = measurement.check()?;
+        console::show_warnings(library);
+
+        let scratch = Scratch::new(&self.data.unwrap_or_else(std::env::temp_dir))?;
+        scratch.check_room(bytes)?;
+        console::remark(format!("building the tables in {}", scratch.path().display()));
+        let progress = console::progress("rounds", Some(rounds));
+        progress.enable_steady_tick(Duration::from_secs(1));
+        let runs = measurement.run(&scratch, &|| progress.inc(1));
+        drop((progress, scratch));
+        let (runs, resolved) = (runs?, scenario.resolved()?);
+        let machine = resolved["machine"].as_str().unwrap_or("of each point");
+        self.format.print(
+            || report::measure::page(&measurement, &runs, machine),
+            || report::measure::json(&measurement, &runs),
+        )
+    }
+}
+
+fn print_sql(scenario: &Scenario, server: Option<&Install>) -> Result<()> {
+    if scenario.points() > 1 {
+        return Err(Error::new("--sql shows one point; fix each swept key with --set"));
+    }
+    let case = RealCase::new(scenario.point(0)?, None)?;
+    case.warn_of_differences(&scenario.library);
+    console::print(&case.sql(server)?)
+}
+
+/// Unless the policies are named, and each has a server, they are `off` and the one that describes the first server.
+fn with_policies_for(
+    servers: &[Install],
+    root: Node,
+    mut changes: Changes,
+    library: &Arc<Library>,
+) -> Result<Scenario> {
+    let (has_list, scenario) = (root.get("policy").is_some(), Scenario::new(root.clone(), &changes, library.clone())?);
+    let prefetching = scenario.policies[..scenario.listed].iter().filter(|entry| !entry.uses(OFF)).count();
+    if !changes.policies.is_empty() || has_list && prefetching <= servers.len() {
+        return Ok(scenario);
+    }
+    let (server, setup) = (&servers[0], scenario.point(0)?.setup(0));
+    let others = setup.joins.iter().map(|join| &join.scan).chain(setup.clients.iter().map(|client| &client.scan));
+    let has_index_scan = others.chain([&setup.scan]).any(|scan| scan.kind == ScanKind::Index);
+    let own = if server.has_worker_pool { "pg19" } else { "doubling" };
+    let own = (server.has_index_prefetching || !has_index_scan).then_some(own);
+    changes.policies = [OFF].into_iter().chain(own).map(String::from).collect();
+    if has_list {
+        let chosen = changes.policies.join(" and ");
+        library.warn(format!("the scenario has more policies than there are servers, so it is run with {chosen}"));
+    }
+    Scenario::new(root, &changes, library.clone())
+}

@@ -1,0 +1,72 @@
+//! The folder of a PostgreSQL's programs, and what that server can do.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::base::error::{Error, Result};
+
+/// The first with asynchronous I/O, and with a way to evict a table from shared buffers.
+const OLDEST_VERSION: u32 = 18;
+
+pub struct Install {
+    /// As the user gave it.
+    pub name: String,
+    folder: PathBuf,
+    pub version: u32,
+    pub has_index_prefetching: bool,
+    pub has_worker_pool: bool,
+}
+
+impl Install {
+    /// Takes the folder of the programs, or the one above it.
+    pub fn open(given: &Path) -> Result<Self> {
+        let has_programs =
+            |folder: &PathBuf| ["postgres", "initdb", "psql"].iter().all(|name| folder.join(name).is_file());
+        let folder = [given.into(), given.join("bin")].into_iter().find(has_programs).ok_or_else(|| {
+            Error::in_file(
+                given,
+                "this folder lacks postgres, initdb or psql; name the one that `pg_config --bindir` prints",
+            )
+        })?;
+        let folder = std::path::absolute(&folder).map_err(|cause| Error::in_file(given, cause))?;
+        let ask = |option: &str| {
+            let output = Command::new(folder.join("postgres")).arg(option).output();
+            let output = output.map_err(|cause| Error::in_file(given, format!("cannot run postgres: {cause}")))?;
+            Ok::<_, Error>(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+        };
+        let banner = ask("--version")?;
+        let digits =
+            banner.split_once("(PostgreSQL) ").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
+        let version = digits.and_then(|digits| digits.parse().ok());
+        let version =
+            version.ok_or_else(|| Error::in_file(given, format!("postgres gives no version: {}", banner.trim())))?;
+        if version < OLDEST_VERSION {
+            return Err(Error::in_file(
+                given,
+                format!("this is version {version}; measuring needs {OLDEST_VERSION} or later"),
+            ));
+        }
+        let settings = ask("--describe-config")?;
+        let has = |setting: &str| settings.lines().any(|line| line.split('\t').next() == Some(setting));
+        Ok(Self {
+            name: given.display().to_string(),
+            version,
+            has_index_prefetching: has("enable_indexscan_prefetch"),
+            has_worker_pool: has("io_min_workers"),
+            folder,
+        })
+    }
+
+    pub(super) fn program(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// EXPLAIN has the option IO.
+    pub(super) fn explains_io(&self) -> bool {
+        self.version > OLDEST_VERSION && self.has_worker_pool
+    }
+
+    pub fn description(&self) -> String {
+        format!("version {}{}", self.version, if self.has_index_prefetching { " with the patch" } else { "" })
+    }
+}

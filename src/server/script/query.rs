@@ -1,0 +1,160 @@
+//! One connection's queries.
+
+use super::plan::{Kinds, Rows, Scan};
+use super::refusals::refuse_any;
+use super::{RealTable, merge};
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::engine::config::ScanKind;
+use crate::engine::{ScanPlan, Session};
+use crate::workload::Direction;
+use crate::workload::probes::{Probe, ProbeCursor};
+
+/// Every other way to run a query is switched off. With no cost for pages or processes, more processes are always cheaper.
+const FIXED_SETTINGS: &str = "\
+SET enable_seqscan = off; SET enable_sort = off; SET enable_material = off; SET enable_memoize = off;
+SET enable_hashjoin = off; SET enable_hashagg = off; SET jit = off; SET work_mem = '1GB'; SET track_io_timing = on;
+SET seq_page_cost = 0; SET random_page_cost = 0; SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+";
+
+pub struct Statement {
+    sql: String,
+    /// The nodes that decide how its plan reads, from the top down.
+    pub nodes: Vec<String>,
+}
+
+pub struct Connection {
+    pub planner_settings: String,
+    pub statements: Vec<Statement>,
+    /// The places of its tables in the script.
+    pub tables: Vec<usize>,
+    pub parallel_workers: u32,
+    pub has_index_scan: bool,
+    pub has_other_scan: bool,
+}
+
+/// The probes of one query: those of its first scan, and of each join.
+struct QueryProbes {
+    outer: Vec<Probe>,
+    joins: Vec<Vec<Probe>>,
+}
+
+impl Connection {
+    /// A merge join gives its tables their keys.
+    pub(super) fn new(session: &Session, tables: &mut [RealTable]) -> Result<Self> {
+        let (outer, queries) = (&session.outer, probes_by_query(session)?);
+        let parallel_workers = outer.scan.parallel_workers;
+        let is_backward = outer.index.direction() == Direction::Backward && outer.scan.kind == ScanKind::Index;
+        refuse_any([(parallel_workers > 0 && is_backward, "an unordered parallel scan that goes backward")])?;
+        prepare_merge_join(session, &queries[0], tables)?;
+
+        let has = |test: fn(&ScanPlan) -> bool| session.scans().any(test);
+        let has_merge = outer.consumer.restore_every.is_some() || session.joins.iter().any(|(join, _)| join.is_merge());
+        let has_loop = outer.consumer.rescans.is_some() || session.joins.iter().any(|(join, _)| !join.is_merge());
+        let kinds = Kinds {
+            index: has(|plan| plan.scan.kind == ScanKind::Index),
+            index_only: has(|plan| plan.consumer.all_visible.is_some()),
+            bitmap: has(|plan| plan.scan.kind == ScanKind::Bitmap),
+            is_join: has_merge || has_loop,
+        };
+        // A lone scan must not begin where the last round's ended.
+        let synchronizes = tables[usize::from(outer.table)].scans > 1 || outer.consumer.scans() > 1;
+        let Kinds { index, index_only, bitmap, .. } = kinds;
+        let planner_settings = format!(
+            "{FIXED_SETTINGS}\
+SET enable_indexscan = {index}; SET enable_indexonlyscan = {index_only}; SET enable_bitmapscan = {bitmap};
+SET enable_mergejoin = {has_merge}; SET enable_nestloop = {has_loop}; SET synchronize_seqscans = {synchronizes};
+SET max_parallel_workers_per_gather = {parallel_workers};
+"
+        );
+        let statement = |probes| {
+            let Rows { sql, nodes } =
+                rows(session, probes, |plan| Scan { plan, table: &tables[usize::from(plan.table)], kinds });
+            Statement { sql, nodes }
+        };
+        let mut own_tables: Vec<usize> = session.scans().map(|plan| plan.table.into()).collect();
+        own_tables.sort_unstable();
+        own_tables.dedup();
+        Ok(Self {
+            planner_settings,
+            statements: queries.iter().map(statement).collect(),
+            tables: own_tables,
+            parallel_workers,
+            has_index_scan: index,
+            has_other_scan: has(|plan| plan.scan.kind != ScanKind::Index),
+        })
+    }
+
+    /// Its statements under EXPLAIN ANALYZE. Each of the further `options` begins with a comma.
+    pub fn explained(&self, options: &str) -> String {
+        let explained =
+            |query: &Statement| format!("EXPLAIN (ANALYZE, BUFFERS, TIMING OFF{options})\n{};\n", query.sql);
+        self.statements.iter().map(explained).collect()
+    }
+}
+
+/// Draws them as the executor does.
+fn probes_by_query(session: &Session) -> Result<Vec<QueryProbes>> {
+    let (consumer, mut cursors) = (&session.outer.consumer, session.probe_cursors());
+    let restores = consumer.restore_every.map_or(0, |every| session.outer_probe(0).taken / every);
+    let joined: f64 = session.joins.iter().map(|(join, _)| join.expected.probes).sum();
+    if consumer.scans() + restores + joined as u64 > limits::REAL_PROBES {
+        return Err(Error::new(format!(
+            "a real run is limited to {} queries, rescans and outer rows",
+            limits::REAL_PROBES
+        )));
+    }
+    let rescans = consumer.rescans.unwrap_or(1);
+    let query = |number: u64| {
+        let outer: Vec<Probe> = (0..rescans).map(|rescan| session.outer_probe(number * rescans + rescan)).collect();
+        let mut joins = vec![Vec::new(); cursors.len()];
+        for probe in &outer {
+            cursors.iter_mut().for_each(ProbeCursor::restart);
+            let mut rows = consumer.passing(probe.taken);
+            for ((join, _), (cursor, probes)) in session.joins.iter().zip(cursors.iter_mut().zip(&mut joins)) {
+                let most = if join.settings.skip_mark_restore { 1 } else { u64::MAX };
+                let after_list = Probe { first: 0, entries: 1, taken: 0 };
+                let drawn: Vec<Probe> = (0..rows).map(|_| cursor.next().unwrap_or(after_list)).collect();
+                rows = drawn.iter().map(|probe| probe.taken.min(most)).sum();
+                probes.extend(drawn);
+            }
+        }
+        QueryProbes { outer, joins }
+    };
+    Ok((0..consumer.queries.unwrap_or(1)).map(query).collect())
+}
+
+fn restoring_probes(plan: &ScanPlan, probes: &QueryProbes) -> Option<Vec<Probe>> {
+    let every = plan.consumer.restore_every?;
+    Some(merge::restoring_probes(&plan.consumer, every, probes.outer[0].taken))
+}
+
+fn prepare_merge_join(session: &Session, probes: &QueryProbes, tables: &mut [RealTable]) -> Result<()> {
+    let outer = &session.outer;
+    if let Some(restoring) = restoring_probes(outer, probes) {
+        merge::prepare_inner(outer, &mut tables[usize::from(outer.table)], &restoring, false)?;
+    }
+    if let Some((join, inner)) = session.joins.first().filter(|(join, _)| join.is_merge()) {
+        let is_semi_join = join.settings.skip_mark_restore;
+        merge::prepare_outer(outer, &mut tables[usize::from(outer.table)], &probes.joins[0])?;
+        merge::prepare_inner(inner, &mut tables[usize::from(inner.table)], &probes.joins[0], is_semi_join)?;
+    }
+    Ok(())
+}
+
+fn rows<'a>(session: &'a Session, probes: &QueryProbes, scan: impl Fn(&'a ScanPlan) -> Scan<'a>) -> Rows {
+    let (outer, first) = (scan(&session.outer), probes.outer[0]);
+    let first_rows = if let Some(restoring) = restoring_probes(&session.outer, probes) {
+        merge::join(merge::listed(&restoring), &outer, false)
+    } else if session.joins.first().is_some_and(|(join, _)| join.is_merge()) {
+        merge::outer(&outer, first)
+    } else if session.outer.consumer.rescans.is_some() {
+        outer.rescanned(&probes.outer)
+    } else {
+        outer.once(first)
+    };
+    session.joins.iter().zip(&probes.joins).fold(first_rows, |rows, ((join, inner), probes)| match join.is_merge() {
+        true => merge::join(rows, &scan(inner), join.settings.skip_mark_restore),
+        false => scan(inner).probed_by(rows, probes),
+    })
+}

@@ -1,0 +1,42 @@
+//! What a scenario can say, and no SQL can do.
+
+use super::cannot_build;
+use crate::base::error::Result;
+use crate::engine::Setup;
+use crate::engine::config::{Consumer, ScanKind, ScanSettings};
+
+/// A constant of the patch.
+const MAX_BATCHES: u32 = 64;
+
+pub fn check(setup: &Setup) -> Result<()> {
+    let joined = setup.joins.iter().map(|join| (&join.scan, &join.consumer));
+    let clients = setup.clients.iter().map(|client| (&client.scan, &client.consumer));
+    let mut scans = [(&setup.scan, &setup.consumer)].into_iter().chain(joined).chain(clients);
+    scans.try_for_each(|(scan, consumer)| refuse_any(of_scan(scan, consumer)))?;
+    if setup.joins.is_empty() { Ok(()) } else { refuse_any(of_joins(setup)) }
+}
+
+pub fn refuse_any(refusals: impl IntoIterator<Item = (bool, &'static str)>) -> Result<()> {
+    refusals.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, what)| Err(cannot_build(what)))
+}
+
+fn of_scan(scan: &ScanSettings, consumer: &Consumer) -> Vec<(bool, &'static str)> {
+    let (is_parallel, stops) = (scan.parallel_workers > 0, consumer.limit.or(consumer.stop_after).is_some());
+    vec![
+        (scan.max_batches != MAX_BATCHES, "a `scan.max_batches` other than 64"),
+        (consumer.tuple_bound, "`consumer.tuple_bound`, since the patch passes no LIMIT down"),
+        (consumer.cpu_phases.is_some(), "`consumer.cpu_phases`"),
+        (is_parallel && stops, "a parallel scan that stops at a known row"),
+        (is_parallel && consumer.rescans.is_some(), "a parallel scan with `consumer.rescans`"),
+    ]
+}
+
+fn of_joins(setup: &Setup) -> Vec<(bool, &'static str)> {
+    let is_filtered = setup.consumer.filter < 1.0;
+    vec![
+        (setup.scan.parallel_workers > 0, "a parallel outer scan that takes a join's probes in order"),
+        (is_filtered && setup.scan.kind != ScanKind::Index, "a join above a filtered bitmap or sequential scan"),
+        (setup.joins.iter().skip(1).any(|join| join.is_merge()), "a merge join above another join"),
+        (setup.consumer.restore_every.is_some(), "a join above a scan with `consumer.restore_every`"),
+    ]
+}

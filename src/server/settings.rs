@@ -1,0 +1,66 @@
+//! A scenario's `[postgres]` section, as a server of some version takes it.
+
+use super::script::Script;
+use crate::base::error::{Error, Result};
+use crate::base::units::BLOCK_BYTES;
+use crate::engine::Setup;
+use crate::engine::config::{IoMethod, Postgres};
+
+const DEFAULT_WORKER_PROCESSES: u32 = 8;
+
+/// The lines of postgresql.conf. Version 19 has a pool of workers that sizes itself, and no `io_workers`.
+pub fn configuration(postgres: &Postgres, script: &Script, has_worker_pool: bool) -> Result<Vec<String>> {
+    // One more connection controls the run.
+    if script.connections.len() as u64 >= postgres.max_connections {
+        let needed = script.connections.len() + 1;
+        return Err(Error::new(format!("the run needs {needed} connections; raise `postgres.max_connections`")));
+    }
+    let parallel_workers: u32 = script.connections.iter().map(|connection| connection.parallel_workers).sum();
+    let mut lines = vec![
+        format!("io_method = {}", postgres.io_method.word()),
+        format!("effective_io_concurrency = {}", postgres.effective_io_concurrency),
+        format!("io_combine_limit = {}", postgres.io_combine_limit),
+        format!("io_max_combine_limit = {}", postgres.io_combine_limit),
+        format!("io_max_concurrency = {}", postgres.io_handles()),
+        format!("shared_buffers = {}", postgres.buffers()),
+        format!("max_connections = {}", postgres.max_connections),
+    ];
+    if parallel_workers >= DEFAULT_WORKER_PROCESSES {
+        // The launcher of logical replication takes one place.
+        lines.push(format!("max_worker_processes = {}", parallel_workers + 1));
+        lines.push(format!("max_parallel_workers = {parallel_workers}"));
+    }
+    lines.extend(postgres.direct_io.then(|| "debug_io_direct = data".into()));
+    if postgres.io_method == IoMethod::Worker {
+        lines.extend(workers(postgres, has_worker_pool)?);
+    }
+    Ok(lines)
+}
+
+fn workers(postgres: &Postgres, has_worker_pool: bool) -> Result<Vec<String>> {
+    let pool = postgres.worker_pool();
+    if has_worker_pool {
+        let idle_timeout = pool.idle_timeout.map_or(-1.0, |timeout| timeout.ms().ceil());
+        Ok(vec![
+            format!("io_min_workers = {}", pool.min_workers),
+            format!("io_max_workers = {}", pool.max_workers),
+            format!("io_worker_launch_interval = {}", pool.launch_interval.ms().ceil()),
+            format!("io_worker_idle_timeout = {idle_timeout}"),
+        ])
+    } else if pool.min_workers == pool.max_workers {
+        Ok(vec![format!("io_workers = {}", pool.max_workers)])
+    } else {
+        Err(Error::new("the scenario has version 19's worker pool, and the server has not; set `postgres.io_workers`"))
+    }
+}
+
+/// A server's first use of each buffer is slow, so all are used before a run. This leaves no more of them than can make
+/// a difference: every page fits, a sequential scan takes no ring, and no scan is short of pins.
+pub fn shrink_shared_buffers(setup: &mut Setup, script: &Script) {
+    let pages: u64 = script.tables.iter().map(|table| table.pages()).sum();
+    let postgres = &mut setup.postgres;
+    // Each scan holds a few pins beside its stream's.
+    let pins = (1 + setup.joins.len() as u64) * u64::from(postgres.max_pinned() + 8).max(postgres.io_handles().into());
+    let buffers = (4 * pages + 1024).max(pins * postgres.process_slots());
+    postgres.shared_buffers = postgres.shared_buffers.min(buffers * BLOCK_BYTES);
+}
