@@ -45,12 +45,12 @@ pub struct Hunt {
 impl Hunt {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
         let experiment = self.policies.experiment(library)?;
-        self.overwrite.outputs().allow(self.out.as_ref().map(|out| out.join("worst.toml")))?;
+        self.overwrite.outputs().allow(self.out.as_ref().map(|out| out.join(report::hunt::FILE)))?;
         let progress = console::progress("cases", Some(self.cases));
         let effort = Effort { cases: self.cases as usize, seed: self.seed, allowed_reads: self.allow_reads };
         let worst = hunt(&experiment, &effort, &|| progress.inc(1))?;
         drop(progress);
-        if let Some(path) = self.out.map(|out| out.join("worst.toml")) {
+        if let Some(path) = self.out.map(|out| out.join(report::hunt::FILE)) {
             files::write(&path, report::hunt::scenario(&experiment, &worst))?;
             console::remark(format!("wrote {}", path.display()));
         }

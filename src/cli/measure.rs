@@ -14,7 +14,7 @@ use crate::scenario::node::Node;
 use crate::scenario::policies::OFF;
 use crate::scenario::{Changes, Library, Scenario};
 use crate::server::{Install, Scratch};
-use crate::study::measure::{Measurement, RealCase};
+use crate::study::measure::{Measurement, RealCase, own_policy};
 
 /// Run a scenario on a real, throwaway server, and print what it did beside the prediction
 #[derive(Args)]
@@ -105,8 +105,7 @@ fn with_policies_for(
     let (server, setup) = (&servers[0], scenario.point(0)?.setup(0));
     let others = setup.joins.iter().map(|join| &join.scan).chain(setup.clients.iter().map(|client| &client.scan));
     let has_index_scan = others.chain([&setup.scan]).any(|scan| scan.kind == ScanKind::Index);
-    let own = if server.has_worker_pool { "pg19" } else { "doubling" };
-    let own = (server.has_index_prefetching || !has_index_scan).then_some(own);
+    let own = (server.has_index_prefetching || !has_index_scan).then(|| own_policy(server));
     changes.policies = [OFF].into_iter().chain(own).map(String::from).collect();
     if has_list {
         let chosen = changes.policies.join(" and ");

@@ -16,7 +16,7 @@ use crate::store::cache::RunCache;
 use crate::store::files;
 use crate::store::outputs;
 use crate::study::hunt::Effort;
-use crate::study::review::{Case, review};
+use crate::study::review::{Case, case_files, review};
 
 /// Judge a policy against a baseline: a verdict, where it helps and hurts, and why
 #[derive(Args)]
@@ -24,7 +24,7 @@ use crate::study::review::{Case, review};
 pub struct Review {
     #[command(flatten)]
     policies: PolicyPair,
-    /// Write review.html, review.txt, review.json and the hunt's worst.toml to this folder
+    /// Write review.html, review.txt, review.json and the cases that they show to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -52,9 +52,9 @@ impl Review {
         let suite = self.suite.check(&experiment)?;
         let names = ["review.html", "review.txt", "review.json"]
             .into_iter()
-            .chain((self.hunt_cases > 0).then_some("worst.toml"));
+            .chain((self.hunt_cases > 0).then_some(report::hunt::FILE));
         if let Some(out) = &self.out {
-            self.overwrite.outputs().allow(names.map(|name| out.join(name)))?;
+            self.overwrite.outputs().allow(names.map(String::from).chain(case_files()).map(|name| out.join(name)))?;
         }
         let warn = |error: Error| library.warn(format!("the cache of runs is not kept: {error}; --no-cache skips it"));
         if !self.no_cache {
@@ -71,11 +71,20 @@ impl Review {
             files::write(&out.join("review.html"), report::review::html(&review)?)?;
             files::write(&out.join("review.txt"), report::review::text(&review))?;
             files::write(&out.join("review.json"), format!("{:#}\n", report::review::json(&review)))?;
-            match &review.hunt {
-                Some((worst, _)) => files::write(&out.join("worst.toml"), report::hunt::scenario(&experiment, worst))?,
-                None => outputs::remove_stale([out.join("worst.toml")]),
+            outputs::remove_stale(case_files().map(|name| out.join(name)));
+            for (name, case) in review.saved_cases() {
+                files::write(&out.join(name), outputs::toml_with_checksum(&case.scenario))?;
             }
-            console::remark(format!("wrote {}, with review.txt and review.json", out.join("review.html").display()));
+            match &review.hunt {
+                Some((worst, _)) => {
+                    files::write(&out.join(report::hunt::FILE), report::hunt::scenario(&experiment, worst))?
+                }
+                None => outputs::remove_stale([out.join(report::hunt::FILE)]),
+            }
+            console::remark(format!(
+                "wrote {}, with review.txt, review.json and its cases",
+                out.join("review.html").display()
+            ));
         }
         match self.format {
             Format::Table if console::width() >= 72 => console::print(&report::review::text(&review))?,

@@ -9,6 +9,9 @@ use crate::study::causes;
 use crate::study::experiment::{Experiment, Side};
 use crate::study::hunt::WorstCase;
 
+/// The worst case is saved under this name.
+pub const FILE: &str = "worst.toml";
+
 /// Whether other seeds give the same.
 pub fn confirmation(worst: &WorstCase) -> String {
     let (least, most) = (worst.other_scores[0], worst.other_scores[worst.other_scores.len() - 1]);

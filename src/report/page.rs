@@ -27,8 +27,7 @@ enum Block {
     Table(Table),
     /// A shell command, as its words.
     Command(Vec<String>),
-    /// A listing. If it has a title, HTML shows only that until it is clicked.
-    Code(Option<String>, String),
+    Code(String),
     /// A picture, which only HTML shows.
     Picture(Figure),
 }
@@ -61,11 +60,7 @@ impl Page {
     }
 
     pub fn code(&mut self, text: String) {
-        self.0.push(Block::Code(None, text));
-    }
-
-    pub fn folded_code(&mut self, title: String, text: String) {
-        self.0.push(Block::Code(Some(title), text));
+        self.0.push(Block::Code(text));
     }
 
     pub fn picture(&mut self, figure: Figure) {
@@ -107,14 +102,7 @@ impl Page {
                     format!("<table>\n{}{rows}</table>\n", row("th", &table.header))
                 }
                 Block::Command(words) => format!("<pre>{}</pre>\n", encode_text(&words.join(" "))),
-                Block::Code(None, text) => format!("<pre>{}</pre>\n", encode_text(text)),
-                Block::Code(Some(title), text) => {
-                    format!(
-                        "<details><summary>{}</summary><pre>{}</pre></details>\n",
-                        encode_text(title),
-                        encode_text(text)
-                    )
-                }
+                Block::Code(text) => format!("<pre>{}</pre>\n", encode_text(text)),
                 Block::Picture(figure) => figure.svg()?,
             })
         };
@@ -138,9 +126,7 @@ impl Page {
             }
             Block::Table(table) => text_table(table, width),
             Block::Command(words) => continued_lines(words, width),
-            Block::Code(title, text) => {
-                title.as_ref().map_or(String::new(), |title| fill(title, "") + "\n") + indented(text, "  ").as_str()
-            }
+            Block::Code(text) => indented(text, "  "),
             Block::Picture(_) => String::new(),
         };
         self.written_blocks().map(block).collect::<Vec<_>>().join("\n")
@@ -167,11 +153,8 @@ impl Page {
                 )
             }
             Block::Command(words) => format!("    {}\n", words.join(" ")),
-            Block::Code(title, text) => {
-                title.as_ref().map_or("<!-- -->".into(), |title| escape(title))
-                    + "\n\n"
-                    + indented(text, "    ").as_str()
-            }
+            // The comment keeps the listing from continuing a list before it.
+            Block::Code(text) => format!("<!-- -->\n\n{}", indented(text, "    ")),
             Block::Picture(_) => String::new(),
         };
         self.written_blocks().map(block).collect::<Vec<_>>().join("\n")

@@ -13,7 +13,8 @@ use crate::base::error::{Error, Result};
 
 pub const USER: &str = "prefetchsim";
 
-/// Nothing may work in the background, and nothing need survive a crash.
+/// Nothing may work in the background, and nothing need survive a crash. Autovacuum takes the ten process slots that
+/// the WAL senders give up, so a backend's share of pins is that of a default server.
 const FIXED_CONFIGURATION: &str = "\
 listen_addresses = ''
 unix_socket_directories = '.'
@@ -24,6 +25,7 @@ full_page_writes = off
 wal_level = minimal
 max_wal_size = 256MB
 max_wal_senders = 0
+autovacuum_worker_slots = 26
 checkpoint_timeout = 1d
 maintenance_work_mem = 256MB
 stats_fetch_consistency = none

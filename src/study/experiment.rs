@@ -211,10 +211,18 @@ impl Experiment {
 
     /// The words of a command that runs this case, from the folder that the experiment was started in.
     pub fn command(&self, case: &Json) -> Vec<String> {
-        let sets = flat_keys(case)
-            .into_iter()
-            .flat_map(|(key, value)| ["--set".into(), format!("{key}={}", value_text(&value))]);
-        self.run_command(None).into_iter().chain(sets).collect()
+        [self.run_command(None), set_arguments(case)].concat()
+    }
+
+    /// What `measure` needs beside a saved case. The servers' folders are placeholders.
+    pub fn server_arguments(&self) -> Vec<String> {
+        let policies =
+            self.compared().filter(|_| self.has_build()).flat_map(|side| ["--policy", &self.arguments[side]]);
+        let servers = self.compared().filter(|side| !self.entries[*side].uses(OFF));
+        let mut servers: Vec<_> =
+            servers.map(|side| if side == Side::Policy { "CHANGED/bin" } else { "BASELINE/bin" }).collect();
+        servers.extend(servers.is_empty().then_some("BASELINE/bin"));
+        policies.chain(servers.into_iter().flat_map(|server| ["--server", server])).map(String::from).collect()
     }
 
     /// A scenario file that runs this case.
@@ -273,6 +281,14 @@ fn name_files_absolutely(node: &Node, json: &mut Json) {
         }
         name_files_absolutely(node, &mut json[key]);
     }
+}
+
+/// The `--set` arguments that make the default scenario into this case.
+pub fn set_arguments(case: &Json) -> Vec<String> {
+    flat_keys(case)
+        .into_iter()
+        .flat_map(|(key, value)| ["--set".into(), format!("{key}={}", value_text(&value))])
+        .collect()
 }
 
 /// The dotted name and the value of every key of a case, so that each fits on a line of a mail.

@@ -4,12 +4,14 @@ use serde_json::{Map, Value as Json};
 
 use super::workloads;
 use crate::base::error::{Error, Result};
+use crate::base::limits;
 use crate::base::settings::Values;
 use crate::base::units::Nanos;
 use crate::engine::config::{DeviceSettings, IoMethod, Latency};
 use crate::engine::{self, Detail, Outcome, Setup};
+use crate::policy::PolicySpec;
 use crate::policy::builtin::CLAIRVOYANT;
-use crate::scenario::policies::OFF;
+use crate::scenario::policies::{OFF, PolicyEntry};
 use crate::scenario::{Library, OtherTable, Point, Scenario};
 use crate::server::script::{LEAF_ENTRIES, Script};
 use crate::server::{Bench, Contender, Figures, Install, Scratch, settings};
@@ -60,9 +62,19 @@ impl RealCase {
         self.script.text(&settings::configuration(postgres, &self.script, has_worker_pool)?)
     }
 
-    fn predict(&self, policy: usize, latency: Option<Nanos>) -> Result<Outcome> {
-        let setup = latency.map_or_else(|| self.setup.clone(), |latency| on_slow_disk(self.setup.clone(), latency));
-        engine::simulate(&setup, &self.workload, &self.point.policies[policy], Detail::Counters)
+    fn predict(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<Outcome> {
+        engine::simulate(&on_disk(self.setup.clone(), latency), &self.workload, policy, Detail::Counters)
+    }
+
+    /// A server cannot take the stream from a bitmap or sequential scan. Under `off` it has one that reads a block at a
+    /// time, and so has the prediction.
+    fn predict_off(&self, server: &Install, latency: Option<Nanos>, library: &Library) -> Result<Outcome> {
+        let mut setup = on_disk(self.setup.clone(), latency);
+        setup.postgres.effective_io_concurrency = 0;
+        setup.postgres.io_combine_limit = 1;
+        let entry = format!("{{ use = '{}', start = {{ after_switches = {} }} }}", own_policy(server), limits::ROWS);
+        let policy = PolicyEntry::from_argument(&entry)?.resolve(library, None)?;
+        engine::simulate(&setup, &self.workload, &policy, Detail::Counters)
     }
 
     fn contender(&self, policy: usize, is_off: bool) -> Result<Contender> {
@@ -80,8 +92,14 @@ impl RealCase {
     }
 }
 
-/// The delay hides the kernel's cache and its read-ahead, and no request goes to a device.
-fn on_slow_disk(mut setup: Setup, latency: Nanos) -> Setup {
+/// The built-in policy that has a server's stream.
+pub fn own_policy(server: &Install) -> &'static str {
+    if server.has_worker_pool { "pg19" } else { "doubling" }
+}
+
+/// A `latency` hides the kernel's cache and its read-ahead, and no request then goes to a device.
+fn on_disk(mut setup: Setup, latency: Option<Nanos>) -> Setup {
+    let Some(latency) = latency else { return setup };
     let idle = DeviceSettings::from_values(&Values::defaults(DeviceSettings::SETTINGS));
     setup.machine.device = DeviceSettings { latency: Latency::Constant(latency), queue_depth: 65_536, ..idle };
     setup.postgres.direct_io = true;
@@ -226,7 +244,10 @@ impl Measurement<'_> {
                 point,
                 params: self.scenario.params(point),
                 server,
-                predicted: case.predict(policy, self.latency)?,
+                predicted: match self.is_off(policy) && script.connections.iter().any(|own| own.has_other_scan) {
+                    true => case.predict_off(&self.servers[server], self.latency, &self.scenario.library)?,
+                    false => case.predict(&case.point.policies[policy], self.latency)?,
+                },
                 rounds: Vec::new(),
             })
         };

@@ -17,6 +17,7 @@ mod findings;
 mod fuzz;
 mod inputs;
 mod joins;
+mod measure;
 mod measures;
 mod mechanisms;
 mod outputs;

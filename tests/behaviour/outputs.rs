@@ -61,7 +61,7 @@ fn an_edited_file_is_the_user_s_and_stale_ones_of_ours_go() {
     let (folder, review) = (Folder::new(), "review doubling --suite s.toml --out o --hunt-cases");
     folder.write("s.toml", SUITE).run(&format!("{review} 10"));
     folder.write("o/.partial-a1B2c3", "half").run(&format!("{review} 0"));
-    assert_eq!(folder.list("o"), ["review.html", "review.json", "review.txt"]);
+    assert_eq!(folder.list("o"), ["review.html", "review.json", "review.txt", "win-1.toml"]);
     folder
         .write("o/review.txt", format!("Hi all,\n{}", folder.read("o/review.txt")))
         .refuses(&format!("{review} 0"), &["review.txt"]);

@@ -68,7 +68,9 @@ fn an_immediate_start_slows_short_queries() {
 fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     let folder = Folder::new();
     let text = folder.run("review 2d+1 --out review --hunt-cases 100");
-    assert_eq!(folder.list("review"), ["review.html", "review.json", "review.txt", "worst.toml"]);
+    let files = "loss-1.toml loss-2.toml loss-3.toml review.html review.json review.txt win-1.toml win-2.toml win-3.toml worst.toml";
+    assert_eq!(folder.list("review").join(" "), files);
+    assert_has(&text, &["prefetchsim measure loss-1.toml --server CHANGED/bin"]);
     assert_eq!(text, folder.read("review/review.txt"));
     assert!(text.lines().all(|line| line.chars().count() <= 72), "{text}");
     assert_has(
@@ -77,6 +79,7 @@ fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     );
     let review: Json = serde_json::from_str(&folder.read("review/review.json")).unwrap();
     assert!(review["cases"].as_array().unwrap().len() > 300);
+    assert_near(ratio(&folder.run("run review/loss-2.toml -f json")), number(&review["losses"][1]["ratio"]), 1e-12);
     for shown in [&review["losses"][0], &review["wins"][0], &review["hunt"]] {
         let command = format!("{} --format json", shown["command"].as_str().unwrap());
         let ratio = if shown.to_string().contains("many equal clients") { ratio_of_last } else { ratio };

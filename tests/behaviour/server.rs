@@ -178,4 +178,14 @@ fn a_review_s_sql_builds_its_case() {
     );
     let plan = cluster.sql(&[&format!("\\i {}", folder.path("case.sql").display())]);
     assert_has(&plan, &["Index Scan using prefetch_case_k", "rows=21000.00", "read=250"]);
+
+    // A larger case's SQL is generated when it is run.
+    folder.write(
+        "large.sql",
+        folder.json("review off --suite suite.toml --hunt-cases 0 -s workload.rows=210000")["losses"][0]["sql"]
+            .as_str()
+            .unwrap(),
+    );
+    let psql = "psql -qc 'DROP TABLE prefetch_case' -f large.sql -v ON_ERROR_STOP=1";
+    assert_has(&succeed(cluster.connect(&mut folder.shell(psql))), &["rows=210000.00", "read=2500"]);
 }

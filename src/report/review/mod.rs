@@ -1,7 +1,6 @@
 //! A design review as a mail, as JSON and as one self-contained page.
 
 mod html;
-mod recipe;
 
 pub use html::html;
 
@@ -10,6 +9,7 @@ use serde_json::{Value as Json, json};
 use super::hunt;
 use super::page::{Page, Table, shell_line};
 use super::plot;
+use crate::base::error::printable;
 use crate::base::words::{capitalized, time, times};
 use crate::store::outputs::{MARK, text_with_checksum};
 use crate::study::experiment::Side;
@@ -88,8 +88,7 @@ pub fn page(review: &Review) -> Page {
     );
 
     let losses: Vec<&Highlight> = review.losses.iter().chain(review.hunted_loss()).collect();
-    for (heading, highlights) in [("Where it helps", review.wins.iter().collect()), ("Where it hurts", losses.clone())]
-    {
+    for (heading, highlights) in [("Where it helps", review.wins.iter().collect()), ("Where it hurts", losses)] {
         page.heading(heading);
         if highlights.is_empty() {
             page.paragraph("Nowhere by more than 2%.");
@@ -105,17 +104,7 @@ pub fn page(review: &Review) -> Page {
         }
     }
     answers(&mut page, review);
-    let confirmable: Vec<&Highlight> = review.wins.iter().chain(losses).collect();
-    if !confirmable.is_empty() {
-        page.heading("To confirm on a real server");
-        page.paragraph("Run each in an empty database, with the change and without, and compare the times.");
-    }
-    for case in confirmable {
-        page.folded_code(
-            format!("{}: expect {}", capitalized(&case.label), times(case.ratio)),
-            recipe::sql(&case.resolved),
-        );
-    }
+    confirmations(&mut page, review);
     if code.len() > SHORT_SCRIPT {
         page.heading("The script");
         page.code(script.into());
@@ -127,6 +116,29 @@ pub fn page(review: &Review) -> Page {
     shared_weaknesses(&mut page, review);
     page.paragraph(format!("These are simulated results, from prefetchsim {}.", env!("CARGO_PKG_VERSION")));
     page
+}
+
+fn confirmations(page: &mut Page, review: &Review) {
+    let hunted = review.hunted_loss().map(|loss| (hunt::FILE.to_owned(), loss));
+    let cases: Vec<_> = review.saved_cases().chain(hunted).collect();
+    if cases.is_empty() {
+        return;
+    }
+    page.heading("To confirm on a real server");
+    page.paragraph(
+        "`review --out` saves these cases. In its folder, each command builds one case on throwaway servers and times it. \
+         Name the folders of your own servers' programs.",
+    );
+    for (file, case) in cases {
+        let label = capitalized(&case.label);
+        match &case.confirmation {
+            Ok(real) => {
+                page.items([(label, format!("expect {}.", times(case.ratio)))]);
+                page.command([vec!["prefetchsim".into(), "measure".into(), file], real.arguments.clone()].concat());
+            }
+            Err(error) => page.items([(label, format!("this cannot be confirmed, since {error}."))]),
+        }
+    }
 }
 
 fn answers(page: &mut Page, review: &Review) {
@@ -177,7 +189,7 @@ pub fn json(review: &Review) -> Json {
             "other_seeds": h.other_seeds,
             "cause": h.cause,
             "command": shell_line(&h.command),
-            "sql": recipe::sql(&h.resolved),
+            "sql": h.confirmation.as_ref().map_or_else(|error| format!("-- {}\n", printable(&error.to_string())), |real| real.sql.clone()),
         })
     };
     let [baseline, off, clairvoyant] = review

@@ -80,8 +80,7 @@ pub fn join(outer: Rows, inner: &Scan, is_semi_join: bool) -> Rows {
         // The planner cannot swap the sides of an outer join that has a condition which it cannot merge on.
         format!(
             "SELECT probe.pad OR {padding} AS pad FROM ({rows}) probe
-  LEFT JOIN {table} scan ON scan.g = probe.g AND scan.k - probe.g >= 0
-  WHERE coalesce(scan.k, -1) >= 0"
+  LEFT JOIN {table} scan ON scan.g = probe.g AND scan.k - probe.g >= 0"
         )
     };
     Rows::joined(sql, "Merge Join", outer.nodes, inner.node())

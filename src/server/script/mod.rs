@@ -45,6 +45,11 @@ impl Script {
         Ok(Self { tables, connections })
     }
 
+    /// In all its tables.
+    pub fn rows(&self) -> u64 {
+        self.tables.iter().map(|table| table.index.rows).sum()
+    }
+
     /// The extensions that it needs, and its tables.
     pub fn creation(&self) -> Result<String> {
         let inspects = self.tables.iter().any(RealTable::has_partly_cached_index);
@@ -86,7 +91,7 @@ impl Script {
 }
 
 fn cannot_build(what: impl std::fmt::Display) -> Error {
-    Error::new(format!("no query on a real server has {what}"))
+    Error::new(format!("`measure` cannot build {what}"))
 }
 
 /// A literal of `int[]`.

@@ -80,7 +80,7 @@ impl Scan<'_> {
         }
         if kind == ScanKind::Bitmap && self.kinds.index {
             // Only a bitmap can serve an OR, and this arm reads no page.
-            sql += " OR (k > 1 AND k < 0)";
+            sql += " OR k = ANY ('{}')";
         }
         if kind == ScanKind::Index && !self.is_parallel() {
             sql += if self.is_backward() { " ORDER BY k DESC" } else { " ORDER BY k" };

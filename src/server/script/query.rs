@@ -45,7 +45,7 @@ impl Connection {
         let (outer, queries) = (&session.outer, probes_by_query(session)?);
         let parallel_workers = outer.scan.parallel_workers;
         let is_backward = outer.index.direction() == Direction::Backward && outer.scan.kind == ScanKind::Index;
-        refuse_any([(parallel_workers > 0 && is_backward, "an unordered parallel scan that goes backward")])?;
+        refuse_any([(parallel_workers > 0 && is_backward, "a parallel scan that goes backward")])?;
         prepare_merge_join(session, &queries[0], tables)?;
 
         let has = |test: fn(&ScanPlan) -> bool| session.scans().any(test);

@@ -1,4 +1,4 @@
-//! What a scenario can say, and no SQL can do.
+//! What a scenario can say, and we have no SQL for.
 
 use super::cannot_build;
 use crate::base::error::Result;
@@ -26,7 +26,7 @@ fn of_scan(scan: &ScanSettings, consumer: &Consumer) -> Vec<(bool, &'static str)
         (scan.max_batches != MAX_BATCHES, "a `scan.max_batches` other than 64"),
         (consumer.tuple_bound, "`consumer.tuple_bound`, since the patch passes no LIMIT down"),
         (consumer.cpu_phases.is_some(), "`consumer.cpu_phases`"),
-        (is_parallel && stops, "a parallel scan that stops at a known row"),
+        (is_parallel && stops, "a parallel scan that stops early"),
         (is_parallel && consumer.rescans.is_some(), "a parallel scan with `consumer.rescans`"),
     ]
 }
@@ -34,9 +34,9 @@ fn of_scan(scan: &ScanSettings, consumer: &Consumer) -> Vec<(bool, &'static str)
 fn of_joins(setup: &Setup) -> Vec<(bool, &'static str)> {
     let is_filtered = setup.consumer.filter < 1.0;
     vec![
-        (setup.scan.parallel_workers > 0, "a parallel outer scan that takes a join's probes in order"),
+        (setup.scan.parallel_workers > 0, "a join above a parallel scan"),
         (is_filtered && setup.scan.kind != ScanKind::Index, "a join above a filtered bitmap or sequential scan"),
-        (setup.joins.iter().skip(1).any(|join| join.is_merge()), "a merge join above another join"),
+        (setup.joins.len() > 1 && setup.joins.iter().any(|join| join.is_merge()), "a merge join beside another join"),
         (setup.consumer.restore_every.is_some(), "a join above a scan with `consumer.restore_every`"),
     ]
 }

@@ -2,10 +2,12 @@
 
 mod case;
 mod change;
+mod confirmation;
 mod questions;
 
 pub use case::Case;
 pub use change::{Change, Ratios, SERIOUS};
+pub use confirmation::Confirmation;
 pub use questions::Answer;
 
 use std::collections::HashSet;
@@ -20,7 +22,7 @@ use super::suite::{Suite, SuiteCase};
 use super::sweep::{NamedTimeline, try_each};
 use crate::base::error::Result;
 use crate::base::units::significant;
-use crate::scenario::{self, Point};
+use crate::scenario::Point;
 use crate::store::Measured;
 use case::TimeRatios;
 
@@ -40,8 +42,9 @@ pub struct Highlight {
     pub other_seeds: Vec<f64>,
     pub cause: String,
     pub command: Vec<String>,
-    /// The scenario, with every key filled in.
-    pub resolved: Json,
+    /// The case as a scenario file.
+    pub scenario: String,
+    pub confirmation: Result<Confirmation>,
     pub timelines: Vec<NamedTimeline>,
 }
 
@@ -146,18 +149,33 @@ fn highlight(
     other_seeds.sort_by(f64::total_cmp);
     let times_ms = [own.elapsed_ms, base.elapsed_ms];
     Ok(Highlight {
+        scenario: experiment.scenario_text(&label, tree),
+        confirmation: Confirmation::new(experiment, tree, point),
         label,
         times_ms,
         ratio: ratio(times_ms[0], times_ms[1]),
         other_seeds,
         cause,
         command: experiment.command(tree),
-        resolved: experiment.scenario(scenario::from_json(tree)?).and_then(|scenario| scenario.resolved())?,
         timelines,
     })
 }
 
+/// The names of all files that wins and losses can be saved in.
+pub fn case_files() -> impl Iterator<Item = String> {
+    file_names("win").chain(file_names("loss"))
+}
+
+fn file_names(kind: &str) -> impl Iterator<Item = String> {
+    (1..=HIGHLIGHTS).map(move |number| format!("{kind}-{number}.toml"))
+}
+
 impl Review {
+    /// The largest wins and losses, each with the name of its file.
+    pub fn saved_cases(&self) -> impl Iterator<Item = (String, &Highlight)> {
+        file_names("win").zip(&self.wins).chain(file_names("loss").zip(&self.losses))
+    }
+
     /// How the policy compares with the baseline, with `off` and with `clairvoyant`.
     pub fn standings(&self) -> [Standing<'_>; 3] {
         [Side::Baseline, Side::NoPrefetch, Side::Reference].map(|side| {
