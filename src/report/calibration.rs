@@ -67,14 +67,14 @@ pub fn profile(calibration: &Calibration, measurements: &Measurements, known: Kn
 }
 
 /// Each trace's name and errors, in the fit and held out of it.
-fn by_trace<'a>(fitted: &'a [Comparison], held_out: &[Comparison]) -> Vec<(&'a str, Errors, Option<Errors>)> {
+fn by_trace<'a>(fitted: &'a [Comparison], held_out: &'a [Comparison]) -> Vec<(&'a str, Option<Errors>, Option<Errors>)> {
     let runs = || fitted.iter().filter(|comparison| comparison.evidence == Evidence::TimedRun);
-    let names: std::collections::BTreeSet<&str> = runs().map(|run| run.name.as_str()).collect();
+    let names: std::collections::BTreeSet<&str> = runs().chain(held_out).map(|run| run.name.as_str()).collect();
     let row = |name| {
         let is_own = |run: &&Comparison| run.name == name;
-        Some((name, Errors::of(runs().filter(is_own))?, Errors::of(held_out.iter().filter(is_own))))
+        (name, Errors::of(runs().filter(is_own)), Errors::of(held_out.iter().filter(is_own)))
     };
-    names.into_iter().filter_map(row).collect()
+    names.into_iter().map(row).collect()
 }
 
 pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
@@ -93,9 +93,9 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     let titles = ["trace", "median", "90th percentile", "held out: median", "90th percentile"];
     let mut table = Table::new(&titles[..if held_out.is_empty() { 3 } else { 5 }], 1);
     for (name, fitted, held_out) in by_trace(comparisons, held_out) {
-        let figures =
-            [fitted].into_iter().chain(held_out).flat_map(|errors| [percent(errors.median), percent(errors.p90)]);
-        table.rows.push([name.to_owned()].into_iter().chain(figures).collect());
+        let cells = |errors: Option<Errors>| errors.map_or(["-".into(), "-".into()], |e| [e.median, e.p90].map(percent));
+        let row = [name.to_owned()].into_iter().chain(cells(fitted)).chain(cells(held_out));
+        table.rows.push(row.take(table.header.len()).collect());
     }
     if !table.rows.is_empty() {
         page.table(table);

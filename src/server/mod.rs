@@ -14,5 +14,6 @@ mod statistics;
 
 pub use explain::Figures;
 pub use install::Install;
+pub use page_cache::read_ahead;
 pub use round::{Bench, Contender};
 pub use scratch::Scratch;

@@ -52,8 +52,28 @@ fn forget_and_stop_reading_ahead(_: &File) -> io::Result<()> {
     Err(io::Error::other("only Linux can take a file out of the kernel's cache"))
 }
 
-/// Is the folder on a tmpfs, whose files never leave that cache?
-pub fn is_in_memory(folder: &Path) -> bool {
-    const TMPFS_MAGIC: i64 = 0x0102_1994;
-    rustix::fs::statfs(folder).is_ok_and(|disk| TMPFS_MAGIC.try_into() == Ok(disk.f_type))
+/// The largest window that the kernel reads ahead in this folder, in bytes. It is found by reading a file in order, and
+/// watching how much each read makes the kernel fetch. `None` if the kernel keeps no such count.
+pub fn read_ahead(folder: &Path) -> Result<Option<u64>> {
+    // Room for a window of 16 MB to grow to its full size.
+    const BLOCKS: u64 = 8192;
+    let fetched = || {
+        let counts = std::fs::read_to_string("/proc/thread-self/io").ok()?;
+        counts.lines().find_map(|line| line.strip_prefix("read_bytes: ")?.parse::<u64>().ok())
+    };
+    let (path, mut block) = (folder.join("read-ahead"), [1; BLOCK_BYTES as usize]);
+    let failure = |cause| Error::in_file(&path, cause);
+    std::fs::write(&path, block.repeat(BLOCKS as usize)).map_err(failure)?;
+    set(&path, &[])?;
+    let (file, mut windows) = (File::open(&path).map_err(failure)?, Vec::new());
+    for number in 0..BLOCKS {
+        let before = fetched();
+        file.read_exact_at(&mut block, number * BLOCK_BYTES).map_err(failure)?;
+        windows.extend(fetched().zip(before).map(|(after, before)| after - before).filter(|bytes| *bytes > 0));
+    }
+    std::fs::remove_file(&path).map_err(failure)?;
+    // The window that has brought in most of the file. A few are larger, with the file system's own pages in them.
+    windows.sort_unstable();
+    let sizes = windows.chunk_by(|a, b| a == b);
+    Ok(sizes.max_by_key(|same| same.iter().sum::<u64>()).map(|same| if same[0] > BLOCK_BYTES { same[0] } else { 0 }))
 }

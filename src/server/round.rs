@@ -61,16 +61,13 @@ impl<'a> Bench<'a> {
         cluster::OWN_BYTES + script.tables.iter().map(RealTable::bytes).sum::<u64>()
     }
 
-    pub fn is_in_memory(scratch: &Scratch) -> bool {
-        page_cache::is_in_memory(scratch.path())
-    }
-
     /// Gives the server the script's settings, its tables and its connections.
     pub fn prepare(&mut self, postgres: &Postgres, script: &Script) -> Result<()> {
         let configuration = settings::configuration(postgres, script, self.cluster.install.has_worker_pool)?;
         let restarts = configuration != self.configuration;
         if restarts {
             self.sessions.clear();
+            self.configuration.clear();
             self.cluster.start(&configuration, self.slow_disk.as_deref())?;
             self.configuration = configuration;
         }
@@ -79,10 +76,11 @@ impl<'a> Bench<'a> {
         }
         let creation = script.creation()?;
         let digest = xxh3_128(creation.as_bytes());
-        if std::mem::replace(&mut self.creation, digest) != digest {
+        if std::mem::take(&mut self.creation) != digest {
             self.sessions[0].run(&format!("DROP SCHEMA public CASCADE;\nCREATE SCHEMA public;\n{creation}"))?;
             self.files = script.tables.iter().map(|table| self.files_of(table)).collect::<Result<_>>()?;
         }
+        self.creation = digest;
         self.sessions[0].run(&script.listing_cached_pages())?;
         if restarts { self.use_every_buffer(postgres, &script.tables[0]) } else { Ok(()) }
     }
@@ -118,7 +116,8 @@ impl<'a> Bench<'a> {
             sessions.iter_mut().zip(&script.connections).zip(&contender.prefetches)
         {
             let own = contender.settings.iter().map(|(name, value)| format!("SET {name} = {value};\n"));
-            let switches = if *prefetches { own.collect() } else { without_prefetching(install, connection) };
+            let switches: String = if *prefetches { own.collect() } else { without_prefetching(install, connection) };
+            let switches = settings::of_session(postgres) + switches.as_str();
             queries.push(TimedQueries::new(session, script, connection, &switches, install.explains_io())?);
         }
         let switch = |is_slow| self.slow_disk.as_ref().map_or(Ok(()), |disk| disk.switch(is_slow));

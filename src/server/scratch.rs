@@ -68,6 +68,12 @@ impl Scratch {
         &self.path
     }
 
+    /// Is it on a tmpfs, whose files never leave the kernel's cache?
+    pub fn is_in_memory(&self) -> bool {
+        const TMPFS_MAGIC: i64 = 0x0102_1994;
+        rustix::fs::statfs(&self.path).is_ok_and(|disk| TMPFS_MAGIC.try_into() == Ok(disk.f_type))
+    }
+
     pub(super) fn give_to_server(&self, path: &Path) -> Result<()> {
         let owner = self.is_root.then_some(NOBODY);
         std::os::unix::fs::chown(path, owner, owner).map_err(|cause| Error::in_file(path, cause))

@@ -6,6 +6,7 @@ use crate::base::units::BLOCK_BYTES;
 use crate::engine::Setup;
 use crate::engine::config::{IoMethod, Postgres};
 
+const DEFAULT_COMBINE_LIMIT: u32 = 16;
 const DEFAULT_WORKER_PROCESSES: u32 = 8;
 
 /// The lines of postgresql.conf. Version 19 has a pool of workers that sizes itself, and no `io_workers`.
@@ -18,9 +19,7 @@ pub fn configuration(postgres: &Postgres, script: &Script, has_worker_pool: bool
     let parallel_workers: u32 = script.connections.iter().map(|connection| connection.parallel_workers).sum();
     let mut lines = vec![
         format!("io_method = {}", postgres.io_method.word()),
-        format!("effective_io_concurrency = {}", postgres.effective_io_concurrency),
-        format!("io_combine_limit = {}", postgres.io_combine_limit),
-        format!("io_max_combine_limit = {}", postgres.io_combine_limit),
+        format!("io_max_combine_limit = {}", postgres.io_combine_limit.max(DEFAULT_COMBINE_LIMIT)),
         format!("io_max_concurrency = {}", postgres.io_handles()),
         format!("shared_buffers = {}", postgres.buffers()),
         format!("max_connections = {}", postgres.max_connections),
@@ -35,6 +34,12 @@ pub fn configuration(postgres: &Postgres, script: &Script, has_worker_pool: bool
         lines.extend(workers(postgres, has_worker_pool)?);
     }
     Ok(lines)
+}
+
+/// Those that need no restart.
+pub fn of_session(postgres: &Postgres) -> String {
+    let Postgres { effective_io_concurrency, io_combine_limit, .. } = postgres;
+    format!("SET effective_io_concurrency = {effective_io_concurrency}; SET io_combine_limit = {io_combine_limit};\n")
 }
 
 fn workers(postgres: &Postgres, has_worker_pool: bool) -> Result<Vec<String>> {
@@ -62,5 +67,6 @@ pub fn shrink_shared_buffers(setup: &mut Setup, script: &Script) {
     // Each scan holds a few pins beside its stream's.
     let pins = (1 + setup.joins.len() as u64) * u64::from(postgres.max_pinned() + 8).max(postgres.io_handles().into());
     let buffers = (4 * pages + 1024).max(pins * postgres.process_slots());
-    postgres.shared_buffers = postgres.shared_buffers.min(buffers * BLOCK_BYTES);
+    // A round size spares most sweeps a restart at each point.
+    postgres.shared_buffers = postgres.shared_buffers.min((buffers * BLOCK_BYTES).next_multiple_of(512 << 20));
 }

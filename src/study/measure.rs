@@ -59,7 +59,8 @@ impl RealCase {
     pub fn sql(&self, server: Option<&Install>) -> Result<String> {
         let postgres = &self.setup.postgres;
         let has_worker_pool = server.map_or(postgres.has_dynamic_pool(), |server| server.has_worker_pool);
-        self.script.text(&settings::configuration(postgres, &self.script, has_worker_pool)?)
+        self.script
+            .text(&settings::configuration(postgres, &self.script, has_worker_pool)?, &settings::of_session(postgres))
     }
 
     fn predict(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<Outcome> {
@@ -214,7 +215,7 @@ impl Measurement<'_> {
 
     /// `progress` is called after each round.
     pub fn run(&self, scratch: &Scratch, progress: &dyn Fn()) -> Result<Vec<Comparison>> {
-        if self.latency.is_none() && Bench::is_in_memory(scratch) {
+        if self.latency.is_none() && scratch.is_in_memory() {
             self.scenario
                 .library
                 .warn("the tables are on a tmpfs, so no read goes to a disk; --data names another folder".into());

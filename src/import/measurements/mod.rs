@@ -6,7 +6,7 @@ mod timed_runs;
 
 pub use explain::ExplainedScan;
 pub use fio::FioJob;
-pub use timed_runs::TimedRun;
+pub use timed_runs::{TimedRun, parse as timed_runs};
 
 use std::path::{Path, PathBuf};
 

@@ -4,7 +4,7 @@
 //! queries on a server with the index prefetching patch. Each row becomes a scenario.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value as Json, json};
 
@@ -16,13 +16,15 @@ use crate::import::table::{Row, Table};
 use crate::import::text;
 
 const SERVER_KEYS: [&str; 5] = ["io_method", "effective_io_concurrency", "io_workers", "io_combine_limit", "direct_io"];
+const HEAP_STATES: Kind = Kind::Choice(&["cold", "os", "cached", "trace"]);
 const NANOS: Kind = Kind::Number(0.0, 1e9);
 const COUNT: Kind = Kind::Count(0, limits::ROWS);
 
 #[derive(Clone, Debug)]
 pub struct TimedRun {
-    /// The trace or table.
+    /// The trace or table. For a join it is the inner one.
     pub name: String,
+    pub outer: Option<String>,
     /// The file and line, and the settings in a few words.
     pub place: String,
     pub setting: String,
@@ -68,7 +70,7 @@ fn probe_run(row: Row, folder: &Path) -> Result<TimedRun> {
     run.scenario["workload"]["items_per_leaf"] = limits::BATCH_ENTRIES.into();
     run.scenario["postgres"]["direct_io"] = row.optional("direct_io", Kind::Switch)?.unwrap_or(true).into();
     if row.required("prefetch", Kind::Switch)? {
-        let policy = if version == Some(19) { "pg19" } else { "doubling" };
+        let policy = stream_of(version.unwrap_or(18));
         run.scenario["policy"] = json!([{ "use": policy, "start": "immediately", "on_reset": "wait" }]);
     }
     let per_item = Nanos::from_f64(row.required("cpu_ns_per_item", NANOS)?);
@@ -79,7 +81,7 @@ fn probe_run(row: Row, folder: &Path) -> Result<TimedRun> {
 fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedRun> {
     let mut run = common(row, "table", folder)?;
     let kind: String = row.required("scan", Kind::Choice(&["index", "index-only", "bitmap", "sequential"]))?;
-    let heap: String = row.required("heap", Kind::Choice(&["cold", "os", "cached", "trace"]))?;
+    let heap: String = row.required("heap", HEAP_STATES)?;
     let is_direct: bool = row.required("direct_io", Kind::Switch)?;
     let delay = row.optional("delay_us", NANOS)?.filter(|us| *us > 0.0).map(|us: f64| Nanos::from_f64(1e3 * us));
     let scenario = &mut run.scenario;
@@ -97,36 +99,70 @@ fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedR
         value.into_iter().for_each(|value| scenario[section][key] = value);
     }
     scenario["scan"]["kind"] = kind.trim_end_matches("-only").into();
-    scenario["cache"]["heap"] = if heap == "os" && delay.is_some() { "cold" } else { &heap }.into();
+    scenario["cache"]["heap"] = heap_state(&heap, delay).into();
     scenario["postgres"]["shared_buffers"] = row.text("shared_buffers").unwrap_or("1GB").into();
     if row.text("io_workers").is_none() {
         scenario["postgres"]["io_min_workers"] = 2.into();
     }
     // The `prefetch` column is about index scans. Other scans always have a stream.
     if row.required("prefetch", Kind::Switch)? || !kind.starts_with("index") {
-        scenario["policy"] = json!(["pg19"]);
+        scenario["policy"] = match row.optional::<u32>("version", Kind::Count(18, 19))? {
+            None => json!(["pg19"]),
+            // No released version's index scan ever makes a stream.
+            Some(version) => json!([{ "use": stream_of(version), "start": { "after_switches": limits::ROWS } }]),
+        };
     }
     let (direction, buffering) =
         (row.text("direction").unwrap_or("forward"), if is_direct { "direct" } else { "buffered" });
-    Ok(TimedRun {
+    let run = TimedRun {
         setting: format!("{kind}, {direction}, heap {heap}, {buffering}, {}", run.setting),
         per_row: Nanos::from_f64(row.optional("row_ns", NANOS)?.unwrap_or(0.0)),
-        io_time_ms: row.optional("io_time_ms", NANOS)?,
+        io_time_ms: io_time_ms(row)?,
         delay,
         ..run
-    })
+    };
+    if row.text("join").is_some() { joined(row, run, folder, sizes) } else { Ok(run) }
+}
+
+fn stream_of(version: u32) -> &'static str {
+    if version == 18 { "doubling" } else { "pg19" }
+}
+
+/// The whole query's, which some files give for each side of a join.
+fn io_time_ms(row: Row) -> Result<Option<f64>> {
+    let (inner, outer): (Option<f64>, Option<f64>) =
+        (row.optional("io_time_ms", NANOS)?, row.optional("outer_io_time_ms", NANOS)?);
+    Ok(row.optional("total_io_time_ms", NANOS)?.or(inner.map(|inner| inner + outer.unwrap_or(0.0))))
+}
+
+/// Makes the row's scan the inner side of its join. The outer side is a forward index scan.
+fn joined(row: Row, mut run: TimedRun, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedRun> {
+    let kind: String = row.required("join", Kind::Choice(&["nested-loop", "merge"]))?;
+    let (outer, probes): (String, String) = (row.required("outer", Kind::Text)?, row.required("probes", Kind::Text)?);
+    let heap: String = row.required("outer_heap", HEAP_STATES)?;
+    let mut join = json!({ "kind": kind, "probes": { "path": find(row, folder, "probes", &probes)? } });
+    let sections = run.scenario.as_object_mut().expect("a scenario is a table");
+    for name in ["workload", "cache", "scan", "consumer"] {
+        sections.remove(name).into_iter().for_each(|section| join[name] = section);
+    }
+    let scenario = &mut run.scenario;
+    scenario["workload"] = json!({ "path": find(row, folder, "traces", &outer)? });
+    sizes.get(&outer).into_iter().for_each(|pages| scenario["workload"]["heap_pages"] = (*pages).into());
+    scenario["cache"] = json!({ "heap": heap_state(&heap, run.delay), "index": join["cache"]["index"] });
+    scenario["consumer"] = json!({ "limit": row.required::<u64>("outer_limit", COUNT)? });
+    scenario["join"] = json!([join]);
+    Ok(TimedRun { setting: format!("{kind} {probes}, {}", run.setting), outer: Some(outer), ..run })
+}
+
+/// No kernel's cache stands before a delay that every read call has.
+fn heap_state(recorded: &str, delay: Option<Nanos>) -> &str {
+    if recorded == "os" && delay.is_some() { "cold" } else { recorded }
 }
 
 /// Reads the columns that both formats have. The run that it returns does not prefetch.
 fn common(row: Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
     let name: String = row.required(name_column, Kind::Text)?;
-    let path = find_trace(folder, &name).ok_or_else(|| {
-        let (name, folder) = (excerpt(&name), folder.join("."));
-        row.error(format!(
-            "there is no trace `{name}`; looked for traces/{name}.csv and {name}.csv in {}",
-            folder.display()
-        ))
-    })?;
+    let path = find(row, folder, "traces", &name)?;
     let (method, concurrency): (String, u64) =
         (row.required("io_method", Kind::Text)?, row.required("effective_io_concurrency", COUNT)?);
     let depth =
@@ -134,10 +170,11 @@ fn common(row: Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
     let server = SERVER_KEYS.iter().filter_map(|key| Some(((*key).to_owned(), row.text(key)?.into())));
     Ok(TimedRun {
         name,
+        outer: None,
         place: row.place(),
         setting: format!("{method}, {depth}"),
         scenario: json!({
-            "workload": { "path": path.display().to_string() },
+            "workload": { "path": path },
             "cache": { "index": "cached" },
             "postgres": Json::Object(server.collect()),
             "policy": ["off"],
@@ -150,16 +187,27 @@ fn common(row: Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
     })
 }
 
-fn find_trace(folder: &Path, name: &str) -> Option<PathBuf> {
-    let places = [folder.join("traces"), folder.join(".")];
+/// The path of a trace or of probes. Those of the folder above serve the recordings of several machines.
+fn find(row: Row, folder: &Path, kind: &str, name: &str) -> Result<String> {
+    let places = [folder.join(kind), folder.join("."), folder.join("..").join(kind)];
     let mut paths =
         places.iter().flat_map(|place| [".csv", ".csv.gz", ""].map(|suffix| place.join(format!("{name}{suffix}"))));
-    paths.find(|path| path.is_file())
+    let found = paths.find(|path| path.is_file()).ok_or_else(|| {
+        let (name, folder, what) =
+            (excerpt(name), folder.join("."), if kind == "traces" { "trace" } else { "file of probes" });
+        row.error(format!(
+            "there is no {what} `{name}`; looked for {kind}/{name}.csv and {name}.csv in {}",
+            folder.display()
+        ))
+    })?;
+    Ok(found.display().to_string())
 }
 
 /// Each table's `heap_pages`, from a `tables.csv` if there is one.
 fn table_sizes(folder: &Path) -> Result<HashMap<String, u64>> {
-    let path = folder.join("tables.csv");
+    // It belongs with the traces, wherever they are.
+    let has_traces_above = !folder.join("traces").is_dir() && folder.join("../traces").is_dir();
+    let path = folder.join(if has_traces_above { "../tables.csv" } else { "tables.csv" });
     if !path.is_file() {
         return Ok(HashMap::new());
     }

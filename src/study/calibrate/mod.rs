@@ -4,6 +4,7 @@ mod least_squares;
 mod parameters;
 mod predict;
 mod start;
+pub mod survey;
 
 pub use predict::{Comparison, Evidence};
 
@@ -55,7 +56,7 @@ pub struct Calibration {
     pub comparisons: Vec<Comparison>,
 }
 
-/// What the user has stated about the machine, because no measurement shows it.
+/// What the user has stated about the machine, or what has been found on it, and so is not fitted.
 #[derive(Clone, Copy, Default)]
 pub struct Known {
     pub cores: Option<u32>,
@@ -128,10 +129,15 @@ impl Calibrator<'_> {
         for name in names {
             let mut others = measurements.clone();
             let runs = others.runs.extract_if(.., |run| run.name == name).collect();
+            others.runs.retain(|run| run.outer.as_deref() != Some(name));
             let held_out = Measurements { runs, ..Measurements::default() };
-            predicted.extend(Predictor::new(&held_out, self.library)?.compare(&self.fit(&others)?.machine)?);
+            predicted.extend(self.predict(&held_out, &self.fit(&others)?.machine)?);
         }
         Ok(predicted)
+    }
+
+    pub fn predict(&self, measurements: &Measurements, machine: &Machine) -> Result<Vec<Comparison>> {
+        Predictor::new(measurements, self.library)?.compare(machine)
     }
 }
 

@@ -63,7 +63,7 @@ impl<'a> Predictor<'a> {
         for run in &measurements.runs {
             let point = Scenario::of_json(&run.scenario, library).and_then(|scenario| scenario.point(0));
             let point = point.map_err(|error| error.at_place(&run.place))?;
-            let workload = match built.entry(point.workload_keys(0)) {
+            let workload = match built.entry((point.workload_keys(0), run.scenario["join"].to_string())) {
                 Entry::Occupied(found) => Arc::clone(found.get()),
                 Entry::Vacant(place) => place.insert(Arc::new(workloads::build(&point, 0))).clone(),
             };
@@ -73,7 +73,8 @@ impl<'a> Predictor<'a> {
     }
 
     fn plain_runs(&self) -> impl Iterator<Item = (&TimedRun, &Trace)> {
-        let plain = self.runs.iter().filter(|(_, point, _)| point.policies[0].rules.start == Start::Never);
+        let scans = self.runs.iter().filter(|(run, ..)| run.outer.is_none());
+        let plain = scans.filter(|(_, point, _)| point.policies[0].rules.start == Start::Never);
         plain.filter_map(|(run, _, workload)| Some((*run, workload.main.index.trace()?)))
     }
 
