@@ -67,7 +67,10 @@ pub fn profile(calibration: &Calibration, measurements: &Measurements, known: Kn
 }
 
 /// Each trace's name and errors, in the fit and held out of it.
-fn by_trace<'a>(fitted: &'a [Comparison], held_out: &'a [Comparison]) -> Vec<(&'a str, Option<Errors>, Option<Errors>)> {
+fn by_trace<'a>(
+    fitted: &'a [Comparison],
+    held_out: &'a [Comparison],
+) -> Vec<(&'a str, Option<Errors>, Option<Errors>)> {
     let runs = || fitted.iter().filter(|comparison| comparison.evidence == Evidence::TimedRun);
     let names: std::collections::BTreeSet<&str> = runs().chain(held_out).map(|run| run.name.as_str()).collect();
     let row = |name| {
@@ -93,7 +96,8 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     let titles = ["trace", "median", "90th percentile", "held out: median", "90th percentile"];
     let mut table = Table::new(&titles[..if held_out.is_empty() { 3 } else { 5 }], 1);
     for (name, fitted, held_out) in by_trace(comparisons, held_out) {
-        let cells = |errors: Option<Errors>| errors.map_or(["-".into(), "-".into()], |e| [e.median, e.p90].map(percent));
+        let cells =
+            |errors: Option<Errors>| errors.map_or(["-".into(), "-".into()], |e| [e.median, e.p90].map(percent));
         let row = [name.to_owned()].into_iter().chain(cells(fitted)).chain(cells(held_out));
         table.rows.push(row.take(table.header.len()).collect());
     }

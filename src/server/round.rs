@@ -16,6 +16,11 @@ use crate::base::error::{Error, Result};
 use crate::base::units::Nanos;
 use crate::engine::config::{IoMethod, Postgres};
 
+/// Each pass gives a buffer to one worker. After this many, each of three has had 96% of them.
+const WORKER_PASSES: u64 = 8;
+/// More would take too long.
+const WARMED_SESSIONS: usize = 8;
+
 /// How one policy is run on a server.
 #[derive(Clone)]
 pub struct Contender {
@@ -76,13 +81,15 @@ impl<'a> Bench<'a> {
         }
         let creation = script.creation()?;
         let digest = xxh3_128(creation.as_bytes());
-        if std::mem::take(&mut self.creation) != digest {
+        let rebuilds = std::mem::take(&mut self.creation) != digest;
+        if rebuilds {
             self.sessions[0].run(&format!("DROP SCHEMA public CASCADE;\nCREATE SCHEMA public;\n{creation}"))?;
             self.files = script.tables.iter().map(|table| self.files_of(table)).collect::<Result<_>>()?;
         }
         self.creation = digest;
         self.sessions[0].run(&script.listing_cached_pages())?;
-        if restarts { self.use_every_buffer(postgres, &script.tables[0]) } else { Ok(()) }
+        let takes_new_buffers = restarts || rebuilds && !self.cluster.install.has_worker_pool;
+        if takes_new_buffers { self.use_every_buffer(postgres, script) } else { Ok(()) }
     }
 
     fn files_of(&mut self, table: &RealTable) -> Result<[PathBuf; 2]> {
@@ -93,17 +100,31 @@ impl<'a> Bench<'a> {
         Ok([file(&table.name)?, file(&table.index_name())?])
     }
 
-    /// The first use of a buffer makes the kernel find memory for it, which a server that has been up for long never
-    /// waits for. Version 18 uses an evicted buffer again at once, and later ones go on to the next.
-    fn use_every_buffer(&mut self, postgres: &Postgres, table: &RealTable) -> Result<()> {
-        let (name, buffers) = (&table.name, postgres.buffers());
-        let sql = format!(
-            "DO $$ DECLARE used bigint := 0; BEGIN WHILE used < {buffers} LOOP
-               PERFORM pg_buffercache_evict_relation('{name}');
-               used := used + greatest(pg_prewarm('{name}'), 64);
-             END LOOP; END $$;"
-        );
-        if self.cluster.install.has_worker_pool { self.sessions[0].run(&sql).map(drop) } else { Ok(()) }
+    /// A process's first use of a buffer costs it two page faults, which can double the time of a read from the kernel's
+    /// cache. A server that has been up for long is past that, so each process here is taken past it too.
+    fn use_every_buffer(&mut self, postgres: &Postgres, script: &Script) -> Result<()> {
+        // Version 18 uses an evicted buffer again at once, and later ones go on to the next.
+        let pages = script.tables.iter().map(RealTable::pages).sum::<u64>();
+        let buffers =
+            if self.cluster.install.has_worker_pool { postgres.buffers() } else { pages.min(postgres.buffers()) };
+        let name = &script.tables[0].name;
+        let reading = |blocks: u64, concurrency: u32| {
+            format!(
+                "SET maintenance_io_concurrency = {concurrency};
+                 DO $$ DECLARE used bigint := 0; BEGIN WHILE used < {blocks} LOOP
+                   PERFORM pg_buffercache_evict_relation('{name}');
+                   used := used + greatest(pg_prewarm('{name}'), 64);
+                 END LOOP; END $$;"
+            )
+        };
+        if postgres.io_method == IoMethod::Worker {
+            self.sessions[0].run(&reading(WORKER_PASSES * buffers, 16))?;
+        }
+        // Without concurrency, a backend makes its reads itself.
+        self.sessions[1..]
+            .iter_mut()
+            .take(WARMED_SESSIONS)
+            .try_for_each(|session| session.run(&reading(buffers, 0)).map(drop))
     }
 
     /// Runs every connection's queries once, all beginning at the same moment.

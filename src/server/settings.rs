@@ -7,6 +7,10 @@ use crate::engine::Setup;
 use crate::engine::config::{IoMethod, Postgres};
 
 const DEFAULT_COMBINE_LIMIT: u32 = 16;
+/// The server's reserve for superusers, and the connection that controls a run.
+const SPARE_CONNECTIONS: u64 = 4;
+/// Most scenarios need no more, so a sweep seldom has to restart the server for another size.
+const SMALLEST_POOL: u64 = 384 << 20;
 const DEFAULT_WORKER_PROCESSES: u32 = 8;
 
 /// The lines of postgresql.conf. Version 19 has a pool of workers that sizes itself, and no `io_workers`.
@@ -59,14 +63,18 @@ fn workers(postgres: &Postgres, has_worker_pool: bool) -> Result<Vec<String>> {
     }
 }
 
-/// A server's first use of each buffer is slow, so all are used before a run. This leaves no more of them than can make
-/// a difference: every page fits, a sequential scan takes no ring, and no scan is short of pins.
+/// Every buffer is used before a run, which takes time. This leaves no more of them than can make a difference: every page
+/// fits, a sequential scan takes no ring, and no scan is short of pins.
 pub fn shrink_shared_buffers(setup: &mut Setup, script: &Script) {
     let pages: u64 = script.tables.iter().map(|table| table.pages()).sum();
-    let postgres = &mut setup.postgres;
+    // Fewer connections give each a larger share of pins.
+    let max_connections = setup.postgres.max_connections.min(script.connections.len() as u64 + SPARE_CONNECTIONS);
+    let small = Postgres { max_connections, ..setup.postgres.clone() };
     // Each scan holds a few pins beside its stream's.
-    let pins = (1 + setup.joins.len() as u64) * u64::from(postgres.max_pinned() + 8).max(postgres.io_handles().into());
-    let buffers = (4 * pages + 1024).max(pins * postgres.process_slots());
-    // A round size spares most sweeps a restart at each point.
-    postgres.shared_buffers = postgres.shared_buffers.min((buffers * BLOCK_BYTES).next_multiple_of(512 << 20));
+    let pins = (1 + setup.joins.len() as u64) * u64::from(small.max_pinned() + 8).max(small.io_handles().into());
+    let buffers = (4 * pages + 1024).max(pins * small.process_slots());
+    let shared_buffers = (buffers * BLOCK_BYTES).max(SMALLEST_POOL);
+    if shared_buffers < setup.postgres.shared_buffers {
+        setup.postgres = Postgres { shared_buffers, ..small };
+    }
 }

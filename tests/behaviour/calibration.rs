@@ -62,3 +62,41 @@ fn measurements_that_would_mislead_are_refused() {
         assert_eq!(folder.list(""), ["input"]);
     }
 }
+
+#[test]
+fn a_recorded_join_is_fitted_with_both_of_its_sides() {
+    let folder = Folder::new();
+    let blocks = |step: u32| String::from_iter((0..400).map(|n| format!("{}\n", n * step)));
+    folder.write("traces/outer.csv", blocks(3)).write("traces/inner.csv", blocks(7));
+    folder.write("probes/three.csv", "first,entries\n0,3\n50,3\n90,3\n200,3");
+    let header = "table,scan,heap,index,io_method,direct_io,prefetch,effective_io_concurrency,delay_us,join,probes,outer,\
+        outer_limit,outer_heap,elapsed_ms";
+    // The traces and probes may lie above the runs.
+    folder.write(
+        "vm/runs.csv",
+        format!("{header}\ninner,index,cold,cached,sync,off,off,16,1000,nested-loop,three,outer,4,cold,16.5"),
+    );
+    let fit = folder.json("calibrate vm/runs.csv --out vm.toml");
+    // Four outer rows and twelve inner ones, at a millisecond each.
+    assert_near(number(&fit["comparisons"][0]["predicted_ms"]), 16.0, 0.05);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_server_s_runs_are_saved_and_give_the_same_profile_again() {
+    let (folder, server) = (Folder::new(), std::env::var("PG_BINDIR").unwrap());
+    let line = format!("calibrate --server '{server}' --data /var/tmp --out vm.toml");
+    let fit = folder.json(&line);
+    let rows = |file: &str| folder.read(file).lines().count() - 1;
+    assert_eq!(fit["errors"]["timed_runs"]["count"], rows("vm-runs/timings.csv"));
+    assert_eq!(fit["errors"]["held_out"]["count"], rows("vm-runs/left-out.csv"));
+    let traces = fit["traces"].as_array().unwrap();
+    assert!(traces.len() == 5 && traces.iter().all(|trace| trace["fitted"].is_null() != trace["held_out"].is_null()));
+    let profile: toml::Table = folder.read("vm.toml").parse().unwrap();
+    let cores = std::thread::available_parallelism().unwrap();
+    assert_eq!(profile["cpu"]["cores"].to_string(), cores.to_string());
+    let read_ahead = profile.get("kernel").map_or("128kB", |kernel| kernel["read_ahead"].as_str().unwrap());
+    folder.run(&format!("calibrate vm-runs/timings.csv --cores {cores} --read-ahead {read_ahead} --out again.toml"));
+    assert_eq!(folder.read("again.toml"), folder.read("vm.toml"));
+    folder.refuses(&line, &["vm-runs", "--overwrite"]);
+}

@@ -18,7 +18,7 @@ use crate::study::measure::RealCase;
 pub const TIMINGS: [&str; 2] = ["timings.csv", "left-out.csv"];
 
 /// A machine's speed drifts, so the whole set is gone through several times, with a few rounds of each run.
-const PASSES: u64 = 3;
+const PASSES: u64 = 5;
 const ROUNDS: usize = 3;
 /// On a slow disk there are fewer: no pass begins after this long, and no round once a run has taken this long in a pass.
 const PASSES_TIME: Duration = Duration::from_secs(180);
@@ -63,6 +63,9 @@ impl Survey<'_> {
                 });
             }
         }
+        // A restart takes longer than making a table.
+        timings
+            .sort_by_key(|timing| (timing.case.setup.postgres.direct_io, timing.case.setup.postgres.io_method.word()));
         self.scratch.check_room(timings.iter().map(|timing| Bench::bytes(&timing.case.script)).max().unwrap_or(0))?;
         let mut bench = Bench::create(self.scratch, std::slice::from_ref(self.server), None)?.remove(0);
         self.drop_unsupported(&mut bench, &mut timings);

@@ -70,7 +70,7 @@ impl Table {
         Ok([trace].into_iter().chain(probes).collect())
     }
 
-    /// Its rows under [`HEADER`]. Those that need the same tables and the same server's settings are neighbours.
+    /// Its rows under [`HEADER`]. Those that need the same tables are neighbours.
     pub fn runs(&self, server: &Install, methods: &[IoMethod]) -> Vec<String> {
         let buffered = methods.iter().map(|method| (*method, false));
         let direct = methods.iter().filter(|method| **method != IoMethod::Sync).map(|method| (*method, true));
@@ -89,7 +89,7 @@ impl Table {
         let mut runs = vec![index, bitmap, sequential];
         if is_direct {
             runs.extend(
-                [index, bitmap].into_iter().flat_map(|run| [2, 64].map(|concurrency| Run { concurrency, ..run })),
+                [index, bitmap].into_iter().flat_map(|run| [2, 32].map(|concurrency| Run { concurrency, ..run })),
             );
         } else {
             runs.extend([index, bitmap, sequential].map(|run| Run { heap: "os", ..run }));
