@@ -16,7 +16,7 @@ use crate::study::suite::{self, Suite};
 #[derive(Args)]
 pub struct Inputs {
     /// A TOML file, or the name of a built-in scenario [default: every key at its default]
-    scenario: Option<String>,
+    pub scenario: Option<String>,
     /// A built-in policy, the folder of a built PostgreSQL, a .rhai script or a .toml policy file; replaces the scenario's list
     #[arg(long = "policy", short, value_name = "P", num_args = 1)]
     policies: Vec<String>,

@@ -39,7 +39,7 @@ pub struct Measure {
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     rounds: u32,
     /// Only print the SQL that builds the tables, sets the caches and runs the queries
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["latency", "data"])]
     sql: bool,
     /// How the comparison is printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
@@ -53,7 +53,11 @@ fn latency(text: &str) -> Result<Nanos, String> {
 }
 
 impl Measure {
-    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
+    pub fn execute(mut self, library: &Arc<Library>) -> Result<()> {
+        // --server takes several folders, and so also a scenario that follows them.
+        if self.inputs.scenario.is_none() && self.servers.len() > 1 {
+            self.inputs.scenario = self.servers.pop_if(|last| !last.is_dir()).map(|name| name.display().to_string());
+        }
         let (root, changes) = self.inputs.open()?;
         let servers = self.servers.iter().map(|folder| Install::open(folder)).collect::<Result<Vec<_>>>()?;
         if self.sql {
@@ -62,7 +66,9 @@ impl Measure {
         let scenario = with_policies_for(&servers, root, changes, library)?;
         let measurement =
             Measurement { scenario: &scenario, servers: &servers, latency: self.latency, rounds: self.rounds };
-        let (bytes, rounds) = measurement.check()?;
+        let checking = console::progress("points checked", Some(scenario.points() as u64));
+        let (bytes, rounds) = measurement.check(&|| checking.inc(1))?;
+        drop(checking);
         console::show_warnings(library);
 
         let scratch = Scratch::new(&self.data.unwrap_or_else(std::env::temp_dir))?;
@@ -86,11 +92,12 @@ fn print_sql(scenario: &Scenario, server: Option<&Install>) -> Result<()> {
         return Err(Error::new("--sql shows one point; fix each swept key with --set"));
     }
     let case = RealCase::new(scenario.point(0)?, None)?;
+    let is_off = scenario.policies[..scenario.listed].iter().all(|entry| entry.uses(OFF));
     case.warn_of_differences(&scenario.library);
-    console::print(&case.sql(server)?)
+    console::print(&case.sql(server, is_off)?)
 }
 
-/// Unless the policies are named, and each has a server, they are `off` and the one that describes the first server.
+/// Unless the policies are named, and each has a server, they are `off` and those that describe the servers.
 fn with_policies_for(
     servers: &[Install],
     root: Node,
@@ -102,11 +109,17 @@ fn with_policies_for(
     if !changes.policies.is_empty() || has_list && prefetching <= servers.len() {
         return Ok(scenario);
     }
-    let (server, setup) = (&servers[0], scenario.point(0)?.setup(0));
+    let setup = scenario.point(0)?.setup(0);
     let others = setup.joins.iter().map(|join| &join.scan).chain(setup.clients.iter().map(|client| &client.scan));
     let has_index_scan = others.chain([&setup.scan]).any(|scan| scan.kind == ScanKind::Index);
-    let own = (server.has_index_prefetching || !has_index_scan).then(|| own_policy(server));
-    changes.policies = [OFF].into_iter().chain(own).map(String::from).collect();
+    let prefetches = |server: &Install| server.has_index_prefetching || !has_index_scan;
+    changes.policies = vec![OFF.into()];
+    if servers.iter().all(prefetches) {
+        changes.policies.extend(servers.iter().map(|server| own_policy(server).into()));
+        changes.policies.dedup();
+    } else if servers.iter().any(prefetches) {
+        library.warn("not every server has the patch, so all are run without index prefetching".into());
+    }
     if has_list {
         let chosen = changes.policies.join(" and ");
         library.warn(format!("the scenario has more policies than there are servers, so it is run with {chosen}"));

@@ -20,6 +20,7 @@ listen_addresses = ''
 unix_socket_directories = '.'
 port = 5432
 autovacuum = off
+superuser_reserved_connections = 0
 fsync = off
 full_page_writes = off
 wal_level = minimal

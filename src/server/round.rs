@@ -137,7 +137,7 @@ impl<'a> Bench<'a> {
             sessions.iter_mut().zip(&script.connections).zip(&contender.prefetches)
         {
             let own = contender.settings.iter().map(|(name, value)| format!("SET {name} = {value};\n"));
-            let switches: String = if *prefetches { own.collect() } else { without_prefetching(install, connection) };
+            let switches: String = if *prefetches { own.collect() } else { connection.without_prefetching() };
             let switches = settings::of_session(postgres) + switches.as_str();
             queries.push(TimedQueries::new(session, script, connection, &switches, install.explains_io())?);
         }
@@ -221,11 +221,4 @@ impl<'a> TimedQueries<'a> {
         };
         Ok(Figures { heap_blocks_read: all_blocks.saturating_sub(index_blocks_read), index_blocks_read, ..figures })
     }
-}
-
-/// Bitmap and sequential scans have no such switch. Their streams are made to read one block at a time, when it is needed.
-fn without_prefetching(install: &Install, connection: &Connection) -> String {
-    let index = install.has_index_prefetching.then_some("SET enable_indexscan_prefetch = off;\n");
-    let others = connection.has_other_scan.then_some("SET effective_io_concurrency = 0;\nSET io_combine_limit = 1;\n");
-    index.into_iter().chain(others).collect()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::base::error::{Error, Result};
@@ -37,7 +37,7 @@ impl Scratch {
     /// Makes a new folder within `parent`.
     pub fn new(parent: &Path) -> Result<Self> {
         let failure = |cause| Error::in_file(parent, format!("cannot make a folder for the server here: {cause}"));
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(failure)?;
+        let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
         let folder =
             tempfile::Builder::new().prefix("prefetchsim-").tempdir_in(parent.canonicalize().map_err(failure)?);
         let folder = folder.map_err(failure)?;
@@ -70,8 +70,8 @@ impl Scratch {
 
     /// Is it on a tmpfs, whose files never leave the kernel's cache?
     pub fn is_in_memory(&self) -> bool {
-        const TMPFS_MAGIC: i64 = 0x0102_1994;
-        rustix::fs::statfs(&self.path).is_ok_and(|disk| TMPFS_MAGIC.try_into() == Ok(disk.f_type))
+        const TMPFS_MAGIC: u32 = 0x0102_1994;
+        rustix::fs::statfs(&self.path).is_ok_and(|disk| disk.f_type as u32 == TMPFS_MAGIC)
     }
 
     pub(super) fn give_to_server(&self, path: &Path) -> Result<()> {

@@ -11,6 +11,7 @@ const DEFAULT_COMBINE_LIMIT: u32 = 16;
 const SPARE_CONNECTIONS: u64 = 4;
 /// Most scenarios need no more, so a sweep seldom has to restart the server for another size.
 const SMALLEST_POOL: u64 = 384 << 20;
+const MAX_IO_WORKERS: u32 = 32;
 const DEFAULT_WORKER_PROCESSES: u32 = 8;
 
 /// The lines of postgresql.conf. Version 19 has a pool of workers that sizes itself, and no `io_workers`.
@@ -48,7 +49,11 @@ pub fn of_session(postgres: &Postgres) -> String {
 
 fn workers(postgres: &Postgres, has_worker_pool: bool) -> Result<Vec<String>> {
     let pool = postgres.worker_pool();
-    if has_worker_pool {
+    if pool.max_workers > MAX_IO_WORKERS {
+        Err(Error::new(format!(
+            "a server has at most {MAX_IO_WORKERS} I/O workers, and `postgres.io_workers` asks for more"
+        )))
+    } else if has_worker_pool {
         let idle_timeout = pool.idle_timeout.map_or(-1.0, |timeout| timeout.ms().ceil());
         Ok(vec![
             format!("io_min_workers = {}", pool.min_workers),

@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::settings::Values;
 use crate::base::units::Nanos;
-use crate::engine::config::{DeviceSettings, IoMethod, Latency};
+use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency};
 use crate::engine::{self, Detail, Outcome, Setup};
 use crate::policy::PolicySpec;
 use crate::policy::builtin::CLAIRVOYANT;
@@ -56,11 +56,11 @@ impl RealCase {
     }
 
     /// Without a server, its settings are those of the version that has the scenario's worker pool.
-    pub fn sql(&self, server: Option<&Install>) -> Result<String> {
+    pub fn sql(&self, server: Option<&Install>, is_off: bool) -> Result<String> {
         let postgres = &self.setup.postgres;
         let has_worker_pool = server.map_or(postgres.has_dynamic_pool(), |server| server.has_worker_pool);
-        self.script
-            .text(&settings::configuration(postgres, &self.script, has_worker_pool)?, &settings::of_session(postgres))
+        let configuration = settings::configuration(postgres, &self.script, has_worker_pool)?;
+        self.script.text(&configuration, &settings::of_session(postgres), &self.prefetches(is_off))
     }
 
     fn predict(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<Outcome> {
@@ -78,18 +78,47 @@ impl RealCase {
         engine::simulate(&setup, &self.workload, &policy, Detail::Counters)
     }
 
-    fn contender(&self, policy: usize, is_off: bool) -> Result<Contender> {
-        let mut prefetches = vec![!is_off];
-        for client in &self.setup.clients {
-            let own = client.policy.as_ref().map(|policy| policy.name.as_str());
-            if let Some(name) = own.filter(|name| *name != OFF) {
-                return Err(Error::new(format!("a client on a real server has its policy or `off`, and not `{name}`")));
-            }
-            prefetches.extend(std::iter::repeat_n(!is_off && own.is_none(), client.count as usize));
+    /// For each connection.
+    fn prefetches(&self, is_off: bool) -> Vec<bool> {
+        let of_client = |client: &Client| {
+            let prefetches = client.policy.as_ref().map_or(!is_off, |policy| policy.name != OFF);
+            vec![prefetches; client.count as usize]
+        };
+        [!is_off].into_iter().chain(self.setup.clients.iter().flat_map(of_client)).collect()
+    }
+
+    /// Some connection has a bitmap or sequential scan, and is not to prefetch.
+    pub fn holds_back_a_table_scan(&self, is_off: bool) -> bool {
+        self.script
+            .connections
+            .iter()
+            .zip(self.prefetches(is_off))
+            .any(|(own, prefetches)| own.has_other_scan && !prefetches)
+    }
+
+    /// A server has one heuristic, which the policy `of_server` describes.
+    pub fn check_clients(&self, is_off: bool, of_server: &str) -> Result<()> {
+        let mut names = self.setup.clients.iter().filter_map(|client| Some(client.policy.as_ref()?.name.as_str()));
+        if let Some(name) = names.find(|name| ![OFF, of_server].contains(name)) {
+            return Err(Error::new(format!(
+                "a client cannot have the policy `{name}` on a server that has `{of_server}`"
+            )));
         }
+        if self.holds_back_a_table_scan(is_off) && self.prefetches(is_off).contains(&true) {
+            return Err(Error::new(
+                "`measure` cannot predict a bitmap or sequential scan under `off` beside a backend that prefetches",
+            ));
+        }
+        Ok(())
+    }
+
+    fn contender(&self, policy: usize, is_off: bool) -> Contender {
         let code = self.point.policies[policy].server();
         let settings = code.iter().flat_map(|code| code.build.parameters.iter().zip(&code.arguments));
-        Ok(Contender { prefetches, settings: settings.map(|(setting, value)| (setting.name, *value)).collect() })
+        Contender {
+            prefetches: self.prefetches(is_off),
+            settings: settings.map(|(setting, value)| (setting.name, *value)).collect(),
+        }
     }
 }
 
@@ -186,16 +215,20 @@ impl Measurement<'_> {
 
     /// Finds all that can be refused without a server. Returns the disk space that the servers need, and the number of
     /// rounds in all.
-    pub fn check(&self) -> Result<(u64, u64)> {
+    pub fn check(&self, progress: &dyn Fn()) -> Result<(u64, u64)> {
         let (pairings, mut bytes) = (self.pairings()?, 0);
         for point in 0..self.scenario.points() {
             let case = self.case(point)?;
             case.warn_of_differences(&self.scenario.library);
             case.script.tables.iter().try_for_each(|table| table.check_pages())?;
             for &Pairing { policy, server } in &pairings {
-                let (server, contender) = (&self.servers[server], case.contender(policy, self.is_off(policy))?);
+                let prefetching = pairings.iter().find(|other| other.server == server && !self.is_off(other.policy));
+                let server = &self.servers[server];
+                let of_server =
+                    prefetching.map_or(own_policy(server), |other| &self.scenario.policies[other.policy].name);
+                case.check_clients(self.is_off(policy), of_server)?;
                 settings::configuration(&case.setup.postgres, &case.script, server.has_worker_pool)?;
-                let mut connections = case.script.connections.iter().zip(contender.prefetches);
+                let mut connections = case.script.connections.iter().zip(case.prefetches(self.is_off(policy)));
                 if !server.has_index_prefetching
                     && connections.any(|(own, prefetches)| own.has_index_scan && prefetches)
                 {
@@ -203,11 +236,12 @@ impl Measurement<'_> {
                         "{} is {}, whose index scans cannot prefetch as `{}` does; it needs the patch, or --policy off",
                         server.name,
                         server.description(),
-                        self.scenario.policies[policy].name
+                        of_server
                     )));
                 }
             }
             bytes = bytes.max(Bench::bytes(&case.script));
+            progress();
         }
         let rounds = (self.scenario.points() * pairings.len()) as u64 * u64::from(1 + self.rounds);
         Ok((bytes * self.servers.len() as u64, rounds))
@@ -245,7 +279,7 @@ impl Measurement<'_> {
                 point,
                 params: self.scenario.params(point),
                 server,
-                predicted: match self.is_off(policy) && script.connections.iter().any(|own| own.has_other_scan) {
+                predicted: match case.holds_back_a_table_scan(self.is_off(policy)) {
                     true => case.predict_off(&self.servers[server], self.latency, &self.scenario.library)?,
                     false => case.predict(&case.point.policies[policy], self.latency)?,
                 },
@@ -257,7 +291,7 @@ impl Measurement<'_> {
         // The policies take turns, so that all meet the same noise. The first round only warms the backends up.
         for round in 0..=self.rounds {
             for (pairing, comparison) in pairings.iter().zip(&mut comparisons) {
-                let contender = case.contender(pairing.policy, comparison.is_off)?;
+                let contender = case.contender(pairing.policy, comparison.is_off);
                 let figures = benches[pairing.server].round(&setup.postgres, script, &contender)?;
                 comparison.rounds.extend((round > 0).then_some(figures));
                 progress();

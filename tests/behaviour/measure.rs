@@ -56,6 +56,7 @@ fn each_kind_of_scan_reads_the_predicted_blocks() {
         "scan = { kind = 'bitmap', entries = 700 }",
         "scan.kind = 'bitmap'\nconsumer.limit = 700\npostgres.io_method = 'sync'",
         "scan.kind = 'sequential'\nconsumer.limit = 3000\ncache.heap = 0.3\npostgres.io_method = 'sync'",
+        "scan.kind = 'sequential'\nworkload.items_per_leaf = 200",
         "scan.parallel_workers = 2",
         "scan = { kind = 'bitmap', entries = 900, parallel_workers = 1 }",
         "scan = { kind = 'sequential', parallel_workers = 2 }",
@@ -94,6 +95,7 @@ fn traces_and_tables_with_empty_pages_are_built_as_they_are() {
         trace("statuses") + "workload.heap_pages = 4000\nscan.kind = 'sequential'",
         trace("sessions") + "consumer.limit = 5000",
         "workload = { layout = 'miss-pattern', period = 4, rows = 21_000, rows_per_page = 21 }".into(),
+        "workload.rows = 733".into(),
         "workload = { layout = 'random', rows = 9000, rows_per_page = 226 }\nconsumer.limit = 30".into(),
     ]);
 }
@@ -160,6 +162,9 @@ fn what_a_server_cannot_do_is_refused_before_it_starts() {
         ("--latency 1ms -s postgres.io_method=io_uring", ["--latency", "io_uring"]),
         ("--latency 1ms -s cache.heap=os", ["--latency", "kernel's cache"]),
         ("-s client.count=100", ["102 connections", "max_connections"]),
+        ("-s sweep.postgres.io_workers=[2,64]", ["at most 32", "io_workers"]),
+        ("-s client.policy=2d+1", ["client", "`2d+1`"]),
+        ("missing.toml", ["missing.toml", "No such file"]),
         ("--data missing", ["missing", "cannot make a folder"]),
     ] {
         folder.refuses(&format!("{server} {flags}"), &parts);
@@ -173,6 +178,7 @@ fn the_printed_sql_runs_in_psql() {
     folder.write("case.toml", format!("{TABLE}consumer.limit = 50\n{INNER}kind = 'merge'\ncache.index = 0.5"));
     folder.write("case.sql", folder.run("measure case.toml --sql"));
     let plan = cluster.sql(&[&format!("\\i {}", folder.path("case.sql").display())]);
+    assert_has(&folder.run("measure case.toml --sql -p off"), &["enable_indexscan_prefetch"]);
     assert_has(&plan, &["Merge Left Join", "Index Scan using prefetch_case_2_k"]);
 }
 

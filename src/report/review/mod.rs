@@ -133,7 +133,14 @@ fn confirmations(page: &mut Page, review: &Review) {
         let label = capitalized(&case.label);
         match &case.confirmation {
             Ok(real) => {
-                page.items([(label, format!("expect {}.", times(case.ratio)))]);
+                page.items([(
+                    label,
+                    format!(
+                        "{} is predicted to take {} the time.",
+                        review.experiment.name(Side::Policy),
+                        times(case.ratio)
+                    ),
+                )]);
                 page.command([vec!["prefetchsim".into(), "measure".into(), file], real.arguments.clone()].concat());
             }
             Err(error) => page.items([(label, format!("this cannot be confirmed, since {error}."))]),
@@ -158,6 +165,8 @@ fn answers(page: &mut Page, review: &Review) {
     table
         .rows
         .extend(review.standings().map(|s| vec![s.against.to_owned(), times(s.geometric_mean), times(s.worst_ratio)]));
+    // The baseline may be one of the references.
+    table.rows.dedup();
     page.table(table);
 }
 

@@ -69,7 +69,7 @@ impl Script {
     }
 
     /// All of it as one file for psql. `configuration` has the lines of postgresql.conf, and each session runs `settings`.
-    pub fn text(&self, configuration: &[String], settings: &str) -> Result<String> {
+    pub fn text(&self, configuration: &[String], settings: &str, prefetches: &[bool]) -> Result<String> {
         let configuration: String = configuration.iter().map(|line| format!("--   {line}\n")).collect();
         let mut text = format!(
             "-- Run this with psql in an empty database of PostgreSQL 18 or later, with these settings:\n{configuration}\n\
@@ -84,7 +84,8 @@ impl Script {
             if number > 0 {
                 text += &format!("\n-- Client {number} runs this at the same moment, in a session of its own:");
             }
-            text += &format!("\n{settings}{}{}", connection.planner_settings, connection.explained(""));
+            let switches = if prefetches[number] { String::new() } else { connection.without_prefetching() };
+            text += &format!("\n{settings}{switches}{}{}", connection.planner_settings, connection.explained(""));
         }
         Ok(text)
     }

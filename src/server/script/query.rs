@@ -85,6 +85,16 @@ SET max_parallel_workers_per_gather = {parallel_workers};
         })
     }
 
+    /// Only the patch has a switch, and only for index scans. The streams of other scans are made to read one block at a
+    /// time, when it is needed.
+    pub fn without_prefetching(&self) -> String {
+        let index =
+            "SELECT set_config(name, 'off', false) FROM pg_settings WHERE name = 'enable_indexscan_prefetch';\n";
+        let others =
+            if self.has_other_scan { "SET effective_io_concurrency = 0; SET io_combine_limit = 1;\n" } else { "" };
+        [index, others].concat()
+    }
+
     /// Its statements under EXPLAIN ANALYZE. Each of the further `options` begins with a comma.
     pub fn explained(&self, options: &str) -> String {
         let explained =

@@ -123,7 +123,12 @@ impl RealTable {
         if has(PLACEHOLDER) {
             sql += &format!("DELETE FROM {name} WHERE k = {PLACEHOLDER};\n");
         }
-        sql.extend(fillers.as_deref());
+        if let Some(fillers) = &fillers {
+            // VACUUM cuts an empty tail off only if it has a sixteenth of the table, or 1000 pages.
+            let tail = (pages.len() / 15 + 2).min(1000);
+            let rows = format!("SELECT 0, repeat('x', 8000) FROM generate_series(1, {tail})");
+            sql += &format!("{fillers}BEGIN;\nINSERT INTO {name} (k, pad) {rows};\nROLLBACK;\n");
+        }
         sql += &format!("CREATE INDEX {name}_k ON {name} ({key_columns}) WITH (deduplicate_items = off);\n");
         if fillers.is_some() {
             sql += &format!("DELETE FROM {name} WHERE ctid >= '({},0)';\n", pages.len());
@@ -165,7 +170,10 @@ DROP TABLE pages;
 
     /// Rows that fill up the shorter leaves while the index is built. They lie after the heap's last page.
     fn leaf_fillers(&self) -> Option<String> {
-        let leaves = (0..self.index.batches() - 1).map(|leaf| self.index.entries_of(leaf));
+        // The last leaf has room for one more entry than the others, so a lone entry would not get a leaf of its own.
+        let last = self.index.batches() - 1;
+        let has_lone_entry = last > 0 && self.index.entries_of(last).count() == 1;
+        let leaves = (0..last + u64::from(has_lone_entry)).map(|leaf| self.index.entries_of(leaf));
         let room = |entries: u64| LEAF_ENTRIES.saturating_sub(entries);
         let short = leaves.map(|entries| (2 * entries.end as i64 - 1, room(entries.end - entries.start)));
         let (keys, counts): (Vec<i64>, Vec<u64>) = short.filter(|(_, room)| *room > 0).unzip();

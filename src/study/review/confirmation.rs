@@ -6,7 +6,8 @@ use crate::base::error::{Error, Result};
 use crate::base::units::{Nanos, rounded};
 use crate::policy::builtin::CLAIRVOYANT;
 use crate::scenario::Point;
-use crate::study::experiment::{self, Experiment};
+use crate::scenario::policies::OFF;
+use crate::study::experiment::{self, Experiment, Side};
 use crate::study::measure::RealCase;
 
 /// Few people have a disk this slow at hand, so `measure` is told to imitate it.
@@ -34,7 +35,17 @@ impl Confirmation {
         let mut arguments = experiment.server_arguments();
         arguments.extend(latency.into_iter().flat_map(|latency| ["--latency".into(), latency.to_string()]));
         let real = RealCase::new(point.clone(), None)?;
-        let sql = if real.script.rows() <= LISTED_ROWS { real.sql(None)? } else { generating_sql(case) };
+        let is_off = |side: Side| experiment.entries[side].uses(OFF);
+        let first_server = experiment.compared().find(|side| !is_off(*side)).unwrap_or(Side::Policy);
+        for side in experiment.compared() {
+            real.check_clients(is_off(side), experiment.name(if is_off(side) { first_server } else { side }))?;
+            if real.holds_back_a_table_scan(is_off(side)) {
+                return Err(Error::new(
+                    "a server's bitmap and sequential scans always have a stream, and `off` has none",
+                ));
+            }
+        }
+        let sql = if real.script.rows() <= LISTED_ROWS { real.sql(None, false)? } else { generating_sql(case) };
         Ok(Self { arguments, sql })
     }
 }
