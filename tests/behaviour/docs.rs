@@ -68,6 +68,7 @@ fn the_commands_that_need_other_tools_run() {
     let run = |folder: &Folder, script: &str| {
         let mut shell = folder.shell(&format!("trap 'probe/cluster.sh stop' EXIT\n{}", brief(script)));
         cluster.connect(&mut shell).env("PG_CONFIG", cluster.programs.join("pg_config")).env("PROBE_DIR", probe.root());
+        shell.env("PG_BINDIR", &cluster.programs);
         succeed(shell.envs([("PROBE_USER", "nobody"), ("PROBE_PAGES", "1000")]))
     };
     assert!(pages().iter().map(|page| follow(page, |info| info == "sh needs=tools", run)).sum::<usize>() >= 4);
