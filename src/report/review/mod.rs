@@ -127,7 +127,7 @@ fn confirmations(page: &mut Page, review: &Review) {
     page.heading("To confirm on a real server");
     page.paragraph(
         "`review --out` saves these cases. In its folder, each command builds one case on throwaway servers and times it. \
-         Name the folders of your own servers' programs.",
+         Name the folders of your own servers' programs. A prediction is for the case's machine, which may not be like yours.",
     );
     for (file, case) in cases {
         let label = capitalized(&case.label);

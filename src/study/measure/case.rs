@@ -1,0 +1,137 @@
+//! One point of a scenario as a server can build it, and the prediction for just that.
+
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::base::settings::Values;
+use crate::base::units::Nanos;
+use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency};
+use crate::engine::{self, Detail, Outcome, Setup};
+use crate::policy::PolicySpec;
+use crate::scenario::policies::{OFF, PolicyEntry};
+use crate::scenario::{Library, OtherTable, Point};
+use crate::server::script::{LEAF_ENTRIES, Script};
+use crate::server::{Contender, Install, settings};
+use crate::study::workloads;
+use crate::workload::Workload;
+
+pub struct RealCase {
+    pub point: Point,
+    pub setup: Setup,
+    workload: Workload,
+    pub script: Script,
+    has_cut_leaves: bool,
+}
+
+impl RealCase {
+    /// With a `latency`, the device is the slow disk that takes so long for every read.
+    pub fn new(mut point: Point, latency: Option<Nanos>) -> Result<Self> {
+        let mut has_cut_leaves = false;
+        let others = point.join_tables.iter_mut().chain(&mut point.client_tables).filter_map(OtherTable::own_mut);
+        for table in others.chain([&mut point.table]) {
+            has_cut_leaves |= table.index.cut_leaves(LEAF_ENTRIES);
+            if latency.is_some() && table.cache.relies_on_kernel() {
+                return Err(Error::new("--latency delays every read, so no data can be in the kernel's cache"));
+            }
+        }
+        let (mut setup, workload) = (point.setup(0), workloads::build(&point, 0));
+        if latency.is_some() && setup.postgres.io_method == IoMethod::IoUring {
+            return Err(Error::new("--latency cannot delay io_uring's reads; use `worker` or `sync`"));
+        }
+        let script = Script::new(&setup, &workload, &point.policies[0])?;
+        settings::shrink_shared_buffers(&mut setup, &script);
+        // Each round begins with the smallest pool.
+        setup.machine.cpu.leftover_io_workers = 0;
+        setup.postgres.direct_io &= latency.is_none();
+        Ok(Self { point, setup, workload, script, has_cut_leaves })
+    }
+
+    pub fn warn_of_differences(&self, library: &Library) {
+        if self.has_cut_leaves {
+            library.warn(format!("the index has leaves of over {LEAF_ENTRIES} entries, which distinct keys cannot fill; it is built, and predicted, with {LEAF_ENTRIES} on each"));
+        }
+    }
+
+    /// Without a server, its settings are those of the version that has the scenario's worker pool.
+    pub fn sql(&self, server: Option<&Install>, is_off: bool) -> Result<String> {
+        let postgres = &self.setup.postgres;
+        let has_worker_pool = server.map_or(postgres.has_dynamic_pool(), |server| server.has_worker_pool);
+        let configuration = settings::configuration(postgres, &self.script, has_worker_pool)?;
+        self.script.text(&configuration, &settings::of_session(postgres), &self.prefetches(is_off))
+    }
+
+    pub(super) fn predict(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<Outcome> {
+        engine::simulate(&on_disk(self.setup.clone(), latency), &self.workload, policy, Detail::Counters)
+    }
+
+    /// A server cannot take the stream from a bitmap or sequential scan. Under `off` it has one that reads a block at a
+    /// time, and so has the prediction.
+    pub(super) fn predict_off(&self, server: &Install, latency: Option<Nanos>, library: &Library) -> Result<Outcome> {
+        let mut setup = on_disk(self.setup.clone(), latency);
+        setup.postgres.effective_io_concurrency = 0;
+        setup.postgres.io_combine_limit = 1;
+        let entry = format!("{{ use = '{}', start = {{ after_switches = {} }} }}", own_policy(server), limits::ROWS);
+        let policy = PolicyEntry::from_argument(&entry)?.resolve(library, None)?;
+        engine::simulate(&setup, &self.workload, &policy, Detail::Counters)
+    }
+
+    /// For each connection.
+    pub(super) fn prefetches(&self, is_off: bool) -> Vec<bool> {
+        let of_client = |client: &Client| {
+            let prefetches = client.policy.as_ref().map_or(!is_off, |policy| policy.name != OFF);
+            vec![prefetches; client.count as usize]
+        };
+        [!is_off].into_iter().chain(self.setup.clients.iter().flat_map(of_client)).collect()
+    }
+
+    /// Some connection has a bitmap or sequential scan, and is not to prefetch.
+    pub fn holds_back_a_table_scan(&self, is_off: bool) -> bool {
+        self.script
+            .connections
+            .iter()
+            .zip(self.prefetches(is_off))
+            .any(|(own, prefetches)| own.has_other_scan && !prefetches)
+    }
+
+    /// A server has one heuristic, which the policy `of_server` describes.
+    pub fn check_clients(&self, is_off: bool, of_server: &str) -> Result<()> {
+        let mut names = self.setup.clients.iter().filter_map(|client| Some(client.policy.as_ref()?.name.as_str()));
+        if let Some(name) = names.find(|name| ![OFF, of_server].contains(name)) {
+            return Err(Error::new(format!(
+                "a client cannot have the policy `{name}` on a server that has `{of_server}`"
+            )));
+        }
+        if self.holds_back_a_table_scan(is_off) && self.prefetches(is_off).contains(&true) {
+            return Err(Error::new(
+                "`measure` cannot predict a bitmap or sequential scan under `off` beside a backend that prefetches",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn contender(&self, policy: usize, is_off: bool) -> Contender {
+        let code = self.point.policies[policy].server();
+        let settings = code.iter().flat_map(|code| code.build.parameters.iter().zip(&code.arguments));
+        Contender {
+            prefetches: self.prefetches(is_off),
+            settings: settings.map(|(setting, value)| (setting.name, *value)).collect(),
+        }
+    }
+}
+
+/// The built-in policy that has a server's stream.
+pub fn own_policy(server: &Install) -> &'static str {
+    if server.has_worker_pool { "pg19" } else { "doubling" }
+}
+
+/// A `latency` hides the kernel's cache and its read-ahead, and no request then goes to a device.
+fn on_disk(mut setup: Setup, latency: Option<Nanos>) -> Setup {
+    let Some(latency) = latency else { return setup };
+    let idle = DeviceSettings::from_values(&Values::defaults(DeviceSettings::SETTINGS));
+    setup.machine.device = DeviceSettings { latency: Latency::Constant(latency), queue_depth: 65_536, ..idle };
+    setup.postgres.direct_io = true;
+    let cpu = &mut setup.machine.cpu;
+    for cost in [&mut cpu.device_submit, &mut cpu.device_submit_block, &mut cpu.idle_device_submit] {
+        *cost = Nanos::ZERO;
+    }
+    setup
+}
