@@ -23,9 +23,14 @@ impl Probe {
         self.first..self.first + self.entries
     }
 
-    /// The rows after which the consumer stops. One that takes them all asks on until the scan ends.
+    /// The rows after which the consumer stops. One that takes them all has none, and asks on until the scan ends.
+    pub fn limit(self) -> Option<u64> {
+        (self.taken < self.entries).then_some(self.taken)
+    }
+
+    /// The same, as a number of rows to ask for.
     pub fn stop(self) -> u64 {
-        if self.taken < self.entries { self.taken } else { u64::MAX }
+        self.limit().unwrap_or(u64::MAX)
     }
 }
 

@@ -57,6 +57,9 @@ settings! {
 }
 
 impl DeviceSettings {
+    /// The largest `queue_depth`, for a device on which no read is to queue.
+    pub const UNLIMITED_DEPTH: u32 = 65_536;
+
     pub fn with_latency_scaled(self, factor: f64) -> Self {
         Self {
             latency: self.latency.scaled(factor),

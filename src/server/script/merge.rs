@@ -67,7 +67,7 @@ pub fn listed(probes: &[Probe]) -> Rows {
 }
 
 pub fn outer(scan: &Scan, probe: Probe) -> Rows {
-    let limit = if probe.taken < probe.entries { format!(" LIMIT {}", probe.taken) } else { " OFFSET 0".into() };
+    let limit = probe.limit().map_or(" OFFSET 0".into(), |rows| format!(" LIMIT {rows}"));
     let sql = format!("SELECT g, {} AS pad FROM {} ORDER BY g{limit}", scan.padding(""), scan.table.name);
     Rows { sql, nodes: vec![scan.node()] }
 }

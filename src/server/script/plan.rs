@@ -105,7 +105,7 @@ impl Scan<'_> {
         let [low, high] = self.keys(probe).map(|key| key.to_string());
         let is_ordered = self.plan.scan.kind == ScanKind::Index && !self.is_parallel();
         let needs_bounds = probe.entries < self.plan.index.rows || !is_ordered;
-        let limit = (probe.taken < probe.entries).then(|| probe.taken.to_string());
+        let limit = probe.limit().map(|rows| rows.to_string());
         let sql = self.filtered(self.select(needs_bounds.then_some([&low, &high]), limit.as_deref()), [&low, &high]);
         if !self.is_parallel() {
             return Rows { sql, nodes: vec![self.node()] };
@@ -116,7 +116,7 @@ impl Scan<'_> {
 
     /// The arrays of the probes' lowest keys, highest keys and limits.
     fn arrays(&self, probes: &[Probe]) -> [String; 3] {
-        let limit = |probe: &Probe| if probe.taken < probe.entries { probe.taken.to_string() } else { "NULL".into() };
+        let limit = |probe: &Probe| probe.limit().map_or("NULL".into(), |rows| rows.to_string());
         let keys = |end: usize| array(probes.iter().map(|probe| self.keys(*probe)[end]));
         [keys(0), keys(1), array(probes.iter().map(limit))]
     }

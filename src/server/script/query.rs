@@ -17,15 +17,9 @@ SET enable_hashjoin = off; SET enable_hashagg = off; SET jit = off; SET work_mem
 SET seq_page_cost = 0; SET random_page_cost = 0; SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
 ";
 
-pub struct Statement {
-    sql: String,
-    /// The nodes that decide how its plan reads, from the top down.
-    pub nodes: Vec<String>,
-}
-
 pub struct Connection {
     pub planner_settings: String,
-    pub statements: Vec<Statement>,
+    pub statements: Vec<Rows>,
     /// The places of its tables in the script.
     pub tables: Vec<usize>,
     pub parallel_workers: u32,
@@ -67,11 +61,8 @@ SET enable_mergejoin = {has_merge}; SET enable_nestloop = {has_loop}; SET synchr
 SET max_parallel_workers_per_gather = {parallel_workers};
 "
         );
-        let statement = |probes| {
-            let Rows { sql, nodes } =
-                rows(session, probes, |plan| Scan { plan, table: &tables[usize::from(plan.table)], kinds });
-            Statement { sql, nodes }
-        };
+        let statement =
+            |probes| rows(session, probes, |plan| Scan { plan, table: &tables[usize::from(plan.table)], kinds });
         let mut own_tables: Vec<usize> = session.scans().map(|plan| plan.table.into()).collect();
         own_tables.sort_unstable();
         own_tables.dedup();
@@ -97,8 +88,7 @@ SET max_parallel_workers_per_gather = {parallel_workers};
 
     /// Its statements under EXPLAIN ANALYZE. Each of the further `options` begins with a comma.
     pub fn explained(&self, options: &str) -> String {
-        let explained =
-            |query: &Statement| format!("EXPLAIN (ANALYZE, BUFFERS, TIMING OFF{options})\n{};\n", query.sql);
+        let explained = |query: &Rows| format!("EXPLAIN (ANALYZE, BUFFERS, TIMING OFF{options})\n{};\n", query.sql);
         self.statements.iter().map(explained).collect()
     }
 }
@@ -121,11 +111,10 @@ fn probes_by_query(session: &Session) -> Result<Vec<QueryProbes>> {
         for probe in &outer {
             cursors.iter_mut().for_each(ProbeCursor::restart);
             let mut rows = consumer.passing(probe.taken);
-            for ((join, _), (cursor, probes)) in session.joins.iter().zip(cursors.iter_mut().zip(&mut joins)) {
-                let most = if join.settings.skip_mark_restore { 1 } else { u64::MAX };
+            for (cursor, probes) in cursors.iter_mut().zip(&mut joins) {
                 let after_list = Probe { first: 0, entries: 1, taken: 0 };
                 let drawn: Vec<Probe> = (0..rows).map(|_| cursor.next().unwrap_or(after_list)).collect();
-                rows = drawn.iter().map(|probe| probe.taken.min(most)).sum();
+                rows = drawn.iter().map(|probe| probe.taken).sum();
                 probes.extend(drawn);
             }
         }

@@ -7,13 +7,12 @@ use super::parameters::{BANDWIDTH, IOPS, LATENCY, PER_BLOCK, PER_CONCURRENT_READ
 use super::predict::Predictor;
 use crate::base::error::{Error, Result};
 use crate::base::units::{BLOCK_BYTES, Nanos};
-use crate::engine::config::{Latency, Machine, Percentile};
+use crate::engine::config::{DeviceSettings, Latency, Machine, Percentile};
 use crate::import::measurements::{ExplainedScan, FioJob, Measurements};
 use crate::scenario::{Library, Scenario};
 
 /// The caps and `per_concurrent_read` describe saturation, so the queue only needs to be deep enough not to matter.
 const QUEUE_DEPTH: u32 = 256;
-const UNLIMITED_DEPTH: u32 = 65_536;
 const SHAPE_PERCENTILES: [f64; 7] = [1.0, 10.0, 30.0, 50.0, 70.0, 90.0, 99.0];
 
 /// The artificial delay that replaced the device, if every timed run had the same one.
@@ -33,7 +32,7 @@ pub fn blank_machine(measurements: &Measurements, known: Known, library: &Arc<Li
     let mut machine = Machine { cpu: typical.cpu, ..Machine::default() };
     let delay = delay(measurements);
     machine.device.latency = delay.map_or_else(|| latency_shape(measurements), Latency::Constant);
-    machine.device.queue_depth = if delay.is_some() { UNLIMITED_DEPTH } else { QUEUE_DEPTH };
+    machine.device.queue_depth = if delay.is_some() { DeviceSettings::UNLIMITED_DEPTH } else { QUEUE_DEPTH };
     machine.cpu.cores = known.cores;
     machine.kernel.read_ahead = known.read_ahead.unwrap_or(machine.kernel.read_ahead);
     Ok(machine)

@@ -2,9 +2,8 @@
 
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::settings::Values;
 use crate::base::units::Nanos;
-use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency};
+use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
 use crate::engine::{self, Detail, Outcome, Setup};
 use crate::policy::PolicySpec;
 use crate::scenario::policies::{OFF, PolicyEntry};
@@ -126,8 +125,11 @@ pub fn own_policy(server: &Install) -> &'static str {
 /// A `latency` hides the kernel's cache and its read-ahead, and no request then goes to a device.
 fn on_disk(mut setup: Setup, latency: Option<Nanos>) -> Setup {
     let Some(latency) = latency else { return setup };
-    let idle = DeviceSettings::from_values(&Values::defaults(DeviceSettings::SETTINGS));
-    setup.machine.device = DeviceSettings { latency: Latency::Constant(latency), queue_depth: 65_536, ..idle };
+    setup.machine.device = DeviceSettings {
+        latency: Latency::Constant(latency),
+        queue_depth: DeviceSettings::UNLIMITED_DEPTH,
+        ..Machine::default().device
+    };
     setup.postgres.direct_io = true;
     let cpu = &mut setup.machine.cpu;
     for cost in [&mut cpu.device_submit, &mut cpu.device_submit_block, &mut cpu.idle_device_submit] {
