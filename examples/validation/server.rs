@@ -33,17 +33,9 @@ pub fn rows(effects: &[Effect]) -> String {
     times("`join-slow-disk.csv`", joins.iter().collect(), "5% / 15%", "predicted");
     let timings = queries::simulate("timings.csv", "query-vm");
     times("`timings.csv`", timings.iter().collect(), "12% / 30%", "fitted");
-    for method in ["worker", "io_uring", "sync"] {
-        for (direct_io, word) in [("off", "buffered"), ("on", "direct")] {
-            let part: Vec<&Query> = timings
-                .iter()
-                .filter(|query| query.text("io_method") == method && query.text("direct_io") == direct_io)
-                .collect();
-            if !part.is_empty() {
-                times(&format!("The same, {word} `{method}`"), part, "12% / 30%", "fitted");
-            }
-        }
-    }
+    let second = ["second/timings.csv", "second/joins.csv"].map(|file| queries::simulate(file, "second-vm"));
+    let unchanged = second.iter().flatten().filter(|query| query.text("rule") == "stock");
+    times("`second/`", unchanged.collect(), "10% / 30%", "fitted");
     let count = |test: fn(&Effect) -> bool| effects.iter().filter(|effect| test(effect)).count();
     let (clear, right) = (count(Effect::is_clear), count(|effect| effect.is_clear() && effect.has_right_sign()));
     rows += &format!("| `rules.csv`: the sign of an effect over 15% | {right} of {clear} | 95% | predicted |\n");

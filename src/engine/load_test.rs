@@ -26,7 +26,7 @@ pub fn run(machine: &Machine, blocks: u32, depth: u32, sequential: bool) -> Load
             && let Some(Reverse(end)) = ends.pop()
             && end > now
         {
-            now = end + machine.cpu.device_wakeup;
+            now = end + cpu.device_wakeup + cpu.idle_core_wakeup * u32::from(cpu.cores.is_some());
         }
         if read == warm_up {
             warm_at = now;

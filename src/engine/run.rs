@@ -199,6 +199,7 @@ impl<'a> Planner<'a> {
             table: if is_own_table { (self.tables.len() - 1) as TableId } else { 0 },
             make_policy: Box::new(move || make(number)),
             foresight: policy.foresight,
+            can_stream: self.setup.postgres.can_stream(scan.kind),
             table_seed: self.setup.seed,
             planned_rows: planned_rows.div_ceil(1 + u64::from(scan.parallel_workers)),
             detail,

@@ -8,7 +8,9 @@ use crate::base::words::plural;
 use crate::engine::config::{Latency, Machine};
 use crate::import::measurements::Measurements;
 use crate::scenario::keys::FORMAT;
-use crate::study::calibrate::{Calibration, Comparison, Errors, Evidence, Fitted, Known, Standing};
+use crate::study::calibrate::{
+    Calibration, Comparison, Directions, Errors, Evidence, Fitted, Known, Standing, by_io_path,
+};
 
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
@@ -52,7 +54,9 @@ pub fn profile(calibration: &Calibration, measurements: &Measurements, known: Kn
             );
         }
     }
-    let origin = |is_given: bool| if is_given { "as given" } else { "fitted: the best of three values" };
+    let origin = |is_given: bool| {
+        if is_given { "not fitted: given, or found on the machine" } else { "fitted: the best of three values" }
+    };
     if let Some(cores) = machine.cpu.cores {
         text += &format!("cores = {cores}  # {}\n", origin(known.cores.is_some()));
     }
@@ -80,18 +84,32 @@ fn by_trace<'a>(
     names.into_iter().map(row).collect()
 }
 
+fn directions(held_out: &[Comparison]) -> Option<String> {
+    let Directions { gains, gains_predicted, losses, losses_predicted } = Directions::of(held_out);
+    (gains + losses > 0).then(|| {
+        format!(
+            "Where prefetching changed a held-out run's time by over {:.0}%, the direction was predicted for \
+             {gains_predicted} of {gains} gains, and for {losses_predicted} of {losses} losses.",
+            100.0 * Directions::CLEAR
+        )
+    })
+}
+
 pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     let (mut page, comparisons) = (Page::default(), &calibration.comparisons);
     page.heading("Error of the fit, |predicted / measured - 1|");
     let mut table = Table::new(["measurements", "count", "median", "90th percentile", "worst"], 1);
     let kinds = [("timed runs", Evidence::TimedRun), ("fio", Evidence::Fio), ("EXPLAIN", Evidence::Explain)];
     let rows = kinds.map(|(name, evidence)| (name, errors_of(comparisons, evidence)));
-    for (name, errors) in rows.into_iter().chain([("timed runs, held out", Errors::of(held_out.iter()))]) {
+    let rows = rows.into_iter().chain([("timed runs, held out", Errors::of(held_out.iter()))]);
+    let by_path = by_io_path(held_out).into_iter().map(|(path, errors)| (format!("  {path}"), Some(errors)));
+    for (name, errors) in rows.map(|(name, errors)| (name.to_owned(), errors)).chain(by_path) {
         table.rows.extend(
-            errors.map(|e| vec![name.into(), e.count.to_string(), percent(e.median), percent(e.p90), percent(e.worst)]),
+            errors.map(|e| vec![name, e.count.to_string(), percent(e.median), percent(e.p90), percent(e.worst)]),
         );
     }
     page.table(table);
+    directions(held_out).into_iter().for_each(|sentence| page.paragraph(sentence));
 
     let titles = ["trace", "median", "90th percentile", "held out: median", "90th percentile"];
     let mut table = Table::new(&titles[..if held_out.is_empty() { 3 } else { 5 }], 1);
@@ -131,9 +149,12 @@ pub fn json(calibration: &Calibration, held_out: &[Comparison]) -> Json {
             "fio": errors_of(comparisons, Evidence::Fio),
             "explain": errors_of(comparisons, Evidence::Explain),
             "held_out": Errors::of(held_out.iter()),
+            "held_out_by_method": by_io_path(held_out),
         },
+        "held_out_directions": Directions::of(held_out),
         "traces": traces.collect::<Vec<_>>(),
         "parameters": calibration.parameters,
         "comparisons": comparisons,
+        "held_out_comparisons": held_out,
     })
 }

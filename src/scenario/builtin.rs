@@ -46,6 +46,7 @@ pub const MACHINES: &[Embedded] = embed!("machines/":
     "reference-vm",
     "query-vm",
     "query-vm-slow",
+    "second-vm",
     "freund",
     "geoghegan",
     "knizhnik",

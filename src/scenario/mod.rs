@@ -16,6 +16,7 @@ pub mod schema;
 mod server;
 pub mod suite;
 pub mod sweep;
+mod version;
 
 pub use changes::Changes;
 pub use entries::LISTS;

@@ -1,6 +1,7 @@
 //! The `[postgres]` section's keys that depend on each other.
 
 use super::node::Node;
+use super::version;
 use crate::base::error::Result;
 use crate::base::settings::{OrMinusOne, Values};
 use crate::engine::config::Postgres;
@@ -8,6 +9,14 @@ use crate::engine::config::Postgres;
 /// Leaves the values as the server would have them, and returns that server. `written` is the section as the user wrote
 /// it.
 pub fn settle(values: &mut Values, written: &Node) -> Result<Postgres> {
+    let Some(version) = values.get(Postgres::version) else { return settle_dependent_keys(values, written) };
+    version::apply(version, values, written)?;
+    let postgres = settle_dependent_keys(values, written)?;
+    version::remove_lacking(version, values);
+    Ok(postgres)
+}
+
+fn settle_dependent_keys(values: &mut Values, written: &Node) -> Result<Postgres> {
     let postgres = Postgres::from_values(values);
     if postgres.io_max_concurrency.0.is_none() {
         values.set(Postgres::io_max_concurrency, OrMinusOne(Some(postgres.io_handles())));

@@ -75,11 +75,14 @@ pub fn shrink_shared_buffers(setup: &mut Setup, script: &Script) {
     // Fewer connections give each a larger share of pins.
     let max_connections = setup.postgres.max_connections.min(script.connections.len() as u64 + SPARE_CONNECTIONS);
     let small = Postgres { max_connections, ..setup.postgres.clone() };
+    let streams = 1 + setup.joins.len() as u64;
     // Each scan holds a few pins beside its stream's.
-    let pins = (1 + setup.joins.len() as u64) * u64::from(small.max_pinned() + 8).max(small.io_handles().into());
+    let pins = streams * u64::from(small.max_pinned() + 8).max(small.io_handles().into());
     let buffers = (4 * pages + 1024).max(pins * small.process_slots());
     let shared_buffers = (buffers * BLOCK_BYTES).max(SMALLEST_POOL);
-    if shared_buffers < setup.postgres.shared_buffers {
+    // A scenario that is short of pins must stay so.
+    let has_enough_pins = u64::from(setup.postgres.pin_share()) >= pins;
+    if has_enough_pins && shared_buffers < setup.postgres.shared_buffers {
         setup.postgres = Postgres { shared_buffers, ..small };
     }
 }

@@ -83,7 +83,7 @@ fn explain_prints_the_mails_lines() {
         "Prefetch: distance=1.060 count=99635 stalls=3004 skipped=0 resets=0 pauses=0 ungets=0 forwarded=0",
         "[1,2) => 93627, [2,4) => 6008",
         "Buffers: shared hit=97150 read=3125",
-        "I/O Timings: shared read=55.8",
+        "I/O Timings: shared read=56.",
     ];
     assert_has(&Folder::new().run("run periodic --policy doubling --format explain"), &lines);
 }

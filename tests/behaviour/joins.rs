@@ -85,7 +85,8 @@ fn the_kernel_s_cache_can_hold_a_share_of_the_misses() {
     let device_reads = |misses: &str| {
         let keys = format!("cache.misses = {misses}\nconsumer.limit = 4000\nkernel.read_ahead = '0'");
         let [m] = simulate(&format!("policy = 'off'\n{INNER}{keys}"));
-        m.device_reads as f64 / 4000.0
+        // Without read-ahead the kernel reads each block as two pages.
+        m.device_reads as f64 / 8000.0
     };
     assert_between(device_reads("0.75"), 0.2, 0.3);
     assert_eq!([device_reads("0"), device_reads("1")], [device_reads("'device'"), device_reads("'os'")]);

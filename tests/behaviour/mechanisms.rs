@@ -172,3 +172,11 @@ fn the_v11_yield_does_not_break_up_combined_reads() {
     let [backward] = simulate("workload.direction = 'backward'\npolicy = [{ use = 'yield', yield_rule = 'v11' }]");
     assert!(backward.yields > 100);
 }
+
+#[test]
+fn a_small_table_with_a_pattern_of_misses_has_only_the_pages_that_it_needs() {
+    let [m] = simulate(
+        "workload = { layout = 'miss-pattern', rows = 10, rows_per_page = 5 }\nscan.kind = 'sequential'\npolicy = 'off'",
+    );
+    assert_eq!(m.heap_blocks_read + m.heap_hits, 4);
+}

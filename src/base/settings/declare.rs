@@ -63,11 +63,16 @@ macro_rules! choice {
         }
 
         impl $name {
-            #[allow(dead_code, reason = "not every choice is printed")]
             pub(crate) fn word(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*
                 }
+            }
+        }
+
+        impl $crate::base::settings::ToValue for $name {
+            fn to_value(self) -> Option<$crate::base::settings::Value> {
+                Some($crate::base::settings::Value::Text(self.word().into()))
             }
         }
 

@@ -45,8 +45,13 @@ impl Backend<'_> {
     fn submit_to_workers(&mut self) -> Result<u32, Halt> {
         self.work(Work::Io, self.cpu.worker_enqueue * self.staged.len() as u64);
         let mut world = self.process.catch_up()?;
-        let (queued, signalling) = world.enqueue(&self.staged);
+        let id = world.id();
+        let (queued, signalling) = world.enqueue(id, &self.staged);
         world.work(Work::Io, signalling);
+        // If the worker now takes this backend's core, that counts as I/O time.
+        if self.process.world().has_limited_cores() {
+            self.process.catch_up()?;
+        }
         // What does not fit in the workers' queue falls to the backend.
         let mut heap_reads = 0;
         for place in queued..self.staged.len() {
@@ -84,7 +89,7 @@ impl Backend<'_> {
         let call = world.perform(read, Performer::Ring, Nanos::ZERO);
         world.pay_for(&call);
         if call.is_cached {
-            self.work(Work::Io, self.process.world().copy_time(blocks));
+            self.work(Work::Io, self.process.world().cached_copy_time(read));
             self.process.catch_up()?.end_read(read);
         }
         Ok(())
@@ -105,10 +110,12 @@ impl Backend<'_> {
         let extent = world.extent_of(read);
         let call = world.perform(read, Performer::Backend, Nanos::ZERO);
         world.pay_for(&call);
-        if !call.is_cached {
+        let copying = if call.is_cached {
+            self.process.world().cached_copy_time(read)
+        } else {
             self.process.sleep(|_| synchronous_wait(extent.relation))?;
-        }
-        let copying = self.process.world().copy_time(extent.blocks);
+            self.process.world().copy_time(extent.blocks)
+        };
         self.work(Work::Io, copying + self.cpu.checksum_block * extent.blocks);
         self.process.catch_up()?.end_read(read);
         Ok(())

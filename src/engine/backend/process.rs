@@ -12,7 +12,7 @@ use crate::base::units::{Block, Extent, Nanos, TableId};
 use crate::engine::clock::{Clock, Wait, Work};
 use crate::engine::world::buffers::{Buffer, Buffers};
 use crate::engine::world::reads::SystemCall;
-use crate::engine::world::{BackendId, ProcessId, ReadId, ScanId, World};
+use crate::engine::world::{BackendId, ReadId, ScanId, World};
 
 /// The run is over, and every backend returns from whatever it was doing. The one that ended it knows why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +33,6 @@ pub struct Process<'y> {
     /// The scan that it is running.
     pub scan: ScanId,
     pub clock: Clock,
-    /// The cores have been reserved for its computing up to this moment.
-    scheduled_until: Nanos,
     world: Box<World>,
     /// A lone backend never takes turns.
     turns: Option<Turns<'y>>,
@@ -42,10 +40,12 @@ pub struct Process<'y> {
 
 impl<'y> Process<'y> {
     pub fn new(id: BackendId, world: Box<World>, turns: Option<Turns<'y>>) -> Self {
-        Self { id, scan: id, clock: Clock::default(), scheduled_until: Nanos::ZERO, world, turns }
+        Self { id, scan: id, clock: Clock::default(), world, turns }
     }
 
-    pub fn into_world(self) -> Box<World> {
+    /// The process exits.
+    pub fn into_world(mut self) -> Box<World> {
+        self.world.release_core_at(self.clock.now(), self.id);
         self.world
     }
 
@@ -55,38 +55,54 @@ impl<'y> Process<'y> {
         &self.world
     }
 
-    /// Reserves a core for what it has computed since the last call, and lets the world's events run up to its clock.
+    /// Lets the world's events run up to its clock.
     #[inline(always)]
     pub fn catch_up(&mut self) -> Result<CaughtUp<'_, 'y>, Halt> {
-        if self.world().cores.are_limited() {
-            self.reserve_core();
-        }
-        let (id, now) = (self.id, self.clock.now());
-        self.scheduled_until = now;
-        if !self.world.advance_to(now, id) {
-            self.suspend()?;
+        self.advance_world()?;
+        if self.world.was_preempted(self.id) {
+            self.make_up_for_lost_time()?;
         }
         Ok(CaughtUp(self))
     }
 
+    #[inline(always)]
+    fn advance_world(&mut self) -> Result<(), Halt> {
+        if self.world.advance_to(self.clock.now(), self.id) { Ok(()) } else { self.suspend() }
+    }
+
+    /// It has computed as if it had its core throughout. What others have taken of that time is still to be done.
     #[inline(never)]
-    fn reserve_core(&mut self) {
-        let (id, ready, now) = (self.id, self.scheduled_until, self.clock.now());
-        let start = self.world.cores.reserve(ProcessId::Backend(id), ready, now - ready);
-        self.clock.wait_until(Wait::Core, now + (start - ready));
+    fn make_up_for_lost_time(&mut self) -> Result<(), Halt> {
+        while self.world.was_preempted(self.id) {
+            let left = self.world.take_time_lost(self.id);
+            self.wait_for_core()?;
+            self.clock.wait_until(Wait::Core, self.clock.now() + left);
+            self.advance_world()?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub fn wait_for_core(&mut self) -> Result<(), Halt> {
+        while !self.world.claim_core(self.id) {
+            self.await_resumption()?;
+        }
+        self.clock.wait_until(Wait::Core, self.world.now());
+        Ok(())
     }
 
     /// Sleeps until a `Resume` event, which the caller must have arranged. `cause` is asked on waking.
     #[inline(always)]
     pub fn sleep(&mut self, cause: impl FnOnce(&World) -> Wait) -> Result<(), Halt> {
-        let id = self.id;
-        if !self.world.run_until_resumed(id) {
-            self.suspend()?;
-        }
-        self.world.cores.note_wakeup(ProcessId::Backend(id));
-        self.scheduled_until = self.world().now();
-        self.clock.wait_until(cause(self.world()), self.scheduled_until);
-        Ok(())
+        self.world.release_core_at(self.clock.now(), self.id);
+        self.await_resumption()?;
+        self.clock.wait_until(cause(self.world()), self.world.now());
+        if self.world.has_limited_cores() { self.wait_for_core() } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn await_resumption(&mut self) -> Result<(), Halt> {
+        if self.world.run_until_resumed(self.id) { Ok(()) } else { self.suspend() }
     }
 
     #[inline(never)]
@@ -140,12 +156,9 @@ impl CaughtUp<'_, '_> {
         self.0.clock.work(work, time);
     }
 
-    /// Accounts for a system call that the world has already given a core.
     #[inline]
     pub fn pay_for(self, call: &SystemCall) {
-        self.0.clock.wait_until(Wait::Core, call.start);
-        self.0.clock.work(Work::Io, call.cpu);
-        self.0.scheduled_until = self.0.clock.now();
+        self.work(Work::Io, call.cpu);
     }
 }
 

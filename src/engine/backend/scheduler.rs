@@ -43,7 +43,7 @@ pub fn run<T: 'static>(setup: &Setup, world: Box<World>, tasks: Vec<Task<T>>) ->
 
 fn run_task<T>(id: BackendId, setup: &Setup, world: Box<World>, turns: Option<Turns>, task: Task<T>) -> Ending<T> {
     let mut backend = Backend::new(Process::new(id, world, turns), setup);
-    match task(&mut backend) {
+    match backend.process.wait_for_core().and_then(|()| task(&mut backend)) {
         Ok(value) => Ending::Done(backend.process.into_world(), value),
         Err(Halt) => Ending::Halted(backend.failure.take()),
     }

@@ -12,6 +12,7 @@ use super::backend::{Backend, Halt, synchronous_wait};
 use super::clock::{Bottleneck, Wait, Work};
 use super::observe::{AccessLog, Counters, Observation};
 use super::world::buffers::{Buffer, BufferRing, Status, Tag};
+use crate::base::block_set::BlockSet;
 use crate::base::error::Error;
 use crate::base::units::{Block, Extent, Nanos, Relation, TableId};
 use crate::policy::view::CHEAP_PINS;
@@ -22,6 +23,7 @@ pub struct OpenTable {
     pub id: TableId,
     pub heap_blocks: u64,
     pub ring: Option<BufferRing>,
+    pub visited_leaves: BlockSet,
     pub counters: Counters,
     pub access_log: Option<Box<AccessLog>>,
 }

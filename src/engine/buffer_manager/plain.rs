@@ -3,9 +3,10 @@
 use super::BufferManager;
 use crate::base::units::{Block, Relation};
 use crate::engine::backend::Halt;
+use crate::engine::clock::Work;
 use crate::engine::config::IoMethod;
 use crate::engine::observe::Observation;
-use crate::engine::world::buffers::{Buffer, Status};
+use crate::engine::world::buffers::{Buffer, Status, Tag};
 
 impl BufferManager<'_, '_> {
     /// `ReadBuffer`: pins one page. Also answers whether the backend had to read it.
@@ -31,6 +32,16 @@ impl BufferManager<'_, '_> {
         let (buffer, _) = self.read_buffer(relation, block)?;
         self.release_buffer(buffer);
         Ok(())
+    }
+
+    /// `PrefetchBuffer`: advice on a heap page that is not in shared buffers.
+    pub fn prefetch_buffer(&mut self, block: Block) -> Result<(), Halt> {
+        self.backend.work(Work::Prefetch, self.backend.cpu.peek);
+        let world = self.backend.process.catch_up()?;
+        if world.buffers.holds(Tag::new(self.table.id, Relation::Heap, block)) {
+            return Ok(());
+        }
+        self.advise(self.extent(Relation::Heap, block, 1))
     }
 
     /// Starts to read an index page that the scan will want later, and keeps no pin on it.

@@ -1,6 +1,9 @@
 //! The hardware and the kernel. `docs/machines.md` gives the source of each default.
 
+use rand::RngExt;
+
 use super::{IoMethod, Latency};
+use crate::base::random::Generator;
 use crate::base::settings::{Conflict, Kind, Values, settings};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 
@@ -111,12 +114,18 @@ settings! {
         per_output_row: Nanos = "0";
         /// For starting and ending each query.
         per_query: Nanos = "0";
+        /// For each loop of a nested loop: the rescan, and the search within the pages of its descent.
+        per_rescan: Nanos = "0";
+        /// For each row that a merge join takes from either side: comparing it, and joining it if it matches.
+        per_merged_row: Nanos = "0";
         /// For looking up, pinning and releasing a buffer.
         buffer_hit: Nanos = "300ns";
         /// Added to that for a heap page that the scan has not used lately, and so is not in the processor's cache.
         cold_page: Nanos = "0";
         /// For turning a whole leaf into a batch. A scan that matches part of a leaf pays that share.
         per_leaf: Nanos = "7us";
+        /// Added to that at a scan's first visit to a leaf, which its process must still map and fetch from memory.
+        cold_leaf: Nanos = "0";
         /// For each page of a bitmap: its entry, and its part in the sort.
         bitmap_page: Nanos = "100ns";
         /// For creating a stream.
@@ -141,6 +150,12 @@ settings! {
         read_call: Nanos = "600ns";
         /// For copying a block out of the kernel's cache.
         copy_block: Nanos = "600ns";
+        /// The standard deviation of that copy over its mean, when a read finds its data in the cache.
+        copy_spread: f64 = "0.5", Kind::Number(0.0, 1.0);
+        /// The share of those reads during which an interrupt, or another program, takes the core.
+        interrupted_share: f64 = "0.002", Kind::Number(0.0, 1.0);
+        /// The mean time for which it does.
+        interruption: Nanos = "40us";
         /// For giving a block its place in that cache, paid with the request that fetches it.
         cache_block: Nanos = "0";
         /// For verifying a block that has been read.
@@ -175,12 +190,26 @@ settings! {
         leftover_io_workers: u32 = "0", Kind::Count(0, 31);
         /// Cores that backends, I/O workers and kernel threads share. By default each has its own.
         cores: Option<u32>, Kind::Count(1, 1024);
-        /// With `cores`, for a process that wakes on a core that has run another since.
+        /// With `cores`, for a core to go over from one process to another.
         context_switch: Nanos = "2.4us";
+        /// With `cores`, for waking a core that was idle. A virtual machine's host has to do that.
+        idle_core_wakeup: Nanos = "0";
+        /// With `cores`, how long a backend keeps its core while others queue for it. The least is 20 us.
+        time_slice: Nanos = "1.4ms";
+        /// With `cores`, how long a process queues for a busy core before an idle one takes it over.
+        migration_delay: Nanos = "0";
     }
 }
 
 impl Cpu {
+    /// One block's copy out of the kernel's cache: a least time, an exponential tail, and now and then an interruption.
+    pub fn noisy_copy(&self, mut draws: Generator) -> Nanos {
+        let is_interrupted = draws.random_bool(self.interrupted_share);
+        let tail = -libm::log(1.0 - draws.random::<f64>());
+        let copying = self.copy_block.as_f64() * (1.0 + self.copy_spread * (tail - 1.0));
+        Nanos::from_f64(if is_interrupted { copying + self.interruption.as_f64() * tail } else { copying })
+    }
+
     /// For sending one request to a device that has `present` others.
     pub fn submission(&self, blocks: u32, present: usize) -> Nanos {
         let idle = self.idle_device_submit.0;
@@ -201,7 +230,7 @@ settings! {
 
 settings! {
     pub struct KernelSettings {
-        /// The largest read-ahead window; "0" turns read-ahead off.
+        /// The largest read-ahead window; "0" turns read-ahead off, and Linux then reads one 4 kB page at a time.
         read_ahead: u64 = "128kB", KernelSettings::READ_AHEAD;
         /// Also read ahead above any cached stretch, which serves interleaved streams. Linux always does.
         context_read_ahead: bool = "true";

@@ -1,5 +1,6 @@
 //! The server's settings, under PostgreSQL's own names.
 
+use super::ScanKind;
 use crate::base::limits;
 use crate::base::settings::{Kind, MINUS_ONE, OrMinusOne, choice, settings};
 use crate::base::units::{BLOCK_BYTES, Nanos};
@@ -20,6 +21,8 @@ choice! {
 
 settings! {
     pub struct Postgres {
+        /// A released version, for its defaults, the settings that it has, and the way its bitmap and sequential scans read.
+        version: Option<u32>, Kind::Count(16, 19);
         /// Who performs the stream's reads.
         io_method: IoMethod = "worker";
         /// Processes that perform reads under "worker", one at a time each: version 18's pool of fixed size.
@@ -69,9 +72,22 @@ impl Postgres {
         Self::io_worker_idle_timeout.name,
     ];
 
+    pub fn is_older_than(&self, version: u32) -> bool {
+        self.version.is_some_and(|own| own < version)
+    }
+
+    /// Sequential scans got their stream in version 17, and bitmap scans in 18.
+    pub fn can_stream(&self, kind: ScanKind) -> bool {
+        match kind {
+            ScanKind::Index => true,
+            ScanKind::Sequential => !self.is_older_than(17),
+            ScanKind::Bitmap => !self.is_older_than(18),
+        }
+    }
+
     pub fn has_dynamic_pool(&self) -> bool {
         let (sizes, interval) = (self.io_min_workers.or(self.io_max_workers), self.io_worker_launch_interval);
-        sizes.is_some() || interval.is_some() || self.io_worker_idle_timeout.is_some()
+        self.version == Some(19) || sizes.is_some() || interval.is_some() || self.io_worker_idle_timeout.is_some()
     }
 
     /// As in PostgreSQL, the maximum wins over a minimum that is larger.
@@ -89,7 +105,8 @@ impl Postgres {
 
     /// The size of a large sequential scan's ring.
     pub fn ring_buffers(&self) -> u32 {
-        let wanted = RING_BUFFERS + self.io_combine_limit * self.effective_io_concurrency;
+        let for_reads = if self.is_older_than(18) { 0 } else { self.io_combine_limit * self.effective_io_concurrency };
+        let wanted = RING_BUFFERS + for_reads;
         wanted.min(self.pin_share().max(RING_BUFFERS)).min((self.buffers() / 8) as u32)
     }
 

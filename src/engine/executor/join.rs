@@ -74,6 +74,7 @@ impl<'a> JoinNode<'a> {
 impl Inner<'_> {
     /// `ExecNestLoop`. It passes nothing down, so look-ahead ends only with the key range.
     fn rescan(&mut self, backend: &mut Backend, probe: Probe, destination: &mut Destination) -> Result<(), Halt> {
+        backend.work(Work::Tuples, backend.cpu.per_rescan);
         self.node.team.launch(probe.range(), probe.stop());
         self.node.begin(backend)?;
         self.node.foresee(u64::MAX, probe.stop());
@@ -82,6 +83,7 @@ impl Inner<'_> {
 
     /// `ExecMergeJoin`. It learns that the matches have ended only by reading the entry after them.
     fn merge(&mut self, backend: &mut Backend, probe: Probe, destination: &mut Destination) -> Result<(), Halt> {
+        backend.work(Work::Tuples, backend.cpu.per_merged_row);
         if self.position.is_none() {
             self.node.team.launch(0..self.entries, 0);
             self.node.begin(backend)?;
@@ -116,6 +118,9 @@ impl Inner<'_> {
         let Some(position) = self.position.filter(|position| *position < end) else { return Ok(()) };
         self.position = Some(end);
         self.node.team.rows_wanted.set(end - position);
-        self.node.take(backend, destination)
+        self.node.take(backend, destination)?;
+        let rows = end - position - self.node.team.rows_wanted.get();
+        backend.work(Work::Tuples, backend.cpu.per_merged_row * rows);
+        Ok(())
     }
 }

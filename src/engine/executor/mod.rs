@@ -128,6 +128,9 @@ impl<'a> Executor<'a> {
         if begins_query {
             backend.work(Work::Tuples, backend.cpu.per_query);
         }
+        if self.outer_plan().consumer.rescans.is_some() {
+            backend.work(Work::Tuples, backend.cpu.per_rescan);
+        }
         backend.process.catch_up()?;
         self.query.probes.iter().for_each(|probes| probes.borrow_mut().restart());
         self.query.team.launch(probe.range(), self.first_stretch(probe));

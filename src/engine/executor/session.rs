@@ -38,6 +38,8 @@ pub struct ScanPlan {
     /// Makes a new policy for each query.
     pub make_policy: Box<dyn Fn() -> PolicyInstance>,
     pub foresight: Foresight,
+    /// The server has a stream for this kind of scan.
+    pub can_stream: bool,
     /// Draws what all scans of one table must agree on.
     pub table_seed: Seed,
     /// The rows that the leader can expect to take in the whole run.

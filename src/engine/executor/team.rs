@@ -37,6 +37,8 @@ pub struct Team {
     pub cursor: Cell<Option<u64>>,
     /// Leaves before this batch have been read ahead.
     pub leaves_prefetched_until: Cell<u64>,
+    /// Pages of the bitmap before this one have been advised on.
+    pub prefetched_until: Cell<u64>,
     pub bitmap: RefCell<Vec<HeapPage>>,
     /// Where a sequential scan began.
     pub first_block: Cell<Block>,
@@ -64,6 +66,7 @@ impl Team {
         self.rows_wanted.set(rows_wanted);
         self.cursor.set(None);
         self.leaves_prefetched_until.set(0);
+        self.prefetched_until.set(0);
     }
 
     /// Sleeps until `is_ready`, which it checks again at each [`Self::wake`].

@@ -138,6 +138,16 @@ impl Device {
         Service { end, was_congested: (end - arrival - alone).0 > alone.0 / 10 }
     }
 
+    /// One of the two 4 kB pages of `block`. The second follows on from the first. Each takes as long as a block.
+    #[cold]
+    pub fn read_page(&mut self, arrival: Nanos, block: Extent, is_first: bool, owner: ScanId) -> Service {
+        if !is_first {
+            self.files[block.file()].head = Some(block.first);
+            self.by_scan[usize::from(owner)].blocks -= 1;
+        }
+        self.read(arrival, block, owner)
+    }
+
     #[inline(always)]
     fn serve(&mut self, arrival: Nanos, alone: Nanos, blocks: u32, owner: Option<ScanId>) -> Nanos {
         debug_assert!(arrival >= self.last_arrival, "a request reached the device out of order");

@@ -1,6 +1,6 @@
 //! The clock and the queue of future events.
 
-use super::{BackendId, ReadId, RequestId, WorkerId};
+use super::{BackendId, ProcessId, ReadId, RequestId, WorkerId};
 use crate::base::ring::Ring;
 use crate::base::units::Nanos;
 
@@ -19,6 +19,10 @@ pub enum Event {
     /// The worker or kernel thread that slept on a read needs a core again.
     PerformerWakes(ReadId),
     ReadEnds(ReadId),
+    /// A process gives up its core.
+    Sleeps(ProcessId),
+    /// A process may have to leave its core, or move to an idle one.
+    SchedulerTimer,
     /// The postmaster considers starting another I/O worker.
     LaunchTimer,
     /// The highest I/O worker may have been idle for long enough to exit.

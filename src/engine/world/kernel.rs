@@ -14,6 +14,8 @@ use crate::base::units::{BLOCK_BYTES, Block, Extent, LAST_BLOCK, Nanos, Relation
 use crate::engine::config::Setup;
 use crate::workload::KernelContents;
 
+pub const PAGES_IN_BLOCK: u16 = 2;
+
 #[derive(Clone, Copy)]
 pub struct Request {
     pub extent: Extent,
@@ -21,6 +23,8 @@ pub struct Request {
     /// The read that it was made for. Read-ahead and advice have none: they are speculative, and later reads may find
     /// them under way.
     pub read: Option<ReadId>,
+    /// The 4 kB pages that are still to be read, if they go to the device one by one.
+    pub pages_left: u16,
     /// Known once a speculative request has reached the device.
     service: Option<Service>,
 }
@@ -29,8 +33,6 @@ pub struct Request {
 pub struct Unsent {
     pub id: RequestId,
     pub blocks: u32,
-    /// The call's CPU time up to its sending.
-    pub sent_after: Nanos,
 }
 
 /// What a read must wait for.
@@ -102,8 +104,8 @@ pub struct Requests {
 impl Requests {
     #[inline(always)]
     fn add(&mut self, extent: Extent, owner: ScanId, read: Option<ReadId>) -> RequestId {
-        let id = self.pool.insert(Request { extent, owner, read, service: None });
-        self.unsent.push(Unsent { id, blocks: extent.blocks, sent_after: Nanos::ZERO });
+        let id = self.pool.insert(Request { extent, owner, read, pages_left: 0, service: None });
+        self.unsent.push(Unsent { id, blocks: extent.blocks });
         id
     }
 
@@ -139,6 +141,19 @@ impl Requests {
             stretches += 1;
         }
         stretches
+    }
+
+    /// Turns the requests of the current system call into series of single pages.
+    #[cold]
+    fn split_into_pages(&mut self) {
+        for request in &self.unsent {
+            self.pool[request.id].pages_left = PAGES_IN_BLOCK * request.blocks as u16;
+        }
+    }
+
+    /// Keeps a request that has reached the device, for its next page.
+    pub fn repeat(&mut self, request: Request) -> RequestId {
+        self.pool.insert(request)
     }
 
     /// Makes a read wait for the read-ahead and advice that are still bringing in its blocks.
@@ -232,7 +247,7 @@ impl Kernel {
         }
         let file = &mut self.files[extent.file()];
         let segment = extent.first / SEGMENT_BLOCKS;
-        let key = u64::from(opener.number()) << 32 | (extent.file() as u64) << 16 | u64::from(segment);
+        let key = u64::from(opener.0) << 32 | (extent.file() as u64) << 16 | u64::from(segment);
         let open_file = self.open_files.entry(key).or_default();
         let mut is_all_own = true;
         let mut block = extent.first;
@@ -255,6 +270,9 @@ impl Kernel {
                 None => {}
             }
             block += 1;
+        }
+        if self.read_ahead.max == 0 {
+            self.requests.split_into_pages();
         }
         if !is_all_own && !file.speculative.is_empty() {
             self.requests.join(file, id, extent, now, &mut pending);

@@ -11,30 +11,32 @@ mod kernel;
 mod pool;
 mod read_ahead;
 pub mod reads;
+mod threads;
 mod workers;
-
-pub use cores::ProcessId;
 
 use std::sync::Arc;
 
 use enum_map::{EnumMap, enum_map};
 
 use super::config::{Cpu, Setup};
+use crate::base::random::Seed;
 use crate::base::units::{Block, Nanos, Relation};
 use crate::workload::Cache;
 use buffers::Buffers;
-use cores::Cores;
+use cores::{Cores, ProcessId};
 use device::Device;
 use events::{Event, EventQueue};
 use kernel::Kernel;
 use pool::Pool;
 use reads::{BackendIo, Read};
+use threads::KernelThreads;
 use workers::WorkerPool;
 
 pub type BackendId = u16;
 /// Says whose reads are whose. A backend's first scan has the backend's number, and the inner scans of joins follow.
 pub type ScanId = u16;
 type WorkerId = u16;
+type ThreadId = u32;
 pub type ReadId = u32;
 type RequestId = u32;
 
@@ -54,12 +56,14 @@ impl StoredTable {
 
 pub struct World {
     cpu: Cpu,
+    noise: Seed,
     events: EventQueue,
-    pub cores: Cores,
+    cores: Cores,
     pub buffers: Buffers,
     reads: Pool<Read>,
     backends: Vec<BackendIo>,
     workers: WorkerPool,
+    threads: KernelThreads,
     kernel: Kernel,
     pub device: Device,
     /// For each table, where its latest sequential scan is. A new one joins it there.
@@ -71,11 +75,13 @@ impl World {
         let buffers = Buffers::new(setup.postgres.buffers(), tables, backends, scans, setup.seed);
         let mut world = Box::new(Self {
             cpu: setup.machine.cpu,
+            noise: setup.seed.named("cached reads"),
             events: EventQueue::new(),
             cores: Cores::new(&setup.machine.cpu),
             reads: Pool::default(),
             backends: (0..backends).map(|_| BackendIo::default()).collect(),
             workers: WorkerPool::new(setup.postgres.worker_pool(), setup.machine.cpu.leftover_io_workers),
+            threads: KernelThreads::new(setup, backends),
             kernel: Kernel::new(setup, tables, buffers.overflows()),
             device: Device::new(&setup.machine.device, setup.seed, tables.len(), scans),
             buffers,
@@ -91,6 +97,30 @@ impl World {
 
     pub fn resume_at(&mut self, moment: Nanos, backend: BackendId) {
         self.events.schedule(moment, Event::Resume(backend));
+    }
+
+    #[inline]
+    pub fn has_limited_cores(&self) -> bool {
+        self.cores.are_limited()
+    }
+
+    /// Answers whether the backend has a core. If not, it is resumed once it has one.
+    pub fn claim_core(&mut self, backend: BackendId) -> bool {
+        self.cores.claim(ProcessId::backend(backend), Event::Resume(backend), &mut self.events)
+    }
+
+    pub fn release_core_at(&mut self, moment: Nanos, backend: BackendId) {
+        self.cores.release_at(moment, ProcessId::backend(backend), &mut self.events);
+    }
+
+    #[inline]
+    pub fn was_preempted(&self, backend: BackendId) -> bool {
+        self.cores.are_limited() && self.cores.was_preempted(ProcessId::backend(backend))
+    }
+
+    /// How long other processes have kept the backend from computing since it last asked.
+    pub fn take_time_lost(&mut self, backend: BackendId) -> Nanos {
+        self.cores.take_time_lost(ProcessId::backend(backend), self.events.now())
     }
 
     /// Moves the clock to `moment` for the running backend. If another backend is due first, this one's turn is
@@ -141,6 +171,8 @@ impl World {
             Event::RequestArrives(request) => self.request_arrives(request),
             Event::PerformerWakes(read) => self.performer_wakes(read),
             Event::ReadEnds(read) => self.end_read(read),
+            Event::Sleeps(process) => self.cores.release(process, &mut self.events),
+            Event::SchedulerTimer => self.cores.timer_expires(&mut self.events),
             Event::LaunchTimer => self.consider_launch(),
             Event::IdleTimer => self.consider_exit(),
         }

@@ -9,7 +9,8 @@
 use super::buffers::Buffer;
 use super::device::Service;
 use super::events::Event;
-use super::{BackendId, ProcessId, ReadId, RequestId, ScanId, WorkerId, World};
+use super::kernel::{PAGES_IN_BLOCK, Request};
+use super::{BackendId, ProcessId, ReadId, RequestId, ScanId, ThreadId, WorkerId, World};
 use crate::base::ring::Ring;
 use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::Bottleneck;
@@ -21,7 +22,7 @@ pub enum Performer {
     Backend,
     /// The owner, which goes on as soon as the kernel has the request.
     Ring,
-    KernelThread,
+    KernelThread(ThreadId),
     Worker(WorkerId),
 }
 
@@ -30,7 +31,7 @@ pub struct Read {
     first_buffer: Buffer,
     owner: BackendId,
     scan: ScanId,
-    performer: Performer,
+    pub(super) performer: Performer,
     /// Device requests that it needs, and whose ends are not known yet.
     requests_outstanding: u32,
     /// When its system call has done its submitting, and the latest known end of its requests.
@@ -45,11 +46,11 @@ pub struct Read {
 }
 
 impl Read {
-    fn process(&self) -> ProcessId {
+    pub(super) fn process(&self) -> ProcessId {
         match self.performer {
-            Performer::Backend | Performer::Ring => ProcessId::Backend(self.owner),
-            Performer::KernelThread => ProcessId::KernelThread(self.owner),
-            Performer::Worker(worker) => ProcessId::Worker(worker),
+            Performer::Backend | Performer::Ring => ProcessId::backend(self.owner),
+            Performer::KernelThread(thread) => ProcessId::thread(thread),
+            Performer::Worker(worker) => ProcessId::worker(worker),
         }
     }
 }
@@ -70,8 +71,6 @@ pub struct BackendIo {
 
 /// A system call, as the process that makes it sees it.
 pub struct SystemCall {
-    /// When it got a core, and the CPU time that it then took.
-    pub start: Nanos,
     pub cpu: Nanos,
     /// The data was in the kernel's cache.
     pub is_cached: bool,
@@ -135,91 +134,94 @@ impl World {
         self.backends[usize::from(backend)].bottleneck
     }
 
-    /// Has `performer` make the system call now, after `lead` of other work.
-    #[inline(always)]
-    pub fn perform(&mut self, read: ReadId, performer: Performer, lead: Nanos) -> SystemCall {
-        self.system_call(read, performer, lead)
-    }
-
-    /// Hands an io_uring read to a kernel thread.
-    pub fn offload(&mut self, read: ReadId) {
-        self.reads[read].performer = Performer::KernelThread;
-        self.events.schedule(self.now() + self.cpu.worker_wakeup, Event::ThreadStarts(read));
-    }
-
-    #[inline(never)]
-    pub(super) fn thread_starts(&mut self, read: ReadId) {
-        self.cores.note_wakeup(self.reads[read].process());
-        self.system_call(read, Performer::KernelThread, Nanos::ZERO);
-    }
-
     #[inline(never)]
     pub(super) fn performer_wakes(&mut self, id: ReadId) {
-        let read = &self.reads[id];
-        if read.ready > read.submitted {
-            self.cores.note_wakeup(read.process());
+        if self.cores.claim(self.reads[id].process(), Event::PerformerWakes(id), &mut self.events) {
+            self.copy_and_end(id, self.now());
         }
-        self.copy_and_end(id, self.now());
     }
 
     /// `posix_fadvise(WILLNEED)`.
     pub fn advise(&mut self, backend: BackendId, scan: ScanId, extent: Extent) -> SystemCall {
         self.kernel.advise(extent, scan);
-        let (start, cpu) = self.submit_requests(ProcessId::Backend(backend), Nanos::ZERO);
-        SystemCall { start, cpu, is_cached: false }
+        let cpu = self.submit_requests(Nanos::ZERO);
+        self.cores.note_system_call(ProcessId::backend(backend), self.now() + cpu);
+        SystemCall { cpu, is_cached: false }
     }
 
+    /// Has `performer` make the system call now, after `lead` of other work.
     #[inline(always)]
-    fn system_call(&mut self, id: ReadId, performer: Performer, lead: Nanos) -> SystemCall {
+    pub fn perform(&mut self, id: ReadId, performer: Performer, lead: Nanos) -> SystemCall {
         let read = &mut self.reads[id];
         read.performer = performer;
         let (process, now) = (read.process(), self.events.now());
         // A kernel thread reads through its backend's open file.
-        let opener = if read.performer == Performer::KernelThread { ProcessId::Backend(read.owner) } else { process };
+        let opener =
+            if matches!(performer, Performer::KernelThread(_)) { ProcessId::backend(read.owner) } else { process };
         let pending = self.kernel.read(id, read.extent, read.scan, opener, now);
-        let (start, cpu) = self.submit_requests(process, lead);
+        let cpu = self.submit_requests(lead);
         let read = &mut self.reads[id];
-        read.submitted = start + cpu;
+        read.submitted = now + cpu;
         read.ready = pending.ready;
         read.requests_outstanding = pending.outstanding;
         if pending.was_congested && pending.ready > read.submitted {
             read.bottleneck = Bottleneck::Device;
         }
         let is_cached = pending.outstanding == 0 && pending.ready <= read.submitted;
+        let is_by_backend = matches!(performer, Performer::Backend | Performer::Ring);
+        if is_by_backend {
+            self.cores.note_system_call(process, now + cpu);
+        } else if !is_cached {
+            self.cores.release_at(now + cpu, process, &mut self.events);
+        }
         // A backend copies cached data itself, and then ends the read.
-        if pending.outstanding == 0 && !(is_cached && matches!(process, ProcessId::Backend(_))) {
+        if pending.outstanding == 0 && !(is_cached && is_by_backend) {
             self.data_is_due(id);
         }
-        SystemCall { start, cpu, is_cached }
+        SystemCall { cpu, is_cached }
     }
 
-    /// Charges a system call to `process`, and sends the requests that it made on their way to the device. Returns the
-    /// call's start and its CPU time.
+    /// Sends the requests that a system call has made on their way to the device. Returns the call's CPU time.
     #[inline(always)]
-    fn submit_requests(&mut self, process: ProcessId, lead: Nanos) -> (Nanos, Nanos) {
+    fn submit_requests(&mut self, lead: Nanos) -> Nanos {
         let (cpu, now) = (&self.cpu, self.now());
         let present = if cpu.idle_device_submit > Nanos::ZERO { self.device.occupancy(now) } else { 0 };
         let caching = if self.kernel.is_bypassed() { Nanos::ZERO } else { cpu.cache_block };
         let mut elapsed = lead + cpu.read_call;
-        for (earlier, request) in self.kernel.requests.unsent.iter_mut().enumerate() {
+        for (earlier, request) in self.kernel.requests.unsent.iter().enumerate() {
             elapsed += cpu.submission(request.blocks, present + earlier) + caching * request.blocks;
-            request.sent_after = elapsed;
-        }
-        let start = self.cores.reserve(process, now, elapsed);
-        for request in &self.kernel.requests.unsent {
-            self.events.schedule(start + request.sent_after, Event::RequestArrives(request.id));
+            self.events.schedule(now + elapsed, Event::RequestArrives(request.id));
         }
         self.kernel.requests.unsent.clear();
-        (start, elapsed)
+        elapsed
     }
 
     #[inline(always)]
     pub(super) fn request_arrives(&mut self, id: RequestId) {
         let request = self.kernel.requests.arrive(id);
+        if request.pages_left > 0 {
+            return self.page_arrives(request);
+        }
         let service = self.device.read(self.events.now(), request.extent, request.owner);
         match request.read {
             Some(read) => self.note_service(read, service),
             None => self.note_speculative_service(id, service),
+        }
+    }
+
+    /// With read-ahead off, the reader asks for each 4 kB page only when it has the one before.
+    #[cold]
+    fn page_arrives(&mut self, mut request: Request) {
+        let block = request.extent.end() - u32::from(request.pages_left).div_ceil(PAGES_IN_BLOCK.into());
+        let begins_block = request.pages_left.is_multiple_of(PAGES_IN_BLOCK);
+        let service = self.device.read_page(self.now(), request.extent.part(block, 1), begins_block, request.owner);
+        request.pages_left -= 1;
+        match request.read {
+            Some(read) if request.pages_left == 0 => self.note_service(read, service),
+            _ => {
+                let next = service.end + self.cpu.device_wakeup + self.cpu.submission(1, 0);
+                self.events.schedule(next, Event::RequestArrives(self.kernel.requests.repeat(request)));
+            }
         }
     }
 
@@ -254,7 +256,7 @@ impl World {
         match read.performer {
             Performer::Backend => self.resume_at(wakes, read.owner),
             Performer::Ring => self.events.schedule(read.ready.max(read.submitted), Event::ReadEnds(id)),
-            // Cores must be reserved in the order of time, so this waits for an event at the moment of waking.
+            // It may have to queue for a core when it wakes.
             _ if self.cores.are_limited() => self.events.schedule(wakes, Event::PerformerWakes(id)),
             _ => self.copy_and_end(id, wakes),
         }
@@ -264,16 +266,24 @@ impl World {
         if self.kernel.is_bypassed() { Nanos::ZERO } else { self.cpu.copy_block * blocks }
     }
 
+    /// The same for a read that found its data in the kernel's cache. It is so short that its noise matters.
+    #[inline(never)]
+    pub fn cached_copy_time(&self, id: ReadId) -> Nanos {
+        let extent = self.reads[id].extent;
+        let key = (extent.file() as u64) << 32 | u64::from(extent.first);
+        self.cpu.noisy_copy(self.noise.generator(key)) + self.copy_time(extent.blocks - 1)
+    }
+
     /// A worker verifies checksums too. Under io_uring that falls to whoever collects the read.
     #[inline(always)]
     fn copy_and_end(&mut self, id: ReadId, awake_at: Nanos) {
         let read = &self.reads[id];
-        let mut work = self.copy_time(read.extent.blocks);
-        if read.performer != Performer::KernelThread {
+        let was_cached = read.ready <= read.submitted && !self.kernel.is_bypassed();
+        let mut work = if was_cached { self.cached_copy_time(id) } else { self.copy_time(read.extent.blocks) };
+        if !matches!(read.performer, Performer::KernelThread(_)) {
             work += self.cpu.checksum_block * read.extent.blocks;
         }
-        let start = self.cores.reserve(read.process(), awake_at, work);
-        self.events.schedule(start + work, Event::ReadEnds(id));
+        self.events.schedule(awake_at + work, Event::ReadEnds(id));
     }
 
     #[inline(always)]
@@ -288,7 +298,11 @@ impl World {
             self.events.schedule(now + wakeup, Event::Resume(waiter));
         }
         match performer {
-            Performer::Ring | Performer::KernelThread => self.backends[usize::from(owner)].uncollected.push(id),
+            Performer::Ring => self.backends[usize::from(owner)].uncollected.push(id),
+            Performer::KernelThread(thread) => {
+                self.backends[usize::from(owner)].uncollected.push(id);
+                self.thread_turns_around(thread, owner);
+            }
             Performer::Backend => self.complete(id),
             Performer::Worker(worker) => {
                 self.complete(id);

@@ -5,7 +5,7 @@
 
 use super::events::Event;
 use super::reads::Performer;
-use super::{ProcessId, ReadId, WorkerId, World};
+use super::{BackendId, ProcessId, ReadId, WorkerId, World};
 use crate::base::ring::Ring;
 use crate::base::units::Nanos;
 use crate::engine::clock::Bottleneck;
@@ -87,7 +87,7 @@ impl World {
 
     /// Queues as many of `reads` as fit. Returns their number, and the CPU time of waking a worker for them.
     #[inline(always)]
-    pub fn enqueue(&mut self, reads: &[ReadId]) -> (usize, Nanos) {
+    pub fn enqueue(&mut self, backend: BackendId, reads: &[ReadId]) -> (usize, Nanos) {
         let queued = reads.len().min(QUEUE_PLACES - self.workers.queue.len());
         let woken = self.workers.claim_idle(0);
         for read in &reads[..queued] {
@@ -96,26 +96,29 @@ impl World {
                 self.reads[*read].bottleneck = Bottleneck::Workers;
             }
         }
-        (queued, self.signal(woken))
+        (queued, self.signal(woken, ProcessId::backend(backend)))
     }
 
     #[inline(always)]
-    fn signal(&mut self, worker: Option<WorkerId>) -> Nanos {
+    fn signal(&mut self, worker: Option<WorkerId>, waker: ProcessId) -> Nanos {
         let Some(worker) = worker else { return Nanos::ZERO };
-        self.cores.note_wakeup(ProcessId::Worker(worker));
+        self.cores.note_signal(ProcessId::worker(worker), waker);
         self.events.schedule(self.now() + self.cpu.worker_signal + self.cpu.worker_wakeup, Event::WorkerPolls(worker));
         self.cpu.worker_signal
     }
 
     #[inline(always)]
     pub(super) fn worker_polls(&mut self, id: WorkerId) {
+        if !self.cores.claim(ProcessId::worker(id), Event::WorkerPolls(id), &mut self.events) {
+            return;
+        }
         let (now, pool) = (self.events.now(), &mut self.workers);
         let worker = &mut pool.workers[usize::from(id)];
         let Some(read) = pool.queue.pop_front() else {
             worker.is_idle = true;
             pool.idle_workers += 1;
             pool.wants_to_grow = false;
-            return;
+            return self.cores.release_at(now, ProcessId::worker(id), &mut self.events);
         };
         // A worker that is often woken in vain does not pass the wake-up on.
         let passes_on = !pool.queue.is_empty() && worker.wakeups <= worker.reads;
@@ -134,15 +137,14 @@ impl World {
                 self.events.schedule(pool.next_launch.max(now), Event::LaunchTimer);
             }
         }
-        let signalling = self.signal(next);
+        let signalling = self.signal(next, ProcessId::worker(id));
         self.perform(read, Performer::Worker(id), signalling);
     }
 
     #[inline(always)]
     pub(super) fn worker_turns_around(&mut self, worker: WorkerId, signals_backend: bool) {
         let work = self.cpu.worker_turnaround + self.cpu.backend_signal * u32::from(signals_backend);
-        let start = self.cores.reserve(ProcessId::Worker(worker), self.events.now(), work);
-        self.events.schedule(start + work, Event::WorkerPolls(worker));
+        self.events.schedule(self.now() + work, Event::WorkerPolls(worker));
     }
 
     #[cold]

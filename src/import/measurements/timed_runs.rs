@@ -108,8 +108,7 @@ fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedR
     if row.required("prefetch", Kind::Switch)? || !kind.starts_with("index") {
         scenario["policy"] = match row.optional::<u32>("version", Kind::Count(18, 19))? {
             None => json!(["pg19"]),
-            // No released version's index scan ever makes a stream.
-            Some(version) => json!([{ "use": stream_of(version), "start": { "after_switches": limits::ROWS } }]),
+            Some(version) => json!([{ "use": stream_of(version), "start": "table-scans" }]),
         };
     }
     let (direction, buffering) =

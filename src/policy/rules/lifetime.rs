@@ -7,6 +7,8 @@ use crate::policy::View;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     Never,
+    /// As in every release: bitmap and sequential scans have a stream, and index scans have none.
+    TableScans,
     Immediately,
     SecondBatch,
     FirstMiss,
@@ -32,7 +34,7 @@ impl Start {
     #[inline]
     pub fn is_due(self, view: &View) -> bool {
         match self {
-            Self::Never => false,
+            Self::Never | Self::TableScans => false,
             Self::Immediately => true,
             Self::SecondBatch => view.batch() > 0,
             Self::FirstMiss => view.plain_reads() > 0,
@@ -44,7 +46,7 @@ impl Start {
 
 impl FromValue for Start {
     const KIND: Kind = Kind::Either(&[
-        Kind::Choice(&["immediately", "second-batch", "first-miss", "never"]),
+        Kind::Choice(&["immediately", "second-batch", "first-miss", "table-scans", "never"]),
         AfterItems::KIND,
         AfterSwitches::KIND,
     ]);
@@ -60,6 +62,7 @@ impl FromValue for Start {
             "immediately" => Self::Immediately,
             "second-batch" => Self::SecondBatch,
             "first-miss" => Self::FirstMiss,
+            "table-scans" => Self::TableScans,
             _ => Self::Never,
         }
     }

@@ -24,6 +24,7 @@ choice! {
 settings! {
     pub struct Rules {
         /// When an index scan creates its stream. Other scans have theirs from the start, unless this is "never".
+        /// With "table-scans" only they have one, as in every release.
         start: Start = "second-batch";
         /// The stream's first distance, in place of the policy's own. A reset does not return to it.
         start_distance: Option<u32>, Kind::Count(1, limits::DISTANCE as u64);

@@ -9,6 +9,7 @@ use crate::engine::config::{Consumer, ScanKind, ScanSettings};
 const MAX_BATCHES: u32 = 64;
 
 pub fn check(setup: &Setup) -> Result<()> {
+    refuse_any([(setup.postgres.is_older_than(18), "a `postgres.version` before 18")])?;
     let joined = setup.joins.iter().map(|join| (&join.scan, &join.consumer));
     let clients = setup.clients.iter().map(|client| (&client.scan, &client.consumer));
     let mut scans = [(&setup.scan, &setup.consumer)].into_iter().chain(joined).chain(clients);

@@ -5,6 +5,9 @@ use crate::base::error::Result;
 /// The step of the finite differences. It must be larger than the noise in the residuals.
 const PROBE: f64 = 0.08;
 const MAX_STEP: f64 = 1.0;
+const MAX_DAMPING: f64 = 16.0;
+/// The search ends after this many iterations in a row that gain next to nothing.
+const PATIENCE: usize = 2;
 
 /// Gives each measurement's residuals at a point, in standard errors. With a mask, only the marked ones are needed.
 pub type Residuals<'a> = &'a dyn Fn(&[f64], Option<&[bool]>) -> Result<Vec<[f64; 2]>>;
@@ -27,6 +30,7 @@ pub fn solve(start: Vec<f64>, prior_width: f64, iterations: usize, residuals: Re
     let cost = |at: &[f64], found: &[f64]| dot(found, found) + precision * dot(at, at);
     let (mut found, mut at) = (evaluate(&start, None)?, start);
     let (mut damping, mut columns) = (1.0, vec![Vec::new(); count]);
+    let mut stalls = 0;
     for iteration in 0..iterations {
         for (n, column) in columns.iter_mut().enumerate() {
             // To save simulations, skip the measurements that this value did not affect last time. Every few iterations
@@ -56,11 +60,14 @@ pub fn solve(start: Vec<f64>, prior_width: f64, iterations: usize, residuals: Re
                 damping /= 4.0;
                 break;
             }
-            damping = 4.0 * damping + 0.1;
+            damping = 4.0 * damping + 1.0;
         }
-        if cost(&at, &found) > 0.998 * before {
+        // One poor iteration may come from the roughness alone.
+        stalls = if cost(&at, &found) > 0.997 * before { stalls + 1 } else { 0 };
+        if stalls == PATIENCE {
             break;
         }
+        damping = f64::min(damping, MAX_DAMPING);
     }
     let unit = |n: usize| (0..count).map(|other| f64::from(other == n)).collect();
     Ok(Solution {

@@ -1,18 +1,19 @@
 //! From measurements to a machine profile, by fitting the simulator's own parameters to them.
 
+mod errors;
 mod least_squares;
 mod parameters;
 mod predict;
 mod start;
 pub mod survey;
 
+pub use errors::{Directions, Errors, by_io_path};
 pub use predict::{Comparison, Evidence};
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::statistics::percentile;
 use crate::base::error::Result;
 use crate::base::units::{Nanos, rounded};
 use crate::engine::config::{Latency, Machine};
@@ -78,18 +79,24 @@ impl Calibrator<'_> {
         let starts = start::values(measurements, &predictor, &parameters);
         let value = |n: usize, log: f64| {
             // A cap cannot lie below a rate that fio has reached.
-            let log = if [IOPS, BANDWIDTH].contains(&n) { log.abs() } else { log };
+            let log = if [IOPS, BANDWIDTH].contains(&n) { log.abs() } else { log * parameters[n].latitude };
             starts[n].map(|start| (start * libm::exp(log)).min(if n == BANDWIDTH { 1e13 } else { 1e9 }))
         };
-        let solve = |blank: &Machine, from: Vec<f64>, iterations: usize| {
+        let solve_for = |predictor: &Predictor, blank: &Machine, from: Vec<f64>, iterations: usize| {
             least_squares::solve(from, PRIOR_WIDTH, iterations, &|logs, mask| {
                 (self.progress)();
                 predictor.residuals(&machine_with(blank, &parameters, |n| value(n, logs[n])), mask)
             })
         };
-        // Fit each candidate machine briefly, and go on with the best.
-        let mut from = vec![0.0; parameters.len()];
+        let solve = |blank: &Machine, from: Vec<f64>, iterations: usize| solve_for(&predictor, blank, from, iterations);
         let mut candidates = start::candidates(&blank, measurements, self.known);
+        // Runs in which a backend works alone respond smoothly to every cost. Fitting them first keeps the device and
+        // the rows from making up for hand-offs that are still wrong.
+        let mut from = vec![0.0; parameters.len()];
+        if let Some(lone) = predictor.without_hand_offs() {
+            from = solve_for(&lone, &candidates[0], from, ITERATIONS)?.values;
+        }
+        // Fit each candidate machine briefly, and go on with the best.
         if candidates.len() > 1 {
             from = solve(&candidates[0], from, 4)?.values;
             let costs = candidates.iter().map(|machine| Ok(solve(machine, from.clone(), 0)?.cost));
@@ -113,7 +120,7 @@ impl Calibrator<'_> {
                 _ => written(n).map(parameter.toml).unwrap_or_default(),
             },
             standing: standing(&solution, n),
-            within: rounded(libm::exp(solution.errors[n]), 3),
+            within: rounded(libm::exp(solution.errors[n] * parameter.latitude), 3),
         };
         Ok(Calibration {
             parameters: parameters.iter().enumerate().map(describe).collect(),
@@ -171,22 +178,5 @@ fn latency_toml(latency: &Latency) -> String {
             )
         }
         other => format!("{{ distribution = \"log-normal\", mean = \"{}\", cv = 0.25 }}", short(other.mean())),
-    }
-}
-
-#[derive(Clone, Copy, Serialize)]
-pub struct Errors {
-    pub count: usize,
-    pub median: f64,
-    pub p90: f64,
-    pub worst: f64,
-}
-
-impl Errors {
-    /// The errors are |predicted / measured - 1|.
-    pub fn of<'a>(comparisons: impl Iterator<Item = &'a Comparison>) -> Option<Self> {
-        let errors: Vec<f64> = comparisons.map(Comparison::error).collect();
-        let at = |percent| percentile(&errors, percent);
-        (!errors.is_empty()).then(|| Self { count: errors.len(), median: at(50), p90: at(90), worst: at(100) })
     }
 }

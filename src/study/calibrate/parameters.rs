@@ -8,6 +8,8 @@ pub struct Parameter {
     pub key: &'static str,
     /// Where the search starts if the measurements suggest nothing. Times are in nanoseconds, and rates are per second.
     pub prior: f64,
+    /// How far it may lie from that, beside the other parameters.
+    pub latitude: f64,
     /// What a profile should say if nothing measures it, where that is not the key's default.
     pub estimate: Option<f64>,
     pub set: fn(&mut Machine, f64),
@@ -15,12 +17,17 @@ pub struct Parameter {
     pub toml: fn(f64) -> String,
 }
 
+/// A few tables can hardly tell the cost of a leaf from that of its rows. Left free, these would take up the tables'
+/// noise, and mislead on an index with other leaves.
+const LEAF_COSTS: [&str; 2] = ["per_leaf", "cold_leaf"];
+const LEAF_LATITUDE: f64 = 0.1;
+
 fn duration(nanos: f64) -> String {
     format!("\"{}\"", Nanos::from_f64(nanos))
 }
 
 const fn device(key: &'static str, prior: f64, set: fn(&mut Machine, f64)) -> Parameter {
-    Parameter { section: "device", key, prior, estimate: None, set, toml: duration }
+    Parameter { section: "device", key, prior, latitude: 1.0, estimate: None, set, toml: duration }
 }
 
 pub const LATENCY: usize = 0;
@@ -41,6 +48,7 @@ pub fn all(typical: &Cpu) -> Vec<Parameter> {
                 section: "cpu",
                 key: stringify!($key),
                 prior: typical.$key.as_f64() $(.max($start))?,
+                latitude: if LEAF_COSTS.contains(&stringify!($key)) { LEAF_LATITUDE } else { 1.0 },
                 estimate: (typical.$key != defaults.$key).then_some(typical.$key.as_f64()),
                 set: |machine, nanos| machine.cpu.$key = Nanos::from_f64(nanos),
                 toml: duration,
@@ -71,6 +79,10 @@ pub fn all(typical: &Cpu) -> Vec<Parameter> {
         per_tuple,
         index_fetch = 20.0,
         per_query = 300_000.0,
+        per_rescan = 1500.0,
+        per_merged_row = 100.0,
+        per_leaf,
+        cold_leaf = 3000.0,
         buffer_hit,
         cold_page = 150.0,
         stream_block,
@@ -91,9 +103,12 @@ pub fn all(typical: &Cpu) -> Vec<Parameter> {
         worker_signal,
         worker_wakeup,
         worker_turnaround,
-        backend_signal = 1500.0,
+        backend_signal = 5000.0,
         backend_wakeup,
         context_switch,
+        idle_core_wakeup = 8000.0,
+        migration_delay = 500_000.0,
+        time_slice,
         process_start
     );
     device.into_iter().chain(cpu).collect()

@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::base::block_set::BlockSet;
 use crate::base::error::Result;
 use crate::base::units::Nanos;
-use crate::engine::config::Machine;
-use crate::engine::{self, Detail, Setup, load_test};
+use crate::engine::config::{IoMethod, Machine, Postgres};
+use crate::engine::{self, Detail, Metrics, Setup, load_test};
 use crate::import::measurements::{ExplainedScan, FioJob, Measurements, TimedRun};
 use crate::import::plan::ENTRIES_PER_LEAF;
 use crate::policy::rules::Start;
@@ -34,9 +34,35 @@ pub struct Comparison {
     pub setting: String,
     pub measured_ms: f64,
     pub predicted_ms: f64,
+    #[serde(skip)]
+    pub run: Option<RunKind>,
     /// How well a secondary figure agrees, in standard errors. It guides the fit, and is not reported.
     #[serde(skip)]
     pub secondary: f64,
+}
+
+/// What sets a timed run apart from others.
+#[derive(Clone, Debug)]
+pub struct RunKind {
+    /// Equal for runs that differ only in how they prefetch.
+    pub query: String,
+    /// Such as "direct worker".
+    pub io_path: String,
+    pub prefetches: bool,
+    pub reads: bool,
+}
+
+impl RunKind {
+    fn of(run: &TimedRun, point: &Point, postgres: &Postgres, metrics: &Metrics) -> Self {
+        let sections = ["workload", "cache", "scan", "consumer", "join"].map(|name| &run.scenario[name]);
+        let buffering = if postgres.direct_io { "direct" } else { "buffered" };
+        Self {
+            query: serde_json::json!([sections, buffering, run.per_row.0, run.per_item.map(|cost| cost.0)]).to_string(),
+            io_path: format!("{buffering} {}", postgres.io_method.word()),
+            prefetches: point.policies[0].rules.start != Start::Never,
+            reads: metrics.explained_reads() > 0,
+        }
+    }
 }
 
 impl Comparison {
@@ -46,7 +72,12 @@ impl Comparison {
 
     /// The residuals are in standard errors. The time of a real stream matters most, so it has the greatest weight.
     fn residuals(&self) -> [f64; 2] {
-        let noise = if self.evidence == Evidence::TimedRun { 0.05 } else { 0.1 };
+        let noise = match &self.run {
+            // Few runs read nothing, but they alone tell the cost of rows and hits from that of reads.
+            Some(run) if !run.reads => 0.03,
+            Some(_) => 0.05,
+            None => 0.1,
+        };
         [libm::log(self.predicted_ms.max(1e-9) / self.measured_ms) / noise, self.secondary]
     }
 }
@@ -70,6 +101,17 @@ impl<'a> Predictor<'a> {
             runs.push((run, point, workload));
         }
         Ok(Self { measurements, runs })
+    }
+
+    /// The same without the runs in which workers or kernel threads read, if there are runs of both kinds.
+    pub fn without_hand_offs(&self) -> Option<Self> {
+        let works_alone = |point: &Point| {
+            let Postgres { io_method, direct_io, .. } = point.setup(0).postgres;
+            let submits_itself = io_method == IoMethod::Sync || io_method == IoMethod::IoUring && direct_io;
+            submits_itself || point.policies[0].rules.start == Start::Never
+        };
+        let runs: Vec<_> = self.runs.iter().filter(|(_, point, _)| works_alone(point)).cloned().collect();
+        (1..self.runs.len()).contains(&runs.len()).then_some(Self { runs, ..*self })
     }
 
     fn plain_runs(&self) -> impl Iterator<Item = (&TimedRun, &Trace)> {
@@ -113,6 +155,12 @@ impl<'a> Predictor<'a> {
         Ok(all)
     }
 
+    /// The standard error of the share of a run that is I/O time. The model errs alike in that share in every run, so
+    /// many runs must not give it more weight than their whole times have.
+    fn io_share_noise(&self) -> f64 {
+        0.15 * (self.measurements.runs.len() as f64 / 10.0).sqrt().clamp(1.0, 2.0)
+    }
+
     fn timed_run(&self, machine: &Machine, number: usize) -> Result<Comparison> {
         let (run, point, workload) = &self.runs[number];
         let mut setup = Setup { machine: machine.clone(), ..point.setup(0) };
@@ -129,8 +177,11 @@ impl<'a> Predictor<'a> {
             setting: run.setting.clone(),
             measured_ms: run.elapsed_ms,
             predicted_ms: metrics.elapsed_ms,
+            run: Some(RunKind::of(run, point, &setup.postgres, &metrics)),
             // The share of I/O time separates the cost of handing reads off from the time spent waiting for them.
-            secondary: run.io_time_ms.map_or(0.0, |measured| (metrics.io_time_ms - measured) / run.elapsed_ms / 0.15),
+            secondary: run
+                .io_time_ms
+                .map_or(0.0, |measured| (metrics.io_time_ms - measured) / run.elapsed_ms / self.io_share_noise()),
         })
     }
 }
@@ -143,6 +194,7 @@ fn fio_job(machine: &Machine, job: &FioJob) -> Comparison {
         setting: format!("time for each {} kB read at depth {}", (job.bytes / 1024.0).round(), job.depth),
         measured_ms: 1e3 / job.iops,
         predicted_ms: load.time_per_read / 1e6,
+        run: None,
         secondary: if job.submission > 0.0 { libm::log(load.submission.max(1.0) / job.submission) / 0.2 } else { 0.0 },
     }
 }
@@ -158,6 +210,7 @@ fn explained_scan(machine: &Machine, scan: &ExplainedScan) -> Vec<Comparison> {
             setting,
             measured_ms,
             predicted_ms: nanos / 1e6,
+            run: None,
             secondary: 0.0,
         }
     };

@@ -13,6 +13,17 @@ use crate::scenario::{Library, Scenario};
 
 /// The caps and `per_concurrent_read` describe saturation, so the queue only needs to be deep enough not to matter.
 const QUEUE_DEPTH: u32 = 256;
+/// Only timings of whole queries separate these costs from the others of a row or a read.
+const OF_WHOLE_QUERIES: [&str; 8] = [
+    "per_query",
+    "index_fetch",
+    "cold_page",
+    "per_leaf",
+    "cold_leaf",
+    "read_call",
+    "backend_signal",
+    "idle_core_wakeup",
+];
 const SHAPE_PERCENTILES: [f64; 7] = [1.0, 10.0, 30.0, 50.0, 70.0, 90.0, 99.0];
 
 /// The artificial delay that replaced the device, if every timed run had the same one.
@@ -66,12 +77,8 @@ fn lightest(measurements: &Measurements, sequential: bool) -> Option<&FioJob> {
 
 /// Each parameter's starting value. `None` keeps it out of the fit.
 pub fn values(measurements: &Measurements, predictor: &Predictor, parameters: &[Parameter]) -> Vec<Option<f64>> {
-    // Only timings of whole queries separate these costs from the others of a row or a read.
     let has_queries = measurements.runs.iter().any(|run| run.per_item.is_none());
-    let is_free = |parameter: &Parameter| {
-        has_queries
-            || !["per_query", "index_fetch", "cold_page", "read_call", "backend_signal"].contains(&parameter.key)
-    };
+    let is_free = |parameter: &Parameter| has_queries || !OF_WHOLE_QUERIES.contains(&parameter.key);
     let mut starts: Vec<_> = parameters.iter().map(|parameter| is_free(parameter).then_some(parameter.prior)).collect();
     if delay(measurements).is_some() {
         starts[..=BANDWIDTH].fill(None);

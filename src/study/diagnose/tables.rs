@@ -55,7 +55,7 @@ pub fn candidates(scan: &Scan, counts: &Counts) -> Vec<Json> {
         ScanNode::IndexOnly if fetched < reads / 2.0 => {
             // The leaves of an index that has grown by splits are not neighbours, so the kernel cannot read them ahead.
             let mut scattered = leaves_only(rows, accesses, reads);
-            scattered["kernel"]["read_ahead"] = "0".into();
+            scattered["kernel"]["read_ahead"] = "8kB".into();
             vec![leaves_only(rows, accesses, reads), scattered]
         }
         ScanNode::Sequential => vec![each_page_once(rows, switches, reads, json!({ "layout": "sequential" }), 1.0)],

@@ -1,7 +1,6 @@
 //! One point of a scenario as a server can build it, and the prediction for just that.
 
 use crate::base::error::{Error, Result};
-use crate::base::limits;
 use crate::base::units::Nanos;
 use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
 use crate::engine::{self, Detail, Outcome, Setup};
@@ -24,24 +23,33 @@ pub struct RealCase {
 impl RealCase {
     /// With a `latency`, the device is the slow disk that takes so long for every read.
     pub fn new(mut point: Point, latency: Option<Nanos>) -> Result<Self> {
+        if latency.is_some() {
+            Self::check_slow_disk(&point)?;
+        }
         let mut has_cut_leaves = false;
         let others = point.join_tables.iter_mut().chain(&mut point.client_tables).filter_map(OtherTable::own_mut);
         for table in others.chain([&mut point.table]) {
             has_cut_leaves |= table.index.cut_leaves(LEAF_ENTRIES);
-            if latency.is_some() && table.cache.relies_on_kernel() {
-                return Err(Error::new("--latency delays every read, so no data can be in the kernel's cache"));
-            }
         }
         let (mut setup, workload) = (point.setup(0), workloads::build(&point, 0));
-        if latency.is_some() && setup.postgres.io_method == IoMethod::IoUring {
-            return Err(Error::new("--latency cannot delay io_uring's reads; use `worker` or `sync`"));
-        }
         let script = Script::new(&setup, &workload, &point.policies[0])?;
         settings::shrink_shared_buffers(&mut setup, &script);
         // Each round begins with the smallest pool.
         setup.machine.cpu.leftover_io_workers = 0;
         setup.postgres.direct_io &= latency.is_none();
         Ok(Self { point, setup, workload, script, has_cut_leaves })
+    }
+
+    /// The error says why `--latency` cannot stand in for this case's disk.
+    pub fn check_slow_disk(point: &Point) -> Result<()> {
+        let others = point.join_tables.iter().chain(&point.client_tables).filter_map(OtherTable::own);
+        if others.chain([&point.table]).any(|table| table.cache.relies_on_kernel()) {
+            return Err(Error::new("--latency delays every read, so no data can be in the kernel's cache"));
+        }
+        if point.setup(0).postgres.io_method == IoMethod::IoUring {
+            return Err(Error::new("--latency cannot delay io_uring's reads; use `worker` or `sync`"));
+        }
+        Ok(())
     }
 
     pub fn warn_of_differences(&self, library: &Library) {
@@ -68,7 +76,7 @@ impl RealCase {
         let mut setup = on_disk(self.setup.clone(), latency);
         setup.postgres.effective_io_concurrency = 0;
         setup.postgres.io_combine_limit = 1;
-        let entry = format!("{{ use = '{}', start = {{ after_switches = {} }} }}", own_policy(server), limits::ROWS);
+        let entry = format!("{{ use = '{}', start = 'table-scans' }}", own_policy(server));
         let policy = PolicyEntry::from_argument(&entry)?.resolve(library, None)?;
         engine::simulate(&setup, &self.workload, &policy, Detail::Counters)
     }

@@ -31,7 +31,7 @@ impl Confirmation {
         }
         let mean = point.setup(0).machine.device.latency.mean();
         let latency = Some(Nanos::from_f64(rounded(mean, 2))).filter(|_| mean >= SLOW_NANOS);
-        let latency = latency.filter(|latency| RealCase::new(point.clone(), Some(*latency)).is_ok());
+        let latency = latency.filter(|_| RealCase::check_slow_disk(point).is_ok());
         let mut arguments = experiment.server_arguments();
         arguments.extend(latency.into_iter().flat_map(|latency| ["--latency".into(), latency.to_string()]));
         let real = RealCase::new(point.clone(), None)?;

@@ -16,7 +16,8 @@ pub const TYPE: LayoutType = LayoutType {
         |heap, values, seed| {
             let pattern = Periodic::from_values(values);
             let misses = pattern.misses_before(heap.pages());
-            Box::new(MissPattern { heap: *heap, pattern, misses, order: Permutation::new(misses, seed) })
+            let hit_pages = CACHED_PAGES.min(heap.pages() - misses);
+            Box::new(MissPattern { heap: *heap, pattern, hit_pages, misses, order: Permutation::new(misses, seed) })
         },
     )
 };
@@ -28,6 +29,7 @@ const CACHED_PAGES: u64 = 2048;
 struct MissPattern {
     heap: Heap,
     pattern: Periodic,
+    hit_pages: u64,
     misses: u64,
     order: Permutation,
 }
@@ -38,7 +40,7 @@ impl Layout for MissPattern {
             let misses = self.pattern.misses_before(page);
             let slot = match self.pattern.is_cached(page) {
                 true => (page - misses) % CACHED_PAGES,
-                false => CACHED_PAGES + self.order.at(misses),
+                false => self.hit_pages + self.order.at(misses),
             };
             (2 * slot) as Block
         };
@@ -46,10 +48,10 @@ impl Layout for MissPattern {
     }
 
     fn heap_pages(&self) -> Option<u64> {
-        Some(2 * (CACHED_PAGES + self.misses))
+        Some(2 * (self.hit_pages + self.misses))
     }
 
     fn cached_pages(&self) -> Option<BlockSet> {
-        Some((0..CACHED_PAGES.min(self.heap.pages() - self.misses)).map(|slot| (2 * slot) as Block).collect())
+        Some((0..self.hit_pages).map(|slot| (2 * slot) as Block).collect())
     }
 }

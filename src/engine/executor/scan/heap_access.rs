@@ -20,6 +20,7 @@ pub struct HeapAccess<S, R> {
     pub scan: ScanDescriptor,
     pub source: S,
     stream: R,
+    can_stream: bool,
     has_stream: bool,
     /// The heap block that the scan holds pinned.
     current: Option<(Block, Buffer)>,
@@ -48,6 +49,7 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
             scan,
             source,
             stream,
+            can_stream: plan.can_stream,
             has_stream: false,
             current: None,
             warm_pages: [Block::MAX; WARM_PAGES],
@@ -129,7 +131,7 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
     }
 
     pub fn consider_starting(&mut self, backend: &mut Backend) -> Result<(), Halt> {
-        if !self.has_stream && self.ask(backend, PolicyInstance::should_start) {
+        if !self.has_stream && self.can_stream && self.ask(backend, PolicyInstance::should_start) {
             self.has_stream = true;
             self.stream.begin(&mut Context::new(backend, &mut self.scan, &mut self.source))?;
         }

@@ -67,6 +67,9 @@ impl LeafWalk<'_> {
             self.prefetch(backend, scan, batch, batches.end)?;
         }
         scan.buffer_manager(backend).visit(Relation::Index, self.index.leaf_block(batch))?;
+        if backend.cpu.cold_leaf > Nanos::ZERO && scan.table.visited_leaves.insert(self.index.leaf_block(batch)) {
+            backend.work(Work::Leaves, backend.cpu.cold_leaf);
+        }
         self.team.cursor.set(Some(batch + 1));
         Ok(Some(batch))
     }

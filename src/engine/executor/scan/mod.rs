@@ -1,5 +1,6 @@
 //! The scans. Each is a source of heap blocks for its read stream, and the consumer of those blocks.
 
+mod bitmap_advice;
 mod heap_access;
 mod index;
 mod leaves;

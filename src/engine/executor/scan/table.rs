@@ -1,9 +1,11 @@
-//! Bitmap heap scans and sequential scans. Both go through the table a page at a time, with a stream from the start.
+//! Bitmap heap scans and sequential scans. Both go through the table a page at a time, with a stream from the start
+//! if their version has one.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::Scan;
+use super::bitmap_advice::BitmapAdvice;
 use super::heap_access::HeapAccess;
 use super::leaves::LeafWalk;
 use crate::base::units::{Block, TableId};
@@ -15,6 +17,7 @@ use crate::engine::executor::team::{HeapPage, Role, Team};
 use crate::engine::observe::Report;
 use crate::engine::stream::{Next, ReadStream, ScanDescriptor, Source, Stop};
 use crate::engine::world::buffers::BufferRing;
+use crate::policy::rules::Start;
 use crate::policy::view::{ResetReason, StreamState};
 use crate::workload::Index;
 
@@ -27,6 +30,7 @@ const MAX_CHUNK_BLOCKS: u64 = 8192;
 pub struct TableScan<'a, R> {
     heap: HeapAccess<PageSource<'a>, R>,
     rows_left_on_page: u64,
+    advice: Option<BitmapAdvice>,
 }
 
 struct PageSource<'a> {
@@ -71,7 +75,9 @@ impl<'a, R: ReadStream> TableScan<'a, R> {
         };
         let mut heap = HeapAccess::new(plan, role, source, stream);
         heap.scan.table.ring = ring_buffers.map(BufferRing::new);
-        Self { heap, rows_left_on_page: 0 }
+        let prefetches = heap.scan.policy.rules.start != Start::Never && !postgres.direct_io;
+        let gives_advice = plan.scan.kind == ScanKind::Bitmap && !plan.can_stream && prefetches;
+        Self { heap, rows_left_on_page: 0, advice: gives_advice.then(BitmapAdvice::default) }
     }
 
     /// Reads the whole key range before any heap page.
@@ -122,6 +128,7 @@ impl<R: ReadStream> Scan for TableScan<'_, R> {
         self.heap.scan.state.restart();
         self.heap.source.restart();
         self.rows_left_on_page = 0;
+        self.advice = self.advice.take().map(|_| BitmapAdvice::default());
         let PageSource { team, table, is_bitmap, is_large, .. } = self.heap.source;
         // The first process to arrive sets the scan up, while the others sleep.
         team.seize(backend)?;
@@ -149,6 +156,9 @@ impl<R: ReadStream> Scan for TableScan<'_, R> {
             source.claimed.pop_front();
             source.given = source.given.saturating_sub(1);
             self.rows_left_on_page = page.rows;
+            if let Some(advice) = &mut self.advice {
+                advice.after_page(backend, &mut self.heap.scan, source.team, page.rows)?;
+            }
         }
         Ok(Some(self.rows_left_on_page))
     }
