@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 use serde_json::json;
@@ -10,9 +11,10 @@ use crate::base::limits;
 use crate::import::capture::output::{SCENARIO_FILE, TRACE_FILE};
 use crate::import::capture::{Psql, Request, Subject, capture};
 use crate::report::page::Page;
-use crate::scenario::Library;
 use crate::scenario::keys::FORMAT;
+use crate::scenario::{self, Changes, Library, Scenario};
 use crate::store::files;
+use crate::study::latency;
 
 /// Write a trace and a scenario from a B-tree, or from a statement's scan, on a running PostgreSQL (16 or later)
 #[derive(Args)]
@@ -25,12 +27,15 @@ pub struct Capture {
     /// The index's name, with its schema if needed
     #[arg(required_unless_present = "query")]
     index: Option<String>,
-    /// Capture the scan in this statement's plan, without running the statement
+    /// Capture a scan in this statement's plan, without running the statement
     #[arg(long, value_name = "SQL", conflicts_with_all = ["index", "from", "to"], allow_hyphen_values = true)]
     query: Option<String>,
-    /// Run the statement too, read-only, so that `run` can show its time beside the prediction
+    /// Run the statement too, read-only, to measure its loops, the latency of its reads and its time
     #[arg(long, requires = "query", conflicts_with = "index")]
     analyze: bool,
+    /// The alias, table or index of the scan to capture [default: the scan that reads most]
+    #[arg(long, value_name = "NAME", requires = "query", conflicts_with = "index")]
+    scan: Option<String>,
     /// The folder for trace.csv and scenario.toml
     #[arg(long, short, value_name = "DIR", default_value = "capture")]
     out: PathBuf,
@@ -66,7 +71,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn execute(self, library: &Library) -> Result<()> {
+    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
         let [trace, scenario] = [TRACE_FILE, SCENARIO_FILE].map(|file| self.out.join(file));
         self.overwrite.outputs().allow_unrepeatable(&[&trace, &scenario])?;
         let range = [self.from.is_some(), self.to.is_some()];
@@ -80,28 +85,36 @@ impl Capture {
         };
         let progress = console::progress("index entries", None);
         let subject = match &self.query {
-            Some(statement) => Subject::Query { statement, analyze: self.analyze },
+            Some(statement) => Subject::Query { statement, analyze: self.analyze, scan: self.scan.as_deref() },
             None => Subject::Index(self.index.as_deref().unwrap_or_default(), range),
         };
         let captured = capture(&psql, &Request { subject, limit: self.limit, progress: &|| progress.inc(1) })?;
         drop(progress);
         files::write_with(&trace, |out| captured.write_trace(out))?;
-        files::write(&scenario, captured.scenario(FORMAT))?;
+        files::write(&scenario, captured.scenario(FORMAT, None))?;
+        if let Some(read_ms) = captured.device_read_ms() {
+            let written =
+                Scenario::new(scenario::open(&scenario.to_string_lossy())?, &Changes::default(), library.clone())?;
+            files::write(&scenario, captured.scenario(FORMAT, latency::fit(&written, read_ms)?))?;
+        }
         captured.lost.iter().for_each(|lost| library.warn(format!("not captured: {lost}")));
         let page = || {
             let mut page = Page::default();
-            page.paragraph(format!(
-                "Captured {} entries of {}. To simulate them:",
+            let scan = captured.scan_title().map_or(String::new(), |title| format!(", for the {title}"));
+            page.paragraph(printable(&format!(
+                "Captured {} entries of {}{scan}.",
                 captured.entries.len(),
-                printable(&captured.name)
-            ));
+                captured.name
+            )));
+            page.items(captured.left_out.iter().map(|what| ("Left out".into(), printable(&format!("{what}.")))));
+            page.paragraph("To simulate them:");
             page.command(vec!["prefetchsim".into(), "run".into(), scenario.display().to_string()]);
             page
         };
         let entries = captured.entries.len();
         let [trace, scenario] = [&trace, &scenario].map(|path| path.display().to_string());
         let (index, lost) = (&captured.name, &captured.lost);
-        let json = json!({ "index": index, "entries": entries, "trace": trace, "scenario": scenario, "lost": lost });
+        let json = json!({ "index": index, "entries": entries, "trace": trace, "scenario": scenario, "lost": lost, "left_out": captured.left_out });
         self.format.print(page, || json)
     }
 }

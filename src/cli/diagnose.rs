@@ -6,25 +6,22 @@ use serde_json::json;
 
 use super::console::{self, Format};
 use super::overwrite::Overwrite;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::words::plural;
-use crate::import::plan::{self, Scan};
+use crate::import::plan::{self, Statement};
 use crate::import::text;
 use crate::report;
-use crate::scenario::{self, Library};
+use crate::scenario::{self, Changes, Library, Scenario};
 use crate::store::outputs;
 use crate::store::{FORMAT, files};
-use crate::study::diagnose::{Diagnosis, diagnose};
+use crate::study::diagnose::{Diagnosis, Given, Question, diagnose};
 
-/// Diagnosing a scan takes about a second.
-const MAX_SCANS: usize = 200;
-
-/// Say what limited each scan of a plan, and predict its time with prefetching and other settings
+/// Say where a statement's time went, and predict its time with another plan, other settings or prefetching
 #[derive(Args)]
 #[command(after_help = "Example:\n  psql -c 'EXPLAIN (ANALYZE, BUFFERS) SELECT ...' | prefetchsim diagnose")]
 pub struct Diagnose {
-    /// The output of EXPLAIN (ANALYZE, BUFFERS), as text or JSON, or a log of auto_explain
+    /// The output of EXPLAIN (ANALYZE, BUFFERS), as text, JSON or YAML, or a log of auto_explain
     #[arg(value_name = "PLAN", default_value = "-")]
     plans: Vec<PathBuf>,
     /// A policy to predict; pg19 is the patch
@@ -33,6 +30,9 @@ pub struct Diagnose {
     /// What you know of the server, such as postgres.io_method=io_uring or machine=ebs-gp3
     #[arg(long = "set", short, value_name = "KEY=VALUE")]
     sets: Vec<String>,
+    /// A change to predict, such as postgres.io_workers=8 or machine=ebs-io2. Several are taken together
+    #[arg(long = "try", short, value_name = "KEY=VALUE")]
+    tries: Vec<String>,
     /// Write the layouts that fit to this folder, as scenarios
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -50,48 +50,53 @@ fn is_scenario_file(name: &str) -> bool {
 
 impl Diagnose {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        if let Some(set) = self
-            .sets
-            .iter()
-            .find(|set| ["workload", "scan", "consumer", "sweep", "client"].iter().any(|s| set.starts_with(s)))
-        {
-            return Err(Error::new(format!(
-                "--set {set}: the plan says what the scan is; --set is for the server and the machine"
-            )));
-        }
-        let (mut scans, mut warnings) = (Vec::new(), Vec::new());
-        for path in &self.plans {
-            let found = plan::scans(&text::read(path, limits::DATA_BYTES)?, &mut warnings)?;
-            if let Some(scan) = found.first().filter(|_| found.iter().all(|scan| scan.buffers.is_none())) {
-                return Err(scan.error("the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"));
-            }
-            scans.extend(found.into_iter().filter(|scan: &Scan| scan.buffers.is_some_and(|[_, reads]| reads > 0.0)));
-        }
-        warnings.into_iter().for_each(|warning| library.warn(warning));
-        if scans.len() > MAX_SCANS {
-            return Err(Error::new(format!(
-                "{} scans read blocks, and the limit is {MAX_SCANS}; give fewer plans",
-                scans.len()
-            )));
-        }
+        let (known, tried) = (Given::new("--set", &self.sets, library)?, Given::new("--try", &self.tries, library)?);
+        // A statement with nothing to simulate would let a wrong policy pass.
+        let policies =
+            Changes { policies: self.policies.clone(), sets: [&known.for_policies[..], &tried.for_policies].concat() };
+        Scenario::new(scenario::from_json(&json!({}))?, &policies, library.clone())?.point(0)?;
+        let statements = self.statements(library)?;
         self.out.as_deref().map(files::create_folder).transpose()?;
         let earlier = self.out.as_ref().map_or(Ok(Vec::new()), |folder| files::named(folder, is_scenario_file))?;
         self.overwrite.outputs().allow(&earlier)?;
-        let progress = console::progress("scans", Some(scans.len() as u64));
-        let each = progress.wrap_iter(scans.iter()).map(|scan| diagnose(scan, &self.policies, &self.sets, library));
-        let diagnoses: Vec<Diagnosis> = each.collect::<Result<_>>()?;
+        let progress = console::progress("scans", Some(0));
+        let show_progress = |done: usize, all: usize| {
+            progress.set_length(all as u64);
+            progress.set_position(done as u64);
+        };
+        let question = Question { policies: &self.policies, known, tried, library };
+        let each_statement = self.out.is_some() || self.format == Format::Json;
+        let diagnosis = diagnose(&statements, &question, each_statement, &show_progress)?;
         drop(progress);
         if let Some(folder) = &self.out {
             outputs::remove_stale(&earlier);
-            for (scan, diagnosis) in (1..).zip(&diagnoses) {
-                for (layout, tree) in (1..).zip(&diagnosis.scenarios) {
+            for (number, scan) in (1..).zip(&diagnosis.scans) {
+                for (layout, tree) in (1..).zip(&scan.scenarios) {
                     let text = outputs::toml_with_checksum(&scenario::file_text(tree));
-                    files::write(&folder.join(format!("scan-{scan}-layout-{layout}.toml")), text)?;
+                    files::write(&folder.join(format!("scan-{number}-layout-{layout}.toml")), text)?;
                 }
             }
-            let count = diagnoses.iter().map(|diagnosis| diagnosis.scenarios.len() as u64).sum();
+            let count = diagnosis.scans.iter().map(|scan| scan.scenarios.len() as u64).sum();
             console::remark(format!("wrote {} to {}", plural(count, "scenario"), folder.display()));
         }
-        self.format.print(|| report::diagnose::page(&diagnoses), || json!({ "format": FORMAT, "scans": diagnoses }))
+        let Diagnosis { statements, scans, log } = &diagnosis;
+        let as_json = || json!({ "format": FORMAT, "statements": statements, "scans": scans, "log": log });
+        self.format.print(|| report::diagnose::page(&diagnosis), as_json)
+    }
+
+    fn statements(&self, library: &Library) -> Result<Vec<Statement>> {
+        let (mut all, mut warnings) = (Vec::new(), Vec::new());
+        for path in &self.plans {
+            let found = plan::statements(&text::read(path, limits::DATA_BYTES)?, &mut warnings)?;
+            let scans = found.iter().flat_map(|statement| statement.nodes.iter().map(move |node| (statement, node)));
+            let first_scan = scans.into_iter().find(|(_, node)| node.scan.is_some() && node.loops > 0.0);
+            if let Some((statement, scan)) = first_scan.filter(|_| found.iter().all(|statement| !statement.has_buffers))
+            {
+                return Err(statement.error(scan, "the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"));
+            }
+            all.extend(found);
+        }
+        warnings.into_iter().for_each(|warning| library.warn(warning));
+        Ok(all)
     }
 }

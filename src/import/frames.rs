@@ -1,4 +1,4 @@
-//! Takes off what psql, a mail program or a server log puts around each line of a pasted text.
+//! Takes off what psql, a terminal, a mail program, a comment or a server log puts around each line of a pasted text.
 
 use serde_json::Value as Json;
 
@@ -6,6 +6,9 @@ use crate::base::error::{Error, Result, Source};
 
 /// A line without its frame, and its number in the file.
 pub type Line = (u64, String);
+
+/// How a line of a comment begins in SQL, a shell script or a program.
+const COMMENT_MARKS: [&str; 4] = ["--", "#", "//", "* "];
 
 pub fn unframed(source: &Source) -> Vec<Line> {
     // CSV doubles the quotes of a JSON document.
@@ -36,9 +39,10 @@ fn unframed_line(line: &str) -> String {
         other => other,
     };
     // syslog numbers the lines of a message as `[5-2]`, and escapes their tabs.
-    let line: String = line.split_once("] #011").map_or(line, |(_, rest)| rest).chars().map(ascii).collect();
+    let line = line.split_once("] #011").map_or(line, |(_, rest)| rest);
+    let line: String = anstream::adapter::strip_str(line).flat_map(str::chars).map(ascii).collect();
     let mut line = line.trim_end();
-    while let Some(rest) = line.trim_start().strip_prefix('>') {
+    while let Some(rest) = without_mark(line.trim_start()) {
         line = rest;
     }
     if line.trim_start_matches(['+', '-', ' ']).starts_with("[ RECORD") {
@@ -52,6 +56,12 @@ fn unframed_line(line: &str) -> String {
         line = expanded.unwrap_or(rest).trim_end_matches('|');
     }
     line.trim_end().trim_end_matches('+').trim_end().to_owned()
+}
+
+/// Takes off one mark of a quotation or a comment. A rule of dashes is neither.
+fn without_mark(line: &str) -> Option<&str> {
+    let comment = COMMENT_MARKS.iter().find_map(|mark| line.strip_prefix(mark));
+    line.strip_prefix('>').or(comment.filter(|rest| !rest.starts_with(['-', '+', '['])))
 }
 
 /// Each JSON document that begins a line, with the number of that line. Other lines may stand between them.

@@ -154,7 +154,9 @@ fn measured(grid: &Grid) -> Option<(String, String)> {
     let (real_ms, name) = (measured["elapsed_ms"].as_f64()?, measured["policy"].as_str()?);
     let mut text = time(real_ms);
     text.extend(measured["blocks_read"].as_u64().map(|blocks| format!(", reading {}", plural(blocks, "block"))));
-    let policy = (0..grid.policies.len()).find(|policy| grid.uses(*policy) == name).filter(|_| grid.axes.is_empty());
+    // A capture from an old server sweeps from that version to the newest.
+    let begins_with_server = grid.points.len() == 1 || grid.params(0).keys().eq(["postgres.version"]);
+    let policy = (0..grid.policies.len()).find(|policy| grid.uses(*policy) == name).filter(|_| begins_with_server);
     if let Some(cell) = policy.and_then(|policy| Some(&grid.points.values().next()?[policy])) {
         let blocks = count(cell.mean(|m| m.explained_reads() as f64));
         let factor = ratio(cell.time(), real_ms);

@@ -56,11 +56,11 @@ pub fn policy_list(node: Option<Node>, chosen: &[String]) -> Result<(Vec<PolicyE
     Ok((policies, unlisted))
 }
 
-pub fn assignment(argument: &str) -> Result<Entry> {
+pub fn assignment(flag: &str, argument: &str) -> Result<Entry> {
     let Some((key, _)) = argument.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
-        return Err(Error::new(format!("--set {argument}: expected KEY=VALUE, as in --set scan.max_batches=8")));
+        return Err(Error::new(format!("{flag} {argument}: expected KEY=VALUE, as in {flag} postgres.io_workers=8")));
     };
-    let node = Node::from_argument("--set", argument, key.len() + 1)?;
+    let node = Node::from_argument(flag, argument, key.len() + 1)?;
     Ok(Entry { key: key.trim().replace('"', ""), key_origin: node.origin.within(0..key.len()), node })
 }
 

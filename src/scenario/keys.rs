@@ -74,7 +74,7 @@ settings! {
     pub struct MeasuredKeys {
         /// The policy that stands for what the server did.
         policy: String;
-        /// The statement's execution time.
+        /// The execution time of the statement, or of the scan that was captured from it.
         elapsed_ms: f64, Kind::Number(0.0, 1e12);
         /// The blocks that its scan read.
         blocks_read: Option<u64>, Kind::Count(0, limits::ROWS);

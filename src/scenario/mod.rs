@@ -33,7 +33,8 @@ use crate::base::limits;
 use crate::base::settings::Values;
 use crate::engine::Metrics;
 use builtin::Embedded;
-use changes::{assign, assignment, covers, policy_list};
+pub use changes::{assign, assignment};
+use changes::{covers, policy_list};
 use keys::{FORMAT, MACHINE_SECTIONS, PlotSettings, TopKeys};
 use node::{Data, Entry, Node};
 use point::PointInputs;
@@ -93,7 +94,7 @@ impl Scenario {
             swept.extract_if(.., |entry| is_for_unlisted(&entry.key)).map(|e| e.key).collect();
         let mut exceptions = Vec::new();
         for argument in &changes.sets {
-            let Entry { key, key_origin, node } = assignment(argument)?;
+            let Entry { key, key_origin, node } = assignment("--set", argument)?;
             let swept_key = key.strip_prefix("sweep.");
             let replaced = swept.extract_if(.., |entry| covers(swept_key.unwrap_or(&key), &entry.key));
             pinned.extend(replaced.map(|entry| entry.key).filter(|replaced| Some(replaced.as_str()) != swept_key));

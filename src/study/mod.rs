@@ -8,6 +8,7 @@ pub mod diagnose;
 pub mod experiment;
 pub mod grid;
 pub mod hunt;
+pub mod latency;
 pub mod measure;
 pub mod review;
 #[cfg(test)]

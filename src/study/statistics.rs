@@ -47,6 +47,16 @@ pub fn percentile(values: &[f64], percent: usize) -> f64 {
     Data::new(values.to_vec()).percentile(percent)
 }
 
+/// The value below which this share of the weight lies. Each item is a value and its weight, in ascending order.
+pub fn weighted_percentile(ascending: &[(f64, f64)], share: f64) -> f64 {
+    let mut remaining = share * ascending.iter().map(|(_, weight)| weight).sum::<f64>();
+    let reached = ascending.iter().find(|(_, weight)| {
+        remaining -= weight;
+        remaining <= 0.0
+    });
+    reached.or(ascending.last()).map_or(f64::NAN, |(value, _)| *value)
+}
+
 pub fn geometric_mean(values: impl Iterator<Item = f64>) -> f64 {
     libm::exp(values.map(libm::log).mean())
 }

@@ -100,7 +100,6 @@ fn what_may_mislead_is_named() {
     }
     for (name, cause) in [
         ("plan-prefetched.txt", "prefetched"),
-        ("plan-frames-e.yaml", "YAML"),
         ("fio-rate-limited.json", "rate_iops"),
         ("fio-failed-job.json", "failed"),
         ("fio-merged-group.json", "group_reporting"),

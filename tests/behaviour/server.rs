@@ -142,6 +142,66 @@ fn a_query_s_scan_is_captured_and_predicts_its_reads() {
 
 #[test]
 #[ignore = "needs PostgreSQL 18"]
+fn any_plan_is_captured_with_what_it_leaves_out() {
+    let (cluster, folder) = (Cluster::with_orders(), Folder::new());
+    cluster.sql(&[
+        "CREATE TABLE items AS SELECT n % 30000 AS k, ARRAY[n % 500] AS tags, point(n % 311, n % 977) AS place,
+             repeat('x', 300) FROM generate_series(1, 120000) n ORDER BY hashint4(n)",
+        "CREATE INDEX items_k ON items (k); CREATE INDEX ON items USING gin (tags); CREATE INDEX ON items USING gist (place)",
+        "CREATE TABLE letters (k int PRIMARY KEY, body text); ALTER TABLE letters ALTER body SET STORAGE EXTERNAL",
+        "INSERT INTO letters SELECT n, repeat('x', 9000) FROM generate_series(1, 900) n",
+        "VACUUM (ANALYZE, FREEZE)",
+    ]);
+    let join = "SELECT o.note, i.repeat FROM orders o JOIN items i USING (k) WHERE o.k < 100";
+    let lateral = "SELECT * FROM orders o, LATERAL (SELECT * FROM items WHERE k >= o.k * 99 ORDER BY k LIMIT 3) i WHERE o.k < 200";
+    for (query, flags, index, left_out) in [
+        (join, "", "items_k", "the rest of the plan"),
+        (join, "--scan o", "orders_k", "Scan on items"),
+        (lateral, "", "items_k", "drawn at random"),
+        ("SELECT (SELECT max(repeat) FROM items WHERE k = o.k) FROM orders o WHERE k < 100", "", "items_k", "orders"),
+        ("SELECT k, max(repeat) FROM items GROUP BY k ORDER BY k LIMIT 20", "", "items_k", ""),
+        ("SELECT * FROM items WHERE tags && ARRAY[1, 2]", "", "items", "no single B-tree"),
+        ("SELECT * FROM items WHERE k < 50 OR tags @> ARRAY[1]", "", "items", "no single B-tree"),
+        ("SELECT * FROM items ORDER BY place <-> point(9, 9) LIMIT 500", "", "items", "no single B-tree"),
+        ("SELECT md5(body) FROM letters", "", "letters", "of TOAST"),
+    ] {
+        cluster.sql(&["SELECT pg_buffercache_evict_all()"]);
+        let mut command =
+            folder.command(&format!("capture --query '{query}' {flags} --analyze -o captured --overwrite -f json"));
+        let planner = "-c enable_hashjoin=off -c enable_mergejoin=off -c enable_hashagg=off -c random_page_cost=1.1";
+        let found: Json =
+            serde_json::from_str(&succeed(cluster.connect(&mut command).env("PGOPTIONS", planner))).unwrap();
+        assert!(found["index"].as_str().unwrap().ends_with(index), "{query}: {found}");
+        assert_has(&found["left_out"].to_string(), &[left_out]);
+        let (predicted, scenario) =
+            (hits_and_reads(&folder, "")[1], folder.json("run captured/scenario.toml")["scenario"].take());
+        // Random keys touch more leaves than a join's ascending ones, and the other indexes' pages are left out.
+        let measured = number(&scenario["measured"]["blocks_read"]);
+        assert!((predicted - measured).abs() <= 10.0 + 0.25 * measured, "{query}: {predicted} against {measured}");
+    }
+    // Without running it, the planner's figures stand in.
+    for query in [
+        join,
+        lateral,
+        "UPDATE items SET k = 0 WHERE k < 9",
+        "WITH c AS MATERIALIZED (SELECT * FROM items) SELECT * FROM c",
+    ] {
+        assert_has(&capture(&cluster, &folder, &format!("--query '{query}'"))["index"].to_string(), &["items"]);
+        folder.run("run captured/scenario.toml");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_prefetched_scan_is_not_taken_for_one_in_the_kernel_s_cache() {
+    let (cluster, folder) = (Cluster::with_orders(), Folder::new());
+    cluster.sql(&[&evict("orders")]);
+    capture(&cluster, &folder, "--query 'SELECT count(note) FROM orders' --analyze");
+    assert_has(&folder.read("captured/scenario.toml"), &["misses = \"device\""]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
 fn a_query_runs_only_when_asked_and_never_writes() {
     let (cluster, folder) = (Cluster::with_orders(), Folder::new());
     let failing = "SELECT 1 / (k - k) FROM orders";
@@ -151,8 +211,8 @@ fn a_query_runs_only_when_asked_and_never_writes() {
         (format!("'{failing}' --analyze"), "division by zero"),
         ("\"SELECT nextval('counter') FROM orders\" --analyze".into(), "read-only"),
         ("'SELECT * FROM orders; SELECT 1 / 0'".into(), "one statement"),
-        ("'DELETE FROM orders' --analyze".into(), "ModifyTable"),
-        ("'SELECT * FROM orders a JOIN orders b USING (k)'".into(), "Join"),
+        ("'DELETE FROM orders' --analyze".into(), "read-only"),
+        ("'SELECT * FROM orders a JOIN orders b USING (k)' --scan c".into(), "no scan of `c`"),
     ] {
         let output =
             cluster.connect(&mut folder.command(&format!("capture --out other --query {arguments}"))).output().unwrap();

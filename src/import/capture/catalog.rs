@@ -20,6 +20,7 @@ pub struct Table {
     pub name: String,
     pub literal: String,
     pub pages: u64,
+    pub toast_pages: u64,
     /// Its tablespace's `effective_io_concurrency`.
     pub io_concurrency: Option<u64>,
 }
@@ -83,14 +84,25 @@ impl Btree {
         SET enable_incremental_sort = off; SET max_parallel_workers_per_gather = 0;\n";
 
     pub fn find(psql: &Psql, name: &str) -> Result<Self, String> {
+        match Self::of_any_method(psql, name)? {
+            found if found.method != "btree" => {
+                Err(format!("{} is a {} index, not a B-tree", found.name, found.method))
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// None if it is another kind of index.
+    pub fn find_if_btree(psql: &Psql, name: &str) -> Result<Option<Self>, String> {
+        Ok(Some(Self::of_any_method(psql, name)?).filter(|found| found.method == "btree"))
+    }
+
+    fn of_any_method(psql: &Psql, name: &str) -> Result<Self, String> {
         let mut found = psql.with("index", name).json::<Vec<Self>>(include_str!("indexes.sql"))?.into_iter();
         match (found.next(), found.next()) {
             (None, _) => Err(format!("there is no index `{name}` in this database; psql's \\di lists them")),
             (Some(a), Some(b)) if a.rank == b.rank => {
                 Err(format!("`{name}` could be {} or {}; give the schema too", a.name, b.name))
-            }
-            (Some(found), _) if found.method != "btree" => {
-                Err(format!("{} is a {} index, not a B-tree", found.name, found.method))
             }
             (Some(found), _) if !found.usable => {
                 Err(format!("{} is partitioned or invalid; name a partition's index", found.name))

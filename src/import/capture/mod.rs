@@ -1,7 +1,10 @@
 //! A trace from a running server. It only reads, and takes what the installed extensions and the user's rights allow.
 
 mod catalog;
+mod entries;
+mod explain;
 mod leaves;
+mod limit;
 pub mod output;
 mod pages;
 mod psql;
@@ -9,24 +12,19 @@ mod query;
 
 pub use psql::Psql;
 
-use std::ops::ControlFlow;
-
 use crate::base::block_set::BlockSet;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::Block;
-use crate::import::plan::ScanNode;
-use catalog::{Btree, KeyRange, Server, block_and_offset};
+use catalog::{Btree, Server};
+use explain::Plan;
 use query::{Analysis, PlannedScan};
-
-/// Look-ahead can go this many entries past a LIMIT: 64 leaves.
-const LOOK_AHEAD_ENTRIES: u64 = 25_000;
 
 pub enum Subject<'a> {
     /// An index's name, and whether the psql variables `from` and `to` are set.
     Index(&'a str, [bool; 2]),
-    /// A statement, which psql also holds in its variable `query`.
-    Query { statement: &'a str, analyze: bool },
+    /// A statement, which psql also holds in its variable `query`, and perhaps the name of one of its scans.
+    Query { statement: &'a str, analyze: bool, scan: Option<&'a str> },
 }
 
 pub struct Request<'a> {
@@ -48,11 +46,16 @@ pub struct Capture {
     pub entries: Vec<Entry>,
     /// What could not be captured, and why.
     pub lost: Vec<String>,
+    /// The parts of the statement that the scenario lacks.
+    pub left_out: Vec<String>,
     server: Server,
     scan: Option<PlannedScan>,
     analysis: Option<Analysis>,
     /// The share of the scan's rows that pass its filter.
     passing_share: Option<f64>,
+    /// The entries in one loop's key range, if the plan does not show its keys and the trace has other keys too.
+    loop_entries: Option<f64>,
+    has_btree: bool,
     /// The heap's and the index's pages in shared buffers.
     cached: Option<[BlockSet; 2]>,
     all_visible: Option<BlockSet>,
@@ -83,27 +86,49 @@ pub fn capture(psql: &Psql, request: &Request) -> Result<Capture> {
 
 /// Captures everything but the index entries.
 fn begin(psql: &Psql, request: &Request) -> Result<(Capture, Option<Btree>), String> {
-    let (scan, index_name) = match request.subject {
-        Subject::Index(name, _) => (None, Some(name.to_owned())),
-        Subject::Query { statement, .. } => {
-            let scan = query::plan(psql, statement)?;
-            let index = scan.index.clone();
-            (Some(scan), index)
+    let (mut scan, mut analysis) = (None, None);
+    let (index, relations, cached);
+    match request.subject {
+        Subject::Index(name, _) => {
+            let found = Btree::find(psql, name)?;
+            relations = vec![found.table.clone(), found.name.clone()];
+            cached = pages::cached(psql, &Server::describe(psql, &found.table)?, &relations);
+            index = Some(found);
         }
+        Subject::Query { statement, analyze, scan: wanted } => {
+            let mut plan = Plan::explain(psql, "")?;
+            let is_alone = plan.choose(wanted)?.is_alone();
+            // Running the statement changes the cache, and only then is it known which scan reads most.
+            relations = plan.scans().iter().flat_map(|path| path.table_and_index()).flatten().collect();
+            let any_table = relations.first().ok_or("the plan names no table")?;
+            cached = pages::cached(psql, &Server::describe(psql, any_table)?, &relations);
+            if analyze {
+                // Timing each row slows a scan down, so it is left off where the statement's time will do.
+                let timing = if is_alone { "OFF" } else { "ON" };
+                plan = Plan::explain(psql, &format!(", ANALYZE, BUFFERS, TIMING {timing}"))?;
+                analysis = Some(Analysis::of(&plan, &plan.choose(wanted)?)?);
+            }
+            let chosen = PlannedScan::of(&plan, &plan.choose(wanted)?, statement)?;
+            index = chosen.index.as_ref().map(|name| Btree::find_if_btree(psql, name)).transpose()?.flatten();
+            scan = Some(chosen);
+        }
+    }
+    let [table, index_name] = match &scan {
+        Some(scan) => [Some(&scan.table), scan.index.as_ref()],
+        None => [relations.first(), relations.get(1)],
     };
-    let index = index_name.map(|name| Btree::find(psql, &name)).transpose()?;
-    let table = index.as_ref().map(|index| &index.table).or(scan.as_ref().map(|scan| &scan.table));
     let server = Server::describe(psql, table.map_or("", String::as_str))?;
-    // This comes first, since running the statement and reading the index change the cache.
-    let cached = pages::cached(psql, &server, index.as_ref());
-    let analyzes = matches!(request.subject, Subject::Query { analyze: true, .. });
-    let analysis = analyzes.then(|| query::analyze(psql)).transpose()?;
+    let place_of = |name: Option<&String>| relations.iter().position(|other| Some(other) == name);
+    let places = [table, index_name].map(place_of);
+    let cached = cached.map(|all| places.map(|place| place.map_or_else(BlockSet::default, |place| all[place].clone())));
     let all_visible = pages::all_visible(psql, &server);
     let mut capture = Capture {
         name: index.as_ref().map_or(&server.table.name, |index| &index.name).clone(),
         entries: Vec::new(),
         lost: Vec::new(),
+        left_out: scan.as_mut().map_or(Vec::new(), |scan| std::mem::take(&mut scan.left_out)),
         passing_share: analysis.as_ref().and_then(|analysis| analysis.passing_share),
+        loop_entries: None,
         server,
         scan,
         analysis,
@@ -111,7 +136,11 @@ fn begin(psql: &Psql, request: &Request) -> Result<(Capture, Option<Btree>), Str
         all_visible: None,
         inner_pages: None,
         items_per_leaf: index.as_ref().and_then(Btree::entries_per_leaf),
+        has_btree: index.is_some(),
     };
+    if capture.scan.is_some() && capture.analysis.is_none() && capture.server.table.toast_pages > 0 {
+        capture.left_out.push("any reads of the table's TOAST, which go one at a time; --analyze counts them".into());
+    }
     capture.cached = capture.unless_lost("which pages are cached, so the scenario starts cold", cached);
     capture.all_visible = capture.unless_lost("which pages are all-visible", all_visible);
     Ok((capture, index))
@@ -122,85 +151,8 @@ impl Capture {
         found.inspect_err(|why| self.lost.push(format!("{what} ({})", why.lines().next().unwrap_or_default()))).ok()
     }
 
-    fn take_entries(&mut self, psql: &Psql, index: Option<&Btree>, request: &Request) -> Result<(), String> {
-        let mut range = match (&request.subject, &self.scan, index) {
-            (Subject::Index(_, given), _, Some(index)) => index.key_range(*given),
-            (_, Some(scan), _) => {
-                KeyRange { alias: scan.alias.clone(), conditions: Vec::from_iter(scan.condition.clone()), last: None }
-            }
-            _ => KeyRange::default(),
-        };
-        let mut limit = request.limit.unwrap_or(limits::LISTED_ROWS + 1);
-        let table = format!("ONLY {} {}", self.server.table.name, range.alias);
-        let count = |most: u64, range: &KeyRange| -> Result<f64, String> {
-            let rows =
-                index.map_or(format!("SELECT FROM {table} LIMIT {most}"), |index| index.ctid_query(range, false, most));
-            Ok(psql
-                .collect::<1>(Btree::PLANNER, &format!("SELECT count(*) FROM ({rows}) counted"))?
-                .concat()
-                .into_iter()
-                .sum::<u32>()
-                .into())
-        };
-        if let Some(scan) = &self.scan {
-            if let Some(passing) = scan.filtered_rows.filter(|_| self.passing_share.is_none()) {
-                self.passing_share =
-                    Some(passing * (1 + scan.parallel_workers) as f64 / count(limit, &range)?.max(1.0));
-            }
-            self.passing_share = self.passing_share.map(|share| share.clamp(1e-9, 1.0));
-            // A bitmap is built from the whole range, whatever the LIMIT.
-            if let Some(rows) = scan.limit.filter(|_| scan.node != ScanNode::Bitmap) {
-                limit = limit
-                    .min(((rows as f64 / self.passing_share.unwrap_or(1.0)) as u64).saturating_add(LOOK_AHEAD_ENTRIES));
-            }
-            range.last = Some(limit).filter(|limit| scan.is_backward && *limit <= limits::LISTED_ROWS);
-        }
-        let Some(index) = index else {
-            let query = format!("SELECT {} FROM {table} LIMIT {limit}", block_and_offset("ctid"));
-            self.entries = by_ctid(
-                psql,
-                "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0;\n",
-                &query,
-                request,
-            )?;
-            return Ok(());
-        };
-        let mut walked = self
-            .server
-            .schema_of("pageinspect")
-            .and_then(|schema| leaves::walk(psql, schema, index, &range, limit, request.progress));
-        // The walk takes every entry from the first matching row to the last. That is the scan only if its condition is
-        // a single range.
-        if let Some((entries, _)) = walked.as_ref().ok().filter(|_| self.scan.is_some() && !range.conditions.is_empty())
-            && (range.conditions[0].contains(" ANY ")
-                || index.has_several_keys() && entries.len() as f64 > 1.5 * count(limit, &range)?)
-        {
-            walked = Err("the index condition is not one range".into());
-        }
-        match self.unless_lost(
-            "the leaf boundaries and dead entries, so this is plain ctid order, cut into equal leaves",
-            walked,
-        ) {
-            Some((entries, inner_pages)) => {
-                self.entries = entries;
-                self.inner_pages = Some(inner_pages);
-            }
-            None => {
-                self.entries =
-                    by_ctid(psql, Btree::PLANNER, &index.ctid_query(&range, range.last.is_some(), limit), request)?;
-                range.last.into_iter().for_each(|_| self.entries.reverse());
-            }
-        }
-        Ok(())
+    /// Such as "Index Scan on orders", if it is from a statement.
+    pub fn scan_title(&self) -> Option<&str> {
+        self.scan.as_ref().map(|scan| scan.title.as_str())
     }
-}
-
-fn by_ctid(psql: &Psql, settings: &str, query: &str, request: &Request) -> Result<Vec<Entry>, String> {
-    let mut entries = Vec::new();
-    psql.numbers(settings, query, |[block, _]| {
-        (request.progress)();
-        entries.push(Entry { leaf: None, block });
-        ControlFlow::Continue(())
-    })?;
-    Ok(entries)
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{Capture, Entry};
 use crate::base::block_set::BlockSet;
-use crate::base::units::{BLOCK_BYTES, Block, rounded, size_text};
+use crate::base::units::{BLOCK_BYTES, Block, Nanos, rounded, size_text};
 use crate::import::plan::{KERNEL_READ_MS, ScanNode};
 use crate::import::trace::{FORMAT, INNER_PAGES, SIGNATURE};
 
@@ -49,10 +49,38 @@ impl Capture {
         Ok(())
     }
 
-    pub fn scenario(&self, format: u64) -> String {
+    fn present_policy(&self) -> &'static str {
+        let is_patched = self.server.settings.get("enable_indexscan_prefetch").is_some_and(|switch| switch == "on");
+        match self.server.version {
+            _ if self.scan.as_ref().is_none_or(|scan| scan.node.walks_an_index()) && !is_patched => "off",
+            190_000.. => "pg19",
+            _ => "doubling",
+        }
+    }
+
+    fn is_direct(&self) -> Option<bool> {
+        self.server.settings.get("debug_io_direct").map(|what| what.contains("data"))
+    }
+
+    /// The time for each read, if that shows that they came from the kernel's cache. Prefetched reads have short waits
+    /// wherever they come from, so they show nothing.
+    fn kernel_read_ms(&self) -> Option<f64> {
+        let run =
+            self.analysis.as_ref().filter(|_| self.present_policy() == "off" && self.is_direct() != Some(true))?;
+        Some(run.read_ms.unwrap_or(run.elapsed_ms) / run.reads).filter(|ms| *ms < KERNEL_READ_MS)
+    }
+
+    /// The I/O time for each block, if the statement ran and may have read from a device.
+    pub fn device_read_ms(&self) -> Option<f64> {
+        let run = self.analysis.as_ref().filter(|run| run.reads > 0.0 && self.kernel_read_ms().is_none())?;
+        Some(run.read_ms? / run.reads)
+    }
+
+    pub fn scenario(&self, format: u64, latency: Option<Nanos>) -> String {
         let one_line = |text: &str| text.replace(char::is_control, " ");
         let mut lines: Vec<String> =
             self.lost.iter().map(|lost| format!("# Not captured: {}", one_line(lost))).collect();
+        lines.extend(self.left_out.iter().map(|what| format!("# Left out: {}", one_line(what))));
         lines.push(format!("format = {format}\nname = {}", toml::Value::from(one_line(&self.name))));
         lines.push(
             "machine = \"nvme\"  # a guess; `prefetchsim list` has others, and `prefetchsim calibrate` makes your own"
@@ -69,15 +97,15 @@ impl Capture {
         lines.push(format!(
             "heap = \"{}\"\nindex = \"{}\"",
             state(self.cached.is_some()),
-            state(self.cached_index().is_some())
+            if self.has_btree { state(self.cached_index().is_some()) } else { "cached" }
         ));
-        let per_read = self.analysis.as_ref().map(|run| run.read_ms.unwrap_or(run.elapsed_ms) / run.reads);
-        lines.push(match per_read {
-            Some(ms) if ms < KERNEL_READ_MS => {
-                format!("misses = \"os\"  # inferred from the statement's {:.1} us for each read", 1e3 * ms)
-            }
-            _ => "misses = \"device\"  # the kernel's cache cannot be seen; use \"os\" if the table is in it".into(),
+        lines.push(match self.kernel_read_ms() {
+            Some(ms) => format!("misses = \"os\"  # inferred from the statement's {:.1} us for each read", 1e3 * ms),
+            None => "misses = \"device\"  # the kernel's cache cannot be seen; use \"os\" if the table is in it".into(),
         });
+        lines.extend(
+            latency.map(|latency| format!("\n[device]\nlatency = \"{latency}\"  # fitted to the scan's I/O time")),
+        );
         lines.extend(self.server_lines());
         lines.extend(self.scan_lines());
         lines.join("\n") + "\n"
@@ -94,9 +122,18 @@ impl Capture {
     fn server_lines(&self) -> Vec<String> {
         let settings = &self.server.settings;
         let number = |name: &str| settings.get(name)?.parse::<i64>().ok();
-        // Before version 18 there is no asynchronous I/O.
-        let method = toml::Value::from(settings.get("io_method").map_or("sync", String::as_str));
-        let mut lines = vec![format!("\n[postgres]\nio_method = {method}")];
+        let version = self.server.version / 10_000;
+        // The patch needs an upgrade, which brings its own defaults. A scan without a stream is the same on any version.
+        let mut lines = vec![match settings.get("io_method") {
+            Some(method) => format!("\n[postgres]\nio_method = {}", toml::Value::from(method.as_str())),
+            None if self.present_policy() == "off" => {
+                format!("\n[postgres]\nversion = 19  # for the patch; the server is {version}")
+            }
+            None => {
+                format!("\n[sweep]\n\"postgres.version\" = [{version}, 19]  # the server, and an upgrade\n\n[postgres]")
+            }
+        }];
+        let is_old_default = |concurrency: &i64| version < 18 && *concurrency == 1;
         let plain = [
             "io_workers",
             "io_min_workers",
@@ -109,7 +146,9 @@ impl Capture {
         lines.extend(plain.iter().filter_map(|name| Some(format!("{name} = {}", number(name)?))));
         lines.extend(match self.server.table.io_concurrency {
             Some(value) => Some(format!("effective_io_concurrency = {value}  # the tablespace's")),
-            None => number("effective_io_concurrency").map(|value| format!("effective_io_concurrency = {value}")),
+            None => number("effective_io_concurrency")
+                .filter(|value| !is_old_default(value))
+                .map(|value| format!("effective_io_concurrency = {value}")),
         });
         let combine_limit = ["io_combine_limit", "io_max_combine_limit"].into_iter().filter_map(number).min();
         lines.extend(combine_limit.map(|blocks| format!("io_combine_limit = {blocks}")));
@@ -117,7 +156,7 @@ impl Capture {
             number("shared_buffers")
                 .map(|pages| format!("shared_buffers = \"{}\"", size_text(pages as u64 * BLOCK_BYTES))),
         );
-        lines.extend(settings.get("debug_io_direct").map(|what| format!("direct_io = {}", what.contains("data"))));
+        lines.extend(self.is_direct().map(|is_direct| format!("direct_io = {is_direct}")));
         lines
     }
 
@@ -126,10 +165,18 @@ impl Capture {
             let hint = "\n[consumer]\n# all_visible = \"trace\"  # makes it an index-only scan";
             return Vec::from_iter(self.all_visible.as_ref().map(|_| hint.into()));
         };
-        let launched = self.analysis.as_ref().and_then(|run| run.parallel_workers);
-        let workers = launched.unwrap_or(u64::MAX).min(scan.parallel_workers);
         let mut lines =
-            vec![format!("\n[scan]\nkind = \"{}\"\nparallel_workers = {workers}\n\n[consumer]", scan.node.kind())];
+            vec![format!("\n[scan]\nkind = \"{}\"\nparallel_workers = {}", scan.node.kind(), scan.parallel_workers)];
+        let entries = self.loop_entries.map(|mean| mean.round().clamp(1.0, self.entries.len() as f64));
+        lines.extend(entries.map(|entries| format!("entries = {entries}")));
+        lines.push("\n[consumer]".into());
+        if let Some((mean, entries)) =
+            self.loop_entries.zip(entries).filter(|_| scan.loops > 1.0 && scan.parallel_workers == 0)
+        {
+            // Each simulated loop has a whole number of entries, so their count is adjusted to keep the total.
+            let rescans = if scan.limit.is_some() { scan.loops } else { (scan.loops * mean / entries).ceil() };
+            lines.push(format!("rescans = {}  # for the plan's {} loops", rescans.clamp(1.0, 1e8), scan.loops));
+        }
         lines.extend(scan.limit.map(|rows| format!("limit = {rows}")));
         let basis = if self.analysis.is_some() { "measured" } else { "the planner's estimate" };
         lines.extend(self.passing_share.map(|share| format!("filter = {:e}  # {basis}", rounded(share, 3))));
@@ -139,15 +186,11 @@ impl Capture {
                     .into(),
             );
         }
-        let is_patched = self.server.settings.get("enable_indexscan_prefetch").is_some_and(|switch| switch == "on");
-        let present = match (scan.node.walks_an_index(), self.server.version) {
-            (true, _) if !is_patched => "off",
-            (_, 190_000..) => "pg19",
-            _ => "doubling",
-        };
+        let present = self.present_policy();
         if let Some(run) = &self.analysis {
+            let scope = if run.is_whole_statement { "" } else { "  # without what was left out" };
             lines.push(format!(
-                "\n[measured]\npolicy = \"{present}\"\nelapsed_ms = {}\nblocks_read = {}",
+                "\n[measured]\npolicy = \"{present}\"\nelapsed_ms = {:.3}{scope}\nblocks_read = {}",
                 run.elapsed_ms, run.reads
             ));
         }

@@ -1,21 +1,23 @@
 //! The state of the table's pages: which are cached, and which are all-visible.
 
-use super::catalog::{Btree, Server};
+use super::catalog::Server;
 use super::psql::Psql;
 use crate::base::block_set::BlockSet;
 
-/// The heap pages and the index pages that are in shared buffers.
-pub fn cached(psql: &Psql, server: &Server, index: Option<&Btree>) -> Result<[BlockSet; 2], String> {
-    let [heap_file, index_file] = [server.table.literal.as_str(), index.map_or("NULL", |index| &index.literal)]
-        .map(|name| format!("pg_relation_filenode({name})"));
+/// The pages that are in shared buffers, for each of these quoted names.
+pub fn cached(psql: &Psql, server: &Server, relations: &[String]) -> Result<Vec<BlockSet>, String> {
     let query = format!(
-        "SELECT (relfilenode <> (SELECT {heap_file}))::int, relblocknumber FROM {}.pg_buffercache
-         WHERE reldatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
-           AND relforknumber = 0 AND relfilenode IN ((SELECT {heap_file}), (SELECT {index_file}))",
+        "SELECT place - 1, relblocknumber
+         FROM json_array_elements_text(:'relations') WITH ORDINALITY wanted (name, place)
+         JOIN {}.pg_buffercache ON relfilenode = pg_relation_filenode(name::regclass)
+         WHERE reldatabase = (SELECT oid FROM pg_database WHERE datname = current_database()) AND relforknumber = 0",
         server.schema_of("pg_buffercache")?
     );
-    let pages = psql.collect("", &query)?;
-    Ok([0, 1].map(|wanted| pages.iter().filter(|[relation, _]| *relation == wanted).map(|[_, block]| *block).collect()))
+    let mut pages = vec![Vec::new(); relations.len()];
+    for [place, block] in psql.with("relations", &serde_json::json!(relations).to_string()).collect("", &query)? {
+        pages.get_mut(place as usize).ok_or("unexpected answer from psql")?.push(block);
+    }
+    Ok(pages.into_iter().map(BlockSet::from_iter).collect())
 }
 
 pub fn all_visible(psql: &Psql, server: &Server) -> Result<BlockSet, String> {

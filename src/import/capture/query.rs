@@ -1,165 +1,141 @@
-//! The scan in a statement's plan.
+//! The scan that is captured from a statement: how the plan uses it, and what it measured.
 
 use serde_json::Value as Json;
 
-use super::psql::Psql;
+use super::explain::{Path, Plan, figure, quoted};
+use super::limit::written_limit;
+use crate::base::words::{count, plural};
 use crate::import::plan::ScanNode;
-
-/// Nodes above a scan that pass its rows on as they come, and nodes that first take them all.
-const PASSING: [&str; 5] = ["Limit", "Result", "Gather", "Gather Merge", "Subquery Scan"];
-const BLOCKING: [&str; 2] = ["Aggregate", "Sort"];
 
 pub struct PlannedScan {
     pub node: ScanNode,
+    pub title: String,
     /// The names are quoted, and include their schema.
     pub table: String,
     pub index: Option<String>,
     pub alias: String,
-    /// The server's own text of the index condition.
+    /// The server's own text of the index condition, and of a nearest-neighbour scan's order.
     pub condition: Option<String>,
+    pub order: Option<String>,
     pub is_backward: bool,
-    /// The rows that a LIMIT and its OFFSET take from the scan.
+    /// The rows that a LIMIT, or a join, takes from each loop.
     pub limit: Option<u64>,
-    /// With a filter, the planner's estimate of the rows that pass, for each process.
-    pub filtered_rows: Option<f64>,
+    pub has_filter: bool,
+    /// The rows that the planner expects of a whole loop, after the filter.
+    pub planned_rows: f64,
+    pub loops: f64,
     pub parallel_workers: u64,
+    /// What of the statement the scenario will lack.
+    pub left_out: Vec<String>,
 }
 
-/// What EXPLAIN ANALYZE measured.
+/// What EXPLAIN ANALYZE measured of the scan, without its TOAST reads.
 pub struct Analysis {
     pub elapsed_ms: f64,
+    /// Is that the statement's time, and not only the scan's?
+    pub is_whole_statement: bool,
     pub reads: f64,
     pub read_ms: Option<f64>,
     pub passing_share: Option<f64>,
-    pub parallel_workers: Option<u64>,
+    /// The entries that a loop went through, on average.
+    pub entries: f64,
 }
 
-/// The statement is psql's variable `query`. It goes through a cursor, which refuses several statements before it runs
-/// any, and keeps psql from reading its semicolons and backslashes.
-fn explain(psql: &Psql, options: &str) -> Result<Json, String> {
-    let sql = format!(
-        "SELECT set_config('prefetchsim.query', :'query', false) AS ignored \\gset
-         DO $$ DECLARE plan text; BEGIN
-             BEGIN SET track_io_timing = on; EXCEPTION WHEN insufficient_privilege THEN END;
-             FOR plan IN EXECUTE 'EXPLAIN (FORMAT JSON, VERBOSE{options}) ' || current_setting('prefetchsim.query') LOOP
-                 PERFORM set_config('prefetchsim.plan', plan, false);
-             END LOOP;
-         END $$;
-         SELECT current_setting('prefetchsim.plan')"
-    );
-    let several =
-        |cause: String| if cause.contains("multi-query") { "--query takes one statement".into() } else { cause };
-    Ok(psql.json::<Json>(&sql).map_err(several)?[0].take())
-}
-
-/// The nodes from the root down to the scan, or the name of one that cannot be modelled.
-fn path_to_scan(plan: &Json) -> Result<(Vec<&Json>, ScanNode), String> {
-    let mut path = vec![&plan["Plan"]];
-    loop {
-        let node = path[path.len() - 1];
-        let (name, children) =
-            (node["Node Type"].as_str().unwrap_or_default(), node["Plans"].as_array().map_or(&[][..], Vec::as_slice));
-        let refusal =
-            |name: &str| Err(format!("the plan has a {name}, and only a single scan of one table can be modelled"));
-        if let Some(subplan) = children.iter().find(|child| child.get("Subplan Name").is_some()) {
-            return refusal(&format!("subplan ({})", subplan["Parent Relationship"].as_str().unwrap_or_default()));
-        }
-        match (ScanNode::named(name), children) {
-            (Some(_), [child]) if child["Node Type"] != "Bitmap Index Scan" => {
-                return refusal(child["Node Type"].as_str().unwrap_or_default());
+impl PlannedScan {
+    pub fn of(plan: &Plan, path: &Path, statement: &str) -> Result<Self, String> {
+        let (scan, node) = (path.scan(), path.node());
+        let [table, index] = path.table_and_index();
+        let text = |node: &Json, key: &str| node[key].as_str().map(String::from);
+        let condition = match path.index_node() {
+            Some(index_node) => text(index_node, "Index Cond"),
+            None => text(scan, "Recheck Cond"),
+        };
+        let processes = if scan["Parallel Aware"] == true { path.processes() } else { 1.0 };
+        let planned_rows = figure(scan, "Plan Rows") * processes;
+        let mut left_out = Vec::from_iter(rest_of_plan(plan, path));
+        let actual_rows = scan["Actual Rows"].as_f64().map(|rows| rows * processes);
+        let limit = match path.limit() {
+            Some((.., true)) if let Some(rows) = written_limit(statement) => Some(rows),
+            _ if path.stops_at_first_match() => Some(1),
+            Some(_) if actual_rows.is_none() => {
+                left_out.push(
+                    "where its LIMIT stops the scan, which is the planner's estimate here; --analyze measures it"
+                        .into(),
+                );
+                Some((path.planned_share() * planned_rows).ceil().max(1.0) as u64)
             }
-            (Some(scan), _) => return Ok((path, scan)),
-            (None, [child]) if PASSING.contains(&name) || BLOCKING.contains(&name) => path.push(child),
-            _ => return refusal(&format!("{name} node")),
+            limit => {
+                actual_rows.filter(|_| limit.is_some() || path.is_merged()).map(|rows| rows.round().max(1.0) as u64)
+            }
+        };
+        if plan.toast_reads > 0.0 {
+            let reads = plural(plan.toast_reads as u64, "read");
+            left_out.push(format!("{reads} of TOAST, which go one at a time and outside any stream"));
         }
+        Ok(Self {
+            node,
+            title: path.title(),
+            table: table.ok_or("the plan names no table")?,
+            index,
+            alias: quoted(&scan["Alias"]).ok_or("the plan names no table")?,
+            condition,
+            order: text(scan, "Order By"),
+            is_backward: scan["Scan Direction"] == "Backward",
+            limit,
+            has_filter: scan.get("Filter").is_some(),
+            planned_rows,
+            loops: path.loops(),
+            parallel_workers: processes as u64 - 1,
+            left_out,
+        })
     }
 }
 
-pub fn plan(psql: &Psql, statement: &str) -> Result<PlannedScan, String> {
-    let plan = explain(psql, "")?;
-    let (path, node) = path_to_scan(&plan)?;
-    let scan = path[path.len() - 1];
-    let index_node = if node == ScanNode::Bitmap { &scan["Plans"][0] } else { scan };
-    let quoted = |name: &Json| name.as_str().map(|name| format!("\"{}\"", name.replace('"', "\"\"")));
-    let qualified = |name: &Json| Some(format!("{}.{}", quoted(&scan["Schema"])?, quoted(name)?));
-    if scan.get("Order By").is_some() {
-        return Err("the plan has a nearest-neighbour scan, and only B-trees can be modelled".into());
+fn rest_of_plan(plan: &Plan, chosen: &Path) -> Option<String> {
+    let scans = plan.scans();
+    let others: Vec<&Path> = scans.iter().filter(|other| !std::ptr::eq(other.scan(), chosen.scan())).collect();
+    let named: Vec<String> = others.iter().take(3).map(|other| format!("the {}", other.title())).collect();
+    let more = if others.len() > 3 { format!(" and {} more", others.len() - 3) } else { String::new() };
+    let all_reads = figure(plan.root(), "Shared Read Blocks");
+    let other_reads = all_reads - chosen.own("Shared Read Blocks");
+    let reads = if other_reads > 0.0 {
+        format!(", with {} of its {} reads", count(other_reads), count(all_reads))
+    } else {
+        String::new()
+    };
+    match others.is_empty() {
+        true if chosen.is_alone() => None,
+        true => Some(format!("the rest of the plan{reads}")),
+        false => Some(format!("the rest of the plan{reads}; --scan can name {}{more}", named.join(", "))),
     }
-    let mut unblocked =
-        path.iter().rev().take_while(|above| !BLOCKING.iter().any(|blocking| above["Node Type"] == *blocking));
-    let limit = unblocked.any(|above| above["Node Type"] == "Limit").then(|| {
-        written_limit(statement)
-            .ok_or("the plan has a Limit node, and the statement does not give its one LIMIT as a plain number")
-    });
-    let workers =
-        path.iter().find_map(|above| above["Workers Planned"].as_u64()).filter(|_| scan["Parallel Aware"] == true);
-    Ok(PlannedScan {
-        node,
-        table: qualified(&scan["Relation Name"]).ok_or("the plan names no table")?,
-        index: qualified(&index_node["Index Name"]),
-        alias: quoted(&scan["Alias"]).ok_or("the plan names no table")?,
-        condition: index_node["Index Cond"].as_str().map(String::from),
-        is_backward: scan["Scan Direction"] == "Backward",
-        limit: limit.transpose()?,
-        filtered_rows: scan["Plan Rows"].as_f64().filter(|_| scan.get("Filter").is_some()),
-        parallel_workers: workers.unwrap_or(0),
-    })
 }
 
-/// A plan has only an estimate of a LIMIT, so it is read from the statement.
-fn written_limit(statement: &str) -> Option<u64> {
-    let code = statement.split('\'').step_by(2).collect::<Vec<_>>().join(" ").to_lowercase();
-    let code =
-        code.lines().filter_map(|line| line.split("--").next()).collect::<Vec<_>>().join(" ").replace([';', ')'], " ");
-    let words: Vec<&str> = code.split_whitespace().collect();
-    let number_after = |at: usize| {
-        let is_whole =
-            words.get(at + 2).is_none_or(|next| next.starts_with(char::is_alphabetic) || next.starts_with("/*"));
-        match *words.get(at + 1)? {
-            "row" | "rows" => Some(1),
-            word => word.replace('_', "").parse::<u64>().ok().filter(|_| is_whole),
+impl Analysis {
+    pub fn of(plan: &Plan, path: &Path) -> Result<Self, String> {
+        let (root, scan) = (plan.root(), path.scan());
+        if figure(scan, "Actual Loops") == 0.0 {
+            return Err(format!("the {} was never executed; capture it without --analyze", path.title()));
         }
-    };
-    let is_limit = |at: &usize| {
-        words[*at] == "limit" || ["first", "next"].contains(&words[*at]) && *at > 0 && words[at - 1] == "fetch"
-    };
-    let [limit] = (0..words.len()).filter(is_limit).collect::<Vec<_>>()[..] else { return None };
-    let offset = words.iter().position(|word| *word == "offset").map_or(Some(0), number_after)?;
-    number_after(limit)?.checked_add(offset).filter(|rows| *rows > 0)
-}
-
-/// Runs the statement, in a read-only transaction.
-pub fn analyze(psql: &Psql) -> Result<Analysis, String> {
-    let plan = explain(psql, ", ANALYZE, BUFFERS, TIMING OFF")?;
-    let (path, _) = path_to_scan(&plan)?;
-    let scan = path[path.len() - 1];
-    let figure = |key: &str| scan[key].as_f64();
-    let rows = figure("Actual Rows").zip(figure("Rows Removed by Filter"));
-    Ok(Analysis {
-        elapsed_ms: plan["Execution Time"].as_f64().ok_or("the plan has no `Execution Time`")?,
-        reads: figure("Shared Read Blocks").ok_or("the plan has no `Shared Read Blocks`")?,
-        read_ms: figure("Shared I/O Read Time").or(figure("I/O Read Time")).filter(|ms| *ms > 0.0),
-        passing_share: rows.map(|(passed, removed)| passed / (passed + removed)).filter(|share| share.is_finite()),
-        parallel_workers: path.iter().find_map(|above| above["Workers Launched"].as_u64()),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::written_limit;
-
-    #[test]
-    fn a_limit_is_read_only_where_it_is_a_plain_number() {
-        for (tail, rows) in [
-            ("LIMIT 10;", Some(10)),
-            ("limit 10 offset 5", Some(15)),
-            ("OFFSET 5 ROWS FETCH FIRST 2 ROWS ONLY", Some(7)),
-            ("fetch next row only", Some(1)),
-            ("WHERE a = 'limit 3' LIMIT 4 -- limit 9", Some(4)),
-            ("LIMIT 2 * 5", None),
-            ("LIMIT $1", None),
-        ] {
-            assert_eq!(written_limit(&format!("SELECT * FROM t {tail}")), rows, "{tail}");
-        }
+        let time_key = if scan.get("I/O Read Time").is_some() { "I/O Read Time" } else { "Shared I/O Read Time" };
+        let (all_reads, all_read_ms) = (path.own("Shared Read Blocks"), path.own(time_key));
+        // TOAST is read by whichever node needs the value. What other nodes read is taken to be TOAST first.
+        let by_scans: f64 = plan.scans().iter().map(|path| path.own("Shared Read Blocks")).sum();
+        let toast_reads = (plan.toast_reads - (figure(root, "Shared Read Blocks") - by_scans)).clamp(0.0, all_reads);
+        let toast_ms = all_read_ms * toast_reads / all_reads.max(1.0);
+        let statement_ms = plan.elapsed_ms().ok_or("the plan has no `Execution Time`")?;
+        let outside_ms = (figure(root, time_key) - all_read_ms) / path.processes();
+        let is_timed = scan.get("Actual Total Time").is_some();
+        let elapsed_ms =
+            if is_timed { path.own_elapsed_ms() } else { statement_ms - outside_ms } - toast_ms / path.processes();
+        let (passed, removed) = (figure(scan, "Actual Rows"), figure(scan, "Rows Removed by Filter"));
+        Ok(Self {
+            elapsed_ms: elapsed_ms.max(0.0),
+            is_whole_statement: !is_timed && outside_ms + toast_ms == 0.0,
+            reads: all_reads - toast_reads,
+            read_ms: Some(all_read_ms - toast_ms).filter(|ms| *ms > 0.0),
+            passing_share: Some(passed / (passed + removed))
+                .filter(|share| share.is_finite() && scan.get("Filter").is_some()),
+            entries: passed + removed,
+        })
     }
 }

@@ -10,6 +10,7 @@ SELECT jsonb_build_object(
             'name', c.oid::regclass::text,
             'literal', quote_literal(c.oid::regclass::text),
             'pages', pg_relation_size(c.oid) / 8192,
+            'toast_pages', coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)) / 8192, 0),
             'io_concurrency', (
                 SELECT option_value::int FROM pg_tablespace t, pg_options_to_table(t.spcoptions)
                 WHERE option_name = 'effective_io_concurrency' AND t.oid = coalesce(

@@ -1,7 +1,7 @@
 //! The scans of a plan that calibration can use: index scans that did one thing at a time.
 
 use crate::base::error::{Error, Result, Source};
-use crate::import::plan::{self, KERNEL_READ_MS, Scan};
+use crate::import::plan::{self, KERNEL_READ_MS, Node, Statement};
 
 /// Reads this many times faster than another scan's were partly served by the kernel's cache.
 const MIXED: f64 = 3.0;
@@ -25,34 +25,43 @@ impl ExplainedScan {
         Some(self.io_ms * 1e6 / self.reads).filter(|nanos| self.reads > 0.0 && *nanos >= KERNEL_READ_MS * 1e6)
     }
 
-    fn of(scan: &Scan) -> Result<Self> {
-        let [hits, reads] = scan
-            .buffers
-            .filter(|counts| *counts != [0.0; 2])
-            .ok_or_else(|| scan.error("the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"))?;
-        let io_ms = scan.read_ms.or((reads == 0.0).then_some(0.0));
-        let io_ms =
-            io_ms.ok_or_else(|| scan.error("the scan has reads but no `I/O Timings`; set track_io_timing = on"))?;
-        let elapsed_ms = scan
-            .busy_ms
-            .ok_or_else(|| scan.error("the scan has no time; only a lone scan can be explained with TIMING OFF"))?;
-        if elapsed_ms <= io_ms {
-            return Err(scan.error("the scan has no time above its I/O time"));
+    fn of(statement: &Statement, scan: &Node) -> Result<Self> {
+        let own = scan.own;
+        let refuse = |cause: &str| Err(statement.error(scan, cause));
+        if own.accesses() == 0.0 {
+            return refuse("the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)");
         }
-        let title = format!("{}:{}: the {}", scan.file, scan.line, scan.title());
-        Ok(Self { name: scan.file.clone(), title, rows: scan.rows, hits, reads, io_ms, elapsed_ms })
+        if own.reads > 0.0 && own.read_ms == 0.0 {
+            return refuse("the scan has reads but no `I/O Timings`; set track_io_timing = on");
+        }
+        if !statement.times_are_exact() {
+            return refuse("the scan has no time; only a lone scan can be explained with TIMING OFF");
+        }
+        let (io_ms, elapsed_ms) = (own.read_ms * scan.team, (own.elapsed_ms - own.write_ms) * scan.team);
+        if elapsed_ms <= io_ms {
+            return refuse("the scan has no time above its I/O time");
+        }
+        let (name, rows) = (statement.file.clone(), scan.visited_rows());
+        Ok(Self { name, title: title(statement, scan), rows, hits: own.hits, reads: own.reads, io_ms, elapsed_ms })
     }
 }
 
+fn title(statement: &Statement, scan: &Node) -> String {
+    format!("{}:{}: the {}", statement.file, scan.line, scan.title())
+}
+
 pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<ExplainedScan>> {
-    let scans = plan::scans(source, warnings)?.into_iter().filter(|scan| scan.node.walks_an_index());
-    let (prefetched, plain): (Vec<Scan>, Vec<Scan>) = scans.partition(|scan| scan.stream_reads.is_some());
-    for scan in &prefetched {
+    let statements = plan::statements(source, warnings)?;
+    let nodes = statements.iter().flat_map(|statement| statement.nodes.iter().map(move |node| (statement, node)));
+    let is_temporary = |scan: &Node| scan.own.local_hits + scan.own.local_reads > 0.0;
+    let scans = nodes.filter(|(_, node)| node.walks_an_index() && node.loops > 0.0 && !is_temporary(node));
+    let (prefetched, plain): (Vec<_>, Vec<_>) = scans.partition(|(_, scan)| scan.stream.is_some());
+    for (statement, scan) in prefetched {
         let cause = "prefetched, so its I/O time is only its waits";
         if plain.is_empty() {
-            return Err(scan.error(format!("the scan {cause}; set enable_indexscan_prefetch = off")));
+            return Err(statement.error(scan, format!("the scan {cause}; set enable_indexscan_prefetch = off")));
         }
-        warnings.push(format!("{}:{}: the {} is left out, as it {cause}", scan.file, scan.line, scan.title()));
+        warnings.push(format!("{} is left out, as it {cause}", title(statement, scan)));
     }
     if plain.is_empty() {
         return Err(Error::new(format!(
@@ -60,7 +69,7 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<Explaine
             source.name
         )));
     }
-    plain.iter().map(ExplainedScan::of).collect()
+    plain.into_iter().map(|(statement, scan)| ExplainedScan::of(statement, scan)).collect()
 }
 
 /// Leaves out the scans whose reads came partly from the device and partly from the kernel's cache.

@@ -1,9 +1,15 @@
-//! The output of EXPLAIN, as text or JSON. Both become the tree of the JSON format, from which the scans are taken.
+//! The output of EXPLAIN, as text, JSON or YAML. Each becomes the tree of the JSON format, and then a statement.
 
-mod scans;
+mod node;
+mod statement;
 mod text;
+mod text_node;
+mod usage;
+mod version;
+mod yaml;
 
-pub use scans::{Scan, ScanNode};
+pub use node::{Node, Role, ScanNode};
+pub use statement::Statement;
 
 use serde_json::Value as Json;
 
@@ -24,49 +30,67 @@ pub fn is_plan(source: &Source) -> bool {
     ["(actual", "(cost=", "Node Type", "<Node-Type>"].iter().any(|mark| source.text.contains(mark))
 }
 
-/// The scans that ran, in every plan of the file. Those that cannot be used are named in `warnings`, unless that is all.
-pub fn scans(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<Scan>> {
+/// The statements that ran. Those whose figures cannot be used are named in `warnings`, unless that is all of them.
+pub fn statements(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<Statement>> {
     let refusal = |cause: &str| Error::new(format!("{}: {cause}", source.name));
-    for (mark, format) in [("Node Type: \"", "YAML"), ("<Node-Type>", "XML")] {
-        if source.text.contains(mark) {
-            return Err(refusal(&format!("this plan is in {format}; use EXPLAIN's text or JSON format")));
-        }
+    if source.text.contains("<Node-Type>") {
+        return Err(refusal("this plan is in XML; use EXPLAIN's text, JSON or YAML format"));
     }
-    let lines = frames::unframed(source);
-    let mut plans = text::plans(&source.name, &lines)?;
-    if source.text.contains("Node Type") {
-        plans.extend(json_plans(&source.name, &lines)?);
-    }
+    let mut plans = trees(source)?;
     if plans.is_empty() {
         return Err(refusal("it holds no plan; give the output of EXPLAIN (ANALYZE, BUFFERS)"));
     }
-    let analyzed: Vec<_> = plans.iter().filter(|(_, plan)| plan["Plan"].get("Actual Loops").is_some()).collect();
-    if analyzed.is_empty() {
+    plans.retain(|(_, plan)| plan["Plan"].get("Actual Loops").is_some());
+    if plans.is_empty() {
         return Err(refusal("the plan has no actual figures; use EXPLAIN (ANALYZE, BUFFERS)"));
     }
-    let all: Vec<_> = analyzed.into_iter().flat_map(|(line, plan)| scans::of(&source.name, *line, plan)).collect();
+    let all: Vec<_> = plans.iter().map(|(line, plan)| Statement::of(&source.name, *line, plan)).collect();
     if all.iter().all(Result::is_err) {
         return all.into_iter().collect();
     }
-    warnings
-        .extend(all.iter().filter_map(|scan| scan.as_ref().err()).map(|error| format!("{error}, so it is left out")));
+    let faults = all.iter().filter_map(|statement| statement.as_ref().err());
+    warnings.extend(faults.map(|fault| format!("{fault}, so its statement is left out")));
     Ok(all.into_iter().flatten().collect())
 }
 
-fn json_plans(name: &str, lines: &[Line]) -> Result<Vec<(u64, Json)>> {
+/// Each plan with the line on which it begins, in the order of the file.
+fn trees(source: &Source) -> Result<Vec<(u64, Json)>> {
+    let lines = frames::unframed(source);
+    let mut plans = text::plans(&source.name, &lines)?;
+    if source.text.contains("Node Type\"") {
+        plans.extend(plans_in(frames::json_documents(&source.name, &lines)?, &lines));
+    }
+    if source.text.contains("Node Type: ") {
+        plans.extend(plans_in(yaml::documents(&source.name, &lines)?, &lines));
+    }
+    plans.sort_by_key(|(line, _)| *line);
+    Ok(plans)
+}
+
+fn plans_in(documents: Vec<(u64, Json)>, lines: &[Line]) -> Vec<(u64, Json)> {
     let mut plans = Vec::new();
-    for (line, document) in frames::json_documents(name, lines)? {
-        // auto_explain gives the total on the line before.
-        let before = &lines[..lines.partition_point(|(number, _)| *number < line)];
-        let duration = before.last().or(lines.first()).and_then(|(_, text)| text::logged_duration(text));
-        for mut plan in
-            document.as_array().cloned().unwrap_or(vec![document]).into_iter().filter(|plan| plan["Plan"].is_object())
-        {
+    for (line, document) in documents {
+        // auto_explain gives the total on the line before, or in a log of JSON on the same line.
+        let first = lines.partition_point(|(number, _)| *number < line);
+        let around = lines[first.saturating_sub(1)..].iter().take(2);
+        let duration = around.filter_map(|(_, text)| text::logged_duration(text)).next_back();
+        let listed = match document {
+            Json::Array(plans) => plans,
+            single => vec![single],
+        };
+        for mut plan in listed.into_iter().filter(|plan| plan["Plan"].is_object()) {
             if let Some(duration) = duration.filter(|_| plan.get("Execution Time").is_none()) {
                 plan["Execution Time"] = duration.into();
             }
             plans.push((line, plan));
         }
     }
-    Ok(plans)
+    plans
+}
+
+/// The first of these figures that a node or a plan has.
+fn figure(of: &Json, keys: &[&str]) -> Result<Option<f64>, String> {
+    let Some((key, value)) = keys.iter().find_map(|key| Some((key, of.get(key)?))) else { return Ok(None) };
+    let possible = value.as_f64().filter(|figure| (0.0..1e15).contains(figure));
+    possible.map(Some).ok_or(format!("`{key}` is not a figure that a plan can have"))
 }

@@ -1,17 +1,15 @@
 //! From EXPLAIN's text format to the tree of its JSON format.
 
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Value as Json, json};
 
+use super::text_node::{self, FIGURES, Fields, number, pairs};
 use super::{LINE, MAX_DEPTH};
-use crate::base::error::{Error, Result, excerpt};
+use crate::base::error::{Error, Result};
 use crate::import::frames::Line;
 
-const FIGURES: [&str; 3] = ["(cost=", "(actual", "(never"];
 const SCANS: [&str; 5] = ["Index Scan", "Index Only Scan", "Bitmap Heap Scan", "Bitmap Index Scan", "Seq Scan"];
 /// The lines whose figures are used, and so must be joined if a mail program has broken them.
 const COUNTED: [&str; 7] = ["Buffers:", "I/O", "Prefetch:", "Timing:", "Heap ", "Rows Removed", "Execution"];
-
-type Fields = Map<String, Json>;
 
 /// Each plan, with the line on which it begins.
 pub fn plans(name: &str, lines: &[Line]) -> Result<Vec<(u64, Json)>> {
@@ -81,22 +79,34 @@ struct Reader {
     /// The name of the subplan that the next node begins.
     subplan: Option<String>,
     duration: Option<f64>,
+    /// The SQL of the next plan, from auto_explain.
+    query: Option<String>,
 }
 
 impl Reader {
     fn take(&mut self, number: u64, line: &str) -> Result<(), String> {
         let text = line.trim();
+        let column = 1 + line.len() - line.trim_start().len();
         if let Some(duration) = logged_duration(text) {
             self.end_plan();
             self.duration = Some(duration);
+            self.query = None;
+        } else if let Some(query) = text.strip_prefix("Query Text: ") {
+            self.end_plan();
+            self.query = Some(query.into());
         } else if let Some(header) = text.strip_prefix("->").filter(|_| has_figures(text) || !self.path.is_empty()) {
-            self.add_node(number, 1 + line.len() - line.trim_start().len(), header.trim())?;
+            self.add_node(number, column, header.trim())?;
         } else if has_figures(text) && !text.split('(').next().is_some_and(|name| name.contains(':')) {
             let duration = self.duration.take();
             self.end_plan();
             self.plan.extend(duration.map(|total| ("Execution Time".into(), total.into())));
+            self.plan.extend(self.query.take().map(|query| ("Query Text".into(), query.into())));
             self.add_node(number, 0, text)?;
+        } else if let Some(query) = &mut self.query {
+            query.extend([" ", text]);
         } else if ["InitPlan", "SubPlan", "CTE "].iter().any(|word| text.starts_with(word)) {
+            // The subplan's arrow stands further in than those of its siblings, and its name level with them.
+            self.close_from(column);
             self.subplan = Some(text.into());
         } else if let Some((label, rest)) = text.split_once(':').filter(|_| !self.path.is_empty()) {
             // csvlog goes on after the closing quote.
@@ -111,16 +121,16 @@ impl Reader {
         }
         // A pasted fragment can begin at an arrow, and go on with that node's siblings.
         if self.path.is_empty() && column > 0 {
-            self.path.push((
-                0,
-                Fields::from_iter([("Node Type".into(), "Fragment".into()), ("Actual Loops".into(), 1.into())]),
-            ));
+            let mut root = text_node::header("Fragment (actual rows=0 loops=1)")?;
+            root.insert(LINE.into(), number.into());
+            self.query = None;
+            self.path.push((0, root));
         }
         self.close_from(column);
         if self.path.len() >= MAX_DEPTH {
             return Err(format!("a plan is limited to {MAX_DEPTH} levels"));
         }
-        let mut node = node(header)?;
+        let mut node = text_node::header(header)?;
         node.insert(LINE.into(), number.into());
         node.extend(self.subplan.take().map(|name| ("Subplan Name".into(), name.into())));
         self.path.push((column, node));
@@ -134,12 +144,9 @@ impl Reader {
             && let Some((_, child)) = self.path.pop_if(|(own, _)| *own >= column)
             && let Some((_, parent)) = self.path.last_mut()
         {
-            parent
-                .entry("Plans")
-                .or_insert(json!([]))
-                .as_array_mut()
-                .into_iter()
-                .for_each(|plans| plans.push(child.clone().into()));
+            if let Json::Array(plans) = parent.entry("Plans").or_insert(json!([])) {
+                plans.push(child.into());
+            }
         }
     }
 
@@ -171,7 +178,11 @@ impl Reader {
                 ))
             }
             "planning" | "planning time" | "jit" | "serialization" => Some(("Footer", true.into())),
-            label if label.starts_with("trigger ") => Some(("Triggers", json!([label]))),
+            label if label.starts_with("trigger ") => {
+                let time = pairs(rest).find(|(name, _)| *name == "time").map_or("0", |(_, time)| time);
+                let earlier = self.plan.get("Triggers").and_then(|all| all[0]["Time"].as_f64()).unwrap_or(0.0);
+                Some(("Triggers", json!([{ "Time": earlier + number(time)?.as_f64().unwrap_or(0.0) }])))
+            }
             _ => None,
         };
         // A worker's lines, and its JIT's, repeat a share of their node's figures.
@@ -184,88 +195,9 @@ impl Reader {
                 self.subject = if follows_worker { Subject::Nobody } else { Subject::Plan };
             }
             (None, _) if label.starts_with("Worker ") => self.subject = Subject::Nobody,
-            (None, Some((_, node))) if self.subject == Subject::Node => node_detail(node, label, rest)?,
+            (None, Some((_, node))) if self.subject == Subject::Node => text_node::add_detail(node, label, rest)?,
             _ => {}
         }
         Ok(())
     }
-}
-
-/// A decimal comma, or a figure cut short, must not pass for another number.
-fn number(word: &str) -> Result<Json, String> {
-    let parsed = serde_json::from_str::<serde_json::Number>(word.trim_end_matches("ms"));
-    parsed.map(Json::Number).map_err(|_| format!("`{}` is not a number", excerpt(word)))
-}
-
-fn node(header: &str) -> Result<Fields, String> {
-    let title = FIGURES.iter().fold(header, |title, figures| title.split(figures).next().unwrap_or(title)).trim();
-    let plain = title.trim_start_matches("Parallel ");
-    let kind = SCANS.into_iter().find(|scan| plain.starts_with(scan)).unwrap_or(plain);
-    let mut node =
-        Fields::from_iter([("Node Type".into(), kind.into()), ("Parallel Aware".into(), (plain != title).into())]);
-    if plain[kind.len()..].starts_with(" Backward") {
-        node.insert("Scan Direction".into(), "Backward".into());
-    }
-    if let Some((_, relation)) = plain.rsplit_once(" on ") {
-        // An alias follows the first space outside quotes.
-        let alias = relation.match_indices(' ').find(|(at, _)| relation[..*at].matches('"').count().is_multiple_of(2));
-        let name = relation[..alias.map_or(relation.len(), |(at, _)| at)].replace('"', "");
-        node.insert("Relation Name".into(), name.into());
-    }
-    if header.contains("(never") {
-        node.insert("Actual Loops".into(), 0.into());
-    }
-    let Some((_, actual)) = header.split_once("(actual") else { return Ok(node) };
-    let (actual, _) = actual.split_once(')').ok_or("this line is cut short or wrapped inside its `(actual ...)`")?;
-    for (name, value) in actual.split(' ').filter_map(|word| word.split_once('=')) {
-        let (startup, total) = value.split_once("..").unwrap_or((value, value));
-        let figures: &[(&str, &str)] = match name {
-            "time" => &[("Actual Startup Time", startup), ("Actual Total Time", total)],
-            "rows" => &[("Actual Rows", value)],
-            "loops" => &[("Actual Loops", value)],
-            _ => &[],
-        };
-        for (key, figure) in figures {
-            node.insert((*key).into(), number(figure)?);
-        }
-    }
-    if node.contains_key("Actual Loops") { Ok(node) } else { Err("the node has no `loops`".into()) }
-}
-
-fn node_detail(node: &mut Fields, label: &str, rest: &str) -> Result<(), String> {
-    let keys: &[(&str, &str)] = match label {
-        "Buffers" => &[("hit", "Shared Hit Blocks"), ("read", "Shared Read Blocks")],
-        "I/O Timings" => &[("read", "Shared I/O Read Time"), ("write", "Shared I/O Write Time")],
-        "Prefetch" => &[("capacity", "Prefetch Capacity")],
-        "I/O" => &[("count", "I/O Count")],
-        "Heap Blocks" => &[("lossy", "Lossy Heap Blocks")],
-        "Rows Removed by Filter"
-        | "Rows Removed by Index Recheck"
-        | "Heap Fetches"
-        | "Index Searches"
-        | "Workers Launched" => {
-            node.insert(label.into(), number(rest)?);
-            return Ok(());
-        }
-        _ => &[],
-    };
-    if label == "Buffers" {
-        // The text format leaves out a count that is zero.
-        node.extend(keys.iter().map(|(_, key)| ((*key).to_owned(), 0.into())));
-    }
-    for group in rest.split(", ").filter(|_| !keys.is_empty()) {
-        if group.starts_with("local ") && label == "Buffers" {
-            node.insert("Local Hit Blocks".into(), 1.into());
-        }
-        for (name, value) in group.split(' ').filter_map(|word| word.split_once('=')) {
-            let key = keys
-                .iter()
-                .find(|(known, _)| *known == name)
-                .filter(|_| !group.starts_with("local ") && !group.starts_with("temp "));
-            if let Some((_, key)) = key {
-                node.insert((*key).into(), number(value)?);
-            }
-        }
-    }
-    Ok(())
 }

@@ -1,129 +1,201 @@
-//! The server that made a plan, and the changes of settings that its version allows.
+//! The changes that are worth simulating for a server, and the lines that make them.
 
-use std::sync::Arc;
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
 
-use serde_json::{Map, Value as Json, json};
+use super::server::{NEWEST, PATCH, Server};
+use crate::engine::config::IoMethod;
 
-use crate::base::error::Result;
-use crate::engine::config::{IoMethod, Postgres};
-use crate::import::plan::Scan;
-use crate::scenario::node::value_text;
-use crate::scenario::{self, Changes, Library, Scenario};
+const WORKERS: u32 = 16;
+const LARGE_READ: u32 = 64;
 
-const CONCURRENCY: &str = "postgres.effective_io_concurrency";
-const METHOD: &str = "postgres.io_method";
-const COMBINE_LIMIT: &str = "postgres.io_combine_limit";
-
-pub struct Server {
-    version: u32,
-    /// What is known, as arguments of `--set`. The user's come last, and so win.
-    pub sets: Vec<String>,
-    /// Settings that held when the plan was made, and that an upgrade would change.
-    pub present_params: Map<String, Json>,
-    pub present_policy: &'static str,
-    postgres: Postgres,
+/// In the order of the answer, which has what works today first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    ReadLess,
+    Plan,
+    Setting,
+    Upgrade,
+    Patch,
+    Try,
 }
 
-impl Server {
-    pub fn of(scan: &Scan, given: &[String], library: &Arc<Library>) -> Result<Self> {
-        let listed = ["effective_io_concurrency", "io_combine_limit", "io_method"].into_iter();
-        let listed = listed.filter_map(|key| Some(format!("postgres.{key}={}", value_text(scan.settings.get(key)?))));
-        // The stream's capacity is (effective_io_concurrency + 1) × io_combine_limit, unless pins are short.
-        let from_capacity =
-            scan.stream_capacity.filter(|capacity| capacity % 16.0 == 0.0 && (32.0..=16_016.0).contains(capacity));
-        let from_capacity =
-            from_capacity.filter(|_| scan.node.walks_an_index() && !scan.settings.contains_key("io_combine_limit"));
-        let from_capacity = from_capacity.map(|capacity| format!("{CONCURRENCY}={}", capacity / 16.0 - 1.0));
-        let mut sets: Vec<String> = from_capacity.into_iter().chain(listed).chain(given.iter().cloned()).collect();
-        let postgres = |sets: &[String]| -> Result<Postgres> {
-            let changes = Changes { sets: sets.to_vec(), ..Changes::default() };
-            Ok(Scenario::new(scenario::from_json(&json!({}))?, &changes, library.clone())?.point(0)?.setup(0).postgres)
-        };
-        let known = postgres(&sets)?;
-        let names_aio =
-            is_set(&sets, "postgres.io_workers") || is_set(&sets, METHOD) && known.io_method != IoMethod::Sync;
-        let version = match (known.has_dynamic_pool(), scan.version) {
-            (true, _) => 19,
-            (false, 17) if names_aio => 18,
-            (false, version) => version,
-        };
-        if version == 19 && !is_set(&sets, "postgres.io_workers") {
-            sets.insert(0, "postgres.io_min_workers=2".into());
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tuning {
+    Workers,
+    IoUring,
+    Concurrency(u32),
+    LargeReads,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub kind: Kind,
+    pub version: u32,
+    /// In place of the version's own.
+    pub policy: Option<String>,
+    pub tunings: Vec<Tuning>,
+}
+
+/// A setting's name and value, and what it takes to have effect.
+type Setting = (&'static str, Json, Effect);
+
+#[derive(Clone, Copy)]
+enum Effect {
+    InSession,
+    AfterReload,
+    AfterRestart,
+}
+
+impl Tuning {
+    fn label(self) -> String {
+        match self {
+            Self::Workers => format!("{WORKERS} workers"),
+            Self::IoUring => "io_uring".into(),
+            Self::Concurrency(reads) => format!("concurrency {reads}"),
+            Self::LargeReads => format!("{} kB reads", 8 * LARGE_READ),
         }
-        let before_18 = [(METHOD, json!("sync")), (CONCURRENCY, json!(1))]
-            .into_iter()
-            .filter(|(key, _)| version < 18 && !is_set(&sets, key));
-        let present_policy = match version {
-            _ if scan.node.walks_an_index() && scan.stream_reads.is_none() => "off",
-            19 => "pg19",
-            _ => "doubling",
-        };
-        let present_params = before_18.map(|(key, value)| (key.to_owned(), value)).collect();
-        Ok(Self { version, postgres: postgres(&sets)?, sets, present_params, present_policy })
     }
 
-    pub fn knows(&self, key: &str) -> bool {
-        is_set(&self.sets, key)
-    }
-
-    pub fn is_direct(&self) -> bool {
-        self.postgres.direct_io
-    }
-
-    /// The changes to try: single ones first, and then pairs.
-    pub fn changes(&self) -> Vec<Map<String, Json>> {
-        let now = &self.postgres;
-        let deeper = (CONCURRENCY, json!((4 * now.effective_io_concurrency).clamp(64, 1000)));
-        let mut singles = vec![vec![deeper.clone()]];
-        if self.version >= 18 {
-            let workers = match now.has_dynamic_pool() {
-                true => vec![("postgres.io_min_workers", json!(16)), ("postgres.io_max_workers", json!(32))],
-                false => vec![("postgres.io_workers", json!(16))],
-            };
-            match now.io_method {
-                IoMethod::Worker if now.worker_pool().min_workers < 16 => singles.push(workers),
-                IoMethod::Worker => {}
-                _ => singles.push([vec![(METHOD, json!("worker"))], workers].concat()),
+    fn settings(self, version: u32, method: IoMethod) -> Vec<Setting> {
+        use Effect::*;
+        match self {
+            Self::Concurrency(reads) => vec![("effective_io_concurrency", reads.into(), InSession)],
+            Self::IoUring => vec![("io_method", "io_uring".into(), AfterRestart)],
+            Self::LargeReads => vec![
+                ("io_max_combine_limit", LARGE_READ.into(), AfterRestart),
+                ("io_combine_limit", LARGE_READ.into(), InSession),
+            ],
+            Self::Workers => {
+                let mut settings = match version {
+                    NEWEST.. => vec![
+                        ("io_max_workers", (2 * WORKERS).into(), AfterReload),
+                        ("io_min_workers", WORKERS.into(), AfterReload),
+                    ],
+                    _ => vec![("io_workers", WORKERS.into(), AfterReload)],
+                };
+                settings.extend((method != IoMethod::Worker).then(|| ("io_method", "worker".into(), AfterRestart)));
+                settings
             }
-            singles.extend((now.io_method != IoMethod::IoUring).then(|| vec![(METHOD, json!("io_uring"))]));
         }
-        let pairs: Vec<_> =
-            singles[1..].iter().map(|change| [&change[..], std::slice::from_ref(&deeper)].concat()).collect();
-        singles.extend((self.version >= 18 && now.io_combine_limit < 64).then(|| vec![(COMBINE_LIMIT, json!(64))]));
-        let table =
-            |change: Vec<(&str, Json)>| change.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-        singles.into_iter().chain(pairs).map(table).collect()
-    }
-
-    pub fn assumptions(&self) -> Vec<String> {
-        let now = &self.postgres;
-        let workers = match now.worker_pool() {
-            _ if now.io_method != IoMethod::Worker => String::new(),
-            pool if pool.min_workers == pool.max_workers => format!(" with {} workers", pool.min_workers),
-            pool => format!(" with {} to {} workers", pool.min_workers, pool.max_workers),
-        };
-        let settings = format!(
-            "io_method = {}{workers}, effective_io_concurrency = {} and {} I/O; --set corrects these",
-            now.io_method.word(),
-            now.effective_io_concurrency,
-            if now.direct_io { "direct" } else { "buffered" },
-        );
-        if self.version >= 18 {
-            return vec![format!("The plan looks like version {}. Predictions start from {settings}.", self.version)];
-        }
-        let present = self
-            .present_params
-            .iter()
-            .map(|(key, value)| format!("{} = {}", key.trim_start_matches("postgres."), value_text(value)));
-        let present = present.collect::<Vec<_>>().join(" and ");
-        let present = if present.is_empty() { present } else { format!(", which is simulated with {present}") };
-        vec![format!(
-            "The plan looks like version 17 or older{present}. The rows for the patch and for version 19 assume an upgrade, \
-             and start from {settings}."
-        )]
     }
 }
 
-fn is_set(sets: &[String], key: &str) -> bool {
-    sets.iter().any(|set| set.trim_start().starts_with(key))
+impl Change {
+    pub fn none(server: &Server) -> Self {
+        Self { kind: Kind::Setting, version: server.version, policy: None, tunings: Vec::new() }
+    }
+
+    /// Each kind of change comes alone first, and then with settings. `tried` has the version that `--try` asks for.
+    pub fn all(server: &Server, policies: &[String], tried: Option<u32>) -> Vec<Self> {
+        let now = Self::none(server);
+        let with_policy =
+            |kind, policy: &String| Self { kind, version: NEWEST, policy: Some(policy.clone()), ..now.clone() };
+        let mut bases = vec![Self { kind: Kind::Plan, ..now.clone() }, now.clone()];
+        bases.extend(((server.version + 1).max(18)..=NEWEST).map(|version| Self {
+            kind: Kind::Upgrade,
+            version,
+            ..now.clone()
+        }));
+        bases.extend(policies.iter().map(|policy| with_policy(Kind::Patch, policy)));
+        let mut all: Vec<Self> = bases.iter().flat_map(|base| base.tuned(server)).collect();
+        if let Some(version) = tried {
+            all.push(Self { kind: Kind::Try, version, ..now.clone() });
+            all.extend(policies.iter().map(|policy| with_policy(Kind::Try, policy)));
+        }
+        all
+    }
+
+    fn method(&self, server: &Server) -> IoMethod {
+        if server.version < 18 && self.version >= 18 { IoMethod::Worker } else { server.postgres.io_method }
+    }
+
+    fn tuned(&self, server: &Server) -> Vec<Self> {
+        let (now, method) = (&server.postgres, self.method(server));
+        let deeper = Tuning::Concurrency((4 * now.effective_io_concurrency).clamp(64, 1000));
+        let has_few_workers = method != IoMethod::Worker || now.worker_pool().min_workers < WORKERS;
+        let methods = [(Tuning::Workers, has_few_workers), (Tuning::IoUring, method != IoMethod::IoUring)];
+        let methods = methods.into_iter().filter(|(_, is_new)| *is_new && self.version >= 18).map(|(tuning, _)| tuning);
+        let mut lists = vec![vec![], vec![deeper]];
+        if self.kind == Kind::Setting {
+            lists.extend(methods.clone().map(|tuning| vec![tuning]));
+            lists.extend((self.version >= 18 && now.io_combine_limit < LARGE_READ).then(|| vec![Tuning::LargeReads]));
+        }
+        lists.extend(methods.map(|tuning| vec![tuning, deeper]));
+        lists.into_iter().map(|tunings| Self { tunings, ..self.clone() }).collect()
+    }
+
+    /// Is it the same change with some of the settings left out?
+    pub fn is_part_of(&self, other: &Self) -> bool {
+        self.has_base_of(other) && self != other && self.tunings.iter().all(|tuning| other.tunings.contains(tuning))
+    }
+
+    pub fn has_base_of(&self, other: &Self) -> bool {
+        (self.kind, self.version, &self.policy) == (other.kind, other.version, &other.policy)
+    }
+
+    fn settings(&self, server: &Server) -> impl Iterator<Item = Setting> {
+        let method = self.method(server);
+        self.tunings.iter().flat_map(move |tuning| tuning.settings(self.version, method))
+    }
+
+    /// The keys of `[postgres]` that it changes.
+    pub fn postgres(&self, server: &Server) -> Map<String, Json> {
+        self.settings(server).map(|(name, value, _)| (name.into(), value)).collect()
+    }
+
+    /// All the keys of a scenario that it changes.
+    pub fn params(&self, server: &Server) -> Map<String, Json> {
+        let own = match self.kind {
+            Kind::Plan => Some(("scan.kind".to_owned(), "bitmap".into())),
+            Kind::Upgrade => Some(("postgres.version".to_owned(), self.version.into())),
+            _ => None,
+        };
+        own.into_iter()
+            .chain(self.settings(server).map(|(name, value, _)| (format!("postgres.{name}"), value)))
+            .collect()
+    }
+
+    /// A few words for a table.
+    pub fn label(&self, server: &Server) -> String {
+        let upgrade = if self.version == server.version || self.policy.is_some() {
+            String::new()
+        } else {
+            format!(" on version {}", self.version)
+        };
+        let tried = (self.kind == Kind::Try).then(|| format!("your change{upgrade}"));
+        let base = match (self.kind, self.policy.as_deref()) {
+            (_, Some(PATCH)) => Some(if server.is_patched { "index prefetching" } else { "the patch" }.into()),
+            (_, Some(policy)) => Some(policy.into()),
+            (Kind::Plan, _) => Some("a bitmap scan".into()),
+            (Kind::Upgrade, _) => Some(format!("version {}", self.version)),
+            _ => None,
+        };
+        let words = tried.into_iter().chain(base).chain(self.tunings.iter().map(|tuning| tuning.label()));
+        words.collect::<Vec<String>>().join(" + ")
+    }
+
+    /// SQL to paste.
+    pub fn lines(&self, server: &Server) -> Vec<String> {
+        let own = match (self.kind, self.policy.as_deref()) {
+            (Kind::Plan, _) => Some("SET enable_indexscan = off;  -- for a bitmap scan, in this statement only"),
+            (_, Some(PATCH)) if server.is_patched => Some("SET enable_indexscan_prefetch = on;"),
+            _ => None,
+        };
+        let line = |(name, value, effect): Setting| {
+            let value = value.as_str().map_or(value.to_string(), String::from);
+            let is_of_upgrade = self.version != server.version && (name.ends_with("workers") || server.version < 18);
+            let version = if is_of_upgrade { format!("version {}; ", self.version) } else { String::new() };
+            let library = if value == "io_uring" { " and a build with liburing" } else { "" };
+            match effect {
+                Effect::InSession => format!("SET {name} = {value};"),
+                Effect::AfterReload => format!("ALTER SYSTEM SET {name} = {value};  -- {version}a reload is enough"),
+                Effect::AfterRestart => {
+                    format!("ALTER SYSTEM SET {name} = {value};  -- {version}needs a restart{library}")
+                }
+            }
+        };
+        own.map(String::from).into_iter().chain(self.settings(server).map(line)).collect()
+    }
 }

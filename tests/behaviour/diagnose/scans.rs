@@ -1,15 +1,9 @@
-//! From a plan to its cause and its cure.
+//! The answer for each scan, in `scans` and in the scenarios of `--out`.
 
 use serde_json::Value as Json;
 
-use crate::support::queries::{Query, simulate};
+use super::plan;
 use crate::support::{Folder, assert_between, assert_has, assert_near, number, path, read};
-
-fn plan(node: &str, buffers: &str, read_ms: f64, total_ms: f64) -> String {
-    format!(
-        "{node} on t (actual time=0.1..{total_ms} rows=30000.00 loops=1)\n  Buffers: shared {buffers}\n  I/O Timings: shared read={read_ms}\n"
-    )
-}
 
 fn diagnose(text: &str, flags: &str) -> Json {
     Folder::new().write("plan", text).json(&format!("diagnose plan {flags}"))["scans"][0].take()
@@ -17,46 +11,6 @@ fn diagnose(text: &str, flags: &str) -> Json {
 
 fn settings(scan: &Json) -> String {
     scan["predictions"].as_array().unwrap().iter().map(|prediction| prediction["params"].to_string()).collect()
-}
-
-#[test]
-fn the_range_holds_what_the_patched_server_took() {
-    let queries = simulate("timings.csv", "query-vm");
-    let columns = ["table", "scan", "direction", "limit", "heap", "direct_io", "row_work"];
-    let is_pair = |on: &Query, off: &Query| {
-        off.text("prefetch") == "off" && columns.iter().all(|key| on.text(key) == off.text(key))
-    };
-    let pairs = queries.iter().filter(|on| on.text("prefetch") == "on" && on.number("read") > 0.0);
-    let pairs = pairs.filter_map(|on| Some((on, queries.iter().find(|off| is_pair(on, off))?)));
-    // Every fourth pair keeps the test short. `DIAGNOSE_ALL=1` takes them all.
-    let step = if std::env::var_os("DIAGNOSE_ALL").is_some() { 1 } else { 4 };
-    let (mut held, mut spans) = (0, Vec::new());
-    for (on, off) in pairs.step_by(step) {
-        let [table, rows, hit, read, io, total] =
-            ["table", "rows", "hit", "read", "io_time_ms", "elapsed_ms"].map(|key| off.text(key));
-        let direction = if off.text("direction") == "backward" { " Backward" } else { "" };
-        let text = format!(
-            "Index Scan{direction} using k on {table} (actual rows={rows} loops=1)\n  Buffers: shared hit={hit} read={read}
-            I/O Timings: shared read={io}\nExecution Time: {total} ms"
-        );
-        let known = ["io_method", "direct_io", "io_workers", "effective_io_concurrency"]
-            .into_iter()
-            .filter(|key| !on.text(key).is_empty());
-        let scan =
-            diagnose(&text, &known.map(|key| format!(" --set postgres.{key}={}", on.text(key))).collect::<String>());
-        let patch = scan["predictions"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|found| found["params"] == serde_json::json!({}))
-            .unwrap();
-        let [low, high] = ["low_ms", "high_ms"].map(|key| number(&patch[key]));
-        held += usize::from((low..=high).contains(&on.number("elapsed_ms")));
-        spans.push(high / low);
-    }
-    spans.sort_by(f64::total_cmp);
-    println!("{held} of {} ranges hold, and the median span is {:.2}", spans.len(), spans[spans.len() / 2]);
-    assert!(spans.len() > 25 && held * 5 >= spans.len() * 4 && spans[spans.len() / 2] <= 3.0);
 }
 
 #[test]
@@ -71,12 +25,12 @@ fn slow_single_reads_are_named_and_the_best_change_comes_first() {
 
 #[test]
 fn only_settings_of_the_plan_s_version_are_suggested() {
-    let text = plan("Index Scan using k", "hit=90 read=30000", 15000.0, 15060.0);
+    let text = plan("Bitmap Heap Scan", "hit=90 read=30000", 15000.0, 15060.0);
     assert!(settings(&diagnose(&text, "")).contains("io_workers"));
     let on_19 = settings(&diagnose(&read("tests/data/inputs/plan-prefetched.txt"), ""));
     assert!(!on_19.contains("\"postgres.io_workers") && on_19.contains("{}"), "{on_19}");
     let on_17 = settings(&diagnose(&text.replace("30000.00", "30000"), ""));
-    assert!(!on_17.contains("io_workers") && !on_17.contains("io_method"), "{on_17}");
+    assert!(!on_17.contains("io_workers") && on_17.contains("effective_io_concurrency"), "{on_17}");
 }
 
 #[test]
@@ -84,7 +38,7 @@ fn it_says_so_when_nothing_would_help() {
     let folder = Folder::new();
     assert_has(
         &folder.write("plan", plan("Seq Scan", "hit=10 read=500", 3.0, 900.0)).run("diagnose plan"),
-        &["CPU", "Nothing here"],
+        &["CPU", "Neither prefetching nor"],
     );
     assert_has(
         &folder.run(&format!("diagnose '{}'", path("tests/data/inputs/plan-wrapped.txt"))),
@@ -142,8 +96,7 @@ fn a_scenario_for_version_17_begins_with_that_server_and_then_upgrades_it() {
     for file in folder.list("guesses") {
         let runs = folder.json(&format!("run guesses/{file}"))["runs"].take();
         assert_near(number(&runs[0]["metrics"]["elapsed_ms"]), 4100.0, 0.25);
-        let methods = [0, 3].map(|run| &runs[run]["params"]["postgres.io_method"]);
-        assert_eq!(methods, ["sync", "worker"]);
+        assert_eq!([0, 3].map(|run| &runs[run]["params"]["postgres.version"]), [17, 19]);
     }
 }
 
@@ -151,5 +104,5 @@ fn a_scenario_for_version_17_begins_with_that_server_and_then_upgrades_it() {
 fn stating_version_17_s_own_method_does_not_make_it_version_18() {
     let text = plan("Bitmap Heap Scan", "hit=100 read=9000", 4000.0, 4100.0).replace("30000.00", "30000");
     let scan = diagnose(&text, "--set postgres.io_method=sync");
-    assert!(scan["notes"].to_string().contains("17 or older") && !settings(&scan).contains("io_uring"), "{scan}");
+    assert!(scan["notes"].to_string().contains("17 or older"), "{scan}");
 }

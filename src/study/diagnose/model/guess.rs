@@ -2,24 +2,33 @@
 
 use serde_json::Value as Json;
 
-use crate::base::units::{Nanos, rounded};
+use super::tables::table_of;
+use crate::base::units::{BLOCK_BYTES, Nanos, rounded};
 use crate::engine::Metrics;
 
 /// The time to copy a block from the kernel's cache, in nanoseconds.
 const COPY_NANOS: [f64; 2] = [100.0, 12_000.0];
+
+/// The time for each block at a device's cap, in nanoseconds: from 2 GB/s down to 2 MB/s.
+const CAPPED_BLOCK_NANOS: [f64; 2] = [4e3, 4e6];
+const DEVICE_SHARE: [f64; 2] = [0.02, 0.6];
 
 /// Where the reads came from, which decides the parameter that is fitted to the I/O time.
 #[derive(Clone, Copy)]
 pub enum ReadsFrom {
     /// With the believable factors on its latency.
     Device([f64; 2]),
+    /// A device whose throughput is the limit.
+    CappedDevice,
     KernelCache,
+    /// The device as it is, for the share of reads that the kernel's cache lacks.
+    Both,
 }
 
 #[derive(Clone, Copy)]
 pub struct Guess {
     source: ReadsFrom,
-    /// The factor on the device's latency, or the time of a copy.
+    /// The factor on the device's latency, the time of a block or a copy, or the share of reads that reach the device.
     pub parameter: f64,
     pub range: [f64; 2],
     /// The query's work on each row, in nanoseconds.
@@ -34,6 +43,8 @@ impl Guess {
         let (range, parameter) = match source {
             ReadsFrom::Device(factors) => (factors, 1.0),
             ReadsFrom::KernelCache => (COPY_NANOS, 1000.0),
+            ReadsFrom::CappedDevice => (CAPPED_BLOCK_NANOS, 1e5),
+            ReadsFrom::Both => (DEVICE_SHARE, 0.3),
         };
         Self { source, parameter, range, per_row: 0.0, cpu_scale: 1.0, last: None }
     }
@@ -41,8 +52,13 @@ impl Guess {
     pub fn write_to(&self, scenario: &mut Json) {
         match self.source {
             ReadsFrom::Device(_) => scenario["scale"]["latency"] = rounded(self.parameter, 3).into(),
+            ReadsFrom::CappedDevice => {
+                let megabytes = rounded(1e3 * BLOCK_BYTES as f64 / self.parameter, 3);
+                scenario["device"]["bandwidth"] = format!("{megabytes}MB/s").into();
+            }
+            ReadsFrom::Both => table_of(scenario)["cache"]["misses"] = rounded(1.0 - self.parameter, 3).into(),
             ReadsFrom::KernelCache => {
-                scenario["cache"]["misses"] = "os".into();
+                table_of(scenario)["cache"]["misses"] = "os".into();
                 scenario["cpu"]["copy_block"] = Nanos::from_f64(self.parameter).to_string().into();
             }
         }

@@ -1,0 +1,276 @@
+//! Fits a candidate table and a kind of machine to a scan's measured times, and runs the result under a change.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value as Json, json};
+
+use super::guess::{Guess, ReadsFrom};
+use super::machines::{self, ANY_LATENCY, Hypothesis};
+use super::subject::Subject;
+use super::tables::{self, Candidate, table_of};
+use crate::base::error::{Result, printable};
+use crate::base::units::{Nanos, rounded};
+use crate::engine::{self, Detail, Metrics};
+use crate::import::plan::ScanNode;
+use crate::scenario::policies::{OFF, PolicyEntry};
+use crate::scenario::{self, Changes, Library, Point, Scenario};
+use crate::study::diagnose::changes::{Change, Kind};
+use crate::study::diagnose::given::Given;
+use crate::study::diagnose::server::{NEWEST, Server};
+use crate::study::sweep::try_each;
+use crate::study::workloads;
+use crate::workload::Workload;
+
+/// A model may miss a count or a time by this factor.
+const TOLERANCE: f64 = 1.25;
+const STEPS: usize = 6;
+/// A fit ends when both of its errors are under this share of the scan's time.
+const CONVERGED: f64 = 0.02;
+const MOST_MODELS: usize = 20;
+/// What a sort takes for each comparison, as an estimate.
+const COMPARISON_MS: f64 = 0.000_02;
+
+/// A scenario that gives the plan's figures.
+pub struct Model {
+    scenario: Json,
+    workload: Arc<Workload>,
+    pub metrics: Metrics,
+    pub weight: f64,
+    /// What it supposes of the table, and of where the reads came from.
+    pub table: &'static str,
+    pub storage: &'static str,
+    /// Do all its reads come from a device, at a believable latency?
+    pub is_plain_device: bool,
+    /// The part of the statement's time that it stands for.
+    pub elapsed_ms: f64,
+}
+
+pub struct Fitter<'a> {
+    pub subject: &'a Subject<'a>,
+    pub server: &'a Server,
+    pub known: &'a Given,
+    pub tried: &'a Given,
+    pub library: &'a Arc<Library>,
+}
+
+type Table = (Candidate, Arc<Workload>);
+
+fn is_near(found: f64, wanted: f64, slack: f64) -> bool {
+    found <= TOLERANCE * wanted + slack && wanted <= TOLERANCE * found + slack
+}
+
+fn simulate(point: &Point, workload: &Workload) -> Result<Metrics> {
+    Ok(engine::simulate(&point.setup(0), workload, &point.policies[0], Detail::Counters)?.metrics)
+}
+
+impl Fitter<'_> {
+    /// The likeliest first. There are none if nothing that can be simulated gives the plan's figures.
+    pub fn models(&self) -> Result<Vec<Model>> {
+        let tables = self.matching_tables()?;
+        let is_sequential = self.subject.node.scan == Some(ScanNode::Sequential);
+        let hypotheses =
+            machines::possible(self.known.latency_ms.is_some(), self.server.postgres.direct_io, is_sequential);
+        // A consumer that works in bursts, as a sort does, hides fewer reads than its time suggests.
+        for (hypotheses, with_consumer) in
+            [(&hypotheses[..], true), (&hypotheses, false), (&[ANY_LATENCY], true), (&[ANY_LATENCY], false)]
+        {
+            let each = |n: usize| self.fit(&tables[n % tables.len()], hypotheses[n / tables.len()], with_consumer);
+            let mut models: Vec<Model> =
+                try_each(tables.len() * hypotheses.len(), each)?.into_iter().flatten().collect();
+            models.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+            models.truncate(MOST_MODELS);
+            if !models.is_empty() {
+                return Ok(models);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// The candidates that give the plan's reads. Those whose reads also combine as the plan's did are preferred.
+    fn matching_tables(&self) -> Result<Vec<Table>> {
+        let (candidates, scale) = (tables::candidates(self.subject), tables::scale(self.subject));
+        let run = |n: usize| {
+            // A table that is beyond the simulator's limits is only one guess fewer.
+            let Ok(point) = self.present_point(&candidates[n].scenario) else { return Ok(None) };
+            let workload = workloads::build(&point, 0);
+            Ok(Some((simulate(&point, &workload)?, Arc::new(workload))))
+        };
+        let runs = try_each(candidates.len(), run)?;
+        let (mut alike, mut unlike) = (Vec::new(), Vec::new());
+        for (candidate, (metrics, workload)) in candidates.into_iter().zip(runs).filter_map(|(a, b)| Some((a, b?))) {
+            let combines_alike = self.subject.node.stream.is_none_or(|stream| {
+                (0.5..2.0).contains(&((metrics.stream_reads as f64 + 4.0) / (stream.reads * scale + 4.0)))
+            });
+            if is_near(metrics.explained_reads() as f64, candidate.reads, 4.0 + 2.0 * candidate.reads.sqrt()) {
+                if combines_alike { &mut alike } else { &mut unlike }.push((candidate, workload));
+            }
+        }
+        Ok(if alike.is_empty() { unlike } else { alike })
+    }
+
+    fn fit(&self, (candidate, workload): &Table, hypothesis: Hypothesis, with_consumer: bool) -> Result<Option<Model>> {
+        let (node, scale) = (self.subject.node, tables::scale(self.subject));
+        let elapsed_ms = self.subject.elapsed_ms(with_consumer);
+        let [busy_ms, io_ms] = [elapsed_ms, self.subject.read_ms()].map(|ms| ms * node.team * scale);
+        let mut scenario = candidate.scenario.clone();
+        scenario["machine"] = hypothesis.machine.into();
+        // The plan's times for a scan leave out the start of the query and of its processes.
+        scenario["cpu"] = json!({ "per_query": "0", "process_start": "0" });
+        if node.processes() > 1.0 && self.known.latency_ms.is_none() {
+            scenario["cpu"]["cores"] = json!(2 * node.processes().min(512.0) as u64);
+        }
+        let (mut guess, mut workload) = (Guess::new(hypothesis.source), workload.clone());
+        let slack = 0.05 * busy_ms;
+        for step in 1..=STEPS {
+            guess.write_to(&mut scenario);
+            let point = self.present_point(&scenario)?;
+            if matches!(hypothesis.source, ReadsFrom::Both)
+                || step == 1 && matches!(hypothesis.source, ReadsFrom::KernelCache)
+            {
+                workload = Arc::new(workloads::build(&point, 0));
+            }
+            let metrics = simulate(&point, &workload)?;
+            let rest_ms = metrics.process_ms() - metrics.io_time_ms;
+            // Without a stream no read overlaps with computing, so the I/O time changes by at most the parameter's factor.
+            let [least, most] = guess.range.map(|end| metrics.io_time_ms * end / guess.parameter);
+            if metrics.streams == 0 && !is_near(io_ms.clamp(least, most), io_ms, slack) {
+                return Ok(None);
+            }
+            let next = guess.improved(&metrics, io_ms, busy_ms - io_ms - rest_ms);
+            let is_met = |found: f64, wanted: f64| (found - wanted).abs() <= CONVERGED * busy_ms;
+            let has_converged = is_met(metrics.io_time_ms, io_ms) && is_met(metrics.process_ms(), busy_ms);
+            if has_converged || next.is_near(&guess) || step == STEPS {
+                let agrees = is_near(metrics.io_time_ms, io_ms, slack) && is_near(metrics.process_ms(), busy_ms, 0.0);
+                return Ok(agrees.then(|| Model {
+                    scenario,
+                    workload,
+                    metrics,
+                    weight: candidate.weight * hypothesis.weight,
+                    table: candidate.words,
+                    storage: hypothesis.words,
+                    is_plain_device: matches!(hypothesis.source, ReadsFrom::Device(_))
+                        && hypothesis.words != ANY_LATENCY.words,
+                    elapsed_ms,
+                }));
+            }
+            guess = next;
+        }
+        Ok(None)
+    }
+
+    pub fn policy<'a>(&self, change: &'a Change) -> &'a str {
+        change.policy.as_deref().unwrap_or(self.server.own_policy(self.subject.node, change.version))
+    }
+
+    /// What the scan becomes under a change, in a form that is equal for changes that do the same to it.
+    pub fn effect(&self, change: &Change) -> Option<Change> {
+        let now = Change::none(self.server);
+        match change.kind {
+            Kind::Try => Some(change.clone()),
+            Kind::Plan if self.subject.allows_bitmap() => Some(change.clone()),
+            _ if self.policy(change) == OFF && self.policy(&now) == OFF => None,
+            _ => Some(Change { kind: Kind::Setting, policy: Some(self.policy(change).into()), ..change.clone() })
+                .filter(|effect| *effect != Change { policy: Some(self.policy(&now).into()), ..now }),
+        }
+    }
+
+    /// What a change adds to the statement's time, through this scan and the other partitions that it stands for.
+    pub fn added_ms(&self, model: &Model, change: &Change) -> Result<f64> {
+        let point = self.point(&model.scenario, change)?;
+        let rebuilt = (change.kind == Kind::Try).then(|| workloads::build(&point, 0));
+        let ratio =
+            simulate(&point, rebuilt.as_ref().unwrap_or(&model.workload))?.elapsed_ms / model.metrics.elapsed_ms;
+        // The plan does not show whether the index's order was needed, so a bitmap pays for a sort.
+        let node = self.subject.node;
+        let comparisons = node.rows * libm::log2(1.0 + node.rows / node.loops) / node.team;
+        let sort_ms = if change.kind == Kind::Plan { COMPARISON_MS * comparisons } else { 0.0 };
+        let added_ms = ((ratio - 1.0) * model.elapsed_ms).max(-0.99 * node.own.elapsed_ms.min(model.elapsed_ms));
+        Ok((added_ms + sort_ms) * self.subject.multiple)
+    }
+
+    /// The scenario with all that is known, and with a change.
+    fn tree(&self, scenario: &Json, change: &Change) -> Json {
+        let mut tree = scenario.clone();
+        self.known.write_to(&mut tree);
+        let mut changed = change.postgres(self.server);
+        if change.kind == Kind::Try {
+            let fitted_latency = tree["scale"]["latency"].as_f64().filter(|_| self.tried.latency_ms.is_none());
+            if self.tried.tree.get("machine").is_some() {
+                tree["device"] = json!({});
+            }
+            self.tried.write_to(&mut tree);
+            let factor = fitted_latency.unwrap_or(1.0) * self.tried.latency_factor().unwrap_or(1.0);
+            tree["scale"]["latency"] = factor.clamp(0.01, 100.0).into();
+            changed = self.tried.postgres();
+        }
+        if change.kind == Kind::Plan && self.subject.allows_bitmap() {
+            let table = table_of(&mut tree);
+            table["scan"]["kind"] = "bitmap".into();
+            table["workload"]["direction"] = "forward".into();
+            table["consumer"] = json!({});
+        }
+        tree["postgres"] = self.section(change.version, &changed).into();
+        tree
+    }
+
+    fn section(&self, version: u32, changed: &Map<String, Json>) -> Map<String, Json> {
+        let mut section = self.server.section(version, changed);
+        // The pool of a scan that is simulated in part must grow as much faster as the scan is shorter.
+        let scale = tables::scale(self.subject) / self.subject.multiple;
+        if version >= NEWEST && scale < 1.0 {
+            let interval = self.server.postgres.worker_pool().launch_interval.scaled(scale);
+            section.insert(
+                "io_worker_launch_interval".into(),
+                Nanos::from_f64(rounded(interval.as_f64(), 2)).to_string().into(),
+            );
+        }
+        section
+    }
+
+    fn point(&self, scenario: &Json, change: &Change) -> Result<Point> {
+        let policy = match change.kind {
+            Kind::Plan => self.server.table_scan_policy(),
+            _ => self.policy(change),
+        };
+        let is_users = policy != self.policy(&Change::none(self.server));
+        let sets =
+            self.known.for_policies.iter().chain(self.tried.for_policies.iter().filter(|_| change.kind == Kind::Try));
+        let changes = Changes { policies: vec![policy.into()], sets: sets.filter(|_| is_users).cloned().collect() };
+        Scenario::new(scenario::from_json(&self.tree(scenario, change))?, &changes, self.library.clone())?.point(0)
+    }
+
+    fn present_point(&self, scenario: &Json) -> Result<Point> {
+        self.point(scenario, &Change::none(self.server))
+    }
+
+    /// The model as a scenario that runs from any folder, first on the present server and then on the newest.
+    pub fn portable(&self, model: &Model, policies: &[String]) -> Result<Json> {
+        let now = Change::none(self.server);
+        let present = self.policy(&now);
+        // A scan without a stream is the same on any version.
+        let version = if present == OFF { NEWEST } else { now.version };
+        let mut tree = self.tree(&model.scenario, &Change { version, ..now.clone() });
+        let has_fixed_pool = tree["postgres"].get("io_workers").is_some();
+        if version < NEWEST && !has_fixed_pool {
+            tree["postgres"] = tree["postgres"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| *key != "version")
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect();
+            tree["sweep"] = json!({ "postgres.version": [version, NEWEST] });
+        }
+        let first = Some(present).filter(|present| policies.iter().all(|policy| policy != present));
+        let entries = first.into_iter().chain(policies.iter().map(String::as_str)).map(PolicyEntry::from_argument);
+        tree["policy"] = entries.map(|entry| Ok(entry?.to_portable_json())).collect::<Result<_>>()?;
+        let share = tables::scale(self.subject);
+        let part = if share < 1.0 { format!(", scaled to {} of its size", rounded(share, 2)) } else { String::new() };
+        let point = if tree.get("sweep").is_some() { " at the first point" } else { "" };
+        tree["description"] = json!(format!(
+            "A guess at the {}{part}. [scale] and [cpu] are fitted so that `{present}`{point} gives the plan's time.",
+            printable(&self.subject.node.title()).replace('\n', " ")
+        ));
+        Ok(tree)
+    }
+}

@@ -1,0 +1,274 @@
+//! Tables and caches that might lie behind a scan's counters.
+
+use serde_json::{Value as Json, json};
+
+use super::subject::{Ending, Subject};
+use crate::import::plan::ScanNode;
+use crate::study::diagnose::account::reads::planned_page_cost;
+
+/// A larger scan is simulated in part, to keep the answer quick.
+const MAX_ACCESSES: f64 = 10_000.0;
+/// A mostly cached scan may be up to this many times larger, so that it keeps enough reads to be typical.
+const CACHED_ALLOWANCE: f64 = 5.0;
+const MIN_READS: f64 = 400.0;
+const MAX_ROWS: f64 = 1e6;
+/// Scattered pages are taken to be one in this many of the table's.
+const SPARSE: f64 = 40.0;
+/// Look-ahead under a LIMIT in a loop is taken to reach no further than this many entries.
+const MOST_UNUSED_ENTRIES: f64 = 2000.0;
+
+/// A scenario without a machine or a policy.
+pub struct Candidate {
+    pub scenario: Json,
+    pub weight: f64,
+    /// It follows "if".
+    pub words: &'static str,
+    /// What it must read to agree with the plan.
+    pub reads: f64,
+}
+
+/// The share of the scan that is simulated.
+pub fn scale(subject: &Subject) -> f64 {
+    let (node, reads) = (subject.node, subject.reads);
+    let quick = MAX_ACCESSES / (reads.switches + reads.leaves + node.loops).max(reads.heap);
+    let scale = (MIN_READS / reads.most_heap()).max(quick).min(CACHED_ALLOWANCE * quick);
+    let scale = scale.min(MAX_ROWS / node.visited_rows()).min(1.0);
+    subject.loops().map_or(scale, |loops| (loops * scale).ceil() / loops)
+}
+
+/// The part of a scenario that has the subject's `workload`, `cache` and `scan`.
+pub fn table_of(scenario: &mut Json) -> &mut Json {
+    if scenario.get("join").is_some() { &mut scenario["join"][0] } else { scenario }
+}
+
+/// Some will turn out not to give the counters.
+pub fn candidates(subject: &Subject) -> Vec<Candidate> {
+    let reads = subject.reads;
+    let first = (if subject.simulates_leaves() { reads.index } else { 0.0 }, 1.0);
+    let mut all = Vec::new();
+    for (index, odds) in [first].into_iter().chain(reads.other_index_count) {
+        let counts = Counts::of(subject, index, reads.heap + first.0 - index);
+        let mut found = layouts(subject, &counts);
+        let sum: f64 = found.iter().map(|candidate| candidate.weight).sum();
+        for candidate in &mut found {
+            candidate.weight *= odds / sum;
+            candidate.reads = counts.heap + counts.index;
+            if counts.index > counts.heap {
+                candidate.words = "most of the reads were the index's";
+            }
+            complete(&mut candidate.scenario, subject, &counts);
+        }
+        all.extend(found);
+    }
+    all
+}
+
+/// A scan's counters, scaled down to the part that is simulated.
+struct Counts {
+    rows: f64,
+    /// The rows for which it went to the heap.
+    fetches: f64,
+    switches: f64,
+    leaves: f64,
+    loops: Option<f64>,
+    /// Blocks read.
+    heap: f64,
+    index: f64,
+}
+
+impl Counts {
+    fn of(subject: &Subject, index: f64, heap: f64) -> Self {
+        let (node, scale) = (subject.node, scale(subject));
+        let switches = (subject.reads.switches.max(heap) * scale).max(1.0);
+        let rows = (node.visited_rows() * scale).max(switches);
+        Self {
+            rows,
+            fetches: node.heap_fetches.map_or(rows, |fetches| (fetches * scale).clamp(switches, rows)),
+            switches,
+            leaves: (subject.reads.leaves.max(index) * scale).max(1.0),
+            loops: subject.loops().map(|loops| (loops * scale).round()),
+            heap: heap * scale,
+            index: index * scale,
+        }
+    }
+}
+
+fn layouts(subject: &Subject, counts: &Counts) -> Vec<Candidate> {
+    let candidate = |scenario, weight, words| Candidate { scenario, weight, words, reads: 0.0 };
+    let runs = |pages: u32, size: f64| each_page_once(counts, json!({ "layout": "runs", "run_pages": pages }), size);
+    let ordered = |size: f64| each_page_once(counts, json!({ "layout": "sequential" }), size);
+    let scattered = candidate(runs(1, SPARSE), 1.0, "its pages are scattered over the table");
+    let rows_per_page = counts.rows / counts.switches;
+    match subject.node.scan {
+        Some(ScanNode::Sequential) => return vec![candidate(ordered(1.0), 1.0, "it reads the table in order")],
+        Some(ScanNode::Bitmap) => {
+            let dense_weight = if rows_per_page >= 2.0 { 1.0 } else { 0.1 };
+            return vec![
+                scattered,
+                candidate(runs(1, 4.0), 1.0, "it reads a quarter of the table's pages"),
+                candidate(runs(16, 4.0), dense_weight / 2.0, "its pages lie in runs"),
+                candidate(runs(1, 1.3), dense_weight, "it reads most of the table's pages"),
+            ];
+        }
+        _ => {}
+    }
+    // By default the planner charges 1 for a page that it expects in order, and 4 for one out of order.
+    let ordered_weight = match planned_page_cost(subject.node).map(|cost| cost / subject.reads.most_heap()) {
+        Some(2.5..) => 0.25,
+        Some(0.5..) => 2.0,
+        _ => 1.0,
+    };
+    let size = if counts.loops.is_some() { SPARSE } else { 2.0 };
+    let mut found = vec![scattered];
+    // An index in the heap's order would give all the rows of a page together.
+    if rows_per_page >= 2.0 && counts.heap > 0.05 * counts.index {
+        found.push(candidate(ordered(size), ordered_weight, "the table is in the index's order"));
+        found.push(candidate(runs(6, size), ordered_weight.sqrt() / 2.0, "its pages lie in short runs"));
+    }
+    if counts.loops.is_none() && counts.switches > 1.1 * counts.heap && counts.heap > 0.05 * counts.index {
+        found.extend(
+            returning_at_random(counts).map(|table| candidate(table, 1.0, "its rows lie at random in a small table")),
+        );
+        let nearly = returning_soon(counts)
+            .map(|table| candidate(table, ordered_weight, "the table is nearly in the index's order"));
+        found.extend(nearly);
+        if subject.may_restore {
+            found.push(candidate(restoring(counts), 4.0, "the merge join often goes back to a mark"));
+        }
+    }
+    found
+}
+
+fn table(mut workload: Json, rows: f64, rows_per_page: f64, entries: f64, heap: Json) -> Json {
+    workload["rows"] = json!(rows.ceil() as u64);
+    workload["rows_per_page"] = json!(rows_per_page as u64);
+    json!({ "workload": workload, "cache": { "heap": heap }, "scan": { "entries": entries.ceil() as u64 } })
+}
+
+fn cached_share(reads: f64, pages: f64) -> Json {
+    match (1000.0 * (1.0 - reads / pages)).floor() / 1000.0 {
+        ..0.02 => "cold".into(),
+        1.0.. => "cached".into(),
+        share => share.into(),
+    }
+}
+
+/// The scan comes to each page once, so its hits are pages that were cached. The table is `size` times what it reads.
+fn each_page_once(counts: &Counts, workload: Json, size: f64) -> Json {
+    let rows_per_page = (counts.fetches / counts.switches).round().clamp(1.0, 1e6);
+    let entries = counts.switches * rows_per_page * counts.rows / counts.fetches;
+    table(
+        workload,
+        entries * size,
+        rows_per_page,
+        entries,
+        cached_share(counts.heap, entries / rows_per_page * counts.fetches / counts.rows),
+    )
+}
+
+/// The heap is cold, and so small that the scan comes back to its pages by chance.
+fn returning_at_random(counts: &Counts) -> Option<Json> {
+    let pages_met = |pages: f64| pages * (1.0 - libm::exp(-counts.switches / pages));
+    let pages = (0..40).fold(counts.heap, |pages, _| pages * counts.heap / pages_met(pages)).max(2.0);
+    let rows_per_page = (2.0 * counts.rows / pages).ceil().max(60.0);
+    let is_possible = counts.fetches < 1.3 * counts.switches && rows_per_page <= 1e6;
+    is_possible
+        .then(|| table(json!({ "layout": "random" }), pages * rows_per_page, rows_per_page, counts.rows, "cold".into()))
+}
+
+/// The heap is cold, and each row lies near its place in the index's order.
+fn returning_soon(counts: &Counts) -> Option<Json> {
+    let rows_per_page = (counts.rows / counts.heap).round();
+    // With rows displaced over a window of w pages, the next is on the same page about once in 1.3 w times.
+    let switch_share = (counts.switches / counts.fetches).min(0.97);
+    let window = if switch_share < 0.3 { 3.0 * switch_share } else { 0.75 / (1.0 - switch_share) };
+    let workload =
+        json!({ "layout": "shuffle", "copies": 1, "key_scatter": 0, "row_scatter": (window * rows_per_page).round() });
+    (4.0..=1e6)
+        .contains(&rows_per_page)
+        .then(|| table(workload, 1.5 * counts.rows, rows_per_page, counts.rows, "cold".into()))
+}
+
+/// The heap is cold, and the hits are entries that a merge join takes again.
+fn restoring(counts: &Counts) -> Json {
+    let rows_per_page = (counts.fetches / counts.switches).round().clamp(1.0, 1e6);
+    let entries = counts.heap * rows_per_page;
+    let workload = json!({ "layout": "runs", "run_pages": 1 });
+    let mut table = table(workload, entries * SPARSE, rows_per_page, entries, "cold".into());
+    let again = (counts.rows - entries).max(1.0);
+    table["consumer"] = json!({
+        "restore_every": (entries / again).round().max(1.0) as u64,
+        "restore_back": (again / entries).round().max(1.0) as u64,
+    });
+    table
+}
+
+/// Adds the index, and the way in which the plan uses the scan.
+fn complete(scenario: &mut Json, subject: &Subject, counts: &Counts) {
+    let node = subject.node;
+    let entries = scenario["scan"]["entries"].as_f64().unwrap_or(1.0);
+    scenario["scan"]["kind"] = node.scan.map_or("index", ScanNode::kind).into();
+    scenario["cache"]["index"] = cached_share(counts.index, counts.leaves);
+    if subject.simulates_leaves() && counts.leaves > 1.0 {
+        scenario["workload"]["items_per_leaf"] = json!((entries / counts.leaves).round().max(1.0) as u64);
+    }
+    if node.is_backward {
+        scenario["workload"]["direction"] = "backward".into();
+    }
+    if node.scan == Some(ScanNode::IndexOnly) {
+        scenario["consumer"]["all_visible"] = json!((1000.0 * (1.0 - counts.fetches / counts.rows)).floor() / 1000.0);
+    }
+    let workers = (node.processes() as u64 - 1).min(32);
+    if let Some(loops) = counts.loops {
+        *scenario = in_a_loop(scenario.take(), subject, loops, entries / loops);
+        scenario["scan"]["parallel_workers"] = workers.into();
+    } else if node.scan == Some(ScanNode::Sequential) {
+        scenario["scan"] = json!({ "kind": "sequential", "parallel_workers": workers });
+    } else if workers > 0 {
+        scenario["scan"]["parallel_workers"] = workers.into();
+    } else if subject.ending != Ending::KeyRange
+        && node.walks_an_index()
+        && scenario["consumer"].get("restore_every").is_none()
+    {
+        scenario["consumer"]["limit"] = json!(entries as u64);
+        scenario["scan"] = json!({ "kind": "index" });
+    }
+}
+
+/// The table as the inner side of a nested loop, under an outer scan that costs next to nothing.
+fn in_a_loop(mut inner: Json, subject: &Subject, loops: f64, taken: f64) -> Json {
+    let expected = subject.node.estimate.map_or(MOST_UNUSED_ENTRIES, |estimate| estimate.rows.min(MOST_UNUSED_ENTRIES));
+    let matching = match subject.ending {
+        _ if taken < 1.0 => None,
+        Ending::KeyRange => None,
+        Ending::Limit => Some(expected.max(2.0 * taken)),
+        Ending::FirstMatch => Some(expected.max(2.0 * taken).min(10.0 * taken)),
+    };
+    inner["probes"] = match matching {
+        None => json!({ "entries": around(taken, true) }),
+        Some(entries) => {
+            json!({ "entries": entries.ceil() as u64, "taken": around(taken, subject.ending != Ending::Limit) })
+        }
+    };
+    let rows = inner["workload"]["rows"]
+        .as_f64()
+        .unwrap_or(0.0)
+        .max(SPARSE * loops * matching.unwrap_or(0.0).min(10.0 * taken));
+    inner["workload"]["rows"] = json!(rows.max(2.0 * matching.unwrap_or(1.0)).ceil() as u64);
+    inner["scan"] = json!({ "kind": inner["scan"]["kind"] });
+    json!({
+        "workload": { "rows": loops as u64, "rows_per_page": 1 },
+        "cache": { "heap": "cached" },
+        "scan": { "kind": "sequential" },
+        "join": [inner],
+    })
+}
+
+/// Whole counts with this mean. A plan does not show how they vary, so they are taken to vary by half, if at all.
+fn around(mean: f64, varies: bool) -> Json {
+    let means = if varies && mean >= 2.0 { vec![0.5 * mean, mean, 1.5 * mean] } else { vec![mean] };
+    let neighbours =
+        means.into_iter().flat_map(|mean| [(mean.floor(), 1.0 - mean.fract()), (mean.ceil(), mean.fract())]);
+    let drawn = neighbours.filter(|(_, weight)| *weight >= 0.001);
+    drawn.map(|(count, weight)| json!({ "count": count as u64, "weight": (1000.0 * weight).round() })).collect()
+}

@@ -1,0 +1,169 @@
+//! The server that made a plan, from the plan itself and from what the user has said.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value as Json, json};
+
+use super::given::Given;
+use crate::base::error::Result;
+use crate::base::units::{BLOCK_BYTES, size_text};
+use crate::engine::config::{IoMethod, Postgres};
+use crate::import::plan::{Node, ScanNode, Statement};
+use crate::scenario::policies::OFF;
+use crate::scenario::{Library, Scenario};
+
+/// The policy of version 19's stream, which the patch gives to index scans.
+pub const PATCH: &str = "pg19";
+pub const NEWEST: u32 = 19;
+
+/// The settings of EXPLAIN (SETTINGS) that the model has.
+const LISTED: [&str; 3] = ["effective_io_concurrency", "io_combine_limit", "io_method"];
+const AIO_KEYS: [&str; 3] = ["io_workers", "io_max_combine_limit", "io_max_concurrency"];
+const PREFETCH_SWITCH: &str = "enable_indexscan_prefetch";
+const MOST_WORKERS: u64 = 32;
+
+pub struct Server {
+    pub version: u32,
+    is_version_open: bool,
+    pub is_patched: bool,
+    prefetches_all_indexes: bool,
+    /// The keys of `[postgres]` that are known. The others have the version's defaults.
+    known: Map<String, Json>,
+    pub postgres: Postgres,
+}
+
+impl Server {
+    pub fn of(statement: &Statement, given: &Given, library: &Arc<Library>) -> Result<Self> {
+        let listed = LISTED.into_iter().filter_map(|key| Some((key.into(), statement.settings.get(key)?.clone())));
+        let mut known: Map<String, Json> = listed.chain(given.postgres()).collect();
+        let stated = resolve(&known, library)?;
+        if let Some((key, value)) = from_capacity(statement, &stated) {
+            known.entry(key).or_insert(value);
+        }
+        let names_aio = AIO_KEYS.iter().any(|key| known.contains_key(*key))
+            || known.contains_key("io_method") && stated.io_method != IoMethod::Sync;
+        let (oldest, newest) = statement.versions.clone().into_inner();
+        let version = match stated.version {
+            Some(version) => version,
+            None if stated.has_dynamic_pool() => NEWEST,
+            None if newest < 18 && names_aio => 18,
+            None if newest < 18 && known.contains_key("io_combine_limit") => 17,
+            None if newest < 18 => newest,
+            None => oldest,
+        };
+        let switch = statement.settings.get(PREFETCH_SWITCH);
+        let has_index_stream = statement.nodes.iter().any(|node| node.walks_an_index() && node.stream.is_some());
+        let mut server = Self {
+            version,
+            is_version_open: stated.version.is_none() && version != NEWEST && oldest != newest,
+            is_patched: switch.is_some() || has_index_stream,
+            prefetches_all_indexes: switch.is_some_and(|value| value == "on"),
+            known,
+            postgres: stated,
+        };
+        server.postgres = resolve(&server.section(version, &Map::new()), library)?;
+        Ok(server)
+    }
+
+    /// `[postgres]` for this server, or for an upgraded one, with some keys changed.
+    pub fn section(&self, version: u32, changed: &Map<String, Json>) -> Map<String, Json> {
+        let mut section = Map::new();
+        for layer in [&self.known, changed] {
+            let mut layer = layer.clone();
+            // Version 19 has no `io_workers`, so a number of workers stands for a pool of that size.
+            if let Some(workers) = layer.get("io_workers").filter(|_| version >= NEWEST).cloned() {
+                let workers = workers.as_u64().map_or(workers, |count| count.min(MOST_WORKERS).into());
+                layer.remove("io_workers");
+                layer.extend(["io_min_workers", "io_max_workers"].map(|key| (key.into(), workers.clone())));
+            }
+            section.extend(layer);
+        }
+        // Before version 18, "sync" was no choice, so it does not carry over.
+        if self.version < 18 && !changed.contains_key("io_method") {
+            section.remove("io_method");
+        }
+        section.insert("version".into(), version.into());
+        section
+    }
+
+    /// The policy that stands for what this scan does on a server of that version.
+    pub fn own_policy(&self, scan: &Node, version: u32) -> &'static str {
+        let has_no_stream = scan.walks_an_index() && scan.stream.is_none() && !self.prefetches_all_indexes;
+        if has_no_stream { OFF } else { stream_policy(version) }
+    }
+
+    pub fn table_scan_policy(&self) -> &'static str {
+        stream_policy(self.version)
+    }
+
+    /// The oldest version, from the present one on, that has the keys that the user would like to change.
+    pub fn version_with(&self, tried: &Given) -> u32 {
+        let keys = tried.postgres();
+        let needed = match keys.get("version").and_then(Json::as_u64) {
+            Some(version) => return version as u32,
+            None if Postgres::POOL_KEYS.iter().any(|key| keys.contains_key(*key)) => NEWEST,
+            None if AIO_KEYS.iter().chain(&["io_method"]).any(|key| keys.contains_key(*key)) => 18,
+            None if keys.contains_key("io_combine_limit") => 17,
+            None => 0,
+        };
+        self.version.max(needed)
+    }
+
+    /// Does the scan have reads under way while it works?
+    pub fn looks_ahead(&self, scan: &Node) -> bool {
+        match scan.scan {
+            Some(ScanNode::Sequential) => self.version >= 18,
+            Some(_) => self.own_policy(scan, self.version) != OFF,
+            None => false,
+        }
+    }
+
+    pub fn assumptions(&self) -> String {
+        let now = &self.postgres;
+        let version = match self.version {
+            _ if self.is_patched => "The plan is from a server with the index prefetching patch.".into(),
+            18 if self.is_version_open => "The plan could be from version 18 or 19, and 18 is assumed.".into(),
+            17 if self.is_version_open => "The plan is from version 17 or older, and 17 is assumed.".into(),
+            16 => "The plan is from version 16 or older.".into(),
+            version => format!("The plan is taken to be from version {version}."),
+        };
+        let method = match now.worker_pool() {
+            _ if self.version < 18 => String::new(),
+            _ if now.io_method != IoMethod::Worker => format!("io_method = {}, ", now.io_method.word()),
+            pool if pool.min_workers == pool.max_workers => format!("{} I/O workers, ", pool.min_workers),
+            pool => format!("{} to {} I/O workers, ", pool.min_workers, pool.max_workers),
+        };
+        let buffering = if now.direct_io { "direct" } else { "buffered" };
+        let example = match self.version {
+            18 if self.is_version_open => "version=19",
+            17 if self.is_version_open => "version=16",
+            _ => "effective_io_concurrency=32",
+        };
+        format!(
+            "{version} Predictions start from {method}effective_io_concurrency = {} and {buffering} I/O. Correct that as in \
+             --set postgres.{example}.",
+            now.effective_io_concurrency
+        )
+    }
+}
+
+fn stream_policy(version: u32) -> &'static str {
+    if version >= NEWEST { PATCH } else { "doubling" }
+}
+
+fn resolve(section: &Map<String, Json>, library: &Arc<Library>) -> Result<Postgres> {
+    Ok(Scenario::of_json(&json!({ "postgres": section }), library)?.point(0)?.setup(0).postgres)
+}
+
+/// A stream's capacity is (effective_io_concurrency + 1) × io_combine_limit, or else the backend's share of pins.
+fn from_capacity(statement: &Statement, stated: &Postgres) -> Option<(&'static str, Json)> {
+    let (node, capacity) = statement.nodes.iter().find_map(|node| Some((node, node.pin_capacity? as u64)))?;
+    let read_size = u64::from(stated.io_combine_limit);
+    if capacity % read_size != 0 {
+        let buffers = (capacity + 1) * stated.process_slots() - 1;
+        return (capacity < 32_768).then(|| ("shared_buffers", size_text(buffers * BLOCK_BYTES).into()));
+    }
+    // A sequential scan's capacity also depends on its ring of buffers.
+    let is_telling = node.scan != Some(ScanNode::Sequential) && (2..=1001).contains(&(capacity / read_size));
+    is_telling.then(|| ("effective_io_concurrency", (capacity / read_size - 1).into()))
+}

@@ -1,0 +1,126 @@
+//! One statement: its figures, and its scans' models under each change.
+
+use serde_json::Value as Json;
+
+use super::Question;
+use super::account::groups::Group;
+use super::account::reads::Reads;
+use super::changes::{Change, Kind};
+use super::model::{Fitter, Subject};
+use super::outlook::{Added, Outlook};
+use super::server::Server;
+use crate::base::error::Result;
+use crate::import::plan::{KERNEL_READ_MS, Statement};
+
+/// So many of a statement's scans are simulated, if their reads take this share of the time of all its reads.
+const MOST_SUBJECTS: usize = 6;
+const LEAST_SHARE: f64 = 0.01;
+
+pub struct Simulated<'a> {
+    pub subject: Subject<'a>,
+    pub outlook: Outlook,
+    pub scenarios: Vec<Json>,
+}
+
+pub struct Study<'a> {
+    pub statement: &'a Statement,
+    pub server: Server,
+    pub groups: Vec<Group>,
+    /// One for each node.
+    pub reads: Vec<Reads>,
+    pub changes: Vec<Change>,
+    /// The slowest first.
+    pub simulated: Vec<Simulated<'a>>,
+    /// The scans for which no model was found.
+    pub unfitted: Vec<Subject<'a>>,
+    question: &'a Question<'a>,
+}
+
+impl<'a> Study<'a> {
+    /// Simulates nothing yet.
+    pub fn new(statement: &'a Statement, question: &'a Question) -> Result<Self> {
+        let server = Server::of(statement, &question.known, question.library)?;
+        let reads = statement.nodes.iter().map(|node| Reads::of(statement, node, server.looks_ahead(node))).collect();
+        let tried = (!question.tried.params.is_empty()).then(|| server.version_with(&question.tried));
+        let changes = Change::all(&server, question.policies, tried);
+        let groups = Group::all(statement);
+        Ok(Self { statement, server, groups, reads, changes, simulated: Vec::new(), unfitted: Vec::new(), question })
+    }
+
+    pub fn read_ms(&self) -> f64 {
+        self.reads.iter().map(|reads| reads.ms).sum()
+    }
+
+    pub fn subjects(&self) -> Vec<Subject<'a>> {
+        let all_ms = |subject: &Subject| subject.reads.ms * subject.multiple;
+        let mut subjects: Vec<Subject> = self
+            .groups
+            .iter()
+            .enumerate()
+            .filter_map(|group| Subject::of(self.statement, group, &self.reads))
+            .collect();
+        let least_ms = LEAST_SHARE * self.read_ms();
+        subjects.retain(|subject| all_ms(subject) >= least_ms && self.statement.elapsed_ms.is_some());
+        subjects.sort_by(|a, b| all_ms(b).total_cmp(&all_ms(a)));
+        subjects.truncate(MOST_SUBJECTS);
+        subjects
+    }
+
+    pub fn simulate(&mut self, subject: Subject<'a>) -> Result<()> {
+        let Question { known, tried, library, policies } = self.question;
+        let fitter = Fitter { subject: &subject, server: &self.server, known, tried, library };
+        match Outlook::of(&fitter, &self.changes)? {
+            Some(outlook) => {
+                let scenarios =
+                    outlook.models.iter().map(|model| fitter.portable(model, policies)).collect::<Result<_>>()?;
+                self.simulated.push(Simulated { subject, outlook, scenarios });
+            }
+            None => self.unfitted.push(subject),
+        }
+        Ok(())
+    }
+
+    pub fn simulated(&self, group: usize) -> Option<&Simulated<'a>> {
+        self.simulated.iter().find(|found| found.subject.group == group)
+    }
+
+    /// The time of the reads that a change might affect, but that were not simulated.
+    pub fn unmodelled_ms(&self) -> f64 {
+        let groups = self.groups.iter().enumerate().filter(|(number, _)| self.simulated(*number).is_none());
+        let of_scan = |place: &usize| {
+            let reads = self.reads[*place];
+            reads.heap_ms
+                + if self.statement.nodes[*place].is_any_scan() { reads.ms_of(reads.other) } else { 0.0 }
+        };
+        groups.flat_map(|(_, group)| &group.0).map(of_scan).sum()
+    }
+
+    /// What the change at this place adds to the statement's time.
+    pub fn added(&self, change: usize) -> Added {
+        let of_scans = self.simulated.iter().map(|found| found.outlook.added(change));
+        let other_ms = if self.changes[change].kind == Kind::Try { self.added_to_single_reads() } else { 0.0 };
+        of_scans.fold(Added::exactly(other_ms), Added::plus)
+    }
+
+    /// Reads that go one at a time need no simulation: their time follows the storage's latency.
+    fn added_to_single_reads(&self) -> f64 {
+        let Question { known, tried, .. } = self.question;
+        let of_node = |number: usize, place: usize| {
+            let (reads, has_leaves) =
+                (self.reads[place], self.simulated(number).is_some_and(|found| found.subject.simulates_leaves()));
+            let blocks = reads.outside_stream() - if has_leaves { reads.index } else { 0.0 };
+            let block_ms = reads.ms_of(1.0) * self.statement.nodes[place].team;
+            if block_ms < KERNEL_READ_MS {
+                return 0.0;
+            }
+            let of_storage =
+                tried.latency_ms.map_or(1.0, |latency_ms| latency_ms / known.latency_ms.unwrap_or(block_ms));
+            reads.ms_of(blocks) * (of_storage * tried.latency_factor().unwrap_or(1.0) - 1.0)
+        };
+        self.groups
+            .iter()
+            .enumerate()
+            .flat_map(|(number, group)| group.0.iter().map(move |place| of_node(number, *place)))
+            .sum()
+    }
+}

@@ -1,0 +1,32 @@
+//! The device latency under which a scenario's reads take as long as a real server's did.
+
+use super::workloads;
+use crate::base::error::Result;
+use crate::base::units::{Nanos, rounded};
+use crate::engine::{self, Detail};
+use crate::scenario::Scenario;
+
+/// The latencies that are searched, in nanoseconds, and the halvings that narrow them to 1%.
+const RANGE: [f64; 2] = [2e3, 1e8];
+const HALVINGS: usize = 10;
+
+/// `read_ms` is the I/O time for each block under the scenario's first policy. There is no answer if no latency gives
+/// it, as when look-ahead hid the reads.
+pub fn fit(scenario: &Scenario, read_ms: f64) -> Result<Option<Nanos>> {
+    let workload = workloads::build(&scenario.point(0)?, 0);
+    let latency = |nanos: f64| Nanos::from_f64(rounded(nanos, 3));
+    let is_too_slow = |nanos: f64| -> Result<bool> {
+        let point = scenario.point_with([("device.latency", latency(nanos).to_string().into())])?;
+        let metrics = engine::simulate(&point.setup(0), &workload, &point.policies[0], Detail::Counters)?.metrics;
+        Ok(metrics.io_time_ms > read_ms * metrics.explained_reads() as f64)
+    };
+    let [mut low, mut high] = RANGE;
+    if is_too_slow(low)? || !is_too_slow(high)? {
+        return Ok(None);
+    }
+    for _ in 0..HALVINGS {
+        let middle = (low * high).sqrt();
+        *if is_too_slow(middle)? { &mut high } else { &mut low } = middle;
+    }
+    Ok(Some(latency((low * high).sqrt())))
+}
