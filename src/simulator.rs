@@ -94,7 +94,7 @@ impl Review {
 
     /// Plain text at 72 columns, for a mail.
     pub fn text(&self) -> String {
-        report::review::text(&self.0)
+        report::review::mail::text(&self.0)
     }
 
     /// One self-contained page.

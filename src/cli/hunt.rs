@@ -12,6 +12,7 @@ use crate::base::settings::Kind;
 use crate::report;
 use crate::scenario::Library;
 use crate::store::files;
+use crate::study::experiment::Scripts;
 use crate::study::hunt::{Effort, hunt};
 
 /// Search for the case in which a policy does worst against a baseline
@@ -51,7 +52,7 @@ impl Hunt {
         let worst = hunt(&experiment, &effort, &|| progress.inc(1))?;
         drop(progress);
         if let Some(path) = self.out.map(|out| out.join(report::hunt::FILE)) {
-            files::write(&path, report::hunt::scenario(&experiment, &worst))?;
+            files::write(&path, report::hunt::scenario(&experiment, &worst, Scripts::InPlace))?;
             console::remark(format!("wrote {}", path.display()));
         }
         self.format.print(|| report::hunt::page(&experiment, &worst), || report::hunt::json(&experiment, &worst))

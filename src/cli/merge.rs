@@ -1,9 +1,11 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 
 use super::results::Output;
 use crate::base::error::Result;
+use crate::scenario::{Library, Scenario};
 use crate::store;
 
 /// Join the shards of a sweep, or show stored results again
@@ -19,12 +21,14 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
         let results = store::merge(&self.inputs)?;
         if let Some(folder) = self.output.prepare(&results, None)? {
             self.output.save_results(&folder, &results)?;
             self.output.save_plots(&folder, &results, &[])?;
         }
-        self.output.print(&results)
+        // It serves only to repeat runs, so stored results still open where their traces and scripts are missing.
+        let scenario = Scenario::of_json(&results.scenario, library).ok();
+        self.output.print(&results, scenario.as_ref())
     }
 }

@@ -97,7 +97,7 @@ fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
     match command {
         Command::Diagnose(diagnose) => diagnose.execute(library)?,
         Command::Run(run) => run.execute(library)?,
-        Command::Merge(merge) => merge.execute()?,
+        Command::Merge(merge) => merge.execute(library)?,
         Command::Threshold(threshold) => threshold.execute(library)?,
         Command::Measure(measure) => measure.execute(library)?,
         Command::Capture(capture) => capture.execute(library)?,

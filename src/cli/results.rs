@@ -8,9 +8,11 @@ use super::console;
 use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{comparison, data, explain, plot};
+use crate::scenario::Scenario;
 use crate::store::folder::Folder;
 use crate::store::outputs::Content;
-use crate::store::{Results, files};
+use crate::store::{Results, Run, files};
+use crate::study::attribution;
 use crate::study::grid::Grid;
 use crate::study::sweep::NamedTimeline;
 
@@ -93,11 +95,13 @@ impl Output {
         Ok(())
     }
 
-    pub fn print(&self, results: &Results) -> Result<()> {
+    /// With the scenario, the cause of a loss to `off` is sought by running it again.
+    pub fn print(&self, results: &Results, scenario: Option<&Scenario>) -> Result<()> {
+        let explain = |run: &Run, off: &Run| attribution::of_runs(scenario, [run, off]);
         let grid = self.grid(results, self.format != Format::Json)?;
         match self.format {
-            Format::Table => console::print(&comparison::page(&grid).text(console::width())),
-            Format::Markdown => console::print(&comparison::page(&grid).markdown()),
+            Format::Table => console::print(&comparison::page(&grid, &explain).text(console::width())),
+            Format::Markdown => console::print(&comparison::page(&grid, &explain).markdown()),
             Format::Explain => console::print(&explain::text(&grid)),
             Format::Csv => console::print_with(|out| data::write_csv(out, results)),
             Format::Json => console::print_with(|out| data::write_json(out, &grid)),

@@ -10,13 +10,14 @@ use super::overwrite::Overwrite;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::words::times;
-use crate::report;
+use crate::report::{self, review::mail};
 use crate::scenario::Library;
 use crate::store::cache::RunCache;
 use crate::store::files;
 use crate::store::outputs;
+use crate::study::experiment::{SCRIPT_FILES, Scripts};
 use crate::study::hunt::Effort;
-use crate::study::review::{Case, case_files, review};
+use crate::study::review::{Case, PATCH_FILE, case_files, review};
 
 /// Judge a policy against a baseline: a verdict, where it helps and hurts, and why
 #[derive(Args)]
@@ -41,9 +42,14 @@ pub struct Review {
     /// Neither use nor keep the runs of the baseline and the references in the cache folder
     #[arg(long)]
     no_cache: bool,
-    /// How the review is printed; a table is plain text at 72 columns
+    /// How the review is printed; a table is the mail, and Markdown has all the detail
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
+}
+
+/// What an earlier review may have left beside its mail, apart from its wins and losses.
+fn attachments() -> impl Iterator<Item = &'static str> {
+    SCRIPT_FILES.into_iter().chain([PATCH_FILE, report::hunt::FILE])
 }
 
 impl Review {
@@ -52,7 +58,9 @@ impl Review {
         let suite = self.suite.check(&experiment)?;
         let names = ["review.html", "review.txt", "review.json"]
             .into_iter()
-            .chain((self.hunt_cases > 0).then_some(report::hunt::FILE));
+            .chain((self.hunt_cases > 0).then_some(report::hunt::FILE))
+            .chain(Vec::from_iter(experiment.scripts().map(|(name, _)| name)))
+            .chain(experiment.difference()?.patch.map(|_| PATCH_FILE));
         if let Some(out) = &self.out {
             self.overwrite.outputs().allow(names.map(String::from).chain(case_files()).map(|name| out.join(name)))?;
         }
@@ -69,25 +77,33 @@ impl Review {
         let review = review?;
         if let Some(out) = &self.out {
             files::write(&out.join("review.html"), report::review::html(&review)?)?;
-            files::write(&out.join("review.txt"), report::review::text(&review))?;
+            files::write(&out.join("review.txt"), mail::text(&review))?;
             files::write(&out.join("review.json"), format!("{:#}\n", report::review::json(&review)))?;
             outputs::remove_stale(case_files().map(|name| out.join(name)));
             for (name, case) in review.saved_cases() {
                 files::write(&out.join(name), outputs::toml_with_checksum(&case.scenario))?;
             }
-            match &review.hunt {
-                Some((worst, _)) => {
-                    files::write(&out.join(report::hunt::FILE), report::hunt::scenario(&experiment, worst))?
-                }
-                None => outputs::remove_stale([out.join(report::hunt::FILE)]),
+            outputs::remove_stale(attachments().map(|name| out.join(name)));
+            for (name, script) in experiment.scripts() {
+                files::write(&out.join(name), outputs::script_with_checksum(&script))?;
+            }
+            if let Some((name, patch)) = review.patch_file().zip(review.difference.patch.as_ref()) {
+                files::write(&out.join(name), outputs::text_with_checksum(patch))?;
+            }
+            if let Some(hunt) = &review.hunt {
+                let scenario = report::hunt::scenario(&experiment, &hunt.worst, Scripts::Beside);
+                files::write(&out.join(report::hunt::FILE), scenario)?;
             }
             console::remark(format!(
                 "wrote {}, with review.txt, review.json and its cases",
                 out.join("review.html").display()
             ));
+        } else if self.format == Format::Table {
+            console::remark("--out saves the files that this mail names, and a page with the detail");
         }
         match self.format {
-            Format::Table if console::width() >= 72 => console::print(&report::review::text(&review))?,
+            Format::Table if console::width() >= mail::WIDTH => console::print(&mail::text(&review))?,
+            Format::Table => console::print(&mail::page(&review).text(console::width()))?,
             format => format.print(|| report::review::page(&review), || report::review::json(&review))?,
         }
         let loss = |case: &Case| case.confirmed().max(case.confirmed_for_clients());

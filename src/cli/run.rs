@@ -89,7 +89,7 @@ impl Run {
         if let Some(path) = &self.perfetto {
             export_timeline(&sweep, path)?;
         }
-        self.output.print(&results)
+        self.output.print(&results, Some(&scenario))
     }
 }
 

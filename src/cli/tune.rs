@@ -8,11 +8,13 @@ use super::console::{self, Format};
 use super::inputs::{PolicyPair, SuiteFiles, percentage};
 use super::overwrite::Overwrite;
 use crate::base::error::Result;
+use crate::base::limits;
 use crate::report::{self, plot};
 use crate::scenario::Library;
 use crate::store::files;
 use crate::study::experiment::Side;
-use crate::study::tune::{Range, tune};
+use crate::study::hunt::Effort;
+use crate::study::tune::{Goal, Range, tune};
 
 const STEM: &str = "tune";
 
@@ -25,11 +27,15 @@ pub struct Tune {
     /// A parameter or rule key of the policy, and the range to search
     #[arg(long = "param", value_name = "KEY=LOW..HIGH", required = true, num_args = 1..)]
     ranges: Vec<Range>,
-    /// Choose only among values with no case slower than the baseline by more than this, such as 10%
+    /// Choose only among values with no case, hunted or of the suite, slower than the baseline by more than this, such as 10%
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     max_regression: Option<f64>,
     #[command(flatten)]
     suite: SuiteFiles,
+    /// Cases for each hunt against a winner to try; 0 leaves the hunts out
+    #[arg(long, value_name = "N", default_value_t = Effort::SHORT.cases as u64)]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
+    hunt_cases: u64,
     /// Write tune.json and the plot of the trade-off to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -48,7 +54,8 @@ impl Tune {
         self.overwrite.outputs().allow(written)?;
         let progress = console::progress("trials", None);
         let limit = self.max_regression.map(|percent| 1.0 + percent / 100.0);
-        let tuning = tune(&experiment, &suite, &self.ranges, limit, &|| progress.inc(1))?;
+        let goal = Goal { ranges: &self.ranges, limit, hunt_cases: self.hunt_cases as usize };
+        let tuning = tune(&experiment, &suite, &goal, &|| progress.inc(1))?;
         drop(progress);
         let json = report::tune::json(&experiment, &tuning);
         if let Some(out) = &self.out {

@@ -19,6 +19,13 @@ pub enum NextBlock {
     Pause,
 }
 
+#[derive(Clone, Copy)]
+pub struct StartedRead {
+    pub blocks: u32,
+    /// It only joins a read that was already running.
+    pub is_attached: bool,
+}
+
 pub struct ReadRequest<'a> {
     pub operation: OperationId,
     /// A place for each block that is wanted. Forwarded pins are in it already.
@@ -34,8 +41,8 @@ pub struct ReadRequest<'a> {
 pub trait Calls {
     fn next_block(&mut self) -> Result<NextBlock, Escape>;
 
-    /// Returns the blocks of the read, or `None` for a hit.
-    fn start_read(&mut self, request: ReadRequest) -> Result<Option<u32>, Escape>;
+    /// Returns `None` for a hit.
+    fn start_read(&mut self, request: ReadRequest) -> Result<Option<StartedRead>, Escape>;
 
     /// Answers whether the backend had to wait.
     fn wait_read(&mut self, operation: OperationId) -> Result<bool, Escape>;

@@ -266,6 +266,7 @@ static ENGINE: Engine = Engine {
 
 const END_OF_STREAM: i64 = Block::MAX as i64;
 const PAUSE: i64 = END_OF_STREAM + 1;
+const ATTACHED: i64 = 2;
 const RUN_IS_OVER: i64 = -1;
 
 /// Answers one request. Other backends may run meanwhile.
@@ -311,8 +312,8 @@ extern "C" fn start_read(
     serve(context, |calls| {
         let read =
             calls.start_read(ReadRequest { operation, buffers, first, is_single, issues_advice, is_synchronous })?;
-        *blocks = read.unwrap_or(1) as c_int;
-        Ok(read.is_some().into())
+        *blocks = read.map_or(1, |read| read.blocks) as c_int;
+        Ok(read.map_or(0, |read| if read.is_attached { ATTACHED } else { 1 }))
     })
 }
 

@@ -88,6 +88,7 @@ impl Build {
             ("HAS_PAUSE", can_pause),
             ("HAS_STATISTICS", has_statistics),
             ("HAS_WAIT_RESULT", buffer_manager.contains("bool WaitReadBuffers(")),
+            ("HAS_FOREIGN_IO", buffer_manager.contains("foreign_io;")),
         ];
         let features: Vec<&str> = features.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect();
         let linked = link::link(&tree, &features, &added)?;

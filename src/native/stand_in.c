@@ -42,6 +42,9 @@ typedef struct Engine
 	int64		(*fail) (void *context, const char *what);
 } Engine;
 
+/* What start_read answers for a read that joins a running one.  It answers 1 for any other read, and 0 for a hit. */
+#define ATTACHED 2
+
 /* What next_block answers in place of a block. */
 #define END_OF_STREAM ((int64) InvalidBlockNumber)
 #define PAUSE (END_OF_STREAM + 1)
@@ -178,7 +181,7 @@ start_read(ReadBuffersOperation *operation, Buffer *buffers, BlockNumber first, 
 {
 	Buffer		copy[MAX_IO_COMBINE_LIMIT];
 	int			wanted = *blocks;
-	bool		must_wait;
+	int64		started;
 
 	if (wanted < 1 || wanted > MAX_IO_COMBINE_LIMIT)
 		fail("asked for a read of %d blocks", wanted);
@@ -187,19 +190,22 @@ start_read(ReadBuffersOperation *operation, Buffer *buffers, BlockNumber first, 
 	memcpy(copy, buffers, wanted * sizeof(Buffer));
 	if (is_single)
 		copy[0] = InvalidBuffer;
-	must_wait = checked(engine->start_read(context, operation, copy, first, &wanted, is_single,
-										   flags & READ_BUFFERS_ISSUE_ADVICE, flags & READ_BUFFERS_SYNCHRONOUSLY));
+	started = checked(engine->start_read(context, operation, copy, first, &wanted, is_single,
+										 flags & READ_BUFFERS_ISSUE_ADVICE, flags & READ_BUFFERS_SYNCHRONOUSLY));
 	memcpy(buffers, copy, *blocks * sizeof(Buffer));
 	*blocks = wanted;
-	if (must_wait)
+	if (started)
 	{
 		operation->buffers = buffers;
 		operation->blocknum = first;
 		operation->nblocks = *blocks;
 		operation->nblocks_done = 0;
 		operation->flags = flags | (io_method == IOMETHOD_SYNC ? READ_BUFFERS_SYNCHRONOUSLY : 0);
+#ifdef HAS_FOREIGN_IO
+		operation->foreign_io = started == ATTACHED;
+#endif
 	}
-	return must_wait;
+	return started != 0;
 }
 
 bool

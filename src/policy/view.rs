@@ -26,6 +26,7 @@ pub struct StreamState {
     pub max_pinned: u32,
     pub io_combine_limit: u32,
     pub direct_io: bool,
+    pub sync_method: bool,
     pub parallel_reads: u32,
 }
 
@@ -179,6 +180,8 @@ counters! {
     io_combine_limit: u32 = stream.io_combine_limit;
     /// Reads bypass the kernel's cache and its read-ahead.
     direct_io: bool = stream.direct_io;
+    /// `io_method` is "sync", so the backend performs each read when the consumer reaches it.
+    sync_method: bool = stream.sync_method;
     /// The reads that the server's settings let run while the backend goes on. None under `sync` with direct I/O.
     parallel_reads: u32 = stream.parallel_reads;
     /// Entries consumed since the scan began or was rescanned.

@@ -18,7 +18,10 @@ use crate::study::{best_point, causes};
 /// How many cliffs of each kind, and how many best points, are printed. JSON has them all.
 const SHOWN: usize = 10;
 
-pub fn page(grid: &Grid) -> Page {
+/// Says why a run is slower than the same one without prefetching.
+pub type Explain<'a> = &'a dyn Fn(&Run, &Run) -> String;
+
+pub fn page(grid: &Grid, explain: Explain) -> Page {
     let mut page = Page::default();
     page.paragraph(format!("{}: {}", grid.results.name(), setting(grid.results)));
     if grid.points.is_empty() {
@@ -38,7 +41,7 @@ pub fn page(grid: &Grid) -> Page {
     if !grid.axes.is_empty() {
         page.heading("What limited each policy, at its worst point");
     }
-    page.items((0..grid.policies.len()).map(|policy| diagnose(grid, policy, worst_point(grid, policy))));
+    page.items((0..grid.policies.len()).map(|policy| diagnose(grid, policy, worst_point(grid, policy), explain)));
     if !grid.axes.is_empty() && grid.results.shard.is_none() {
         list_best_points(&mut page, grid);
     }
@@ -226,7 +229,7 @@ fn list_best_points(page: &mut Page, grid: &Grid) {
 }
 
 /// Explains the repeat that has the median time.
-fn diagnose(grid: &Grid, policy: usize, point: usize) -> (String, String) {
+fn diagnose(grid: &Grid, policy: usize, point: usize, explain: Explain) -> (String, String) {
     let cells = &grid.points[&point];
     let mut runs = cells[policy].0.clone();
     runs.sort_by(|a, b| a.metrics.elapsed_ms.total_cmp(&b.metrics.elapsed_ms));
@@ -236,7 +239,13 @@ fn diagnose(grid: &Grid, policy: usize, point: usize) -> (String, String) {
     let place = [describe_params(&run.params), if runs.len() > 1 { "median repeat".into() } else { String::new() }];
     let place: Vec<_> = place.into_iter().filter(|part| !part.is_empty()).collect();
     let place = if place.is_empty() { String::new() } else { format!(" ({})", place.join(", ")) };
-    (format!("{}{place}", run.policy), causes::sentence(run.into(), off.map(|off| (*off).into())))
+    let mut text = causes::sentence(run.into());
+    if let Some(off) = off.filter(|off| run.metrics.elapsed_ms > 1.01 * off.metrics.elapsed_ms) {
+        let slower = percent(run.metrics.elapsed_ms / off.metrics.elapsed_ms - 1.0);
+        let subject = if run.scans.is_empty() { "It" } else { "The join" };
+        text += &format!(" {subject} is {slower} slower than no prefetching. {}", explain(run, off));
+    }
+    (format!("{}{place}", run.policy), text)
 }
 
 fn list_cliffs(page: &mut Page, grid: &Grid) {

@@ -6,7 +6,7 @@ use super::page::Page;
 use crate::base::words::{time, times};
 use crate::store::outputs::toml_with_checksum;
 use crate::study::causes;
-use crate::study::experiment::{Experiment, Side};
+use crate::study::experiment::{Experiment, Scripts, Side};
 use crate::study::hunt::WorstCase;
 
 /// The worst case is saved under this name.
@@ -19,14 +19,14 @@ pub fn confirmation(worst: &WorstCase) -> String {
     if worst.is_lucky() { format!("Warning: this hangs on one lucky seed; {range}.") } else { format!("{range}.") }
 }
 
-pub fn scenario(experiment: &Experiment, worst: &WorstCase) -> String {
+pub fn scenario(experiment: &Experiment, worst: &WorstCase, scripts: Scripts) -> String {
     let name = format!("{} against {}", experiment.name(Side::Policy), experiment.name(Side::Baseline));
     let header = format!(
         "# The first policy takes {} the time of the baseline.\n# {}\n",
         times(worst.ratio),
         confirmation(worst)
     );
-    toml_with_checksum(&format!("{header}{}", experiment.scenario_text(&name, &worst.case)))
+    toml_with_checksum(&format!("{header}{}", experiment.scenario_text(&name, &worst.case, scripts)))
 }
 
 pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
@@ -47,7 +47,7 @@ pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
         experiment
             .compared()
             .zip([&worst.policy, &worst.baseline])
-            .map(|(side, measured)| (experiment.name(side).to_owned(), causes::sentence(measured.into(), None))),
+            .map(|(side, measured)| (experiment.name(side).to_owned(), causes::sentence(measured.into()))),
     );
     page.command(experiment.command(&worst.case));
     page

@@ -2,11 +2,13 @@
 
 use serde_json::{Value as Json, json};
 
+use super::hunt;
 use super::page::{Page, Table};
 use crate::base::words::{plural, times};
 use crate::scenario::describe_params;
 use crate::store::outputs::MARK;
 use crate::study::experiment::{Experiment, Side};
+use crate::study::hunt::describe;
 use crate::study::tune::{Score, Tuning};
 
 pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
@@ -15,7 +17,13 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
     page.paragraph(match tuning.limit {
         None => format!("{policy} does best with {best}. Times are over those of {baseline}."),
         Some(limit) if tuning.meets_limit() => {
-            format!("With no case over {} the time of {baseline}, {policy} does best with {best}.", times(limit))
+            format!("With no case found over {} the time of {baseline}, {policy} does best with {best}.", times(limit))
+        }
+        Some(limit) if tuning.best.worst() <= limit => {
+            format!(
+                "{policy} does best with {best}, but a held-out case then takes over {} the time of {baseline}.",
+                times(limit)
+            )
         }
         Some(limit) => {
             format!("No trial keeps every case within {} the time of {baseline}. The nearest has {best}.", times(limit))
@@ -34,9 +42,26 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
     };
     let held_out = tuning.held_out.as_ref().map_or("none, as the suite is too small.".into(), summary);
     page.items([("Tuned on".into(), summary(&tuning.best.score)), ("Held out".into(), held_out)]);
-    let mut table = Table::new(["trial", "geometric mean", "worst"], 1);
+    if let Some(worst) = &tuning.hunt {
+        match worst.holding_loss().filter(|loss| *loss > 1.0) {
+            Some(_) => {
+                page.items([(
+                    "Hunted".into(),
+                    format!("at worst {} in {}.", times(worst.ratio), describe(&worst.case)),
+                )]);
+                page.command(experiment.with_keys(&tuning.best.params).command(&worst.case));
+            }
+            None => page.items([("Hunted".into(), "no loss that holds under other seeds.".into())]),
+        }
+    }
+    let mut table = Table::new(["trial", "geometric mean", "worst", "worst hunted"], 1);
     table.rows.extend(tuning.trials.iter().map(|trial| {
-        vec![describe_params(&trial.params), format!("{:.3}x", trial.score.geometric_mean), times(trial.score.worst)]
+        vec![
+            describe_params(&trial.params),
+            format!("{:.3}x", trial.score.geometric_mean),
+            times(trial.score.worst),
+            trial.hunted.map_or(String::new(), times),
+        ]
     }));
     page.table(table);
     page
@@ -52,6 +77,7 @@ pub fn json(experiment: &Experiment, tuning: &Tuning) -> Json {
         "meets_limit": tuning.meets_limit(),
         "tuned_on": tuning.best.score,
         "held_out": tuning.held_out,
+        "hunt": tuning.hunt.as_ref().map(|worst| hunt::json(&experiment.with_keys(&tuning.best.params), worst)),
         "trials": tuning.trials,
     })
 }

@@ -23,6 +23,11 @@ pub fn toml_with_checksum(text: &str) -> String {
     format!("# {MARK} ({:08x}), which may replace it until it is edited.\n{text}", xxh3_64(text.as_bytes()) as u32)
 }
 
+/// The same for a copy of a script.
+pub fn script_with_checksum(text: &str) -> String {
+    toml_with_checksum(text).replacen('#', "//", 1)
+}
+
 /// Plain text has its checksum at the end, since it may become a mail.
 pub fn text_with_checksum(text: &str) -> String {
     format!("{text}{MARK} ({:08x}).\n", xxh3_64(text.as_bytes()) as u32)
@@ -33,6 +38,7 @@ pub fn text_with_checksum(text: &str) -> String {
 pub enum Content {
     /// A scenario or a machine profile.
     Toml,
+    Script,
     Results,
     Timeline,
     /// A plot, a page, a mail, or the JSON of a study.
@@ -51,6 +57,8 @@ fn content_of(path: &Path) -> Option<Content> {
     let begins_as_results = start.starts_with('{') && RESULT_KEYS.into_iter().any(|keys| json_keys().eq(keys));
     if first_line.starts_with('#') {
         (toml_with_checksum(rest) == head).then_some(Content::Toml)
+    } else if first_line.starts_with("//") && script_with_checksum(rest) == head {
+        Some(Content::Script)
     } else if first_line.starts_with("policy,") && first_line.contains(",repeat,elapsed_ms,cpu_ms,") {
         content_of(&path.with_extension("json"))
     } else if start.starts_with("{\"unfinished\"") || begins_as_results {

@@ -187,22 +187,10 @@ impl<'a> From<&'a Measured> for Figures<'a> {
     }
 }
 
-impl<'a> Figures<'a> {
-    /// Where it loses most time to `other`: the scan's name if there are joins, and that scan's figures in both runs.
-    pub fn weakest_against(self, other: Self) -> (Option<String>, &'a Metrics, &'a Metrics) {
-        let pairs = self.scans.iter().zip(other.scans).map(|(own, other)| (&own.metrics, &other.metrics));
-        let excess = |(own, other): (&Metrics, &Metrics)| own.process_ms() - other.process_ms();
-        match pairs.enumerate().max_by(|a, b| excess(a.1).total_cmp(&excess(b.1))) {
-            Some((place, (own, other))) => (Some(scan_name(place, self.scans.len())), own, other),
-            None => (None, self.whole, other.whole),
-        }
-    }
-}
-
-/// Says what limited the run. `off` is the same run without prefetching.
-pub fn sentence(run: Figures, off: Option<Figures>) -> String {
+/// Says what limited the run.
+pub fn sentence(run: Figures) -> String {
     let scans = run.scans.iter().map(|scan| &scan.metrics).enumerate();
-    let mut text = match scans.max_by(|a, b| a.1.process_ms().total_cmp(&b.1.process_ms())) {
+    match scans.max_by(|a, b| a.1.process_ms().total_cmp(&b.1.process_ms())) {
         Some((place, m)) => {
             let share = percent(m.process_ms() / run.whole.process_ms().max(1e-9));
             format!(
@@ -212,13 +200,7 @@ pub fn sentence(run: Figures, off: Option<Figures>) -> String {
             )
         }
         None => format!("Limited by {}", limit(run.whole, "the")),
-    };
-    if let Some(off) = off.filter(|off| run.whole.elapsed_ms > 1.01 * off.whole.elapsed_ms) {
-        let slower = percent(run.whole.elapsed_ms / off.whole.elapsed_ms - 1.0);
-        let subject = if run.scans.is_empty() { "It" } else { "The join" };
-        text += &format!(" {subject} is {slower} slower than no prefetching: {}.", loss(run, off));
     }
-    text
 }
 
 fn limit(m: &Metrics, whose: &str) -> String {
@@ -238,32 +220,4 @@ fn limit(m: &Metrics, whose: &str) -> String {
 pub fn gap(m: &Metrics, better: &Metrics) -> &'static str {
     let excess = |cause: &Cause| cause.time(m) - cause.time(better);
     Cause::ALL.into_iter().max_by(|a, b| excess(a).total_cmp(&excess(b))).unwrap_or(Cpu).name(m)
-}
-
-/// The largest reason for being slower than `off`.
-pub fn loss(run: Figures, off: Figures) -> String {
-    let (scan, m, off) = run.weakest_against(off);
-    scan.map_or(String::new(), |scan| format!("in the {scan}, ")) + loss_of_scan(m, off).as_str()
-}
-
-fn loss_of_scan(m: &Metrics, off: &Metrics) -> String {
-    let leaves =
-        m.cpu_ms - m.io_cpu_ms - m.prefetch_cpu_ms - (off.cpu_ms - off.io_cpu_ms) + m.index_wait_ms - off.index_wait_ms;
-    let io = m.io_cpu_ms + m.heap_wait_ms + m.hidden_wait_ms - off.io_cpu_ms - off.heap_wait_ms;
-    let wasted_share = m.wasted_heap_blocks as f64 / off.heap_blocks_read.max(1) as f64;
-    if m.prefetch_cpu_ms >= leaves.max(io) {
-        "setting up and running the stream costs more than it saves".into()
-    } else if leaves >= io && m.wasted_leaves > 0 || wasted_share > 0.1 {
-        let leaves = if m.wasted_leaves == 1 { "1 leaf".into() } else { format!("{} leaves", m.wasted_leaves) };
-        format!("it fetched pages that were never used ({} read, {leaves})", plural(m.wasted_heap_blocks, "heap block"))
-    } else if off.device_reads > 0 && m.device_reads > 2 * off.device_reads {
-        format!(
-            "it gets ahead of the kernel's read-ahead, so the device sees {} requests, not {}",
-            m.device_reads, off.device_reads
-        )
-    } else if m.own_queue_depth < 0.9 * m.mean_queue_depth && Cause::ranked(m)[0] == Device {
-        "its reads queue behind those of other processes".into()
-    } else {
-        "each read pays for its advice, submission or hand-off, and too little overlaps to earn that back".into()
-    }
 }

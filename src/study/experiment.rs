@@ -38,6 +38,18 @@ impl Side {
     }
 }
 
+/// The copies of the policy's script and of the baseline's.
+pub const SCRIPT_FILES: [&str; 2] = ["change.rhai", "baseline.rhai"];
+
+/// Where a saved case finds its scripts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scripts {
+    /// The user's own files, so that the case follows their edits.
+    InPlace,
+    /// Copies in its folder, so that it runs for anybody who is sent them.
+    Beside,
+}
+
 #[derive(Clone)]
 pub struct Experiment {
     pub entries: EnumMap<Side, PolicyEntry>,
@@ -150,7 +162,10 @@ impl Experiment {
         let listed = |lead: &str, all: &[String]| {
             if all.is_empty() { String::new() } else { format!(" {lead} {}.", all.join(", ")) }
         };
-        let words = [code, listed("It has", &keys), listed("Every case has", &self.sets)].concat();
+        let base_script = self.entries[Side::Baseline].script(&self.library)?.filter(|_| own["use"] != base["use"]);
+        let of_baseline = base_script
+            .map_or(String::new(), |script| format!(" The baseline is a script on top of {}.", script.base.name));
+        let words = [code, listed("It has", &keys), of_baseline, listed("Every case has", &self.sets)].concat();
         Ok(Difference { words, script: script.map(|script| script.source.text.clone()), patch, warnings })
     }
 
@@ -226,7 +241,7 @@ impl Experiment {
     }
 
     /// A scenario file that runs this case.
-    pub fn scenario_text(&self, name: &str, case: &Json) -> String {
+    pub fn scenario_text(&self, name: &str, case: &Json, scripts: Scripts) -> String {
         let mut tree = case.clone();
         tree["name"] = name.into();
         if self.has_build() {
@@ -236,8 +251,33 @@ impl Experiment {
                 format!("# Only the command line can name a built PostgreSQL:\n#   {}\n", command.replace('\n', " "));
             return hint + scenario::file_text(&tree).as_str();
         }
-        tree["policy"] = self.compared().map(|side| self.entries[side].to_portable_json()).collect();
+        let entry = |side: Side| {
+            let mut entry = self.entries[side].to_portable_json();
+            if scripts == Scripts::Beside && self.script_of(side).is_some() {
+                entry["use"] = (*side.of(&SCRIPT_FILES)).into();
+            }
+            entry
+        };
+        tree["policy"] = self.compared().map(entry).collect();
         scenario::file_text(&tree)
+    }
+
+    /// The words of the command that runs a saved case.
+    pub fn saved_case_command(&self, file: &str) -> Vec<String> {
+        if self.has_build() {
+            self.run_command(Some(file))
+        } else {
+            ["prefetchsim", "run", file].map(String::from).into()
+        }
+    }
+
+    fn script_of(&self, side: Side) -> Option<String> {
+        Some(self.entries[side].script(&self.library).ok()??.source.text.clone())
+    }
+
+    /// The text of each script that is compared, with the name of its copy beside the saved cases.
+    pub fn scripts(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.compared().filter_map(|side| Some((*side.of(&SCRIPT_FILES), self.script_of(side)?)))
     }
 
     fn has_build(&self) -> bool {

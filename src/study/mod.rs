@@ -1,5 +1,6 @@
 //! Many runs: sweeps, statistics, thresholds, reviews, hunts and calibration.
 
+pub mod attribution;
 pub mod best_point;
 pub mod calibrate;
 pub mod causes;

@@ -13,8 +13,13 @@ use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
 use crate::scenario::{self, Changes, Library, Scenario};
 
 /// Each revision, with the digest of its results. A line is added for a new revision, and none is ever changed.
-const DIGESTS: &[(u32, u64)] =
-    &[(2, 0x9b9a_e2e0_589d_e9fb), (3, 0xaa93_9e5d_6d0d_92b0), (4, 0x76ca_5421_f9e9_7dee), (5, 0x81bf_c19e_bc5a_632b)];
+const DIGESTS: &[(u32, u64)] = &[
+    (2, 0x9b9a_e2e0_589d_e9fb),
+    (3, 0xaa93_9e5d_6d0d_92b0),
+    (4, 0x76ca_5421_f9e9_7dee),
+    (5, 0x81bf_c19e_bc5a_632b),
+    (6, 0x1de8_e423_5a5e_291d),
+];
 
 const RANDOM_CASES: u64 = 200;
 

@@ -1,11 +1,13 @@
 //! The parameters with which a policy does best over a suite, under a limit on its worst case.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 use super::experiment::{Experiment, Side};
+use super::hunt::{self, Effort, WorstCase};
 use super::statistics::{geometric_mean, ratio};
 use super::suite::SuiteCase;
 use super::sweep::try_each;
@@ -15,6 +17,7 @@ use crate::base::random::Seed;
 use crate::base::units::{parse_number, rounded};
 use crate::engine::{self, Detail};
 use crate::policy::PolicySpec;
+use crate::scenario;
 use crate::workload::Workload;
 
 /// The search first tries `GRID` values across a range, and then halves the step around the best a few times.
@@ -22,6 +25,7 @@ const GRID: u32 = 7;
 const HALVINGS: i32 = 2;
 /// One case in this many is held out.
 const HOLD_OUT: usize = 3;
+const MOST_HUNTS: usize = 5;
 
 #[derive(Clone)]
 pub struct Range {
@@ -71,6 +75,27 @@ pub struct Trial {
     pub params: Map<String, Json>,
     #[serde(flatten)]
     pub score: Score,
+    /// Its worst ratio on the cases that hunts have found against it or against other trials.
+    pub hunted: Option<f64>,
+}
+
+impl Trial {
+    /// Trials within the limit rank by their mean, and those beyond it by their worst case.
+    fn rank(&self, limit: Option<f64>) -> (f64, f64) {
+        (self.worst().max(limit.unwrap_or(f64::MAX)), self.score.geometric_mean)
+    }
+
+    pub fn worst(&self) -> f64 {
+        self.score.worst.max(self.hunted.unwrap_or(0.0))
+    }
+}
+
+pub struct Goal<'a> {
+    pub ranges: &'a [Range],
+    /// It caps the worst ratio.
+    pub limit: Option<f64>,
+    /// For each hunt; 0 leaves them out.
+    pub hunt_cases: usize,
 }
 
 pub struct Tuning {
@@ -79,11 +104,14 @@ pub struct Tuning {
     /// This is `None` if the suite is too small to hold a case out.
     pub held_out: Option<Score>,
     pub limit: Option<f64>,
+    /// The worst case that a hunt found against the best trial.
+    pub hunt: Option<WorstCase>,
 }
 
 impl Tuning {
     pub fn meets_limit(&self) -> bool {
-        self.limit.is_none_or(|limit| self.best.score.worst <= limit)
+        let held_out = self.held_out.as_ref().map_or(0.0, |score| score.worst);
+        self.limit.is_none_or(|limit| self.best.worst().max(held_out) <= limit)
     }
 }
 
@@ -119,14 +147,9 @@ impl<'a> Cases<'a> {
     }
 }
 
-/// Searches one parameter at a time. `limit` caps the worst ratio, and `progress` is called after each trial.
-pub fn tune(
-    experiment: &Experiment,
-    suite: &[SuiteCase],
-    ranges: &[Range],
-    limit: Option<f64>,
-    progress: &dyn Fn(),
-) -> Result<Tuning> {
+/// Searches one parameter at a time, and hunts the winner. `progress` is called after each trial and each hunt.
+pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress: &dyn Fn()) -> Result<Tuning> {
+    let Goal { ranges, limit, .. } = *goal;
     let defaults = experiment.resolved(Side::Policy)?;
     let (mut params, mut wholes) = (Map::new(), Vec::new());
     for range in ranges {
@@ -156,14 +179,16 @@ pub fn tune(
     let cases = Cases::new(experiment, tuned_on)?;
 
     let mut trials: Vec<Trial> = Vec::new();
-    // Trials within the limit rank by their mean, and those beyond it by their worst case.
     let mut rank = |params: &Map<String, Json>| -> Result<(f64, f64)> {
         if trials.iter().all(|trial| trial.params != *params) {
-            trials.push(Trial { params: params.clone(), score: cases.score(&experiment.with_keys(params))? });
+            trials.push(Trial {
+                params: params.clone(),
+                score: cases.score(&experiment.with_keys(params))?,
+                hunted: None,
+            });
             progress();
         }
-        let score = trials.iter().find(|trial| trial.params == *params).map(|trial| &trial.score);
-        Ok(score.map_or((f64::MAX, 0.0), |score| (score.worst.max(limit.unwrap_or(f64::MAX)), score.geometric_mean)))
+        Ok(trials.iter().find(|trial| trial.params == *params).map_or((f64::MAX, 0.0), |trial| trial.rank(limit)))
     };
     let mut best = rank(&params)?;
     for (range, is_whole) in ranges.iter().zip(wholes).cycle().take(2 * ranges.len() - 1) {
@@ -184,12 +209,59 @@ pub fn tune(
             }
         }
     }
+    let first_winner = trials.iter().position(|trial| trial.params == params).unwrap_or(0);
+    let (winner, hunt) = survive_hunts(experiment, &mut trials, first_winner, goal, progress)?;
+    let best = trials[winner].clone();
     let held_out = (!held_out.is_empty())
-        .then(|| Cases::new(experiment, held_out)?.score(&experiment.with_keys(&params)))
+        .then(|| Cases::new(experiment, held_out)?.score(&experiment.with_keys(&best.params)))
         .transpose()?;
-    let best = trials.iter().find(|trial| trial.params == params).unwrap_or(&trials[0]).clone();
     trials.sort_by_cached_key(|trial| {
         trial.params.values().map(|value| (value.as_f64().unwrap_or(0.0) * 1e6) as i128).collect::<Vec<_>>()
     });
-    Ok(Tuning { trials, best, held_out, limit })
+    Ok(Tuning { trials, best, held_out, limit, hunt })
+}
+
+/// Hunts the winner. A case that breaks the limit is then put to every trial, and the new winner is hunted in turn.
+fn survive_hunts(
+    experiment: &Experiment,
+    trials: &mut [Trial],
+    mut winner: usize,
+    goal: &Goal,
+    progress: &dyn Fn(),
+) -> Result<(usize, Option<WorstCase>)> {
+    let effort = Effort { cases: goal.hunt_cases, ..Effort::SHORT };
+    let mut hunts: BTreeMap<usize, WorstCase> = BTreeMap::new();
+    while goal.hunt_cases > 0 && !hunts.contains_key(&winner) {
+        let earlier: Vec<&WorstCase> = hunts.values().collect();
+        let worst = hunt::hunt_near(&earlier, &experiment.with_keys(&trials[winner].params), &effort, &|| ())?;
+        progress();
+        let loss = worst.holding_loss().map(|_| worst.ratio);
+        let breaks_limit = loss.zip(goal.limit).is_some_and(|(loss, limit)| loss > limit);
+        for (place, trial) in trials.iter_mut().enumerate() {
+            let found = match place == winner {
+                true => loss,
+                false => {
+                    breaks_limit.then(|| ratio_on(&experiment.with_keys(&trial.params), &worst.case)).transpose()?
+                }
+            };
+            trial.hunted = trial.hunted.into_iter().chain(found).reduce(f64::max);
+        }
+        hunts.insert(winner, worst);
+        // After the last hunt, only a trial that has been hunted can win.
+        let eligible = (0..trials.len()).filter(|place| hunts.len() < MOST_HUNTS || hunts.contains_key(place));
+        let rank = |place: usize| trials[place].rank(goal.limit);
+        winner = eligible.fold(winner, |best, place| if rank(place) < rank(best) { place } else { best });
+    }
+    Ok((winner, hunts.remove(&winner)))
+}
+
+/// The lesser of two seeds' ratios, so that luck does not rule a trial out.
+fn ratio_on(experiment: &Experiment, case: &Json) -> Result<f64> {
+    let point = experiment.scenario(scenario::from_json(case)?)?.point(0)?;
+    let under_seed = |repeat: usize| {
+        let measured = experiment.measure(&point, &Side::COMPARED, repeat as u64);
+        let measured = measured.map_err(|error| experiment.blame(case, repeat as u64, error))?;
+        Ok(ratio(measured[0].metrics.elapsed_ms, measured[1].metrics.elapsed_ms))
+    };
+    Ok(try_each(2, under_seed)?.into_iter().fold(f64::MAX, f64::min))
 }

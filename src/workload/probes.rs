@@ -85,6 +85,37 @@ pub struct ProbeMeans {
 }
 
 impl Probes {
+    /// The same, with each range cut where its use ends.
+    pub fn without_unused_entries(&self) -> Self {
+        match self {
+            Self::Drawn(drawn) => {
+                let taken = drawn.taken.clone().filter(|taken| taken.mean() < drawn.entries.mean());
+                Self::Drawn(ProbeSettings {
+                    entries: taken.unwrap_or(drawn.entries.clone()),
+                    taken: None,
+                    ..drawn.clone()
+                })
+            }
+            Self::Listed(list) => {
+                let probes =
+                    list.probes.iter().map(|probe| Probe { entries: probe.taken.min(probe.entries), ..*probe });
+                Self::Listed(Arc::new(ProbeList {
+                    probes: probes.collect(),
+                    lines: list.lines.clone(),
+                    digest: list.digest,
+                }))
+            }
+        }
+    }
+
+    /// The same, with a new key for each outer row. A list stays as it is.
+    pub fn without_repeats(&self) -> Self {
+        match self {
+            Self::Drawn(drawn) => Self::Drawn(ProbeSettings { repeats: 0.0, ..drawn.clone() }),
+            Self::Listed(_) => self.clone(),
+        }
+    }
+
     pub fn means(&self, index_rows: u64) -> ProbeMeans {
         match self {
             Self::Drawn(drawn) => {

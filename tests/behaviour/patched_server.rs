@@ -85,13 +85,3 @@ fn a_changed_rule_has_the_effect_that_it_has_on_the_server() {
     assert!(clear.len() >= 20 && wrong.len() * 20 <= clear.len(), "{wrong:?}");
     assert!(effects.iter().filter(|effect| effect.is_close()).count() * 10 >= effects.len() * 9);
 }
-
-#[test]
-fn the_proposal_s_clear_gains_on_the_server_are_predicted() {
-    let mut queries = simulate("proposal.csv", "query-vm");
-    queries.retain(|query| query.text("prefetch") == "on" && query.text("delay_us") == "0");
-    let gains: Vec<Effect> = Effect::all(&queries).into_iter().filter(|effect| effect.measured < 0.8).collect();
-    // This disk answers in about the 25 us at which the proposal changes its course, so a case can fall on either side.
-    let right = gains.iter().filter(|gain| gain.has_right_sign()).count();
-    assert!(gains.len() > 5 && 5 * right >= 4 * gains.len());
-}

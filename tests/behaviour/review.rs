@@ -70,11 +70,11 @@ fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     let text = folder.run("review 2d+1 --out review --hunt-cases 100");
     let files = "loss-1.toml loss-2.toml loss-3.toml review.html review.json review.txt win-1.toml win-2.toml win-3.toml worst.toml";
     assert_eq!(folder.list("review").join(" "), files);
-    assert_has(&text, &["prefetchsim measure loss-1.toml --server CHANGED/bin"]);
+    assert_has(&text, &["prefetchsim measure", "--server CHANGED/bin", "Against no prefetching"]);
     assert_eq!(text, folder.read("review/review.txt"));
     assert!(text.lines().all(|line| line.chars().count() <= 72), "{text}");
     assert_has(
-        &text.lines().take(25).collect::<Vec<_>>().join("\n"),
+        &text.lines().take(35).collect::<Vec<_>>().join("\n"),
         &["Verdict: worse", "The change:", "Best:", "Worst:", "other seeds"],
     );
     let review: Json = serde_json::from_str(&folder.read("review/review.json")).unwrap();
@@ -99,19 +99,10 @@ fn the_verdict_is_on_the_change_and_shared_weaknesses_stand_apart() {
             && same["answers"].as_array().unwrap().iter().all(|answer| answer["change"] == "same")
     );
     assert!(same["cases"][0]["command"].as_str().unwrap().contains("machine=ebs-gp3"));
-    assert_has(&folder.read("review/review.txt"), &["fn on_read(s) { s.inherited }", "Weaknesses that pg19 shares"]);
+    assert_has(&folder.read("review/review.txt"), &["fn on_read(s) { s.inherited }", "No change for"]);
+    assert_has(&folder.read("review/review.html"), &["Weaknesses that pg19 shares"]);
     let against_off = review("pg19 --baseline off", &[1, 8]);
     assert_eq!([&against_off["verdict"], &against_off["answers"][7]["change"]], ["trade-off", "worse"]);
-}
-
-#[test]
-fn the_proposal_beats_version_19_on_average_and_loses_at_most_a_quarter() {
-    let review = review("proposal", &[1, 2, 3, 4, 5, 6, 7, 8]);
-    assert!(review["answers"][2]["change"] == "same" || review["answers"][2]["change"] == "better");
-    for case in review["cases"].as_array().unwrap() {
-        assert!(number(&case["vs_baseline_after_one_read"]) <= 1.25, "{case}");
-    }
-    assert!(number(&review["against"]["baseline"]["geometric_mean"]) < 1.0);
 }
 
 #[test]

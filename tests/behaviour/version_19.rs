@@ -57,7 +57,7 @@ fn buffered_io_uring_offloads_large_reads_and_those_that_join_many_in_flight() {
 fn a_capture_of_version_19_keeps_its_pool_of_workers() {
     let psql = r#"#!/bin/sh
         case "$(cat)" in
-        *server_version_num*) echo '{"version": 190000, "table": {"name": "t", "literal": "t", "pages": 3},
+        *server_version_num*) echo '{"version": 190000, "table": {"name": "t", "literal": "t", "toast_pages": 0, "pages": 3},
             "settings": {"io_method": "worker", "io_min_workers": "3", "io_max_workers": "12",
                          "io_worker_launch_interval": "250", "io_worker_idle_timeout": "30000"}}' ;;
         *pg_index*) echo '[{"name": "t_k", "literal": "t_k", "table": "t", "table_literal": "t", "rank": 1,

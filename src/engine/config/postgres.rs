@@ -150,6 +150,7 @@ impl Postgres {
             max_pinned: self.max_pinned(),
             io_combine_limit: self.io_combine_limit,
             direct_io: self.direct_io,
+            sync_method: self.io_method == IoMethod::Sync,
             parallel_reads: self.parallel_reads(),
             ..StreamState::default()
         }

@@ -6,19 +6,19 @@ use super::panel::{Panel, Side};
 use super::scale::{Scale, number};
 use super::text::TICK_SIZE;
 use crate::base::words::times;
-use crate::study::review::{Case, Change, Ratios};
+use crate::study::review::{Case, Change, Highlight, Ratios};
 
 const WIDTH: f64 = 900.0;
 const ROW: f64 = 19.0;
 
-pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
+pub fn cases_by_group(cases: &[Case], hunted: Option<&Highlight>, baseline: &str) -> Figure {
     let mut groups: Vec<&[Case]> = cases.chunk_by(|a, b| a.group == b.group).collect();
     groups.reverse();
     let mut figure = Figure::untitled(WIDTH);
     figure.legend([("faster", GOOD), ("within 5%, or not under other seeds", FAINT_INK), ("slower", BAD)]);
     let by_ratio = |a: &&Case, b: &&Case| a.confirmed().total_cmp(&b.confirmed());
     let extremes = [cases.iter().min_by(by_ratio), cases.iter().rev().max_by(by_ratio)];
-    let ratios = || cases.iter().map(Case::ratio);
+    let ratios = || cases.iter().map(Case::ratio).chain(hunted.map(|case| case.ratio));
     let (low, high) = (ratios().fold(0.7, f64::min) / 1.15, ratios().fold(1.4, f64::max) * 1.15);
     let mut x = Scale::logarithmic(low, high, |ratio| format!("{}x", number(ratio)));
     if high / low < 20.0 {
@@ -29,10 +29,12 @@ pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
             .map(|step| (step, format!("{step}x")))
             .collect();
     }
-    let y = Scale::bands(groups.iter().map(|group| group[0].group.clone()));
+    let names = groups.iter().map(|group| group[0].group.clone()).chain(hunted.map(|_| "found by the hunt".into()));
+    let rows = groups.len() + usize::from(hunted.is_some());
+    let y = Scale::bands(names);
     let title = format!("time over that of {baseline}, log scale");
-    let mut panel = Panel::new((x, &title), (y, ""), ROW * groups.len().clamp(3, 200) as f64);
-    panel.line(vec![(1.0, -0.5), (1.0, groups.len() as f64 - 0.5)], INK, 1.0);
+    let mut panel = Panel::new((x, &title), (y, ""), ROW * rows.clamp(3, 200) as f64);
+    panel.line(vec![(1.0, -0.5), (1.0, rows as f64 - 0.5)], INK, 1.0);
     let colour = |case: &Case| match Ratios(vec![case.confirmed()]).change() {
         Change::Better => GOOD,
         Change::Worse => BAD,
@@ -53,9 +55,16 @@ pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
             }
         }
     }
+    if let Some(case) = hunted {
+        panel.dot((case.ratio, groups.len() as f64), BAD, 4.5);
+        panel.label((case.ratio, groups.len() as f64), "H".into(), Side::Right, INK);
+    }
     figure.row(vec![panel]);
     for (letter, case) in named {
         figure.paragraph(&format!("{letter}: {} in {}", times(case.ratio()), case.label), TICK_SIZE, colour(case));
+    }
+    if let Some(case) = hunted {
+        figure.paragraph(&format!("H: {} in {}", times(case.ratio), case.label), TICK_SIZE, BAD);
     }
     figure
 }

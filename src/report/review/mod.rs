@@ -1,6 +1,7 @@
 //! A design review as a mail, as JSON and as one self-contained page.
 
 mod html;
+pub mod mail;
 
 pub use html::html;
 
@@ -11,14 +12,9 @@ use super::page::{Page, Table, shell_line};
 use super::plot;
 use crate::base::error::printable;
 use crate::base::words::{capitalized, time, times};
-use crate::store::outputs::{MARK, text_with_checksum};
+use crate::store::outputs::MARK;
 use crate::study::experiment::Side;
-use crate::study::review::{Case, Change, Highlight, Review, SERIOUS};
-
-const MAIL_WIDTH: usize = 72;
-/// A longer script goes to the end, so that the mail's first lines stay enough to decide on.
-const SHORT_SCRIPT: usize = 7;
-const SHORT_PATCH: usize = 20;
+use crate::study::review::{Case, Change, Highlight, Hunt, HuntedLoss, Review};
 
 fn title(review: &Review) -> String {
     format!(
@@ -38,9 +34,9 @@ fn summary(review: &Review) -> String {
     };
     let others = review.answers.last().filter(|answer| ["worse", "trade-off"].contains(&answer.change));
     let others = others.map_or("", |_| " It also slows other backends in some cases.");
-    let hunted = review.hunted_loss().filter(|loss| review.verdict() == Change::Better && loss.ratio > SERIOUS);
-    let hunted = hunted
-        .map_or(String::new(), |loss| format!(" Outside the suite, a hunt found a case at {}.", times(loss.ratio)));
+    let hunted = review.hunted_loss().map_or(String::new(), |(case, _)| {
+        format!(" Outside the suite, a hunt found a case at {}.", times(case.ratio))
+    });
     format!(
         "Verdict: {verdict}. {} The mean is {} the time of {}.{others}{hunted}",
         ratios.sentence(),
@@ -49,77 +45,113 @@ fn summary(review: &Review) -> String {
     )
 }
 
-fn seeds(highlight: &Highlight) -> String {
-    let range = highlight.other_seeds.first().zip(highlight.other_seeds.last()).filter(|_| highlight.ratio > 1.0);
-    range.map_or(String::new(), |(least, most)| {
-        let mut ends = vec![times(*least), times(*most)];
-        ends.dedup();
-        format!(" It holds under {} other seeds, at {}.", highlight.other_seeds.len(), ends.join(" to "))
+/// A case's ratio and times, whether a loss holds, and the cause.
+fn case_sentences(review: &Review, case: &Highlight) -> String {
+    let [policy, baseline] = Side::COMPARED.map(|side| review.experiment.name(side));
+    let [own, other] = case.times_ms.map(time);
+    let seeds = match case.other_seeds.len() {
+        count if count > 0 && case.ratio > 1.0 => format!(", and loses under {count} other seeds too"),
+        _ => String::new(),
+    };
+    format!(
+        "{policy} takes {} the time of {baseline} ({own} against {other}){seeds}. {}",
+        times(case.ratio),
+        case.cause.text
+    )
+}
+
+fn hunt_weight(loss: &HuntedLoss) -> String {
+    match &loss.oddities[..] {
+        [] => "The case is an ordinary one, so it counts in full.".into(),
+        oddities => format!(
+            "The case is unusual ({}), so it has 1/{} of the weight of an ordinary one.",
+            oddities.join(", "),
+            1 + oddities.len()
+        ),
+    }
+}
+
+fn worst_against_off(review: &Review) -> Option<String> {
+    let [baseline, off, _] = review.standings();
+    let policy = review.experiment.name(Side::Policy);
+    let of_baseline = off.worst.for_baseline().ratio_to(Side::NoPrefetch);
+    (baseline.against != off.against && policy != off.against).then(|| {
+        format!(
+            "{policy} takes {} the time on average, and at worst {}, in {}. There {} takes {}.",
+            times(off.geometric_mean),
+            times(off.worst_ratio),
+            off.worst.label,
+            baseline.against,
+            times(of_baseline)
+        )
     })
 }
 
-/// Pictures are drawn only for HTML.
+/// The patch, or the script without its comments.
+fn code_of(review: &Review) -> String {
+    let script = review.difference.script.as_deref().unwrap_or_default();
+    let code = script.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("//"));
+    review.difference.patch.clone().unwrap_or(code.collect::<Vec<_>>().join("\n"))
+}
+
+/// All the detail. Pictures are drawn only for HTML.
 pub fn page(review: &Review) -> Page {
     let mut page = Page::default();
     page.heading(title(review));
     page.paragraph(summary(review));
     page.items([("The change".into(), review.difference.words.clone())]);
     page.items(review.difference.warnings.iter().map(|warning| ("Warning".into(), format!("{warning}."))));
-    let patch = review.difference.patch.as_deref().unwrap_or_default();
-    if (1..=SHORT_PATCH).contains(&patch.lines().count()) {
-        page.code(patch.into());
-    }
-    let script = review.difference.script.as_deref().unwrap_or_default();
-    let code: Vec<&str> =
-        script.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("//")).collect();
-    if (1..=SHORT_SCRIPT).contains(&code.len()) {
-        page.code(code.join("\n"));
-    }
-    page.picture(plot::cases_by_group(&review.cases, review.experiment.name(Side::Baseline)));
-    let extreme = |name: &str, case: Option<&Highlight>| {
-        case.map(|case| (name.to_owned(), format!("{} in {}.{}", times(case.ratio), case.label, seeds(case))))
-    };
-    let hunted = review.hunt.as_ref().map(|_| match review.hunted_loss() {
-        Some(loss) => ("A short hunt".into(), format!("found {}.{}", times(loss.ratio), seeds(loss))),
-        None => ("A short hunt".into(), "found no loss that holds under other seeds.".into()),
-    });
-    page.items(
-        [extreme("Best", review.wins.first()), extreme("Worst", review.losses.first()), hunted].into_iter().flatten(),
-    );
-
-    let losses: Vec<&Highlight> = review.losses.iter().chain(review.hunted_loss()).collect();
-    for (heading, highlights) in [("Where it helps", review.wins.iter().collect()), ("Where it hurts", losses)] {
+    let hunted = review.hunted_loss();
+    page.picture(plot::cases_by_group(
+        &review.cases,
+        hunted.map(|(case, _)| case),
+        review.experiment.name(Side::Baseline),
+    ));
+    page.items(worst_against_off(review).map(|text| ("Against no prefetching".into(), text)));
+    for (heading, highlights) in [("Where it helps", &review.wins), ("Where it hurts", &review.losses)] {
         page.heading(heading);
         if highlights.is_empty() {
-            page.paragraph("Nowhere by more than 2%.");
+            page.paragraph("Nowhere in the suite by more than 2%.");
         }
-        for case in highlights {
-            let [own, other] = case.times_ms.map(time);
-            page.items([(
-                capitalized(&case.label),
-                format!("{}, {own} against {other}.{} {}", times(case.ratio), seeds(case), case.cause),
-            )]);
-            page.picture(plot::bare_look_ahead(&case.timelines));
-            page.command(case.command.clone());
+        highlights.iter().for_each(|case| show_case(&mut page, review, case));
+    }
+    if review.hunt.is_some() {
+        page.heading("What a short hunt found");
+        match hunted {
+            Some((case, loss)) => {
+                show_case(&mut page, review, case);
+                page.paragraph(format!(
+                    "{} A hunt finds something against nearly any change, so the logarithm of its loss is divided by one \
+                     plus the number of unusual things that its case needs.",
+                    hunt_weight(loss)
+                ));
+            }
+            None => page.paragraph("No loss that holds under other seeds."),
         }
     }
     answers(&mut page, review);
     confirmations(&mut page, review);
-    if code.len() > SHORT_SCRIPT {
-        page.heading("The script");
-        page.code(script.into());
+    for (file, script) in review.experiment.scripts() {
+        page.heading(format!("The script {file}"));
+        page.code(script);
     }
-    if patch.lines().count() > SHORT_PATCH {
+    if let Some(patch) = review.difference.patch.clone().filter(|patch| !patch.is_empty()) {
         page.heading("The change to read_stream.c");
-        page.code(patch.into());
+        page.code(patch);
     }
     shared_weaknesses(&mut page, review);
     page.paragraph(format!("These are simulated results, from prefetchsim {}.", env!("CARGO_PKG_VERSION")));
     page
 }
 
+fn show_case(page: &mut Page, review: &Review, case: &Highlight) {
+    page.items([(capitalized(&case.label), case_sentences(review, case))]);
+    page.picture(plot::bare_look_ahead(&case.timelines));
+    page.command(case.command.clone());
+}
+
 fn confirmations(page: &mut Page, review: &Review) {
-    let hunted = review.hunted_loss().map(|loss| (hunt::FILE.to_owned(), loss));
+    let hunted = review.hunted_loss().map(|(case, _)| (hunt::FILE.to_owned(), case));
     let cases: Vec<_> = review.saved_cases().chain(hunted).collect();
     if cases.is_empty() {
         return;
@@ -136,9 +168,10 @@ fn confirmations(page: &mut Page, review: &Review) {
                 page.items([(
                     label,
                     format!(
-                        "{} is predicted to take {} the time.",
+                        "{} is predicted to take {} the time of {}.",
                         review.experiment.name(Side::Policy),
-                        times(case.ratio)
+                        times(case.ratio),
+                        review.experiment.name(Side::Baseline)
                     ),
                 )]);
                 page.command([vec!["prefetchsim".into(), "measure".into(), file], real.arguments.clone()].concat());
@@ -161,10 +194,12 @@ fn answers(page: &mut Page, review: &Review) {
         let change = if is_asked { format!("{}. ", capitalized(answer.change)) } else { String::new() };
         (format!("{number}. {}", answer.question), format!("{change}{}{weakness}", answer.effect))
     }));
-    let mut table = Table::new(["time over that of", "geometric mean", "worst"], 1);
-    table
-        .rows
-        .extend(review.standings().map(|s| vec![s.against.to_owned(), times(s.geometric_mean), times(s.worst_ratio)]));
+    let mut table = Table::new(["time over that of", "worst case", "geometric mean", "worst"], 2);
+    table.rows.extend(
+        review
+            .standings()
+            .map(|s| vec![s.against.to_owned(), s.worst.label.clone(), times(s.geometric_mean), times(s.worst_ratio)]),
+    );
     // The baseline may be one of the references.
     table.rows.dedup();
     page.table(table);
@@ -186,17 +221,14 @@ fn shared_weaknesses(page: &mut Page, review: &Review) {
     }
 }
 
-pub fn text(review: &Review) -> String {
-    text_with_checksum(&page(review).text(MAIL_WIDTH))
-}
-
 pub fn json(review: &Review) -> Json {
     let highlight = |h: &Highlight| {
         json!({
             "case": h.label,
             "ratio": h.ratio,
             "other_seeds": h.other_seeds,
-            "cause": h.cause,
+            "cause": h.cause.text,
+            "experiments": h.cause.trials,
             "command": shell_line(&h.command),
             "sql": h.confirmation.as_ref().map_or_else(|error| format!("-- {}\n", printable(&error.to_string())), |real| real.sql.clone()),
         })
@@ -222,6 +254,13 @@ pub fn json(review: &Review) -> Json {
             "command": shell_line(&review.experiment.command(&case.tree)),
         })
     };
+    let of_hunt = |found: &Hunt| {
+        let mut json = hunt::json(&review.experiment, &found.worst);
+        json["cause"] = found.shown.cause.text.as_str().into();
+        json["counts_as"] = json!(found.loss.as_ref().map(|loss| loss.counts_as));
+        json["unusual"] = json!(found.loss.as_ref().map(|loss| &loss.oddities));
+        json
+    };
     let mut json = json!({
         "generator": MARK,
         "format": crate::store::FORMAT,
@@ -234,7 +273,7 @@ pub fn json(review: &Review) -> Json {
         "against": { "baseline": baseline, "off": off, "clairvoyant": clairvoyant },
         "losses": review.losses.iter().map(highlight).collect::<Vec<_>>(),
         "wins": review.wins.iter().map(highlight).collect::<Vec<_>>(),
-        "hunt": review.hunt.as_ref().map(|(worst, _)| hunt::json(&review.experiment, worst)),
+        "hunt": review.hunt.as_ref().map(of_hunt),
         "cases": review.cases.iter().map(case).collect::<Vec<_>>(),
     });
     if let Some(patch) = &review.difference.patch {

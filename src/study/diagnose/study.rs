@@ -89,8 +89,7 @@ impl<'a> Study<'a> {
         let groups = self.groups.iter().enumerate().filter(|(number, _)| self.simulated(*number).is_none());
         let of_scan = |place: &usize| {
             let reads = self.reads[*place];
-            reads.heap_ms
-                + if self.statement.nodes[*place].is_any_scan() { reads.ms_of(reads.other) } else { 0.0 }
+            reads.heap_ms + if self.statement.nodes[*place].is_any_scan() { reads.ms_of(reads.other) } else { 0.0 }
         };
         groups.flat_map(|(_, group)| &group.0).map(of_scan).sum()
     }

@@ -2,6 +2,9 @@
 //! worst so far, then shrinking.
 
 pub(super) mod space;
+mod words;
+
+pub use words::describe;
 
 use std::collections::HashSet;
 
@@ -46,11 +49,17 @@ pub struct WorstCase {
     pub score: f64,
     /// The score under other seeds, in ascending order.
     pub other_scores: Vec<f64>,
+    genome: Genome,
 }
 
 impl WorstCase {
     pub fn typical_score(&self) -> f64 {
         self.other_scores[self.other_scores.len() / 2]
+    }
+
+    /// The loss that can be relied on: the score, or a typical seed's if that is less. None if it was luck.
+    pub fn holding_loss(&self) -> Option<f64> {
+        (!self.is_lucky()).then(|| self.score.min(self.typical_score()))
     }
 
     /// True if less than half of the loss remains under a typical seed.
@@ -67,8 +76,18 @@ struct Search<'a> {
 
 /// `progress` is called after each case.
 pub fn hunt(experiment: &Experiment, effort: &Effort, progress: &(dyn Fn() + Sync)) -> Result<WorstCase> {
+    hunt_near(&[], experiment, effort, progress)
+}
+
+/// The same, beginning with cases that were found against similar policies.
+pub fn hunt_near(
+    earlier: &[&WorstCase],
+    experiment: &Experiment,
+    effort: &Effort,
+    progress: &(dyn Fn() + Sync),
+) -> Result<WorstCase> {
     let search = Search { experiment, effort, space: Space::new() };
-    let ranked = search.search(progress)?;
+    let ranked = search.search(earlier, progress)?;
     // A loss that other seeds confirm is worth more than a larger one that they do not.
     let mut finalists: Vec<WorstCase> = Vec::new();
     for heat in ranked.chunks(FINALISTS).take(HEATS) {
@@ -77,8 +96,7 @@ pub fn hunt(experiment: &Experiment, effort: &Effort, progress: &(dyn Fn() + Syn
             break;
         }
     }
-    let confirmed =
-        |n: &usize| if finalists[*n].is_lucky() { 1.0 } else { finalists[*n].score.min(finalists[*n].typical_score()) };
+    let confirmed = |n: &usize| finalists[*n].holding_loss().unwrap_or(1.0);
     let worst = (0..finalists.len()).rev().max_by(|a, b| confirmed(a).total_cmp(&confirmed(b))).unwrap_or(0);
     search.simplest(&ranked[worst].1, &finalists[worst])
 }
@@ -107,7 +125,7 @@ impl Search<'_> {
     }
 
     /// Every distinct case that was tried, the worst first.
-    fn search(&self, progress: &(dyn Fn() + Sync)) -> Result<Vec<(f64, Genome)>> {
+    fn search(&self, earlier: &[&WorstCase], progress: &(dyn Fn() + Sync)) -> Result<Vec<(f64, Genome)>> {
         let (seed, cases) = (Seed(self.effort.seed).named("hunt"), self.effort.cases);
         let (mut ranked, mut seen): (Vec<(f64, Genome)>, _) = (Vec::new(), HashSet::new());
         for first in (0..cases).step_by(GENERATION) {
@@ -115,6 +133,10 @@ impl Search<'_> {
             let mut parents: Vec<&(f64, Genome)> = ranked.iter().collect();
             parents.dedup_by(|a, b| a.0 == b.0);
             let breed = |n: usize| match seed.nth(n as u64) {
+                _ if n < earlier.len() => earlier[n].genome.clone(),
+                seed if n % 2 == 1 && 2 * first < cases && !earlier.is_empty() => {
+                    self.space.mutate(&earlier[n / 2 % earlier.len()].genome, seed)
+                }
                 seed if 2 * first < cases || n.is_multiple_of(5) => self.space.random(seed),
                 seed => self
                     .space
@@ -152,6 +174,7 @@ impl Search<'_> {
             ratio,
             score,
             other_scores,
+            genome: genome.clone(),
         })
     }
 

@@ -3,9 +3,9 @@
 use enum_map::EnumMap;
 use serde_json::{Map, Value as Json};
 
+use super::change::NOTICEABLE;
 use crate::engine::Metrics;
-use crate::store::{Measured, ScanRun};
-use crate::study::causes::Figures;
+use crate::store::Measured;
 use crate::study::experiment::{self, Side};
 use crate::study::statistics::{percentile, ratio};
 use crate::study::suite::SuiteCase;
@@ -18,7 +18,6 @@ pub struct Case {
     pub params: Map<String, Json>,
     pub tree: Json,
     pub metrics: EnumMap<Side, Metrics>,
-    pub scans: EnumMap<Side, Vec<ScanRun>>,
     /// It has many equal backends, and `metrics` are those of the last to end.
     pub is_throughput: bool,
     /// The clients' mean time under each policy, if there are clients.
@@ -62,7 +61,6 @@ impl Case {
             tree: given.tree.clone(),
             client_ms: EnumMap::from_fn(|side: Side| mean_client_ms(side.of(measured))),
             metrics: EnumMap::from_fn(|side: Side| side.of(measured).metrics.clone()),
-            scans: EnumMap::from_fn(|side: Side| side.of(measured).scans.clone()),
             is_throughput: given.point.has_equal_clients(),
             one_read_ms: experiment::one_read_ms(&given.point),
             other_seeds,
@@ -79,14 +77,13 @@ impl Case {
         client_ratio(self.client_ms[Side::Policy], self.client_ms[side])
     }
 
-    /// A loss counts only if every other seed shows it too, and it is then capped at their median.
+    /// The case's ratio, or 1 for a loss that does not hold. It holds if every other seed loses too, and if their median
+    /// is noticeable or has half of the loss.
     fn confirm(&self, found: f64, whose: fn(&TimeRatios) -> f64) -> f64 {
         let others: Vec<f64> = self.other_seeds.iter().map(whose).collect();
-        match () {
-            _ if found <= 1.0 || others.is_empty() => found,
-            _ if others.iter().all(|other| *other > 1.0) => found.min(percentile(&others, 50)),
-            _ => 1.0,
-        }
+        let holds =
+            || others.iter().all(|other| *other > 1.0) && percentile(&others, 50) > NOTICEABLE.min(found.sqrt());
+        if found <= 1.0 || others.is_empty() || holds() { found } else { 1.0 }
     }
 
     pub fn confirmed(&self) -> f64 {
@@ -101,13 +98,8 @@ impl Case {
     pub fn for_baseline(&self) -> Self {
         let mut case = self.clone();
         case.metrics[Side::Policy] = self.metrics[Side::Baseline].clone();
-        case.scans[Side::Policy] = self.scans[Side::Baseline].clone();
         case.client_ms[Side::Policy] = self.client_ms[Side::Baseline];
         case
-    }
-
-    pub fn figures(&self, side: Side) -> Figures<'_> {
-        Figures { whole: &self.metrics[side], scans: &self.scans[side] }
     }
 
     pub fn own(&self) -> &Metrics {

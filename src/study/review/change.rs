@@ -1,14 +1,13 @@
 //! What a change did to a set of cases.
 
 use crate::base::words::{plural, times};
-use crate::study::statistics::geometric_mean;
 
 /// A difference from the baseline that counts as a win or a loss.
 pub const NOTICEABLE: f64 = 1.05;
 /// A mix of wins and losses is not a trade-off if the smaller sum of logarithms is under this share of the larger. A
 /// loss beyond [`SERIOUS`] always makes it one.
 const SLIGHT: f64 = 0.1;
-pub const SERIOUS: f64 = 1.25;
+const SERIOUS: f64 = 1.25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -48,10 +47,6 @@ impl Ratios {
             _ if is_slight(&wins, &losses) => Change::Worse,
             _ => Change::TradeOff,
         }
-    }
-
-    pub fn mean(&self) -> f64 {
-        geometric_mean(self.0.iter().copied())
     }
 
     pub fn sentence(&self) -> String {

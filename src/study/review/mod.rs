@@ -3,25 +3,26 @@
 mod case;
 mod change;
 mod confirmation;
+mod hunted;
 mod questions;
 
 pub use case::Case;
-pub use change::{Change, Ratios, SERIOUS};
+pub use change::{Change, Ratios};
 pub use confirmation::Confirmation;
+pub use hunted::HuntedLoss;
 pub use questions::Answer;
 
 use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
-use super::causes::{self, Figures};
-use super::experiment::{self, Experiment, Side};
+use super::attribution::{Finding, Pair};
+use super::experiment::{self, Experiment, Scripts, Side};
 use super::hunt::{self, Effort, WorstCase};
 use super::statistics::{geometric_mean, ratio};
 use super::suite::{Suite, SuiteCase};
 use super::sweep::{NamedTimeline, try_each};
 use crate::base::error::Result;
-use crate::base::units::significant;
 use crate::scenario::Point;
 use crate::store::Measured;
 use case::TimeRatios;
@@ -31,6 +32,7 @@ const HIGHLIGHTS: usize = 3;
 /// A smaller difference is neither shown nor tried under other seeds.
 const VISIBLE: f64 = 1.02;
 const OTHER_SEEDS: u64 = 3;
+pub const PATCH_FILE: &str = "change.diff";
 
 /// A case shown in full.
 pub struct Highlight {
@@ -40,7 +42,7 @@ pub struct Highlight {
     pub ratio: f64,
     /// For a loss, the ratio under other seeds, in ascending order.
     pub other_seeds: Vec<f64>,
-    pub cause: String,
+    pub cause: Finding,
     pub command: Vec<String>,
     /// The case as a scenario file.
     pub scenario: String,
@@ -56,6 +58,12 @@ pub struct Standing<'a> {
     pub worst_ratio: f64,
 }
 
+pub struct Hunt {
+    pub worst: WorstCase,
+    pub shown: Highlight,
+    pub loss: Option<HuntedLoss>,
+}
+
 pub struct Review {
     pub experiment: Experiment,
     pub difference: experiment::Difference,
@@ -63,7 +71,7 @@ pub struct Review {
     pub answers: Vec<Answer>,
     pub losses: Vec<Highlight>,
     pub wins: Vec<Highlight>,
-    pub hunt: Option<(WorstCase, Highlight)>,
+    pub hunt: Option<Hunt>,
 }
 
 /// `progress` is called after each case of the suite and of the hunt.
@@ -84,9 +92,11 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress:
     let losses = highlights(&mut ranked.iter(), |ratio| ratio > VISIBLE)?;
     let wins = highlights(&mut ranked.iter().rev(), |ratio| ratio < 1.0 / VISIBLE)?;
     let worst = (effort.cases > 0).then(|| hunt::hunt(experiment, effort, progress)).transpose()?;
+    let given = experiment.bare_scenario()?.root.to_json();
     let with_highlight = |worst: WorstCase| {
-        highlight(experiment, "the hunt's worst case".into(), &worst.case, &worst.point, worst.other_scores.clone())
-            .map(|shown| (worst, shown))
+        let shown =
+            highlight(experiment, hunt::describe(&worst.case), &worst.case, &worst.point, worst.other_scores.clone())?;
+        Ok(Hunt { loss: HuntedLoss::of(&worst, &given), worst, shown })
     };
     Ok(Review {
         experiment: experiment.clone(),
@@ -124,32 +134,18 @@ fn highlight(
     let measured: Vec<Measured> =
         outcomes.into_iter().map(|outcome| experiment::judged(point, outcome.into())).collect();
     let [own, base] = [Side::Policy, Side::Baseline].map(|side| &side.of(&measured).metrics);
-    let [slower, faster] =
-        if own.elapsed_ms >= base.elapsed_ms { [Side::Policy, Side::Baseline] } else { [Side::Baseline, Side::Policy] };
-    let figures = |side: Side| Figures::from(side.of(&measured));
-    let (scan, slow, fast) = figures(slower).weakest_against(figures(faster));
-    let mut cause = format!(
-        "{}{} is held up longer by {}. Its look-ahead averages {} blocks, against {}.",
-        scan.map_or(String::new(), |scan| format!("In the {scan}, ")),
-        experiment.name(slower),
-        causes::gap(slow, fast),
-        significant(slow.achieved_distance, 3),
-        significant(fast.achieved_distance, 3),
-    );
-    if slow.wasted_heap_blocks > fast.wasted_heap_blocks + slow.heap_blocks_read / 20 {
-        cause += &format!(
-            " It reads {} blocks that are never used, against {}.",
-            slow.wasted_heap_blocks, fast.wasted_heap_blocks
-        );
-    } else if slow.device_reads > 2 * fast.device_reads {
-        cause += &format!(" The device sees {} requests from it, against {}.", slow.device_reads, fast.device_reads);
-    } else if slow.stalls > fast.stalls {
-        cause += &format!(" It stalls {} times, against {}.", slow.stalls, fast.stalls);
-    }
+    let pair = Pair {
+        point,
+        repeat: 0,
+        policies: Side::COMPARED.map(|side| side.of(&point.policies)),
+        measured: Side::COMPARED.map(|side| side.of(&measured)),
+        by_last_backend: true,
+    };
+    let cause = pair.explain().map_err(|error| experiment.blame(tree, 0, error))?;
     other_seeds.sort_by(f64::total_cmp);
     let times_ms = [own.elapsed_ms, base.elapsed_ms];
     Ok(Highlight {
-        scenario: experiment.scenario_text(&label, tree),
+        scenario: experiment.scenario_text(&label, tree, Scripts::Beside),
         confirmation: Confirmation::new(experiment, tree, point),
         label,
         times_ms,
@@ -190,26 +186,32 @@ impl Review {
         })
     }
 
-    /// Each case's ratio, with a loss counted only as far as other seeds confirm it.
+    /// Each case's ratio, with a loss counted only if other seeds confirm it.
     pub fn ratios(&self) -> Ratios {
         Ratios(self.cases.iter().map(Case::confirmed).collect())
     }
 
     /// The hunt's loss, if it holds under other seeds.
-    pub fn hunted_loss(&self) -> Option<&Highlight> {
-        let found =
-            self.hunt.as_ref().filter(|(worst, _)| !worst.is_lucky() && worst.typical_score() > change::NOTICEABLE);
-        found.map(|(_, shown)| shown)
+    pub fn hunted_loss(&self) -> Option<(&Highlight, &HuntedLoss)> {
+        let hunt = self.hunt.as_ref()?;
+        Some((&hunt.shown, hunt.loss.as_ref()?))
     }
 
-    /// The verdict comes from the suite, including any harm to other backends. A hunt finds some loss for nearly any
-    /// change, so it counts only if the suite shows no difference at all.
+    /// The name under which the difference of two builds is saved.
+    pub fn patch_file(&self) -> Option<&'static str> {
+        self.difference.patch.as_ref().filter(|patch| !patch.is_empty()).map(|_| PATCH_FILE)
+    }
+
+    /// The verdict comes from the suite, including any harm to other backends, and from the hunt's loss.
     pub fn verdict(&self) -> Change {
         let mut ratios = self.ratios();
         ratios.0.extend(self.cases.iter().map(|case| case.confirmed_for_clients().max(1.0)));
-        match ratios.change() {
-            Change::Same if self.hunted_loss().is_some_and(|loss| loss.ratio > SERIOUS) => Change::Worse,
-            change => change,
+        let of_suite = ratios.change();
+        ratios.0.extend(self.hunted_loss().map(|(_, loss)| loss.counts_as));
+        match (of_suite, ratios.change()) {
+            // One case that was sought out cannot undo all the gains of ordinary ones.
+            (Change::Better | Change::TradeOff, Change::Worse) => Change::TradeOff,
+            (_, change) => change,
         }
     }
 }

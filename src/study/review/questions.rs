@@ -85,7 +85,11 @@ pub fn answer(cases: &[Case]) -> Vec<Answer> {
         } else {
             ""
         };
-        let effect = format!("{whose}{} The mean is {}.", ratios.sentence(), times(ratios.mean()));
+        let of_case = |case: &&Case| {
+            if is_about_clients && !case.is_throughput { case.client_ratio(Side::Baseline) } else { case.ratio() }
+        };
+        let effect =
+            format!("{whose}{} The mean is {}.", ratios.sentence(), times(geometric_mean(own.iter().map(of_case))));
         Answer { question, passed, baseline_passed, summary, change, effect }
     };
     (1..).zip(ALL).map(one).collect()
@@ -133,24 +137,18 @@ fn shortfalls(cases: &[&Case], limit: f64) -> String {
     worsts.iter().take(3).map(sentence).collect()
 }
 
-/// Says whether any of `cases` loses to `off`, and why.
+/// Says whether any of `cases` loses to `off`.
 fn against_off(cases: &[&Case], what: &str) -> (bool, String) {
     let (losses, case) =
         (cases.iter().filter(|case| case.loss_to_off() > LOSS).count(), worst(cases, Case::loss_to_off));
     if losses == 0 {
         return (true, format!("None of {} {what} is over 10% slower than no prefetching.", cases.len()));
     }
-    let (ratio, why) = (
-        times(case.ratio_to(Side::NoPrefetch)),
-        causes::loss(case.figures(Side::Policy), case.figures(Side::NoPrefetch)),
-    );
+    let ratio = times(case.ratio_to(Side::NoPrefetch));
+    let count = cases.len();
     (
         false,
-        format!(
-            "{losses} of {} {what} are over 10% slower than no prefetching, up to {ratio} in {}: {why}.",
-            cases.len(),
-            case.label
-        ),
+        format!("{losses} of {count} {what} are over 10% slower than no prefetching, up to {ratio} in {}.", case.label),
     )
 }
 

@@ -142,7 +142,7 @@ fn backend(row: &Row, first: Option<&Row>, tables: &[Row]) -> String {
     let policy = match (text(row, "prefetch"), text(row, "rule")) {
         ("off", _) => "off".into(),
         (_, "stock") => "pg19".into(),
-        (_, "proposal") => "proposal".into(),
+        (_, "built-in") => "proposal".into(),
         (_, rule @ "combine-backward") => format!("{FOLDER}/rules/{rule}.toml"),
         (_, rule) => format!("{FOLDER}/rules/{rule}.rhai"),
     };

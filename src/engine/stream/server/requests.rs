@@ -9,7 +9,9 @@ use crate::engine::observe::Observation;
 use crate::engine::stream::held_back_by;
 use crate::engine::stream::{Context, Next, Source, Stop};
 use crate::engine::world::buffers::Buffer;
-use crate::native::calls::{BufferNumber, Calls, Escape, INVALID_BUFFER, NextBlock, OperationId, ReadRequest};
+use crate::native::calls::{
+    BufferNumber, Calls, Escape, INVALID_BUFFER, NextBlock, OperationId, ReadRequest, StartedRead,
+};
 use crate::policy::view::Host;
 use crate::policy::{InFlight, ServerCode};
 
@@ -144,7 +146,7 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
         })
     }
 
-    fn start_read(&mut self, request: ReadRequest) -> Result<Option<u32>, Escape> {
+    fn start_read(&mut self, request: ReadRequest) -> Result<Option<StartedRead>, Escape> {
         let (first, wanted) = (request.first, request.buffers.len() as u32);
         if u64::from(first) + u64::from(wanted) > self.cx.buffer_manager().heap_blocks() {
             return Err(self.fail(&format!("tried to read past the end of the table, from block {first}")));
@@ -173,7 +175,7 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
             self.ledger.open(request.operation, read);
             self.count(Observation::ReadOpened { blocks, open: self.ledger.state.open });
         }
-        Ok(read.map(|read| read.blocks))
+        Ok(read.map(|read| StartedRead { blocks: read.blocks, is_attached: read.kind == ReadKind::Attached }))
     }
 
     fn wait_read(&mut self, operation: OperationId) -> Result<bool, Escape> {

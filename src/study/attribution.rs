@@ -1,0 +1,318 @@
+//! Why one policy is slower than another, found by experiment: a suspected cause is taken away from both, both run
+//! again, and what remains of their difference is measured.
+
+use serde::Serialize;
+
+use super::experiment::judged;
+use super::sweep::try_each;
+use super::workloads;
+use crate::base::error::Result;
+use crate::base::units::{BLOCK_BYTES, Nanos, significant};
+use crate::base::words::percent;
+use crate::engine::config::{IoMethod, Latency, ScanKind};
+use crate::engine::{self, Detail, Metrics, Setup};
+use crate::policy::PolicySpec;
+use crate::scenario::{Point, Scenario};
+use crate::store::{Measured, Run};
+
+/// A suspect is the cause if this share of the difference goes with it, and is cleared if less than the next does.
+const MOST: f64 = 0.5;
+const LITTLE: f64 = 0.25;
+/// Of two suspects whose shares are this close, the more specific is named.
+const TIE: f64 = 0.1;
+/// Longer runs are not repeated, since the answer would take many times as long as the run.
+const MOST_ACCESSES: u64 = 3_000_000;
+
+/// From the most specific to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Suspect {
+    UnusedReads,
+    Restores,
+    Bookkeeping,
+    HandOffs,
+    Combining,
+    KernelReadAhead,
+    Calls,
+    Pins,
+    Workers,
+    OtherBackends,
+    Cores,
+    DeviceQueue,
+    Latency,
+}
+
+use Suspect::*;
+
+const SPECIFIC: [Suspect; 12] = [
+    UnusedReads,
+    Restores,
+    Bookkeeping,
+    HandOffs,
+    Combining,
+    KernelReadAhead,
+    Calls,
+    Pins,
+    Workers,
+    OtherBackends,
+    Cores,
+    DeviceQueue,
+];
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Trial {
+    pub removed: Vec<Suspect>,
+    /// The share of the difference that went with them, from 0 to 1.
+    pub share: f64,
+}
+
+/// Two policies at one point, the one under study first, and what they measured there.
+pub struct Pair<'a> {
+    pub point: &'a Point,
+    pub repeat: u64,
+    pub policies: [&'a PolicySpec; 2],
+    pub measured: [&'a Measured; 2],
+    /// Is a run of many equal backends judged by the last of them to end?
+    pub by_last_backend: bool,
+}
+
+pub struct Finding {
+    pub trials: Vec<Trial>,
+    pub text: String,
+}
+
+impl Suspect {
+    /// Could it account for a notable part of the gap? This only saves runs: the experiment decides.
+    fn is_plausible(self, setup: &Setup, slow: &Metrics, fast: &Metrics) -> bool {
+        let is_notable = |ms: f64| ms > 0.1 * (slow.elapsed_ms - fast.elapsed_ms);
+        let has_more = |count: fn(&Metrics) -> u64| count(slow) as f64 > 1.05 * count(fast) as f64;
+        match self {
+            UnusedReads => {
+                has_more(|m| m.wasted_heap_blocks + m.wasted_leaves)
+                    || slow.resets > 0 && is_notable(slow.prefetch_cpu_ms)
+            }
+            Restores => {
+                slow.resets > 0
+                    && (setup.consumer.restore_every.is_some() || setup.joins.iter().any(|join| join.is_merge()))
+            }
+            Bookkeeping => is_notable(slow.prefetch_cpu_ms - fast.prefetch_cpu_ms),
+            HandOffs => setup.postgres.io_method != IoMethod::Sync && slow.stream_reads > 0,
+            Combining => fast.stream_read_size > 1.2 * slow.stream_read_size.max(1.0),
+            KernelReadAhead => !setup.postgres.direct_io && has_more(|m| m.device_reads),
+            Calls => is_notable(slow.io_cpu_ms - fast.io_cpu_ms),
+            Pins => is_notable(slow.wait_pins_ms),
+            Workers => is_notable(slow.wait_workers_ms + slow.hidden_workers_ms),
+            OtherBackends => !setup.clients.is_empty(),
+            Cores => setup.machine.cpu.cores.is_some() && slow.stream_reads > 0,
+            DeviceQueue => is_notable(slow.wait_device_ms + slow.hidden_device_ms),
+            Self::Latency => slow.device_reads > 0,
+        }
+    }
+
+    fn remove(self, setup: &mut Setup, rows: u64) {
+        let Setup { machine, postgres, scan, consumer, joins, clients, .. } = setup;
+        let (cpu, device) = (&mut machine.cpu, &mut machine.device);
+        let make_free = |costs: &mut [&mut Nanos]| costs.iter_mut().for_each(|cost| **cost = Nanos::ZERO);
+        match self {
+            UnusedReads => {
+                if scan.kind == ScanKind::Index {
+                    scan.entries = Some(consumer.entries_per_scan(scan.entries_in_range(rows)));
+                }
+                joins.iter_mut().for_each(|join| join.probes = join.probes.without_unused_entries());
+            }
+            Restores => {
+                consumer.restore_every = None;
+                joins
+                    .iter_mut()
+                    .filter(|join| join.is_merge())
+                    .for_each(|join| join.probes = join.probes.without_repeats());
+            }
+            Bookkeeping => make_free(&mut [
+                &mut cpu.stream_setup,
+                &mut cpu.stream_block,
+                &mut cpu.fast_path_block,
+                &mut cpu.extra_pin,
+                &mut cpu.per_hundred_pins,
+                &mut cpu.policy_operation,
+                &mut cpu.clock_read,
+                &mut cpu.peek,
+            ]),
+            HandOffs => make_free(&mut [
+                &mut cpu.worker_enqueue,
+                &mut cpu.worker_signal,
+                &mut cpu.worker_wakeup,
+                &mut cpu.worker_turnaround,
+                &mut cpu.backend_signal,
+                &mut cpu.backend_wakeup,
+                &mut cpu.uring_submit,
+                &mut cpu.uring_offload,
+                &mut cpu.context_switch,
+                &mut cpu.idle_core_wakeup,
+                &mut cpu.migration_delay,
+            ]),
+            Combining => postgres.io_combine_limit = 1,
+            KernelReadAhead => machine.kernel.read_ahead = BLOCK_BYTES,
+            Calls => make_free(&mut [
+                &mut cpu.read_call,
+                &mut cpu.device_submit,
+                &mut cpu.device_submit_block,
+                &mut cpu.idle_device_submit,
+            ]),
+            Pins => postgres.shared_buffers *= 16,
+            Workers if postgres.has_dynamic_pool() => {
+                (postgres.io_min_workers, postgres.io_max_workers) = (Some(32), Some(32))
+            }
+            Workers => postgres.io_workers = postgres.io_workers.max(32),
+            OtherBackends => clients.clear(),
+            Cores => cpu.cores = None,
+            DeviceQueue => {
+                (device.iops, device.bandwidth) = (None, None);
+                (device.queue_depth, device.per_concurrent_read, device.background_iops) = (65_536, Nanos::ZERO, 0.0);
+            }
+            Self::Latency => {
+                DeviceQueue.remove(setup, rows);
+                let device = &mut setup.machine.device;
+                (device.latency, device.sequential_latency, device.per_block) =
+                    (Latency::Constant(Nanos(1)), None, Nanos::ZERO);
+            }
+        }
+    }
+
+    /// What it is, and the world without it.
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            UnusedReads => ("look-ahead that is never used", "each key range cut where the scan stops"),
+            Restores => ("the resets at a merge join's restores", "no restores"),
+            Bookkeeping => ("the stream's own work and its pins", "those free of cost"),
+            HandOffs => ("handing reads to other processes", "hand-offs free of cost"),
+            Combining => ("how reads are combined", "reads of one block for both"),
+            KernelReadAhead => ("the kernel's read-ahead", "that turned off"),
+            Calls => ("the system calls for reads and advice", "those free of cost"),
+            Pins => ("the limit on pins", "16 times the buffers"),
+            Workers => ("the queue for I/O workers", "32 workers"),
+            OtherBackends => ("the other backends", "those gone"),
+            Cores => ("the sharing of cores", "a core for each process"),
+            DeviceQueue => ("the queue at the device", "no limit on its throughput"),
+            Self::Latency => ("waiting for the device", "a device that answers at once"),
+        }
+    }
+}
+
+/// What explains the difference between two runs of a sweep, if their scenario is at hand.
+pub fn of_runs(scenario: Option<&Scenario>, runs: [&Run; 2]) -> String {
+    let explain = || -> Option<String> {
+        let (point, repeat) = (scenario?.point(runs[0].point).ok()?, runs[0].repeat);
+        let [own, other] = runs.map(|run| point.policies.iter().find(|policy| policy.name == run.policy));
+        let [first, second] =
+            runs.map(|run| Measured { metrics: run.metrics.clone(), scans: Vec::new(), clients: Vec::new() });
+        let pair = Pair {
+            point: &point,
+            repeat,
+            policies: [own?, other?],
+            measured: [&first, &second],
+            by_last_backend: false,
+        };
+        // Stored runs may be those of another model, or of files that have changed since.
+        if pair.is_too_long() {
+            return Some(pair.explain().ok()?.text);
+        }
+        let workload = workloads::build(&point, repeat);
+        let again = |policy| engine::simulate(&point.setup(repeat), &workload, policy, Detail::Counters).ok();
+        let is_the_same = again(own?)?.metrics.elapsed_ms == runs[0].metrics.elapsed_ms;
+        Some(pair.explain().ok().filter(|_| is_the_same)?.text)
+    };
+    explain().unwrap_or("The cause is not known, as these runs cannot be repeated here.".into())
+}
+
+impl Pair<'_> {
+    pub fn explain(&self) -> Result<Finding> {
+        let [own, other] = self.measured.map(|measured| &measured.metrics);
+        if self.is_too_long() {
+            return Ok(Finding {
+                trials: Vec::new(),
+                text: "The run is too long to repeat in search of the cause.".into(),
+            });
+        }
+        let (slow, fast) = if own.elapsed_ms >= other.elapsed_ms { (own, other) } else { (other, own) };
+        let (setup, workload) = (self.point.setup(self.repeat), workloads::build(self.point, self.repeat));
+        let trial = |removed: Vec<Suspect>| -> Result<Trial> {
+            let mut changed = setup.clone();
+            removed.iter().for_each(|suspect| suspect.remove(&mut changed, workload.main.index.rows));
+            let time = |n: usize| {
+                let measured: Measured =
+                    engine::simulate(&changed, &workload, self.policies[n], Detail::Counters)?.into();
+                Ok(if self.by_last_backend { judged(self.point, measured) } else { measured }.metrics.elapsed_ms)
+            };
+            let times = try_each(2, time)?;
+            let remaining = (times[0] - times[1]) / (own.elapsed_ms - other.elapsed_ms);
+            Ok(Trial { removed, share: (1.0 - remaining).clamp(0.0, 1.0) })
+        };
+        let suspects: Vec<Suspect> =
+            SPECIFIC.into_iter().filter(|suspect| suspect.is_plausible(&setup, slow, fast)).collect();
+        let mut trials = try_each(suspects.len(), |n| trial(vec![suspects[n]]))?;
+        let is_open = |trials: &[Trial]| trials.iter().all(|trial| trial.share < MOST);
+        let mut ranked = trials.clone();
+        ranked.sort_by(|a, b| b.share.total_cmp(&a.share));
+        if let [first, second, ..] = &ranked[..]
+            && is_open(&trials)
+            && first.share + second.share >= MOST
+        {
+            trials.push(trial([&first.removed[..], &second.removed].concat())?);
+        }
+        // Nearly any difference goes when reads take no time, so that is tried last.
+        if is_open(&trials) && Suspect::Latency.is_plausible(&setup, slow, fast) {
+            trials.push(trial(vec![Suspect::Latency])?);
+        }
+        Ok(Finding { text: self.sentences(&trials), trials })
+    }
+
+    fn is_too_long(&self) -> bool {
+        self.measured[0].metrics.heap_hits + self.measured[0].metrics.heap_blocks_read > MOST_ACCESSES
+    }
+
+    fn sentences(&self, trials: &[Trial]) -> String {
+        let greatest = trials.iter().map(|trial| trial.share).fold(0.0, f64::max);
+        let is_leading =
+            |trial: &&Trial| trial.share >= (greatest - TIE).max(if greatest >= MOST { MOST } else { LITTLE });
+        let Some(Trial { removed, share }) = trials.iter().find(is_leading) else {
+            return "No cause that was taken away in turn explains the difference.".into();
+        };
+        let joined = |part: fn(Suspect) -> &'static str| {
+            removed.iter().map(|suspect| part(*suspect)).collect::<Vec<_>>().join(" and ")
+        };
+        let (cause, without) = (joined(|suspect| suspect.words().0), joined(|suspect| suspect.words().1));
+        let amount = if *share > 0.995 { "all".into() } else { percent(*share) };
+        let mut text = match *share >= MOST {
+            true => format!("The cause is {cause}: with {without}, {amount} of the difference goes."),
+            false => format!(
+                "One cause is {cause}: with {without}, {amount} of the difference goes. Nothing that was tried explains the rest."
+            ),
+        };
+        text.extend(self.evidence(removed[0]));
+        // Waste is what a reader would blame first, so it is cleared by name.
+        let waste = trials.iter().find(|trial| trial.removed == [UnusedReads] && trial.share < LITTLE);
+        let has_waste =
+            self.measured.iter().any(|run| 10 * run.metrics.wasted_heap_blocks > run.metrics.heap_blocks_read);
+        text.extend(
+            waste
+                .filter(|_| has_waste)
+                .map(|waste| format!(" Without the unused reads, {} of it stays.", percent(1.0 - waste.share))),
+        );
+        text
+    }
+
+    /// The figure in which the two differ, where that is not plain from the cause.
+    fn evidence(&self, cause: Suspect) -> Option<String> {
+        let (what, figure): (&str, fn(&Metrics) -> f64) = match cause {
+            UnusedReads => ("Unused pages", |m| (m.wasted_heap_blocks + m.wasted_leaves) as f64),
+            Combining => ("Blocks in a read", |m| m.stream_read_size.max(1.0)),
+            KernelReadAhead | DeviceQueue => ("Requests to the device", |m| m.device_reads as f64),
+            Restores | Suspect::Latency => ("Blocks of look-ahead", |m| m.achieved_distance),
+            _ => return None,
+        };
+        let shown = |value: f64| if value.fract() == 0.0 { value.to_string() } else { significant(value, 3) };
+        let [own, other] = self.measured.map(|measured| shown(figure(&measured.metrics)));
+        let [own_name, other_name] = self.policies.map(|policy| &policy.name);
+        (own != other).then(|| format!(" {what}: {own} under {own_name}, and {other} under {other_name}."))
+    }
+}
