@@ -12,7 +12,7 @@ const MEMORY = 32;
 // and whether one is open.
 const STATE = #{ credit: 4, last_lease: 0, surplus_ns: 0, is_timed: false };
 
-fn applies(s) { !s.direct_io && s.max_ios <= DEEP_QUEUE }
+fn applies(s) { s.max_ios <= DEEP_QUEUE }
 fn is_due(s) { this.credit == 0 && this.applies(s) }
 
 fn look_further(s) { s.inherited && !(s.open_reads > 0 && this.is_due(s)) }

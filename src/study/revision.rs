@@ -18,7 +18,7 @@ const DIGESTS: &[(u32, u64)] = &[
     (3, 0xaa93_9e5d_6d0d_92b0),
     (4, 0x76ca_5421_f9e9_7dee),
     (5, 0x81bf_c19e_bc5a_632b),
-    (6, 0x1de8_e423_5a5e_291d),
+    (6, 0x4961_acf9_038b_984d),
 ];
 
 const RANDOM_CASES: u64 = 200;

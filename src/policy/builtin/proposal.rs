@@ -54,7 +54,7 @@ struct Proposal {
 }
 
 fn applies(view: &View) -> bool {
-    !view.direct_io() && view.max_ios() <= DEEP_QUEUE
+    view.max_ios() <= DEEP_QUEUE
 }
 
 impl Proposal {

@@ -83,21 +83,9 @@ fn the_range_holds_what_the_patched_server_took() {
 }
 
 #[test]
-#[ignore = "fits five profiles, which takes minutes"]
-fn the_range_holds_on_a_second_machine_with_each_table_left_out() {
-    let (folder, second) = (Folder::new(), path("tests/data/queries/second"));
-    for table in ["events", "sessions", "shipments", "statuses", "users"] {
-        let script = format!(
-            "mkdir -p {table}/second; cp -r '{second}'/../{{traces,probes,tables.csv}} {table}; cd {table}/second
-             for runs in timings joins; do grep -v {table} '{second}'/$runs.csv > $runs.csv; done
-             prefetchsim calibrate *.csv '{second}'/fio/*.json --cores 2 --read-ahead 8MB --out ../../{table}.toml"
-        );
-        crate::support::succeed(&mut folder.shell(&script));
-    }
-    let fitted_without = |table: &str| format!("--set 'machine={}'", folder.path(&format!("{table}.toml")).display());
-    let shares = [
-        share_held("queries/second/timings.csv", |_| String::new()),
-        share_held("queries/second/timings.csv", fitted_without),
-    ];
-    assert!(shares.iter().all(|share| *share >= 0.8), "{shares:?}");
+fn the_range_holds_on_a_second_machine_whether_or_not_it_is_named() {
+    let fitted_without =
+        |table: &str| format!("--set 'machine={}'", path(&format!("tests/data/queries/second/without/{table}.toml")));
+    assert!(share_held("queries/second/timings.csv", |_| String::new()) >= 0.8);
+    assert!(share_held("queries/second/timings.csv", fitted_without) >= 0.8);
 }
