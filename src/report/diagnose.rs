@@ -84,7 +84,7 @@ fn cures(page: &mut Page, cures: &[&Cure], measured_ms: f64) {
         table.rows.push(vec![printable(&excerpt(&cure.label)), time(likely), times(measured_ms / likely), range]);
     }
     page.table(table);
-    let helpful = cures.iter().filter(|cure| is_within(cure, 0.0, WORTHWHILE));
+    let helpful = cures.iter().filter(|cure| cure.kind == Kind::Setting || is_within(cure, 0.0, WORTHWHILE));
     let lines: IndexSet<&str> = helpful.flat_map(|cure| &cure.lines).map(String::as_str).collect();
     if !lines.is_empty() {
         page.code(lines.into_iter().collect::<Vec<_>>().join("\n"));

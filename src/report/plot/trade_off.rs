@@ -24,13 +24,15 @@ pub fn trade_off(tuning: &Tuning, policy: &str, baseline: &str) -> Figure {
             Scale::linear(low - margin, high + margin, 8, |ratio| format!("{}x", number(ratio))),
         )
     };
-    let (_, x) = scale(tuning.trials.iter().map(Trial::worst).chain(tuning.limit).collect());
+    // Without a limit only the winner is hunted, which would make it look worse than the others.
+    let worst = |trial: &Trial| if tuning.limit.is_some() { trial.worst() } else { trial.score.worst };
+    let (_, x) = scale(tuning.trials.iter().map(worst).chain(tuning.limit).collect());
     let ([bottom, top], y) = scale(tuning.trials.iter().map(|trial| trial.score.geometric_mean).collect());
-    let mut panel = Panel::new((x, "worst case, hunted or of the suite"), (y, "geometric mean"), 380.0);
+    let mut panel = Panel::new((x, "worst case"), (y, "geometric mean"), 380.0);
     if let Some(limit) = tuning.limit {
         panel.line(vec![(limit, bottom), (limit, top)], BAD, 1.5);
     }
-    let at = |trial: &Trial| (trial.worst(), trial.score.geometric_mean);
+    let at = |trial: &Trial| (worst(trial), trial.score.geometric_mean);
     tuning.trials.iter().for_each(|trial| panel.dot(at(trial), FAINT_INK, 4.0));
     panel.dot(at(&tuning.best), GOOD, 7.0);
     for trial in [&tuning.best].into_iter().chain(&tuning.trials) {

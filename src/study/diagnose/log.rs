@@ -13,6 +13,7 @@ use crate::import::plan::Statement;
 
 /// A change hurts a shape if it adds this share of its time.
 const HURTS: f64 = 0.05;
+const LEAST_GAIN: f64 = 0.02;
 
 /// Statements that differ only in their constants.
 #[derive(Serialize)]
@@ -74,6 +75,14 @@ fn shape_of(statement: &Statement) -> (Vec<String>, String) {
     (nodes, names.collect::<Vec<_>>().join(" ").to_lowercase())
 }
 
+/// The simplest setting that comes close to the best. A log mixes many statements, so a small gain is worth telling.
+fn best_setting<'a>(changes: &'a [Change], shares: &[f64]) -> Option<&'a Change> {
+    let settings = || changes.iter().zip(shares).filter(|(change, _)| change.kind == Kind::Setting);
+    let best_gain = settings().map(|(_, share)| 1.0 - share).fold(0.0, f64::max);
+    let is_close = |(_, share): &(&Change, &f64)| 1.0 - **share >= (0.8 * best_gain).max(LEAST_GAIN);
+    settings().find(is_close).map(|(change, _)| change)
+}
+
 impl Log {
     pub fn of(studies: &[Study], shapes: Vec<Shape>, tried: &Given) -> Self {
         let measured_ms: f64 = shapes.iter().map(|shape| shape.measured_ms).sum();
@@ -92,7 +101,9 @@ impl Log {
         let share =
             |change: &Change| if change.kind == Kind::Plan { 1.0 } else { 1.0 + in_all(change).likely / measured_ms };
         let shares: Vec<f64> = changes.iter().map(share).collect();
-        let is_wanted = |change: &Change| change.kind >= Kind::Patch && change.tunings.is_empty();
+        let best_setting = best_setting(changes, &shares);
+        let is_wanted =
+            |change: &Change| change.kind >= Kind::Patch && change.tunings.is_empty() || Some(change) == best_setting;
         let cure = |place: usize| {
             let factor = |shape: &Shape| 1.0 + added_to(shape, &changes[place]).likely / shape.measured_ms;
             let mut hurts: Vec<(usize, f64)> =

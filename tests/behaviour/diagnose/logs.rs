@@ -47,3 +47,11 @@ fn a_change_that_helps_the_log_names_what_it_hurts() {
     let page = Folder::new().write("log", [slow, cached].concat().repeat(2)).run("diagnose log");
     assert_has(&page, &["With the patch: 1 shape would be slower: shape 2"]);
 }
+
+#[test]
+fn the_best_setting_is_named_even_if_it_helps_only_a_part_of_the_log() {
+    let scan = entry("SELECT * FROM orders ORDER BY k", "Index Scan using k on orders", 1000, 1000.0);
+    let report = entry("SELECT sum(v) FROM orders WHERE k < 9", "Bitmap Heap Scan on orders", 900, 300.0);
+    let page = Folder::new().write("log", scan.repeat(3) + report.as_str()).run("diagnose log");
+    assert_has(&page, &["ALTER SYSTEM SET io_workers = 16;"]);
+}
