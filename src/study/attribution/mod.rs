@@ -1,19 +1,22 @@
 //! Why one policy is slower than another, found by experiment: a suspected cause is taken away from both, both run
 //! again, and what remains of their difference is measured.
 
+mod suspects;
+
 use serde::Serialize;
 
 use super::experiment::judged;
 use super::sweep::try_each;
 use super::workloads;
 use crate::base::error::Result;
-use crate::base::units::{BLOCK_BYTES, Nanos, significant};
+use crate::base::units::significant;
 use crate::base::words::percent;
-use crate::engine::config::{IoMethod, Latency, ScanKind};
-use crate::engine::{self, Detail, Metrics, Setup};
+use crate::engine::{self, Detail, Metrics};
 use crate::policy::PolicySpec;
 use crate::scenario::{Point, Scenario};
 use crate::store::{Measured, Run};
+use suspects::SPECIFIC;
+use suspects::Suspect::{self, *};
 
 /// A suspect is the cause if this share of the difference goes with it, and is cleared if less than the next does.
 const MOST: f64 = 0.5;
@@ -22,42 +25,6 @@ const LITTLE: f64 = 0.25;
 const TIE: f64 = 0.1;
 /// Longer runs are not repeated, since the answer would take many times as long as the run.
 const MOST_ACCESSES: u64 = 3_000_000;
-
-/// From the most specific to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Suspect {
-    UnusedReads,
-    Restores,
-    Bookkeeping,
-    HandOffs,
-    Combining,
-    KernelReadAhead,
-    Calls,
-    Pins,
-    Workers,
-    OtherBackends,
-    Cores,
-    DeviceQueue,
-    Latency,
-}
-
-use Suspect::*;
-
-const SPECIFIC: [Suspect; 12] = [
-    UnusedReads,
-    Restores,
-    Bookkeeping,
-    HandOffs,
-    Combining,
-    KernelReadAhead,
-    Calls,
-    Pins,
-    Workers,
-    OtherBackends,
-    Cores,
-    DeviceQueue,
-];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
@@ -79,123 +46,6 @@ pub struct Pair<'a> {
 pub struct Finding {
     pub trials: Vec<Trial>,
     pub text: String,
-}
-
-impl Suspect {
-    /// Could it account for a notable part of the gap? This only saves runs: the experiment decides.
-    fn is_plausible(self, setup: &Setup, slow: &Metrics, fast: &Metrics) -> bool {
-        let is_notable = |ms: f64| ms > 0.1 * (slow.elapsed_ms - fast.elapsed_ms);
-        let has_more = |count: fn(&Metrics) -> u64| count(slow) as f64 > 1.05 * count(fast) as f64;
-        match self {
-            UnusedReads => {
-                has_more(|m| m.wasted_heap_blocks + m.wasted_leaves)
-                    || slow.resets > 0 && is_notable(slow.prefetch_cpu_ms)
-            }
-            Restores => {
-                slow.resets > 0
-                    && (setup.consumer.restore_every.is_some() || setup.joins.iter().any(|join| join.is_merge()))
-            }
-            Bookkeeping => is_notable(slow.prefetch_cpu_ms - fast.prefetch_cpu_ms),
-            HandOffs => setup.postgres.io_method != IoMethod::Sync && slow.stream_reads > 0,
-            Combining => fast.stream_read_size > 1.2 * slow.stream_read_size.max(1.0),
-            KernelReadAhead => !setup.postgres.direct_io && has_more(|m| m.device_reads),
-            Calls => is_notable(slow.io_cpu_ms - fast.io_cpu_ms),
-            Pins => is_notable(slow.wait_pins_ms),
-            Workers => is_notable(slow.wait_workers_ms + slow.hidden_workers_ms),
-            OtherBackends => !setup.clients.is_empty(),
-            Cores => setup.machine.cpu.cores.is_some() && slow.stream_reads > 0,
-            DeviceQueue => is_notable(slow.wait_device_ms + slow.hidden_device_ms),
-            Self::Latency => slow.device_reads > 0,
-        }
-    }
-
-    fn remove(self, setup: &mut Setup, rows: u64) {
-        let Setup { machine, postgres, scan, consumer, joins, clients, .. } = setup;
-        let (cpu, device) = (&mut machine.cpu, &mut machine.device);
-        let make_free = |costs: &mut [&mut Nanos]| costs.iter_mut().for_each(|cost| **cost = Nanos::ZERO);
-        match self {
-            UnusedReads => {
-                if scan.kind == ScanKind::Index {
-                    scan.entries = Some(consumer.entries_per_scan(scan.entries_in_range(rows)));
-                }
-                joins.iter_mut().for_each(|join| join.probes = join.probes.without_unused_entries());
-            }
-            Restores => {
-                consumer.restore_every = None;
-                joins
-                    .iter_mut()
-                    .filter(|join| join.is_merge())
-                    .for_each(|join| join.probes = join.probes.without_repeats());
-            }
-            Bookkeeping => make_free(&mut [
-                &mut cpu.stream_setup,
-                &mut cpu.stream_block,
-                &mut cpu.fast_path_block,
-                &mut cpu.extra_pin,
-                &mut cpu.per_hundred_pins,
-                &mut cpu.policy_operation,
-                &mut cpu.clock_read,
-                &mut cpu.peek,
-            ]),
-            HandOffs => make_free(&mut [
-                &mut cpu.worker_enqueue,
-                &mut cpu.worker_signal,
-                &mut cpu.worker_wakeup,
-                &mut cpu.worker_turnaround,
-                &mut cpu.backend_signal,
-                &mut cpu.backend_wakeup,
-                &mut cpu.uring_submit,
-                &mut cpu.uring_offload,
-                &mut cpu.context_switch,
-                &mut cpu.idle_core_wakeup,
-                &mut cpu.migration_delay,
-            ]),
-            Combining => postgres.io_combine_limit = 1,
-            KernelReadAhead => machine.kernel.read_ahead = BLOCK_BYTES,
-            Calls => make_free(&mut [
-                &mut cpu.read_call,
-                &mut cpu.device_submit,
-                &mut cpu.device_submit_block,
-                &mut cpu.idle_device_submit,
-            ]),
-            Pins => postgres.shared_buffers *= 16,
-            Workers if postgres.has_dynamic_pool() => {
-                (postgres.io_min_workers, postgres.io_max_workers) = (Some(32), Some(32))
-            }
-            Workers => postgres.io_workers = postgres.io_workers.max(32),
-            OtherBackends => clients.clear(),
-            Cores => cpu.cores = None,
-            DeviceQueue => {
-                (device.iops, device.bandwidth) = (None, None);
-                (device.queue_depth, device.per_concurrent_read, device.background_iops) = (65_536, Nanos::ZERO, 0.0);
-            }
-            Self::Latency => {
-                DeviceQueue.remove(setup, rows);
-                let device = &mut setup.machine.device;
-                (device.latency, device.sequential_latency, device.per_block) =
-                    (Latency::Constant(Nanos(1)), None, Nanos::ZERO);
-            }
-        }
-    }
-
-    /// What it is, and the world without it.
-    fn words(self) -> (&'static str, &'static str) {
-        match self {
-            UnusedReads => ("look-ahead that is never used", "each key range cut where the scan stops"),
-            Restores => ("the resets at a merge join's restores", "no restores"),
-            Bookkeeping => ("the stream's own work and its pins", "those free of cost"),
-            HandOffs => ("handing reads to other processes", "hand-offs free of cost"),
-            Combining => ("how reads are combined", "reads of one block for both"),
-            KernelReadAhead => ("the kernel's read-ahead", "that turned off"),
-            Calls => ("the system calls for reads and advice", "those free of cost"),
-            Pins => ("the limit on pins", "16 times the buffers"),
-            Workers => ("the queue for I/O workers", "32 workers"),
-            OtherBackends => ("the other backends", "those gone"),
-            Cores => ("the sharing of cores", "a core for each process"),
-            DeviceQueue => ("the queue at the device", "no limit on its throughput"),
-            Self::Latency => ("waiting for the device", "a device that answers at once"),
-        }
-    }
 }
 
 /// What explains the difference between two runs of a sweep, if their scenario is at hand.
@@ -260,8 +110,8 @@ impl Pair<'_> {
             trials.push(trial([&first.removed[..], &second.removed].concat())?);
         }
         // Nearly any difference goes when reads take no time, so that is tried last.
-        if is_open(&trials) && Suspect::Latency.is_plausible(&setup, slow, fast) {
-            trials.push(trial(vec![Suspect::Latency])?);
+        if is_open(&trials) && Latency.is_plausible(&setup, slow, fast) {
+            trials.push(trial(vec![Latency])?);
         }
         Ok(Finding { text: self.sentences(&trials), trials })
     }
@@ -307,7 +157,7 @@ impl Pair<'_> {
             UnusedReads => ("Unused pages", |m| (m.wasted_heap_blocks + m.wasted_leaves) as f64),
             Combining => ("Blocks in a read", |m| m.stream_read_size.max(1.0)),
             KernelReadAhead | DeviceQueue => ("Requests to the device", |m| m.device_reads as f64),
-            Restores | Suspect::Latency => ("Blocks of look-ahead", |m| m.achieved_distance),
+            Restores | Latency => ("Blocks of look-ahead", |m| m.achieved_distance),
             _ => return None,
         };
         let shown = |value: f64| if value.fract() == 0.0 { value.to_string() } else { significant(value, 3) };
