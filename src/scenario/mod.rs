@@ -40,6 +40,7 @@ use node::{Data, Entry, Node};
 use point::PointInputs;
 use policies::{OFF, PolicyEntry};
 use sweep::{Axis, TOGETHER};
+pub use version::first_version_with;
 
 /// The name of a scenario that comes from no file.
 pub const UNNAMED: &str = "defaults";

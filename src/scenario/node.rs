@@ -216,6 +216,11 @@ fn convert(value: &DeValue, span: Range<usize>, document: &Arc<Document>, shift:
     Ok(Node { data, origin })
 }
 
+/// The value of a dotted key, or null if the tree lacks it.
+pub fn value_at<'a>(tree: &'a Json, key: &str) -> &'a Json {
+    key.split('.').fold(tree, |table, name| &table[name])
+}
+
 /// A value as TOML on one line, with a string's quotes left off at the top.
 pub fn value_text(value: &Json) -> String {
     match value {

@@ -20,6 +20,11 @@ const SETTINGS: [(&str, RangeInclusive<u32>); 9] = [
     (Postgres::io_worker_idle_timeout.name, 19..=19),
 ];
 
+/// The version that brought a key of `[postgres]`, unless all have it.
+pub fn first_version_with(key: &str) -> Option<u32> {
+    SETTINGS.into_iter().find(|(name, _)| *name == key).map(|(_, versions)| *versions.start())
+}
+
 fn lacked_by(version: u32) -> impl Iterator<Item = (&'static str, RangeInclusive<u32>)> {
     SETTINGS.into_iter().filter(move |(_, versions)| !versions.contains(&version))
 }

@@ -13,7 +13,7 @@ use crate::base::limits;
 use crate::engine::{MODEL_REVISION, Metrics, Outcome};
 use crate::import::text;
 use crate::scenario::Scenario;
-use crate::scenario::node::value_text;
+use crate::scenario::node::{value_at, value_text};
 
 pub const FORMAT: u64 = 1;
 pub(super) const BASELINE_FILE: &str = "results.off.json";
@@ -203,7 +203,7 @@ impl Results {
     pub fn join_setting<'a>(&'a self, run: &'a Run, number: usize, key: &str) -> &'a Json {
         let swept = run.params.get(&format!("join.{number}.{key}")).or(run.params.get(&format!("join.{key}")));
         let joins = run.params.get("join").unwrap_or(&self.scenario["join"]);
-        swept.unwrap_or(key.split('.').fold(&joins[number - 1], |table, key| &table[key]))
+        swept.unwrap_or(value_at(&joins[number - 1], key))
     }
 
     pub fn swept_values(&self, key: &str) -> &[Json] {

@@ -1,9 +1,9 @@
 //! The device latency under which a scenario's reads take as long as a real server's did.
 
+use super::sweep::run_first_policy;
 use super::workloads;
 use crate::base::error::Result;
 use crate::base::units::{Nanos, rounded};
-use crate::engine::{self, Detail};
 use crate::scenario::Scenario;
 
 /// The latencies that are searched, in nanoseconds, and the halvings that narrow them to 1%.
@@ -17,7 +17,7 @@ pub fn fit(scenario: &Scenario, read_ms: f64) -> Result<Option<Nanos>> {
     let latency = |nanos: f64| Nanos::from_f64(rounded(nanos, 3));
     let is_too_slow = |nanos: f64| -> Result<bool> {
         let point = scenario.point_with([("device.latency", latency(nanos).to_string().into())])?;
-        let metrics = engine::simulate(&point.setup(0), &workload, &point.policies[0], Detail::Counters)?.metrics;
+        let metrics = run_first_policy(&point, &workload)?;
         Ok(metrics.io_time_ms > read_ms * metrics.explained_reads() as f64)
     };
     let [mut low, mut high] = RANGE;

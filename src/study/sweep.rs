@@ -7,10 +7,11 @@ use rayon::prelude::*;
 use super::workloads::{self, Pool};
 use crate::base::error::Result;
 use crate::base::words::scan_name;
-use crate::engine::{self, Detail, Timeline};
+use crate::engine::{self, Detail, Metrics, Timeline};
 use crate::scenario::{Point, Scenario};
 use crate::store::shard::Shard;
 use crate::store::{Measured, Results, Run};
+use crate::workload::Workload;
 
 /// A scenario whose every point has been checked. Runs are numbered by point, then repeat, then policy.
 pub struct Sweep<'a> {
@@ -27,6 +28,11 @@ pub fn try_each<T: Send>(count: usize, work: impl Fn(usize) -> Result<T> + Sync)
     };
     let outcomes: Vec<_> = (0..count).into_par_iter().with_max_len(count.div_ceil(512).max(1)).map(attempt).collect();
     outcomes.into_iter().flatten().collect()
+}
+
+/// The first repeat of a point under its first policy.
+pub fn run_first_policy(point: &Point, workload: &Workload) -> Result<Metrics> {
+    Ok(engine::simulate(&point.setup(0), workload, &point.policies[0], Detail::Counters)?.metrics)
 }
 
 impl<'a> Sweep<'a> {

@@ -17,7 +17,7 @@ use crate::base::random::Seed;
 use crate::base::units::{parse_number, rounded};
 use crate::engine::{self, Detail};
 use crate::policy::PolicySpec;
-use crate::scenario;
+use crate::scenario::{self, node::value_at};
 use crate::workload::Workload;
 
 /// The search first tries `GRID` values across a range, and then halves the step around the best a few times.
@@ -153,7 +153,7 @@ pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress:
     let defaults = experiment.resolved(Side::Policy)?;
     let (mut params, mut wholes) = (Map::new(), Vec::new());
     for range in ranges {
-        let default = range.key.split('.').fold(&defaults, |value, key| &value[key]);
+        let default = value_at(&defaults, &range.key);
         let is_whole = !default.is_f64() && range.ends.iter().all(|end| end.fract() == 0.0);
         // A bad key or end is refused before any time is spent.
         for end in [0.0, 1.0] {

@@ -7,6 +7,7 @@ use crate::base::block_set::BlockSet;
 use crate::base::units::{BLOCK_BYTES, Block, Nanos, rounded, size_text};
 use crate::import::plan::{KERNEL_READ_MS, ScanNode};
 use crate::import::trace::{FORMAT, INNER_PAGES, SIGNATURE};
+use crate::policy::builtin::stream_of_version;
 
 pub const TRACE_FILE: &str = "trace.csv";
 pub const SCENARIO_FILE: &str = "scenario.toml";
@@ -53,8 +54,7 @@ impl Capture {
         let is_patched = self.server.settings.get("enable_indexscan_prefetch").is_some_and(|switch| switch == "on");
         match self.server.version {
             _ if self.scan.as_ref().is_none_or(|scan| scan.node.walks_an_index()) && !is_patched => "off",
-            190_000.. => "pg19",
-            _ => "doubling",
+            version => stream_of_version(version / 10_000),
         }
     }
 

@@ -34,6 +34,11 @@ pub const BUILTINS: &[Builtin] = &[
 /// The name of the reference that sees the future. Its code is in the engine.
 pub const CLAIRVOYANT: &str = "clairvoyant";
 
+/// The policy that stands for the stream of a version of the server.
+pub fn stream_of_version(version: u32) -> &'static str {
+    if version >= 19 { "pg19" } else { "doubling" }
+}
+
 pub fn find(name: &str) -> Result<&'static Builtin, String> {
     let found = BUILTINS.iter().find(|builtin| builtin.name.eq_ignore_ascii_case(name));
     found.ok_or_else(|| {

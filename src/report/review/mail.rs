@@ -69,11 +69,10 @@ fn within(review: &Review, room: Room) -> Page {
     let described =
         |file: &str, case: &Highlight| format!("{} ({file}). {}", shortened(&case.label), case_sentences(review, case));
     let mut cases = Vec::new();
-    for (names, kind, highlights) in
-        [(["Best", "Next best"], "win", &review.wins), (["Worst", "Next worst"], "loss", &review.losses)]
-    {
-        for (number, (name, case)) in (1..).zip(names.into_iter().zip(highlights).take(room.cases)) {
-            cases.push((name.to_owned(), described(&format!("{kind}-{number}.toml"), case)));
+    for (names, kind) in [(["Best", "Next best"], "win"), (["Worst", "Next worst"], "loss")] {
+        let saved = review.saved_cases().filter(|(file, _)| file.starts_with(kind));
+        for (name, (file, case)) in names.into_iter().zip(saved).take(room.cases) {
+            cases.push((name.to_owned(), described(&file, case)));
         }
     }
     cases.extend(review.hunt.as_ref().map(|_| match review.hunted_loss() {

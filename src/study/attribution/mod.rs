@@ -15,6 +15,7 @@ use crate::engine::{self, Detail, Metrics};
 use crate::policy::PolicySpec;
 use crate::scenario::{Point, Scenario};
 use crate::store::{Measured, Run};
+use crate::workload::Workload;
 use suspects::SPECIFIC;
 use suspects::Suspect::{self, *};
 
@@ -25,6 +26,7 @@ const LITTLE: f64 = 0.25;
 const TIE: f64 = 0.1;
 /// Longer runs are not repeated, since the answer would take many times as long as the run.
 const MOST_ACCESSES: u64 = 3_000_000;
+const TOO_LONG: &str = "The run is too long to repeat in search of the cause.";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
@@ -38,7 +40,7 @@ pub struct Pair<'a> {
     pub point: &'a Point,
     pub repeat: u64,
     pub policies: [&'a PolicySpec; 2],
-    pub measured: [&'a Measured; 2],
+    pub metrics: [&'a Metrics; 2],
     /// Is a run of many equal backends judged by the last of them to end?
     pub by_last_backend: bool,
 }
@@ -53,44 +55,40 @@ pub fn of_runs(scenario: Option<&Scenario>, runs: [&Run; 2]) -> String {
     let explain = || -> Option<String> {
         let (point, repeat) = (scenario?.point(runs[0].point).ok()?, runs[0].repeat);
         let [own, other] = runs.map(|run| point.policies.iter().find(|policy| policy.name == run.policy));
-        let [first, second] =
-            runs.map(|run| Measured { metrics: run.metrics.clone(), scans: Vec::new(), clients: Vec::new() });
-        let pair = Pair {
-            point: &point,
-            repeat,
-            policies: [own?, other?],
-            measured: [&first, &second],
-            by_last_backend: false,
-        };
-        // Stored runs may be those of another model, or of files that have changed since.
+        let (policies, metrics) = ([own?, other?], runs.map(|run| &run.metrics));
+        let pair = Pair { point: &point, repeat, policies, metrics, by_last_backend: false };
         if pair.is_too_long() {
-            return Some(pair.explain().ok()?.text);
+            return Some(TOO_LONG.into());
         }
+        // Stored runs may be those of another model, or of files that have changed since.
         let workload = workloads::build(&point, repeat);
-        let again = |policy| engine::simulate(&point.setup(repeat), &workload, policy, Detail::Counters).ok();
-        let is_the_same = again(own?)?.metrics.elapsed_ms == runs[0].metrics.elapsed_ms;
-        Some(pair.explain().ok().filter(|_| is_the_same)?.text)
+        let again = engine::simulate(&point.setup(repeat), &workload, policies[0], Detail::Counters).ok()?;
+        if again.metrics.elapsed_ms != metrics[0].elapsed_ms {
+            return None;
+        }
+        Some(pair.experiment_on(&workload).ok()?.text)
     };
     explain().unwrap_or("The cause is not known, as these runs cannot be repeated here.".into())
 }
 
 impl Pair<'_> {
     pub fn explain(&self) -> Result<Finding> {
-        let [own, other] = self.measured.map(|measured| &measured.metrics);
         if self.is_too_long() {
-            return Ok(Finding {
-                trials: Vec::new(),
-                text: "The run is too long to repeat in search of the cause.".into(),
-            });
+            return Ok(Finding { trials: Vec::new(), text: TOO_LONG.into() });
         }
+        self.experiment_on(&workloads::build(self.point, self.repeat))
+    }
+
+    fn experiment_on(&self, workload: &Workload) -> Result<Finding> {
+        let [own, other] = self.metrics;
         let (slow, fast) = if own.elapsed_ms >= other.elapsed_ms { (own, other) } else { (other, own) };
-        let (setup, workload) = (self.point.setup(self.repeat), workloads::build(self.point, self.repeat));
+        let setup = self.point.setup(self.repeat);
         let trial = |removed: Vec<Suspect>| -> Result<Trial> {
             let mut changed = setup.clone();
             removed.iter().for_each(|suspect| suspect.remove(&mut changed, workload.main.index.rows));
             let time = |n: usize| {
                 let measured: Measured =
-                    engine::simulate(&changed, &workload, self.policies[n], Detail::Counters)?.into();
+                    engine::simulate(&changed, workload, self.policies[n], Detail::Counters)?.into();
                 Ok(if self.by_last_backend { judged(self.point, measured) } else { measured }.metrics.elapsed_ms)
             };
             let times = try_each(2, time)?;
@@ -117,7 +115,7 @@ impl Pair<'_> {
     }
 
     fn is_too_long(&self) -> bool {
-        self.measured[0].metrics.heap_hits + self.measured[0].metrics.heap_blocks_read > MOST_ACCESSES
+        self.metrics[0].heap_hits + self.metrics[0].heap_blocks_read > MOST_ACCESSES
     }
 
     fn sentences(&self, trials: &[Trial]) -> String {
@@ -141,8 +139,7 @@ impl Pair<'_> {
         text.extend(self.evidence(removed[0]));
         // Waste is what a reader would blame first, so it is cleared by name.
         let waste = trials.iter().find(|trial| trial.removed == [UnusedReads] && trial.share < LITTLE);
-        let has_waste =
-            self.measured.iter().any(|run| 10 * run.metrics.wasted_heap_blocks > run.metrics.heap_blocks_read);
+        let has_waste = self.metrics.iter().any(|m| 10 * m.wasted_heap_blocks > m.heap_blocks_read);
         text.extend(
             waste
                 .filter(|_| has_waste)
@@ -161,7 +158,7 @@ impl Pair<'_> {
             _ => return None,
         };
         let shown = |value: f64| if value.fract() == 0.0 { value.to_string() } else { significant(value, 3) };
-        let [own, other] = self.measured.map(|measured| shown(figure(&measured.metrics)));
+        let [own, other] = self.metrics.map(|m| shown(figure(m)));
         let [own_name, other_name] = self.policies.map(|policy| &policy.name);
         (own != other).then(|| format!(" {what}: {own} under {own_name}, and {other} under {other_name}."))
     }

@@ -165,7 +165,7 @@ fn contradiction(study: &Study, known: &Given) -> Option<String> {
     found.outlook.models.iter().all(|model| !model.is_plain_device).then(|| {
         format!(
             "Reads of {} contradict the machine that you named, on which one takes {}. So they are taken to have come from {}.",
-            time(subject.reads.ms * subject.node.team / subject.node.own.reads),
+            time(subject.block_ms()),
             time(latency_ms),
             likeliest.storage
         )

@@ -69,9 +69,8 @@ impl Outlook {
             };
         let added_ms = effects.iter().map(of_effect).collect();
         let Fitter { subject, known, .. } = fitter;
-        let read_ms = subject.reads.ms * subject.node.team / subject.node.own.reads;
         let error = match known.latency_ms {
-            _ if read_ms >= SLOW_READ_MS => ERROR_IF_SLOW,
+            _ if subject.block_ms() >= SLOW_READ_MS => ERROR_IF_SLOW,
             Some(_) => ERROR_ON_NAMED_MACHINE,
             None => ERROR_ON_UNKNOWN_MACHINE,
         };

@@ -9,8 +9,9 @@ use crate::base::error::Result;
 use crate::base::units::{BLOCK_BYTES, size_text};
 use crate::engine::config::{IoMethod, Postgres};
 use crate::import::plan::{Node, ScanNode, Statement};
+use crate::policy::builtin::stream_of_version;
 use crate::scenario::policies::OFF;
-use crate::scenario::{Library, Scenario};
+use crate::scenario::{Library, Scenario, first_version_with};
 
 /// The policy of version 19's stream, which the patch gives to index scans.
 pub const PATCH: &str = "pg19";
@@ -18,7 +19,6 @@ pub const NEWEST: u32 = 19;
 
 /// The settings of EXPLAIN (SETTINGS) that the model has.
 const LISTED: [&str; 3] = ["effective_io_concurrency", "io_combine_limit", "io_method"];
-const AIO_KEYS: [&str; 3] = ["io_workers", "io_max_combine_limit", "io_max_concurrency"];
 const PREFETCH_SWITCH: &str = "enable_indexscan_prefetch";
 const MOST_WORKERS: u64 = 32;
 
@@ -40,7 +40,7 @@ impl Server {
         if let Some((key, value)) = from_capacity(statement, &stated) {
             known.entry(key).or_insert(value);
         }
-        let names_aio = AIO_KEYS.iter().any(|key| known.contains_key(*key))
+        let names_aio = known.keys().any(|key| key != "io_method" && first_version_with(key) == Some(18))
             || known.contains_key("io_method") && stated.io_method != IoMethod::Sync;
         let (oldest, newest) = statement.versions.clone().into_inner();
         let version = match stated.version {
@@ -89,24 +89,20 @@ impl Server {
     /// The policy that stands for what this scan does on a server of that version.
     pub fn own_policy(&self, scan: &Node, version: u32) -> &'static str {
         let has_no_stream = scan.walks_an_index() && scan.stream.is_none() && !self.prefetches_all_indexes;
-        if has_no_stream { OFF } else { stream_policy(version) }
+        if has_no_stream { OFF } else { stream_of_version(version) }
     }
 
     pub fn table_scan_policy(&self) -> &'static str {
-        stream_policy(self.version)
+        stream_of_version(self.version)
     }
 
     /// The oldest version, from the present one on, that has the keys that the user would like to change.
     pub fn version_with(&self, tried: &Given) -> u32 {
         let keys = tried.postgres();
-        let needed = match keys.get("version").and_then(Json::as_u64) {
-            Some(version) => return version as u32,
-            None if Postgres::POOL_KEYS.iter().any(|key| keys.contains_key(*key)) => NEWEST,
-            None if AIO_KEYS.iter().chain(&["io_method"]).any(|key| keys.contains_key(*key)) => 18,
-            None if keys.contains_key("io_combine_limit") => 17,
-            None => 0,
-        };
-        self.version.max(needed)
+        match keys.get("version").and_then(Json::as_u64) {
+            Some(version) => version as u32,
+            None => keys.keys().filter_map(|key| first_version_with(key)).fold(self.version, u32::max),
+        }
     }
 
     /// Does the scan have reads under way while it works?
@@ -145,10 +141,6 @@ impl Server {
             now.effective_io_concurrency
         )
     }
-}
-
-fn stream_policy(version: u32) -> &'static str {
-    if version >= NEWEST { PATCH } else { "doubling" }
 }
 
 fn resolve(section: &Map<String, Json>, library: &Arc<Library>) -> Result<Postgres> {

@@ -98,7 +98,7 @@ pub fn hunt_near(
     }
     let confirmed = |n: &usize| finalists[*n].holding_loss().unwrap_or(1.0);
     let worst = (0..finalists.len()).rev().max_by(|a, b| confirmed(a).total_cmp(&confirmed(b))).unwrap_or(0);
-    search.simplest(&ranked[worst].1, &finalists[worst])
+    search.simplest(&finalists[worst])
 }
 
 impl Search<'_> {
@@ -180,16 +180,17 @@ impl Search<'_> {
 
     /// A small case depends more on its seed. Trying all seeds at each step of shrinking is slow, so that is done only
     /// if a loss that held has become a lucky one.
-    fn simplest(&self, genome: &Genome, found: &WorstCase) -> Result<WorstCase> {
-        let shrunk = self.examine(&self.shrink(genome.clone(), found, |_| Ok(true))?)?;
+    fn simplest(&self, found: &WorstCase) -> Result<WorstCase> {
+        let shrunk = self.examine(&self.shrink(found, |_| Ok(true))?)?;
         if found.is_lucky() || !shrunk.is_lucky() {
             return Ok(shrunk);
         }
-        self.examine(&self.shrink(genome.clone(), found, |trial| Ok(!self.examine(trial)?.is_lucky()))?)
+        self.examine(&self.shrink(found, |trial| Ok(!self.examine(trial)?.is_lucky()))?)
     }
 
     /// Gives each trait the simplest option that keeps the loss, under this seed and another, and that `holds` accepts.
-    fn shrink(&self, mut genome: Genome, found: &WorstCase, holds: impl Fn(&Genome) -> Result<bool>) -> Result<Genome> {
+    fn shrink(&self, found: &WorstCase, holds: impl Fn(&Genome) -> Result<bool>) -> Result<Genome> {
+        let mut genome = found.genome.clone();
         let floor = |score: f64| if score > 1.0 { score.powf(KEEP) } else { 0.999 * score };
         let floors = [floor(found.score), floor(self.score(&genome, 1)?.min(found.typical_score()))];
         for n in (0..genome.len()).rev() {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value as Json};
 
 use super::change::NOTICEABLE;
 use crate::engine::Metrics;
+use crate::scenario::node::value_at;
 use crate::store::Measured;
 use crate::study::experiment::{self, Side};
 use crate::study::statistics::{percentile, ratio};
@@ -132,6 +133,6 @@ impl Case {
     }
 
     pub fn setting(&self, key: &str) -> &Json {
-        key.split('.').fold(&self.tree, |node, key| &node[key])
+        value_at(&self.tree, key)
     }
 }

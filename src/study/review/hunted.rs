@@ -4,6 +4,7 @@
 use serde_json::Value as Json;
 
 use super::change::NOTICEABLE;
+use crate::scenario::node::value_at;
 use crate::study::experiment::one_read_ms;
 use crate::study::hunt::WorstCase;
 
@@ -36,9 +37,9 @@ impl HuntedLoss {
     /// None unless it holds under other seeds. `given` has the keys that the user set for every case.
     pub fn of(worst: &WorstCase, given: &Json) -> Option<Self> {
         let size = worst.holding_loss().filter(|size| *size > NOTICEABLE)?;
-        let at = |tree: &Json, key: &str| key.split('.').fold(tree, |node, part| &node[part]).clone();
         let tables = [&worst.case, &worst.case["join"][0]];
-        let is_chosen = |key: &&str| at(given, key).is_null() && tables.iter().any(|table| !at(table, key).is_null());
+        let is_chosen =
+            |key: &&str| value_at(given, key).is_null() && tables.iter().any(|table| !value_at(table, key).is_null());
         let mut oddities: Vec<String> =
             UNUSUAL_KEYS.into_iter().filter(is_chosen).map(|key| key.trim_start_matches("postgres.").into()).collect();
         let is_contrived = |layout: &&str| tables.iter().any(|table| table["workload"]["layout"] == *layout);

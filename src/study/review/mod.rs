@@ -138,7 +138,7 @@ fn highlight(
         point,
         repeat: 0,
         policies: Side::COMPARED.map(|side| side.of(&point.policies)),
-        measured: Side::COMPARED.map(|side| side.of(&measured)),
+        metrics: [own, base],
         by_last_backend: true,
     };
     let cause = pair.explain().map_err(|error| experiment.blame(tree, 0, error))?;

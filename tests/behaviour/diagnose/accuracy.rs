@@ -1,17 +1,10 @@
 //! Predictions from a plan alone, against what real servers then took.
 
-use std::collections::HashMap;
-
 use rayon::prelude::*;
 use serde_json::Value as Json;
 
+use crate::support::queries::{Row, rows};
 use crate::support::{Folder, number, path};
-
-type Row = HashMap<String, String>;
-
-fn rows(file: &str) -> Vec<Row> {
-    csv::Reader::from_path(path(&format!("tests/data/{file}"))).unwrap().deserialize().map(Result::unwrap).collect()
-}
 
 fn figure(row: &Row, column: &str) -> f64 {
     row[column].parse().unwrap()
@@ -24,7 +17,7 @@ fn cures(folder: &Folder, arguments: &str) -> Vec<Json> {
 #[test]
 fn the_likeliest_times_of_everyday_statements_are_near_the_real_ones() {
     let (folder, mut errors) = (Folder::new(), Vec::new());
-    for row in rows("statements/times.csv") {
+    for row in rows("../statements/times.csv") {
         let file = path(&format!("tests/data/statements/{}", row["plan"]));
         let flags = "-s postgres.direct_io=true -s postgres.io_workers=3 -t postgres.io_workers=16 -t postgres.effective_io_concurrency=64";
         let cures = cures(&folder, &format!("'{file}' {flags}"));
@@ -79,13 +72,13 @@ fn share_held(file: &str, machine_flag: impl Fn(&str) -> String + Sync) -> f64 {
 
 #[test]
 fn the_range_holds_what_the_patched_server_took() {
-    assert!(share_held("queries/timings.csv", |_| String::new()) >= 0.8);
+    assert!(share_held("timings.csv", |_| String::new()) >= 0.8);
 }
 
 #[test]
 fn the_range_holds_on_a_second_machine_whether_or_not_it_is_named() {
     let fitted_without =
         |table: &str| format!("--set 'machine={}'", path(&format!("tests/data/queries/second/without/{table}.toml")));
-    assert!(share_held("queries/second/timings.csv", |_| String::new()) >= 0.8);
-    assert!(share_held("queries/second/timings.csv", fitted_without) >= 0.8);
+    assert!(share_held("second/timings.csv", |_| String::new()) >= 0.8);
+    assert!(share_held("second/timings.csv", fitted_without) >= 0.8);
 }

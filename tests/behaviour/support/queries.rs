@@ -10,7 +10,7 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/queries");
 /// What `pg_sleep` took for each row, where `row_work` is `sleep`.
 const SLEEP_NS: &str = "3000000";
 
-type Row = HashMap<String, String>;
+pub type Row = HashMap<String, String>;
 
 pub struct Query {
     row: Row,
@@ -71,7 +71,7 @@ fn text<'a>(row: &'a Row, column: &str) -> &'a str {
     row.get(column).map_or("", String::as_str)
 }
 
-fn rows(file: &str) -> Vec<Row> {
+pub fn rows(file: &str) -> Vec<Row> {
     csv::Reader::from_path(format!("{FOLDER}/{file}")).unwrap().deserialize().map(Result::unwrap).collect()
 }
 

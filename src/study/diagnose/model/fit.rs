@@ -10,14 +10,14 @@ use super::subject::Subject;
 use super::tables::{self, Candidate, table_of};
 use crate::base::error::{Result, printable};
 use crate::base::units::{Nanos, rounded};
-use crate::engine::{self, Detail, Metrics};
+use crate::engine::Metrics;
 use crate::import::plan::ScanNode;
 use crate::scenario::policies::{OFF, PolicyEntry};
 use crate::scenario::{self, Changes, Library, Point, Scenario};
 use crate::study::diagnose::changes::{Change, Kind};
 use crate::study::diagnose::given::Given;
 use crate::study::diagnose::server::{NEWEST, Server};
-use crate::study::sweep::try_each;
+use crate::study::sweep::{run_first_policy, try_each};
 use crate::study::workloads;
 use crate::workload::Workload;
 
@@ -59,10 +59,6 @@ fn is_near(found: f64, wanted: f64, slack: f64) -> bool {
     found <= TOLERANCE * wanted + slack && wanted <= TOLERANCE * found + slack
 }
 
-fn simulate(point: &Point, workload: &Workload) -> Result<Metrics> {
-    Ok(engine::simulate(&point.setup(0), workload, &point.policies[0], Detail::Counters)?.metrics)
-}
-
 impl Fitter<'_> {
     /// The likeliest first. There are none if nothing that can be simulated gives the plan's figures.
     pub fn models(&self) -> Result<Vec<Model>> {
@@ -93,7 +89,7 @@ impl Fitter<'_> {
             // A table that is beyond the simulator's limits is only one guess fewer.
             let Ok(point) = self.present_point(&candidates[n].scenario) else { return Ok(None) };
             let workload = workloads::build(&point, 0);
-            Ok(Some((simulate(&point, &workload)?, Arc::new(workload))))
+            Ok(Some((run_first_policy(&point, &workload)?, Arc::new(workload))))
         };
         let runs = try_each(candidates.len(), run)?;
         let (mut alike, mut unlike) = (Vec::new(), Vec::new());
@@ -129,7 +125,7 @@ impl Fitter<'_> {
             {
                 workload = Arc::new(workloads::build(&point, 0));
             }
-            let metrics = simulate(&point, &workload)?;
+            let metrics = run_first_policy(&point, &workload)?;
             let rest_ms = metrics.process_ms() - metrics.io_time_ms;
             // Without a stream no read overlaps with computing, so the I/O time changes by at most the parameter's factor.
             let [least, most] = guess.range.map(|end| metrics.io_time_ms * end / guess.parameter);
@@ -178,8 +174,8 @@ impl Fitter<'_> {
     pub fn added_ms(&self, model: &Model, change: &Change) -> Result<f64> {
         let point = self.point(&model.scenario, change)?;
         let rebuilt = (change.kind == Kind::Try).then(|| workloads::build(&point, 0));
-        let ratio =
-            simulate(&point, rebuilt.as_ref().unwrap_or(&model.workload))?.elapsed_ms / model.metrics.elapsed_ms;
+        let ratio = run_first_policy(&point, rebuilt.as_ref().unwrap_or(&model.workload))?.elapsed_ms
+            / model.metrics.elapsed_ms;
         // The plan does not show whether the index's order was needed, so a bitmap pays for a sort.
         let node = self.subject.node;
         let comparisons = node.rows * libm::log2(1.0 + node.rows / node.loops) / node.team;
@@ -203,7 +199,7 @@ impl Fitter<'_> {
             tree["scale"]["latency"] = factor.clamp(0.01, 100.0).into();
             changed = self.tried.postgres();
         }
-        if change.kind == Kind::Plan && self.subject.allows_bitmap() {
+        if change.kind == Kind::Plan {
             let table = table_of(&mut tree);
             table["scan"]["kind"] = "bitmap".into();
             table["workload"]["direction"] = "forward".into();
@@ -252,13 +248,7 @@ impl Fitter<'_> {
         let mut tree = self.tree(&model.scenario, &Change { version, ..now.clone() });
         let has_fixed_pool = tree["postgres"].get("io_workers").is_some();
         if version < NEWEST && !has_fixed_pool {
-            tree["postgres"] = tree["postgres"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(key, _)| *key != "version")
-                .map(|(key, value)| (key.clone(), value.clone()))
-                .collect();
+            tree["postgres"].as_object_mut().into_iter().for_each(|keys| keys.retain(|key, _| key != "version"));
             tree["sweep"] = json!({ "postgres.version": [version, NEWEST] });
         }
         let first = Some(present).filter(|present| policies.iter().all(|policy| policy != present));

@@ -97,6 +97,11 @@ impl<'a> Subject<'a> {
         self.node.walks_an_index() && self.loops().is_none()
     }
 
+    /// The mean time that a process spent on each block that it read.
+    pub fn block_ms(&self) -> f64 {
+        self.reads.ms * self.node.team / self.node.own.reads
+    }
+
     /// The time of the reads that are simulated.
     pub fn read_ms(&self) -> f64 {
         self.reads.heap_ms + if self.simulates_leaves() { self.reads.ms_of(self.reads.index) } else { 0.0 }
