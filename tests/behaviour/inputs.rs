@@ -87,6 +87,40 @@ fn ordinary_fio_files_give_the_device_s_figures() {
 }
 
 #[test]
+fn of_fio_s_running_totals_only_the_last_counts() {
+    let totals = read("tests/data/inputs/fio-status-interval.json");
+    let reports: Vec<Json> = serde_json::Deserializer::from_str(&totals).into_iter().map(Result::unwrap).collect();
+    let measured_at = |moments: &[(usize, u64)]| {
+        let stamped = |(report, seconds): &(usize, u64)| {
+            let mut report = reports[*report].clone();
+            report["timestamp_ms"] = (1000 * seconds).into();
+            format!("{report}\n")
+        };
+        let folder = Folder::new();
+        folder.write("fio.json", String::from_iter(moments.iter().map(stamped)));
+        measured(&calibrate(folder.path("fio.json").to_str().unwrap()).0)
+    };
+    assert_eq!(measured(&calibrate(&input("fio-status-interval.json")).0), [0.7]);
+    assert_eq!(measured_at(&[(0, 2), (1, 16), (2, 30), (2, 31)]), [0.7]);
+    assert_eq!(measured_at(&[(1, 16), (2, 47)]), [0.5, 0.7], "two runs of one job both count");
+}
+
+#[test]
+fn a_fio_job_is_refused_by_the_option_that_spoilt_it() {
+    let (merged, clean) =
+        (read("tests/data/inputs/fio-group-reporting.json"), read("tests/data/timing/fio/randread-8k-qd4.json"));
+    let mut untimed: Json = serde_json::from_str(&clean).unwrap();
+    untimed["jobs"][0]["read"]["clat_ns"]["mean"] = 0.0.into();
+    for (text, cause) in [
+        (untimed.to_string(), "gtod_reduce"),
+        (merged.replace("256k", "85k"), "group_reporting"),
+        (merged.replace(r#""bs": "256k""#, r#""bsrange": "8k-256k""#), "bsrange"),
+    ] {
+        Folder::new().write("fio.json", text).refuses("calibrate fio.json --out m.toml", &[cause]);
+    }
+}
+
+#[test]
 fn what_may_mislead_is_named() {
     for (name, warning) in [
         ("fio-deep-only.json", "DEPTH 1"),
@@ -103,6 +137,7 @@ fn what_may_mislead_is_named() {
         ("fio-rate-limited.json", "rate_iops"),
         ("fio-failed-job.json", "failed"),
         ("fio-merged-group.json", "group_reporting"),
+        ("fio-group-reporting.json", "group_reporting"),
         ("fio-two-global-sections.json", "`rw`"),
         ("fio-no-lat-ns.json", "fio 3"),
         ("fio-plain-text.txt", "fio's text output"),

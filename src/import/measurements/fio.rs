@@ -35,7 +35,9 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
         return Err(in_file(format!("`{key}` is set in two [global] sections, so it is unclear which job had which")));
     }
     let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
-    for (_, root) in frames::json_documents(&source.name, &frames::unframed(source))? {
+    let reports = frames::json_documents(&source.name, &frames::unframed(source))?;
+    for same_run in reports.chunk_by(|(_, earlier), (_, later)| continues(earlier, later)) {
+        let (_, root) = &same_run[same_run.len() - 1];
         let all = root["jobs"]
             .as_array()
             .filter(|jobs| !jobs.is_empty())
@@ -57,6 +59,26 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
         warnings.push(format!("{}: its reads were {size}, and PostgreSQL's are 8kB; measure with bs=8k", source.name));
     }
     Ok(jobs)
+}
+
+/// With `--status-interval`, fio reports the running totals of one run again and again.
+fn continues(earlier: &Json, later: &Json) -> bool {
+    let (Some(before), Some(after)) = (earlier["jobs"].as_array(), later["jobs"].as_array()) else { return false };
+    let has_gone_on = |(before, after): (&Json, &Json)| {
+        ["jobname", "job options"].into_iter().all(|key| before[key] == after[key])
+            && ["total_ios", "runtime"]
+                .into_iter()
+                .all(|key| before["read"][key].as_u64() <= after["read"][key].as_u64())
+    };
+    // A second run of the same jobs would have had to do all its reading between the two reports.
+    let gap_ms = later["timestamp_ms"].as_f64().zip(earlier["timestamp_ms"].as_f64()).map(|(end, start)| end - start);
+    let groups = after.chunk_by(|a, b| a["groupid"] == b["groupid"]);
+    let reading_ms: f64 = groups.filter_map(|group| group[0]["read"]["runtime"].as_f64()).sum();
+    let had_not_begun = before.iter().all(|job| job["read"]["total_ios"] == 0);
+    earlier["global options"] == later["global options"]
+        && before.len() == after.len()
+        && before.iter().zip(after).all(has_gone_on)
+        && (had_not_begun || gap_ms.is_none_or(|gap| gap < reading_ms))
 }
 
 /// fio writes the options of all [global] sections into one object, where a JSON reader would keep only the last.
@@ -126,10 +148,19 @@ fn parse_job(name: &str, job: &Json, global: &Json) -> Result<FioJob, String> {
     let asked =
         option("bs").and_then(|size| parse_size(&format!("{}B", size.trim_end_matches('b').to_uppercase())).ok());
     let is_renamed = job["job options"].get("name").is_some_and(|other| *other != job["jobname"]);
-    if option("group_reporting").is_some()
-        && (is_renamed || asked.is_some_and(|asked| (bytes / asked as f64 - 1.0).abs() > 0.05))
-    {
+    let has_other_sizes = asked.is_some_and(|asked| (bytes / asked as f64 - 1.0).abs() > 0.05);
+    let copies = option("numjobs").and_then(|count| count.parse().ok()).unwrap_or(1.0);
+    // `job_runtime` is the sum over all the jobs that were merged.
+    let merged = job["job_runtime"].as_f64().zip(number("runtime", 100.0, 1e19).ok()).map(|(sum, each)| sum / each);
+    if let Some(key) = ["bssplit", "bsrange"].into_iter().find(|key| option(key).is_some()) {
+        return Err(format!("`{key}` mixes reads of several sizes; give each size a job with `bs`"));
+    }
+    // fio leaves `group_reporting` out of its JSON when it has no value, so only its effects show.
+    if is_renamed || has_other_sizes || merged.is_some_and(|jobs| jobs > copies + 0.5) {
         return Err("`group_reporting` merged it with different jobs; add `stonewall`, or run one at a time".into());
+    }
+    if job["read"]["clat_ns"]["mean"].as_f64() == Some(0.0) {
+        return Err("it has no latencies; run it without `gtod_reduce` and `disable_clat`".into());
     }
     if bytes > 128.5 * BLOCK_BYTES as f64 {
         return Err("its reads are over 1 MB, which is more than PostgreSQL combines".into());
