@@ -9,6 +9,7 @@
 //! `consumer.rescans` and `consumer.restore_every` are joins whose outer side takes no time. They make the same calls of
 //! the first scan that a join makes of its inner one.
 
+mod bitmap;
 mod join;
 mod node;
 mod scan;

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
+use super::bitmap::Bitmap;
 use crate::base::units::Block;
 use crate::engine::backend::{Backend, Halt};
 use crate::engine::clock::Wait;
@@ -12,13 +13,6 @@ use crate::engine::world::BackendId;
 pub enum Role {
     Leader,
     Worker,
-}
-
-/// A heap page, with the rows that the scan takes from it.
-#[derive(Clone, Copy)]
-pub struct HeapPage {
-    pub block: Block,
-    pub rows: u64,
 }
 
 #[derive(Default)]
@@ -39,7 +33,7 @@ pub struct Team {
     pub leaves_prefetched_until: Cell<u64>,
     /// Pages of the bitmap before this one have been advised on.
     pub prefetched_until: Cell<u64>,
-    pub bitmap: RefCell<Vec<HeapPage>>,
+    pub bitmap: RefCell<Bitmap>,
     /// Where a sequential scan began.
     pub first_block: Cell<Block>,
     sleepers: RefCell<Vec<BackendId>>,

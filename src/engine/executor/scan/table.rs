@@ -12,8 +12,9 @@ use crate::base::units::{Block, TableId};
 use crate::engine::backend::{Backend, Halt};
 use crate::engine::clock::Work;
 use crate::engine::config::{Postgres, ScanKind};
+use crate::engine::executor::bitmap::{Bitmap, HeapPage};
 use crate::engine::executor::session::ScanPlan;
-use crate::engine::executor::team::{HeapPage, Role, Team};
+use crate::engine::executor::team::{Role, Team};
 use crate::engine::observe::Report;
 use crate::engine::stream::{Next, ReadStream, ScanDescriptor, Source, Stop};
 use crate::engine::world::buffers::BufferRing;
@@ -85,9 +86,7 @@ impl<'a, R: ReadStream> TableScan<'a, R> {
         let PageSource { index, team, .. } = self.heap.source;
         let walk = LeafWalk { index, team };
         let mut steps = Vec::new();
-        let mut pages = team.bitmap.take();
-        pages.clear();
-        let mut distinct = 0;
+        let mut bitmap = Bitmap::default();
         while let Some(batch) = walk.read_next(backend, &mut self.heap.scan)? {
             backend.check()?;
             let matches = walk.copy_matches(backend, batch);
@@ -95,26 +94,12 @@ impl<'a, R: ReadStream> TableScan<'a, R> {
                 break;
             }
             index.steps(matches, &mut steps);
-            pages.extend(steps.iter().map(|step| HeapPage { block: step.block, rows: step.entries.into() }));
-            // Merging now and then keeps the list near the number of pages, however many entries there are.
-            if pages.len() > 2 * distinct + (1 << 16) {
-                distinct = merge_repeats(&mut pages);
-            }
+            steps.iter().for_each(|step| bitmap.add(HeapPage { block: step.block, rows: step.entries.into() }));
         }
-        backend.work(Work::Leaves, backend.cpu.bitmap_page * merge_repeats(&mut pages) as u64);
-        team.bitmap.replace(pages);
+        backend.work(Work::Leaves, backend.cpu.bitmap_page * bitmap.sort());
+        team.bitmap.replace(bitmap);
         Ok(())
     }
-}
-
-/// Sorts the pages and joins those of one block. Returns how many are left.
-fn merge_repeats(pages: &mut Vec<HeapPage>) -> usize {
-    pages.sort_unstable_by_key(|page| page.block);
-    pages.dedup_by(|later, kept| {
-        kept.rows += if later.block == kept.block { later.rows } else { 0 };
-        later.block == kept.block
-    });
-    pages.len()
 }
 
 impl<R: ReadStream> Scan for TableScan<'_, R> {
@@ -205,7 +190,7 @@ impl PageSource<'_> {
     }
 
     fn next_of_bitmap(&self) -> Option<HeapPage> {
-        self.team.bitmap.borrow().get(self.take_positions(1) as usize).copied()
+        self.team.bitmap.borrow().page(self.take_positions(1))
     }
 
     fn next_of_table(&mut self, backend: &mut Backend) -> Option<HeapPage> {
