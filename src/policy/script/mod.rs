@@ -15,11 +15,11 @@ use rhai::{AST, Dynamic, Map, Scope};
 use super::Policy;
 use super::builtin::{self, Builtin};
 use super::rules::Rules;
-use crate::base::error::{Error, Result, Source, nearest, unknown};
+use crate::base::error::{Result, Source, nearest, unknown};
 use crate::base::settings::{Kind, Setting, Values};
 use fields::QUESTIONS;
 use hooks::HOOKS;
-use words::{at_word, occurrences};
+use words::{Words, at_word, locate};
 
 /// A script that has been checked. Rhai's values cannot cross threads, so each thread compiles it for itself.
 pub struct Script {
@@ -76,19 +76,20 @@ impl Script {
 fn declarations(source: &Source) -> Result<Declarations> {
     sandbox::with_engine(|engine| {
         let mut scope = Scope::new();
-        let ast = engine.compile(&source.text).map_err(|error| sandbox::locate(source, *error.0, error.1))?;
-        words::refuse_durations(source)?;
+        let ast = engine.compile(&source.text).map_err(|error| locate(source, *error.0, error.1))?;
+        let words = Words::of(source);
+        words.refuse_durations()?;
         engine.run_ast_with_scope(&mut scope, &ast).map_err(|error| sandbox::explain(source, *error))?;
         for (name, is_constant, _) in scope.iter_raw() {
             if !is_constant {
                 let cause = format!("functions cannot see `{name}`; use `const`, or put it in `const STATE = #{{ }}`");
                 return Err(at_word(source, name, cause));
             }
-            let uses = occurrences(source, name);
-            let is_misuse = |at: &&usize| ["PARAMS", "STATE"].contains(&name) || words::is_assigned(source, **at);
-            if let Some(at) = uses.iter().skip(1).find(is_misuse) {
+            let uses = words.occurrences(name);
+            let is_misuse = |place: &&usize| ["PARAMS", "STATE"].contains(&name) || words.is_assigned(**place);
+            if let Some(place) = uses.iter().skip(1).find(is_misuse) {
                 let cause = format!("`{name}` is a constant; declare a field in STATE or PARAMS, and use `this.FIELD`");
-                return Err(Error::at(source, *at..at + name.len(), cause));
+                return Err(words.error(*place, cause));
             }
             if !["BASE", "PARAMS", "STATE"].contains(&name) && uses.len() == 1 {
                 return Err(at_word(source, name, unknown("declaration", name, &["BASE", "PARAMS", "STATE"])));
@@ -117,6 +118,7 @@ fn declarations(source: &Source) -> Result<Declarations> {
 
 /// A function that is neither a hook nor called is a misspelt hook, which would otherwise do nothing.
 fn check_functions(source: &Source, ast: &AST) -> Result<()> {
+    let words = Words::of(source);
     let mut functions: Vec<_> = ast.iter_functions().collect();
     functions.sort_by_key(|function| function.name);
     for function in functions.iter().filter(|function| !function.name.starts_with("anon$")) {
@@ -124,7 +126,7 @@ fn check_functions(source: &Source, ast: &AST) -> Result<()> {
         if HOOKS.contains(&name) && function.params.len() != 1 {
             return Err(at_word(source, name, format!("`{name}` takes one argument, as in `fn {name}(s)`")));
         }
-        if !HOOKS.contains(&name) && occurrences(source, name).len() == 1 {
+        if !HOOKS.contains(&name) && words.occurrences(name).len() == 1 {
             // By spelling, `on_miss` is nearest to `on_hit`, which is its opposite.
             let meant = nearest(&name.replace("miss", "read"), &HOOKS);
             let cause = meant.map(|meant| format!("unknown hook `{name}`; did you mean `{meant}`?"));

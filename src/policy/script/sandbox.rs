@@ -1,7 +1,6 @@
 //! The Rhai engine that scripts run in: no files, no real clock, bounded work, and one object to look at.
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::fmt::Display;
 use std::io::Write;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -11,6 +10,7 @@ use rhai::module_resolvers::DummyModuleResolver;
 use rhai::{Dynamic, Engine, EvalAltResult, Map, Position};
 
 use super::fields::{QUESTIONS, READ_FIELDS};
+use super::words::{Words, locate};
 use crate::base::error::{Error, Source, excerpt, printable, unknown};
 use crate::base::limits;
 use crate::policy::Read;
@@ -137,6 +137,15 @@ fn register_fields(engine: &mut Engine) {
             Ok(context.answers[place].clone())
         });
     }
+    // Rhai turns to the indexer for a field that has no getter.
+    engine.register_indexer_get(|_: &mut Handle, name: &str| -> Field { Err(no_such_field(name).into()) });
+}
+
+fn no_such_field(name: &str) -> String {
+    let names = counters::<Dynamic>().into_iter().map(|(name, _)| name).chain(["inherited", COMBINE_DISTANCE]);
+    let names = names.chain(QUESTIONS.iter().map(|question| question.name));
+    let names: Vec<&str> = names.chain(READ_FIELDS.iter().map(|(name, _)| *name)).collect();
+    if names.contains(&name) { format!("write `s.{name}`") } else { unknown("field", name, &names) }
 }
 
 /// The context, for a field that only the running call's own can give.
@@ -157,22 +166,18 @@ fn print(text: &str) {
 /// Shows the innermost cause of a failed call, at its line.
 pub fn explain(source: &Source, error: EvalAltResult) -> Error {
     let (error, position) = innermost(error, Position::NONE);
+    let is_assignment = || {
+        let words = Words::of(source);
+        words.place_at(position).is_some_and(|place| words.is_assigned(place))
+    };
     let cause = match &error {
         EvalAltResult::ErrorTooManyOperations(_) => {
             format!("stopped after {} operations in one call; is this an endless loop?", limits::SCRIPT_OPERATIONS)
         }
-        EvalAltResult::ErrorDotExpr(text, _)
-            if text.contains("getter is not registered") && text.contains("CallContext") =>
-        {
-            let names = counters::<Dynamic>().into_iter().map(|(name, _)| name).chain(["inherited", COMBINE_DISTANCE]);
-            let names = names.chain(QUESTIONS.iter().map(|question| question.name));
-            let names = names.chain(READ_FIELDS.iter().map(|(name, _)| *name));
-            unknown("field", text.split('\'').nth(1).unwrap_or_default(), &names.collect::<Vec<_>>())
-        }
         EvalAltResult::ErrorPropertyNotFound(name, _) => {
             format!("unknown field `{}`; the fields of `this` are those of STATE and PARAMS", excerpt(name))
         }
-        EvalAltResult::ErrorDotExpr(text, _) if text.contains("setter is not registered") => {
+        EvalAltResult::ErrorDotExpr(..) if is_assignment() => {
             let exception = "only `s.combine_distance` can, to a whole number";
             format!(
                 "the fields of `s` cannot be set ({exception}); a hook returns its answer, such as the new distance"
@@ -191,12 +196,4 @@ fn innermost(mut error: EvalAltResult, outer: Position) -> (EvalAltResult, Posit
         EvalAltResult::ErrorInFunctionCall(_, _, inner, _) => innermost(*inner, position),
         error => (error, position),
     }
-}
-
-pub fn locate(source: &Source, cause: impl Display, position: Position) -> Error {
-    let Some(line) = position.line() else { return Error::new(format!("{}: {cause}", source.name)) };
-    let line_start: usize = source.text.split_inclusive('\n').take(line - 1).map(str::len).sum();
-    let column = source.text[line_start..].char_indices().nth(position.position().unwrap_or(1) - 1);
-    let at = line_start + column.map_or(0, |(offset, _)| offset);
-    Error::at(source, at..at + 1, cause)
 }
