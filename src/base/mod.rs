@@ -2,6 +2,7 @@
 
 pub mod block_map;
 pub mod block_set;
+pub mod distributions;
 pub mod error;
 pub mod limits;
 pub mod random;

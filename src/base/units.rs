@@ -223,7 +223,7 @@ pub fn size_text(bytes: u64) -> String {
 
 /// `value` to about `digits` significant digits, without an exponent.
 pub fn significant(value: f64, digits: i32) -> String {
-    let magnitude = if value == 0.0 { digits - 1 } else { value.abs().log10().floor() as i32 };
+    let magnitude = if value == 0.0 { digits - 1 } else { libm::log10(value.abs()).floor() as i32 };
     format!("{value:.*}", (digits - 1 - magnitude).clamp(0, 9) as usize)
 }
 

@@ -148,10 +148,10 @@ fn range(node: &Node) -> Result<Vec<Json>> {
     if from >= to || (logarithmic && from <= 0.0) {
         return Err(node.error("a range must ascend, and a logarithmic one must start above 0"));
     }
-    let span = if logarithmic { (to / from).ln() } else { to - from };
+    let span = if logarithmic { libm::log(to / from) } else { to - from };
     let stride = match (quantities.get(2), range.factor, range.steps) {
         (Some((step, _)), None, None) if *step > 0.0 && !logarithmic => *step,
-        (None, Some(factor), None) if range.scale != Some(Scale::Linear) => factor.ln(),
+        (None, Some(factor), None) if range.scale != Some(Scale::Linear) => libm::log(factor),
         (None, None, Some(steps)) => span / (steps - 1) as f64,
         _ => return Err(node.error("a range needs one of: a `step` above 0, a `factor`, or `steps` with a `scale`")),
     };

@@ -30,7 +30,10 @@ pub fn choose(grid: &Grid) -> Vec<Choice> {
     }
     // The cost is the product of the values, so that halving any one setting is worth the same.
     let cost = |point: usize| -> f64 {
-        chosen.iter().filter_map(|axis| Some(axis.numbers.as_ref()?.0[axis.place_of(point)].max(1e-12).ln())).sum()
+        chosen
+            .iter()
+            .filter_map(|axis| Some(libm::log(axis.numbers.as_ref()?.0[axis.place_of(point)].max(1e-12))))
+            .sum()
     };
     let choose = |points: &[usize], policy: usize| {
         let time = |point: usize| grid.points[&point][policy].time();

@@ -64,7 +64,8 @@ pub fn find<'a>(grid: &Grid<'a>) -> Vec<Cliff<'a>> {
             }
         }
     }
-    let size = |cliff: &Cliff| if let Change::Jump { factor, .. } = cliff.change { factor.ln().abs() } else { 0.0 };
+    let size =
+        |cliff: &Cliff| if let Change::Jump { factor, .. } = cliff.change { libm::log(factor).abs() } else { 0.0 };
     cliffs.sort_by(|a, b| size(b).total_cmp(&size(a)));
     cliffs
 }
@@ -78,11 +79,13 @@ fn jumps<'a>(grid: &Grid<'a>, axis: &Axis, line: &[usize]) -> Vec<(usize, Change
     for (policy, name) in grid.policies.iter().enumerate() {
         let time = |point: &usize| grid.points[point][policy].time();
         let factors: Vec<f64> = line.windows(2).map(|pair| ratio(time(&pair[1]), time(&pair[0]))).collect();
-        let size = |step: usize| factors.get(step).map(|factor| factor.ln().abs());
+        let size = |step: usize| factors.get(step).map(|factor| libm::log(*factor).abs());
         // A step's slope on log-log axes. A step from zero has none.
         let slope =
-            |step: usize| Some(size(step)? / (number(step + 1) / number(step)).ln()).filter(|_| number(step) > 0.0);
-        for (step, factor) in factors.iter().enumerate().filter(|(_, factor)| factor.ln().abs() >= JUMP.ln()) {
+            |step: usize| Some(size(step)? / libm::log(number(step + 1) / number(step))).filter(|_| number(step) > 0.0);
+        for (step, factor) in
+            factors.iter().enumerate().filter(|(_, factor)| libm::log(**factor).abs() >= libm::log(JUMP))
+        {
             let beside = || [step.checked_sub(1), Some(step + 1)].into_iter().flatten();
             let is_cliff = match slope(step) {
                 Some(own) => {
@@ -90,7 +93,7 @@ fn jumps<'a>(grid: &Grid<'a>, axis: &Axis, line: &[usize]) -> Vec<(usize, Change
                         || (own < 0.85 || *factor < 1.0)
                             && beside().filter_map(slope).reduce(f64::max).is_some_and(|other| own > 3.0 * other)
                 }
-                None => beside().filter_map(size).all(|other| factor.ln().abs() > 3.0 * other),
+                None => beside().filter_map(size).all(|other| libm::log(*factor).abs() > 3.0 * other),
             };
             if is_cliff {
                 found.push((step, Change::Jump { policy: name, factor: *factor }));

@@ -30,7 +30,7 @@ fn a_hunted_loss_turns_a_gain_into_a_trade_off() {
     let hunted = review("--out o");
     let (hunt, unusual) = (&hunted["hunt"], hunted["hunt"]["unusual"].as_array().unwrap().len());
     let size = number(&hunt["ratio"]).min(number(&hunt["other_seeds"][4]));
-    assert_near(number(&hunt["counts_as"]), size.powf(1.0 / (1 + unusual) as f64), 1e-9);
+    assert_near(number(&hunt["counts_as"]), libm::pow(size, 1.0 / (1 + unusual) as f64), 1e-9);
     assert_eq!(hunted["verdict"], "trade-off");
     assert_has(&folder.read("o/review.html"), &["found by the hunt"]);
 }

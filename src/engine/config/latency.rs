@@ -1,8 +1,8 @@
 //! Distributions of device latency.
 
 use rand::RngExt;
-use rand_distr::{Distribution, Pareto, StandardNormal};
 
+use crate::base::distributions;
 use crate::base::random::Generator;
 use crate::base::settings::{Conflict, FromValue, Kind, Value, settings, variants};
 use crate::base::units::Nanos;
@@ -103,7 +103,7 @@ impl Latency {
         match self {
             Self::Constant(latency) => *latency,
             Self::LogNormal { median, sigma, least_factor, most_factor } => {
-                let deviations: f64 = generator().sample(StandardNormal);
+                let deviations = distributions::normal(&mut generator());
                 let factor = libm::exp(sigma * deviations);
                 let factor = if factor < *least_factor { *least_factor } else { factor };
                 Nanos::from_f64(median * if factor > *most_factor { *most_factor } else { factor })
@@ -159,12 +159,7 @@ fn draw_empirical(percentiles: &[Percentile], tail: f64, mut generator: Generato
     match percentiles.get(above) {
         Some(_) if above == 0 => base,
         Some(high) => base + (high.latency.as_f64() - base) * (at - low.at) / (high.at - low.at),
-        None => {
-            base * Pareto::new(1.0, tail)
-                .expect("`tail` is in range")
-                .sample(&mut generator)
-                .min(longest_factor(low, tail))
-        }
+        None => base * distributions::pareto(&mut generator, tail).min(longest_factor(low, tail)),
     }
 }
 

@@ -55,7 +55,7 @@ impl Scale {
     pub fn logarithmic(min: f64, max: f64, label: impl Fn(f64) -> String) -> Self {
         let (min, max) = (min.max(1e-12), max.max(1.01 * min.max(1e-12)));
         let mantissas: &[f64] = if max / min > 300.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
-        let decades = min.log10().floor() as i32..=max.log10().ceil().min(30.0) as i32;
+        let decades = libm::log10(min).floor() as i32..=libm::log10(max).ceil().min(30.0) as i32;
         let round = decades.flat_map(|decade| mantissas.iter().map(move |m| m * 10f64.powi(decade)));
         let round: Vec<f64> = round.filter(|at| (0.999 * min..=1.001 * max).contains(at)).collect();
         let ticks = match round.len() {

@@ -1,8 +1,7 @@
 use std::ops::Range;
 
-use rand_distr::Distribution;
-
 use super::{Layout, LayoutType, Step, steps_by_entry};
+use crate::base::distributions::ZipfRanks;
 use crate::base::random::Seed;
 use crate::base::settings::{Kind, settings};
 use crate::base::units::Block;
@@ -14,8 +13,7 @@ pub const TYPE: LayoutType = LayoutType {
         "zipf",
         "Each entry draws its page by a power law; low blocks are popular.",
         |heap, values, seed| {
-            let ranks = rand_distr::Zipf::new(heap.pages() as f64, Parameters::from_values(values).skew);
-            Box::new(Zipf { ranks: ranks.expect("the keys' ranges make it valid"), seed })
+            Box::new(Zipf { ranks: ZipfRanks::new(heap.pages(), Parameters::from_values(values).skew), seed })
         },
     )
 };
@@ -28,12 +26,12 @@ settings! {
 }
 
 struct Zipf {
-    ranks: rand_distr::Zipf<f64>,
+    ranks: ZipfRanks,
     seed: Seed,
 }
 
 impl Layout for Zipf {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
-        steps_by_entry(entries.map(|entry| self.ranks.sample(&mut self.seed.generator(entry)) as Block - 1), out);
+        steps_by_entry(entries.map(|entry| self.ranks.draw(&mut self.seed.generator(entry)) as Block - 1), out);
     }
 }

@@ -18,14 +18,14 @@ struct Colours {
 
 impl Colours {
     fn position(&self, value: f64) -> f64 {
-        if self.is_ratio { value.ln() / self.extreme.ln() } else { value / self.extreme }
+        if self.is_ratio { libm::log(value) / libm::log(self.extreme) } else { value / self.extreme }
     }
 
     fn draw_key(&self, figure: &mut Figure, quantity: &str) {
         const STEPS: u32 = 60;
         let position = |along: f64| if self.is_ratio { 2.0 * along - 1.0 } else { along };
         let label = |along: f64| {
-            let value = if self.is_ratio { self.extreme.powf(position(along)) } else { self.extreme * along };
+            let value = if self.is_ratio { libm::pow(self.extreme, position(along)) } else { self.extreme * along };
             number(rounded(value, 3)) + if self.is_ratio { "x" } else { "" }
         };
         let mut x = Scale::linear(0.0, 1.0, 2, label);

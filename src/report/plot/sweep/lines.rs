@@ -86,7 +86,7 @@ fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
     }
     let (is_log, label) = (wants_log && min > 0.0, |value| quantity(value * size, *unit));
     let mut scale = match is_log {
-        true => Scale::logarithmic(min / (max / min).powf(0.02), max * (max / min).powf(0.02), label),
+        true => Scale::logarithmic(min / libm::pow(max / min, 0.02), max * libm::pow(max / min, 0.02), label),
         false => Scale::linear(min - 0.02 * (max - min), max + 0.02 * (max - min), 10, label),
     };
     if labels.len() <= FEW || chart.x.keys.len() > 1 {
