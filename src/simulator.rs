@@ -58,7 +58,7 @@ impl Simulator {
 
     /// The design review of `prefetchsim review`, on the built-in suite. Each policy is a name or a file.
     pub fn review(&self, policy: &str, baseline: &str) -> Result<Review, Error> {
-        let experiment = Experiment::new(policy, baseline, &[], self.library().into())?;
+        let experiment = Experiment::new(policy, baseline, Vec::new(), self.library().into())?;
         let suite = study::suite::check(&experiment, &scenario::suite::load(None, &[])?)?;
         study::review::review(&experiment, &suite, &hunt::Effort::SHORT, &|| ()).map(Review)
     }
@@ -73,7 +73,7 @@ impl Simulator {
     }
 
     fn run_tree(&self, root: Node, sets: &[&str]) -> Result<Vec<Run>> {
-        let changes = Changes { sets: sets.iter().map(|set| (*set).to_owned()).collect(), ..Changes::default() };
+        let changes = Changes { sets: scenario::Assignment::parse_all("--set", sets)?, ..Changes::default() };
         Ok(study::sweep::run(&Scenario::new(root, &changes, self.library().into())?)?.runs)
     }
 }

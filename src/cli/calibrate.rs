@@ -52,7 +52,7 @@ pub struct Calibrate {
     /// The device's read_ahead_kb, such as 512kB [default: found with --server, fitted to whole queries, and otherwise 128kB]
     #[arg(long, value_name = "SIZE", value_parser = value_of::<u64>(KernelSettings::READ_AHEAD))]
     read_ahead: Option<u64>,
-    /// Also report each trace's error under a profile fitted without it
+    /// Fit again without each table of the timed runs, and report how well that table is then predicted
     #[arg(long)]
     cross_validate: bool,
     /// Draw predicted against measured in this folder
@@ -70,8 +70,7 @@ impl Calibrate {
         let mut measurements = Measurements::read(&self.files)?;
         let out = self.out.clone().unwrap_or("machine.toml".into());
         let plots = self.plots.iter().flat_map(|folder| plot::files(folder, PLOT));
-        self.overwrite.outputs().allow(plots.chain([out.clone()]))?;
-        self.overwrite.outputs().allow_as(&out, Content::Toml)?;
+        self.overwrite.outputs().allow_with(plots, Some((&out, Content::Profile)))?;
         let (mut known, mut left_out) = (Known { cores: self.cores, read_ahead: self.read_ahead }, None);
         if let Some(server) = &self.server {
             let [timings, others] = self.survey(&Install::open(server)?, &out, &mut known, library)?;

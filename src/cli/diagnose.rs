@@ -12,8 +12,8 @@ use crate::base::words::plural;
 use crate::import::plan::{self, Statement};
 use crate::import::text;
 use crate::report;
-use crate::scenario::{self, Changes, Library, Scenario};
-use crate::store::outputs;
+use crate::scenario::{Changes, Draft, Library};
+use crate::store::outputs::{self, Content};
 use crate::store::{FORMAT, files};
 use crate::study::diagnose::{Diagnosis, Given, Question, diagnose};
 
@@ -24,7 +24,7 @@ pub struct Diagnose {
     /// The output of EXPLAIN (ANALYZE, BUFFERS), as text, JSON or YAML, or a log of auto_explain
     #[arg(value_name = "PLAN", default_value = "-")]
     plans: Vec<PathBuf>,
-    /// A policy to predict; pg19 is the patch
+    /// The policy that index scans would prefetch with. pg19 stands for the index prefetching patch
     #[arg(long = "policy", short, value_name = "P", num_args = 1, default_value = "pg19")]
     policies: Vec<String>,
     /// What you know of the server, such as postgres.io_method=io_uring or machine=ebs-gp3
@@ -33,7 +33,7 @@ pub struct Diagnose {
     /// A change to predict, such as postgres.io_workers=8 or machine=ebs-io2. Several are taken together
     #[arg(long = "try", short, value_name = "KEY=VALUE")]
     tries: Vec<String>,
-    /// Write the layouts that fit to this folder, as scenarios
+    /// Write scenarios that give the plan's figures to this folder, for `run` and `measure`
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -54,9 +54,12 @@ impl Diagnose {
         // A statement with nothing to simulate would let a wrong policy pass.
         let policies =
             Changes { policies: self.policies.clone(), sets: [&known.for_policies[..], &tried.for_policies].concat() };
-        Scenario::new(scenario::from_json(&json!({}))?, &policies, library.clone())?.point(0)?;
+        Draft::default().scenario(&policies, library)?.point(0)?;
         let statements = self.statements(library)?;
-        self.out.as_deref().map(files::create_folder).transpose()?;
+        self.out
+            .as_deref()
+            .map(|out| files::check_writable(out).and_then(|()| files::create_folder(out)))
+            .transpose()?;
         let earlier = self.out.as_ref().map_or(Ok(Vec::new()), |folder| files::named(folder, is_scenario_file))?;
         self.overwrite.outputs().allow(&earlier)?;
         let progress = console::progress("scans", Some(0));
@@ -69,10 +72,10 @@ impl Diagnose {
         let diagnosis = diagnose(&statements, &question, each_statement, &show_progress)?;
         drop(progress);
         if let Some(folder) = &self.out {
-            outputs::remove_stale(&earlier);
+            outputs::remove_stale(&earlier, &[Content::Scenario]);
             for (number, scan) in (1..).zip(&diagnosis.scans) {
                 for (layout, tree) in (1..).zip(&scan.scenarios) {
-                    let text = outputs::toml_with_checksum(&scenario::file_text(tree));
+                    let text = outputs::toml_with_checksum(&tree.file_text());
                     files::write(&folder.join(format!("scan-{number}-layout-{layout}.toml")), text)?;
                 }
             }

@@ -12,6 +12,7 @@ use crate::base::settings::Kind;
 use crate::report;
 use crate::scenario::Library;
 use crate::store::files;
+use crate::store::outputs::toml_with_checksum;
 use crate::study::experiment::Scripts;
 use crate::study::hunt::{Effort, hunt};
 
@@ -35,7 +36,7 @@ pub struct Hunt {
     /// The seed of the search
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// Forgive a loss of this many reads, to look past the shortest scans
+    /// Do not count the time of this many reads in each query. Without it, tiny scans that waste one read tend to win
     #[arg(long, value_name = "N", default_value = "0", value_parser = value_of::<f64>(Kind::Number(0.0, 1000.0)))]
     allow_reads: f64,
     /// How the result is printed
@@ -52,7 +53,7 @@ impl Hunt {
         let worst = hunt(&experiment, &effort, &|| progress.inc(1))?;
         drop(progress);
         if let Some(path) = self.out.map(|out| out.join(report::hunt::FILE)) {
-            files::write(&path, report::hunt::scenario(&experiment, &worst, Scripts::InPlace))?;
+            files::write(&path, toml_with_checksum(&report::hunt::scenario(&experiment, &worst, Scripts::InPlace)))?;
             console::remark(format!("wrote {}", path.display()));
         }
         self.format.print(|| report::hunt::page(&experiment, &worst), || report::hunt::json(&experiment, &worst))

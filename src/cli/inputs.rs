@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::base::settings::{FromValue, Kind};
 use crate::base::units::parse_number;
 use crate::scenario::node::Node;
-use crate::scenario::{self, Changes, Library};
+use crate::scenario::{self, Assignment, Changes, Library};
 use crate::study::experiment::Experiment;
 use crate::study::suite::{self, Suite};
 
@@ -29,7 +29,7 @@ impl Inputs {
     pub fn open(self) -> Result<(Node, Changes)> {
         let root =
             self.scenario.as_deref().map_or_else(|| scenario::from_text(scenario::UNNAMED, ""), scenario::open)?;
-        Ok((root, Changes { policies: self.policies, sets: self.sets }))
+        Ok((root, Changes { policies: self.policies, sets: Assignment::parse_all("--set", &self.sets)? }))
     }
 }
 
@@ -49,7 +49,7 @@ pub struct PolicyPair {
 
 impl PolicyPair {
     pub fn experiment(&self, library: &Arc<Library>) -> Result<Experiment> {
-        Experiment::new(&self.policy, &self.baseline, &self.sets, library.clone())
+        Experiment::new(&self.policy, &self.baseline, Assignment::parse_all("--set", &self.sets)?, library.clone())
     }
 }
 

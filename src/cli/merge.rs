@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::scenario::{Library, Scenario};
 use crate::store;
 
-/// Join the shards of a sweep, or show stored results again
+/// Show stored results again, or join the parts of a sweep that was split with --shard
 #[derive(Args)]
 #[command(after_help = "Example:\n  prefetchsim run orders --shard 1/2 --out shards\n  \
     prefetchsim run orders --shard 2/2 --out shards\n  prefetchsim merge shards --out merged")]

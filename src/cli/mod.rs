@@ -33,7 +33,10 @@ const STACK_BYTES: usize = 16 << 20;
 #[derive(Parser)]
 #[command(name = "prefetchsim", version, max_term_width = 100)]
 #[command(
-    after_help = "Example:\n  prefetchsim run orders --out out\n\nExit status: 0 on success, 1 when a check or review fails, 2 for bad input."
+    after_help = "A policy is a rule for how far a scan reads ahead. A scenario is a TOML file that describes a table, a \
+    query, a server and a machine. `prefetchsim list` names the built-in ones.\n\n\
+    Examples:\n  prefetchsim run orders --out out\n  prefetchsim review ~/pg-mine --baseline ~/pg-master\n  \
+    prefetchsim diagnose plan.txt\n\nExit status: 0 on success, 1 when a check or review fails, 2 for bad input."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -45,13 +48,13 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    Diagnose(diagnose::Diagnose),
     Run(run::Run),
-    Merge(merge::Merge),
-    Threshold(threshold::Threshold),
     Review(review::Review),
+    Diagnose(diagnose::Diagnose),
     Hunt(hunt::Hunt),
     Tune(tune::Tune),
+    Threshold(threshold::Threshold),
+    Merge(merge::Merge),
     Measure(measure::Measure),
     Capture(capture::Capture),
     Calibrate(calibrate::Calibrate),

@@ -6,7 +6,7 @@ use crate::store::outputs::Outputs;
 
 #[derive(Args)]
 pub struct Overwrite {
-    /// Replace files that prefetchsim did not write, another scenario's results or an earlier capture
+    /// Replace files that would be kept: your own, another scenario's results, or what was recorded on a server
     #[arg(long = "overwrite")]
     pub is_given: bool,
 }

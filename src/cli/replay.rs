@@ -12,7 +12,7 @@ use crate::import::{conformance, text};
 use crate::report::page::{Page, Table};
 use crate::scenario::Library;
 
-/// Run recorded block lists through the stream, and check them against the real server's answers
+/// Check the simulated read stream against recordings of a real one
 #[derive(Args)]
 #[command(after_help = "Example:\n  prefetchsim replay tests/data/conformance/pg18.jsonl")]
 pub struct Replay {

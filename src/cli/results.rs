@@ -27,7 +27,7 @@ enum Format {
 
 #[derive(Args)]
 pub struct Output {
-    /// How results are printed. CSV and JSON hold only the listed policies; the others add `off`
+    /// How results are printed. CSV and JSON hold only the listed policies. The other formats add `off`, which is no prefetching
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
     /// The listed policy that speed-ups are measured against [default: off]
@@ -57,8 +57,7 @@ impl Output {
                 .into_iter()
                 .chain(plots.iter().flat_map(|stem| plot::files(&folder.path, stem)))
         });
-        self.overwrite.outputs().allow(written.chain(timeline.map(Path::to_owned)))?;
-        timeline.map(|path| self.overwrite.outputs().allow_as(path, Content::Timeline)).transpose()?;
+        self.overwrite.outputs().allow_with(written, timeline.map(|path| (path, Content::Timeline)))?;
         Ok(folder)
     }
 

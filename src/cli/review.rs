@@ -14,7 +14,7 @@ use crate::report::{self, review::mail};
 use crate::scenario::Library;
 use crate::store::cache::RunCache;
 use crate::store::files;
-use crate::store::outputs;
+use crate::store::outputs::{self, Content};
 use crate::study::experiment::{SCRIPT_FILES, Scripts};
 use crate::study::hunt::Effort;
 use crate::study::review::{Case, PATCH_FILE, case_files, review};
@@ -35,14 +35,14 @@ pub struct Review {
     max_regression: Option<f64>,
     #[command(flatten)]
     suite: SuiteFiles,
-    /// Cases for the hunt to try; 0 leaves it out
+    /// How many further cases to search for a loss that the suite misses; 0 skips the search
     #[arg(long, value_name = "N", default_value_t = Effort::SHORT.cases as u64)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
     hunt_cases: u64,
-    /// Neither use nor keep the runs of the baseline and the references in the cache folder
+    /// Simulate the baseline again instead of using the runs that earlier reviews have kept
     #[arg(long)]
     no_cache: bool,
-    /// How the review is printed; a table is the mail, and Markdown has all the detail
+    /// How the review is printed. `table` is the text for a mail, and `markdown` has all the detail
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]
     format: Format,
 }
@@ -79,11 +79,11 @@ impl Review {
             files::write(&out.join("review.html"), report::review::html(&review)?)?;
             files::write(&out.join("review.txt"), mail::text(&review))?;
             files::write(&out.join("review.json"), format!("{:#}\n", report::review::json(&review)))?;
-            outputs::remove_stale(case_files().map(|name| out.join(name)));
+            let earlier = attachments().map(String::from).chain(case_files()).map(|name| out.join(name));
+            outputs::remove_stale(earlier, &[Content::ReviewCase, Content::Script, Content::Report]);
             for (name, case) in review.saved_cases() {
-                files::write(&out.join(name), outputs::toml_with_checksum(&case.scenario))?;
+                files::write(&out.join(name), outputs::review_case_with_checksum(&case.scenario))?;
             }
-            outputs::remove_stale(attachments().map(|name| out.join(name)));
             for (name, script) in experiment.scripts() {
                 files::write(&out.join(name), outputs::script_with_checksum(&script))?;
             }
@@ -92,7 +92,7 @@ impl Review {
             }
             if let Some(hunt) = &review.hunt {
                 let scenario = report::hunt::scenario(&experiment, &hunt.worst, Scripts::Beside);
-                files::write(&out.join(report::hunt::FILE), scenario)?;
+                files::write(&out.join(report::hunt::FILE), outputs::review_case_with_checksum(&scenario))?;
             }
             console::remark(format!(
                 "wrote {}, with review.txt, review.json and its cases",

@@ -17,7 +17,7 @@ use crate::store::shard::Shard;
 use crate::store::{Results, files};
 use crate::study::sweep::Sweep;
 
-/// Run every policy at every point of a scenario's sweep
+/// Simulate a scenario under each policy, and say what limited each one
 #[derive(Args)]
 #[command(after_help = "Examples:\n  prefetchsim run orders --out out\n  \
     prefetchsim run orders --policy pg19 --set machine=ebs-gp3 --format explain\n  \
@@ -27,7 +27,7 @@ pub struct Run {
     inputs: Inputs,
     #[command(flatten)]
     output: Output,
-    /// Run only part I of N, counted from 1; `merge` joins the parts
+    /// Split the sweep into N parts and run only part I, counted from 1. `merge` joins the parts
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     /// Write the first repeat's timeline to this file, for ui.perfetto.dev

@@ -14,7 +14,7 @@ use crate::store::outputs::MARK;
 use crate::store::{FORMAT, files};
 use crate::study::threshold::{DEFAULT_PERIODS, MAX_PERIOD, StabilityTest};
 
-/// Find what it takes for a policy's distance to stay up under one miss in every K blocks
+/// Find the head start that keeps look-ahead from collapsing when only one block in K must be read
 #[derive(Args)]
 #[command(after_help = "A scenario gives the server, the machine and the policies.\n\n\
     Example:\n  prefetchsim threshold --policy doubling --policy 2d+1 --period 8 32 100 256 --out thresholds")]
@@ -22,11 +22,11 @@ use crate::study::threshold::{DEFAULT_PERIODS, MAX_PERIOD, StabilityTest};
 pub struct Threshold {
     #[command(flatten)]
     inputs: Inputs,
-    /// Miss periods [default: twelve from 2 to 512]
+    /// The values of K [default: twelve from 2 to 512]
     #[arg(long = "period", value_name = "K", num_args = 1.., value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_PERIOD))]
     periods: Vec<u64>,
-    /// Also write the thresholds and the map of stable regions to this folder
+    /// Also write the thresholds and a plot of where look-ahead holds to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]

@@ -27,12 +27,12 @@ pub struct Tune {
     /// A parameter or rule key of the policy, and the range to search
     #[arg(long = "param", value_name = "KEY=LOW..HIGH", required = true, num_args = 1..)]
     ranges: Vec<Range>,
-    /// Choose only among values with no case, hunted or of the suite, slower than the baseline by more than this, such as 10%
+    /// Reject values that make any case slower than the baseline by more than this, such as 10%
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     max_regression: Option<f64>,
     #[command(flatten)]
     suite: SuiteFiles,
-    /// Cases for each hunt against a winner to try; 0 leaves the hunts out
+    /// How many cases to search for a loss of the best values; 0 skips the search
     #[arg(long, value_name = "N", default_value_t = Effort::SHORT.cases as u64)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
     hunt_cases: u64,

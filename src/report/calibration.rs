@@ -97,7 +97,8 @@ fn directions(held_out: &[Comparison]) -> Option<String> {
 
 pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     let (mut page, comparisons) = (Page::default(), &calibration.comparisons);
-    page.heading("Error of the fit, |predicted / measured - 1|");
+    list_what_to_trust(&mut page, calibration, held_out);
+    page.heading("How far the predicted times are from the measured ones");
     let mut table = Table::new(["measurements", "count", "median", "90th percentile", "worst"], 1);
     let kinds = [("timed runs", Evidence::TimedRun), ("fio", Evidence::Fio), ("EXPLAIN", Evidence::Explain)];
     let rows = kinds.map(|(name, evidence)| (name, errors_of(comparisons, evidence)));
@@ -109,7 +110,6 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
         );
     }
     page.table(table);
-    directions(held_out).into_iter().for_each(|sentence| page.paragraph(sentence));
 
     let titles = ["trace", "median", "90th percentile", "held out: median", "90th percentile"];
     let mut table = Table::new(&titles[..if held_out.is_empty() { 3 } else { 5 }], 1);
@@ -122,19 +122,51 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     if !table.rows.is_empty() {
         page.table(table);
     }
-
-    page.heading("Parameters");
-    let names = |standing: Standing| {
-        let matching = calibration.parameters.iter().filter(|parameter| parameter.standing == standing);
-        let names: Vec<_> = matching.map(|parameter| format!("{}.{}", parameter.section, parameter.key)).collect();
-        if names.is_empty() { "none".to_owned() } else { names.join(", ") }
-    };
-    page.items([
-        ("Settled".into(), names(Standing::Settled)),
-        ("Not settled, as other values fit about as well".into(), names(Standing::Unsettled)),
-        ("Not measured, so estimated or left out".into(), names(Standing::Unmeasured)),
-    ]);
     page
+}
+
+/// What users want predicted, each with the parameters that decide it.
+const SUBJECTS: [(&str, &[&str]); 9] = [
+    ("single reads from the disk", &["latency"]),
+    ("many reads at once", &["per_concurrent_read", "iops"]),
+    ("large reads", &["per_block", "bandwidth"]),
+    ("reads from the kernel's cache", &["read_call", "copy_block"]),
+    ("the CPU time of a scan", &["per_tuple", "buffer_hit"]),
+    ("handing reads to I/O workers", &["worker_signal", "worker_wakeup", "worker_turnaround", "backend_wakeup"]),
+    ("io_uring", &["uring_submit", "uring_offload"]),
+    ("joins", &["per_rescan", "per_merged_row"]),
+    ("the start of parallel workers", &["process_start"]),
+];
+
+fn list_what_to_trust(page: &mut Page, calibration: &Calibration, held_out: &[Comparison]) {
+    page.heading("What the profile can be trusted for");
+    page.paragraph(match Errors::of(held_out.iter()) {
+        Some(errors) => format!(
+            "Of {} that the fit did not see, half were predicted to within {}, and nine in ten to within {}. Expect \
+             errors of that size on other tables.",
+            plural(errors.count as u64, "run"),
+            percent(errors.median),
+            percent(errors.p90)
+        ),
+        None => "It was not tried on any run that the fit did not see, so expect larger errors than those below. \
+                 --server times such runs."
+            .into(),
+    });
+    directions(held_out).into_iter().for_each(|sentence| page.paragraph(sentence));
+    let best_standing = |keys: &[&str]| {
+        calibration.parameters.iter().filter(|fitted| keys.contains(&fitted.key)).map(|fitted| fitted.standing).min()
+    };
+    let titles = [
+        (Standing::Settled, "Measured"),
+        (Standing::Unsettled, "Measured only roughly"),
+        (Standing::Unmeasured, "Not measured, so predictions rest on defaults"),
+    ];
+    page.items(titles.into_iter().filter_map(|(standing, title)| {
+        let subjects = SUBJECTS.into_iter().filter(|(_, keys)| best_standing(keys) == Some(standing));
+        let subjects: Vec<&str> = subjects.map(|(subject, _)| subject).collect();
+        (!subjects.is_empty()).then(|| (title.into(), subjects.join("; ") + "."))
+    }));
+    page.paragraph("The profile's comments say how well each of its figures is known.");
 }
 
 pub fn json(calibration: &Calibration, held_out: &[Comparison]) -> Json {

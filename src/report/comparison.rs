@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::limits::{self, Explain};
 use super::page::{Page, Table};
 use super::setting::setting;
 use crate::base::units::significant;
@@ -10,16 +11,13 @@ use crate::engine::Metrics;
 use crate::scenario::describe_params;
 use crate::scenario::policies::OFF;
 use crate::store::{Results, Run};
+use crate::study::best_point;
 use crate::study::cliffs::{self, Change, Cliff};
 use crate::study::grid::{Axis, Cell, Grid};
 use crate::study::statistics::ratio;
-use crate::study::{best_point, causes};
 
 /// How many cliffs of each kind, and how many best points, are printed. JSON has them all.
 const SHOWN: usize = 10;
-
-/// Says why a run is slower than the same one without prefetching.
-pub type Explain<'a> = &'a dyn Fn(&Run, &Run) -> String;
 
 pub fn page(grid: &Grid, explain: Explain) -> Page {
     let mut page = Page::default();
@@ -41,7 +39,7 @@ pub fn page(grid: &Grid, explain: Explain) -> Page {
     if !grid.axes.is_empty() {
         page.heading("What limited each policy, at its worst point");
     }
-    page.items((0..grid.policies.len()).map(|policy| diagnose(grid, policy, worst_point(grid, policy), explain)));
+    page.items(limits::of_each_policy(grid, explain));
     if !grid.axes.is_empty() && grid.results.shard.is_none() {
         list_best_points(&mut page, grid);
     }
@@ -202,15 +200,6 @@ fn ties(grid: &Grid) -> Option<(String, String)> {
     (!names.is_empty()).then(|| (format!("Only noise separates {} from", grid.policies[best]), names.join(", ")))
 }
 
-/// Where the policy is furthest behind the best.
-fn worst_point(grid: &Grid, policy: usize) -> usize {
-    let lag = |cells: &[Cell]| {
-        (cells[policy].time() / cells.iter().map(Cell::time).fold(f64::MAX, f64::min), cells[policy].time())
-    };
-    let worst = grid.points.iter().max_by(|a, b| lag(a.1).partial_cmp(&lag(b.1)).unwrap_or(std::cmp::Ordering::Equal));
-    worst.map_or(0, |(point, _)| *point)
-}
-
 fn list_best_points(page: &mut Page, grid: &Grid) {
     let choices = best_point::choose(grid);
     if !choices.is_empty() {
@@ -226,26 +215,6 @@ fn list_best_points(page: &mut Page, grid: &Grid) {
     if choices.len() > SHOWN {
         page.paragraph(format!("And {} more; --format json lists them.", choices.len() - SHOWN));
     }
-}
-
-/// Explains the repeat that has the median time.
-fn diagnose(grid: &Grid, policy: usize, point: usize, explain: Explain) -> (String, String) {
-    let cells = &grid.points[&point];
-    let mut runs = cells[policy].0.clone();
-    runs.sort_by(|a, b| a.metrics.elapsed_ms.total_cmp(&b.metrics.elapsed_ms));
-    let run = runs[runs.len() / 2];
-    let off = (0..cells.len()).find(|other| grid.uses(*other) == OFF);
-    let off = off.and_then(|off| cells[off].0.iter().find(|other| other.repeat == run.repeat));
-    let place = [describe_params(&run.params), if runs.len() > 1 { "median repeat".into() } else { String::new() }];
-    let place: Vec<_> = place.into_iter().filter(|part| !part.is_empty()).collect();
-    let place = if place.is_empty() { String::new() } else { format!(" ({})", place.join(", ")) };
-    let mut text = causes::sentence(run.into());
-    if let Some(off) = off.filter(|off| run.metrics.elapsed_ms > 1.01 * off.metrics.elapsed_ms) {
-        let slower = percent(run.metrics.elapsed_ms / off.metrics.elapsed_ms - 1.0);
-        let subject = if run.scans.is_empty() { "It" } else { "The join" };
-        text += &format!(" {subject} is {slower} slower than no prefetching. {}", explain(run, off));
-    }
-    (format!("{}{place}", run.policy), text)
 }
 
 fn list_cliffs(page: &mut Page, grid: &Grid) {

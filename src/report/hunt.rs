@@ -4,7 +4,6 @@ use serde_json::{Value as Json, json};
 
 use super::page::Page;
 use crate::base::words::{time, times};
-use crate::store::outputs::toml_with_checksum;
 use crate::study::causes;
 use crate::study::experiment::{Experiment, Scripts, Side};
 use crate::study::hunt::WorstCase;
@@ -26,7 +25,7 @@ pub fn scenario(experiment: &Experiment, worst: &WorstCase, scripts: Scripts) ->
         times(worst.ratio),
         confirmation(worst)
     );
-    toml_with_checksum(&format!("{header}{}", experiment.scenario_text(&name, &worst.case, scripts)))
+    header + experiment.scenario_text(&name, &worst.case, scripts).as_str()
 }
 
 pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {

@@ -6,6 +6,7 @@ pub mod data;
 pub mod diagnose;
 pub mod explain;
 pub mod hunt;
+mod limits;
 pub mod listing;
 pub mod measure;
 pub mod page;

@@ -14,8 +14,40 @@ const DEFAULT_POLICIES: [&str; 5] = [OFF, "doubling", "2d+1", "cost-model", "pg1
 pub struct Changes {
     /// Replaces the scenario's list, but keeps the settings of an entry with the same name.
     pub policies: Vec<String>,
-    /// `KEY=VALUE`.
-    pub sets: Vec<String>,
+    pub sets: Vec<Assignment>,
+}
+
+/// A `KEY=VALUE` of the command line.
+#[derive(Clone)]
+pub struct Assignment {
+    pub entry: Entry,
+    /// As the user typed it.
+    pub text: String,
+}
+
+impl Assignment {
+    pub fn parse_all(flag: &str, arguments: &[impl AsRef<str>]) -> Result<Vec<Self>> {
+        arguments.iter().map(|argument| Self::parse(flag, argument.as_ref())).collect()
+    }
+
+    fn parse(flag: &str, text: &str) -> Result<Self> {
+        let Some((key, _)) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
+            return Err(Error::new(format!("{flag} {text}: expected KEY=VALUE, as in {flag} postgres.io_workers=8")));
+        };
+        let node = Node::from_argument(flag, text, key.len() + 1)?;
+        let entry = Entry { key: key.trim().replace('"', ""), key_origin: node.origin.within(0..key.len()), node };
+        Ok(Self { entry, text: text.into() })
+    }
+
+    /// The key's first part, and the rest.
+    pub fn section_and_key(&self) -> (&str, Option<&str>) {
+        let whole = self.entry.key.as_str();
+        whole.split_once('.').map_or((whole, None), |(section, key)| (section, Some(key)))
+    }
+
+    pub fn is_for_policies(&self) -> bool {
+        matches!(self.section_and_key(), ("policy", Some(_)))
+    }
 }
 
 /// The policies to run, and the names of the scenario's that the command line has left out.
@@ -54,14 +86,6 @@ pub fn policy_list(node: Option<Node>, chosen: &[String]) -> Result<(Vec<PolicyE
         own.into_iter().map(|entry| entry.name).filter(|name| policies.iter().all(|kept| kept.name != *name));
     let unlisted = unlisted.collect();
     Ok((policies, unlisted))
-}
-
-pub fn assignment(flag: &str, argument: &str) -> Result<Entry> {
-    let Some((key, _)) = argument.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
-        return Err(Error::new(format!("{flag} {argument}: expected KEY=VALUE, as in {flag} postgres.io_workers=8")));
-    };
-    let node = Node::from_argument(flag, argument, key.len() + 1)?;
-    Ok(Entry { key: key.trim().replace('"', ""), key_origin: node.origin.within(0..key.len()), node })
 }
 
 /// `policy.KEY` is for every policy that has the key, and `policy.NAME.KEY` for one.

@@ -5,7 +5,7 @@ use crate::base::error::{Result, excerpt, newer_format, unknown};
 use crate::base::settings::{FromValue, Key, Kind, Setting, Value, Values, same_word};
 
 /// The value of `key` in `table`, if it is given.
-pub fn given<T: FromValue>(table: &Node, key: Key<T>) -> Result<Option<T>> {
+pub fn given<T: FromValue, S>(table: &Node, key: Key<T, S>) -> Result<Option<T>> {
     table.get(key.name).map(|node| Ok(T::from_value(&value(node, &key.kind, key.name)?))).transpose()
 }
 

@@ -5,6 +5,7 @@ pub mod builtin;
 mod changes;
 pub mod check;
 mod clients;
+pub mod draft;
 mod entries;
 mod joins;
 pub mod keys;
@@ -18,7 +19,8 @@ pub mod suite;
 pub mod sweep;
 mod version;
 
-pub use changes::Changes;
+pub use changes::{Assignment, Changes, assign};
+pub use draft::Draft;
 pub use entries::LISTS;
 pub use library::Library;
 pub use point::{OtherTable, Point, TableSpec};
@@ -33,7 +35,6 @@ use crate::base::limits;
 use crate::base::settings::Values;
 use crate::engine::Metrics;
 use builtin::Embedded;
-pub use changes::{assign, assignment};
 use changes::{covers, policy_list};
 use keys::{FORMAT, MACHINE_SECTIONS, PlotSettings, TopKeys};
 use node::{Data, Entry, Node};
@@ -94,8 +95,8 @@ impl Scenario {
         let mut pinned: Vec<String> =
             swept.extract_if(.., |entry| is_for_unlisted(&entry.key)).map(|e| e.key).collect();
         let mut exceptions = Vec::new();
-        for argument in &changes.sets {
-            let Entry { key, key_origin, node } = assignment("--set", argument)?;
+        for assignment in &changes.sets {
+            let Entry { key, key_origin, node } = assignment.entry.clone();
             let swept_key = key.strip_prefix("sweep.");
             let replaced = swept.extract_if(.., |entry| covers(swept_key.unwrap_or(&key), &entry.key));
             pinned.extend(replaced.map(|entry| entry.key).filter(|replaced| Some(replaced.as_str()) != swept_key));
@@ -131,7 +132,7 @@ impl Scenario {
         Ok(Self { name, repeats, policies, listed, axes, root, exceptions, plot, library })
     }
 
-    /// A scenario that the program has made.
+    /// A scenario that was stored with results, or read from recorded timings.
     pub fn of_json(tree: &Json, library: &Arc<Library>) -> Result<Self> {
         Self::new(from_json(tree)?, &Changes::default(), library.clone())
     }
@@ -171,10 +172,10 @@ impl Scenario {
     }
 
     /// The first point, with these keys changed.
-    pub fn point_with<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Json)>) -> Result<Point> {
+    pub fn point_with(&self, changes: &Draft) -> Result<Point> {
         let (mut root, policies) = self.at(0)?;
-        for (key, value) in changes {
-            root.set(key, &self.root.origin, self.root.with(Data::Scalar(value)));
+        for (key, value) in changes.params() {
+            root.set(&key, &self.root.origin, self.root.with(Data::Scalar(value)));
         }
         self.resolve_tree(&root, &policies, None)
     }
@@ -227,7 +228,7 @@ impl Scenario {
 }
 
 /// The text of a scenario file with this tree.
-pub fn file_text(tree: &Json) -> String {
+fn file_text(tree: &Json) -> String {
     let line = |(key, value): (&String, &Json)| format!("{key} = {}\n", node::inline_toml(value));
     let lines = |table: &Json| String::from_iter(table.as_object().into_iter().flatten().map(line));
     let (mut top, mut sections) = (format!("format = {FORMAT}\n"), String::new());

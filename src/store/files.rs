@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
 
-const PARTIAL: &str = ".partial-";
+/// The name of a file that is being written. No other program would choose it, so a leftover is known to be ours.
+const PARTIAL: &str = ".prefetchsim-partial-";
 
 pub fn create_folder(folder: &Path) -> Result<()> {
     if folder.is_file() {
@@ -15,13 +16,23 @@ pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|cause| Error::in_file(folder, format!("cannot create the folder: {cause}")))
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// A path that is equal for every spelling of `path`. Its folder must exist.
 pub fn place_of(path: &Path) -> PathBuf {
     folder_of(path).canonicalize().unwrap_or_default().join(path.file_name().unwrap_or_default())
+}
+
+/// Tries to make a file in `folder`, or where that folder would be created, and leaves nothing behind.
+pub fn check_writable(folder: &Path) -> Result<()> {
+    let existing = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
+    if existing.is_file() {
+        return create_folder(existing);
+    }
+    let trial = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(existing);
+    trial.map(drop).map_err(|cause| Error::in_file(folder, format!("no file can be written there: {}", cause.kind())))
 }
 
 /// Creates the folder, and removes what a killed run left half written. A file that is being written is locked.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
+use super::outputs::Content;
 use super::results::BASELINE_FILE;
 use super::{Measured, Results, files, outputs};
 use crate::base::error::{Error, Result};
@@ -85,6 +86,7 @@ impl Folder {
         };
         let results =
             self.superseded.iter().filter(is_still_foreign).flat_map(|file| [file.with_extension("csv"), file.clone()]);
-        outputs::remove_stale(results.chain(plots).chain([self.path.join(BASELINE_FILE)]));
+        let stale = results.chain(plots).chain([self.path.join(BASELINE_FILE)]);
+        outputs::remove_stale(stale, &[Content::Results, Content::Report]);
     }
 }

@@ -203,6 +203,11 @@ pub fn sentence(run: Figures) -> String {
     }
 }
 
+/// The name alone of what limited it.
+pub fn chief(m: &Metrics) -> &'static str {
+    Cause::ranked(m)[0].name(m)
+}
+
 fn limit(m: &Metrics, whose: &str) -> String {
     let [first, second, ..] = Cause::ranked(m);
     let share = |cause: Cause| cause.time(m) / m.process_ms().max(1e-9);

@@ -4,18 +4,18 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 
 use enum_map::{Enum, EnumMap, enum_map};
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Value as Json};
 
 use super::workloads;
 use crate::base::error::{Error, Result};
-use crate::base::settings::same_word;
 use crate::engine::config::Postgres;
 use crate::engine::{self, Detail, Outcome};
 use crate::policy::builtin::{self, CLAIRVOYANT};
-use crate::scenario::builtin::{Embedded, MACHINES};
-use crate::scenario::node::{Data, Entry, Node, inline_toml, value_text};
+use crate::scenario::draft::dotted;
+use crate::scenario::keys::TopKeys;
+use crate::scenario::node::{Node, inline_toml, value_text};
 use crate::scenario::policies::{OFF, PolicyEntry, name_apart};
-use crate::scenario::{self, Changes, Library, Point, Scenario, library};
+use crate::scenario::{Assignment, Changes, Draft, Library, Point, Scenario};
 use crate::store::Measured;
 use crate::store::cache::RunCache;
 
@@ -56,7 +56,7 @@ pub struct Experiment {
     /// The argument of `--policy` that names each side.
     arguments: EnumMap<Side, String>,
     /// Arguments of `--set` that apply to every case.
-    sets: Vec<String>,
+    sets: Vec<Assignment>,
     library: Arc<Library>,
     /// Either stream is version 19's, so a case that names no worker pool gets that version's.
     has_growing_pool: bool,
@@ -76,7 +76,7 @@ pub struct Difference {
 
 impl Experiment {
     /// A `--set policy.KEY` changes only the policy under test.
-    pub fn new(policy: &str, baseline: &str, sets: &[String], library: Arc<Library>) -> Result<Self> {
+    pub fn new(policy: &str, baseline: &str, sets: Vec<Assignment>, library: Arc<Library>) -> Result<Self> {
         let mut arguments = enum_map! {
             Side::Policy => policy.to_owned(),
             Side::Baseline => baseline.to_owned(),
@@ -84,15 +84,15 @@ impl Experiment {
             Side::Reference => CLAIRVOYANT.to_owned(),
         };
         let mut entries = enum_map! { side => PolicyEntry::from_argument(&arguments[side])? };
-        let (own, sets): (Vec<String>, Vec<String>) = sets.iter().cloned().partition(|set| set.starts_with("policy."));
-        if let Some(set) = sets.iter().find(|set| ["sweep", "repeats", "policy"].iter().any(|key| set.starts_with(key)))
+        let (own, sets): (Vec<_>, Vec<_>) = sets.into_iter().partition(Assignment::is_for_policies);
+        if let Some(set) = sets.iter().find(|set| matches!(set.section_and_key(), ("sweep" | "repeats" | "policy", _)))
         {
-            return Err(Error::new(format!("--set {set}: the suite decides the sweeps, the repeats and the policies")));
+            let cause = "the suite decides the sweeps, the repeats and the policies";
+            return Err(Error::new(format!("--set {}: {cause}", set.text)));
         }
         if !own.is_empty() {
             let changes = Changes { policies: vec![policy.into()], sets: own };
-            entries[Side::Policy] =
-                Scenario::new(scenario::from_json(&json!({}))?, &changes, library.clone())?.policies.swap_remove(0);
+            entries[Side::Policy] = Draft::default().scenario(&changes, &library)?.policies.swap_remove(0);
             arguments[Side::Policy] = inline_toml(&entries[Side::Policy].to_portable_json());
         }
         let as_given = entries.clone();
@@ -123,7 +123,7 @@ impl Experiment {
 
     /// The scenario in which only `--set` has changed the defaults.
     pub fn bare_scenario(&self) -> Result<Scenario> {
-        self.scenario(scenario::from_json(&json!({}))?)
+        self.scenario(Draft::default().tree()?)
     }
 
     /// A side's policy, with every key filled in.
@@ -165,7 +165,8 @@ impl Experiment {
         let base_script = self.entries[Side::Baseline].script(&self.library)?.filter(|_| own["use"] != base["use"]);
         let of_baseline = base_script
             .map_or(String::new(), |script| format!(" The baseline is a script on top of {}.", script.base.name));
-        let words = [code, listed("It has", &keys), of_baseline, listed("Every case has", &self.sets)].concat();
+        let sets: Vec<String> = self.sets.iter().map(|set| set.text.clone()).collect();
+        let words = [code, listed("It has", &keys), of_baseline, listed("Every case has", &sets)].concat();
         Ok(Difference { words, script: script.map(|script| script.source.text.clone()), patch, warnings })
     }
 
@@ -180,9 +181,10 @@ impl Experiment {
 
     pub fn scenario(&self, mut root: Node) -> Result<Scenario> {
         // The user's choice between the two kinds of worker pool wins over a case's.
-        let (fixed_pool, dynamic_pool) = (&["io_workers"][..], &Postgres::POOL_KEYS[..]);
+        let (fixed_pool, dynamic_pool) = (&[Postgres::io_workers.name][..], &Postgres::POOL_KEYS[..]);
         let is_set = |keys: &[&str]| {
-            self.sets.iter().any(|set| keys.iter().any(|key| set.starts_with(&format!("postgres.{key}"))))
+            let mut given = self.sets.iter().map(Assignment::section_and_key);
+            given.any(|given| matches!(given, ("postgres", Some(key)) if keys.contains(&key)))
         };
         if let Some(mut postgres) = root.take("postgres") {
             let rivals = [(fixed_pool, dynamic_pool), (dynamic_pool, fixed_pool)];
@@ -201,7 +203,7 @@ impl Experiment {
         if self.has_growing_pool && !written.chain(swept).any(|key| is_pool_key(key) || key == "postgres") {
             let origin = scenario.root.origin.clone();
             let workers = Node::from_json(&Postgres::DEFAULT_MIN_WORKERS.into(), &origin);
-            scenario.root.set("postgres.io_min_workers", &origin, workers);
+            scenario.root.set(&dotted(Postgres::io_min_workers), &origin, workers);
         }
         scenario.policies = self.entries.values().cloned().collect();
         scenario.listed = self.entries.len();
@@ -225,8 +227,8 @@ impl Experiment {
     }
 
     /// The words of a command that runs this case, from the folder that the experiment was started in.
-    pub fn command(&self, case: &Json) -> Vec<String> {
-        [self.run_command(None), set_arguments(case)].concat()
+    pub fn command(&self, case: &Draft) -> Vec<String> {
+        [self.run_command(None), case.set_arguments()].concat()
     }
 
     /// What `measure` needs beside a saved case. The servers' folders are placeholders.
@@ -241,15 +243,14 @@ impl Experiment {
     }
 
     /// A scenario file that runs this case.
-    pub fn scenario_text(&self, name: &str, case: &Json, scripts: Scripts) -> String {
-        let mut tree = case.clone();
-        tree["name"] = name.into();
+    pub fn scenario_text(&self, name: &str, case: &Draft, scripts: Scripts) -> String {
+        let mut tree = case.clone().with(TopKeys::name, name);
         if self.has_build() {
             let command =
                 shlex::try_join(self.run_command(Some("THIS_FILE")).iter().map(String::as_str)).unwrap_or_default();
             let hint =
                 format!("# Only the command line can name a built PostgreSQL:\n#   {}\n", command.replace('\n', " "));
-            return hint + scenario::file_text(&tree).as_str();
+            return hint + tree.file_text().as_str();
         }
         let entry = |side: Side| {
             let mut entry = self.entries[side].to_portable_json();
@@ -258,8 +259,8 @@ impl Experiment {
             }
             entry
         };
-        tree["policy"] = self.compared().map(entry).collect();
-        scenario::file_text(&tree)
+        tree.set_policies(self.compared().map(entry));
+        tree.file_text()
     }
 
     /// The words of the command that runs a saved case.
@@ -290,66 +291,12 @@ impl Experiment {
     }
 
     /// Adds the command that runs a case to an error in it.
-    pub fn blame(&self, case: &Json, repeat: u64, error: Error) -> Error {
+    pub fn blame(&self, case: &Draft, repeat: u64, error: Error) -> Error {
         let mut case = case.clone();
-        if repeat > 0 {
-            case["repeats"] = (repeat + 1).into();
-        }
+        case.set_some(TopKeys::repeats, (repeat > 0).then_some(repeat + 1));
         let command = shlex::try_join(self.command(&case).iter().map(String::as_str)).unwrap_or_default();
         error.note(format!("to see it again: {command}"))
     }
-}
-
-/// A case's tree, with its files named so that they are found from anywhere.
-pub fn portable(root: &Node) -> Json {
-    let mut case = root.to_json();
-    name_files_absolutely(root, &mut case);
-    case
-}
-
-fn name_files_absolutely(node: &Node, json: &mut Json) {
-    if let Data::List(items) = &node.data {
-        items.iter().enumerate().for_each(|(place, item)| name_files_absolutely(item, &mut json[place]));
-    }
-    for Entry { key, node, .. } in node.entries() {
-        let is_built_in = |text: &str| Embedded::names(MACHINES).iter().any(|name| same_word(name, text));
-        let is_file = ["machine", "path"].contains(&key.as_str())
-            && node.origin.document.folder.is_some()
-            && node.text().is_some_and(|text| !is_built_in(&text));
-        if is_file && library::path_of(node).exists() {
-            json[key] = library::absolute_path_of(node).into();
-        }
-        name_files_absolutely(node, &mut json[key]);
-    }
-}
-
-/// The `--set` arguments that make the default scenario into this case.
-pub fn set_arguments(case: &Json) -> Vec<String> {
-    flat_keys(case)
-        .into_iter()
-        .flat_map(|(key, value)| ["--set".into(), format!("{key}={}", value_text(&value))])
-        .collect()
-}
-
-/// The dotted name and the value of every key of a case, so that each fits on a line of a mail.
-fn flat_keys(case: &Json) -> Vec<(String, Json)> {
-    let has_keys = |entry: &Json| entry.as_object().is_some_and(|keys| !keys.is_empty());
-    let mut keys = Vec::new();
-    for (name, value) in case.as_object().into_iter().flatten() {
-        let mut add = |prefix: &str, table: &Json| {
-            keys.extend(flat_keys(table).into_iter().map(|(key, value)| (format!("{prefix}.{key}"), value)));
-        };
-        let is_numbered = scenario::LISTS.contains(&name.as_str());
-        match value {
-            table if has_keys(table) => add(name, table),
-            Json::Array(entries) if is_numbered && entries.iter().all(has_keys) => match &entries[..] {
-                [only] => add(name, only),
-                _ => (1..).zip(entries).for_each(|(number, entry)| add(&format!("{name}.{number}"), entry)),
-            },
-            _ => keys.push((name.clone(), value.clone())),
-        }
-    }
-    keys
 }
 
 /// One side's first repeat, with its timelines.

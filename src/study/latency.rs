@@ -4,7 +4,8 @@ use super::sweep::run_first_policy;
 use super::workloads;
 use crate::base::error::Result;
 use crate::base::units::{Nanos, rounded};
-use crate::scenario::Scenario;
+use crate::engine::config::DeviceSettings;
+use crate::scenario::{Draft, Scenario};
 
 /// The latencies that are searched, in nanoseconds, and the halvings that narrow them to 1%.
 const RANGE: [f64; 2] = [2e3, 1e8];
@@ -16,7 +17,7 @@ pub fn fit(scenario: &Scenario, read_ms: f64) -> Result<Option<Nanos>> {
     let workload = workloads::build(&scenario.point(0)?, 0);
     let latency = |nanos: f64| Nanos::from_f64(rounded(nanos, 3));
     let is_too_slow = |nanos: f64| -> Result<bool> {
-        let point = scenario.point_with([("device.latency", latency(nanos).to_string().into())])?;
+        let point = scenario.point_with(&Draft::default().with(DeviceSettings::latency, latency(nanos)))?;
         let metrics = run_first_policy(&point, &workload)?;
         Ok(metrics.io_time_ms > read_ms * metrics.explained_reads() as f64)
     };

@@ -24,7 +24,7 @@ const DIGESTS: &[(u32, u64)] = &[
 const RANDOM_CASES: u64 = 200;
 
 /// Every built-in policy, and every rule key that none of them presets.
-fn policies() -> Json {
+fn policies() -> Vec<Json> {
     let ruled = [
         json!({ "name": "a", "use": "pg19", "combine_backward": true, "recent_blocks": 4, "leaf_distance": 2 }),
         json!({ "name": "b", "use": "doubling", "queue_full": "reset", "give_up": true, "ramp": 0.5 }),
@@ -42,8 +42,8 @@ fn scenarios(library: &Arc<Library>) -> Vec<Scenario> {
     let space = Space::new();
     let random = (0..RANDOM_CASES).filter_map(|seed| {
         let mut case = space.case(&space.random(Seed(seed)));
-        case["policy"] = policies();
-        Scenario::of_json(&case, library).ok().filter(|scenario| scenario.point(0).is_ok())
+        case.set_policies(policies());
+        case.scenario(&Changes::default(), library).ok().filter(|scenario| scenario.point(0).is_ok())
     });
     suite.chain(random).collect()
 }

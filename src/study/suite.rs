@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value as Json};
 
-use super::experiment::{self, Experiment};
+use super::experiment::Experiment;
 use super::sweep::try_each;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::scenario::Point;
 use crate::scenario::node::value_text;
 use crate::scenario::suite::Group;
+use crate::scenario::{Draft, Point};
 
 pub type Suite = Vec<SuiteCase>;
 
@@ -19,7 +19,7 @@ pub struct SuiteCase {
     /// The group's swept keys.
     pub params: Map<String, Json>,
     /// The whole scenario, without policies.
-    pub tree: Json,
+    pub tree: Draft,
     pub point: Point,
 }
 
@@ -57,7 +57,7 @@ pub fn check(experiment: &Experiment, groups: &[Group]) -> Result<Suite> {
             group: group.name.clone(),
             question: group.question,
             params: scenario.params(point),
-            tree: experiment::portable(&scenario.at(point)?.0),
+            tree: Draft::portable(&scenario.at(point)?.0),
             point: scenario.point(point)?,
         })
     })

@@ -17,7 +17,7 @@ use crate::base::random::Seed;
 use crate::base::units::{parse_number, rounded};
 use crate::engine::{self, Detail};
 use crate::policy::PolicySpec;
-use crate::scenario::{self, node::value_at};
+use crate::scenario::{Draft, node::value_at};
 use crate::workload::Workload;
 
 /// The search first tries `GRID` values across a range, and then halves the step around the best a few times.
@@ -256,8 +256,8 @@ fn survive_hunts(
 }
 
 /// The lesser of two seeds' ratios, so that luck does not rule a trial out.
-fn ratio_on(experiment: &Experiment, case: &Json) -> Result<f64> {
-    let point = experiment.scenario(scenario::from_json(case)?)?.point(0)?;
+fn ratio_on(experiment: &Experiment, case: &Draft) -> Result<f64> {
+    let point = experiment.scenario(case.tree()?)?.point(0)?;
     let under_seed = |repeat: usize| {
         let measured = experiment.measure(&point, &Side::COMPARED, repeat as u64);
         let measured = measured.map_err(|error| experiment.blame(case, repeat as u64, error))?;

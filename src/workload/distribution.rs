@@ -50,7 +50,7 @@ impl FromValue for Distribution {
 
     fn from_value(value: &Value) -> Self {
         match value {
-            Value::Count(count) => Self::Uniform { min: *count, max: *count },
+            Value::Count(count) => Self::exactly(*count),
             Value::List(_) => Self::Weighted(Vec::from_value(value)),
             table => match DistributionTable::from_value(table) {
                 DistributionTable::Uniform(Uniform { min, max }) => Self::Uniform { min, max },
@@ -61,6 +61,10 @@ impl FromValue for Distribution {
 }
 
 impl Distribution {
+    pub fn exactly(count: u64) -> Self {
+        Self::Uniform { min: count, max: count }
+    }
+
     pub fn is_ordered(&self) -> bool {
         !matches!(self, Self::Uniform { min, max } if min > max)
     }

@@ -1,8 +1,8 @@
 //! What a scan meets: the index entries in order, the heap page of each, and what is cached at the start.
 
 pub mod cache;
-mod distribution;
-mod hit_pattern;
+pub mod distribution;
+pub mod hit_pattern;
 mod index;
 pub mod layout;
 pub mod probes;

@@ -38,7 +38,7 @@ fn explain_gives_a_profile_that_predicts_its_scan() {
         let folder = Folder::new();
         assert_has(
             &folder.write("plan", plan).run("calibrate plan --out mine.toml"),
-            &["Not measured", "cpu.worker_signal"],
+            &["not tried on any run", "Measured: single reads from the disk", "rest on defaults: many reads at once"],
         );
         let m = &folder.json("run orders --policy off --set machine=mine.toml")["runs"][0]["metrics"];
         assert_near(number(&m["elapsed_ms"]), 80.029, 0.03);

@@ -1,6 +1,6 @@
 //! The rule on replacing files, for every command that writes.
 
-use crate::support::{Folder, path};
+use crate::support::{Folder, path, succeed};
 
 const SUITE: &str = "[[group]]\nname = 'g'\nquestion = 2\nworkload = { layout = 'random', rows = 300 }";
 
@@ -60,11 +60,41 @@ fn an_input_is_never_replaced() {
 fn an_edited_file_is_the_user_s_and_stale_ones_of_ours_go() {
     let (folder, review) = (Folder::new(), "review doubling --suite s.toml --out o --hunt-cases");
     folder.write("s.toml", SUITE).run(&format!("{review} 10"));
-    folder.write("o/.partial-a1B2c3", "half").run(&format!("{review} 0"));
+    folder.write("o/.prefetchsim-partial-a1B2c3", "half").run(&format!("{review} 0"));
     assert_eq!(folder.list("o"), ["review.html", "review.json", "review.txt", "win-1.toml"]);
     folder
         .write("o/review.txt", format!("Hi all,\n{}", folder.read("o/review.txt")))
         .refuses(&format!("{review} 0"), &["review.txt"]);
+}
+
+#[test]
+fn what_another_command_or_the_user_left_in_the_folder_stays() {
+    let folder = Folder::new();
+    folder.write("s.toml", SUITE).write("o/.partial-backup", "mine").run("hunt 2d+1 --cases 10 --out o");
+    let hunted = folder.read("o/worst.toml");
+    folder.run("review yield --suite s.toml --hunt-cases 0 --out o");
+    assert_eq!((folder.read("o/worst.toml"), folder.read("o/.partial-backup")), (hunted, "mine".into()));
+}
+
+#[test]
+fn a_read_only_file_is_neither_replaced_nor_removed() {
+    let (folder, review) = (Folder::new(), "review doubling --suite s.toml --out o --hunt-cases");
+    folder.write("s.toml", SUITE).run(&format!("{review} 10"));
+    succeed(&mut folder.shell("chmod a-w o/worst.toml"));
+    folder.refuses(&format!("{review} 10 --overwrite"), &["worst.toml", "read-only"]);
+    folder.run(&format!("{review} 0"));
+    assert!(folder.path("o/worst.toml").exists());
+}
+
+/// Even root cannot make a file in /proc. A refusal after the work would name a file instead of the folder.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_folder_that_cannot_be_written_is_refused_before_the_work() {
+    for (line, _) in commands() {
+        let line = line.replace("--out o", "--out /proc").replace("t.json", "/proc/t.json");
+        let line = line.replace("m.toml", "/proc/m.toml");
+        Folder::new().write("s.toml", SUITE).refuses(&line, &["/proc: no file can be written there"]);
+    }
 }
 
 #[test]
@@ -96,9 +126,15 @@ fn one_kind_of_output_does_not_replace_another_unasked() {
     let (folder, plan) = (Folder::new(), path("tests/data/inputs/plan-clean.txt"));
     folder.run("run -p off --out o");
     folder.run(&format!("calibrate '{plan}' --out m.toml"));
-    for line in
-        ["run --perfetto o/results.json", "run --perfetto m.toml", &format!("calibrate '{plan}' -o o/results.csv")]
-    {
+    folder.run("hunt doubling --cases 10 --out hunted");
+    folder.run(&format!("calibrate '{plan}' --out fitted/worst.toml"));
+    for line in [
+        "run --perfetto o/results.json",
+        "run --perfetto m.toml",
+        "hunt doubling --cases 10 --out fitted",
+        &format!("calibrate '{plan}' -o o/results.csv"),
+        &format!("calibrate '{plan}' -o hunted/worst.toml"),
+    ] {
         folder.refuses(line, &["another kind", "--overwrite"]);
     }
     folder

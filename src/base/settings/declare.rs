@@ -17,7 +17,7 @@ macro_rules! settings {
             use $crate::base::settings::{FromValue, Key, Setting, Value, Values, settings};
 
             impl $name {
-                $(pub const $field: Key<$type> = Key::new(stringify!($field), settings!(@kind $type $(, $kind)?));)*
+                $(pub const $field: Key<$type, Self> = Key::new(stringify!($field), settings!(@kind $type $(, $kind)?));)*
 
                 pub const SETTINGS: &'static [Setting] = &[$({
                     let default = settings!(@default $($default)?);

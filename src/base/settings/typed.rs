@@ -5,14 +5,24 @@ use std::marker::PhantomData;
 use super::{Kind, MINUS_ONE, Value};
 use crate::base::units::Nanos;
 
-/// The name of a setting, with its type. `settings!` declares one for each field, as in `Postgres::io_workers`.
-pub struct Key<T> {
+/// The name of a setting, with its type `T` and the struct `S` that has it. `settings!` declares one for each field, as
+/// in `Postgres::io_workers`.
+pub struct Key<T, S = ()> {
     pub name: &'static str,
     pub kind: Kind,
-    value: PhantomData<T>,
+    value: PhantomData<(T, S)>,
 }
 
-impl<T: FromValue> Key<T> {
+// A derive would ask the same of `T` and `S`.
+impl<T, S> Clone for Key<T, S> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, S> Copy for Key<T, S> {}
+
+impl<T: FromValue, S> Key<T, S> {
     /// Keys are constants, so a kind that does not suit the type fails the build.
     pub const fn new(name: &'static str, kind: Kind) -> Self {
         assert!(kind.is_within(&T::KIND), "a setting's kind allows values that its type cannot hold");
@@ -64,6 +74,18 @@ scalar!(String, Kind::Text, Value::Text(text) => text.to_string());
 impl ToValue for u32 {
     fn to_value(self) -> Option<Value> {
         Some(Value::Count(self.into()))
+    }
+}
+
+impl ToValue for u64 {
+    fn to_value(self) -> Option<Value> {
+        Some(Value::Count(self))
+    }
+}
+
+impl ToValue for f64 {
+    fn to_value(self) -> Option<Value> {
+        Some(Value::Number(self))
     }
 }
 

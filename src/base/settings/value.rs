@@ -77,11 +77,11 @@ impl Values {
         self.0.push((name.into(), value));
     }
 
-    pub fn get<T: FromValue>(&self, key: Key<T>) -> T {
+    pub fn get<T: FromValue, S>(&self, key: Key<T, S>) -> T {
         self.find(key.name).map_or_else(T::absent, T::from_value)
     }
 
-    pub fn set<T: ToValue>(&mut self, key: Key<T>, value: T) {
+    pub fn set<T: ToValue, S>(&mut self, key: Key<T, S>, value: T) {
         self.remove(key.name);
         self.0.extend(value.to_value().map(|value| (key.name.into(), value)));
     }

@@ -14,6 +14,7 @@ use crate::base::settings::Kind;
 use crate::base::units::Nanos;
 use crate::import::table::{Row, Table};
 use crate::import::text;
+use crate::policy::builtin::stream_of_version;
 
 const SERVER_KEYS: [&str; 5] = ["io_method", "effective_io_concurrency", "io_workers", "io_combine_limit", "direct_io"];
 const HEAP_STATES: Kind = Kind::Choice(&["cold", "os", "cached", "trace"]);
@@ -70,7 +71,7 @@ fn probe_run(row: Row, folder: &Path) -> Result<TimedRun> {
     run.scenario["workload"]["items_per_leaf"] = limits::BATCH_ENTRIES.into();
     run.scenario["postgres"]["direct_io"] = row.optional("direct_io", Kind::Switch)?.unwrap_or(true).into();
     if row.required("prefetch", Kind::Switch)? {
-        let policy = stream_of(version.unwrap_or(18));
+        let policy = stream_of_version(version.unwrap_or(18));
         run.scenario["policy"] = json!([{ "use": policy, "start": "immediately", "on_reset": "wait" }]);
     }
     let per_item = Nanos::from_f64(row.required("cpu_ns_per_item", NANOS)?);
@@ -108,7 +109,7 @@ fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedR
     if row.required("prefetch", Kind::Switch)? || !kind.starts_with("index") {
         scenario["policy"] = match row.optional::<u32>("version", Kind::Count(18, 19))? {
             None => json!(["pg19"]),
-            Some(version) => json!([{ "use": stream_of(version), "start": "table-scans" }]),
+            Some(version) => json!([{ "use": stream_of_version(version), "start": "table-scans" }]),
         };
     }
     let (direction, buffering) =
@@ -121,10 +122,6 @@ fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedR
         ..run
     };
     if row.text("join").is_some() { joined(row, run, folder, sizes) } else { Ok(run) }
-}
-
-fn stream_of(version: u32) -> &'static str {
-    if version == 18 { "doubling" } else { "pg19" }
 }
 
 /// The whole query's, which some files give for each side of a join.

@@ -29,7 +29,8 @@ const PRIOR_WIDTH: f64 = 2.0;
 const SETTLED: f64 = 0.4;
 const ITERATIONS: usize = 24;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// From the best known to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Settled,

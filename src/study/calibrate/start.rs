@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 use crate::engine::config::{DeviceSettings, Latency, Machine, Percentile};
 use crate::import::measurements::{ExplainedScan, FioJob, Measurements};
-use crate::scenario::{Library, Scenario};
+use crate::scenario::{Draft, Library};
 
 /// The caps and `per_concurrent_read` describe saturation, so the queue only needs to be deep enough not to matter.
 const QUEUE_DEPTH: u32 = 256;
@@ -39,7 +39,7 @@ pub fn blank_machine(measurements: &Measurements, known: Known, library: &Arc<Li
             other.place
         )));
     }
-    let typical = Scenario::of_json(&serde_json::json!({}), library)?.point(0)?.setup(0).machine;
+    let typical = Draft::default().point(library)?.setup(0).machine;
     let mut machine = Machine { cpu: typical.cpu, ..Machine::default() };
     let delay = delay(measurements);
     machine.device.latency = delay.map_or_else(|| latency_shape(measurements), Latency::Constant);

@@ -91,12 +91,9 @@ pub fn cure(study: &Study, place: usize, tried: &Given) -> Cure {
     };
     let has_only_table_scans =
         main_scan.is_some() && study.simulated.iter().all(|found| !found.subject.node.walks_an_index());
-    let label = match change.label(server) {
-        label if has_only_table_scans && server.version < NEWEST => {
-            label.replace("the patch", "version 19, patched or not")
-        }
-        label => label,
-    };
+    let patch =
+        if has_only_table_scans && server.version < NEWEST { "version 19, patched or not" } else { "the patch" };
+    let label = change.label(server, patch);
     let cure = Cure {
         policy: change.policy.clone().unwrap_or(own_policy.into()),
         params: if change.kind == Kind::Try { tried.params.clone() } else { change.params(server) },

@@ -4,7 +4,9 @@ use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 use super::server::{NEWEST, PATCH, Server};
-use crate::engine::config::IoMethod;
+use crate::engine::config::{IoMethod, Postgres, ScanKind, ScanSettings};
+use crate::scenario::Draft;
+use crate::scenario::node::value_text;
 
 const WORKERS: u32 = 16;
 const LARGE_READ: u32 = 64;
@@ -38,15 +40,10 @@ pub struct Change {
     pub tunings: Vec<Tuning>,
 }
 
-/// A setting's name and value, and what it takes to have effect.
-type Setting = (&'static str, Json, Effect);
-
-#[derive(Clone, Copy)]
-enum Effect {
-    InSession,
-    AfterReload,
-    AfterRestart,
-}
+/// What a setting needs to take effect. Any other can be changed in a session.
+const AFTER_RESTART: [&str; 2] = [Postgres::io_method.name, Postgres::io_max_combine_limit.name];
+const AFTER_RELOAD: [&str; 3] =
+    [Postgres::io_workers.name, Postgres::io_min_workers.name, Postgres::io_max_workers.name];
 
 impl Tuning {
     fn label(self) -> String {
@@ -58,26 +55,20 @@ impl Tuning {
         }
     }
 
-    fn settings(self, version: u32, method: IoMethod) -> Vec<Setting> {
-        use Effect::*;
+    fn write_to(self, settings: &mut Draft, version: u32, method: IoMethod) {
         match self {
-            Self::Concurrency(reads) => vec![("effective_io_concurrency", reads.into(), InSession)],
-            Self::IoUring => vec![("io_method", "io_uring".into(), AfterRestart)],
-            Self::LargeReads => vec![
-                ("io_max_combine_limit", LARGE_READ.into(), AfterRestart),
-                ("io_combine_limit", LARGE_READ.into(), InSession),
-            ],
-            Self::Workers => {
-                let mut settings = match version {
-                    NEWEST.. => vec![
-                        ("io_max_workers", (2 * WORKERS).into(), AfterReload),
-                        ("io_min_workers", WORKERS.into(), AfterReload),
-                    ],
-                    _ => vec![("io_workers", WORKERS.into(), AfterReload)],
-                };
-                settings.extend((method != IoMethod::Worker).then(|| ("io_method", "worker".into(), AfterRestart)));
-                settings
+            Self::Concurrency(reads) => settings.set(Postgres::effective_io_concurrency, reads),
+            Self::IoUring => settings.set(Postgres::io_method, IoMethod::IoUring),
+            Self::LargeReads => {
+                settings.set(Postgres::io_max_combine_limit, LARGE_READ).set(Postgres::io_combine_limit, LARGE_READ)
             }
+            Self::Workers if version >= NEWEST => {
+                settings.set(Postgres::io_max_workers, 2 * WORKERS).set(Postgres::io_min_workers, WORKERS)
+            }
+            Self::Workers => settings.set(Postgres::io_workers, WORKERS),
+        };
+        if self == Self::Workers && method != IoMethod::Worker {
+            settings.set(Postgres::io_method, IoMethod::Worker);
         }
     }
 }
@@ -135,30 +126,24 @@ impl Change {
         (self.kind, self.version, &self.policy) == (other.kind, other.version, &other.policy)
     }
 
-    fn settings(&self, server: &Server) -> impl Iterator<Item = Setting> {
-        let method = self.method(server);
-        self.tunings.iter().flat_map(move |tuning| tuning.settings(self.version, method))
-    }
-
     /// The keys of `[postgres]` that it changes.
-    pub fn postgres(&self, server: &Server) -> Map<String, Json> {
-        self.settings(server).map(|(name, value, _)| (name.into(), value)).collect()
+    pub fn postgres(&self, server: &Server) -> Draft {
+        let mut settings = Draft::default();
+        self.tunings.iter().for_each(|tuning| tuning.write_to(&mut settings, self.version, self.method(server)));
+        settings
     }
 
     /// All the keys of a scenario that it changes.
     pub fn params(&self, server: &Server) -> Map<String, Json> {
-        let own = match self.kind {
-            Kind::Plan => Some(("scan.kind".to_owned(), "bitmap".into())),
-            Kind::Upgrade => Some(("postgres.version".to_owned(), self.version.into())),
-            _ => None,
-        };
-        own.into_iter()
-            .chain(self.settings(server).map(|(name, value, _)| (format!("postgres.{name}"), value)))
-            .collect()
+        Draft::default()
+            .set_some(ScanSettings::kind, (self.kind == Kind::Plan).then_some(ScanKind::Bitmap))
+            .set_some(Postgres::version, (self.kind == Kind::Upgrade).then_some(self.version))
+            .overlay(&self.postgres(server))
+            .params()
     }
 
-    /// A few words for a table.
-    pub fn label(&self, server: &Server) -> String {
+    /// A few words for a table. `patch` is what the index prefetching patch is called there.
+    pub fn label(&self, server: &Server, patch: &str) -> String {
         let upgrade = if self.version == server.version || self.policy.is_some() {
             String::new()
         } else {
@@ -166,7 +151,7 @@ impl Change {
         };
         let tried = (self.kind == Kind::Try).then(|| format!("your change{upgrade}"));
         let base = match (self.kind, self.policy.as_deref()) {
-            (_, Some(PATCH)) => Some(if server.is_patched { "index prefetching" } else { "the patch" }.into()),
+            (_, Some(PATCH)) => Some(if server.is_patched { "index prefetching" } else { patch }.into()),
             (_, Some(policy)) => Some(policy.into()),
             (Kind::Plan, _) => Some("a bitmap scan".into()),
             (Kind::Upgrade, _) => Some(format!("version {}", self.version)),
@@ -183,19 +168,19 @@ impl Change {
             (_, Some(PATCH)) if server.is_patched => Some("SET enable_indexscan_prefetch = on;"),
             _ => None,
         };
-        let line = |(name, value, effect): Setting| {
-            let value = value.as_str().map_or(value.to_string(), String::from);
-            let is_of_upgrade = self.version != server.version && (name.ends_with("workers") || server.version < 18);
+        let line = |(name, value): (&String, &Json)| {
+            let (value, needs_reload) = (value_text(value), AFTER_RELOAD.contains(&name.as_str()));
+            let is_of_upgrade = self.version != server.version && (needs_reload || server.version < 18);
             let version = if is_of_upgrade { format!("version {}; ", self.version) } else { String::new() };
-            let library = if value == "io_uring" { " and a build with liburing" } else { "" };
-            match effect {
-                Effect::InSession => format!("SET {name} = {value};"),
-                Effect::AfterReload => format!("ALTER SYSTEM SET {name} = {value};  -- {version}a reload is enough"),
-                Effect::AfterRestart => {
-                    format!("ALTER SYSTEM SET {name} = {value};  -- {version}needs a restart{library}")
-                }
+            let library = if value == IoMethod::IoUring.word() { " and a build with liburing" } else { "" };
+            if AFTER_RESTART.contains(&name.as_str()) {
+                format!("ALTER SYSTEM SET {name} = {value};  -- {version}needs a restart{library}")
+            } else if needs_reload {
+                format!("ALTER SYSTEM SET {name} = {value};  -- {version}a reload is enough")
+            } else {
+                format!("SET {name} = {value};")
             }
         };
-        own.map(String::from).into_iter().chain(self.settings(server).map(line)).collect()
+        own.map(String::from).into_iter().chain(self.postgres(server).entries::<Postgres>().map(line)).collect()
     }
 }

@@ -9,6 +9,7 @@ use super::heap::HeapReads;
 use super::outlook::Added;
 use super::study::Study;
 use crate::import::plan::Role;
+use crate::scenario::Draft;
 
 #[derive(Serialize)]
 pub struct Prediction {
@@ -33,7 +34,7 @@ pub struct ScanDiagnosis {
     /// The policy that stands for what the server did.
     pub present_policy: &'static str,
     #[serde(skip)]
-    pub scenarios: Vec<Json>,
+    pub scenarios: Vec<Draft>,
 }
 
 /// The scans that read a block, in the plan's order.

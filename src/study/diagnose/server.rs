@@ -2,25 +2,22 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value as Json, json};
-
 use super::given::Given;
 use crate::base::error::Result;
-use crate::base::units::{BLOCK_BYTES, size_text};
+use crate::base::units::BLOCK_BYTES;
 use crate::engine::config::{IoMethod, Postgres};
 use crate::import::plan::{Node, ScanNode, Statement};
 use crate::policy::builtin::stream_of_version;
+use crate::scenario::draft::Verbatim;
 use crate::scenario::policies::OFF;
-use crate::scenario::{Library, Scenario, first_version_with};
+use crate::scenario::{Draft, Library, first_version_with};
 
 /// The policy of version 19's stream, which the patch gives to index scans.
 pub const PATCH: &str = "pg19";
 pub const NEWEST: u32 = 19;
 
-/// The settings of EXPLAIN (SETTINGS) that the model has.
-const LISTED: [&str; 3] = ["effective_io_concurrency", "io_combine_limit", "io_method"];
 const PREFETCH_SWITCH: &str = "enable_indexscan_prefetch";
-const MOST_WORKERS: u64 = 32;
+const MOST_WORKERS: u32 = 32;
 
 pub struct Server {
     pub version: u32,
@@ -28,26 +25,24 @@ pub struct Server {
     pub is_patched: bool,
     prefetches_all_indexes: bool,
     /// The keys of `[postgres]` that are known. The others have the version's defaults.
-    known: Map<String, Json>,
+    known: Draft,
     pub postgres: Postgres,
 }
 
 impl Server {
     pub fn of(statement: &Statement, given: &Given, library: &Arc<Library>) -> Result<Self> {
-        let listed = LISTED.into_iter().filter_map(|key| Some((key.into(), statement.settings.get(key)?.clone())));
-        let mut known: Map<String, Json> = listed.chain(given.postgres()).collect();
-        let stated = resolve(&known, library)?;
-        if let Some((key, value)) = from_capacity(statement, &stated) {
-            known.entry(key).or_insert(value);
-        }
-        let names_aio = known.keys().any(|key| key != "io_method" && first_version_with(key) == Some(18))
-            || known.contains_key("io_method") && stated.io_method != IoMethod::Sync;
+        let stated_keys = listed_settings(statement).overlay(&given.postgres()).clone();
+        let stated = resolve(&stated_keys, library)?;
+        let known = from_capacity(statement, &stated).unwrap_or_default().overlay(&stated_keys).clone();
+        let is_new_in_18 = |key: &str| key != Postgres::io_method.name && first_version_with(key) == Some(18);
+        let names_aio = known.entries::<Postgres>().any(|(key, _)| is_new_in_18(key))
+            || known.has(Postgres::io_method) && stated.io_method != IoMethod::Sync;
         let (oldest, newest) = statement.versions.clone().into_inner();
         let version = match stated.version {
             Some(version) => version,
             None if stated.has_dynamic_pool() => NEWEST,
             None if newest < 18 && names_aio => 18,
-            None if newest < 18 && known.contains_key("io_combine_limit") => 17,
+            None if newest < 18 && known.has(Postgres::io_combine_limit) => 17,
             None if newest < 18 => newest,
             None => oldest,
         };
@@ -61,29 +56,27 @@ impl Server {
             known,
             postgres: stated,
         };
-        server.postgres = resolve(&server.section(version, &Map::new()), library)?;
+        server.postgres = resolve(&server.section(version, &Draft::default()), library)?;
         Ok(server)
     }
 
     /// `[postgres]` for this server, or for an upgraded one, with some keys changed.
-    pub fn section(&self, version: u32, changed: &Map<String, Json>) -> Map<String, Json> {
-        let mut section = Map::new();
+    pub fn section(&self, version: u32, changed: &Draft) -> Draft {
+        let mut section = Draft::default();
         for layer in [&self.known, changed] {
-            let mut layer = layer.clone();
+            section.overlay(layer);
             // Version 19 has no `io_workers`, so a number of workers stands for a pool of that size.
-            if let Some(workers) = layer.get("io_workers").filter(|_| version >= NEWEST).cloned() {
-                let workers = workers.as_u64().map_or(workers, |count| count.min(MOST_WORKERS).into());
-                layer.remove("io_workers");
-                layer.extend(["io_min_workers", "io_max_workers"].map(|key| (key.into(), workers.clone())));
+            if let Some(workers) = layer.get(Postgres::io_workers).filter(|_| version >= NEWEST) {
+                let size = workers.min(MOST_WORKERS);
+                section.remove(Postgres::io_workers);
+                section.set(Postgres::io_min_workers, size).set(Postgres::io_max_workers, size);
             }
-            section.extend(layer);
         }
         // Before version 18, "sync" was no choice, so it does not carry over.
-        if self.version < 18 && !changed.contains_key("io_method") {
-            section.remove("io_method");
+        if self.version < 18 && !changed.has(Postgres::io_method) {
+            section.remove(Postgres::io_method);
         }
-        section.insert("version".into(), version.into());
-        section
+        section.with(Postgres::version, version)
     }
 
     /// The policy that stands for what this scan does on a server of that version.
@@ -98,11 +91,8 @@ impl Server {
 
     /// The oldest version, from the present one on, that has the keys that the user would like to change.
     pub fn version_with(&self, tried: &Given) -> u32 {
-        let keys = tried.postgres();
-        match keys.get("version").and_then(Json::as_u64) {
-            Some(version) => version as u32,
-            None => keys.keys().filter_map(|key| first_version_with(key)).fold(self.version, u32::max),
-        }
+        let needed = tried.keys.entries::<Postgres>().filter_map(|(key, _)| first_version_with(key));
+        tried.keys.get(Postgres::version).flatten().unwrap_or_else(|| needed.fold(self.version, u32::max))
     }
 
     /// Does the scan have reads under way while it works?
@@ -143,19 +133,30 @@ impl Server {
     }
 }
 
-fn resolve(section: &Map<String, Json>, library: &Arc<Library>) -> Result<Postgres> {
-    Ok(Scenario::of_json(&json!({ "postgres": section }), library)?.point(0)?.setup(0).postgres)
+fn resolve(section: &Draft, library: &Arc<Library>) -> Result<Postgres> {
+    Ok(section.point(library)?.setup(0).postgres)
+}
+
+/// The settings of EXPLAIN (SETTINGS) that the model has.
+fn listed_settings(statement: &Statement) -> Draft {
+    let listed = |name: &str| statement.settings.get(name).cloned().map(Verbatim);
+    Draft::default()
+        .set_some(Postgres::effective_io_concurrency, listed(Postgres::effective_io_concurrency.name))
+        .set_some(Postgres::io_combine_limit, listed(Postgres::io_combine_limit.name))
+        .set_some(Postgres::io_method, listed(Postgres::io_method.name))
+        .clone()
 }
 
 /// A stream's capacity is (effective_io_concurrency + 1) × io_combine_limit, or else the backend's share of pins.
-fn from_capacity(statement: &Statement, stated: &Postgres) -> Option<(&'static str, Json)> {
+fn from_capacity(statement: &Statement, stated: &Postgres) -> Option<Draft> {
     let (node, capacity) = statement.nodes.iter().find_map(|node| Some((node, node.pin_capacity? as u64)))?;
     let read_size = u64::from(stated.io_combine_limit);
     if capacity % read_size != 0 {
         let buffers = (capacity + 1) * stated.process_slots() - 1;
-        return (capacity < 32_768).then(|| ("shared_buffers", size_text(buffers * BLOCK_BYTES).into()));
+        return (capacity < 32_768)
+            .then(|| Draft::default().with(Postgres::shared_buffers, Verbatim::size(buffers * BLOCK_BYTES)));
     }
     // A sequential scan's capacity also depends on its ring of buffers.
     let is_telling = node.scan != Some(ScanNode::Sequential) && (2..=1001).contains(&(capacity / read_size));
-    is_telling.then(|| ("effective_io_concurrency", (capacity / read_size - 1).into()))
+    is_telling.then(|| Draft::default().with(Postgres::effective_io_concurrency, (capacity / read_size - 1) as u32))
 }

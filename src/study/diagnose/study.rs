@@ -1,7 +1,5 @@
 //! One statement: its figures, and its scans' models under each change.
 
-use serde_json::Value as Json;
-
 use super::Question;
 use super::account::groups::Group;
 use super::account::reads::Reads;
@@ -10,7 +8,9 @@ use super::model::{Fitter, Subject};
 use super::outlook::{Added, Outlook};
 use super::server::Server;
 use crate::base::error::Result;
+use crate::engine::config::Scale;
 use crate::import::plan::{KERNEL_READ_MS, Statement};
+use crate::scenario::Draft;
 
 /// So many of a statement's scans are simulated, if their reads take this share of the time of all its reads.
 const MOST_SUBJECTS: usize = 6;
@@ -19,7 +19,7 @@ const LEAST_SHARE: f64 = 0.01;
 pub struct Simulated<'a> {
     pub subject: Subject<'a>,
     pub outlook: Outlook,
-    pub scenarios: Vec<Json>,
+    pub scenarios: Vec<Draft>,
 }
 
 pub struct Study<'a> {
@@ -114,7 +114,7 @@ impl<'a> Study<'a> {
             }
             let of_storage =
                 tried.latency_ms.map_or(1.0, |latency_ms| latency_ms / known.latency_ms.unwrap_or(block_ms));
-            reads.ms_of(blocks) * (of_storage * tried.latency_factor().unwrap_or(1.0) - 1.0)
+            reads.ms_of(blocks) * (of_storage * tried.keys.get(Scale::latency).unwrap_or(1.0) - 1.0)
         };
         self.groups
             .iter()

@@ -2,20 +2,19 @@
 //! worst so far, then shrinking.
 
 pub(super) mod space;
+mod traits;
 mod words;
 
 pub use words::describe;
 
 use std::collections::HashSet;
 
-use serde_json::Value as Json;
-
 use super::experiment::{self, Experiment, Side};
 use super::statistics::ratio;
 use super::sweep::try_each;
 use crate::base::error::{Error, Result};
 use crate::base::random::Seed;
-use crate::scenario::{self, Point, Scenario};
+use crate::scenario::{Draft, Point, Scenario};
 use crate::store::Measured;
 use space::{Genome, Space};
 
@@ -40,7 +39,7 @@ impl Effort {
 }
 
 pub struct WorstCase {
-    pub case: Json,
+    pub case: Draft,
     pub point: Point,
     pub policy: Measured,
     pub baseline: Measured,
@@ -103,7 +102,7 @@ pub fn hunt_near(
 
 impl Search<'_> {
     fn scenario(&self, genome: &Genome) -> Result<Scenario> {
-        self.experiment.scenario(scenario::from_json(&self.space.case(genome))?)
+        self.experiment.scenario(self.space.case(genome).tree()?)
     }
 
     /// Returns `None` if the genome's options do not make a valid scenario.
@@ -113,7 +112,7 @@ impl Search<'_> {
 
     fn simulate(&self, genome: &Genome, point: &Point, repeat: u64) -> Result<(f64, [Measured; 2])> {
         let measured = self.experiment.measure(point, &Side::COMPARED, repeat).or_else(|error| {
-            Err(self.experiment.blame(&experiment::portable(&self.scenario(genome)?.root), repeat, error))
+            Err(self.experiment.blame(&Draft::portable(&self.scenario(genome)?.root), repeat, error))
         })?;
         let [policy, baseline] = Side::COMPARED.map(|side| side.of(&measured).clone());
         let allowance = self.effort.allowed_reads * experiment::one_read_ms(point);
@@ -143,8 +142,7 @@ impl Search<'_> {
                     .mutate(&parents[seed.below(0, parents.len().min(PARENTS) as u64) as usize].1, seed.nth(1)),
             };
             let offspring = (first..cases.min(first + GENERATION)).map(breed).inspect(|_| progress());
-            let offspring: Vec<Genome> =
-                offspring.filter(|genome| seen.insert(self.space.case(genome).to_string())).collect();
+            let offspring: Vec<Genome> = offspring.filter(|genome| seen.insert(self.space.case(genome))).collect();
             // A case must show its loss under a second seed to become a parent. Otherwise the search would select for
             // lucky draws.
             let bar = parents.get(PARENTS - 1).map_or(0.0, |(score, _)| *score);
@@ -167,7 +165,7 @@ impl Search<'_> {
         other_scores.sort_by(f64::total_cmp);
         let ratio = ratio(policy.metrics.elapsed_ms, baseline.metrics.elapsed_ms);
         Ok(WorstCase {
-            case: experiment::portable(&self.scenario(genome)?.root),
+            case: Draft::portable(&self.scenario(genome)?.root),
             point,
             policy,
             baseline,
@@ -191,7 +189,7 @@ impl Search<'_> {
     /// Gives each trait the simplest option that keeps the loss, under this seed and another, and that `holds` accepts.
     fn shrink(&self, found: &WorstCase, holds: impl Fn(&Genome) -> Result<bool>) -> Result<Genome> {
         let mut genome = found.genome.clone();
-        let floor = |score: f64| if score > 1.0 { score.powf(KEEP) } else { 0.999 * score };
+        let floor = |score: f64| if score > 1.0 { libm::pow(score, KEEP) } else { 0.999 * score };
         let floors = [floor(found.score), floor(self.score(&genome, 1)?.min(found.typical_score()))];
         for n in (0..genome.len()).rev() {
             // Try every smaller value of the first trait, the size, but only the two simplest of any other.

@@ -1,29 +1,32 @@
 //! A hunted case in a few words. Its scenario has the rest.
 
-use serde_json::Value as Json;
+use crate::engine::config::{Consumer, JoinKind, JoinSettings, ScanKind, ScanSettings};
+use crate::scenario::Draft;
+use crate::scenario::keys::TopKeys;
+use crate::workload::CacheSettings;
+use crate::workload::cache::CacheState;
 
-pub fn describe(case: &Json) -> String {
-    let (join, consumer) = (&case["join"][0], &case["consumer"]);
-    let table = if join.is_null() { case } else { join };
-    let has = |key: &str| consumer.get(key).is_some();
-    let scan = match (join["kind"].as_str(), case["scan"]["kind"].as_str()) {
-        (Some("merge"), _) => "a merge join",
-        (Some(_), _) => "a nested loop",
-        (_, Some("bitmap")) => "a bitmap scan",
-        (_, Some("sequential")) => "a sequential scan",
-        _ if has("rescans") => "a rescanned index scan",
-        _ if has("restore_every") => "an index scan with restores",
+pub fn describe(case: &Draft) -> String {
+    let join = case.join();
+    let table = join.as_ref().unwrap_or(case);
+    let scan = match (join.as_ref().and_then(|join| join.get(JoinSettings::kind)), case.get(ScanSettings::kind)) {
+        (Some(JoinKind::Merge), _) => "a merge join",
+        (Some(JoinKind::NestedLoop), _) => "a nested loop",
+        (_, Some(ScanKind::Bitmap)) => "a bitmap scan",
+        (_, Some(ScanKind::Sequential)) => "a sequential scan",
+        _ if case.has(Consumer::rescans) => "a rescanned index scan",
+        _ if case.has(Consumer::restore_every) => "an index scan with restores",
         _ => "an index scan",
     };
-    let cache = match table["cache"]["heap"].as_str() {
-        Some("cold") => "cold",
-        Some("os") => "in the kernel's cache",
-        Some("cached") => "cached",
+    let cache = match table.get(CacheSettings::heap) {
+        Some(CacheState::Cold) => "cold",
+        Some(CacheState::Kernel) => "in the kernel's cache",
+        Some(CacheState::Fraction(1.0)) => "cached",
         _ => "partly cached",
     };
-    let layout = table["workload"]["layout"].as_str().unwrap_or("sequential");
-    let stop = if has("limit") || has("stop_after") { " that stops early" } else { "" };
-    let machine = case["machine"].as_str().map_or(String::new(), |machine| format!(", on {machine}"));
-    let clients = if case.get("client").is_some() { ", beside other backends" } else { "" };
+    let layout = table.layout_name().unwrap_or("sequential");
+    let stop = if case.has(Consumer::limit) || case.has(Consumer::stop_after) { " that stops early" } else { "" };
+    let machine = case.get(TopKeys::machine).map_or(String::new(), |machine| format!(", on {machine}"));
+    let clients = if case.has_client() { ", beside other backends" } else { "" };
     format!("{scan}{stop}, {layout} layout, {cache}{machine}{clients}")
 }

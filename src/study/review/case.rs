@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json};
 
 use super::change::NOTICEABLE;
 use crate::engine::Metrics;
-use crate::scenario::node::value_at;
+use crate::scenario::Draft;
 use crate::store::Measured;
 use crate::study::experiment::{self, Side};
 use crate::study::statistics::{percentile, ratio};
@@ -17,7 +17,7 @@ pub struct Case {
     pub group: String,
     pub question: usize,
     pub params: Map<String, Json>,
-    pub tree: Json,
+    pub tree: Draft,
     pub metrics: EnumMap<Side, Metrics>,
     /// It has many equal backends, and `metrics` are those of the last to end.
     pub is_throughput: bool,
@@ -130,9 +130,5 @@ impl Case {
     pub fn useful_pages(&self) -> u64 {
         let off = &self.metrics[Side::NoPrefetch];
         off.heap_blocks_read + off.index_hits + off.index_blocks_read
-    }
-
-    pub fn setting(&self, key: &str) -> &Json {
-        value_at(&self.tree, key)
     }
 }

@@ -1,13 +1,11 @@
 //! How a real server can check one of a review's cases.
 
-use serde_json::Value as Json;
-
 use crate::base::error::{Error, Result};
 use crate::base::units::{Nanos, rounded};
 use crate::policy::builtin::CLAIRVOYANT;
-use crate::scenario::Point;
 use crate::scenario::policies::OFF;
-use crate::study::experiment::{self, Experiment, Side};
+use crate::scenario::{Draft, Point};
+use crate::study::experiment::{Experiment, Side};
 use crate::study::measure::RealCase;
 
 /// Few people have a disk this slow at hand, so `measure` is told to imitate it.
@@ -25,7 +23,7 @@ pub struct Confirmation {
 
 impl Confirmation {
     /// The error says what no server can do.
-    pub fn new(experiment: &Experiment, case: &Json, point: &Point) -> Result<Self> {
+    pub fn new(experiment: &Experiment, case: &Draft, point: &Point) -> Result<Self> {
         if experiment.compared().any(|side| experiment.entries[side].uses(CLAIRVOYANT)) {
             return Err(Error::new("no server is `clairvoyant`"));
         }
@@ -51,8 +49,8 @@ impl Confirmation {
 }
 
 /// Has psql ask prefetchsim for the SQL.
-fn generating_sql(case: &Json) -> String {
-    let sets = experiment::set_arguments(case);
+fn generating_sql(case: &Draft) -> String {
+    let sets = case.set_arguments();
     // A line break would end psql's command, and make SQL of a user's text.
     let sets = shlex::try_join(sets.iter().map(String::as_str)).ok().filter(|sets| !sets.contains(char::is_control));
     match sets {

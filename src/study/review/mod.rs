@@ -14,8 +14,6 @@ pub use questions::Answer;
 
 use std::collections::HashSet;
 
-use serde_json::Value as Json;
-
 use super::attribution::{Finding, Pair};
 use super::experiment::{self, Experiment, Scripts, Side};
 use super::hunt::{self, Effort, WorstCase};
@@ -23,7 +21,7 @@ use super::statistics::{geometric_mean, ratio};
 use super::suite::{Suite, SuiteCase};
 use super::sweep::{NamedTimeline, try_each};
 use crate::base::error::Result;
-use crate::scenario::Point;
+use crate::scenario::{Draft, Point};
 use crate::store::Measured;
 use case::TimeRatios;
 
@@ -92,7 +90,7 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress:
     let losses = highlights(&mut ranked.iter(), |ratio| ratio > VISIBLE)?;
     let wins = highlights(&mut ranked.iter().rev(), |ratio| ratio < 1.0 / VISIBLE)?;
     let worst = (effort.cases > 0).then(|| hunt::hunt(experiment, effort, progress)).transpose()?;
-    let given = experiment.bare_scenario()?.root.to_json();
+    let given = Draft::portable(&experiment.bare_scenario()?.root);
     let with_highlight = |worst: WorstCase| {
         let shown =
             highlight(experiment, hunt::describe(&worst.case), &worst.case, &worst.point, worst.other_scores.clone())?;
@@ -123,7 +121,7 @@ fn run_case(experiment: &Experiment, given: &SuiteCase) -> Result<Case> {
 fn highlight(
     experiment: &Experiment,
     label: String,
-    tree: &Json,
+    tree: &Draft,
     point: &Point,
     mut other_seeds: Vec<f64>,
 ) -> Result<Highlight> {

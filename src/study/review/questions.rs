@@ -8,11 +8,15 @@ use serde::Serialize;
 use super::case::Case;
 use super::change::{NOTICEABLE, Ratios};
 use crate::base::words::{percent, times};
-use crate::scenario::node::value_text;
+use crate::engine::config::{IoMethod, Postgres, Scale};
+use crate::scenario::draft::dotted;
 use crate::scenario::suite::QUESTIONS;
 use crate::study::causes::{self, HARDLY_AHEAD};
 use crate::study::experiment::Side;
 use crate::study::statistics::geometric_mean;
+use crate::workload::hit_pattern::{Bursts, Periodic};
+use crate::workload::layout::Heap;
+use crate::workload::{Direction, Shape};
 
 /// A time over `off`'s from which a case counts as a loss.
 const LOSS: f64 = 1.1;
@@ -169,7 +173,7 @@ fn cached_and_short(cases: &[&Case]) -> (bool, String) {
 
 fn read_ahead(cases: &[&Case]) -> (bool, String) {
     both_against_off(cases, ["forward scans", "backward scans"], |case| {
-        case.setting("workload.direction") != "backward"
+        case.tree.get(Shape::direction) != Some(Direction::Backward)
     })
 }
 
@@ -200,10 +204,9 @@ fn stability(cases: &[&Case]) -> (bool, String) {
         return (true, format!("No. Look-ahead never collapses where that would matter. {at_worst}"));
     }
     let from_period = |cold_start: bool| {
-        let started = collapsed
-            .iter()
-            .filter(|case| (case.setting("workload.cold_prefix").as_u64().unwrap_or(0) > 0) == cold_start);
-        started.filter_map(|case| case.setting("workload.period").as_u64()).min()
+        let started =
+            collapsed.iter().filter(|case| (case.tree.get(Periodic::cold_prefix).unwrap_or(0) > 0) == cold_start);
+        started.filter_map(|case| case.tree.get(Periodic::period)).min()
     };
     let warm = from_period(false)
         .map_or(String::new(), |period| format!(" Without a cold start it does so at one miss in {period}."));
@@ -229,9 +232,10 @@ fn waste(cases: &[&Case]) -> (bool, String) {
     // Among cases that differ only in the table's size, does the largest table waste more than the next?
     let mut by_rows: BTreeMap<String, BTreeMap<u64, u64>> = BTreeMap::new();
     for case in cases {
-        let others = case.params.iter().filter(|(key, _)| *key != "workload.rows").map(|(_, value)| value.to_string());
+        let others =
+            case.params.iter().filter(|(key, _)| **key != dotted(Heap::rows)).map(|(_, value)| value.to_string());
         let sizes = by_rows.entry(others.chain([case.group.clone()]).collect()).or_default();
-        sizes.insert(case.setting("workload.rows").as_u64().unwrap_or(0), case.wasted_pages());
+        sizes.insert(case.tree.get(Heap::rows).unwrap_or(0), case.wasted_pages());
     }
     let grows = by_rows.values().any(|sizes| {
         sizes.values().rev().nth(1).zip(sizes.values().last()).is_some_and(|(next, largest)| *largest > 2 * next + 40)
@@ -259,7 +263,7 @@ fn phases(cases: &[&Case]) -> (bool, String) {
         peak(|case| case.own().peak_batches)
     );
     let lag = |case: &&Case| {
-        let cycle = case.setting("cache.heap.hits").as_f64()? + case.setting("cache.heap.misses").as_f64()?;
+        let cycle = (case.tree.get(Bursts::hits)? + case.tree.get(Bursts::misses)?) as f64;
         let off = &case.metrics[Side::NoPrefetch];
         let bursts = (off.heap_hits + off.heap_blocks_read) as f64 / cycle;
         Some((case.own().elapsed_ms - case.metrics[Side::Reference].elapsed_ms) / bursts / case.one_read_ms)
@@ -281,13 +285,9 @@ fn phases(cases: &[&Case]) -> (bool, String) {
 fn robustness(cases: &[&Case]) -> (bool, String) {
     let mut variants: BTreeMap<String, Vec<f64>> = BTreeMap::new();
     for case in cases {
-        let scaled = |what: &str, key: &str| {
-            case.setting(key).as_f64().filter(|by| *by != 1.0).map(|by| format!("{what} x{by}"))
-        };
-        let method = Some(case.setting("postgres.io_method"))
-            .filter(|method| !method.is_null())
-            .map_or("worker".into(), value_text);
-        let variant = scaled("CPU", "scale.cpu").or(scaled("latency", "scale.latency")).unwrap_or(method);
+        let scaled = |what: &str, key| case.tree.get(key).filter(|by| *by != 1.0).map(|by| format!("{what} x{by}"));
+        let method = case.tree.get(Postgres::io_method).unwrap_or(IoMethod::Worker).word();
+        let variant = scaled("CPU", Scale::cpu).or(scaled("latency", Scale::latency)).unwrap_or(method.into());
         variants.entry(variant).or_default().push(case.ratio());
     }
     let means: Vec<(String, f64)> =

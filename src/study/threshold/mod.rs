@@ -9,10 +9,13 @@ use serde::Serialize;
 use super::sweep::try_each;
 use super::workloads;
 use crate::base::error::Result;
+use crate::engine::config::Consumer;
 use crate::engine::{self, Detail};
 use crate::policy::rules::Start;
 use crate::scenario::node::{Data, Node};
-use crate::scenario::{Changes, Library, Scenario};
+use crate::scenario::{Changes, Draft, Library, Scenario};
+use crate::workload::hit_pattern::Periodic;
+use crate::workload::layout::Heap;
 
 pub const MAX_PERIOD: u64 = 100_000;
 pub const DEFAULT_PERIODS: [u64; 12] = [2, 4, 8, 16, 24, 32, 48, 64, 100, 128, 256, 512];
@@ -71,7 +74,7 @@ impl StabilityTest {
             }
         }
         let scenario = Scenario::new(root, changes, library)?;
-        let rows_per_page = scenario.resolved()?["workload"]["rows_per_page"].as_u64().unwrap_or(1);
+        let rows_per_page = Draft::portable(&scenario.at(0)?.0).get(Heap::rows_per_page).unwrap_or(1);
         Ok(Self { max_pinned: scenario.point(0)?.setup(0).postgres.max_pinned().into(), scenario, rows_per_page })
     }
 
@@ -81,13 +84,12 @@ impl StabilityTest {
         let pages = prefix + 64 * period + 8 * self.max_pinned;
         // The index goes on past the LIMIT, so the stream never sees its end.
         let (limit, rows) = (pages * self.rows_per_page, (pages + 2 * self.max_pinned) * self.rows_per_page);
-        let keys = [
-            ("workload.period", period),
-            ("workload.cold_prefix", prefix),
-            ("workload.rows", rows),
-            ("consumer.limit", limit),
-        ];
-        let point = self.scenario.point_with(keys.map(|(key, value)| (key, value.into())))?;
+        let keys = Draft::default()
+            .with(Periodic::period, period)
+            .with(Periodic::cold_prefix, prefix)
+            .with(Heap::rows, rows)
+            .with(Consumer::limit, limit);
+        let point = self.scenario.point_with(&keys)?;
         let mut spec = point.policies[policy].clone();
         if spec.rules.start != Start::Never {
             spec.rules.start = Start::Immediately;
@@ -160,7 +162,7 @@ impl StabilityTest {
                 HeadStart::ColdPrefix => (0..=14).chain([32]).collect(),
                 HeadStart::StartDistance => {
                     let steps =
-                        (0..30).map(|half_powers| 2f64.powf(f64::from(half_powers) / 2.0).round() as u64).skip(1);
+                        (0..30).map(|half_powers| libm::exp2(f64::from(half_powers) / 2.0).round() as u64).skip(1);
                     steps.filter(|distance| *distance < self.max_pinned).chain([self.max_pinned]).collect()
                 }
             };

@@ -3,12 +3,11 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use serde_json::{Value as Json, json};
-
 use crate::base::error::Result;
 use crate::base::random::Seed;
 use crate::engine::config::IoMethod;
-use crate::scenario::{Library, Scenario};
+use crate::scenario::draft::Layout;
+use crate::scenario::{Draft, Library};
 use crate::server::Install;
 use crate::study::workloads;
 
@@ -25,26 +24,27 @@ pub struct Table {
     pub name: &'static str,
     /// Its runs are kept from the fit, to show how well that predicts.
     pub is_left_out: bool,
-    workload: Json,
+    rows: u64,
+    workload: Draft,
 }
 
 pub fn tables() -> [Table; 5] {
-    let table = |name, is_left_out, workload| Table { name, is_left_out, workload };
-    let scattered = json!({ "layout": "shuffle", "rows": 32_000, "rows_per_page": 16, "copies": 1, "key_scatter": 0, "row_scatter": 150 });
+    let table = |name, is_left_out, layout, rows, rows_per_page| Table {
+        name,
+        is_left_out,
+        rows,
+        workload: Draft::of_table(layout, rows, rows_per_page),
+    };
     [
-        table(OUTER, false, json!({ "layout": "sequential", "rows": 40_000, "rows_per_page": 20 })),
-        table("random", false, json!({ "layout": "random", "rows": 8000, "rows_per_page": 4 })),
-        table("scattered", false, scattered),
-        table("runs", true, json!({ "layout": "runs", "rows": 24_000, "rows_per_page": 10, "run_pages": 5 })),
-        table("passes", true, json!({ "layout": "cyclic", "rows": 18_000, "rows_per_page": 12, "cycles": 600 })),
+        table(OUTER, false, Layout::Sequential, 40_000, 20),
+        table("random", false, Layout::Random, 8000, 4),
+        table("scattered", false, Layout::NearlyOrdered { row_scatter: 150.0 }, 32_000, 16),
+        table("runs", true, Layout::Runs { run_pages: 5 }, 24_000, 10),
+        table("passes", true, Layout::Cyclic { cycles: 600 }, 18_000, 12),
     ]
 }
 
 impl Table {
-    fn rows(&self) -> u64 {
-        self.workload["rows"].as_u64().expect("each table has its rows")
-    }
-
     /// The paths of its trace and of its probes.
     pub fn paths(&self) -> Vec<String> {
         let probes = LOOPS.map(|(name, ..)| format!("probes/{}-{name}.csv", self.name));
@@ -53,7 +53,7 @@ impl Table {
 
     /// The texts for those paths.
     pub fn texts(&self, library: &Arc<Library>) -> Result<Vec<String>> {
-        let point = Scenario::of_json(&json!({ "workload": self.workload }), library)?.point(0)?;
+        let point = self.workload.point(library)?;
         let (index, mut steps) = (workloads::build(&point, 0).main.index, Vec::new());
         index.steps(0..index.rows, &mut steps);
         let mut trace = String::from("block\n");
@@ -63,7 +63,7 @@ impl Table {
         let probes = LOOPS.map(|(name, entries, taken)| {
             let mut text = String::from("first,entries,taken\n");
             for row in 0..OUTER_ROWS {
-                let _ = writeln!(text, "{},{entries},{taken}", Seed(1).named(name).below(row, self.rows() - entries));
+                let _ = writeln!(text, "{},{entries},{taken}", Seed(1).named(name).below(row, self.rows - entries));
             }
             text
         });
@@ -84,7 +84,7 @@ impl Table {
     fn scans(&self, server: &Install, method: IoMethod, is_direct: bool) -> Vec<Run> {
         let plain = Run { method, is_direct, ..Run::PLAIN };
         let index = Run { prefetches: true, ..plain };
-        let bitmap = Run { scan: "bitmap", entries: Some(self.rows() / 12), ..index };
+        let bitmap = Run { scan: "bitmap", entries: Some(self.rows / 12), ..index };
         let sequential = Run { scan: "sequential", ..index };
         let mut runs = vec![index, bitmap, sequential];
         if is_direct {

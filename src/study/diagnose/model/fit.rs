@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value as Json, json};
-
 use super::guess::{Guess, ReadsFrom};
 use super::machines::{self, ANY_LATENCY, Hypothesis};
 use super::subject::Subject;
-use super::tables::{self, Candidate, table_of};
+use super::tables::{self, Candidate};
 use crate::base::error::{Result, printable};
 use crate::base::units::{Nanos, rounded};
 use crate::engine::Metrics;
+use crate::engine::config::{Consumer, Cpu, DeviceSettings, Postgres, Scale, ScanKind, ScanSettings};
 use crate::import::plan::ScanNode;
+use crate::scenario::keys::TopKeys;
 use crate::scenario::policies::{OFF, PolicyEntry};
-use crate::scenario::{self, Changes, Library, Point, Scenario};
+use crate::scenario::{Changes, Draft, Library, Point};
 use crate::study::diagnose::changes::{Change, Kind};
 use crate::study::diagnose::given::Given;
 use crate::study::diagnose::server::{NEWEST, Server};
 use crate::study::sweep::{run_first_policy, try_each};
 use crate::study::workloads;
-use crate::workload::Workload;
+use crate::workload::{Shape, Workload};
 
 /// A model may miss a count or a time by this factor.
 const TOLERANCE: f64 = 1.25;
@@ -32,7 +32,7 @@ const COMPARISON_MS: f64 = 0.000_02;
 
 /// A scenario that gives the plan's figures.
 pub struct Model {
-    scenario: Json,
+    scenario: Draft,
     workload: Arc<Workload>,
     pub metrics: Metrics,
     pub weight: f64,
@@ -108,12 +108,11 @@ impl Fitter<'_> {
         let (node, scale) = (self.subject.node, tables::scale(self.subject));
         let elapsed_ms = self.subject.elapsed_ms(with_consumer);
         let [busy_ms, io_ms] = [elapsed_ms, self.subject.read_ms()].map(|ms| ms * node.team * scale);
-        let mut scenario = candidate.scenario.clone();
-        scenario["machine"] = hypothesis.machine.into();
+        let mut scenario = candidate.scenario.clone().with(TopKeys::machine, hypothesis.machine);
         // The plan's times for a scan leave out the start of the query and of its processes.
-        scenario["cpu"] = json!({ "per_query": "0", "process_start": "0" });
+        scenario.set(Cpu::per_query, Nanos::ZERO).set(Cpu::process_start, Nanos::ZERO);
         if node.processes() > 1.0 && self.known.latency_ms.is_none() {
-            scenario["cpu"]["cores"] = json!(2 * node.processes().min(512.0) as u64);
+            scenario.set(Cpu::cores, 2 * node.processes().min(512.0) as u32);
         }
         let (mut guess, mut workload) = (Guess::new(hypothesis.source), workload.clone());
         let slack = 0.05 * busy_ms;
@@ -185,45 +184,42 @@ impl Fitter<'_> {
     }
 
     /// The scenario with all that is known, and with a change.
-    fn tree(&self, scenario: &Json, change: &Change) -> Json {
+    fn tree(&self, scenario: &Draft, change: &Change) -> Draft {
         let mut tree = scenario.clone();
         self.known.write_to(&mut tree);
         let mut changed = change.postgres(self.server);
         if change.kind == Kind::Try {
-            let fitted_latency = tree["scale"]["latency"].as_f64().filter(|_| self.tried.latency_ms.is_none());
-            if self.tried.tree.get("machine").is_some() {
-                tree["device"] = json!({});
+            let fitted_latency = tree.get(Scale::latency).filter(|_| self.tried.latency_ms.is_none());
+            if self.tried.keys.has(TopKeys::machine) {
+                tree = tree.without::<DeviceSettings>();
             }
             self.tried.write_to(&mut tree);
-            let factor = fitted_latency.unwrap_or(1.0) * self.tried.latency_factor().unwrap_or(1.0);
-            tree["scale"]["latency"] = factor.clamp(0.01, 100.0).into();
+            let factor = fitted_latency.unwrap_or(1.0) * self.tried.keys.get(Scale::latency).unwrap_or(1.0);
+            tree.set(Scale::latency, factor.clamp(0.01, 100.0));
             changed = self.tried.postgres();
         }
         if change.kind == Kind::Plan {
-            let table = table_of(&mut tree);
-            table["scan"]["kind"] = "bitmap".into();
-            table["workload"]["direction"] = "forward".into();
-            table["consumer"] = json!({});
+            tree.edit_last_scan(|scan| {
+                *scan = scan.clone().without::<Consumer>();
+                scan.set(ScanSettings::kind, ScanKind::Bitmap).remove(Shape::direction);
+            });
         }
-        tree["postgres"] = self.section(change.version, &changed).into();
+        tree.overlay(&self.section(change.version, &changed));
         tree
     }
 
-    fn section(&self, version: u32, changed: &Map<String, Json>) -> Map<String, Json> {
+    fn section(&self, version: u32, changed: &Draft) -> Draft {
         let mut section = self.server.section(version, changed);
         // The pool of a scan that is simulated in part must grow as much faster as the scan is shorter.
         let scale = tables::scale(self.subject) / self.subject.multiple;
         if version >= NEWEST && scale < 1.0 {
             let interval = self.server.postgres.worker_pool().launch_interval.scaled(scale);
-            section.insert(
-                "io_worker_launch_interval".into(),
-                Nanos::from_f64(rounded(interval.as_f64(), 2)).to_string().into(),
-            );
+            section.set(Postgres::io_worker_launch_interval, Nanos::from_f64(rounded(interval.as_f64(), 2)));
         }
         section
     }
 
-    fn point(&self, scenario: &Json, change: &Change) -> Result<Point> {
+    fn point(&self, scenario: &Draft, change: &Change) -> Result<Point> {
         let policy = match change.kind {
             Kind::Plan => self.server.table_scan_policy(),
             _ => self.policy(change),
@@ -232,35 +228,34 @@ impl Fitter<'_> {
         let sets =
             self.known.for_policies.iter().chain(self.tried.for_policies.iter().filter(|_| change.kind == Kind::Try));
         let changes = Changes { policies: vec![policy.into()], sets: sets.filter(|_| is_users).cloned().collect() };
-        Scenario::new(scenario::from_json(&self.tree(scenario, change))?, &changes, self.library.clone())?.point(0)
+        self.tree(scenario, change).scenario(&changes, self.library)?.point(0)
     }
 
-    fn present_point(&self, scenario: &Json) -> Result<Point> {
+    fn present_point(&self, scenario: &Draft) -> Result<Point> {
         self.point(scenario, &Change::none(self.server))
     }
 
     /// The model as a scenario that runs from any folder, first on the present server and then on the newest.
-    pub fn portable(&self, model: &Model, policies: &[String]) -> Result<Json> {
+    pub fn portable(&self, model: &Model, policies: &[String]) -> Result<Draft> {
         let now = Change::none(self.server);
         let present = self.policy(&now);
         // A scan without a stream is the same on any version.
         let version = if present == OFF { NEWEST } else { now.version };
         let mut tree = self.tree(&model.scenario, &Change { version, ..now.clone() });
-        let has_fixed_pool = tree["postgres"].get("io_workers").is_some();
-        if version < NEWEST && !has_fixed_pool {
-            tree["postgres"].as_object_mut().into_iter().for_each(|keys| keys.retain(|key, _| key != "version"));
-            tree["sweep"] = json!({ "postgres.version": [version, NEWEST] });
+        let sweeps_version = version < NEWEST && !tree.has(Postgres::io_workers);
+        if sweeps_version {
+            tree.sweep(Postgres::version, [version, NEWEST]);
         }
         let first = Some(present).filter(|present| policies.iter().all(|policy| policy != present));
         let entries = first.into_iter().chain(policies.iter().map(String::as_str)).map(PolicyEntry::from_argument);
-        tree["policy"] = entries.map(|entry| Ok(entry?.to_portable_json())).collect::<Result<_>>()?;
+        tree.set_policies(entries.map(|entry| Ok(entry?.to_portable_json())).collect::<Result<Vec<_>>>()?);
         let share = tables::scale(self.subject);
         let part = if share < 1.0 { format!(", scaled to {} of its size", rounded(share, 2)) } else { String::new() };
-        let point = if tree.get("sweep").is_some() { " at the first point" } else { "" };
-        tree["description"] = json!(format!(
+        let point = if sweeps_version { " at the first point" } else { "" };
+        let description = format!(
             "A guess at the {}{part}. [scale] and [cpu] are fitted so that `{present}`{point} gives the plan's time.",
             printable(&self.subject.node.title()).replace('\n', " ")
-        ));
-        Ok(tree)
+        );
+        Ok(tree.with(TopKeys::description, description.as_str()))
     }
 }

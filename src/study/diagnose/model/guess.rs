@@ -1,10 +1,11 @@
 //! The figures of a machine that are fitted to a scan's times, and the step from one guess at them to the next.
 
-use serde_json::Value as Json;
-
-use super::tables::table_of;
 use crate::base::units::{BLOCK_BYTES, Nanos, rounded};
 use crate::engine::Metrics;
+use crate::engine::config::{Cpu, DeviceSettings, Scale};
+use crate::scenario::Draft;
+use crate::scenario::draft::Verbatim;
+use crate::workload::CacheSettings;
 
 /// The time to copy a block from the kernel's cache, in nanoseconds.
 const COPY_NANOS: [f64; 2] = [100.0, 12_000.0];
@@ -49,21 +50,24 @@ impl Guess {
         Self { source, parameter, range, per_row: 0.0, cpu_scale: 1.0, last: None }
     }
 
-    pub fn write_to(&self, scenario: &mut Json) {
+    pub fn write_to(&self, scenario: &mut Draft) {
+        let with_kernel_share = |scenario: &mut Draft, share: f64| {
+            scenario.edit_last_scan(|scan| _ = scan.set(CacheSettings::misses, share));
+        };
         match self.source {
-            ReadsFrom::Device(_) => scenario["scale"]["latency"] = rounded(self.parameter, 3).into(),
+            ReadsFrom::Device(_) => _ = scenario.set(Scale::latency, rounded(self.parameter, 3)),
             ReadsFrom::CappedDevice => {
                 let megabytes = rounded(1e3 * BLOCK_BYTES as f64 / self.parameter, 3);
-                scenario["device"]["bandwidth"] = format!("{megabytes}MB/s").into();
+                scenario.set(DeviceSettings::bandwidth, Verbatim(format!("{megabytes}MB/s").into()));
             }
-            ReadsFrom::Both => table_of(scenario)["cache"]["misses"] = rounded(1.0 - self.parameter, 3).into(),
+            ReadsFrom::Both => with_kernel_share(scenario, rounded(1.0 - self.parameter, 3)),
             ReadsFrom::KernelCache => {
-                table_of(scenario)["cache"]["misses"] = "os".into();
-                scenario["cpu"]["copy_block"] = Nanos::from_f64(self.parameter).to_string().into();
+                with_kernel_share(scenario, 1.0);
+                scenario.set(Cpu::copy_block, Nanos::from_f64(self.parameter));
             }
         }
-        scenario["cpu"]["per_output_row"] = Nanos::from_f64(rounded(self.per_row, 3)).to_string().into();
-        scenario["scale"]["cpu"] = rounded(self.cpu_scale, 3).into();
+        scenario.set(Cpu::per_output_row, Nanos::from_f64(rounded(self.per_row, 3)));
+        scenario.set(Scale::cpu, rounded(self.cpu_scale, 3));
     }
 
     /// This guess gave `metrics`. The plan has `io_ms` of I/O time, and `excess_ms` more of the rest.

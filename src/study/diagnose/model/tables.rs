@@ -1,10 +1,15 @@
 //! Tables and caches that might lie behind a scan's counters.
 
-use serde_json::{Value as Json, json};
-
 use super::subject::{Ending, Subject};
+use crate::engine::config::{Consumer, ScanKind, ScanSettings};
 use crate::import::plan::ScanNode;
+use crate::scenario::Draft;
+use crate::scenario::draft::{Cached, Layout};
 use crate::study::diagnose::account::reads::planned_page_cost;
+use crate::workload::distribution::{Distribution, Weighted};
+use crate::workload::layout::Heap;
+use crate::workload::probes::ProbeSettings;
+use crate::workload::{CacheSettings, Direction, Shape};
 
 /// A larger scan is simulated in part, to keep the answer quick.
 const MAX_ACCESSES: f64 = 10_000.0;
@@ -19,7 +24,7 @@ const MOST_UNUSED_ENTRIES: f64 = 2000.0;
 
 /// A scenario without a machine or a policy.
 pub struct Candidate {
-    pub scenario: Json,
+    pub scenario: Draft,
     pub weight: f64,
     /// It follows "if".
     pub words: &'static str,
@@ -34,11 +39,6 @@ pub fn scale(subject: &Subject) -> f64 {
     let scale = (MIN_READS / reads.most_heap()).max(quick).min(CACHED_ALLOWANCE * quick);
     let scale = scale.min(MAX_ROWS / node.visited_rows()).min(1.0);
     subject.loops().map_or(scale, |loops| (loops * scale).ceil() / loops)
-}
-
-/// The part of a scenario that has the subject's `workload`, `cache` and `scan`.
-pub fn table_of(scenario: &mut Json) -> &mut Json {
-    if scenario.get("join").is_some() { &mut scenario["join"][0] } else { scenario }
 }
 
 /// Some will turn out not to give the counters.
@@ -95,8 +95,8 @@ impl Counts {
 
 fn layouts(subject: &Subject, counts: &Counts) -> Vec<Candidate> {
     let candidate = |scenario, weight, words| Candidate { scenario, weight, words, reads: 0.0 };
-    let runs = |pages: u32, size: f64| each_page_once(counts, json!({ "layout": "runs", "run_pages": pages }), size);
-    let ordered = |size: f64| each_page_once(counts, json!({ "layout": "sequential" }), size);
+    let runs = |run_pages: u64, size: f64| each_page_once(counts, Layout::Runs { run_pages }, size);
+    let ordered = |size: f64| each_page_once(counts, Layout::Sequential, size);
     let scattered = candidate(runs(1, SPARSE), 1.0, "its pages are scattered over the table");
     let rows_per_page = counts.rows / counts.switches;
     match subject.node.scan {
@@ -139,26 +139,26 @@ fn layouts(subject: &Subject, counts: &Counts) -> Vec<Candidate> {
     found
 }
 
-fn table(mut workload: Json, rows: f64, rows_per_page: f64, entries: f64, heap: Json) -> Json {
-    workload["rows"] = json!(rows.ceil() as u64);
-    workload["rows_per_page"] = json!(rows_per_page as u64);
-    json!({ "workload": workload, "cache": { "heap": heap }, "scan": { "entries": entries.ceil() as u64 } })
+fn table(layout: Layout, rows: f64, rows_per_page: f64, entries: f64, heap: Cached) -> Draft {
+    Draft::of_table(layout, rows.ceil() as u64, rows_per_page as u64)
+        .with(CacheSettings::heap, heap)
+        .with(ScanSettings::entries, entries.ceil() as u64)
 }
 
-fn cached_share(reads: f64, pages: f64) -> Json {
+fn cached_share(reads: f64, pages: f64) -> Cached {
     match (1000.0 * (1.0 - reads / pages)).floor() / 1000.0 {
-        ..0.02 => "cold".into(),
-        1.0.. => "cached".into(),
-        share => share.into(),
+        ..0.02 => Cached::Nothing,
+        1.0.. => Cached::All,
+        share => Cached::Share(share),
     }
 }
 
 /// The scan comes to each page once, so its hits are pages that were cached. The table is `size` times what it reads.
-fn each_page_once(counts: &Counts, workload: Json, size: f64) -> Json {
+fn each_page_once(counts: &Counts, layout: Layout, size: f64) -> Draft {
     let rows_per_page = (counts.fetches / counts.switches).round().clamp(1.0, 1e6);
     let entries = counts.switches * rows_per_page * counts.rows / counts.fetches;
     table(
-        workload,
+        layout,
         entries * size,
         rows_per_page,
         entries,
@@ -167,76 +167,70 @@ fn each_page_once(counts: &Counts, workload: Json, size: f64) -> Json {
 }
 
 /// The heap is cold, and so small that the scan comes back to its pages by chance.
-fn returning_at_random(counts: &Counts) -> Option<Json> {
+fn returning_at_random(counts: &Counts) -> Option<Draft> {
     let pages_met = |pages: f64| pages * (1.0 - libm::exp(-counts.switches / pages));
     let pages = (0..40).fold(counts.heap, |pages, _| pages * counts.heap / pages_met(pages)).max(2.0);
     let rows_per_page = (2.0 * counts.rows / pages).ceil().max(60.0);
     let is_possible = counts.fetches < 1.3 * counts.switches && rows_per_page <= 1e6;
-    is_possible
-        .then(|| table(json!({ "layout": "random" }), pages * rows_per_page, rows_per_page, counts.rows, "cold".into()))
+    is_possible.then(|| table(Layout::Random, pages * rows_per_page, rows_per_page, counts.rows, Cached::Nothing))
 }
 
 /// The heap is cold, and each row lies near its place in the index's order.
-fn returning_soon(counts: &Counts) -> Option<Json> {
+fn returning_soon(counts: &Counts) -> Option<Draft> {
     let rows_per_page = (counts.rows / counts.heap).round();
     // With rows displaced over a window of w pages, the next is on the same page about once in 1.3 w times.
     let switch_share = (counts.switches / counts.fetches).min(0.97);
     let window = if switch_share < 0.3 { 3.0 * switch_share } else { 0.75 / (1.0 - switch_share) };
-    let workload =
-        json!({ "layout": "shuffle", "copies": 1, "key_scatter": 0, "row_scatter": (window * rows_per_page).round() });
+    let layout = Layout::NearlyOrdered { row_scatter: (window * rows_per_page).round() };
     (4.0..=1e6)
         .contains(&rows_per_page)
-        .then(|| table(workload, 1.5 * counts.rows, rows_per_page, counts.rows, "cold".into()))
+        .then(|| table(layout, 1.5 * counts.rows, rows_per_page, counts.rows, Cached::Nothing))
 }
 
 /// The heap is cold, and the hits are entries that a merge join takes again.
-fn restoring(counts: &Counts) -> Json {
+fn restoring(counts: &Counts) -> Draft {
     let rows_per_page = (counts.fetches / counts.switches).round().clamp(1.0, 1e6);
     let entries = counts.heap * rows_per_page;
-    let workload = json!({ "layout": "runs", "run_pages": 1 });
-    let mut table = table(workload, entries * SPARSE, rows_per_page, entries, "cold".into());
     let again = (counts.rows - entries).max(1.0);
-    table["consumer"] = json!({
-        "restore_every": (entries / again).round().max(1.0) as u64,
-        "restore_back": (again / entries).round().max(1.0) as u64,
-    });
-    table
+    table(Layout::Runs { run_pages: 1 }, entries * SPARSE, rows_per_page, entries, Cached::Nothing)
+        .with(Consumer::restore_every, (entries / again).round().max(1.0) as u64)
+        .with(Consumer::restore_back, (again / entries).round().max(1.0) as u64)
 }
 
 /// Adds the index, and the way in which the plan uses the scan.
-fn complete(scenario: &mut Json, subject: &Subject, counts: &Counts) {
+fn complete(scenario: &mut Draft, subject: &Subject, counts: &Counts) {
     let node = subject.node;
-    let entries = scenario["scan"]["entries"].as_f64().unwrap_or(1.0);
-    scenario["scan"]["kind"] = node.scan.map_or("index", ScanNode::kind).into();
-    scenario["cache"]["index"] = cached_share(counts.index, counts.leaves);
+    let entries = scenario.get(ScanSettings::entries).flatten().unwrap_or(1) as f64;
+    let kind = match node.scan {
+        Some(ScanNode::Sequential) => ScanKind::Sequential,
+        Some(ScanNode::Bitmap) => ScanKind::Bitmap,
+        _ => ScanKind::Index,
+    };
+    scenario.set(ScanSettings::kind, kind).set(CacheSettings::index, cached_share(counts.index, counts.leaves));
     if subject.simulates_leaves() && counts.leaves > 1.0 {
-        scenario["workload"]["items_per_leaf"] = json!((entries / counts.leaves).round().max(1.0) as u64);
+        scenario.set(Shape::items_per_leaf, (entries / counts.leaves).round().max(1.0) as u64);
     }
     if node.is_backward {
-        scenario["workload"]["direction"] = "backward".into();
+        scenario.set(Shape::direction, Direction::Backward);
     }
     if node.scan == Some(ScanNode::IndexOnly) {
-        scenario["consumer"]["all_visible"] = json!((1000.0 * (1.0 - counts.fetches / counts.rows)).floor() / 1000.0);
+        scenario.set(Consumer::all_visible, (1000.0 * (1.0 - counts.fetches / counts.rows)).floor() / 1000.0);
     }
-    let workers = (node.processes() as u64 - 1).min(32);
+    let workers = (node.processes() as u64 - 1).min(32) as u32;
+    let stops_early =
+        subject.ending != Ending::KeyRange && node.walks_an_index() && !scenario.has(Consumer::restore_every);
     if let Some(loops) = counts.loops {
-        *scenario = in_a_loop(scenario.take(), subject, loops, entries / loops);
-        scenario["scan"]["parallel_workers"] = workers.into();
-    } else if node.scan == Some(ScanNode::Sequential) {
-        scenario["scan"] = json!({ "kind": "sequential", "parallel_workers": workers });
-    } else if workers > 0 {
-        scenario["scan"]["parallel_workers"] = workers.into();
-    } else if subject.ending != Ending::KeyRange
-        && node.walks_an_index()
-        && scenario["consumer"].get("restore_every").is_none()
-    {
-        scenario["consumer"]["limit"] = json!(entries as u64);
-        scenario["scan"] = json!({ "kind": "index" });
+        *scenario = in_a_loop(std::mem::take(scenario), subject, loops, entries / loops);
+    } else if kind == ScanKind::Sequential {
+        scenario.remove(ScanSettings::entries);
+    } else if workers == 0 && stops_early {
+        scenario.remove(ScanSettings::entries).set(Consumer::limit, entries as u64);
     }
+    scenario.set_some(ScanSettings::parallel_workers, (workers > 0).then_some(workers));
 }
 
 /// The table as the inner side of a nested loop, under an outer scan that costs next to nothing.
-fn in_a_loop(mut inner: Json, subject: &Subject, loops: f64, taken: f64) -> Json {
+fn in_a_loop(mut inner: Draft, subject: &Subject, loops: f64, taken: f64) -> Draft {
     let expected = subject.node.estimate.map_or(MOST_UNUSED_ENTRIES, |estimate| estimate.rows.min(MOST_UNUSED_ENTRIES));
     let matching = match subject.ending {
         _ if taken < 1.0 => None,
@@ -244,31 +238,28 @@ fn in_a_loop(mut inner: Json, subject: &Subject, loops: f64, taken: f64) -> Json
         Ending::Limit => Some(expected.max(2.0 * taken)),
         Ending::FirstMatch => Some(expected.max(2.0 * taken).min(10.0 * taken)),
     };
-    inner["probes"] = match matching {
-        None => json!({ "entries": around(taken, true) }),
-        Some(entries) => {
-            json!({ "entries": entries.ceil() as u64, "taken": around(taken, subject.ending != Ending::Limit) })
-        }
+    match matching {
+        None => inner.set(ProbeSettings::entries, around(taken, true)),
+        Some(entries) => inner
+            .set(ProbeSettings::entries, Distribution::exactly(entries.ceil() as u64))
+            .set(ProbeSettings::taken, around(taken, subject.ending != Ending::Limit)),
     };
-    let rows = inner["workload"]["rows"]
-        .as_f64()
-        .unwrap_or(0.0)
-        .max(SPARSE * loops * matching.unwrap_or(0.0).min(10.0 * taken));
-    inner["workload"]["rows"] = json!(rows.max(2.0 * matching.unwrap_or(1.0)).ceil() as u64);
-    inner["scan"] = json!({ "kind": inner["scan"]["kind"] });
-    json!({
-        "workload": { "rows": loops as u64, "rows_per_page": 1 },
-        "cache": { "heap": "cached" },
-        "scan": { "kind": "sequential" },
-        "join": [inner],
-    })
+    let sparse_rows = SPARSE * loops * matching.unwrap_or(0.0).min(10.0 * taken);
+    let least_rows = sparse_rows.max(2.0 * matching.unwrap_or(1.0)).ceil() as u64;
+    let rows = inner.get(Heap::rows).unwrap_or(0).max(least_rows);
+    inner.set(Heap::rows, rows).remove(ScanSettings::entries);
+    Draft::of_table(Layout::Sequential, loops as u64, 1)
+        .with(CacheSettings::heap, Cached::All)
+        .with(ScanSettings::kind, ScanKind::Sequential)
+        .with_join(inner)
 }
 
 /// Whole counts with this mean. A plan does not show how they vary, so they are taken to vary by half, if at all.
-fn around(mean: f64, varies: bool) -> Json {
+fn around(mean: f64, varies: bool) -> Distribution {
     let means = if varies && mean >= 2.0 { vec![0.5 * mean, mean, 1.5 * mean] } else { vec![mean] };
     let neighbours =
         means.into_iter().flat_map(|mean| [(mean.floor(), 1.0 - mean.fract()), (mean.ceil(), mean.fract())]);
     let drawn = neighbours.filter(|(_, weight)| *weight >= 0.001);
-    drawn.map(|(count, weight)| json!({ "count": count as u64, "weight": (1000.0 * weight).round() })).collect()
+    let item = |(count, weight): (f64, f64)| Weighted { count: count as u64, weight: (1000.0 * weight).round() };
+    Distribution::Weighted(drawn.map(item).collect())
 }

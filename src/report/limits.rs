@@ -1,0 +1,90 @@
+//! What limited each policy of a comparison, in a few sentences.
+
+use crate::base::words::percent;
+use crate::scenario::describe_params;
+use crate::scenario::policies::OFF;
+use crate::store::Run;
+use crate::study::causes;
+use crate::study::grid::{Cell, Grid};
+
+/// Two runs with one limit get one explanation, if their times differ by less than this share.
+const ALIKE: f64 = 0.02;
+
+/// Says why a run is slower than the same one without prefetching.
+pub type Explain<'a> = &'a dyn Fn(&Run, &Run) -> String;
+
+/// A policy's run at its worst point, in the repeat that has the median time.
+struct Typical<'a> {
+    run: &'a Run,
+    /// The same run without prefetching, if that is faster.
+    faster_off: Option<&'a Run>,
+    is_repeated: bool,
+}
+
+/// Each policy's title and sentences.
+pub fn of_each_policy(grid: &Grid, explain: Explain) -> Vec<(String, String)> {
+    let all: Vec<Typical> = (0..grid.policies.len()).map(|policy| Typical::of(grid, policy)).collect();
+    let mut explained: Vec<&Typical> = Vec::new();
+    let mut items = Vec::new();
+    for typical in &all {
+        let text = match explained.iter().find(|earlier| earlier.is_like(typical)) {
+            Some(earlier) => {
+                format!("Limited by {}, as {} is.", causes::chief(&typical.run.metrics), earlier.run.policy)
+            }
+            None => {
+                explained.push(typical);
+                typical.sentences(explain)
+            }
+        };
+        items.push((typical.title(), text));
+    }
+    items
+}
+
+/// Where the policy is furthest behind the best.
+fn worst_point(grid: &Grid, policy: usize) -> usize {
+    let lag = |cells: &[Cell]| {
+        (cells[policy].time() / cells.iter().map(Cell::time).fold(f64::MAX, f64::min), cells[policy].time())
+    };
+    let worst = grid.points.iter().max_by(|a, b| lag(a.1).partial_cmp(&lag(b.1)).unwrap_or(std::cmp::Ordering::Equal));
+    worst.map_or(0, |(point, _)| *point)
+}
+
+impl<'a> Typical<'a> {
+    fn of(grid: &'a Grid, policy: usize) -> Self {
+        let cells = &grid.points[&worst_point(grid, policy)];
+        let mut runs = cells[policy].0.clone();
+        runs.sort_by(|a, b| a.metrics.elapsed_ms.total_cmp(&b.metrics.elapsed_ms));
+        let run = runs[runs.len() / 2];
+        let off = (0..cells.len()).find(|other| grid.uses(*other) == OFF);
+        let off = off.and_then(|off| cells[off].0.iter().copied().find(|other| other.repeat == run.repeat));
+        let faster_off = off.filter(|off| run.metrics.elapsed_ms > 1.01 * off.metrics.elapsed_ms);
+        Self { run, faster_off, is_repeated: runs.len() > 1 }
+    }
+
+    /// A join's sentence names one of its scans, so joins are always explained in full.
+    fn is_like(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|typical| &typical.run.metrics);
+        self.run.scans.is_empty()
+            && self.run.params == other.run.params
+            && self.faster_off.is_some() == other.faster_off.is_some()
+            && causes::chief(own) == causes::chief(others)
+            && (own.elapsed_ms - others.elapsed_ms).abs() <= ALIKE * own.elapsed_ms
+    }
+
+    fn title(&self) -> String {
+        let point = Some(describe_params(&self.run.params)).filter(|point| !point.is_empty());
+        let place: Vec<String> = point.into_iter().chain(self.is_repeated.then(|| "median repeat".into())).collect();
+        if place.is_empty() { self.run.policy.clone() } else { format!("{} ({})", self.run.policy, place.join(", ")) }
+    }
+
+    fn sentences(&self, explain: Explain) -> String {
+        let mut text = causes::sentence(self.run.into());
+        if let Some(off) = self.faster_off {
+            let slower = percent(self.run.metrics.elapsed_ms / off.metrics.elapsed_ms - 1.0);
+            let subject = if self.run.scans.is_empty() { "It" } else { "The join" };
+            text += &format!(" {subject} is {slower} slower than no prefetching. {}", explain(self.run, off));
+        }
+        text
+    }
+}
