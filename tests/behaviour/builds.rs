@@ -247,7 +247,7 @@ fn the_commands_of_the_docs_run() {
             .write(&format!("{tree}/src/backend/utils/misc/guc_parameters.dat"), settings.replace("'2' }", "'1000' }"));
     }
     folder.write("one.toml", ONE_CASE);
-    let pages = [read("README.md"), read("docs/builds.md")];
+    let pages = [read("README.md"), read("docs/builds.md"), read("docs/guide-review.md")];
     let blocks = pages.iter().flat_map(|page| page.split("```sh needs=build\n").skip(1));
     let lines = blocks.flat_map(|block| block.lines().take_while(|line| line.starts_with("prefetchsim ")));
     let lines: Vec<&str> = lines.collect();

@@ -1,7 +1,8 @@
 //! Every command in the README and the docs runs, and prints what the page says.
 //!
-//! A page's fenced blocks are taken in order. `file=NAME` writes the block to a file, `sh` runs it, and `output` must
-//! be part of what the last command printed. `sh needs=...` is left to the test that has those tools, and
+//! A page's fenced blocks are taken in order. `file=NAME` writes the block to a file, and `append=NAME` adds it.
+//! `sh` runs it, and `output` must be part of what the last command printed.
+//! `sh needs=...` is left to the test that has those tools, and
 //! `sh slow` runs only where `SLOW_DOCS` is set.
 
 use std::fs;
@@ -32,6 +33,8 @@ fn follow(page: &str, wanted: impl Fn(&str) -> bool, run: impl Fn(&Folder, &str)
     for (info, body) in blocks(page) {
         if let Some((_, name)) = info.split_once("file=") {
             folder.write(name, &body);
+        } else if let Some((_, name)) = info.split_once("append=") {
+            folder.write(name, folder.read(name) + &body);
         } else if info.starts_with("sh") {
             printed = wanted(&info).then(|| run(&folder, &body));
             count += usize::from(printed.is_some());

@@ -32,7 +32,7 @@ settings! {
         bound_veto: u64 = "0", Kind::Count(0, 1_000_000_000);
         /// Drop the stream if, after 21 batches, look-ahead is still fewer than 7 entries ahead.
         give_up: bool = "false";
-        /// Keep the distance within 1 + `ramp` × the blocks consumed from the stream. Our stand-in for `inc`.
+        /// Keep the distance within 1 + `ramp` × the blocks consumed from the stream. It imitates a slow start that was tried in the thread.
         ramp: Option<f64>, Kind::Number(0.0, limits::DISTANCE as f64);
         /// What a full batch queue does.
         queue_full: QueueFull = "pause";
