@@ -103,6 +103,14 @@ fn of_fio_s_running_totals_only_the_last_counts() {
     assert_eq!(measured(&calibrate(&input("fio-status-interval.json")).0), [0.7]);
     assert_eq!(measured_at(&[(0, 2), (1, 16), (2, 30), (2, 31)]), [0.7]);
     assert_eq!(measured_at(&[(1, 16), (2, 47)]), [0.5, 0.7], "two runs of one job both count");
+
+    let mut ramping = reports[2].clone();
+    ramping["jobs"][0]["read"]["clat_ns"]["mean"] = 0.into();
+    let folder = Folder::new();
+    folder.write("fio.json", format!("{ramping}\n{totals}"));
+    let (fit, _, warnings) = calibrate(folder.path("fio.json").to_str().unwrap());
+    assert_eq!(measured(&fit), [0.7]);
+    assert!(!warnings.contains("left out"), "a report from within `ramp_time` is no job: {warnings}");
 }
 
 #[test]

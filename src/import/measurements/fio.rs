@@ -65,20 +65,24 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
 fn continues(earlier: &Json, later: &Json) -> bool {
     let (Some(before), Some(after)) = (earlier["jobs"].as_array(), later["jobs"].as_array()) else { return false };
     let has_gone_on = |(before, after): (&Json, &Json)| {
-        ["jobname", "job options"].into_iter().all(|key| before[key] == after[key])
-            && ["total_ios", "runtime"]
-                .into_iter()
-                .all(|key| before["read"][key].as_u64() <= after["read"][key].as_u64())
+        let is_same_job = ["jobname", "job options"].into_iter().all(|key| before[key] == after[key]);
+        let has_grown = |key: &str| before["read"][key].as_u64() <= after["read"][key].as_u64();
+        // No read is timed during `ramp_time`, and the totals start again after it.
+        is_same_job && (has_timed_no_read(before) || has_grown("total_ios") && has_grown("runtime"))
     };
     // A second run of the same jobs would have had to do all its reading between the two reports.
     let gap_ms = later["timestamp_ms"].as_f64().zip(earlier["timestamp_ms"].as_f64()).map(|(end, start)| end - start);
     let groups = after.chunk_by(|a, b| a["groupid"] == b["groupid"]);
     let reading_ms: f64 = groups.filter_map(|group| group[0]["read"]["runtime"].as_f64()).sum();
-    let had_not_begun = before.iter().all(|job| job["read"]["total_ios"] == 0);
+    let had_not_begun = before.iter().all(has_timed_no_read);
     earlier["global options"] == later["global options"]
         && before.len() == after.len()
         && before.iter().zip(after).all(has_gone_on)
         && (had_not_begun || gap_ms.is_none_or(|gap| gap < reading_ms))
+}
+
+fn has_timed_no_read(job: &Json) -> bool {
+    job["read"]["clat_ns"]["mean"].as_f64() == Some(0.0)
 }
 
 /// fio writes the options of all [global] sections into one object, where a JSON reader would keep only the last.
@@ -159,7 +163,7 @@ fn parse_job(name: &str, job: &Json, global: &Json) -> Result<FioJob, String> {
     if is_renamed || has_other_sizes || merged.is_some_and(|jobs| jobs > copies + 0.5) {
         return Err("`group_reporting` merged it with different jobs; add `stonewall`, or run one at a time".into());
     }
-    if job["read"]["clat_ns"]["mean"].as_f64() == Some(0.0) {
+    if has_timed_no_read(job) {
         return Err("it has no latencies; run it without `gtod_reduce` and `disable_clat`".into());
     }
     if bytes > 128.5 * BLOCK_BYTES as f64 {
