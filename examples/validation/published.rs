@@ -1,12 +1,21 @@
 //! Figures from the pgsql-hackers thread "index prefetching".
 
-/// Tomas Vondra, 2025-07-23: `max_batches`, mean distance, stalls, resets, and ms with one and with six aggregates.
-pub const BATCH_QUEUE: [(u32, f64, u64, u64, [f64; 2]); 5] = [
-    (4, 10.688, 95_627, 4556, [3785.0, 5195.0]),
-    (8, 21.344, 98_775, 2104, [3646.0, 5198.0]),
-    (16, 35.562, 108_101, 1190, [3569.0, 5109.0]),
-    (32, 58.670, 122_939, 653, [3512.0, 5150.0]),
-    (64, 271.915, 3, 3, [3593.0, 5163.0]),
+pub struct BatchQueue {
+    pub batches: u32,
+    pub mean_distance: f64,
+    pub stalls: f64,
+    pub resets: f64,
+    /// With one aggregate, and with six.
+    pub ms: [f64; 2],
+}
+
+/// Tomas Vondra, 2025-07-23.
+pub const BATCH_QUEUE: [BatchQueue; 5] = [
+    BatchQueue { batches: 4, mean_distance: 10.688, stalls: 95_627.0, resets: 4556.0, ms: [3785.0, 5195.0] },
+    BatchQueue { batches: 8, mean_distance: 21.344, stalls: 98_775.0, resets: 2104.0, ms: [3646.0, 5198.0] },
+    BatchQueue { batches: 16, mean_distance: 35.562, stalls: 108_101.0, resets: 1190.0, ms: [3569.0, 5109.0] },
+    BatchQueue { batches: 32, mean_distance: 58.670, stalls: 122_939.0, resets: 653.0, ms: [3512.0, 5150.0] },
+    BatchQueue { batches: 64, mean_distance: 271.915, stalls: 3.0, resets: 3.0, ms: [3593.0, 5163.0] },
 ];
 
 /// Konstantin Knizhnik, 2025-12-25: queries a second at LIMIT 1, 2, 4 and so on to 1024.

@@ -1,34 +1,43 @@
-//! The table's rows, and how each is judged.
+//! A table of published figures, each above the simulated one.
 
 /// A simulated figure further than this from the published one is a miss.
 const TOLERANCE: f64 = 0.15;
 
+/// The published value, and then the simulated one.
 #[derive(Clone, Copy)]
-pub enum Basis {
+pub enum Figure {
     /// A parameter was chosen to meet this figure.
-    Fitted,
-    Predicted,
+    Fitted(f64, f64),
+    Predicted(f64, f64),
+    Unpublished,
 }
 
-#[derive(Default)]
+impl Figure {
+    /// The simulated value is rounded as the published one is.
+    fn cells(self) -> [String; 2] {
+        let (Self::Fitted(published, simulated) | Self::Predicted(published, simulated)) = self else {
+            return Default::default();
+        };
+        let decimals = published.to_string().split_once('.').map_or(0, |(_, digits)| digits.len());
+        let italic = if matches!(self, Self::Fitted(..)) { "*" } else { "" };
+        let bold = if (simulated / published - 1.0).abs() > TOLERANCE { "**" } else { "" };
+        [published.to_string(), format!("{bold}{italic}{simulated:.decimals$}{italic}{bold}")]
+    }
+}
+
 pub struct Table(pub String);
 
 impl Table {
-    pub fn section(&mut self, title: &str, scenario: &str) {
-        self.0 += &format!("| **{title}** (`{scenario}`) | | | | |\n");
+    pub fn new(subject: &str, columns: &[impl AsRef<str>]) -> Self {
+        let columns: Vec<&str> = columns.iter().map(AsRef::as_ref).collect();
+        let alignments = "---:|".repeat(columns.len());
+        Self(format!("| {subject} | Unit | Source | {} |\n|---|---|---|{alignments}", columns.join(" | ")))
     }
 
-    /// Figures that belong together share a row. The simulated ones are rounded as the published ones are.
-    pub fn row(&mut self, what: &str, published: &[f64], simulated: &[f64], basis: Basis, note: &str) {
-        let decimals = |value: &f64| value.to_string().split_once('.').map_or(0, |(_, digits)| digits.len());
-        let decimals = published.iter().map(decimals).max().unwrap_or(0);
-        let shown = |values: &[f64]| values.iter().map(|v| format!("{v:.decimals$}")).collect::<Vec<_>>().join(", ");
-        let is_miss = published.iter().zip(simulated).any(|(real, ours)| (ours / real - 1.0).abs() > TOLERANCE);
-        let basis = match basis {
-            Basis::Fitted => "fitted",
-            Basis::Predicted => "predicted",
-        };
-        let verdict = if is_miss { ", **miss**" } else { "" };
-        self.0 += &format!("| {what} | {} | {} | {basis}{verdict} | {note} |\n", shown(published), shown(simulated));
+    pub fn row(&mut self, what: &str, unit: &str, figures: impl IntoIterator<Item = Figure>) {
+        let cells = figures.into_iter().map(|figure| figure.cells().into());
+        let (published, simulated): (Vec<String>, Vec<String>) = cells.unzip();
+        self.0 += &format!("\n| {what} | {unit} | published | {} |", published.join(" | "));
+        self.0 += &format!("\n| | | simulated | {} |", simulated.join(" | "));
     }
 }
