@@ -116,6 +116,9 @@ impl Server {
         let method = match now.worker_pool() {
             _ if self.version < 18 => String::new(),
             _ if now.io_method != IoMethod::Worker => format!("io_method = {}, ", now.io_method.word()),
+            pool if self.version < NEWEST && !self.known.has(Postgres::io_workers) => {
+                format!("{} I/O workers (version {NEWEST} adds more as needed), ", pool.min_workers)
+            }
             pool if pool.min_workers == pool.max_workers => format!("{} I/O workers, ", pool.min_workers),
             pool => format!("{} to {} I/O workers, ", pool.min_workers, pool.max_workers),
         };
