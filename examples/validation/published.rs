@@ -3,19 +3,19 @@
 pub struct BatchQueue {
     pub batches: u32,
     pub mean_distance: f64,
-    pub stalls: f64,
-    pub resets: f64,
+    pub stalls: u64,
+    pub resets: u64,
     /// With one aggregate, and with six.
     pub ms: [f64; 2],
 }
 
 /// Tomas Vondra, 2025-07-23.
 pub const BATCH_QUEUE: [BatchQueue; 5] = [
-    BatchQueue { batches: 4, mean_distance: 10.688, stalls: 95_627.0, resets: 4556.0, ms: [3785.0, 5195.0] },
-    BatchQueue { batches: 8, mean_distance: 21.344, stalls: 98_775.0, resets: 2104.0, ms: [3646.0, 5198.0] },
-    BatchQueue { batches: 16, mean_distance: 35.562, stalls: 108_101.0, resets: 1190.0, ms: [3569.0, 5109.0] },
-    BatchQueue { batches: 32, mean_distance: 58.670, stalls: 122_939.0, resets: 653.0, ms: [3512.0, 5150.0] },
-    BatchQueue { batches: 64, mean_distance: 271.915, stalls: 3.0, resets: 3.0, ms: [3593.0, 5163.0] },
+    BatchQueue { batches: 4, mean_distance: 10.688, stalls: 95_627, resets: 4556, ms: [3785.0, 5195.0] },
+    BatchQueue { batches: 8, mean_distance: 21.344, stalls: 98_775, resets: 2104, ms: [3646.0, 5198.0] },
+    BatchQueue { batches: 16, mean_distance: 35.562, stalls: 108_101, resets: 1190, ms: [3569.0, 5109.0] },
+    BatchQueue { batches: 32, mean_distance: 58.670, stalls: 122_939, resets: 653, ms: [3512.0, 5150.0] },
+    BatchQueue { batches: 64, mean_distance: 271.915, stalls: 3, resets: 3, ms: [3593.0, 5163.0] },
 ];
 
 /// Konstantin Knizhnik, 2025-12-25: queries a second at LIMIT 1, 2, 4 and so on to 1024.

@@ -3,14 +3,18 @@
 use crate::queries::{self, Effect, Query, simulate};
 
 pub fn counters() -> String {
-    let row = |what: &str, file: &str| {
-        let queries = simulate(file, "query-vm");
+    let row = |what: &str, queries: &[Query]| {
         let exact = queries.iter().filter(|query| query.has_exact_counters()).count();
         format!("| {what} | queries | {exact} | {} |", queries.len())
     };
-    let scans = row("Scans: all seven counters of EXPLAIN (IO)", "counters.csv");
-    let joins = row("Joins: those of both scans, and their `Buffers`", "join-counters.csv");
-    [scans, joins].join("\n")
+    let (scans, undetermined): (Vec<Query>, Vec<Query>) =
+        simulate("counters.csv", "query-vm").into_iter().partition(Query::is_determined);
+    [
+        row("Scans: all seven counters of EXPLAIN (IO)", &scans),
+        row("The same, for whole sequential scans of a partly cached table", &undetermined),
+        row("Joins: those of both scans, and their `Buffers`", &simulate("join-counters.csv", "query-vm")),
+    ]
+    .join("\n")
 }
 
 pub fn rules(effects: &[Effect]) -> String {

@@ -3,13 +3,17 @@
 use prefetchsim::{Error, Metrics, Simulator};
 
 use crate::published::{self, BatchQueue};
-use crate::table::Figure::{Fitted, Predicted, Unpublished};
+use crate::table::Figure::{self, Fitted, Predicted, Unpublished};
 use crate::table::Table;
 
 /// One policy's metrics at each point of a built-in scenario.
 fn run(scenario: &str, policy: &str, sets: &[&str]) -> Result<Vec<Metrics>, Error> {
     let runs = Simulator::new().run(scenario, sets)?;
     Ok(runs.into_iter().filter(|run| run.policy == policy).map(|run| run.metrics).collect())
+}
+
+fn count(real: u64, ours: u64) -> Figure {
+    Predicted(real as f64, ours as f64)
 }
 
 pub fn batch_queue() -> Result<Table, Error> {
@@ -20,8 +24,8 @@ pub fn batch_queue() -> Result<Table, Error> {
     let beside = |runs| published::BATCH_QUEUE.iter().zip::<&[Metrics]>(runs);
     let distances = beside(&one).map(|(real, ours)| Predicted(real.mean_distance, ours.mean_distance));
     table.row("Mean distance", "blocks", distances);
-    table.row("Stalls", "count", beside(&one).map(|(real, ours)| Predicted(real.stalls, ours.drained_calls as f64)));
-    table.row("Resets", "count", beside(&one).map(|(real, ours)| Predicted(real.resets, ours.resets as f64)));
+    table.row("Stalls", "count", beside(&one).map(|(real, ours)| count(real.stalls, ours.drained_calls)));
+    table.row("Resets", "count", beside(&one).map(|(real, ours)| count(real.resets, ours.resets)));
     let time = |real: &BatchQueue, query: usize, ours: &Metrics| match real.batches {
         64 => Fitted(real.ms[query], ours.elapsed_ms),
         _ => Predicted(real.ms[query], ours.elapsed_ms),
@@ -76,13 +80,12 @@ pub fn periodic() -> Result<Table, Error> {
     let io_times = [Fitted(31.3, off.io_time_ms), Fitted(56.1, doubling.io_time_ms), Fitted(19.7, plus_one.io_time_ms)];
     table.row("I/O time", "ms", io_times);
     let mut of_streams = |what, unit, doubling, plus_one| table.row(what, unit, [Unpublished, doubling, plus_one]);
-    let count = |real: f64, ours: u64| Predicted(real, ours as f64);
-    of_streams("Stalls", "count", Fitted(3004.0, doubling.stream_waits as f64), count(5.0, plus_one.stream_waits));
+    of_streams("Stalls", "count", Fitted(3004.0, doubling.stream_waits as f64), count(5, plus_one.stream_waits));
     of_streams("Mean distance", "blocks", Unpublished, Predicted(70.892, plus_one.lookahead_distance));
-    of_streams("Samples of the distance", "count", count(99635.0, doubling.lookahead_samples), Unpublished);
-    of_streams("Those at 1", "count", count(93627.0, doubling.histogram[0]), count(88975.0, plus_one.histogram[0]));
-    of_streams("Those at 2 or 3", "count", count(6008.0, doubling.histogram[1]), Unpublished);
-    of_streams("Blocks that the stream put back", "count", Unpublished, count(3474.0, plus_one.ungets));
+    of_streams("Samples of the distance", "count", count(99635, doubling.lookahead_samples), Unpublished);
+    of_streams("Those at 1", "count", count(93627, doubling.histogram[0]), count(88975, plus_one.histogram[0]));
+    of_streams("Those at 2 or 3", "count", count(6008, doubling.histogram[1]), Unpublished);
+    of_streams("Blocks that the stream put back", "count", Unpublished, count(3474, plus_one.ungets));
     Ok(table)
 }
 
@@ -103,10 +106,10 @@ pub fn anti_join() -> Result<Table, Error> {
     let runs = Simulator::new().run("anti-join-both-sides", &[])?;
     let inner = [0, 1, 2].map(|n| &runs[n].scans[1].metrics);
     let mut table = Table::new("Figure", &["`off`", "`yield`", "`no yield`"]);
-    let counts = |real: [f64; 3], ours: [u64; 3]| [0, 1, 2].map(|n| Predicted(real[n], ours[n] as f64));
-    table.row("The inner scan's index hits", "pages", counts([103.0, 103.0, 166.0], inner.map(|ours| ours.index_hits)));
+    let counts = |real: [u64; 3], ours: [u64; 3]| [0, 1, 2].map(|n| count(real[n], ours[n]));
+    table.row("The inner scan's index hits", "pages", counts([103, 103, 166], inner.map(|ours| ours.index_hits)));
     let heap_reads = inner.map(|ours| ours.heap_blocks_read - ours.closing_blocks_read);
-    table.row("Its heap reads", "blocks", counts([237.0, 237.0, 385.0], heap_reads));
+    table.row("Its heap reads", "blocks", counts([237, 237, 385], heap_reads));
     let times = |real: [f64; 3], ours: [f64; 3]| {
         [Fitted(real[0], ours[0]), Predicted(real[1], ours[1]), Predicted(real[2], ours[2])]
     };

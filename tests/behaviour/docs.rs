@@ -34,7 +34,7 @@ fn follow(page: &str, wanted: impl Fn(&str) -> bool, run: impl Fn(&Folder, &str)
         if let Some((_, name)) = info.split_once("file=") {
             folder.write(name, &body);
         } else if let Some((_, name)) = info.split_once("append=") {
-            folder.write(name, folder.read(name) + &body);
+            folder.write(name, folder.read(name) + body.as_str());
         } else if info.starts_with("sh") {
             printed = wanted(&info).then(|| run(&folder, &body));
             count += usize::from(printed.is_some());

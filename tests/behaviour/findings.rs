@@ -14,10 +14,10 @@ fn with_reset(sets: &[&str]) -> Vec<Metrics> {
 #[test]
 fn a_full_batch_queue_resets_the_distance_whatever_the_query_and_the_io_method() {
     for sets in [&[][..], &["cpu.per_tuple=470ns"], &["postgres.io_method=worker", "postgres.direct_io=on"]] {
-        for (m, (_, distance, stalls, resets, _)) in with_reset(sets).iter().zip(published::BATCH_QUEUE) {
-            assert_eq!(format!("{:.3}", m.mean_distance), format!("{distance:.3}"));
+        for (m, real) in with_reset(sets).iter().zip(published::BATCH_QUEUE) {
+            assert_eq!(format!("{:.3}", m.mean_distance), format!("{:.3}", real.mean_distance));
             // The mail has 3 more of both in every row, unexplained.
-            assert_eq!((m.drained_calls, m.resets), (stalls - 3, resets - 3));
+            assert_eq!((m.drained_calls, m.resets), (real.stalls - 3, real.resets - 3));
         }
     }
 }
