@@ -1,5 +1,6 @@
 //! The five published findings, from their built-in scenarios.
 
+#[expect(dead_code, reason = "the validation page reads every field")]
 #[path = "../../examples/validation/published.rs"]
 mod published;
 
