@@ -250,7 +250,8 @@ fn the_commands_of_the_docs_run() {
     let pages = [read("README.md"), read("docs/builds.md"), read("docs/guide-review.md")];
     let blocks = pages.iter().flat_map(|page| page.split("```sh needs=build\n").skip(1));
     let lines = blocks.flat_map(|block| block.lines().take_while(|line| line.starts_with("prefetchsim ")));
-    let lines: Vec<&str> = lines.collect();
+    // These trees have a stream, but no server to measure.
+    let lines: Vec<&str> = lines.filter(|line| !line.starts_with("prefetchsim measure ")).collect();
     assert!(lines.len() >= 5);
     for line in lines {
         let is_over_suite = line.contains(" review ") || line.contains(" tune ");

@@ -21,6 +21,7 @@ fn stored(name: &str) -> Json {
 fn with_stored_files() -> Folder {
     let folder = Folder::new();
     succeed(Command::new("cp").arg("-r").arg(path(&format!("{RELEASE}/stored/."))).arg(folder.root()));
+    std::os::unix::fs::symlink(path("tests"), folder.path("tests")).unwrap();
     folder
 }
 
@@ -70,9 +71,10 @@ fn its_scenarios_traces_and_suites_run() {
     for scenario in ["hunt/worst.toml", "anti-join.toml"] {
         assert_has(&folder.run(&format!("run {scenario}")), &["speed-up"]);
     }
-    let suite = path(&format!("{RELEASE}/proposal-held-out.toml"));
+    // The suite finds its traces from where it lay in the release.
+    folder.write("examples/suite.toml", read(&format!("{RELEASE}/proposal-held-out.toml")));
     let review =
-        folder.json(&format!("review off --baseline off --suite '{suite}' --hunt-cases 0 -s consumer.limit=10"));
+        folder.json("review off --baseline off --suite examples/suite.toml --hunt-cases 0 -s consumer.limit=10");
     assert_eq!(review["cases"].as_array().unwrap().len(), 291);
 }
 
@@ -92,7 +94,6 @@ fn its_profiles_keep_their_costs() {
 #[test]
 fn its_commands_replace_its_outputs_with_the_same_fields() {
     let folder = with_stored_files();
-    std::os::unix::fs::symlink(path("tests"), folder.path("tests")).unwrap();
     // Results of an earlier model cannot be made again, so they are not replaced unasked.
     succeed(&mut folder.shell(&format!("mv clients shards captured\n{}", read(&format!("{RELEASE}/commands.sh")))));
     let outputs = [
