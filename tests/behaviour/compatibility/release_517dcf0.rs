@@ -74,7 +74,7 @@ fn its_scenarios_traces_and_suites_run() {
     // The suite finds its traces from where it lay in the release.
     folder.write("examples/suite.toml", read(&format!("{RELEASE}/proposal-held-out.toml")));
     let review =
-        folder.json("review off --baseline off --suite examples/suite.toml --hunt-cases 0 -s consumer.limit=10");
+        folder.json("review off --baseline off --suite examples/suite.toml --hunt-cases 0 -s consumer.stop_after=10");
     assert_eq!(review["cases"].as_array().unwrap().len(), 291);
 }
 
