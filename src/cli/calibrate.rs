@@ -70,7 +70,7 @@ impl Calibrate {
         let mut measurements = Measurements::read(&self.files)?;
         let out = self.out.clone().unwrap_or("machine.toml".into());
         let plots = self.plots.iter().flat_map(|folder| plot::files(folder, PLOT));
-        self.overwrite.outputs().allow_with(plots, Some((&out, Content::Profile)))?;
+        self.overwrite.outputs().allow(Content::Report.at(plots).chain(Content::Profile.at([&out])))?;
         let (mut known, mut left_out) = (Known { cores: self.cores, read_ahead: self.read_ahead }, None);
         if let Some(server) = &self.server {
             let [timings, others] = self.survey(&Install::open(server)?, &out, &mut known, library)?;
@@ -97,7 +97,8 @@ impl Calibrate {
             missed.clone().max_by(|a, b| a.error().total_cmp(&b.error())).filter(|_| measurements.runs.is_empty())
         {
             library.warn(format!(
-                "the profile misses {} by over {}, `{}` by {}; the model has no reordering and no step in latency",
+                "the profile misses {} by over {}, `{}` by {}, so predictions for reads like those will be as far off; \
+                 the model cannot follow a device that reorders its reads, or whose latency jumps with their size or number",
                 plural(missed.count() as u64, "fio job"),
                 percent(POOR_JOB),
                 worst.name,

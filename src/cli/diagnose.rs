@@ -19,7 +19,9 @@ use crate::study::diagnose::{Diagnosis, Given, Question, diagnose};
 
 /// Say where a statement's time went, and predict its time with another plan, other settings or prefetching
 #[derive(Args)]
-#[command(after_help = "Example:\n  psql -c 'EXPLAIN (ANALYZE, BUFFERS) SELECT ...' | prefetchsim diagnose")]
+#[command(
+    after_help = "Example:\n  psql -c 'SET track_io_timing = on' -c 'EXPLAIN (ANALYZE, BUFFERS) SELECT ...' | prefetchsim diagnose"
+)]
 pub struct Diagnose {
     /// The output of EXPLAIN (ANALYZE, BUFFERS), as text, JSON or YAML, or a log of auto_explain
     #[arg(value_name = "PLAN", default_value = "-")]
@@ -43,9 +45,10 @@ pub struct Diagnose {
     format: Format,
 }
 
-fn is_scenario_file(name: &str) -> bool {
-    let numbers = name.strip_prefix("scan-").and_then(|rest| rest.strip_suffix(".toml")?.split_once("-layout-"));
-    numbers.is_some_and(|(scan, layout)| scan.parse::<u32>().is_ok() && layout.parse::<u32>().is_ok())
+/// The number of the scan, if this is the name of one of its scenarios.
+fn scan_of_file(name: &str) -> Option<usize> {
+    let (scan, layout) = name.strip_prefix("scan-")?.strip_suffix(".toml")?.split_once("-layout-")?;
+    layout.parse::<u32>().and(scan.parse()).ok()
 }
 
 impl Diagnose {
@@ -56,12 +59,13 @@ impl Diagnose {
             Changes { policies: self.policies.clone(), sets: [&known.for_policies[..], &tried.for_policies].concat() };
         Draft::default().scenario(&policies, library)?.point(0)?;
         let statements = self.statements(library)?;
-        self.out
-            .as_deref()
-            .map(|out| files::check_writable(out).and_then(|()| files::create_folder(out)))
-            .transpose()?;
-        let earlier = self.out.as_ref().map_or(Ok(Vec::new()), |folder| files::named(folder, is_scenario_file))?;
-        self.overwrite.outputs().allow(&earlier)?;
+        if let Some(folder) = &self.out {
+            files::check_writable(folder).and_then(|()| files::create_folder(folder))?;
+            let nodes = statements.iter().flat_map(|statement| &statement.nodes);
+            let scans = nodes.filter(|node| node.scan.is_some()).count();
+            let in_the_way = files::named(folder, |name| scan_of_file(name).is_some_and(|scan| scan <= scans))?;
+            self.overwrite.outputs().allow(Content::Scenario.at(in_the_way))?;
+        }
         let progress = console::progress("scans", Some(0));
         let show_progress = |done: usize, all: usize| {
             progress.set_length(all as u64);
@@ -72,7 +76,7 @@ impl Diagnose {
         let diagnosis = diagnose(&statements, &question, each_statement, &show_progress)?;
         drop(progress);
         if let Some(folder) = &self.out {
-            outputs::remove_stale(&earlier, &[Content::Scenario]);
+            outputs::remove_stale(files::named(folder, |name| scan_of_file(name).is_some())?, &[Content::Scenario]);
             for (number, scan) in (1..).zip(&diagnosis.scans) {
                 for (layout, tree) in (1..).zip(&scan.scenarios) {
                     let text = outputs::toml_with_checksum(&tree.file_text());

@@ -12,7 +12,7 @@ use crate::base::settings::Kind;
 use crate::report;
 use crate::scenario::Library;
 use crate::store::files;
-use crate::store::outputs::toml_with_checksum;
+use crate::store::outputs::{Content, hunted_case_with_checksum};
 use crate::study::experiment::Scripts;
 use crate::study::hunt::{Effort, hunt};
 
@@ -36,7 +36,7 @@ pub struct Hunt {
     /// The seed of the search
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// Do not count the time of this many reads in each query. Without it, tiny scans that waste one read tend to win
+    /// Do not count the time of this many reads in each query. Without it, the worst case is often a tiny scan that wastes one read
     #[arg(long, value_name = "N", default_value = "0", value_parser = value_of::<f64>(Kind::Number(0.0, 1000.0)))]
     allow_reads: f64,
     /// How the result is printed
@@ -47,13 +47,15 @@ pub struct Hunt {
 impl Hunt {
     pub fn execute(self, library: &Arc<Library>) -> Result<()> {
         let experiment = self.policies.experiment(library)?;
-        self.overwrite.outputs().allow(self.out.as_ref().map(|out| out.join(report::hunt::FILE)))?;
+        let file = self.out.map(|out| out.join(report::hunt::FILE));
+        self.overwrite.outputs().allow(Content::HuntedCase.at(&file))?;
         let progress = console::progress("cases", Some(self.cases));
         let effort = Effort { cases: self.cases as usize, seed: self.seed, allowed_reads: self.allow_reads };
         let worst = hunt(&experiment, &effort, &|| progress.inc(1))?;
         drop(progress);
-        if let Some(path) = self.out.map(|out| out.join(report::hunt::FILE)) {
-            files::write(&path, toml_with_checksum(&report::hunt::scenario(&experiment, &worst, Scripts::InPlace)))?;
+        if let Some(path) = file {
+            let scenario = report::hunt::scenario(&experiment, &worst, Scripts::InPlace);
+            files::write(&path, hunted_case_with_checksum(&scenario))?;
             console::remark(format!("wrote {}", path.display()));
         }
         self.format.print(|| report::hunt::page(&experiment, &worst), || report::hunt::json(&experiment, &worst))

@@ -19,7 +19,7 @@ use crate::study::measure::{Measurement, RealCase, own_policy};
 /// Run a scenario on a real, throwaway server, and print what it did beside the prediction
 #[derive(Args)]
 #[command(after_help = "Examples:\n  prefetchsim measure orders --server ~/pg-patched/bin --latency 1ms\n  \
-    prefetchsim measure loss-1.toml --server ~/pg-mine/bin --server ~/pg-master/bin\n  \
+    prefetchsim measure loss-1.toml --policy ~/pg-mine --policy ~/pg-master --server ~/mine/bin --server ~/master/bin\n  \
     prefetchsim measure orders --sql")]
 pub struct Measure {
     #[command(flatten)]
@@ -117,6 +117,12 @@ fn with_policies_for(
     if servers.iter().all(prefetches) {
         changes.policies.extend(servers.iter().map(|server| own_policy(server).into()));
         changes.policies.dedup();
+        if changes.policies.len() <= servers.len() {
+            library.warn(format!(
+                "several servers are predicted by {}; if you have changed one, name each one's build or script with --policy",
+                own_policy(&servers[0])
+            ));
+        }
     } else if servers.iter().any(prefetches) {
         library.warn("not every server has the patch, so all are run without index prefetching".into());
     }

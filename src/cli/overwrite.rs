@@ -6,7 +6,7 @@ use crate::store::outputs::Outputs;
 
 #[derive(Args)]
 pub struct Overwrite {
-    /// Replace files that would be kept: your own, another scenario's results, or what was recorded on a server
+    /// Allow files to be replaced that are normally kept: your own, another scenario's results, and recordings of a server
     #[arg(long = "overwrite")]
     pub is_given: bool,
 }

@@ -50,14 +50,12 @@ impl Output {
         self.grid(results, false)?;
         let folder = self.out.as_ref().map(|out| Folder::claim(out, results, self.overwrite.is_given)).transpose()?;
         let is_shard = results.shard.is_some();
-        let plots = if is_shard { Vec::new() } else { plot::result_stems(!results.axes().is_empty()) };
+        let stems = if is_shard { Vec::new() } else { plot::result_stems(!results.axes().is_empty()) };
         let written = folder.iter().flat_map(|folder| {
-            folder
-                .result_paths(is_shard)
-                .into_iter()
-                .chain(plots.iter().flat_map(|stem| plot::files(&folder.path, stem)))
+            let plots = stems.iter().flat_map(|stem| plot::files(&folder.path, stem));
+            Content::Results.at(folder.result_paths(is_shard)).chain(Content::Report.at(plots))
         });
-        self.overwrite.outputs().allow_with(written, timeline.map(|path| (path, Content::Timeline)))?;
+        self.overwrite.outputs().allow(written.chain(Content::Timeline.at(timeline)))?;
         Ok(folder)
     }
 

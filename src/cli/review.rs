@@ -56,13 +56,14 @@ impl Review {
     pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
         let mut experiment = self.policies.experiment(library)?;
         let suite = self.suite.check(&experiment)?;
-        let names = ["review.html", "review.txt", "review.json"]
-            .into_iter()
-            .chain((self.hunt_cases > 0).then_some(report::hunt::FILE))
-            .chain(Vec::from_iter(experiment.scripts().map(|(name, _)| name)))
-            .chain(experiment.difference()?.patch.map(|_| PATCH_FILE));
+        let patch = experiment.difference()?.patch.map(|_| PATCH_FILE);
         if let Some(out) = &self.out {
-            self.overwrite.outputs().allow(names.map(String::from).chain(case_files()).map(|name| out.join(name)))?;
+            let reports = ["review.html", "review.txt", "review.json"].into_iter().chain(patch);
+            let cases = case_files().chain((self.hunt_cases > 0).then(|| report::hunt::FILE.into()));
+            let scripts = experiment.scripts().map(|(name, _)| name);
+            let names =
+                Content::Report.at(reports).chain(Content::ReviewCase.at(cases)).chain(Content::Script.at(scripts));
+            self.overwrite.outputs().allow(names.map(|(name, content)| (out.join(name), content)))?;
         }
         let warn = |error: Error| library.warn(format!("the cache of runs is not kept: {error}; --no-cache skips it"));
         if !self.no_cache {
@@ -99,7 +100,7 @@ impl Review {
                 out.join("review.html").display()
             ));
         } else if self.format == Format::Table {
-            console::remark("--out saves the files that this mail names, and a page with the detail");
+            console::remark("no files were written; add --out DIR to save those that this mail names");
         }
         match self.format {
             Format::Table if console::width() >= mail::WIDTH => console::print(&mail::text(&review))?,

@@ -10,11 +10,11 @@ use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{self, plot};
 use crate::scenario::Library;
-use crate::store::outputs::MARK;
+use crate::store::outputs::{Content, MARK};
 use crate::store::{FORMAT, files};
 use crate::study::threshold::{DEFAULT_PERIODS, MAX_PERIOD, StabilityTest};
 
-/// Find the head start that keeps look-ahead from collapsing when only one block in K must be read
+/// Find the head start that keeps look-ahead from collapsing when only one block in every `period` must be read
 #[derive(Args)]
 #[command(after_help = "A scenario gives the server, the machine and the policies.\n\n\
     Example:\n  prefetchsim threshold --policy doubling --policy 2d+1 --period 8 32 100 256 --out thresholds")]
@@ -22,8 +22,8 @@ use crate::study::threshold::{DEFAULT_PERIODS, MAX_PERIOD, StabilityTest};
 pub struct Threshold {
     #[command(flatten)]
     inputs: Inputs,
-    /// The values of K [default: twelve from 2 to 512]
-    #[arg(long = "period", value_name = "K", num_args = 1.., value_delimiter = ',')]
+    /// The periods to try [default: twelve from 2 to 512]
+    #[arg(long = "period", value_name = "BLOCKS", num_args = 1.., value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_PERIOD))]
     periods: Vec<u64>,
     /// Also write the thresholds and a plot of where look-ahead holds to this folder
@@ -45,7 +45,7 @@ impl Threshold {
             .out
             .iter()
             .flat_map(|out| plot::files(out, "thresholds").into_iter().chain([out.join("thresholds.json")]));
-        self.overwrite.outputs().allow(written)?;
+        self.overwrite.outputs().allow(Content::Report.at(written))?;
         let thresholds = test.thresholds(&periods)?;
         let json =
             json!({ "generator": MARK, "format": FORMAT, "max_pinned": test.max_pinned, "thresholds": thresholds });

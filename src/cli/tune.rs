@@ -12,6 +12,7 @@ use crate::base::limits;
 use crate::report::{self, plot};
 use crate::scenario::Library;
 use crate::store::files;
+use crate::store::outputs::Content;
 use crate::study::experiment::Side;
 use crate::study::hunt::Effort;
 use crate::study::tune::{Goal, Range, tune};
@@ -51,7 +52,7 @@ impl Tune {
         let experiment = self.policies.experiment(library)?;
         let suite = self.suite.check(&experiment)?;
         let written = self.out.iter().flat_map(|out| plot::files(out, STEM).into_iter().chain([out.join("tune.json")]));
-        self.overwrite.outputs().allow(written)?;
+        self.overwrite.outputs().allow(Content::Report.at(written))?;
         let progress = console::progress("trials", None);
         let limit = self.max_regression.map(|percent| 1.0 + percent / 100.0);
         let goal = Goal { ranges: &self.ranges, limit, hunt_cases: self.hunt_cases as usize };

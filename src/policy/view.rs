@@ -104,7 +104,10 @@ impl ScanState {
     }
 
     pub fn is_table_scan(&self) -> bool {
-        matches!(self.kind, ScanType::Bitmap | ScanType::Sequential)
+        match self.kind {
+            ScanType::Bitmap | ScanType::Sequential => true,
+            ScanType::Index | ScanType::IndexOnly => false,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::study::calibrate::{
     Calibration, Comparison, Directions, Errors, Evidence, Fitted, Known, Standing, by_io_path,
 };
 
-fn percent(share: f64) -> String {
+fn error_text(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
@@ -100,14 +100,17 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     list_what_to_trust(&mut page, calibration, held_out);
     page.heading("How far the predicted times are from the measured ones");
     let mut table = Table::new(["measurements", "count", "median", "90th percentile", "worst"], 1);
-    let kinds = [("timed runs", Evidence::TimedRun), ("fio", Evidence::Fio), ("EXPLAIN", Evidence::Explain)];
+    let kinds =
+        [("timed runs", Evidence::TimedRun), ("fio", Evidence::Fio), ("figures of EXPLAIN plans", Evidence::Explain)];
     let rows = kinds.map(|(name, evidence)| (name, errors_of(comparisons, evidence)));
     let rows = rows.into_iter().chain([("timed runs, held out", Errors::of(held_out.iter()))]);
     let by_path = by_io_path(held_out).into_iter().map(|(path, errors)| (format!("  {path}"), Some(errors)));
     for (name, errors) in rows.map(|(name, errors)| (name.to_owned(), errors)).chain(by_path) {
-        table.rows.extend(
-            errors.map(|e| vec![name, e.count.to_string(), percent(e.median), percent(e.p90), percent(e.worst)]),
-        );
+        table
+            .rows
+            .extend(errors.map(|e| {
+                vec![name, e.count.to_string(), error_text(e.median), error_text(e.p90), error_text(e.worst)]
+            }));
     }
     page.table(table);
 
@@ -115,7 +118,7 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     let mut table = Table::new(&titles[..if held_out.is_empty() { 3 } else { 5 }], 1);
     for (name, fitted, held_out) in by_trace(comparisons, held_out) {
         let cells =
-            |errors: Option<Errors>| errors.map_or(["-".into(), "-".into()], |e| [e.median, e.p90].map(percent));
+            |errors: Option<Errors>| errors.map_or(["-".into(), "-".into()], |e| [e.median, e.p90].map(error_text));
         let row = [name.to_owned()].into_iter().chain(cells(fitted)).chain(cells(held_out));
         table.rows.push(row.take(table.header.len()).collect());
     }
@@ -133,7 +136,8 @@ const SUBJECTS: [(&str, &[&str]); 9] = [
     ("reads from the kernel's cache", &["read_call", "copy_block"]),
     ("the CPU time of a scan", &["per_tuple", "buffer_hit"]),
     ("handing reads to I/O workers", &["worker_signal", "worker_wakeup", "worker_turnaround", "backend_wakeup"]),
-    ("io_uring", &["uring_submit", "uring_offload"]),
+    // `uring_submit` is no evidence, since fio's jobs move it whatever their engine.
+    ("io_uring", &["uring_offload"]),
     ("joins", &["per_rescan", "per_merged_row"]),
     ("the start of parallel workers", &["process_start"]),
 ];
@@ -145,16 +149,18 @@ fn list_what_to_trust(page: &mut Page, calibration: &Calibration, held_out: &[Co
             "Of {} that the fit did not see, half were predicted to within {}, and nine in ten to within {}. Expect \
              errors of that size on other tables.",
             plural(errors.count as u64, "run"),
-            percent(errors.median),
-            percent(errors.p90)
+            error_text(errors.median),
+            error_text(errors.p90)
         ),
         None => "It was not tried on any run that the fit did not see, so expect larger errors than those below. \
                  --server times such runs."
             .into(),
     });
     directions(held_out).into_iter().for_each(|sentence| page.paragraph(sentence));
-    let best_standing = |keys: &[&str]| {
-        calibration.parameters.iter().filter(|fitted| keys.contains(&fitted.key)).map(|fitted| fitted.standing).min()
+    // A subject of which only some figures are known is known roughly.
+    let standing_of = |keys: &[&str]| {
+        let of_keys = calibration.parameters.iter().filter(|fitted| keys.contains(&fitted.key));
+        of_keys.map(|fitted| fitted.standing).reduce(|a, b| if a == b { a } else { Standing::Unsettled })
     };
     let titles = [
         (Standing::Settled, "Measured"),
@@ -162,7 +168,7 @@ fn list_what_to_trust(page: &mut Page, calibration: &Calibration, held_out: &[Co
         (Standing::Unmeasured, "Not measured, so predictions rest on defaults"),
     ];
     page.items(titles.into_iter().filter_map(|(standing, title)| {
-        let subjects = SUBJECTS.into_iter().filter(|(_, keys)| best_standing(keys) == Some(standing));
+        let subjects = SUBJECTS.into_iter().filter(|(_, keys)| standing_of(keys) == Some(standing));
         let subjects: Vec<&str> = subjects.map(|(subject, _)| subject).collect();
         (!subjects.is_empty()).then(|| (title.into(), subjects.join("; ") + "."))
     }));

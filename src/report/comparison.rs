@@ -68,10 +68,9 @@ fn table(grid: &Grid) -> Table {
     let header = labels.chain(figures.into_iter().filter(|title| queries || *title != "queries/s").map(String::from));
     let mut table = Table::new(header, grid.axes.len() + 1);
     // `off` is shown once along an axis that does not affect it.
-    let is_idle =
-        |policy: usize, axis| grid.policies.len() > 1 && grid.uses(policy) == OFF && !grid.affects(axis, policy);
-    let idle: Vec<Vec<bool>> =
-        (0..grid.policies.len()).map(|policy| grid.axes.iter().map(|axis| is_idle(policy, axis)).collect()).collect();
+    let idle: Vec<Vec<bool>> = (0..grid.policies.len())
+        .map(|policy| grid.axes.iter().map(|axis| grid.is_idle(axis, policy)).collect())
+        .collect();
     for (point, cells) in &grid.points {
         for (policy, cell) in cells.iter().enumerate() {
             let axes =
@@ -166,7 +165,10 @@ fn measured(grid: &Grid) -> Option<(String, String)> {
             time(cell.time()),
             times(factor)
         );
-        if !(0.7..1.4).contains(&factor) {
+        if measured["blocks_read"] == 0 {
+            text +=
+                " All its data was cached, so there is nothing to prefetch. Capture it again when the cache is cold.";
+        } else if !(0.7..1.4).contains(&factor) {
             text += " Check `machine` and `cache.misses` before you trust the other rows; `calibrate` fits a machine.";
         }
     }
@@ -201,16 +203,20 @@ fn ties(grid: &Grid) -> Option<(String, String)> {
 }
 
 fn list_best_points(page: &mut Page, grid: &Grid) {
-    let choices = best_point::choose(grid);
+    // The fastest of several workloads or disks is no choice that a user can make.
+    let choices = if best_point::has_settings(grid) { best_point::choose(grid) } else { Vec::new() };
     if !choices.is_empty() {
-        page.heading(format!("The best point, and the cheapest within {} of it", percent(best_point::CLOSE)));
+        page.heading(format!(
+            "The fastest point, and the smallest settings within {} of it",
+            percent(best_point::CLOSE)
+        ));
     }
     page.items(choices.iter().take(SHOWN).map(|choice| {
         let point = |point| {
             format!("{} at {}", time(grid.points[&point][choice.policy].time()), describe_params(grid.params(point)))
         };
-        let cheapest = if choice.cheapest == choice.best { "the same point".into() } else { point(choice.cheapest) };
-        (grid.policies[choice.policy].to_owned(), format!("{}. The cheapest is {cheapest}.", point(choice.best)))
+        let smaller = (choice.cheapest != choice.best).then(|| format!(" Less is enough: {}.", point(choice.cheapest)));
+        (grid.policies[choice.policy].to_owned(), format!("{}.{}", point(choice.best), smaller.unwrap_or_default()))
     }));
     if choices.len() > SHOWN {
         page.paragraph(format!("And {} more; --format json lists them.", choices.len() - SHOWN));
@@ -231,8 +237,8 @@ fn list_cliffs(page: &mut Page, grid: &Grid) {
         others.retain(|key, _| !axis.keys.contains(key));
         let at = if others.is_empty() { String::new() } else { format!(" (at {})", describe_params(&others)) };
         let what = match cliff.change {
-            Change::Jump { policy, factor } if factor > 1.0 => format!("{policy} jumps to {} the time", times(factor)),
-            Change::Jump { policy, factor } => format!("{policy} jumps to {} the speed", times(1.0 / factor)),
+            Change::Jump { policy, factor } if factor > 1.0 => format!("{policy} becomes {} slower", times(factor)),
+            Change::Jump { policy, factor } => format!("{policy} becomes {} faster", times(1.0 / factor)),
             Change::Winner { before, after } => format!("the winner changes from {before} to {after}"),
         };
         (format!("{} {from} -> {to}{at}", axis.title()), what)

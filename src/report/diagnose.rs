@@ -1,7 +1,5 @@
 //! Where a statement's time went and what would help, or the same for a whole log.
 
-use indexmap::IndexSet;
-
 use super::page::{Page, Table};
 use crate::base::error::{excerpt, printable};
 use crate::base::words::{percent, plural, time, times};
@@ -40,9 +38,10 @@ fn of_statement(page: &mut Page, answer: &Answer) {
         answer.cures.iter().partition(|cure| cure.kind == Kind::ReadLess);
     page.items(read_less.iter().map(|cure| ("Read less".into(), printable(&cure.text))));
     match answer.measured_ms.filter(|_| simulated.iter().all(|cure| cure.likely_ms.is_some())) {
-        _ if answer.blocks_read == 0.0 => {
-            page.paragraph("No scan read a block, so no prefetching and no I/O setting would help.")
-        }
+        _ if answer.blocks_read == 0.0 => page.paragraph(
+            "No scan read a block, so no prefetching and no I/O setting would help. If the statement was slower \
+             before, that run may have cached its data; explain it again when the cache is cold.",
+        ),
         Some(measured_ms) => cures(page, &simulated, measured_ms),
         None if answer.measured_ms.is_some() => {
             page.paragraph("The reads that a change might affect were not simulated, so nothing is predicted.")
@@ -85,9 +84,10 @@ fn cures(page: &mut Page, cures: &[&Cure], measured_ms: f64) {
     }
     page.table(table);
     let helpful = cures.iter().filter(|cure| cure.kind == Kind::Setting || is_within(cure, 0.0, WORTHWHILE));
-    let lines: IndexSet<&str> = helpful.flat_map(|cure| &cure.lines).map(String::as_str).collect();
-    if !lines.is_empty() {
-        page.code(lines.into_iter().collect::<Vec<_>>().join("\n"));
+    let to_paste = |cure: &&Cure| format!("-- For {}:\n{}", printable(&excerpt(&cure.label)), cure.lines.join("\n"));
+    let sql: Vec<String> = helpful.filter(|cure| !cure.lines.is_empty()).map(to_paste).collect();
+    if !sql.is_empty() {
+        page.code(sql.join("\n"));
     }
 }
 
@@ -99,7 +99,7 @@ fn of_log(page: &mut Page, log: &Log, answers: &[Answer]) {
         let first = &answers[shape.statements[0]];
         let runs = plural(shape.statements.len() as u64, "run");
         let name = format!("{number}. {} of {} in reads, {runs}", time(shape.read_ms), time(shape.measured_ms));
-        let mut items = vec![(name, first.text.as_deref().map_or("The log has no text for it.".into(), sql_excerpt))];
+        let mut items = vec![(name, first.text.as_deref().map_or("Its SQL is not in the file.".into(), sql_excerpt))];
         let part = first.parts.iter().find(|part| part.blocks_read > 0.0);
         items.extend(
             part.map(|part| (format!("   {}, line {}, {}", first.file, first.line, part.node), part.cause.clone())),
@@ -112,8 +112,12 @@ fn of_log(page: &mut Page, log: &Log, answers: &[Answer]) {
         let lost = time(rest.iter().map(|shape| shape.read_ms).sum());
         page.paragraph(format!("The other {} lost {lost} to reads.", plural(rest.len() as u64, "shape")));
     }
+    // The leading statement's notes stand for all, but its own rows are not shown.
+    let leader = &answers[log.shapes[0].statements[0]];
+    let general_notes: Vec<String> =
+        leader.notes.iter().filter(|note| Some(*note) != leader.doubt.as_ref()).cloned().collect();
     if log.cures.is_empty() {
-        return notes(page, &answers[log.shapes[0].statements[0]].notes);
+        return notes(page, &general_notes);
     }
     page.heading("The whole log's time");
     cures(page, &log.cures.iter().map(|found| &found.cure).collect::<Vec<_>>(), log.measured_ms);
@@ -138,7 +142,7 @@ fn of_log(page: &mut Page, log: &Log, answers: &[Answer]) {
             time(log.unmodelled_ms)
         ));
     }
-    remarks.extend(answers[log.shapes[0].statements[0]].notes.iter().cloned());
+    remarks.extend(general_notes);
     notes(page, &remarks);
 }
 

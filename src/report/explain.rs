@@ -2,8 +2,9 @@
 
 use serde_json::Value as Json;
 
-use crate::base::settings::same_word;
+use crate::base::settings::{FromValue, same_word};
 use crate::engine::Metrics;
+use crate::engine::config::ScanKind;
 use crate::scenario::describe_params;
 use crate::scenario::node::value_text;
 use crate::store::{Results, Run};
@@ -35,9 +36,8 @@ pub fn text(grid: &Grid) -> String {
 }
 
 fn node_name(kind: &Json, parallel_workers: &Json) -> String {
-    let names = [("bitmap", "Bitmap Heap Scan"), ("sequential", "Seq Scan")];
-    let name =
-        names.into_iter().find(|(word, _)| same_word(word, &value_text(kind))).map_or("Index Scan", |(_, name)| name);
+    let kind = ScanKind::KIND.parse(&value_text(kind)).map_or(ScanKind::Index, |word| ScanKind::from_value(&word));
+    let name = kind.node_name();
     if parallel_workers.as_u64() > Some(0) { format!("Parallel {name}") } else { name.into() }
 }
 

@@ -6,7 +6,7 @@ use super::page::Page;
 use crate::base::words::{time, times};
 use crate::study::causes;
 use crate::study::experiment::{Experiment, Scripts, Side};
-use crate::study::hunt::WorstCase;
+use crate::study::hunt::{WorstCase, describe};
 
 /// The worst case is saved under this name.
 pub const FILE: &str = "worst.toml";
@@ -19,13 +19,12 @@ pub fn confirmation(worst: &WorstCase) -> String {
 }
 
 pub fn scenario(experiment: &Experiment, worst: &WorstCase, scripts: Scripts) -> String {
-    let name = format!("{} against {}", experiment.name(Side::Policy), experiment.name(Side::Baseline));
     let header = format!(
         "# The first policy takes {} the time of the baseline.\n# {}\n",
         times(worst.ratio),
         confirmation(worst)
     );
-    header + experiment.scenario_text(&name, &worst.case, scripts).as_str()
+    header + experiment.scenario_text(&describe(&worst.case), &worst.case, scripts).as_str()
 }
 
 pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
@@ -39,7 +38,7 @@ pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
     };
     let ratio = times(worst.ratio);
     page.paragraph(format!(
-        "At worst, {policy} takes {ratio} the time of {baseline}: {own} against {other}.{allowed} {}",
+        "In the worst case found, {policy} takes {ratio} the time of {baseline}: {own} against {other}.{allowed} {}",
         confirmation(worst)
     ));
     page.items(

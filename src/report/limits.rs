@@ -1,5 +1,7 @@
 //! What limited each policy of a comparison, in a few sentences.
 
+use serde_json::{Map, Value as Json};
+
 use crate::base::words::percent;
 use crate::scenario::describe_params;
 use crate::scenario::policies::OFF;
@@ -18,6 +20,8 @@ struct Typical<'a> {
     run: &'a Run,
     /// The same run without prefetching, if that is faster.
     faster_off: Option<&'a Run>,
+    /// The swept keys that bear on it.
+    params: Map<String, Json>,
     is_repeated: bool,
 }
 
@@ -29,7 +33,8 @@ pub fn of_each_policy(grid: &Grid, explain: Explain) -> Vec<(String, String)> {
     for typical in &all {
         let text = match explained.iter().find(|earlier| earlier.is_like(typical)) {
             Some(earlier) => {
-                format!("Limited by {}, as {} is.", causes::chief(&typical.run.metrics), earlier.run.policy)
+                let (chief, loss) = (causes::chief(&typical.run.metrics), typical.loss_to_off().unwrap_or_default());
+                format!("Limited by {chief}, as {} is.{loss}", earlier.run.policy)
             }
             None => {
                 explained.push(typical);
@@ -59,7 +64,10 @@ impl<'a> Typical<'a> {
         let off = (0..cells.len()).find(|other| grid.uses(*other) == OFF);
         let off = off.and_then(|off| cells[off].0.iter().copied().find(|other| other.repeat == run.repeat));
         let faster_off = off.filter(|off| run.metrics.elapsed_ms > 1.01 * off.metrics.elapsed_ms);
-        Self { run, faster_off, is_repeated: runs.len() > 1 }
+        let mut params = run.params.clone();
+        let idle_axes = grid.axes.iter().filter(|axis| axis.labels.len() > 1 && grid.is_idle(axis, policy));
+        idle_axes.flat_map(|axis| &axis.keys).for_each(|key| _ = params.shift_remove(key));
+        Self { run, faster_off, params, is_repeated: runs.len() > 1 }
     }
 
     /// A join's sentence names one of its scans, so joins are always explained in full.
@@ -73,18 +81,23 @@ impl<'a> Typical<'a> {
     }
 
     fn title(&self) -> String {
-        let point = Some(describe_params(&self.run.params)).filter(|point| !point.is_empty());
+        let point = Some(describe_params(&self.params)).filter(|point| !point.is_empty());
         let place: Vec<String> = point.into_iter().chain(self.is_repeated.then(|| "median repeat".into())).collect();
         if place.is_empty() { self.run.policy.clone() } else { format!("{} ({})", self.run.policy, place.join(", ")) }
     }
 
     fn sentences(&self, explain: Explain) -> String {
         let mut text = causes::sentence(self.run.into());
-        if let Some(off) = self.faster_off {
-            let slower = percent(self.run.metrics.elapsed_ms / off.metrics.elapsed_ms - 1.0);
-            let subject = if self.run.scans.is_empty() { "It" } else { "The join" };
-            text += &format!(" {subject} is {slower} slower than no prefetching. {}", explain(self.run, off));
+        if let Some((loss, off)) = self.loss_to_off().zip(self.faster_off) {
+            text += &format!("{loss} {}", explain(self.run, off));
         }
         text
+    }
+
+    /// A sentence, with a space before it.
+    fn loss_to_off(&self) -> Option<String> {
+        let slower = percent(self.run.metrics.elapsed_ms / self.faster_off?.metrics.elapsed_ms - 1.0);
+        let subject = if self.run.scans.is_empty() { "It" } else { "The join" };
+        Some(format!(" {subject} is {slower} slower than no prefetching."))
     }
 }

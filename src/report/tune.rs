@@ -9,13 +9,14 @@ use crate::scenario::describe_params;
 use crate::store::outputs::MARK;
 use crate::study::experiment::{Experiment, Side};
 use crate::study::hunt::describe;
+use crate::study::review::VISIBLE;
 use crate::study::tune::{Score, Tuning};
 
 pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
     let (mut page, best) = (Page::default(), describe_params(&tuning.best.params));
     let [policy, baseline] = [Side::Policy, Side::Baseline].map(|side| experiment.name(side));
     page.paragraph(match tuning.limit {
-        None => format!("{policy} does best with {best}. Times are over those of {baseline}."),
+        None => format!("{policy} does best with {best}. Times are relative to those of {baseline}."),
         Some(limit) if tuning.meets_limit() => {
             format!("With no case found over {} the time of {baseline}, {policy} does best with {best}.", times(limit))
         }
@@ -43,11 +44,11 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
     let held_out = tuning.held_out.as_ref().map_or("none, as the suite is too small.".into(), summary);
     page.items([("Tuned on".into(), summary(&tuning.best.score)), ("Held out".into(), held_out)]);
     if let Some(worst) = &tuning.hunt {
-        match worst.holding_loss().filter(|loss| *loss > 1.0) {
+        match worst.holding_loss().filter(|loss| *loss > VISIBLE) {
             Some(_) => {
                 page.items([(
                     "Hunted".into(),
-                    format!("at worst {} in {}.", times(worst.ratio), describe(&worst.case)),
+                    format!("the worst case found is {} in {}.", times(worst.ratio), describe(&worst.case)),
                 )]);
                 page.command(experiment.with_keys(&tuning.best.params).command(&worst.case));
             }

@@ -98,7 +98,7 @@ pub fn assign(
     value: Node,
 ) -> Result<()> {
     if key.split('.').count() > limits::NESTING || ["policy", "sweep"].contains(&key) {
-        return Err(origin.error("this is not a key that can be set; try `policy.KEY` or `sweep.KEY`"));
+        return Err(origin.error("this is not a key that can be set; choose policies with --policy, or name a key within, as in `policy.KEY`"));
     }
     if let Some((list, path)) = key.split_once('.').filter(|(list, _)| entries::LISTS.contains(list)) {
         return entries::assign(root, list, path, origin, value);

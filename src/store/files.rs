@@ -20,9 +20,18 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// The file that a symbolic link leads to, whether or not that exists yet. Any other path stays as it is.
+pub fn target_of(path: &Path) -> PathBuf {
+    match fs::read_link(path) {
+        Ok(link) => path.canonicalize().unwrap_or_else(|_| folder_of(path).join(link)),
+        Err(_) => path.to_owned(),
+    }
+}
+
 /// A path that is equal for every spelling of `path`. Its folder must exist.
 pub fn place_of(path: &Path) -> PathBuf {
-    folder_of(path).canonicalize().unwrap_or_default().join(path.file_name().unwrap_or_default())
+    let target = target_of(path);
+    folder_of(&target).canonicalize().unwrap_or_default().join(target.file_name().unwrap_or_default())
 }
 
 /// Tries to make a file in `folder`, or where that folder would be created, and leaves nothing behind.
@@ -62,7 +71,8 @@ pub fn named(folder: &Path, test: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>>
 
 /// Writes beside `path` and renames at the end, so a full disk or a kill leaves what was there before.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let folder = folder_of(path);
+    let target = target_of(path);
+    let folder = folder_of(&target);
     create_folder(folder)?;
     let write = || {
         // A rename would replace /dev/stdout or a pipe instead of writing to it.
@@ -74,7 +84,7 @@ pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<(
         fill(&mut partial)?;
         let partial = partial.into_inner()?;
         partial.as_file().sync_data()?;
-        partial.persist(path).map(drop).map_err(io::Error::from)
+        partial.persist(&target).map(drop).map_err(io::Error::from)
     };
     write().map_err(|cause| Error::in_file(path, format!("cannot be written: {cause}")))
 }

@@ -54,7 +54,7 @@ impl Folder {
         match folder.superseded.first() {
             Some(file) if !overwrite => Err(Error::in_file(
                 file,
-                "these results are of a different scenario or prefetchsim; choose another --out, or add --overwrite",
+                "these results are of a different scenario, or of another version of prefetchsim; choose another --out, or add --overwrite",
             )),
             _ => Ok(folder),
         }

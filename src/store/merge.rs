@@ -19,7 +19,7 @@ pub fn merge(inputs: &[PathBuf]) -> Result<Results> {
             let count = first.shard.unwrap_or(Shard::WHOLE).count;
             let conflict = |cause: String| Err(Error::in_file(&path, format!("{cause} {}", first_path.display())));
             if part.fingerprint != first.fingerprint {
-                return conflict("it comes from a different scenario or prefetchsim than".into());
+                return conflict("it comes from a different scenario, or version of prefetchsim, than".into());
             }
             if shard.count != count {
                 return conflict(format!("it is shard {shard}, but the sweep was cut into {count} for"));

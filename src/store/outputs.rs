@@ -3,8 +3,9 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf, is_separator};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -16,8 +17,9 @@ use crate::import::text;
 pub const MARK: &str = "Written by prefetchsim";
 /// The first keys of a file of results, and of the baseline's runs beside it.
 const RESULT_KEYS: [[&str; 3]; 2] = [["format", "version", "fingerprint"], ["format", "fingerprint", "runs"]];
-/// It tells a review's `worst.toml` from one that `hunt` wrote.
+/// Both `review` and `hunt` write a `worst.toml`, which these first lines tell apart.
 const REVIEW_CASE: &str = "# A case of the review in this folder.\n";
+const HUNTED_CASE: &str = "# The worst case of a hunt.\n";
 const HEAD_BYTES: u64 = 1 << 21;
 
 /// A TOML file is meant to be edited, after which it is the user's. The checksum shows whether it has been.
@@ -28,6 +30,11 @@ pub fn toml_with_checksum(text: &str) -> String {
 /// The same for a case that a review shows.
 pub fn review_case_with_checksum(text: &str) -> String {
     toml_with_checksum(&format!("{REVIEW_CASE}{text}"))
+}
+
+/// The same for the case that `hunt` has found.
+pub fn hunted_case_with_checksum(text: &str) -> String {
+    toml_with_checksum(&format!("{HUNTED_CASE}{text}"))
 }
 
 /// The same for a copy of a script.
@@ -46,6 +53,7 @@ pub enum Content {
     Scenario,
     /// A scenario that belongs to the review in its folder.
     ReviewCase,
+    HuntedCase,
     Profile,
     Script,
     Results,
@@ -69,7 +77,8 @@ fn content_of(path: &Path) -> Option<Content> {
     } else if first_line.starts_with("//") && script_with_checksum(rest) == head {
         Some(Content::Script)
     } else if first_line.starts_with("policy,") && first_line.contains(",repeat,elapsed_ms,cpu_ms,") {
-        content_of(&path.with_extension("json"))
+        let is_csv = path.extension().is_some_and(|extension| extension == "csv");
+        is_csv.then(|| content_of(&path.with_extension("json")))?
     } else if start.starts_with("{\"unfinished\"") || begins_as_results {
         Some(Content::Results)
     } else if start.starts_with(['{', '<']) || start.contains("PNG\r\n") {
@@ -83,6 +92,8 @@ fn content_of(path: &Path) -> Option<Content> {
 fn content_of_toml(text: &str) -> Content {
     if text.starts_with(REVIEW_CASE) {
         Content::ReviewCase
+    } else if text.starts_with(HUNTED_CASE) {
+        Content::HuntedCase
     } else if text.parse::<toml::Table>().is_ok_and(|table| table.contains_key("workload")) {
         Content::Scenario
     } else {
@@ -91,9 +102,14 @@ fn content_of_toml(text: &str) -> Content {
 }
 
 impl Content {
-    /// The user chooses the name of such a file, so it may stand where a command puts one of its own.
-    fn is_named_freely(self) -> bool {
-        matches!(self, Self::Profile | Self::Timeline)
+    /// Pairs each of these files with this content.
+    pub fn at(self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> impl Iterator<Item = (PathBuf, Self)> {
+        paths.into_iter().map(move |path| (path.into(), self))
+    }
+
+    fn may_replace(self, found: Self) -> bool {
+        // Earlier releases saved these cases as plain scenarios.
+        found == self || found == Self::Scenario && matches!(self, Self::ReviewCase | Self::HuntedCase)
     }
 }
 
@@ -108,29 +124,17 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// For files whose names the command chooses.
-    pub fn allow<P: AsRef<Path>>(self, paths: impl IntoIterator<Item = P>) -> Result<()> {
-        self.allow_with(paths, None)
-    }
-
-    /// The same, beside a file that the user has named, and that is to hold this content.
-    pub fn allow_with<P: AsRef<Path>>(
-        self,
-        paths: impl IntoIterator<Item = P>,
-        named: Option<(&Path, Content)>,
-    ) -> Result<()> {
-        let paths: Vec<P> = paths.into_iter().collect();
-        let named = named.map(|(path, content)| (path, Some(content)));
-        let outputs: Vec<_> = paths.iter().map(|path| (path.as_ref(), None)).chain(named).collect();
+    /// Each file comes with what it is to hold.
+    pub fn allow(self, outputs: impl IntoIterator<Item = (PathBuf, Content)>) -> Result<()> {
+        let outputs: Vec<_> = outputs.into_iter().collect();
         outputs.iter().try_for_each(|(path, content)| self.allow_one(path, *content))?;
+        outputs.iter().try_for_each(|(path, _)| files::prepare_folder_of(path))?;
         let mut places = HashSet::new();
-        for (path, _) in outputs {
-            files::prepare_folder_of(path)?;
-            if !places.insert(files::place_of(path)) {
-                return Err(Error::in_file(path, "two outputs would be written there; choose another name"));
-            }
+        // One output may have been given the name of another's folder.
+        match outputs.iter().find(|(path, _)| path.is_dir() || !places.insert(files::place_of(path))) {
+            Some((path, _)) => Err(Error::in_file(path, "two outputs would be written there; choose another name")),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// For outputs that cannot be made again, such as a capture of a cache that has since changed. Replacing even our
@@ -138,36 +142,42 @@ impl Outputs {
     pub fn allow_unrepeatable(self, paths: &[&Path]) -> Result<()> {
         match paths.iter().find(|path| path.exists() && !self.overwrite) {
             Some(earlier) => Err(Error::in_file(earlier, "it exists; choose another --out, or add --overwrite")),
-            None => paths.iter().try_for_each(|path| self.allow_one(path, None)),
+            None => paths.iter().try_for_each(|path| self.allow_one(path, Content::Scenario)),
         }
     }
 
-    fn allow_one(self, path: &Path, content: Option<Content>) -> Result<()> {
+    fn allow_one(self, path: &Path, content: Content) -> Result<()> {
         let refusal = match path.metadata() {
+            _ if path.to_string_lossy().ends_with(is_separator) => Some("this names a folder, and a file is needed"),
             Ok(found) if found.is_dir() => Some("it is a folder, and a file is to be written there"),
             // A pipe or a device is written to, and not replaced.
             Ok(found) if !found.is_file() => return Ok(()),
             Ok(_) if is_read_only(path) => Some("it is read-only; choose another name, or make it writable"),
             Ok(found) if found.len() > 0 => self.refusal_to_replace(path, content),
+            Err(cause) if ![NotFound, NotADirectory].contains(&cause.kind()) => {
+                return Err(Error::in_file(path, format!("cannot be written: {cause}")));
+            }
             _ => None,
         };
         match refusal {
             Some(cause) => Err(Error::in_file(path, cause)),
-            None => files::check_writable(files::folder_of(path)),
+            None => files::check_writable(files::folder_of(&files::target_of(path))),
         }
     }
 
-    fn refusal_to_replace(self, path: &Path, content: Option<Content>) -> Option<&'static str> {
+    fn refusal_to_replace(self, path: &Path, content: Content) -> Option<&'static str> {
         if text::was_read(path) {
             return Some("it is an input, and would be replaced; choose another name");
         }
+        if self.overwrite {
+            return None;
+        }
         match content_of(path) {
-            _ if self.overwrite => None,
             None => Some(
                 "it exists, and prefetchsim cannot tell that it wrote it and that it is unchanged; \
                  choose another name, or add --overwrite",
             ),
-            Some(found) if content.map_or(found.is_named_freely(), |content| content != found) => {
+            Some(found) if !content.may_replace(found) => {
                 Some("it holds another kind of output; choose another name, or add --overwrite")
             }
             Some(_) => None,

@@ -17,11 +17,18 @@ pub struct Choice {
     pub cheapest: usize,
 }
 
+fn is_setting(axis: &Axis) -> bool {
+    SETTINGS.iter().any(|section| axis.keys[0].starts_with(section))
+}
+
+pub fn has_settings(grid: &Grid) -> bool {
+    grid.axes.iter().any(is_setting)
+}
+
 /// Chooses once for each policy and each combination of the axes that are not settings. If no axis is a setting, it
 /// chooses among all points.
 pub fn choose(grid: &Grid) -> Vec<Choice> {
-    let is_setting = |axis: &&Axis| SETTINGS.iter().any(|section| axis.keys[0].starts_with(section));
-    let has_settings = grid.axes.iter().any(|axis| is_setting(&axis));
+    let has_settings = has_settings(grid);
     let (chosen, given): (Vec<&Axis>, Vec<&Axis>) =
         grid.axes.iter().partition(|axis| !has_settings || is_setting(axis));
     let mut groups: BTreeMap<Vec<usize>, Vec<usize>> = BTreeMap::new();

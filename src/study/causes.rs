@@ -146,7 +146,11 @@ impl Cause {
             Stopped => format!("look-ahead paused {}", plural(m.pauses, "time")),
             Pins => format!("the stream held all the buffers that it may, {} at the most", m.peak_pinned),
             Slots => {
-                format!("all that effective_io_concurrency allows were taken, {:.0} on average", m.mean_open_reads)
+                format!(
+                    "it had as many open reads as effective_io_concurrency allows, {:.0} on average. A read stays open \
+                     until its block is used",
+                    m.mean_open_reads
+                )
             }
             Handles => "all that io_max_concurrency allows were taken".into(),
             Workers => "all were busy, and reads queued for them".into(),
@@ -216,7 +220,7 @@ fn limit(m: &Metrics, whose: &str) -> String {
     if share(second) > share(first) {
         text += &format!(" Its computing ({}) overlaps with the reads.", percent(share(second)));
     } else if share(second) >= NOTABLE {
-        text += &format!(" Next: {} ({}).", second.name(m), percent(share(second)));
+        text += &format!(" Then comes {} ({}).", second.name(m), percent(share(second)));
     }
     text
 }

@@ -150,6 +150,11 @@ impl<'a> Grid<'a> {
         })
     }
 
+    /// `off` need not be shown along an axis that does not affect it, unless it is all that there is to show.
+    pub fn is_idle(&self, axis: &Axis, policy: usize) -> bool {
+        self.policies.len() > 1 && self.uses(policy) == OFF && !self.affects(axis, policy)
+    }
+
     /// The built-in policy or the file that a policy's name stands for.
     pub fn uses(&self, policy: usize) -> &str {
         let entry = self.results.policies().iter().find(|entry| entry["name"] == self.policies[policy]);

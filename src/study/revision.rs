@@ -56,6 +56,7 @@ fn results_change_only_with_the_model_s_revision() {
     assert!(DIGESTS.is_sorted_by(|earlier, later| earlier.0 < later.0), "a revision has one digest");
     assert!(
         DIGESTS.last() == Some(&(MODEL_REVISION, digest)),
-        "the results have changed: raise MODEL_REVISION, and add its line to DIGESTS with {digest:#018x}"
+        "the results have changed: set MODEL_REVISION to {0}, and add ({0}, {digest:#018x}) to DIGESTS",
+        DIGESTS[DIGESTS.len() - 1].0 + 1
     );
 }

@@ -114,6 +114,29 @@ fn of_fio_s_running_totals_only_the_last_counts() {
 }
 
 #[test]
+fn fio_jobs_count_unless_they_ran_together() {
+    let clean: Json = serde_json::from_str(&read("tests/data/timing/fio/randread-8k-qd4.json")).unwrap();
+    let seconds = (number(&clean["jobs"][0]["read"]["runtime"]) / 1e3).ceil();
+    let in_two_groups = |elapsed: f64| {
+        let mut first = clean["jobs"][0].clone();
+        first["elapsed"] = elapsed.into();
+        let mut second = first.clone();
+        second["groupid"] = 1.into();
+        serde_json::json!({ "global options": clean["global options"], "jobs": [first, second] }).to_string()
+    };
+    let folder = Folder::new();
+    let jobs_in =
+        |text: &str| measured(&calibrate(folder.write("fio.json", text).path("fio.json").to_str().unwrap()).0).len();
+    assert_eq!(jobs_in(&in_two_groups(2.0 * seconds)), 2);
+    folder.write("fio.json", in_two_groups(seconds)).refuses("calibrate fio.json", &["at the same time"]);
+
+    let mut job = clean["jobs"][0].clone();
+    job["job options"] = serde_json::json!({ "rw": "randread", "direct": "1", "numjobs": "2*2" });
+    job["job_runtime"] = (4e3 * seconds).into();
+    assert_eq!(jobs_in(&format!(r#"{{"global options": {{"bs": "8k", "bs": "64k"}}, "jobs": [{job}]}}"#)), 1);
+}
+
+#[test]
 fn a_fio_job_is_refused_by_the_option_that_spoilt_it() {
     let (merged, clean) =
         (read("tests/data/inputs/fio-group-reporting.json"), read("tests/data/timing/fio/randread-8k-qd4.json"));

@@ -111,7 +111,7 @@ fn a_sweep_names_its_best_point_and_the_cheapest_near_it_and_shows_off_once() {
     assert_eq!(found["cheapest"]["params"][key], 12);
     assert_near(number(&found["best"]["elapsed_ms"]), 3000.0 / 8.0, 0.05);
     let text = folder.run(&line);
-    assert_has(&text, &["any off", "The cheapest is"]);
+    assert_has(&text, &["any off", "Less is enough"]);
     assert_eq!(text.matches(" off ").count(), 1, "{text}");
 }
 

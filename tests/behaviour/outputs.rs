@@ -116,6 +116,7 @@ fn two_outputs_may_not_share_a_file() {
         "run --out o --perfetto o/../o/results.json",
         "run --out o --perfetto o/timeline.svg",
         &format!("calibrate '{plan}' --plots o --out ./o/calibration.svg"),
+        &format!("calibrate '{plan}' --plots o --out o"),
     ] {
         Folder::new().refuses(line, &["two outputs"]);
     }
@@ -128,10 +129,13 @@ fn one_kind_of_output_does_not_replace_another_unasked() {
     folder.run(&format!("calibrate '{plan}' --out m.toml"));
     folder.run("hunt doubling --cases 10 --out hunted");
     folder.run(&format!("calibrate '{plan}' --out fitted/worst.toml"));
+    folder.write("suite.toml", SUITE).run("review doubling --suite suite.toml --hunt-cases 10 --out reviewed");
     for line in [
         "run --perfetto o/results.json",
         "run --perfetto m.toml",
         "hunt doubling --cases 10 --out fitted",
+        "hunt doubling --cases 10 --out reviewed",
+        "review doubling --suite suite.toml --out hunted",
         &format!("calibrate '{plan}' -o o/results.csv"),
         &format!("calibrate '{plan}' -o hunted/worst.toml"),
     ] {
@@ -140,4 +144,23 @@ fn one_kind_of_output_does_not_replace_another_unasked() {
     folder
         .write("t.json", r#"{"format": "pem", "fingerprint": "ab"}"#)
         .refuses("run --perfetto t.json", &["cannot tell"]);
+    folder.write("csv.json", folder.read("o/results.csv")).refuses("run --perfetto csv.json", &["cannot tell"]);
+}
+
+#[test]
+fn a_name_that_no_file_can_have_is_refused_before_the_work() {
+    let folder = Folder::new();
+    folder.write("fails.rhai", "fn on_read(s) { s.distnce }");
+    folder.refuses("run orders -p fails.rhai --perfetto new/", &["names a folder"]);
+    folder.refuses(&format!("run orders -p fails.rhai --perfetto {}", "x".repeat(300)), &["cannot be written"]);
+}
+
+#[test]
+fn a_link_stays_and_the_file_that_it_leads_to_is_written() {
+    let folder = Folder::new();
+    std::os::unix::fs::symlink("kept/steps.json", folder.path("link.json")).unwrap();
+    for policy in ["off", "pg19"] {
+        folder.run(&format!("run orders -p {policy} --perfetto link.json"));
+        assert!(folder.path("link.json").is_symlink() && folder.read("kept/steps.json").contains(policy));
+    }
 }

@@ -207,7 +207,7 @@ proptest! {
             "{server}{layout}{consumer}workload.rows = {rows}
             seed = {seed}
             scan.max_batches = {max_batches}
-            policy = ['clairvoyant', 'off', 'fixed', 'doubling', '2d+1', 'no-decay', 'cost-model', 'yield', 'pg19', 'adaptive']
+            policy = ['clairvoyant', 'off', 'fixed', 'doubling', '2d+1', 'no-decay', 'cost-model', 'yield', 'pg19', 'adaptive', 'proposal']
             sweep.'policy.queue_full' = ['{queue_full}']"
         ))?;
         let (clairvoyant, off) = (&runs[0].metrics, &runs[1].metrics);

@@ -78,6 +78,8 @@ fn a_broken_script_is_stopped_with_its_line_and_the_cause() {
         ("fn on_mis(s) { print(`${#{ a: 1 }} on_mis`); '\"'; 1 } /* /* */ on_mis */", "unknown hook"),
         ("fn on_read(s) { print(`${1}`); if s.read_time > `50us` { 9 } else { 1 } }", "write 50000"),
         ("fn on_read(s) { Fn(\"abs\").curry(1); 1 }", "curry"),
+        ("fn distance(s) { s.distance + 1 }", "unknown hook"),
+        ("fn ahead(s) { let ahead = #{ ahead: 2 }; ahead.ahead }", "unknown hook"),
         ("fn on_read(s) { -1 }", "must return a whole number"),
         ("fn on_read(s) { 2 * s.distance; ; let x = 1; }", "returned nothing"),
         ("fn on_read(s) { let text = \"x\"; loop { text += text } }", "too large"),
@@ -104,6 +106,15 @@ fn a_policy_from_another_crate_gets_the_same_review() {
     let review = Simulator::new().with_policy("mine", "doubling", || PlusOne).unwrap().review("mine", "2d+1").unwrap();
     assert_eq!(review.answers().len(), 8);
     assert_eq!(review.verdict(), "same");
-    assert_has(&review.text(), &["Verdict: the same", "The mean is 1.00x"]);
+    assert_has(&review.text(), &["Verdict: the same", "mean is 1.00x"]);
     assert_has(&review.html().unwrap(), &["<title>Design review: mine against 2d+1</title>"]);
+}
+
+#[test]
+fn a_field_may_share_its_name_with_a_constant_or_a_helper() {
+    let script = "const START = 4; const STATE = #{ START: 0 };
+        fn distance(n) { 2 * n } fn one() { 1 } fn twice(n) { 2 * n }
+        fn on_read(s) { this.START = START; distance(s.distance) * one() * [1].map(twice)[0] / 2 }";
+    let runs = Folder::new().write("mine.rhai", script).json("run orders -p mine.rhai -p doubling")["runs"].take();
+    assert_eq!(runs[0]["metrics"]["stream_waits"], runs[1]["metrics"]["stream_waits"]);
 }

@@ -3,6 +3,8 @@
 //! A backend computes on its own clock, which runs ahead of the world's. Whatever happens in the world at a certain
 //! moment, such as a system call, must wait until everything that is due earlier has happened. The types enforce that:
 //! the only way to a mutable [`World`] is the [`CaughtUp`] that [`Process::catch_up`] returns, and computing ends it.
+//! The exceptions are the methods of [`Process`] that change the buffer pool, define a read, report a scan's position and
+//! wake a backend. Whoever calls those must decide whether to catch up first.
 
 use std::ops::{Deref, DerefMut};
 

@@ -222,9 +222,9 @@ settings! {
     /// For asking whether an answer survives wrong figures.
     pub struct Scale {
         /// Multiplies every figure in `[cpu]`.
-        cpu: f64 = "1", Kind::Number(0.01, 100.0);
+        cpu: f64 = "1", Kind::Number(0.001, 100.0);
         /// Multiplies the device's latencies, but not its caps.
-        latency: f64 = "1", Kind::Number(0.01, 100.0);
+        latency: f64 = "1", Kind::Number(0.0001, 10_000.0);
     }
 }
 

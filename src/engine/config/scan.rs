@@ -27,6 +27,17 @@ settings! {
     }
 }
 
+impl ScanKind {
+    /// As EXPLAIN prints it.
+    pub fn node_name(self) -> &'static str {
+        match self {
+            Self::Index => "Index Scan",
+            Self::Bitmap => "Bitmap Heap Scan",
+            Self::Sequential => "Seq Scan",
+        }
+    }
+}
+
 impl ScanSettings {
     pub fn entries_in_range(&self, rows: u64) -> u64 {
         self.entries.unwrap_or(rows)

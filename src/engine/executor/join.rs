@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::node::{Destination, ScanNode};
+use super::node::{Destination, ScanOperator};
 use crate::engine::backend::{Account, Backend, Halt};
 use crate::engine::clock::Work;
 use crate::engine::config::{Join, JoinKind};
@@ -17,7 +17,7 @@ pub struct JoinNode<'a> {
 
 struct Inner<'a> {
     join: &'a Join,
-    node: ScanNode<'a>,
+    node: ScanOperator<'a>,
     /// The entries that a merge join's scan could return.
     entries: u64,
     /// The next entry that it will return. `None` until it has begun.
@@ -36,7 +36,7 @@ pub fn through<T>(joins: &mut [JoinNode], work: impl FnOnce(&mut Destination) ->
 impl<'a> JoinNode<'a> {
     pub fn new(
         join: &'a Join,
-        node: ScanNode<'a>,
+        node: ScanOperator<'a>,
         entries: u64,
         probes: &'a RefCell<ProbeCursor>,
         account: Account,
@@ -54,7 +54,7 @@ impl<'a> JoinNode<'a> {
     pub fn with_inner<T>(
         &mut self,
         backend: &mut Backend,
-        call: impl FnOnce(&mut ScanNode, &mut Backend) -> Result<T, Halt>,
+        call: impl FnOnce(&mut ScanOperator, &mut Backend) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
         backend.on_account(&mut self.account, |backend| call(&mut self.inner.node, backend))
     }

@@ -25,7 +25,7 @@ use super::stream::{ServerStream, Stream};
 use super::world::ScanId;
 use crate::workload::probes::{Probe, ProbeCursor};
 use join::JoinNode;
-use node::ScanNode;
+use node::ScanOperator;
 use session::{ScanPlan, Session};
 use team::{Role, Team};
 
@@ -56,8 +56,8 @@ pub fn run(backend: &mut Backend, query: &Query, role: Role, first_inner: ScanId
     let library = library.map_err(|error| backend.halt(error))?;
     let postgres = &backend.postgres;
     let node = |place: usize, plan, team| match session.server.as_ref().zip(library.as_ref()) {
-        None => ScanNode::new(postgres, plan, team, role, |options| Stream::new(postgres, options)),
-        Some((code, library)) => ScanNode::new(postgres, plan, team, role, |options| {
+        None => ScanOperator::new(postgres, plan, team, role, |options| Stream::new(postgres, options)),
+        Some((code, library)) => ScanOperator::new(postgres, plan, team, role, |options| {
             ServerStream::new(code.clone(), library.for_scan(place), postgres, options)
         }),
     };
@@ -72,7 +72,7 @@ pub fn run(backend: &mut Backend, query: &Query, role: Role, first_inner: ScanId
 struct Executor<'a> {
     query: &'a Query,
     role: Role,
-    outer: ScanNode<'a>,
+    outer: ScanOperator<'a>,
     joins: Vec<JoinNode<'a>>,
 }
 
@@ -114,7 +114,7 @@ impl<'a> Executor<'a> {
     fn each_scan<T>(
         &mut self,
         backend: &mut Backend,
-        call: impl Fn(&mut ScanNode, &mut Backend) -> Result<T, Halt>,
+        call: impl Fn(&mut ScanOperator, &mut Backend) -> Result<T, Halt>,
     ) -> Result<Vec<T>, Halt> {
         let outer = call(&mut self.outer, backend);
         [outer].into_iter().chain(self.joins.iter_mut().map(|join| join.with_inner(backend, &call))).collect()

@@ -22,14 +22,14 @@ pub enum Destination<'d> {
     Join(&'d mut dyn FnMut(&mut Backend) -> Result<(), Halt>),
 }
 
-pub struct ScanNode<'a> {
+pub struct ScanOperator<'a> {
     plan: &'a ScanPlan,
     pub team: &'a Team,
     scan: Box<dyn RowSource + 'a>,
     phase: Phase,
 }
 
-impl<'a> ScanNode<'a> {
+impl<'a> ScanOperator<'a> {
     pub fn new<R: ReadStream + 'a>(
         postgres: &Postgres,
         plan: &'a ScanPlan,

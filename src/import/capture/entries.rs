@@ -60,7 +60,7 @@ impl Capture {
             let planned = scan.planned_rows / self.passing_share.unwrap_or(1.0).max(0.01);
             self.loop_entries = Some(measured.unwrap_or(planned));
             let basis = if measured.is_some() { "the measured mean" } else { "the planner's estimate" };
-            self.left_out.push(format!("the scan's keys, which are drawn at random, each with {basis} of entries"));
+            self.left_out.push(format!("the scan's keys, which the plan does not show. Random ones stand in, and each matches {basis} of entries"));
         } else if scan.loops > 1.0 {
             self.left_out
                 .push(format!("all but the first of the scan's {} loops, which go over the same rows", scan.loops));

@@ -141,6 +141,11 @@ fn begin(psql: &Psql, request: &Request) -> Result<(Capture, Option<Btree>), Str
     if capture.scan.is_some() && capture.analysis.is_none() && capture.server.table.toast_pages > 0 {
         capture.left_out.push("any reads of the table's TOAST, which go one at a time; --analyze counts them".into());
     }
+    if capture.analysis.as_ref().is_some_and(|run| run.reads > 0.0 && run.read_ms.is_none()) {
+        capture.lost.push(
+            "the time of a read, so the device is a guess (track_io_timing is off, and you may not set it)".into(),
+        );
+    }
     capture.cached = capture.unless_lost("which pages are cached, so the scenario starts cold", cached);
     capture.all_visible = capture.unless_lost("which pages are all-visible", all_visible);
     Ok((capture, index))

@@ -165,8 +165,11 @@ impl Capture {
             let hint = "\n[consumer]\n# all_visible = \"trace\"  # makes it an index-only scan";
             return Vec::from_iter(self.all_visible.as_ref().map(|_| hint.into()));
         };
-        let mut lines =
-            vec![format!("\n[scan]\nkind = \"{}\"\nparallel_workers = {}", scan.node.kind(), scan.parallel_workers)];
+        let mut lines = vec![format!(
+            "\n[scan]\nkind = \"{}\"\nparallel_workers = {}",
+            scan.node.kind().word(),
+            scan.parallel_workers
+        )];
         let entries = self.loop_entries.map(|mean| mean.round().clamp(1.0, self.entries.len() as f64));
         lines.extend(entries.map(|entries| format!("entries = {entries}")));
         lines.push("\n[consumer]".into());

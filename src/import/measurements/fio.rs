@@ -31,7 +31,8 @@ pub struct FioJob {
 /// Jobs that cannot be used are named in `warnings`. A file with no other is refused.
 pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>> {
     let in_file = |cause: String| Error::new(format!("{}: {cause}", source.name));
-    if let Some(key) = repeated_global_option(&source.text) {
+    let is_repeated = |key: &&str| is_repeated_global_option(&source.text, key);
+    if let Some(key) = ["rw", "readwrite", "direct", "rwmixread"].into_iter().find(is_repeated) {
         return Err(in_file(format!("`{key}` is set in two [global] sections, so it is unclear which job had which")));
     }
     let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
@@ -42,9 +43,16 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
             .as_array()
             .filter(|jobs| !jobs.is_empty())
             .ok_or_else(|| in_file("it has no `jobs`".into()))?;
+        if groups_overlap(all) {
+            return Err(in_file("its jobs ran at the same time; run one at a time, or add `stonewall`".into()));
+        }
+        // These two only serve to find merged jobs, so it is enough not to know them.
+        let mut global = root["global options"].as_object().cloned().unwrap_or_default();
+        global.extend(["bs", "numjobs"].into_iter().filter(is_repeated).map(|key| (key.into(), "unknown".into())));
+        let global = Json::Object(global);
         for group in all.chunk_by(|a, b| a["groupid"] == b["groupid"]) {
             let name = excerpt(group[0]["jobname"].as_str().unwrap_or("fio"));
-            match parse_group(&name, group, &root["global options"]) {
+            match parse_group(&name, group, &global) {
                 Ok(job) => jobs.push(job),
                 Err(cause) => left_out.push(format!("job `{name}`: {cause}")),
             }
@@ -70,15 +78,35 @@ fn continues(earlier: &Json, later: &Json) -> bool {
         // No read is timed during `ramp_time`, and the totals start again after it.
         is_same_job && (has_timed_no_read(before) || has_grown("total_ios") && has_grown("runtime"))
     };
-    // A second run of the same jobs would have had to do all its reading between the two reports.
+    // A second run of the same jobs would have had to begin after the earlier report.
     let gap_ms = later["timestamp_ms"].as_f64().zip(earlier["timestamp_ms"].as_f64()).map(|(end, start)| end - start);
-    let groups = after.chunk_by(|a, b| a["groupid"] == b["groupid"]);
-    let reading_ms: f64 = groups.filter_map(|group| group[0]["read"]["runtime"].as_f64()).sum();
+    let age_ms = working_ms(after).max(elapsed_ms(after).unwrap_or(0.0) - 1e3);
     let had_not_begun = before.iter().all(has_timed_no_read);
     earlier["global options"] == later["global options"]
         && before.len() == after.len()
         && before.iter().zip(after).all(has_gone_on)
-        && (had_not_begun || gap_ms.is_none_or(|gap| gap < reading_ms))
+        && (had_not_begun || gap_ms.is_none_or(|gap| gap < age_ms))
+}
+
+/// The time for which the groups have read or written, added up.
+fn working_ms(jobs: &[Json]) -> f64 {
+    let of_group = |group: &[Json]| ["read", "write"].map(|side| group[0][side]["runtime"].as_f64().unwrap_or(0.0));
+    jobs.chunk_by(|a, b| a["groupid"] == b["groupid"]).map(of_group).map(|[read, write]| read.max(write)).sum()
+}
+
+/// The time since fio began, which it rounds up to a second.
+fn elapsed_ms(jobs: &[Json]) -> Option<f64> {
+    jobs.iter()
+        .filter_map(|job| job["elapsed"].as_f64())
+        .reduce(f64::max)
+        .filter(|seconds| *seconds > 0.0)
+        .map(|seconds| 1e3 * seconds)
+}
+
+/// `new_group` lets groups run together, and fio leaves that option out of its JSON.
+fn groups_overlap(jobs: &[Json]) -> bool {
+    let has_several_groups = jobs.iter().any(|job| job["groupid"] != jobs[0]["groupid"]);
+    has_several_groups && elapsed_ms(jobs).is_some_and(|elapsed_ms| working_ms(jobs) > elapsed_ms)
 }
 
 fn has_timed_no_read(job: &Json) -> bool {
@@ -86,15 +114,12 @@ fn has_timed_no_read(job: &Json) -> bool {
 }
 
 /// fio writes the options of all [global] sections into one object, where a JSON reader would keep only the last.
-fn repeated_global_option(text: &str) -> Option<&'static str> {
-    let sections = || text.split("\"global options\"").skip(1).filter_map(|rest| rest.split('}').next());
-    let is_repeated = |section: &str, key: &str| {
+fn is_repeated_global_option(text: &str, key: &str) -> bool {
+    let mut sections = text.split("\"global options\"").skip(1).filter_map(|rest| rest.split('}').next());
+    sections.any(|section| {
         let values: Vec<_> = section.split(&format!("\"{key}\"")).skip(1).map(|rest| rest.split('"').nth(1)).collect();
         values.iter().any(|value| *value != values[0])
-    };
-    ["rw", "readwrite", "direct", "rwmixread"]
-        .into_iter()
-        .find(|key| sections().any(|section| is_repeated(section, key)))
+    })
 }
 
 /// Jobs that ran together. The copies that `numjobs` makes add up to one job at a greater depth.
@@ -153,7 +178,8 @@ fn parse_job(name: &str, job: &Json, global: &Json) -> Result<FioJob, String> {
         option("bs").and_then(|size| parse_size(&format!("{}B", size.trim_end_matches('b').to_uppercase())).ok());
     let is_renamed = job["job options"].get("name").is_some_and(|other| *other != job["jobname"]);
     let has_other_sizes = asked.is_some_and(|asked| (bytes / asked as f64 - 1.0).abs() > 0.05);
-    let copies = option("numjobs").and_then(|count| count.parse().ok()).unwrap_or(1.0);
+    // The count can be an expression, such as `$ncpus * 2`.
+    let copies = option("numjobs").map_or(1.0, |count| count.parse().unwrap_or(f64::INFINITY));
     // `job_runtime` is the sum over all the jobs that were merged.
     let merged = job["job_runtime"].as_f64().zip(number("runtime", 100.0, 1e19).ok()).map(|(sum, each)| sum / each);
     if let Some(key) = ["bssplit", "bsrange"].into_iter().find(|key| option(key).is_some()) {

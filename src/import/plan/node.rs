@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 use super::usage::Usage;
 use super::{LINE, figure};
 use crate::base::error::excerpt;
+use crate::engine::config::ScanKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScanNode {
@@ -23,10 +24,8 @@ impl ScanNode {
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Index => "Index Scan",
             Self::IndexOnly => "Index Only Scan",
-            Self::Bitmap => "Bitmap Heap Scan",
-            Self::Sequential => "Seq Scan",
+            node => node.kind().node_name(),
         }
     }
 
@@ -34,12 +33,11 @@ impl ScanNode {
         matches!(self, Self::Index | Self::IndexOnly)
     }
 
-    /// As `scan.kind` names it.
-    pub fn kind(self) -> &'static str {
+    pub fn kind(self) -> ScanKind {
         match self {
-            Self::Index | Self::IndexOnly => "index",
-            Self::Bitmap => "bitmap",
-            Self::Sequential => "sequential",
+            Self::Index | Self::IndexOnly => ScanKind::Index,
+            Self::Bitmap => ScanKind::Bitmap,
+            Self::Sequential => ScanKind::Sequential,
         }
     }
 }

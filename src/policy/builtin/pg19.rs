@@ -10,11 +10,9 @@ pub const POLICY: Builtin = Builtin {
         offload_large_reads = true
         on_reset = 'abandon'",
     is_of_version_19: true,
-    ..Builtin::new(
-        "pg19",
-        "PostgreSQL 19's stream, with the index prefetching patch's start, throttle and reset.",
-        |_| Box::new(Version19::default()),
-    )
+    ..Builtin::new("pg19", "PostgreSQL 19's stream, as the index prefetching patch uses it.", |_| {
+        Box::new(Version19::default())
+    })
 };
 
 /// The engine's distance is the server's `readahead_distance`. A stopped stream keeps it, and `combine_distance`, for

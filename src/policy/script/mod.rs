@@ -86,7 +86,9 @@ fn declarations(source: &Source) -> Result<Declarations> {
                 return Err(at_word(source, name, cause));
             }
             let uses = words.occurrences(name);
-            let is_misuse = |place: &&usize| ["PARAMS", "STATE"].contains(&name) || words.is_assigned(**place);
+            let is_misuse = |place: &&usize| {
+                !words.is_field(**place) && (["PARAMS", "STATE"].contains(&name) || words.is_assigned(**place))
+            };
             if let Some(place) = uses.iter().skip(1).find(is_misuse) {
                 let cause = format!("`{name}` is a constant; declare a field in STATE or PARAMS, and use `this.FIELD`");
                 return Err(words.error(*place, cause));
@@ -111,7 +113,8 @@ fn declarations(source: &Source) -> Result<Declarations> {
         let constants =
             Some(tables.map(|(name, _, value)| (name.into(), value)).collect::<Map>()).filter(|all| !all.is_empty());
         let (base, constants) = (scope.get("BASE").cloned(), constants.map(Into::into));
-        let questions = (0..QUESTIONS.len()).filter(|place| source.text.contains(QUESTIONS[*place].name)).collect();
+        let questions =
+            (0..QUESTIONS.len()).filter(|place| !words.occurrences(QUESTIONS[*place].name).is_empty()).collect();
         Ok(Declarations { ast, base, parameters: map("PARAMS")?, state: map("STATE")?, constants, questions })
     })
 }
@@ -126,7 +129,7 @@ fn check_functions(source: &Source, ast: &AST) -> Result<()> {
         if HOOKS.contains(&name) && function.params.len() != 1 {
             return Err(at_word(source, name, format!("`{name}` takes one argument, as in `fn {name}(s)`")));
         }
-        if !HOOKS.contains(&name) && words.occurrences(name).len() == 1 {
+        if !HOOKS.contains(&name) && !words.is_function_used(name) {
             // By spelling, `on_miss` is nearest to `on_hit`, which is its opposite.
             let meant = nearest(&name.replace("miss", "read"), &HOOKS);
             let cause = meant.map(|meant| format!("unknown hook `{name}`; did you mean `{meant}`?"));

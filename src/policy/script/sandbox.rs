@@ -145,7 +145,11 @@ fn no_such_field(name: &str) -> String {
     let names = counters::<Dynamic>().into_iter().map(|(name, _)| name).chain(["inherited", COMBINE_DISTANCE]);
     let names = names.chain(QUESTIONS.iter().map(|question| question.name));
     let names: Vec<&str> = names.chain(READ_FIELDS.iter().map(|(name, _)| *name)).collect();
-    if names.contains(&name) { format!("write `s.{name}`") } else { unknown("field", name, &names) }
+    if names.contains(&name) {
+        format!("`s` cannot be indexed; write `s.{name}`")
+    } else {
+        unknown("field", name, &names)
+    }
 }
 
 /// The context, for a field that only the running call's own can give.
@@ -178,10 +182,9 @@ pub fn explain(source: &Source, error: EvalAltResult) -> Error {
             format!("unknown field `{}`; the fields of `this` are those of STATE and PARAMS", excerpt(name))
         }
         EvalAltResult::ErrorDotExpr(..) if is_assignment() => {
-            let exception = "only `s.combine_distance` can, to a whole number";
-            format!(
-                "the fields of `s` cannot be set ({exception}); a hook returns its answer, such as the new distance"
-            )
+            "this field cannot be set. Of the fields of `s`, only `s.combine_distance` can, to a whole number; a hook \
+             returns its answer, such as the new distance"
+                .into()
         }
         EvalAltResult::ErrorUnboundThis(_) => "a helper that uses `this` must be called as `this.helper(s)`".into(),
         EvalAltResult::ErrorRuntime(cause, _) => cause.to_string(),

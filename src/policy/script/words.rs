@@ -1,5 +1,6 @@
 //! Finds names among a script's tokens, to point at them and to catch the mistakes that Rhai lets pass.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use rhai::{Engine, Position, Token};
@@ -10,6 +11,8 @@ use crate::base::units::parse_duration;
 pub struct Words<'a> {
     source: &'a Source,
     tokens: Vec<(Token, Position)>,
+    /// The places of each name among the tokens.
+    places: HashMap<String, Vec<usize>>,
 }
 
 impl<'a> Words<'a> {
@@ -28,13 +31,38 @@ impl<'a> Words<'a> {
             }
             tokens.push((token, position));
         }
-        Self { source, tokens }
+        let mut places: HashMap<String, Vec<usize>> = HashMap::new();
+        for (place, (token, _)) in tokens.iter().enumerate() {
+            if let Token::Identifier(name) = token {
+                places.entry(name.to_string()).or_default().push(place);
+            }
+        }
+        Self { source, tokens, places }
     }
 
-    /// The places of `name` among the tokens.
-    pub fn occurrences(&self, name: &str) -> Vec<usize> {
-        let is_name = |place: &usize| matches!(&self.tokens[*place].0, Token::Identifier(found) if **found == name);
-        (0..self.tokens.len()).filter(is_name).collect()
+    pub fn occurrences(&self, name: &str) -> &[usize] {
+        self.places.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    fn before(&self, place: usize) -> Option<&Token> {
+        Some(&self.tokens[place.checked_sub(1)?].0)
+    }
+
+    fn after(&self, place: usize) -> Option<&Token> {
+        Some(&self.tokens.get(place + 1)?.0)
+    }
+
+    /// Is the name at this place that of a field, as in `s.distance` or `#{ distance: 1 }`?
+    pub fn is_field(&self, place: usize) -> bool {
+        matches!(self.before(place), Some(Token::Period | Token::Elvis)) || self.after(place) == Some(&Token::Colon)
+    }
+
+    /// Is the function of this name called, or passed to another? A field or a variable may have the same name.
+    pub fn is_function_used(&self, name: &str) -> bool {
+        let uses = || self.occurrences(name).iter().copied().filter(|place| self.before(*place) != Some(&Token::Fn));
+        let is_variable = uses().any(|place| self.before(place) == Some(&Token::Let));
+        let is_call = |place: usize| matches!(self.after(place), Some(Token::LeftParen | Token::Unit | Token::Bang));
+        uses().any(|place| is_call(place) || !is_variable && !self.is_field(place))
     }
 
     pub fn place_at(&self, position: Position) -> Option<usize> {

@@ -69,11 +69,11 @@ fn within(review: &Review, room: Room) -> Page {
     let described =
         |file: &str, case: &Highlight| format!("{} ({file}). {}", shortened(&case.label), case_sentences(review, case));
     let mut cases = Vec::new();
-    for (names, kind) in [(["Best", "Next best"], "win"), (["Worst", "Next worst"], "loss")] {
-        let saved = review.saved_cases().filter(|(file, _)| file.starts_with(kind));
-        for (name, (file, case)) in names.into_iter().zip(saved).take(room.cases) {
-            cases.push((name.to_owned(), described(&file, case)));
-        }
+    for (name, kind) in [("Best", "win"), ("Worst", "loss")] {
+        let mut saved = review.saved_cases().filter(|(file, _)| file.starts_with(kind)).take(room.cases);
+        cases.extend(saved.next().map(|(file, case)| (name.to_owned(), described(&file, case))));
+        let counted = saved.filter(|(_, case)| case.counts_in_verdict());
+        cases.extend(counted.map(|(file, case)| (format!("{name} of another kind"), described(&file, case))));
     }
     cases.extend(review.hunt.as_ref().map(|_| match review.hunted_loss() {
         Some((case, loss)) => ("Hunted".into(), format!("{} {}", described(hunt::FILE, case), hunt_weight(loss))),

@@ -11,7 +11,7 @@ use super::hunt;
 use super::page::{Page, Table, shell_line};
 use super::plot;
 use crate::base::error::printable;
-use crate::base::words::{capitalized, time, times};
+use crate::base::words::{capitalized, percent, time, times};
 use crate::store::outputs::MARK;
 use crate::study::experiment::Side;
 use crate::study::review::{Case, Change, Highlight, Hunt, HuntedLoss, Review};
@@ -38,7 +38,7 @@ fn summary(review: &Review) -> String {
         format!(" Outside the suite, a hunt found a case at {}.", times(case.ratio))
     });
     format!(
-        "Verdict: {verdict}. {} The mean is {} the time of {}.{others}{hunted}",
+        "Verdict: {verdict}. {} The geometric mean is {} the time of {}.{others}{hunted}",
         ratios.sentence(),
         times(standing.geometric_mean),
         standing.against
@@ -49,8 +49,12 @@ fn summary(review: &Review) -> String {
 fn case_sentences(review: &Review, case: &Highlight) -> String {
     let [policy, baseline] = Side::COMPARED.map(|side| review.experiment.name(side));
     let [own, other] = case.times_ms.map(time);
-    let seeds = match case.other_seeds.len() {
-        count if count > 0 && case.ratio > 1.0 => format!(", and loses under {count} other seeds too"),
+    let seeds = match case.other_seeds[..] {
+        [least, .., most] if case.ratio > 1.0 => {
+            let mut ends = [least, most].map(|ratio| percent(ratio - 1.0)).to_vec();
+            ends.dedup();
+            format!(", and loses {} under {} other seeds", ends.join(" to "), case.other_seeds.len())
+        }
         _ => String::new(),
     };
     format!(

@@ -82,8 +82,12 @@ pub enum Cached {
     },
     /// Hits grow ever likelier over this many pages.
     WarmUp(u64),
+    /// This many pages are cold, and a long stretch after them is cached.
     AllButFirst(u64),
 }
+
+/// More pages than the hunt's scans read, so that the phases do not begin again.
+const LONG_STRETCH: u64 = 100_000;
 
 impl Cached {
     fn spelling(self) -> Json {
@@ -96,7 +100,7 @@ impl Cached {
             Self::Bursts { hits, misses } => json!({ "pattern": "bursts", "hits": hits, "misses": misses }),
             Self::WarmUp(pages) => json!({ "pattern": "warm-up", "pages": pages, "fraction": 1.0 }),
             Self::AllButFirst(pages) => {
-                json!([{ "pages": pages, "heap": "cold" }, { "pages": 100_000, "heap": "cached" }])
+                json!([{ "pages": pages, "heap": "cold" }, { "pages": LONG_STRETCH, "heap": "cached" }])
             }
         }
     }

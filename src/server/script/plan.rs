@@ -46,9 +46,7 @@ impl Scan<'_> {
     pub fn node(&self) -> String {
         let kind = match self.plan.scan.kind {
             ScanKind::Index if self.plan.consumer.all_visible.is_some() => "Index Only Scan",
-            ScanKind::Index => "Index Scan",
-            ScanKind::Bitmap => "Bitmap Heap Scan",
-            ScanKind::Sequential => "Seq Scan",
+            kind => kind.node_name(),
         };
         format!("{}{kind} on {}", if self.is_parallel() { "Parallel " } else { "" }, self.table.name)
     }

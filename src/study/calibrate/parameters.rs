@@ -111,5 +111,6 @@ pub fn all(typical: &Cpu) -> Vec<Parameter> {
         time_slice,
         process_start
     );
+    assert!(cpu.iter().all(|parameter| parameter.prior > 0.0), "a cost of zero needs a starting value");
     device.into_iter().chain(cpu).collect()
 }

@@ -12,6 +12,7 @@ use super::heap::HeapReads;
 use super::server::NEWEST;
 use super::study::Study;
 use crate::base::words::time;
+use crate::engine::config::Postgres;
 use crate::scenario::policies::OFF;
 
 /// A range with ends this far apart is explained.
@@ -30,6 +31,9 @@ pub struct Answer {
     pub parts: Vec<Part>,
     pub cures: Vec<Cure>,
     pub notes: Vec<String>,
+    /// The note that explains the widest range, which is also among the others.
+    #[serde(skip)]
+    pub doubt: Option<String>,
     #[serde(skip)]
     pub text: Option<String>,
 }
@@ -47,8 +51,9 @@ impl Answer {
         let waste = waste::sentences(statement, &study.groups, &study.reads).into_iter();
         let read_less = waste.map(|sentence| Cure::new(Kind::ReadLess, sentence, Vec::new()));
         let cures: Vec<Cure> = shown.iter().map(|place| cure(study, *place, &question.tried)).collect();
-        let mut notes = notes(study, &question.known);
-        notes.splice(0..0, doubt(study, &shown, &cures));
+        let doubt = doubt(study, &shown, &cures);
+        let notes =
+            doubt.iter().cloned().chain(limit_of_trial(&question.tried)).chain(notes(study, &question.known)).collect();
         Self {
             file: statement.file.clone(),
             line: statement.line,
@@ -57,6 +62,7 @@ impl Answer {
             parts: parts::parts(statement, &study.groups, &study.reads, &heap_cause),
             cures: read_less.chain(cures).collect(),
             notes,
+            doubt,
             text: statement.text.clone(),
         }
     }
@@ -115,6 +121,12 @@ fn doubt(study: &Study, shown: &[usize], cures: &[Cure]) -> Option<String> {
     Some(format!("The range for {} {doubt}", cure.label))
 }
 
+fn limit_of_trial(tried: &Given) -> Option<String> {
+    let note = "A change of shared_buffers is not predicted to change what is cached, since a plan cannot show that. Only \
+                its limit on pins is simulated.";
+    tried.keys.has(Postgres::shared_buffers).then(|| note.into())
+}
+
 /// What the answer rests on, and what it leaves out.
 pub fn notes(study: &Study, known: &Given) -> Vec<String> {
     let statement = study.statement;
@@ -161,7 +173,8 @@ fn contradiction(study: &Study, known: &Given) -> Option<String> {
     let (subject, likeliest) = (&found.subject, found.outlook.models.first()?);
     found.outlook.models.iter().all(|model| !model.is_plain_device).then(|| {
         format!(
-            "Reads of {} contradict the machine that you named, on which one takes {}. So they are taken to have come from {}.",
+            "The plan's reads took {} each, which contradicts the {} of the machine that you named. So they are taken to \
+             have come from {}.",
             time(subject.block_ms()),
             time(latency_ms),
             likeliest.storage

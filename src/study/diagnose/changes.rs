@@ -48,7 +48,7 @@ const AFTER_RELOAD: [&str; 3] =
 impl Tuning {
     fn label(self) -> String {
         match self {
-            Self::Workers => format!("{WORKERS} workers"),
+            Self::Workers => format!("{WORKERS} I/O workers"),
             Self::IoUring => "io_uring".into(),
             Self::Concurrency(reads) => format!("concurrency {reads}"),
             Self::LargeReads => format!("{} kB reads", 8 * LARGE_READ),
@@ -164,7 +164,7 @@ impl Change {
     /// SQL to paste.
     pub fn lines(&self, server: &Server) -> Vec<String> {
         let own = match (self.kind, self.policy.as_deref()) {
-            (Kind::Plan, _) => Some("SET enable_indexscan = off;  -- for a bitmap scan, in this statement only"),
+            (Kind::Plan, _) => Some("SET LOCAL enable_indexscan = off;  -- in the statement's transaction"),
             (_, Some(PATCH)) if server.is_patched => Some("SET enable_indexscan_prefetch = on;"),
             _ => None,
         };
@@ -181,6 +181,9 @@ impl Change {
                 format!("SET {name} = {value};")
             }
         };
-        own.map(String::from).into_iter().chain(self.postgres(server).entries::<Postgres>().map(line)).collect()
+        let settings = self.postgres(server);
+        let has_any = |names: &[&str]| settings.entries::<Postgres>().any(|(name, _)| names.contains(&name.as_str()));
+        let reload = (has_any(&AFTER_RELOAD) && !has_any(&AFTER_RESTART)).then(|| "SELECT pg_reload_conf();".into());
+        own.map(String::from).into_iter().chain(settings.entries::<Postgres>().map(line)).chain(reload).collect()
     }
 }

@@ -1,11 +1,13 @@
 //! The keys that the user has given with `--set` or `--try`.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
 
 use crate::base::error::Result;
-use crate::engine::config::{DeviceSettings, Postgres};
+use crate::engine::config::{DeviceSettings, Postgres, Scale};
+use crate::scenario::draft::Section;
 use crate::scenario::keys::TopKeys;
 use crate::scenario::node::Entry;
 use crate::scenario::{self, Assignment, Changes, Draft, Library, Scenario};
@@ -13,6 +15,9 @@ use crate::workload::CacheSettings;
 
 /// The plan says what these are.
 const OF_THE_PLAN: [&str; 6] = ["workload", "scan", "consumer", "sweep", "client", "join"];
+
+/// A factor under `[scale]` must leave room for the fitted one, by which it is multiplied.
+const FACTORS: RangeInclusive<f64> = 0.01..=100.0;
 
 pub struct Given {
     /// As a part of a scenario.
@@ -32,6 +37,17 @@ impl Given {
             if OF_THE_PLAN.contains(&assignment.section_and_key().0) {
                 let cause = format!("the plan says what the scan is; {flag} is for the server and the machine");
                 return Err(key_origin.error(cause));
+            }
+            let factor = node
+                .text()
+                .and_then(|text| text.parse::<f64>().ok())
+                .filter(|_| assignment.section_and_key().0 == Scale::PATH[0]);
+            if factor.is_some_and(|factor| !FACTORS.contains(&factor)) {
+                return Err(node.origin.error(format!(
+                    "expected a factor from {} to {}",
+                    FACTORS.start(),
+                    FACTORS.end()
+                )));
             }
             params.insert(key.clone(), node.to_json());
             if assignment.is_for_policies() {

@@ -110,7 +110,7 @@ impl Server {
             _ if self.is_patched => "The plan is from a server with the index prefetching patch.".into(),
             18 if self.is_version_open => "The plan could be from version 18 or 19, and 18 is assumed.".into(),
             17 if self.is_version_open => "The plan is from version 17 or older, and 17 is assumed.".into(),
-            16 => "The plan is from version 16 or older.".into(),
+            16 => "The plan is taken to be from version 16 or older.".into(),
             version => format!("The plan is taken to be from version {version}."),
         };
         let method = match now.worker_pool() {
@@ -129,8 +129,8 @@ impl Server {
             _ => "effective_io_concurrency=32",
         };
         format!(
-            "{version} Predictions start from {method}effective_io_concurrency = {} and {buffering} I/O. Correct that as in \
-             --set postgres.{example}.",
+            "{version} Predictions start from {method}effective_io_concurrency = {} and {buffering} I/O. If any of \
+             that is wrong, use --set, as in --set postgres.{example}.",
             now.effective_io_concurrency
         )
     }

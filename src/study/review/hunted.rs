@@ -13,7 +13,7 @@ use crate::study::hunt::WorstCase;
 use crate::workload::{CacheSettings, Shape};
 
 /// The keys of a case that few servers change, or that stand for a rare kind of table or machine. Scans, joins, LIMITs,
-/// caches and the built-in machines are ordinary.
+/// caches and the built-in machines are ordinary. Any key of `[postgres]` that a case sets is unusual.
 fn unusual_keys(case: &Draft) -> Vec<String> {
     fn written<T, S: Section>(case: &Draft, key: Key<T, S>) -> Option<String> {
         case.has(key).then(|| dotted(key))

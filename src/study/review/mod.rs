@@ -28,7 +28,7 @@ use case::TimeRatios;
 /// How many losses, and how many wins, are shown in full.
 const HIGHLIGHTS: usize = 3;
 /// A smaller difference is neither shown nor tried under other seeds.
-const VISIBLE: f64 = 1.02;
+pub const VISIBLE: f64 = 1.02;
 const OTHER_SEEDS: u64 = 3;
 pub const PATCH_FILE: &str = "change.diff";
 
@@ -46,6 +46,12 @@ pub struct Highlight {
     pub scenario: String,
     pub confirmation: Result<Confirmation>,
     pub timelines: Vec<NamedTimeline>,
+}
+
+impl Highlight {
+    pub fn counts_in_verdict(&self) -> bool {
+        self.ratio.max(1.0 / self.ratio) > change::NOTICEABLE
+    }
 }
 
 /// The policy against one of the other sides, over the whole suite.

@@ -16,7 +16,7 @@ fn cures(folder: &Folder, arguments: &str) -> Vec<Json> {
 
 #[test]
 fn the_likeliest_times_of_everyday_statements_are_near_the_real_ones() {
-    let (folder, mut errors) = (Folder::new(), Vec::new());
+    let (folder, mut errors, mut unoffered_gains) = (Folder::new(), Vec::new(), Vec::new());
     for row in rows("../statements/times.csv") {
         let file = path(&format!("tests/data/statements/{}", row["plan"]));
         let flags = "-s postgres.direct_io=true -s postgres.io_workers=3 -t postgres.io_workers=16 -t postgres.effective_io_concurrency=64";
@@ -24,14 +24,18 @@ fn the_likeliest_times_of_everyday_statements_are_near_the_real_ones() {
         let nth = |kind: &str, n: usize| cures.iter().filter(|cure| cure["kind"] == kind).nth(n);
         let found = [nth("plan", 0), nth("patch", 0), nth("try", 0), nth("try", 1)];
         for (cure, column) in found.into_iter().zip(["bitmap_ms", "patch_ms", "workers_ms", "patch_workers_ms"]) {
-            let Some(likely_ms) = cure.map(|cure| number(&cure["likely_ms"])) else { continue };
             let (before_ms, real_ms) = (figure(&row, "as_is_ms"), figure(&row, column));
+            let Some(likely_ms) = cure.map(|cure| number(&cure["likely_ms"])) else {
+                unoffered_gains.push(before_ms / real_ms);
+                continue;
+            };
             assert!(before_ms / likely_ms <= 1.25 || before_ms / real_ms >= 1.1, "{} {column}", row["plan"]);
             errors.push((likely_ms / real_ms - 1.0).abs());
         }
     }
     let near = errors.iter().filter(|error| **error <= 0.25).count();
     println!("{near} of {} are within 25%", errors.len());
+    println!("The changes that were not offered had these speed-ups: {unoffered_gains:.2?}");
     assert!(errors.len() > 54 && 5 * near >= 4 * errors.len());
 }
 

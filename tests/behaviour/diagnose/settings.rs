@@ -37,7 +37,7 @@ fn a_setting_that_needs_a_restart_says_so() {
 #[test]
 fn a_patched_server_is_seen_and_a_wrong_machine_is_contradicted() {
     let answer = Answer::of_file("plans/20-patched-server.txt", "--set machine=ebs-gp3");
-    assert_has(&answer.page, &["SET enable_indexscan_prefetch = on;", "58.1 us contradict the machine"]);
+    assert_has(&answer.page, &["SET enable_indexscan_prefetch = on;", "58.1 us each, which contradicts"]);
     assert!(!answer.page.contains("io_workers"));
 }
 
@@ -49,6 +49,25 @@ fn what_works_today_comes_first() {
     assert_eq!(kinds, ["read-less", "plan", "patch"]);
     let useless = answer.cures().iter().find(|cure| cure["policy"] == "off").unwrap();
     assert_eq!((useless["params"].to_string(), answer.speedup(useless, "likely_ms")), ("{}".into(), 1.0));
+}
+
+#[test]
+fn a_tried_factor_is_on_the_machine_that_gave_the_plan() {
+    let likely_ms = |plan: &str, flags: &str| number(&Answer::of_text(plan, flags).first("try").unwrap()["likely_ms"]);
+    // Its rows are quicker than the default costs allow, so the fitted machine has a factor of its own.
+    let computing = plan("Index Scan using k", "hit=1700 read=10000", 35.0, 60.0).replace("30000.00", "600000.00");
+    assert_near(likely_ms(&computing, "--try scale.cpu=1"), 60.0, 0.01);
+    assert!(likely_ms(&computing, "--try scale.cpu=0.8") < 58.0);
+
+    let waiting = plan("Index Scan using k", "hit=20000 read=10000", 10_000.0, 10_030.0);
+    assert_near(likely_ms(&waiting, "--set postgres.direct_io=true --try scale.latency=100"), 1e6, 0.1);
+    Folder::new().write("plan", waiting).refuses("diagnose plan --try scale.latency=200", &["from 0.01 to 100"]);
+}
+
+#[test]
+fn the_sql_to_paste_stands_under_its_change_and_takes_effect() {
+    let answer = Answer::of_file("inputs/plan-clean.txt", "--try postgres.shared_buffers=8GB");
+    assert_has(&answer.page, &["-- For a bitmap scan: SET LOCAL", "SELECT pg_reload_conf();", "what is cached"]);
 }
 
 #[test]

@@ -29,8 +29,10 @@ pub fn sentences(statement: &Statement, groups: &[Group], reads: &[Reads]) -> Ve
         let mut say = |sentence: String| found.push((elapsed_ms, sentence));
         // A page is saved only if none of its rows is wanted.
         if heap > 0.0 && filtered >= 0.9 * visited && visited - filtered < 0.5 * heap {
+            // EXPLAIN gives a rounded mean for each loop.
+            let about = if sum(&|node| node.loops) > group.0.len() as f64 { "about " } else { "" };
             say(format!(
-                "The filter of the {title} discards {} of {} rows, so an index that covers the filter would avoid {} of its {}.",
+                "The filter of the {title} discards {about}{} of {} rows, so an index that covers the filter would avoid {} of its {}.",
                 count(filtered.round()),
                 count(visited.round()),
                 if visited - filtered < 0.1 * blocks { "nearly all" } else { "many" },

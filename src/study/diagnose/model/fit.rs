@@ -190,12 +190,15 @@ impl Fitter<'_> {
         let mut changed = change.postgres(self.server);
         if change.kind == Kind::Try {
             let fitted_latency = tree.get(Scale::latency).filter(|_| self.tried.latency_ms.is_none());
+            let fitted_scales = [(Scale::latency, fitted_latency), (Scale::cpu, tree.get(Scale::cpu))];
             if self.tried.keys.has(TopKeys::machine) {
                 tree = tree.without::<DeviceSettings>();
             }
             self.tried.write_to(&mut tree);
-            let factor = fitted_latency.unwrap_or(1.0) * self.tried.keys.get(Scale::latency).unwrap_or(1.0);
-            tree.set(Scale::latency, factor.clamp(0.01, 100.0));
+            // The user's factor is on the machine that gave the plan, which has a fitted factor of its own.
+            for (key, fitted) in fitted_scales {
+                tree.set(key, fitted.unwrap_or(1.0) * self.tried.keys.get(key).unwrap_or(1.0));
+            }
             changed = self.tried.postgres();
         }
         if change.kind == Kind::Plan {

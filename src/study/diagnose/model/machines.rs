@@ -34,7 +34,8 @@ const KNOWN_MACHINE: [Hypothesis; 3] = [
 ];
 
 /// For a plan that fits none of the others.
-pub const ANY_LATENCY: Hypothesis = hypothesis("nvme", Device([0.01, 100.0]), 1.0, "a device of that speed");
+pub const ANY_LATENCY: Hypothesis =
+    hypothesis("nvme", Device([0.01, 100.0]), 1.0, "a device with the plan's own latency");
 
 /// A sequential scan's large reads often reach a volume's cap, and then no setting can help.
 const CAPPED: Hypothesis = hypothesis("ebs-io2", CappedDevice, 2.0, "a volume at the cap of its throughput");

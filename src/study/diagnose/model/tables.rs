@@ -201,11 +201,7 @@ fn restoring(counts: &Counts) -> Draft {
 fn complete(scenario: &mut Draft, subject: &Subject, counts: &Counts) {
     let node = subject.node;
     let entries = scenario.get(ScanSettings::entries).flatten().unwrap_or(1) as f64;
-    let kind = match node.scan {
-        Some(ScanNode::Sequential) => ScanKind::Sequential,
-        Some(ScanNode::Bitmap) => ScanKind::Bitmap,
-        _ => ScanKind::Index,
-    };
+    let kind = node.scan.map_or(ScanKind::Index, ScanNode::kind);
     scenario.set(ScanSettings::kind, kind).set(CacheSettings::index, cached_share(counts.index, counts.leaves));
     if subject.simulates_leaves() && counts.leaves > 1.0 {
         scenario.set(Shape::items_per_leaf, (entries / counts.leaves).round().max(1.0) as u64);
