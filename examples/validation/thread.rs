@@ -33,7 +33,7 @@ pub fn batch_queue() -> Result<Table, Error> {
     table.row("Time with one aggregate", "ms", beside(&one).map(|(real, ours)| time(real, 0, ours)));
     table.row("Time with six aggregates", "ms", beside(&six).map(|(real, ours)| time(real, 1, ours)));
     let if_direct = beside(&direct).map(|(real, ours)| Predicted(real.ms[0], ours.elapsed_ms));
-    table.row("Time with one, if it was direct `worker`", "ms", if_direct);
+    table.row("Time with one aggregate, simulated as direct `worker`", "ms", if_direct);
     Ok(table)
 }
 
@@ -44,7 +44,7 @@ pub fn hidden_wait() -> Result<Table, Error> {
     table.row("Time", "ms", [Fitted(697.7, random.elapsed_ms), Predicted(1132.4, near.elapsed_ms)]);
     table.row("I/O time", "ms", [Fitted(352.9, random.io_time_ms), Predicted(194.6, near.io_time_ms)]);
     let queues = Predicted(0.51, near.mean_queue_depth / random.mean_queue_depth);
-    table.row("The device's queue, over that of `t_randomized`", "ratio", [Unpublished, queues]);
+    table.row("Reads in the device's queue, relative to `t_randomized`", "ratio", [Unpublished, queues]);
     Ok(table)
 }
 

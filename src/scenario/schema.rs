@@ -202,7 +202,7 @@ fn tables(page: &mut String, settings: &[Setting]) {
         for kind in kinds {
             let inner = match kind {
                 Kind::List(Kind::Table(inner)) => vec![(format!("Each item of a list in `{}`", setting.name), *inner)],
-                Kind::Table(inner) => vec![(format!("`{}` as a table", setting.name), *inner)],
+                Kind::Table(inner) => vec![(format!("`{}` as a table with `{}`", setting.name, inner[0].name), *inner)],
                 Kind::Tagged(tag, variants) => variants
                     .iter()
                     .map(|(name, inner)| (format!("`{} = {{ {tag} = \"{name}\" }}`", setting.name), *inner))

@@ -122,7 +122,7 @@ fn fio_jobs_count_unless_they_ran_together() {
         first["elapsed"] = elapsed.into();
         let mut second = first.clone();
         second["groupid"] = 1.into();
-        serde_json::json!({ "global options": clean["global options"], "jobs": [first, second] }).to_string()
+        serde_json::json!({ "fio version": "fio-3.33", "global options": clean["global options"], "jobs": [first, second] }).to_string()
     };
     let folder = Folder::new();
     let jobs_in =
@@ -133,7 +133,12 @@ fn fio_jobs_count_unless_they_ran_together() {
     let mut job = clean["jobs"][0].clone();
     job["job options"] = serde_json::json!({ "rw": "randread", "direct": "1", "numjobs": "2*2" });
     job["job_runtime"] = (4e3 * seconds).into();
-    assert_eq!(jobs_in(&format!(r#"{{"global options": {{"bs": "8k", "bs": "64k"}}, "jobs": [{job}]}}"#)), 1);
+    assert_eq!(
+        jobs_in(&format!(
+            r#"{{"fio version": "fio-3.33", "global options": {{"bs": "8k", "bs": "64k"}}, "jobs": [{job}]}}"#
+        )),
+        1
+    );
 }
 
 #[test]

@@ -29,7 +29,7 @@ settings! {
 
 settings! {
     pub struct Percentile {
-        /// The percentage of reads that are at least this fast.
+        /// The percentage of reads that take this long or less.
         at: f64, Kind::Number(0.0, 100.0);
         /// Their latency.
         latency: Nanos;

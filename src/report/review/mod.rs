@@ -51,9 +51,12 @@ fn case_sentences(review: &Review, case: &Highlight) -> String {
     let [own, other] = case.times_ms.map(time);
     let seeds = match case.other_seeds[..] {
         [least, .., most] if case.ratio > 1.0 => {
-            let mut ends = [least, most].map(|ratio| percent(ratio - 1.0)).to_vec();
-            ends.dedup();
-            format!(", and loses {} under {} other seeds", ends.join(" to "), case.other_seeds.len())
+            let range = match [least, most].map(|ratio| percent(ratio - 1.0)) {
+                [_, high] if least < 1.01 => format!("up to {high}"),
+                [low, high] if low == high => high,
+                [low, high] => format!("{low} to {high}"),
+            };
+            format!(", and loses {range} under {} other seeds", case.other_seeds.len())
         }
         _ => String::new(),
     };
