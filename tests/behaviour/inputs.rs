@@ -128,7 +128,7 @@ fn fio_jobs_count_unless_they_ran_together() {
     let jobs_in =
         |text: &str| measured(&calibrate(folder.write("fio.json", text).path("fio.json").to_str().unwrap()).0).len();
     assert_eq!(jobs_in(&in_two_groups(2.0 * seconds)), 2);
-    folder.write("fio.json", in_two_groups(seconds)).refuses("calibrate fio.json", &["at the same time"]);
+    folder.write("fio.json", in_two_groups(seconds)).refuses("calibrate fio.json -o m.toml", &["at the same time"]);
 
     let mut job = clean["jobs"][0].clone();
     job["job options"] = serde_json::json!({ "rw": "randread", "direct": "1", "numjobs": "2*2" });
