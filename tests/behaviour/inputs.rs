@@ -116,29 +116,27 @@ fn of_fio_s_running_totals_only_the_last_counts() {
 #[test]
 fn fio_jobs_count_unless_they_ran_together() {
     let clean: Json = serde_json::from_str(&read("tests/data/timing/fio/randread-8k-qd4.json")).unwrap();
-    let seconds = (number(&clean["jobs"][0]["read"]["runtime"]) / 1e3).ceil();
-    let in_two_groups = |elapsed: f64| {
-        let mut first = clean["jobs"][0].clone();
-        first["elapsed"] = elapsed.into();
-        let mut second = first.clone();
-        second["groupid"] = 1.into();
-        serde_json::json!({ "fio version": "fio-3.33", "global options": clean["global options"], "jobs": [first, second] }).to_string()
+    let job_of_five_seconds = |group: u32, elapsed: u32| {
+        let mut job = clean["jobs"][0].clone();
+        job["job options"] = serde_json::json!({ "rw": "randread", "direct": "1", "numjobs": "2*2" });
+        job["read"]["runtime"] = 5000.into();
+        job["job_runtime"] = (4 * 5000).into();
+        job["groupid"] = group.into();
+        job["elapsed"] = elapsed.into();
+        job
     };
     let folder = Folder::new();
-    let jobs_in =
-        |text: &str| measured(&calibrate(folder.write("fio.json", text).path("fio.json").to_str().unwrap()).0).len();
-    assert_eq!(jobs_in(&in_two_groups(2.0 * seconds)), 2);
-    folder.write("fio.json", in_two_groups(seconds)).refuses("calibrate fio.json -o m.toml", &["at the same time"]);
-
-    let mut job = clean["jobs"][0].clone();
-    job["job options"] = serde_json::json!({ "rw": "randread", "direct": "1", "numjobs": "2*2" });
-    job["job_runtime"] = (4e3 * seconds).into();
-    assert_eq!(
-        jobs_in(&format!(
-            r#"{{"fio version": "fio-3.33", "global options": {{"bs": "8k", "bs": "64k"}}, "jobs": [{job}]}}"#
-        )),
-        1
-    );
+    let write_two_groups = |elapsed: u32| {
+        let [first, second] = [0, 1].map(|group| job_of_five_seconds(group, elapsed));
+        let two_global_sections = r#""global options": {"bs": "8k", "bs": "64k"}"#;
+        folder.write(
+            "fio.json",
+            format!(r#"{{"fio version": "3.33", {two_global_sections}, "jobs": [{first}, {second}]}}"#),
+        )
+    };
+    let (fit, ..) = calibrate(write_two_groups(11).path("fio.json").to_str().unwrap());
+    assert_eq!(measured(&fit).len(), 2);
+    write_two_groups(6).refuses("calibrate fio.json --out m.toml", &["at the same time"]);
 }
 
 #[test]
