@@ -157,7 +157,7 @@ fn any_plan_is_captured_with_what_it_leaves_out() {
     for (query, flags, index, left_out) in [
         (join, "", "items_k", "the rest of the plan"),
         (join, "--scan o", "orders_k", "Scan on items"),
-        (lateral, "", "items_k", "drawn at random"),
+        (lateral, "", "items_k", "Random ones stand in"),
         ("SELECT (SELECT max(repeat) FROM items WHERE k = o.k) FROM orders o WHERE k < 100", "", "items_k", "orders"),
         ("SELECT k, max(repeat) FROM items GROUP BY k ORDER BY k LIMIT 20", "", "items_k", ""),
         ("SELECT * FROM items WHERE tags && ARRAY[1, 2]", "", "items", "no single B-tree"),
