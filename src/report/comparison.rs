@@ -73,8 +73,7 @@ fn table(grid: &Grid) -> Table {
         .collect();
     for (point, cells) in &grid.points {
         for (policy, cell) in cells.iter().enumerate() {
-            let axes =
-                || grid.axes.iter().zip(&idle[policy]).map(|(axis, is_idle)| (axis, *is_idle && axis.labels.len() > 1));
+            let axes = || grid.axes.iter().zip(idle[policy].iter().copied());
             if axes().any(|(axis, is_idle)| is_idle && axis.place_of(*point) > 0) {
                 continue;
             }

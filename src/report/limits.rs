@@ -65,8 +65,9 @@ impl<'a> Typical<'a> {
         let off = off.and_then(|off| cells[off].0.iter().copied().find(|other| other.repeat == run.repeat));
         let faster_off = off.filter(|off| run.metrics.elapsed_ms > 1.01 * off.metrics.elapsed_ms);
         let mut params = run.params.clone();
-        let idle_axes = grid.axes.iter().filter(|axis| axis.labels.len() > 1 && grid.is_idle(axis, policy));
-        idle_axes.flat_map(|axis| &axis.keys).for_each(|key| _ = params.shift_remove(key));
+        for axis in grid.axes.iter().filter(|axis| grid.is_idle(axis, policy)) {
+            params.retain(|key, _| !axis.keys.contains(key));
+        }
         Self { run, faster_off, params, is_repeated: runs.len() > 1 }
     }
 

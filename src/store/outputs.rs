@@ -72,13 +72,13 @@ fn content_of(path: &Path) -> Option<Content> {
     // The formats of results are fixed and have no room for the mark, so they are known by how they begin.
     let json_keys = || start.split(',').take(3).filter_map(|member| member.split('"').nth(1));
     let begins_as_results = start.starts_with('{') && RESULT_KEYS.into_iter().any(|keys| json_keys().eq(keys));
+    let is_csv = path.extension().is_some_and(|extension| extension == "csv");
     if first_line.starts_with('#') {
         (toml_with_checksum(rest) == head).then(|| content_of_toml(rest))
     } else if first_line.starts_with("//") && script_with_checksum(rest) == head {
         Some(Content::Script)
-    } else if first_line.starts_with("policy,") && first_line.contains(",repeat,elapsed_ms,cpu_ms,") {
-        let is_csv = path.extension().is_some_and(|extension| extension == "csv");
-        is_csv.then(|| content_of(&path.with_extension("json")))?
+    } else if is_csv && first_line.starts_with("policy,") && first_line.contains(",repeat,elapsed_ms,cpu_ms,") {
+        content_of(&path.with_extension("json"))
     } else if start.starts_with("{\"unfinished\"") || begins_as_results {
         Some(Content::Results)
     } else if start.starts_with(['{', '<']) || start.contains("PNG\r\n") {

@@ -152,7 +152,8 @@ impl<'a> Grid<'a> {
 
     /// `off` need not be shown along an axis that does not affect it, unless it is all that there is to show.
     pub fn is_idle(&self, axis: &Axis, policy: usize) -> bool {
-        self.policies.len() > 1 && self.uses(policy) == OFF && !self.affects(axis, policy)
+        let has_choice = self.policies.len() > 1 && axis.labels.len() > 1;
+        has_choice && self.uses(policy) == OFF && !self.affects(axis, policy)
     }
 
     /// The built-in policy or the file that a policy's name stands for.

@@ -8,7 +8,7 @@
 use std::fs;
 
 use crate::support::cluster::Cluster;
-use crate::support::{Folder, ROOT, path, read, succeed};
+use crate::support::{Folder, ROOT, one_line, path, read, succeed};
 
 fn pages() -> Vec<String> {
     let docs =
@@ -39,11 +39,7 @@ fn follow(page: &str, wanted: impl Fn(&str) -> bool, run: impl Fn(&Folder, &str)
             printed = wanted(&info).then(|| run(&folder, &body));
             count += usize::from(printed.is_some());
         } else if let Some(printed) = printed.as_ref().filter(|_| info.ends_with("output")) {
-            let on_one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-            assert!(
-                on_one_line(printed).contains(&on_one_line(&body)),
-                "{page} shows\n{body}\nbut it is now\n{printed}"
-            );
+            assert!(one_line(printed).contains(&one_line(&body)), "{page} shows\n{body}\nbut it is now\n{printed}");
         }
     }
     count

@@ -106,7 +106,7 @@ fn a_policy_from_another_crate_gets_the_same_review() {
     let review = Simulator::new().with_policy("mine", "doubling", || PlusOne).unwrap().review("mine", "2d+1").unwrap();
     assert_eq!(review.answers().len(), 8);
     assert_eq!(review.verdict(), "same");
-    assert_has(&review.text(), &["Verdict: the same", "mean is 1.00x"]);
+    assert_has(&review.text(), &["Verdict: the same", "The geometric mean is 1.00x"]);
     assert_has(&review.html().unwrap(), &["<title>Design review: mine against 2d+1</title>"]);
 }
 

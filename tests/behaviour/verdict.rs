@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::support::{Folder, assert_has, assert_near, number};
+use crate::support::{Folder, assert_has, assert_near, number, one_line};
 
 /// Keeps part of the distance across a reset, which helps a little and now and then hurts a lot.
 const KEEP: &str = r#"const BASE = "pg19";
@@ -15,10 +15,6 @@ fn on_hit(s) { this.last = s.inherited; s.inherited }"#;
 const RESTORES: &str =
     "[[group]]\nname = 'restores'\nquestion = 4\nworkload = { layout = 'random', rows = 3000, rows_per_page = 1 }
 cache = { heap = 0.9, index = 'cached' }\nconsumer.restore_every = 50";
-
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
 
 #[test]
 fn a_hunted_loss_turns_a_gain_into_a_trade_off() {

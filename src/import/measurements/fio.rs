@@ -35,6 +35,8 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
     if let Some(key) = ["rw", "readwrite", "direct", "rwmixread"].into_iter().find(is_repeated) {
         return Err(in_file(format!("`{key}` is set in two [global] sections, so it is unclear which job had which")));
     }
+    // These two only serve to find merged jobs, so it is enough not to know them.
+    let ambiguous: Vec<&str> = ["bs", "numjobs"].into_iter().filter(is_repeated).collect();
     let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
     let reports = frames::json_documents(&source.name, &frames::unframed(source))?;
     for same_run in reports.chunk_by(|(_, earlier), (_, later)| continues(earlier, later)) {
@@ -46,9 +48,8 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
         if groups_overlap(all) {
             return Err(in_file("its jobs ran at the same time; run one at a time, or add `stonewall`".into()));
         }
-        // These two only serve to find merged jobs, so it is enough not to know them.
         let mut global = root["global options"].as_object().cloned().unwrap_or_default();
-        global.extend(["bs", "numjobs"].into_iter().filter(is_repeated).map(|key| (key.into(), "unknown".into())));
+        global.extend(ambiguous.iter().map(|key| (key.to_string(), "unknown".into())));
         let global = Json::Object(global);
         for group in all.chunk_by(|a, b| a["groupid"] == b["groupid"]) {
             let name = excerpt(group[0]["jobname"].as_str().unwrap_or("fio"));

@@ -29,8 +29,7 @@ const PRIOR_WIDTH: f64 = 2.0;
 const SETTLED: f64 = 0.4;
 const ITERATIONS: usize = 24;
 
-/// From the best known to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Settled,

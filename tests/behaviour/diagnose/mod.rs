@@ -8,7 +8,7 @@ mod settings;
 
 use serde_json::Value as Json;
 
-use crate::support::{Folder, number, path};
+use crate::support::{Folder, number, one_line, path};
 
 /// A plan of one scan, as version 18 prints it.
 fn plan(node: &str, buffers: &str, read_ms: f64, total_ms: f64) -> String {
@@ -35,7 +35,7 @@ impl Answer {
 
     fn of_command(folder: &Folder, command: &str) -> Self {
         let printed = folder.run(command);
-        let page = printed.split_whitespace().collect::<Vec<_>>().join(" ");
+        let page = one_line(&printed);
         Self { json: folder.json(command)["statements"][0].take(), page, lines: printed.lines().count() }
     }
 

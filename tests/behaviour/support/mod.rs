@@ -56,10 +56,15 @@ pub fn assert_between(found: f64, low: f64, high: f64) {
 
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
-    let flat = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let flat = one_line(text);
     for part in parts {
         assert!(flat.contains(part), "`{part}` is missing from:\n{text}");
     }
+}
+
+/// The text without its line breaks and alignment.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for a longer or another search.
