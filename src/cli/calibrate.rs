@@ -14,7 +14,7 @@ use crate::report::{calibration, plot};
 use crate::scenario::Library;
 use crate::server::{self, Install, Scratch};
 use crate::store::files;
-use crate::store::outputs::{Content, toml_with_checksum};
+use crate::store::seal::Content;
 use crate::study::calibrate::survey::{self, Survey};
 use crate::study::calibrate::{Calibrator, Errors, Evidence, Known};
 
@@ -70,7 +70,8 @@ impl Calibrate {
         let mut measurements = Measurements::read(&self.files)?;
         let out = self.out.clone().unwrap_or("machine.toml".into());
         let plots = self.plots.iter().flat_map(|folder| plot::files(folder, PLOT));
-        self.overwrite.outputs().allow(Content::Report.at(plots).chain(Content::Profile.at([&out])))?;
+        let outputs = self.overwrite.outputs();
+        outputs.allow(plots.chain(Content::Profile.at([&out])))?;
         let (mut known, mut left_out) = (Known { cores: self.cores, read_ahead: self.read_ahead }, None);
         if let Some(server) = &self.server {
             let [timings, others] = self.survey(&Install::open(server)?, &out, &mut known, library)?;
@@ -105,10 +106,10 @@ impl Calibrate {
                 percent(worst.error())
             ));
         }
-        files::write(&out, toml_with_checksum(&calibration::profile(&fit, &measurements, known)))?;
+        outputs.write(&out, Content::Profile, calibration::profile(&fit, &measurements, known))?;
         console::remark(format!("wrote {0}; use it with --set machine={0}", out.display()));
         if let Some(folder) = &self.plots {
-            plot::save(folder, &[(PLOT.into(), plot::agreement(&fit.comparisons, &held_out))])?;
+            plot::save(folder, &[(PLOT.into(), plot::agreement(&fit.comparisons, &held_out))], outputs)?;
         }
         self.format.print(|| calibration::page(&fit, &held_out), || calibration::json(&fit, &held_out))
     }

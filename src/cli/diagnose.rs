@@ -13,7 +13,8 @@ use crate::import::plan::{self, Statement};
 use crate::import::text;
 use crate::report;
 use crate::scenario::{Changes, Draft, Library};
-use crate::store::outputs::{self, Content};
+use crate::store::outputs;
+use crate::store::seal::Content;
 use crate::store::{FORMAT, files};
 use crate::study::diagnose::{Diagnosis, Given, Question, diagnose};
 
@@ -76,11 +77,11 @@ impl Diagnose {
         let diagnosis = diagnose(&statements, &question, each_statement, &show_progress)?;
         drop(progress);
         if let Some(folder) = &self.out {
-            outputs::remove_stale(files::named(folder, |name| scan_of_file(name).is_some())?, &[Content::Scenario]);
+            outputs::remove_stale(Content::Scenario.at(files::named(folder, |name| scan_of_file(name).is_some())?));
             for (number, scan) in (1..).zip(&diagnosis.scans) {
                 for (layout, tree) in (1..).zip(&scan.scenarios) {
-                    let text = outputs::toml_with_checksum(&tree.file_text());
-                    files::write(&folder.join(format!("scan-{number}-layout-{layout}.toml")), text)?;
+                    let path = folder.join(format!("scan-{number}-layout-{layout}.toml"));
+self.overwrite.outputs().write(&path, Content::Scenario, tree.file_text())?;
                 }
             }
             let count = diagnosis.scans.iter().map(|scan| scan.scenarios.len() as u64).sum();

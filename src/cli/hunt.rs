@@ -11,8 +11,7 @@ use crate::base::limits;
 use crate::base::settings::Kind;
 use crate::report;
 use crate::scenario::Library;
-use crate::store::files;
-use crate::store::outputs::{Content, hunted_case_with_checksum};
+use crate::store::seal::Content;
 use crate::study::experiment::Scripts;
 use crate::study::hunt::{Effort, hunt};
 
@@ -55,7 +54,7 @@ impl Hunt {
         drop(progress);
         if let Some(path) = file {
             let scenario = report::hunt::scenario(&experiment, &worst, Scripts::InPlace);
-            files::write(&path, hunted_case_with_checksum(&scenario))?;
+            self.overwrite.outputs().write(&path, Content::HuntedCase, scenario)?;
             console::remark(format!("wrote {}", path.display()));
         }
         self.format.print(|| report::hunt::page(&experiment, &worst), || report::hunt::json(&experiment, &worst))

@@ -1,5 +1,6 @@
 //! Printing and saving results, for `run` and `merge`.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
@@ -10,8 +11,9 @@ use crate::base::error::Result;
 use crate::report::{comparison, data, explain, plot};
 use crate::scenario::Scenario;
 use crate::store::folder::Folder;
-use crate::store::outputs::Content;
-use crate::store::{Results, Run, files};
+use crate::store::outputs::Outputs;
+use crate::store::seal::Content;
+use crate::store::{Results, Run};
 use crate::study::attribution;
 use crate::study::grid::Grid;
 use crate::study::sweep::NamedTimeline;
@@ -53,10 +55,14 @@ impl Output {
         let stems = if is_shard { Vec::new() } else { plot::result_stems(!results.axes().is_empty()) };
         let written = folder.iter().flat_map(|folder| {
             let plots = stems.iter().flat_map(|stem| plot::files(&folder.path, stem));
-            Content::Results.at(folder.result_paths(is_shard)).chain(Content::Report.at(plots))
+            folder.outputs(is_shard).into_iter().chain(plots)
         });
         self.overwrite.outputs().allow(written.chain(Content::Timeline.at(timeline)))?;
         Ok(folder)
+    }
+
+    pub fn outputs(&self) -> Outputs {
+        self.overwrite.outputs()
     }
 
     fn grid<'a>(&self, results: &'a Results, for_people: bool) -> Result<Grid<'a>> {
@@ -65,15 +71,17 @@ impl Output {
 
     pub fn save_results(&self, folder: &Folder, results: &Results) -> Result<()> {
         let grid = self.grid(results, false)?;
-        files::write_with(&folder.file(".json"), |out| data::write_json(out, &grid))?;
+        let path = folder.file(".json");
+        let json = |out: &mut dyn Write| data::write_json(out, &grid);
+        if results.shard.is_some() {
+            self.outputs().write_with(&path, Content::Results, json)?;
+        } else {
+            self.outputs().write_with_csv(&path, json, |out| data::write_csv(out, results))?;
+        }
         folder.clear_superseded(
             [false, true].into_iter().flat_map(plot::result_stems).flat_map(|stem| plot::files(&folder.path, &stem)),
         );
-        results.save_baseline(&folder.path)?;
-        if results.shard.is_none() {
-            files::write_with(&folder.file(".csv"), |out| data::write_csv(out, results))?;
-        }
-        Ok(())
+        results.save_baseline(&folder.path, self.outputs())
     }
 
     pub fn save_plots(&self, folder: &Folder, results: &Results, timelines: &[NamedTimeline]) -> Result<()> {
@@ -82,7 +90,7 @@ impl Output {
             return Ok(());
         }
         let plots = plot::for_results(&self.grid(results, true)?, timelines)?;
-        plot::save(&folder.path, &plots)?;
+        plot::save(&folder.path, &plots, self.outputs())?;
         let stems: Vec<&str> = plots.iter().map(|(stem, _)| stem.as_str()).collect();
         console::remark(format!(
             "wrote to {}: results (.json, .csv); {} (.svg, .png)",

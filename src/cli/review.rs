@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
@@ -13,8 +13,9 @@ use crate::base::words::times;
 use crate::report::{self, review::mail};
 use crate::scenario::Library;
 use crate::store::cache::RunCache;
-use crate::store::files;
-use crate::store::outputs::{self, Content};
+use crate::store::outputs::{self, Outputs};
+use crate::store::seal::Content;
+use crate::study;
 use crate::study::experiment::{SCRIPT_FILES, Scripts};
 use crate::study::hunt::Effort;
 use crate::study::review::{Case, PATCH_FILE, case_files, review};
@@ -47,23 +48,59 @@ pub struct Review {
     format: Format,
 }
 
-/// What an earlier review may have left beside its mail, apart from its wins and losses.
-fn attachments() -> impl Iterator<Item = &'static str> {
-    SCRIPT_FILES.into_iter().chain([PATCH_FILE, report::hunt::FILE])
+const PAGE_FILE: &str = "review.html";
+const MAIL_FILE: &str = "review.txt";
+const JSON_FILE: &str = "review.json";
+
+/// The files that a review may write in `out`, with the copies of these scripts.
+fn files<'a>(
+    out: &'a Path,
+    scripts: impl IntoIterator<Item = &'a str>,
+    has_patch: bool,
+    has_hunt: bool,
+) -> impl Iterator<Item = (PathBuf, Content)> {
+    let files = Content::Page
+        .at([PAGE_FILE])
+        .chain(Content::Mail.at([MAIL_FILE]))
+        .chain(Content::Study.at([JSON_FILE]))
+        .chain(Content::Patch.at(has_patch.then_some(PATCH_FILE)))
+        .chain(Content::ReviewCase.at(case_files()))
+        .chain(Content::ReviewCase.at(has_hunt.then_some(report::hunt::FILE)))
+        .chain(Content::Script.at(scripts));
+    files.map(|(name, content)| (out.join(name), content))
+}
+
+fn save(review: &study::review::Review, out: &Path, outputs: Outputs) -> Result<()> {
+    let mut texts = vec![
+        (PAGE_FILE.to_owned(), Content::Page, report::review::html(review)?),
+        (MAIL_FILE.into(), Content::Mail, mail::text(review)),
+        (JSON_FILE.into(), Content::Study, format!("{:#}", report::review::json(review))),
+    ];
+    texts.extend(review.saved_cases().map(|(name, case)| (name, Content::ReviewCase, case.scenario.clone())));
+    texts.extend(review.experiment.scripts().map(|(name, script)| (name.into(), Content::Script, script)));
+    if let Some((name, patch)) = review.patch_file().zip(review.difference.patch.clone()) {
+        texts.push((name.into(), Content::Patch, patch));
+    }
+    if let Some(hunt) = &review.hunt {
+        let scenario = report::hunt::scenario(&review.experiment, &hunt.worst, Scripts::Beside);
+        texts.push((report::hunt::FILE.into(), Content::ReviewCase, scenario));
+    }
+    for (name, content, text) in &texts {
+        outputs.write(&out.join(name), *content, text)?;
+    }
+    let is_stale = |(path, _): &(PathBuf, Content)| texts.iter().all(|(name, ..)| !path.ends_with(name));
+    outputs::remove_stale(files(out, SCRIPT_FILES, true, true).filter(is_stale));
+    Ok(())
 }
 
 impl Review {
     pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
         let mut experiment = self.policies.experiment(library)?;
         let suite = self.suite.check(&experiment)?;
-        let patch = experiment.difference()?.patch.map(|_| PATCH_FILE);
+        let has_patch = experiment.difference()?.patch.is_some();
         if let Some(out) = &self.out {
-            let reports = ["review.html", "review.txt", "review.json"].into_iter().chain(patch);
-            let cases = case_files().chain((self.hunt_cases > 0).then(|| report::hunt::FILE.into()));
             let scripts = experiment.scripts().map(|(name, _)| name);
-            let names =
-                Content::Report.at(reports).chain(Content::ReviewCase.at(cases)).chain(Content::Script.at(scripts));
-            self.overwrite.outputs().allow(names.map(|(name, content)| (out.join(name), content)))?;
+            self.overwrite.outputs().allow(files(out, scripts, has_patch, self.hunt_cases > 0))?;
         }
         let warn = |error: Error| library.warn(format!("the cache of runs is not kept: {error}; --no-cache skips it"));
         if !self.no_cache {
@@ -77,28 +114,9 @@ impl Review {
         experiment.cache.iter().for_each(|cache| cache.save().unwrap_or_else(warn));
         let review = review?;
         if let Some(out) = &self.out {
-            files::write(&out.join("review.html"), report::review::html(&review)?)?;
-            files::write(&out.join("review.txt"), mail::text(&review))?;
-            files::write(&out.join("review.json"), format!("{:#}\n", report::review::json(&review)))?;
-            let earlier = attachments().map(String::from).chain(case_files()).map(|name| out.join(name));
-            outputs::remove_stale(earlier, &[Content::ReviewCase, Content::Script, Content::Report]);
-            for (name, case) in review.saved_cases() {
-                files::write(&out.join(name), outputs::review_case_with_checksum(&case.scenario))?;
-            }
-            for (name, script) in experiment.scripts() {
-                files::write(&out.join(name), outputs::script_with_checksum(&script))?;
-            }
-            if let Some((name, patch)) = review.patch_file().zip(review.difference.patch.as_ref()) {
-                files::write(&out.join(name), outputs::text_with_checksum(patch))?;
-            }
-            if let Some(hunt) = &review.hunt {
-                let scenario = report::hunt::scenario(&experiment, &hunt.worst, Scripts::Beside);
-                files::write(&out.join(report::hunt::FILE), outputs::review_case_with_checksum(&scenario))?;
-            }
-            console::remark(format!(
-                "wrote {}, with review.txt, review.json and its cases",
-                out.join("review.html").display()
-            ));
+            save(&review, out, self.overwrite.outputs())?;
+            let page = out.join(PAGE_FILE);
+            console::remark(format!("wrote {}, with {MAIL_FILE}, {JSON_FILE} and its cases", page.display()));
         } else if self.format == Format::Table {
             console::remark("no files were written; add --out DIR to save those that this mail names");
         }

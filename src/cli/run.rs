@@ -14,7 +14,9 @@ use crate::report::perfetto;
 use crate::scenario::{Library, Scenario};
 use crate::store::journal::Journal;
 use crate::store::shard::Shard;
-use crate::store::{Results, files};
+use crate::store::Results;
+use crate::store::outputs::Outputs;
+use crate::store::seal::Content;
 use crate::study::sweep::Sweep;
 
 /// Simulate a scenario under each policy, and say what limited each one
@@ -87,13 +89,13 @@ impl Run {
             self.output.save_plots(folder, &results, &timelines)?;
         }
         if let Some(path) = &self.perfetto {
-            export_timeline(&sweep, path)?;
+            export_timeline(&sweep, path, self.output.outputs())?;
         }
         self.output.print(&results, Some(&scenario))
     }
 }
 
-fn export_timeline(sweep: &Sweep, path: &Path) -> Result<()> {
+fn export_timeline(sweep: &Sweep, path: &Path, outputs: Outputs) -> Result<()> {
     let timelines: Vec<_> =
         sweep.timelines(Detail::Events)?.into_iter().take(sweep.scenario.listed).flatten().collect();
     for named in timelines.iter().filter(|named| named.timeline.is_truncated()) {
@@ -102,5 +104,5 @@ fn export_timeline(sweep: &Sweep, path: &Path) -> Result<()> {
             .library
             .warn(format!("{} has too many events, so its timeline ends early; try a LIMIT", named.name()));
     }
-    files::write_with(path, |out| perfetto::write(out, &timelines))
+    outputs.write_with(path, Content::Timeline, |out| perfetto::write(out, &timelines))
 }

@@ -10,8 +10,8 @@ use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{self, plot};
 use crate::scenario::Library;
-use crate::store::outputs::{Content, MARK};
-use crate::store::{FORMAT, files};
+use crate::store::FORMAT;
+use crate::store::seal::{Content, MARK};
 use crate::study::threshold::{DEFAULT_PERIODS, MAX_PERIOD, StabilityTest};
 
 /// Find the head start that keeps look-ahead from collapsing when only one block in every `period` must be read
@@ -41,25 +41,19 @@ impl Threshold {
         let (root, changes) = self.inputs.open()?;
         let test = StabilityTest::new(root, &changes, library.clone())?;
         let mut periods = if self.periods.is_empty() { DEFAULT_PERIODS.to_vec() } else { self.periods };
-        let written = self
-            .out
-            .iter()
-            .flat_map(|out| plot::files(out, "thresholds").into_iter().chain([out.join("thresholds.json")]));
-        self.overwrite.outputs().allow(Content::Report.at(written))?;
+        let outputs = self.overwrite.outputs();
+        if let Some(out) = &self.out {
+            outputs.allow(Content::Study.at([out.join("thresholds.json")]).chain(plot::files(out, "thresholds")))?;
+        }
         let thresholds = test.thresholds(&periods)?;
         let json =
             json!({ "generator": MARK, "format": FORMAT, "max_pinned": test.max_pinned, "thresholds": thresholds });
         if let Some(out) = &self.out {
             periods.sort_unstable();
             periods.dedup();
-            files::write(&out.join("thresholds.json"), format!("{json:#}\n"))?;
-            plot::save(
-                out,
-                &[(
-                    "thresholds".into(),
-                    plot::stability_map(&test.maps(&periods)?, &periods, &thresholds, test.max_pinned),
-                )],
-            )?;
+            outputs.write(&out.join("thresholds.json"), Content::Study, format!("{json:#}"))?;
+            let map = plot::stability_map(&test.maps(&periods)?, &periods, &thresholds, test.max_pinned);
+            plot::save(out, &[("thresholds".into(), map)], outputs)?;
             console::remark(format!("wrote to {}: thresholds (.json, .svg, .png)", out.display()));
         }
         self.format.print(|| report::threshold::page(&thresholds, test.max_pinned), || &json)

@@ -11,8 +11,7 @@ use crate::base::error::Result;
 use crate::base::limits;
 use crate::report::{self, plot};
 use crate::scenario::Library;
-use crate::store::files;
-use crate::store::outputs::Content;
+use crate::store::seal::Content;
 use crate::study::experiment::Side;
 use crate::study::hunt::Effort;
 use crate::study::tune::{Goal, Range, tune};
@@ -51,8 +50,10 @@ impl Tune {
     pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
         let experiment = self.policies.experiment(library)?;
         let suite = self.suite.check(&experiment)?;
-        let written = self.out.iter().flat_map(|out| plot::files(out, STEM).into_iter().chain([out.join("tune.json")]));
-        self.overwrite.outputs().allow(Content::Report.at(written))?;
+        let outputs = self.overwrite.outputs();
+        if let Some(out) = &self.out {
+            outputs.allow(Content::Study.at([out.join("tune.json")]).chain(plot::files(out, STEM)))?;
+        }
         let progress = console::progress("trials", None);
         let limit = self.max_regression.map(|percent| 1.0 + percent / 100.0);
         let goal = Goal { ranges: &self.ranges, limit, hunt_cases: self.hunt_cases as usize };
@@ -60,14 +61,9 @@ impl Tune {
         drop(progress);
         let json = report::tune::json(&experiment, &tuning);
         if let Some(out) = &self.out {
-            files::write(&out.join("tune.json"), format!("{json:#}\n"))?;
-            plot::save(
-                out,
-                &[(
-                    STEM.into(),
-                    plot::trade_off(&tuning, experiment.name(Side::Policy), experiment.name(Side::Baseline)),
-                )],
-            )?;
+            outputs.write(&out.join("tune.json"), Content::Study, format!("{json:#}"))?;
+            let trade_off = plot::trade_off(&tuning, experiment.name(Side::Policy), experiment.name(Side::Baseline));
+            plot::save(out, &[(STEM.into(), trade_off)], outputs)?;
             console::remark(format!("wrote to {}: tune (.json, .svg, .png)", out.display()));
         }
         self.format.print(|| report::tune::page(&experiment, &tuning), || &json)?;

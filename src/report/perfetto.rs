@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use crate::base::units::{Nanos, Relation};
 use crate::engine::Timeline;
 use crate::engine::observe::Wait;
-use crate::store::outputs::MARK;
+use crate::store::seal::MARK;
 use crate::study::sweep::NamedTimeline;
 
 const BACKEND: usize = 1;

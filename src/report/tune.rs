@@ -6,7 +6,7 @@ use super::hunt;
 use super::page::{Page, Table};
 use crate::base::words::{plural, times};
 use crate::scenario::describe_params;
-use crate::store::outputs::MARK;
+use crate::store::seal::MARK;
 use crate::study::experiment::{Experiment, Side};
 use crate::study::hunt::describe;
 use crate::study::review::VISIBLE;

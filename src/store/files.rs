@@ -4,6 +4,8 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
+
 use crate::base::error::{Error, Result};
 
 /// The name of a file that is being written. No other program would choose it, so a leftover is known to be ours.
@@ -69,24 +71,60 @@ pub fn named(folder: &Path, test: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>>
     Ok(paths)
 }
 
-/// Writes beside `path` and renames at the end, so a full disk or a kill leaves what was there before.
-pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let target = target_of(path);
-    let folder = folder_of(&target);
-    create_folder(folder)?;
-    let write = || {
-        // A rename would replace /dev/stdout or a pipe instead of writing to it.
-        if path.metadata().is_ok_and(|target| !target.is_file() && !target.is_dir()) {
-            return fill(&mut fs::File::create(path)?);
-        }
-        let create = |path: &Path| fs::File::create_new(path).inspect(|file| drop(file.try_lock()));
-        let mut partial = BufWriter::new(tempfile::Builder::new().prefix(PARTIAL).make_in(folder, create)?);
-        fill(&mut partial)?;
-        let partial = partial.into_inner()?;
-        partial.as_file().sync_data()?;
-        partial.persist(&target).map(drop).map_err(io::Error::from)
-    };
-    write().map_err(|cause| Error::in_file(path, format!("cannot be written: {cause}")))
+/// Writes a file's content.
+pub trait Fill: FnOnce(&mut dyn Write) -> io::Result<()> {}
+
+impl<F: FnOnce(&mut dyn Write) -> io::Result<()>> Fill for F {}
+
+/// A file that has been written beside its path and not yet renamed, so that a full disk or a kill leaves what was
+/// there before.
+pub struct Staged<'a> {
+    path: &'a Path,
+    /// A pipe or a device has none. It is written to at once, since a rename would replace it.
+    partial: Option<NamedTempFile>,
+}
+
+fn unwritable(path: &Path, cause: io::Error) -> Error {
+    Error::in_file(path, format!("cannot be written: {cause}"))
+}
+
+impl<'a> Staged<'a> {
+    pub fn new(path: &'a Path, fill: impl Fill) -> Result<Self> {
+        let target = target_of(path);
+        create_folder(folder_of(&target))?;
+        let write = || {
+            let existing = path.metadata().ok();
+            if existing.as_ref().is_some_and(|found| !found.is_file() && !found.is_dir()) {
+                return fill(&mut fs::File::create(path)?).map(|()| None);
+            }
+            let create = |path: &Path| fs::File::create_new(path).inspect(|file| drop(file.try_lock()));
+            let partial = tempfile::Builder::new().prefix(PARTIAL).make_in(folder_of(&target), create)?;
+            // A file that its owner has made private stays so.
+            if let Some(existing) = existing {
+                partial.as_file().set_permissions(existing.permissions())?;
+            }
+            let mut partial = BufWriter::new(partial);
+            fill(&mut partial)?;
+            Ok(Some(partial.into_inner()?))
+        };
+        Ok(Self { path, partial: write().map_err(|cause| unwritable(path, cause))? })
+    }
+
+    /// Reads or changes what has been written, unless that went to a pipe or a device.
+    pub fn revisit<T>(&mut self, work: impl FnOnce(&mut fs::File) -> io::Result<T>) -> Result<Option<T>> {
+        let outcome = self.partial.as_mut().map(|partial| work(partial.as_file_mut()));
+        outcome.transpose().map_err(|cause| unwritable(self.path, cause))
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let Some(partial) = self.partial else { return Ok(()) };
+        let renamed = partial.as_file().sync_data().and_then(|()| Ok(partial.persist(target_of(self.path))?));
+        renamed.map(drop).map_err(|cause| unwritable(self.path, cause))
+    }
+}
+
+pub fn write_with(path: &Path, fill: impl Fill) -> Result<()> {
+    Staged::new(path, fill)?.commit()
 }
 
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {

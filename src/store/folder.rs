@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
-use super::outputs::Content;
+use super::seal::Content;
 use super::results::BASELINE_FILE;
 use super::{Measured, Results, files, outputs};
 use crate::base::error::{Error, Result};
@@ -47,10 +47,11 @@ impl Folder {
                 Err(_) => folder.superseded.push(file),
             }
         }
-        let is_foreign =
-            |file: &PathBuf| journal::fingerprint_of(file).is_some_and(|found| found != folder.fingerprint);
-        let foreign_journals: Vec<_> = files_ending(path, JOURNAL)?.into_iter().filter(is_foreign).collect();
-        folder.superseded.extend(foreign_journals);
+        for file in files_ending(path, JOURNAL)? {
+            if journal::is_foreign(&file, &folder.fingerprint) {
+                folder.superseded.push(file);
+            }
+        }
         match folder.superseded.first() {
             Some(file) if !overwrite => Err(Error::in_file(
                 file,
@@ -65,9 +66,13 @@ impl Folder {
     }
 
     /// The files of results that it will hold.
-    pub fn result_paths(&self, is_shard: bool) -> Vec<PathBuf> {
-        let whole = [self.file(".csv"), self.path.join(BASELINE_FILE)].into_iter().filter(|_| !is_shard);
-        [self.file(".json"), self.file(JOURNAL)].into_iter().chain(whole).collect()
+    pub fn outputs(&self, is_shard: bool) -> Vec<(PathBuf, Content)> {
+        let mut outputs = vec![(self.file(".json"), Content::Results)];
+        if !is_shard {
+            outputs.push((self.file(".csv"), Content::ResultsCsv));
+            outputs.push((self.path.join(BASELINE_FILE), Content::Results));
+        }
+        outputs
     }
 
     pub fn journal(&self) -> Result<(Journal, HashMap<usize, Measured>)> {
@@ -75,18 +80,19 @@ impl Folder {
     }
 
     /// Removes what is left of the scenario that has been overwritten.
-    pub fn clear_superseded(&self, plots: impl Iterator<Item = PathBuf>) {
+    pub fn clear_superseded(&self, plots: impl Iterator<Item = (PathBuf, Content)>) {
         if self.superseded.is_empty() {
             return;
         }
+        // Another shard may have replaced a file meanwhile.
         let is_still_foreign = |file: &&PathBuf| match file.to_string_lossy().ends_with(JOURNAL) {
-            true => journal::fingerprint_of(file).is_some_and(|found| found != self.fingerprint),
-            // Another shard may have replaced it meanwhile.
-            false => Results::load(file).map_or(true, |found| found.fingerprint != self.fingerprint),
+            true => journal::is_foreign(file, &self.fingerprint),
+            false => Results::load(file).is_ok_and(|found| found.fingerprint != self.fingerprint),
         };
-        let results =
-            self.superseded.iter().filter(is_still_foreign).flat_map(|file| [file.with_extension("csv"), file.clone()]);
-        let stale = results.chain(plots).chain([self.path.join(BASELINE_FILE)]);
-        outputs::remove_stale(stale, &[Content::Results, Content::Report]);
+        for file in self.superseded.iter().filter(is_still_foreign) {
+            outputs::remove_stale([(file.with_extension("csv"), Content::ResultsCsv)]);
+            outputs::remove(file);
+        }
+        outputs::remove_stale(plots.chain([(self.path.join(BASELINE_FILE), Content::Results)]));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -11,10 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::Measured;
 use crate::base::error::{Error, Result};
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    unfinished: String,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Line<M> {
@@ -28,10 +24,16 @@ pub struct Journal {
     file: Mutex<File>,
 }
 
-/// The scenario that a journal belongs to, unless it was cut off before that.
-pub fn fingerprint_of(path: &Path) -> Option<String> {
-    let first = BufReader::new(File::open(path).ok()?).lines().next()?.ok()?;
-    serde_json::from_str::<Header>(&first).ok().map(|header| header.unfinished)
+fn header_line(fingerprint: &str) -> String {
+    format!("{}\n", serde_json::json!({ "unfinished": fingerprint }))
+}
+
+/// Does the file hold anything but a journal of this scenario, however early that was cut off?
+pub fn is_foreign(path: &Path, fingerprint: &str) -> bool {
+    let header = header_line(fingerprint);
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(header.len() as u64).read_to_end(&mut start));
+    read.is_ok() && !header.as_bytes().starts_with(&start)
 }
 
 impl Journal {
@@ -42,7 +44,7 @@ impl Journal {
             if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) {
                 return Err(io::Error::other("another prefetchsim is writing it"));
             }
-            let header = serde_json::to_string(&Header { unfinished: fingerprint.into() })? + "\n";
+            let header = header_line(fingerprint);
             let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
             let (mut done, mut whole_bytes) = (HashMap::new(), 0);
             // Whatever follows the last whole line was cut off by a kill or a full disk.

@@ -7,6 +7,7 @@ pub mod journal;
 mod merge;
 pub mod outputs;
 mod results;
+pub mod seal;
 pub mod shard;
 
 pub use merge::merge;

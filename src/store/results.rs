@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::files;
+use super::outputs::Outputs;
+use super::seal::Content;
 use super::shard::Shard;
 use crate::base::error::{Error, Result, newer_format};
 use crate::base::limits;
@@ -158,12 +159,12 @@ impl Results {
         Ok(results)
     }
 
-    pub fn save_baseline(&self, folder: &Path) -> Result<()> {
+    pub fn save_baseline(&self, folder: &Path, outputs: Outputs) -> Result<()> {
         if self.shard.is_some() || self.baseline_runs.is_empty() {
             return Ok(());
         }
         let stored = Baseline { format: FORMAT, fingerprint: self.fingerprint.clone(), runs: &self.baseline_runs };
-        files::write_with(&folder.join(BASELINE_FILE), |out| Ok(serde_json::to_writer(out, &stored)?))
+        outputs.write_with(&folder.join(BASELINE_FILE), Content::Results, |out| Ok(serde_json::to_writer(out, &stored)?))
     }
 
     pub fn name(&self) -> &str {

@@ -7,7 +7,6 @@ use super::palette::{FAINT_INK, INK, PAPER};
 use super::panel::{Drawn, Panel, Point};
 use super::text::{LABEL_SIZE, ZOOM, font, pixels, text_width, truncated, wrapped};
 use crate::base::error::{Error, Result};
-use crate::store::outputs::MARK;
 
 const MARGIN: f64 = 18.0;
 
@@ -142,7 +141,7 @@ impl Figure {
         let (mut svg, (width, height)) = (String::new(), self.size());
         self.draw(SVGBackend::with_string(&mut svg, (width, height)).into_drawing_area())?;
         let size = |zoom: f64| format!("width=\"{}\" height=\"{}\"", f64::from(width) / zoom, f64::from(height) / zoom);
-        Ok(svg.replacen(&size(1.0), &size(ZOOM), 1).replacen('>', &format!("><!-- {MARK} -->"), 1))
+        Ok(svg.replacen(&size(1.0), &size(ZOOM), 1))
     }
 
     pub fn png(&self) -> Result<Vec<u8>> {
@@ -151,9 +150,7 @@ impl Figure {
         self.draw(BitMapBackend::with_buffer(&mut pixels, (width, height)).into_drawing_area())?;
         let mut encoder = png::Encoder::new(&mut png, width, height);
         encoder.set_color(png::ColorType::Rgb);
-        let marked = encoder.add_text_chunk("Comment".into(), MARK.into());
-        let encoded =
-            marked.and_then(|()| encoder.write_header()).and_then(|mut writer| writer.write_image_data(&pixels));
+        let encoded = encoder.write_header().and_then(|mut writer| writer.write_image_data(&pixels));
         encoded.map_err(|cause| Error::new(format!("cannot encode a plot: {cause}")))?;
         Ok(png)
     }

@@ -28,14 +28,15 @@ use rayon::prelude::*;
 use super::setting::setting;
 use crate::base::error::Result;
 use crate::scenario::{self, UNNAMED};
-use crate::store::files;
+use crate::store::outputs::Outputs;
+use crate::store::seal::Content;
 use crate::study::grid::Grid;
 use crate::study::sweep::NamedTimeline;
 use palette::Palette;
 
 /// The files of the plot with this stem.
-pub fn files(folder: &Path, stem: &str) -> [PathBuf; 2] {
-    ["svg", "png"].map(|extension| folder.join(format!("{stem}.{extension}")))
+pub fn files(folder: &Path, stem: &str) -> [(PathBuf, Content); 2] {
+    [(folder.join(format!("{stem}.svg")), Content::Svg), (folder.join(format!("{stem}.png")), Content::Png)]
 }
 
 /// The stems of all the plots that [`for_results`] can give for a sweep, or else for one point.
@@ -87,10 +88,10 @@ pub fn bare_look_ahead(timelines: &[NamedTimeline]) -> Figure {
     figure
 }
 
-pub fn save(folder: &Path, plots: &[(String, Figure)]) -> Result<()> {
+pub fn save(folder: &Path, plots: &[(String, Figure)], outputs: Outputs) -> Result<()> {
     plots.par_iter().try_for_each(|(stem, figure)| {
-        let [svg, png] = files(folder, stem);
-        files::write(&svg, figure.svg()?)?;
-        files::write(&png, figure.png()?)
+        let [(svg, _), (png, _)] = files(folder, stem);
+        outputs.write(&svg, Content::Svg, figure.svg()?)?;
+        outputs.write(&png, Content::Png, figure.png()?)
     })
 }

@@ -5,7 +5,7 @@ use html_escape::encode_text;
 use crate::base::error::Result;
 use crate::base::words::{time, times};
 use crate::report::page::shell_line;
-use crate::store::outputs::MARK;
+use crate::store::seal::MARK;
 use crate::study::experiment::Side;
 use crate::study::review::{Case, Review};
 

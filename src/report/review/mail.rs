@@ -5,7 +5,6 @@ use crate::base::error::excerpt;
 use crate::base::words::capitalized;
 use crate::report::hunt;
 use crate::report::page::Page;
-use crate::store::outputs::text_with_checksum;
 use crate::study::experiment::Side;
 use crate::study::review::{Highlight, Review};
 
@@ -50,7 +49,7 @@ pub fn page(review: &Review) -> Page {
 }
 
 pub fn text(review: &Review) -> String {
-    text_with_checksum(&page(review).text(WIDTH))
+    page(review).text(WIDTH)
 }
 
 fn within(review: &Review, room: Room) -> Page {

@@ -12,7 +12,7 @@ use super::page::{Page, Table, shell_line};
 use super::plot;
 use crate::base::error::printable;
 use crate::base::words::{capitalized, percent, time, times};
-use crate::store::outputs::MARK;
+use crate::store::seal::MARK;
 use crate::study::experiment::Side;
 use crate::study::review::{Case, Change, Highlight, Hunt, HuntedLoss, Review};
 
