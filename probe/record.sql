@@ -1,7 +1,8 @@
 -- Recordings in the forms that prefetchsim reads.
+\set ON_ERROR_STOP on
 
 -- One line for `prefetchsim replay`.
-CREATE OR REPLACE FUNCTION record_case(name text, blocks int4[], resident int4[] DEFAULT '{}', stop_after int4 DEFAULT NULL)
+CREATE FUNCTION record_case(name text, blocks int4[], resident int4[] DEFAULT '{}', stop_after int4 DEFAULT NULL)
 RETURNS jsonb LANGUAGE sql AS $$
     SELECT probe_prepare('heap', resident);
     SELECT jsonb_build_object(
@@ -17,7 +18,7 @@ RETURNS jsonb LANGUAGE sql AS $$
 $$;
 
 -- One timed round, from a cold start, in the columns of runs.csv.
-CREATE OR REPLACE FUNCTION record_run(name text, items int4[], streamed bool, cpu_ns int4 DEFAULT 0)
+CREATE FUNCTION record_run(name text, items int4[], streamed bool, cpu_ns int4 DEFAULT 0)
 RETURNS TABLE (trace text, io_method text, prefetch bool, effective_io_concurrency int4, cpu_ns_per_item int8,
                elapsed_ms numeric, io_wait_ms numeric) LANGUAGE sql AS $$
     SELECT probe_prepare('heap');

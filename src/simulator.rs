@@ -82,7 +82,7 @@ impl Simulator {
 pub struct Review(study::review::Review);
 
 impl Review {
-    /// "better", "worse", "trade-off" or "same".
+    /// "better", "worse", "trade-off", "same" or "untested".
     pub fn verdict(&self) -> &'static str {
         self.0.verdict().word()
     }

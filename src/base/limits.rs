@@ -46,7 +46,7 @@ pub const SCRIPT_OPERATIONS: u64 = 100_000;
 pub const SCRIPT_MEAN_OPERATIONS: u64 = 2_000;
 /// Requests that a server's stream makes in one call.
 pub const STREAM_REQUESTS: u32 = 1_000_000;
-/// Seconds of real CPU time between two of those.
+/// Seconds of real time between two of those.
 pub const STREAM_SECONDS: u32 = 2;
 /// Any one duration, in seconds.
 pub const DURATION_SECONDS: u64 = 60;

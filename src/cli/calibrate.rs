@@ -128,12 +128,7 @@ impl Calibrate {
         let paths: Vec<PathBuf> = survey::paths().iter().map(|path| folder.join(path)).collect();
         self.overwrite.outputs().allow_unrepeatable(&paths.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
         let scratch = Scratch::new(&self.data.clone().unwrap_or_else(std::env::temp_dir))?;
-        if scratch.is_in_memory() {
-            return Err(Error::in_file(
-                scratch.path(),
-                "this is a tmpfs, where no read goes to a disk; name a disk's folder with --data",
-            ));
-        }
+        scratch.check_is_on_disk()?;
         let progress = console::progress("runs", Some(0));
         console::remark(format!("timing runs in {}; keep the machine idle for some minutes", scratch.path().display()));
         let texts = Survey { server, scratch: &scratch, library }.run(&|done, all| {

@@ -72,6 +72,10 @@ impl Measure {
         console::show_warnings(library);
 
         let scratch = Scratch::new(&self.data.unwrap_or_else(std::env::temp_dir))?;
+        // The slow disk's reads come from the kernel's cache in any case.
+        if self.latency.is_none() {
+            scratch.check_is_on_disk()?;
+        }
         scratch.check_room(bytes)?;
         console::remark(format!("building the tables in {}", scratch.path().display()));
         let progress = console::progress("rounds", Some(rounds));
@@ -93,7 +97,7 @@ fn print_sql(scenario: &Scenario, server: Option<&Install>) -> Result<()> {
     }
     let case = RealCase::new(scenario.point(0)?, None)?;
     let is_off = scenario.policies[..scenario.listed].iter().all(|entry| entry.uses(OFF));
-    case.warn_of_differences(&scenario.library);
+    case.point.policies[..scenario.listed].iter().try_for_each(|policy| case.check_is_faithful(policy, None))?;
     console::print(&case.sql(server, is_off)?)
 }
 

@@ -18,7 +18,7 @@ use crate::store::seal::Content;
 use crate::study;
 use crate::study::experiment::{SCRIPT_FILES, Scripts};
 use crate::study::hunt::Effort;
-use crate::study::review::{Case, PATCH_FILE, case_files, review};
+use crate::study::review::{Case, Change, PATCH_FILE, case_files, review};
 
 /// Judge a policy against a baseline: a verdict, where it helps and hurts, and why
 #[derive(Args)]
@@ -93,6 +93,11 @@ fn save(review: &study::review::Review, out: &Path, outputs: Outputs) -> Result<
     Ok(())
 }
 
+pub(super) fn fail_as_untested() -> Verdict {
+    console::remark("--max-regression is not met, since a part of the change was not run");
+    Verdict::Failed
+}
+
 impl Review {
     pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
         let mut experiment = self.policies.experiment(library)?;
@@ -124,6 +129,9 @@ impl Review {
             Format::Table if console::width() >= mail::WIDTH => console::print(&mail::text(&review))?,
             Format::Table => console::print(&mail::page(&review).text(console::width()))?,
             format => format.print(|| report::review::page(&review), || report::review::json(&review))?,
+        }
+        if self.max_regression.is_some() && review.verdict() == Change::Untested {
+            return Ok(fail_as_untested());
         }
         let loss = |case: &Case| case.confirmed().max(case.confirmed_for_clients());
         let worst = review.cases.iter().rev().max_by(|a, b| loss(a).total_cmp(&loss(b)));

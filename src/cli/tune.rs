@@ -67,6 +67,9 @@ impl Tune {
             console::remark(format!("wrote to {}: tune (.json, .svg, .png)", out.display()));
         }
         self.format.print(|| report::tune::page(&experiment, &tuning), || &json)?;
+        if limit.is_some() && !experiment.unrun_changes.is_empty() {
+            return Ok(super::review::fail_as_untested());
+        }
         Ok(if tuning.meets_limit() { Verdict::Passed } else { Verdict::Failed })
     }
 }

@@ -1,11 +1,8 @@
-//! Loads the library that `link` has made, and calls it. This is the only module with `unsafe` code.
+//! Loads the library that `link` has made, and calls it.
 //!
 //! The library's global variables belong to one loaded copy, so each thread loads its own. Each backend also keeps its
 //! own values of them, which are swapped in while it runs. So a stream's `static` variables behave as in a process of
 //! their own, and no run sees what an earlier one left.
-//!
-//! An error, a crash or an endless loop leaves the C code by `longjmp`, which skips no Rust frame but that of the
-//! signal handler.
 
 #![allow(unsafe_code, reason = "this module calls the user's C")]
 
@@ -13,9 +10,9 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::Write;
 use std::rc::Rc;
-use std::sync::OnceLock;
 
 use super::calls::{BufferNumber, Calls, Escape, NextBlock, OperationId, ReadRequest, Statistics, StreamSettings};
+use super::faults;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::Block;
@@ -38,7 +35,6 @@ pub struct ParameterRange {
 
 type Context = *mut c_void;
 type Step = unsafe extern "C" fn(Context) -> bool;
-type Exit = unsafe extern "C" fn();
 
 /// One thread's copy of a library.
 struct Loaded {
@@ -50,8 +46,8 @@ struct Loaded {
     reset: Step,
     end: Step,
     take_statistics: unsafe extern "C" fn(*mut Statistics),
-    exit: Exit,
-    escape: Exit,
+    exit: unsafe extern "C" fn(),
+    escape: faults::Escape,
     parameters: *const ParameterRange,
     globals: *mut [u8],
     /// The global variables as they were when it was loaded.
@@ -77,7 +73,7 @@ impl Loaded {
     }
 
     fn load(linked: &Linked) -> Result<Self, Box<dyn std::error::Error>> {
-        watch_for_faults();
+        faults::watch_this_thread();
         // The loader gives a second copy only for a second file.
         let mut file = tempfile::NamedTempFile::new()?;
         file.write_all(&linked.bytes)?;
@@ -170,7 +166,7 @@ impl Instance {
     #[inline]
     fn pass_control_to_c(&self) {
         self.make_resident();
-        IN_C.set(Some(InC { escape: self.loaded.escape, ticks: 0 }));
+        faults::enter_c(self.loaded.escape);
     }
 
     fn enter(&self, calls: &mut dyn Calls, function: impl FnOnce(Context) -> bool) -> Result<(), Escape> {
@@ -178,9 +174,9 @@ impl Instance {
         self.select();
         self.pass_control_to_c();
         let has_returned = function((&raw mut call).cast());
-        IN_C.set(None);
-        match FAULT.take() {
-            Some(signal) => Err(call.calls.fail(&describe(signal))),
+        faults::leave_c();
+        match faults::take() {
+            Some(fault) => Err(call.calls.fail(&fault)),
             None if has_returned => Ok(()),
             None => Err(Escape),
         }
@@ -272,7 +268,7 @@ const RUN_IS_OVER: i64 = -1;
 /// Answers one request. Other backends may run meanwhile.
 #[inline]
 fn serve(context: Context, request: impl FnOnce(&mut dyn Calls) -> Result<i64, Escape>) -> i64 {
-    IN_C.set(None);
+    faults::leave_c();
     // SAFETY: the stand-in passes back the pointer that `Instance::enter` gave it, whose frame is still there.
     let call = unsafe { &mut *context.cast::<Call>() };
     call.requests += 1;
@@ -349,80 +345,4 @@ extern "C" fn fail(context: Context, what: *const c_char) -> i64 {
     // SAFETY: the stand-in has made the text with `vsnprintf`, which ends it.
     let what = unsafe { CStr::from_ptr(what) }.to_string_lossy();
     serve(context, |calls| Err(calls.fail(&what)))
-}
-
-/// The C code that this thread is running.
-#[derive(Clone, Copy)]
-struct InC {
-    escape: Exit,
-    /// Ticks of the timer since it last made a request.
-    ticks: u32,
-}
-
-thread_local! {
-    static IN_C: Cell<Option<InC>> = const { Cell::new(None) };
-    /// The signal that has ended it.
-    static FAULT: Cell<Option<c_int>> = const { Cell::new(None) };
-}
-
-const CRASHES: [(c_int, &str); 6] = [
-    (libc::SIGSEGV, "a segmentation fault"),
-    (libc::SIGBUS, "a bus error"),
-    (libc::SIGFPE, "a division by zero"),
-    (libc::SIGILL, "an illegal instruction"),
-    (libc::SIGTRAP, "a trap"),
-    (libc::SIGABRT, "a call of abort"),
-];
-/// The timer counts the process's CPU time, and interrupts the thread that is using it.
-const TICKS_PER_SECOND: u32 = 10;
-
-/// What handled each of the [`CRASHES`] before.
-static FORMER_HANDLERS: OnceLock<[libc::sigaction; CRASHES.len()]> = OnceLock::new();
-
-fn describe(signal: c_int) -> String {
-    match CRASHES.iter().find(|(crash, _)| *crash == signal) {
-        Some((_, name)) => format!("crashed with {name}"),
-        None => format!("computed for {} s without a request; is this an endless loop?", limits::STREAM_SECONDS),
-    }
-}
-
-fn watch_for_faults() {
-    // SAFETY: all zeros are a valid `sigaction`, and the handler does only what a handler may. It runs on the thread's
-    // spare stack, which Rust provides, so that it also works after an endless recursion.
-    FORMER_HANDLERS.get_or_init(|| unsafe {
-        let install = |signal: c_int| {
-            let [mut action, mut former]: [libc::sigaction; 2] = std::mem::zeroed();
-            action.sa_sigaction = on_signal as extern "C" fn(c_int) as usize;
-            action.sa_flags = libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART;
-            libc::sigaction(signal, &action, &mut former);
-            former
-        };
-        install(libc::SIGVTALRM);
-        let tick = libc::timeval { tv_sec: 0, tv_usec: (1_000_000 / TICKS_PER_SECOND) as _ };
-        let timer = libc::itimerval { it_interval: tick, it_value: tick };
-        libc::syscall(libc::SYS_setitimer, libc::ITIMER_VIRTUAL, &timer, std::ptr::null_mut::<libc::itimerval>());
-        CRASHES.map(|(signal, _)| install(signal))
-    });
-}
-
-extern "C" fn on_signal(signal: c_int) {
-    let crash = CRASHES.iter().position(|(crash, _)| *crash == signal);
-    match (IN_C.get(), crash) {
-        (Some(in_c), None) if in_c.ticks < limits::STREAM_SECONDS * TICKS_PER_SECOND => {
-            IN_C.set(Some(InC { ticks: in_c.ticks + 1, ..in_c }));
-        }
-        (Some(in_c), _) => {
-            FAULT.set(Some(signal));
-            // SAFETY: the C code was entered through a call that set the way out, and this frame owns nothing.
-            unsafe { (in_c.escape)() }
-        }
-        // The crash is not the stream's. It comes again on return, and then goes where it would have gone.
-        (None, Some(crash)) => {
-            if let Some(former) = FORMER_HANDLERS.get() {
-                // SAFETY: this is an action that `sigaction` itself gave.
-                unsafe { libc::sigaction(signal, &former[crash], std::ptr::null_mut()) };
-            }
-        }
-        (None, None) => {}
-    }
 }

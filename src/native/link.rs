@@ -1,12 +1,10 @@
 //! Links a tree's `read_stream` object with `stand_in.c`, which is the only file that is compiled here.
 
-use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
-use std::process::{Command, Output};
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::compiler::{self, absolute};
 use super::library::Linked;
 use super::settings::IntSetting;
 use super::tree::{STREAM_SOURCE, Tree};
@@ -18,39 +16,8 @@ const STAND_IN: &str = include_str!("stand_in.c");
 /// Binding all other symbols inside the library lets it take an object that was compiled for an executable. It also
 /// gives that object our clock in place of the C library's.
 const EXPORTS: &str = "{ global: stand_in_*; local: *; };";
-const FLAGS: &str = "-shared -fPIC -O2 -w -fno-strict-aliasing -fwrapv -D_GNU_SOURCE -U_FORTIFY_SOURCE";
+const FLAGS: &str = "-shared -fPIC -O2 -fno-strict-aliasing -fwrapv -U_FORTIFY_SOURCE";
 const LINKER_FLAGS: &str = "-Wl,--no-undefined,--version-script=exports,-z,now,-z,relro -lm";
-/// Of the compiler's complaints.
-const LINES_SHOWN: usize = 12;
-
-fn run(tool: &[OsString], what: &str, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
-    let output = arguments(Command::new(&tool[0]).args(&tool[1..]).env("LC_ALL", "C")).output();
-    output.map_err(|cause| {
-        Error::new(format!("a built PostgreSQL needs {what}, but `{}` cannot be run: {cause}", tool[0].display()))
-    })
-}
-
-/// The global symbols that the object defines or needs.
-pub fn symbols(tree: &Tree) -> Result<Vec<String>> {
-    let what = "a C compiler with its binutils";
-    let output = run(&["nm".into()], what, |nm| nm.args(["-P", "-g", "--"]).arg(&tree.object))?;
-    if !output.status.success() {
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(Error::in_file(&tree.object, format!("this is no object for this machine: {}", complaint.trim())));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .filter_map(|line| line.split(' ').next())
-        .map(String::from)
-        .collect())
-}
-
-/// `CC` wins over the tree's own compiler, which is the one that can link an object made with `-flto`.
-fn compiler(tree: &Tree) -> Vec<OsString> {
-    let chosen = std::env::var("CC").ok().and_then(|command| shlex::split(&command));
-    let words = chosen.into_iter().chain(tree.compiler.clone()).find(|words| !words.is_empty());
-    words.unwrap_or(vec!["cc".into()]).into_iter().map(OsString::from).collect()
-}
 
 /// `features` are the names of `stand_in.c`'s switches that hold for this tree.
 pub fn link(tree: &Tree, features: &[&str], settings: &[IntSetting]) -> Result<Linked> {
@@ -61,12 +28,8 @@ pub fn link(tree: &Tree, features: &[&str], settings: &[IntSetting]) -> Result<L
     for (name, text) in [("stand_in.c", STAND_IN), ("exports", EXPORTS), ("tree.h", &header)] {
         fs::write(scratch.path().join(name), text).map_err(in_scratch)?;
     }
-    let absolute = |path: &Path| std::path::absolute(path).unwrap_or(path.to_owned());
-    let output = run(&compiler(tree), "a C compiler, which CC can name", |cc| {
+    let output = compiler::compile(tree, |cc| {
         cc.current_dir(&scratch).args(FLAGS.split(' '));
-        for folder in [&tree.build, &tree.source] {
-            cc.arg("-I").arg(absolute(&folder.join("src/include")));
-        }
         cc.args(["-o", "stream.so", "stand_in.c"]).arg(absolute(&tree.object)).args(LINKER_FLAGS.split(' '))
     })?;
     if !output.status.success() {
@@ -115,6 +78,6 @@ fn explain(complaints: &str) -> String {
                 build it again"
             .into();
     }
-    let shown: Vec<&str> = complaints.lines().take(LINES_SHOWN).collect();
-    format!("the stand-in for the buffer manager does not fit this tree's headers or object:\n{}", shown.join("\n"))
+    let complaints = compiler::first_lines(complaints);
+    format!("the stand-in for the buffer manager does not fit this tree's headers or object:\n{complaints}")
 }

@@ -4,14 +4,18 @@
 //! server around it. `library` loads the result, and `calls` is what it may then ask of the engine.
 
 pub mod calls;
+mod compiler;
+mod faults;
 mod library;
 mod link;
+mod preprocessed;
 mod settings;
+mod sources;
 mod tree;
 
 pub use library::Instance;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
 use crate::base::settings::{Kind, Setting, Value, Values};
@@ -32,32 +36,12 @@ const SCENARIO_SETTINGS: [&str; 9] = [
     "MaxConnections",
 ];
 
-/// The files around the stream whose behaviour is simulated, so that a change to them has no effect on a run.
-const SIMULATED_FILES: [&str; 18] = [
-    "storage/buffer/bufmgr.c",
-    "storage/buffer/freelist.c",
-    "storage/aio/aio.c",
-    "storage/aio/method_worker.c",
-    "storage/aio/method_io_uring.c",
-    "storage/aio/method_sync.c",
-    "storage/smgr/md.c",
-    "access/heap/heapam.c",
-    "access/heap/heapam_handler.c",
-    "access/heap/heapam_indexscan.c",
-    "access/index/indexam.c",
-    "access/index/indexbatch.c",
-    "access/nbtree/nbtree.c",
-    "access/nbtree/nbtsearch.c",
-    "executor/nodeIndexscan.c",
-    "executor/nodeIndexonlyscan.c",
-    "executor/nodeBitmapHeapscan.c",
-    "executor/nodeSeqscan.c",
-];
 
 /// A build's stream, linked and ready to run.
 pub struct Build {
     tree: Tree,
     linked: Linked,
+    added_settings: Vec<IntSetting>,
     /// The `int` settings that its stream reads, beyond those of a scenario.
     pub parameters: Vec<Setting>,
     /// It has `read_stream_pause`, as version 19 does.
@@ -78,7 +62,8 @@ impl Build {
             return Err(Error::in_file(folder, "the stream of a built PostgreSQL can be run only on Linux"));
         }
         let tree = Tree::find(folder)?;
-        let symbols = link::symbols(&tree)?;
+        preprocessed::check(&tree)?;
+        let symbols = compiler::symbols(&tree)?;
         let has = |symbol: &str| symbols.iter().any(|found| found == symbol);
         let mut added = settings::declared(&tree);
         added.retain(|setting| has(&setting.variable) && !SCENARIO_SETTINGS.contains(&setting.variable.as_str()));
@@ -103,6 +88,7 @@ impl Build {
             has_growing_pool: tree.text("src/backend/storage/aio/method_worker.c").contains("io_max_workers"),
             tree,
             linked,
+            added_settings: added,
         })
     }
 
@@ -135,19 +121,22 @@ impl Build {
         diff.unified_diff().header(&format!("a/{STREAM_SOURCE}"), &format!("b/{STREAM_SOURCE}")).to_string()
     }
 
-    /// What to tell the user if the object does not have their latest change.
-    pub fn staleness(&self) -> Option<String> {
-        let (changed, folder) = (self.tree.newer_than_object()?, self.folder().display());
-        Some(format!("{changed} has changed since {folder} was built, so an older stream is run; build it again"))
+    /// The files of code that are not run, and in which it differs from the other build, or else from its last commit.
+    pub fn unrun_changes(&self, other: Option<&Self>) -> Result<Vec<PathBuf>> {
+        let settings: Vec<_> = [self].into_iter().chain(other).flat_map(|build| &build.added_settings).collect();
+        match other {
+            Some(other) => sources::differing([&self.tree, &other.tree], &settings),
+            None => sources::uncommitted(&self.tree, &settings),
+        }
     }
 
-    /// What to tell the user if the two also differ in files that are simulated.
-    pub fn simulated_differences(&self, other: &Self) -> Option<String> {
-        let text = |build: &Self, file: &str| build.tree.text(&format!("src/backend/{file}"));
-        let different = SIMULATED_FILES.into_iter().filter(|file| text(self, file) != text(other, file));
-        let names: Vec<&str> = different.filter_map(|file| file.rsplit('/').next()).collect();
-        let consequence = "that code is simulated and not run, so those changes are not reviewed";
-        (!names.is_empty()).then(|| format!("the two trees also differ in {}; {consequence}", names.join(", ")))
+    /// Refuses a server that was installed from this tree before its stream last changed.
+    pub fn check_installed(&self, postgres: &Path) -> Result<()> {
+        if self.tree.has_installed_earlier(postgres) {
+            let cause = format!("it is older than the build in {}; install that again", self.folder().display());
+            return Err(Error::in_file(postgres, cause));
+        }
+        Ok(())
     }
 }
 

@@ -45,6 +45,35 @@ fn of_c_table(text: &str) -> Vec<IntSetting> {
     table.unwrap_or_default().split("{\"").skip(1).filter_map(setting).collect()
 }
 
+/// The lines of a file, without those that declare these settings, and without the comments and `#include`s that come
+/// with a declaration.
+pub fn without_declarations(text: &str, settings: &[&IntSetting]) -> Vec<String> {
+    let mut text = text.to_owned();
+    for IntSetting { name, .. } in settings {
+        // An entry of the data file, or of the table in C.
+        for (opening, key, closing) in [("\n{", format!("'{name}'"), "\n},"), ("\n\t{", format!("{{\"{name}\""), "\n\t},")]
+        {
+            let entry = text.to_ascii_lowercase().find(&key).and_then(|at| {
+                let end = at + text[at..].find('}')?;
+                let line_end = end + text[end..].find('\n')?;
+                let is_one_line = !text[at..end].contains('\n') && opening == "\n{";
+                let end = if is_one_line { line_end } else { at + text[at..].find(closing)? + closing.len() };
+                Some(text[..at].rfind(opening)?..end)
+            });
+            entry.into_iter().for_each(|entry| text.replace_range(entry, ""));
+        }
+    }
+    let is_declaration = |line: &str| {
+        let declared = line.strip_suffix(';').and_then(|line| line.split('=').next()).unwrap_or_default();
+        let mut words = declared.split_whitespace().filter(|word| !["extern", "PGDLLIMPORT"].contains(word));
+        let is_ours = |variable| settings.iter().any(|setting| setting.variable == variable);
+        words.next() == Some("int") && words.next().is_some_and(is_ours) && words.next().is_none()
+    };
+    let is_comment = |line: &str| ["/*", "* ", "*/", "# "].iter().any(|mark| line.starts_with(mark)) || line == "*";
+    let is_code = |line: &&str| !line.is_empty() && !line.starts_with("#include") && !is_comment(line);
+    text.lines().map(str::trim).filter(is_code).filter(|line| !is_declaration(line)).map(String::from).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -266,6 +266,19 @@ gettimeofday(struct timeval *now, void *unused)
 }
 
 
+/* These would end the simulator or hold it up, so a call of one is a fault.  The headers may declare any of them. */
+
+#define FORBIDDEN(name, what) \
+void forbidden_##name(void) __asm__(#name); \
+void forbidden_##name(void) { fail("called " #name ", which " what); }
+#define EXITS(name) FORBIDDEN(name, "ends a process")
+#define SLEEPS(name) FORBIDDEN(name, "puts the backend to sleep")
+
+EXITS(exit) EXITS(_exit) EXITS(_Exit) EXITS(quick_exit) EXITS(proc_exit) EXITS(pthread_exit) EXITS(kill) EXITS(raise)
+SLEEPS(sleep) SLEEPS(usleep) SLEEPS(nanosleep) SLEEPS(clock_nanosleep) SLEEPS(pg_usleep)
+SLEEPS(pause) SLEEPS(poll) SLEEPS(select)
+
+
 /* Errors.  Messages below ERROR are dropped. */
 
 static char message[512];

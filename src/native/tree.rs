@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde_json::Value as Json;
 
 use crate::base::error::{Error, Result};
 
 pub const STREAM_SOURCE: &str = "src/backend/storage/aio/read_stream.c";
-const STREAM_HEADER: &str = "src/include/storage/read_stream.h";
 const MAKE_OBJECT: &str = "src/backend/storage/aio/read_stream.o";
 const MESON_OBJECT: &str = "src/backend/postgres_lib.a.p/storage_aio_read_stream.c.o";
 const CONFIG_HEADER: &str = "src/include/pg_config.h";
@@ -21,6 +21,8 @@ pub struct Tree {
     pub object: PathBuf,
     /// The command of the C compiler that built it, if that is recorded.
     pub compiler: Option<Vec<String>>,
+    /// The folder that it installs into, if that is recorded.
+    pub prefix: Option<PathBuf>,
 }
 
 /// A file that is missing is empty.
@@ -54,11 +56,15 @@ impl Tree {
 
     fn of_make(build: PathBuf) -> Self {
         let makefile = text_of(&build.join("src/Makefile.global"));
-        let variable = |name: &str| makefile.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(" = "));
+        let variable = |name: &str| {
+            let rests = makefile.lines().filter_map(|line| line.strip_prefix(name));
+            rests.filter_map(|rest| rest.strip_prefix(" = ").or(rest.strip_prefix(" := "))).next()
+        };
         // A tree that was built in place may have been copied or moved since.
         let is_in_place = build.join(STREAM_SOURCE).is_file();
         let source = variable("abs_top_srcdir").filter(|_| !is_in_place).map_or(build.clone(), PathBuf::from);
-        Self { source, object: build.join(MAKE_OBJECT), compiler: variable("CC").and_then(shlex::split), build }
+        let (compiler, prefix) = (variable("CC").and_then(shlex::split), variable("prefix").map(PathBuf::from));
+        Self { source, object: build.join(MAKE_OBJECT), compiler, prefix, build }
     }
 
     fn of_meson(build: PathBuf) -> Self {
@@ -66,7 +72,10 @@ impl Tree {
             |file: &str| serde_json::from_str(&text_of(&build.join("meson-info").join(file))).unwrap_or(Json::Null);
         let source = info("meson-info.json")["directories"]["source"].as_str().unwrap_or_default().into();
         let compiler = serde_json::from_value(info("intro-compilers.json")["host"]["c"]["exelist"].clone()).ok();
-        Self { source, object: build.join(MESON_OBJECT), compiler, build }
+        let options = info("intro-buildoptions.json");
+        let prefix = options.as_array().into_iter().flatten().find(|option| option["name"] == "prefix");
+        let prefix = prefix.and_then(|option| option["value"].as_str()).map(PathBuf::from);
+        Self { source, object: build.join(MESON_OBJECT), compiler, prefix, build }
     }
 
     /// The text of a file of the source, which is empty if this version has no such file.
@@ -74,11 +83,20 @@ impl Tree {
         text_of(&self.source.join(file))
     }
 
-    /// A file that has been changed since the object was built from it.
-    pub fn newer_than_object(&self) -> Option<&'static str> {
-        let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-        [STREAM_SOURCE, STREAM_HEADER].into_iter().find(|file| changed(&self.source.join(file)) > changed(&self.object))
+    pub fn is_newer_than_object(&self, file: &Path) -> bool {
+        modified(file) > modified(&self.object)
     }
+
+    /// Has the stream been built again since this program was installed from the tree?
+    pub fn has_installed_earlier(&self, program: &Path) -> bool {
+        let prefix = self.prefix.as_ref().and_then(|prefix| prefix.canonicalize().ok());
+        let is_its_own = prefix.zip(program.canonicalize().ok()).is_some_and(|(prefix, own)| own.starts_with(prefix));
+        is_its_own && modified(program) < modified(&self.object)
+    }
+}
+
+fn modified(file: &Path) -> Option<SystemTime> {
+    file.metadata().and_then(|file| file.modified()).ok()
 }
 
 fn build_folder(folder: &Path) -> Result<PathBuf> {

@@ -29,6 +29,7 @@ pub fn scenario(experiment: &Experiment, worst: &WorstCase, scripts: Scripts) ->
 
 pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
     let mut page = Page::default();
+    super::unrun::sentences(experiment).into_iter().for_each(|sentences| page.paragraph(sentences));
     let [policy, baseline] = [Side::Policy, Side::Baseline].map(|side| experiment.name(side));
     let [own, other] = [&worst.policy, &worst.baseline].map(|measured| time(measured.metrics.elapsed_ms));
     let allowed = if worst.score < worst.ratio {
@@ -56,6 +57,7 @@ pub fn json(experiment: &Experiment, worst: &WorstCase) -> Json {
         "format": crate::store::FORMAT,
         "policy": experiment.name(Side::Policy),
         "baseline": experiment.name(Side::Baseline),
+        "not_run": super::unrun::files(experiment),
         "ratio": worst.ratio,
         "ratio_after_allowance": worst.score,
         "other_seeds": worst.other_scores,

@@ -1,5 +1,7 @@
 //! What a real server did, beside what was predicted.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value as Json, json};
 
 use super::page::{Page, Table};
@@ -7,7 +9,8 @@ use crate::base::words::{percent, plural, time, times};
 use crate::engine::Metrics;
 use crate::scenario::describe_params;
 use crate::server::Figures;
-use crate::study::measure::{Comparison, Measurement};
+use crate::server::script::LEAF_ENTRIES;
+use crate::study::measure::{Comparison, Departure, Measurement};
 
 /// Rounds that differ by more than this are too noisy to show a small effect.
 const NOISY: f64 = 0.25;
@@ -107,6 +110,21 @@ fn table(measurement: &Measurement, runs: &[Comparison]) -> Table {
     table
 }
 
+fn describe(departure: Departure) -> String {
+    let harmless = "That moves no predicted time by over 5%.";
+    match departure {
+        Departure::DirectIo => {
+            format!("The scenario has buffered I/O, but the slowed reads act as direct ones. {harmless}")
+        }
+        Departure::CutLeaves => {
+            format!("The index was built with {LEAF_ENTRIES} entries on each leaf, and the scenario has more. {harmless}")
+        }
+        Departure::StreamUnderOff => "A server's bitmap and sequential scans always have a stream. Under `off` it read \
+            one block at a time, and the prediction is for that."
+            .into(),
+    }
+}
+
 /// `machine` is the profile that the times were predicted for.
 pub fn page(measurement: &Measurement, runs: &[Comparison], machine: &str) -> Page {
     let mut page = Page::default();
@@ -128,6 +146,8 @@ pub fn page(measurement: &Measurement, runs: &[Comparison], machine: &str) -> Pa
         }
         page.table(table(measurement, runs));
     }
+    let departures: BTreeSet<Departure> = runs.iter().flat_map(|run| run.departures.clone()).collect();
+    departures.into_iter().for_each(|departure| page.paragraph(describe(departure)));
     if measurement.rounds > 1 {
         page.paragraph(format!(
             "A measured row is the median of {} rounds. Its spread is the gap from the fastest to the slowest, as a share of \
@@ -155,6 +175,7 @@ pub fn json(measurement: &Measurement, runs: &[Comparison]) -> Json {
             "predicted": run.predicted.metrics,
             "measured": run.measured()[0],
             "spread": run.spread(),
+            "departures": run.departures.iter().copied().map(describe).collect::<Vec<_>>(),
             "rounds_ms": run.times_ms().collect::<Vec<_>>(),
         });
         if !run.predicted.clients.is_empty() {

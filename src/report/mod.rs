@@ -16,3 +16,4 @@ pub mod review;
 mod setting;
 pub mod threshold;
 pub mod tune;
+mod unrun;

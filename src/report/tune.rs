@@ -15,6 +15,7 @@ use crate::study::tune::{Score, Tuning};
 pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
     let (mut page, best) = (Page::default(), describe_params(&tuning.best.params));
     let [policy, baseline] = [Side::Policy, Side::Baseline].map(|side| experiment.name(side));
+    super::unrun::sentences(experiment).into_iter().for_each(|sentences| page.paragraph(sentences));
     page.paragraph(match tuning.limit {
         None => format!("{policy} does best with {best}. Times are relative to those of {baseline}."),
         Some(limit) if tuning.meets_limit() => {
@@ -74,6 +75,7 @@ pub fn json(experiment: &Experiment, tuning: &Tuning) -> Json {
         "format": crate::store::FORMAT,
         "policy": experiment.name(Side::Policy),
         "baseline": experiment.name(Side::Baseline),
+        "not_run": super::unrun::files(experiment),
         "best": tuning.best.params,
         "meets_limit": tuning.meets_limit(),
         "tuned_on": tuning.best.score,

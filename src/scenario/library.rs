@@ -151,7 +151,6 @@ impl Library {
         self.builds.get(&path_of(named_by), || {
             let build = Build::load(&path_of(named_by))?;
             self.note_digest(named_by, build.digest() as u64);
-            build.staleness().into_iter().for_each(|warning| self.warn(warning));
             Ok(build)
         })
     }

@@ -1,12 +1,13 @@
 //! A throwaway cluster, which listens only on a socket in its own data folder.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
-use std::process::Child;
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::messages::Messages;
 use super::slow_disk::SlowDisk;
 use super::{Install, Scratch};
 use crate::base::error::{Error, Result};
@@ -14,11 +15,14 @@ use crate::base::error::{Error, Result};
 pub const USER: &str = "prefetchsim";
 
 /// Nothing may work in the background, and nothing need survive a crash. Autovacuum takes the ten process slots that
-/// the WAL senders give up, so a backend's share of pins is that of a default server.
+/// the WAL senders give up, so a backend's share of pins is that of a default server. Dynamic shared memory lies in the
+/// data folder, where no other user can open it and none is left behind.
 const FIXED_CONFIGURATION: &str = "\
 listen_addresses = ''
 unix_socket_directories = '.'
+unix_socket_permissions = 0700
 port = 5432
+dynamic_shared_memory_type = mmap
 autovacuum = off
 superuser_reserved_connections = 0
 fsync = off
@@ -38,64 +42,96 @@ pub const OWN_BYTES: u64 = 400 << 20;
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// A disk with less room than this is full to a server, whose log of writes grows by 16 MB at a time.
+const NEARLY_FULL: u64 = 32 << 20;
+
 pub struct Cluster<'a> {
     pub scratch: &'a Scratch,
     pub install: &'a Install,
+    /// The name of its data folder, and that folder's whole path.
+    pub name: String,
     pub data: PathBuf,
-    postmaster: Option<Child>,
+    postmaster: Option<Postmaster>,
+}
+
+struct Postmaster {
+    process: Child,
+    log: Messages,
 }
 
 impl<'a> Cluster<'a> {
     pub fn create(scratch: &'a Scratch, install: &'a Install, number: usize) -> Result<Self> {
-        let (initdb, data) = (install.program("initdb"), scratch.path().join(format!("server-{number}")));
+        let (initdb, name) = (install.program("initdb"), format!("server-{number}"));
+        let data = scratch.path().join(&name);
+        fs::create_dir(&data).map_err(|cause| Error::in_file(&data, cause))?;
+        scratch.give_to_server(&data)?;
         let mut command = scratch.server_command(&initdb);
         command.args(["--no-sync", "--auth=trust", "--locale=C", "--username", USER, "--pgdata"]).arg(&data);
         let output = command.output().map_err(|cause| scratch.cannot_start(&initdb, &cause))?;
         if !output.status.success() {
             return Err(Error::in_file(&initdb, String::from_utf8_lossy(&output.stderr).trim()));
         }
-        Ok(Self { scratch, install, data, postmaster: None })
+        Ok(Self { scratch, install, name, data, postmaster: None })
     }
 
     /// Starts the server, or starts it anew, with these lines in its configuration.
     pub fn start(&mut self, configuration: &[String], slow_disk: Option<&SlowDisk>) -> Result<()> {
-        self.stop();
-        let (program, log) = (self.install.program("postgres"), self.data.join("server.log"));
+        self.stop(Signal::INT);
         let failure = |cause| Error::in_file(&self.data, cause);
-        fs::write(self.data.join("postgresql.conf"), format!("{FIXED_CONFIGURATION}{}\n", configuration.join("\n")))
-            .map_err(failure)?;
+        // The file is outside the data folder, so that root writes nowhere that the server can.
+        let file = self.data.with_extension("conf");
+        fs::write(&file, format!("{FIXED_CONFIGURATION}{}\n", configuration.join("\n"))).map_err(failure)?;
+        self.scratch.give_to_server(&file)?;
+        let program = self.install.program("postgres");
         let mut command = self.scratch.server_command(&program);
-        command
-            .arg("-D")
-            .arg(&self.data)
-            .stdout(std::process::Stdio::null())
-            .stderr(File::create(&log).map_err(failure)?);
-        command.envs(slow_disk.map(SlowDisk::variable));
-        let postmaster = command.spawn().map_err(|cause| self.scratch.cannot_start(&program, &cause))?;
-        let (postmaster, began) = (self.postmaster.insert(postmaster), Instant::now());
+        command.arg("-D").arg(&self.data).args(["-c", &format!("config_file={}.conf", self.name)]);
+        command.args(["-c", &format!("cluster_name={}", self.scratch.cluster_name())]);
+        command.stdout(Stdio::null()).stderr(Stdio::piped()).envs(slow_disk.map(SlowDisk::variable));
+        let mut process = command.spawn().map_err(|cause| self.scratch.cannot_start(&program, &cause))?;
+        let log = Messages::follow(process.stderr.take().expect("its log is a pipe"));
+        let Postmaster { process, log } = self.postmaster.insert(Postmaster { process, log });
+        let began = Instant::now();
         let is_ready = |status: String| status.lines().any(|line| line.trim() == "ready");
         while !fs::read_to_string(self.data.join("postmaster.pid")).is_ok_and(is_ready) {
-            if postmaster.try_wait().map_err(failure)?.is_some() || began.elapsed() > START_TIMEOUT {
-                let log = fs::read_to_string(&log).unwrap_or_default();
-                return Err(Error::new(format!("{}: the server did not start:\n{}", self.install.name, log.trim())));
+            if process.try_wait().map_err(failure)?.is_some() || began.elapsed() > START_TIMEOUT {
+                let log = log.last_lines().join("\n");
+                return Err(Error::new(format!("{}: the server did not start:\n{log}", self.install.name)));
             }
             std::thread::sleep(Duration::from_millis(10));
         }
         slow_disk.map_or(Ok(()), SlowDisk::check_loaded)
     }
 
-    fn stop(&mut self) {
+    /// Names the server in an error of one of its sessions, and adds the cause that a session cannot see.
+    pub fn blame(&mut self, error: Error) -> Error {
+        let mut error = Error::new(format!("{}: {error}", self.install.name));
+        if self.scratch.free_bytes().is_ok_and(|bytes| bytes < NEARLY_FULL) {
+            error = error.note(format!("the disk of {} is full; try another --data", self.scratch.parent().display()));
+        }
+        let Some(Postmaster { process, log }) = &mut self.postmaster else { return error };
+        let is_crash = |line: &String| line.contains(" was terminated by signal ") || line.contains("PANIC:");
+        if let Some(crash) = log.last_lines().into_iter().find(is_crash) {
+            error = error.note(format!("its log says: {crash}"));
+        }
+        match process.try_wait() {
+            Ok(Some(status)) => error.note(format!("its postmaster has ended with {status}")),
+            _ => error,
+        }
+    }
+
+    fn stop(&mut self, signal: Signal) {
+        let Some(Postmaster { mut process, .. }) = self.postmaster.take() else { return };
         // A process that has been waited for may have passed its number on.
-        let running = self.postmaster.take().and_then(|mut child| child.try_wait().ok()?.is_none().then_some(child));
-        if let Some(mut postmaster) = running {
-            let _ = kill_process(Pid::from_child(&postmaster), Signal::INT);
-            let _ = postmaster.wait();
+        if matches!(process.try_wait(), Ok(None)) {
+            let _ = kill_process(Pid::from_child(&process), signal);
+            let _ = process.wait();
         }
     }
 }
 
 impl Drop for Cluster<'_> {
     fn drop(&mut self) {
-        self.stop();
+        // An immediate shutdown does not wait for a backend that is stuck.
+        self.stop(Signal::QUIT);
     }
 }

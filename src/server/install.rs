@@ -57,7 +57,7 @@ impl Install {
         })
     }
 
-    pub(super) fn program(&self, name: &str) -> PathBuf {
+    pub fn program(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 

@@ -3,6 +3,7 @@
 mod cluster;
 mod explain;
 mod install;
+mod messages;
 mod page_cache;
 mod round;
 mod scratch;

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::cluster::{self, Cluster};
 use super::explain::{self, Figures};
-use super::script::{Connection, RealTable, Script};
+use super::script::{Connection, RealTable, SCHEMA, Script};
 use super::session::Session;
 use super::slow_disk::SlowDisk;
 use super::{Install, Scratch, page_cache, settings, statistics};
@@ -76,19 +76,25 @@ impl<'a> Bench<'a> {
             self.cluster.start(&configuration, self.slow_disk.as_deref())?;
             self.configuration = configuration;
         }
+        self.fill(postgres, script, restarts).map_err(|error| self.cluster.blame(error))
+    }
+
+    fn fill(&mut self, postgres: &Postgres, script: &Script, has_restarted: bool) -> Result<()> {
         while self.sessions.len() <= script.connections.len() {
-            self.sessions.push(Session::open(&self.cluster, self.sessions.len())?);
+            let mut session = Session::open(&self.cluster)?;
+            session.run(&format!("SET search_path = {SCHEMA};"))?;
+            self.sessions.push(session);
         }
         let creation = script.creation()?;
         let digest = xxh3_128(creation.as_bytes());
         let rebuilds = std::mem::take(&mut self.creation) != digest;
         if rebuilds {
-            self.sessions[0].run(&format!("DROP SCHEMA public CASCADE;\nCREATE SCHEMA public;\n{creation}"))?;
+            self.sessions[0].run(&format!("DROP SCHEMA IF EXISTS {SCHEMA} CASCADE;\n{creation}"))?;
             self.files = script.tables.iter().map(|table| self.files_of(table)).collect::<Result<_>>()?;
         }
         self.creation = digest;
-        self.sessions[0].run(&script.listing_cached_pages())?;
-        let takes_new_buffers = restarts || rebuilds && !self.cluster.install.has_worker_pool;
+        self.sessions[0].run(&(script.dropping_listed_pages() + script.listing_cached_pages().as_str()))?;
+        let takes_new_buffers = has_restarted || rebuilds && !self.cluster.install.has_worker_pool;
         if takes_new_buffers { self.use_every_buffer(postgres, script) } else { Ok(()) }
     }
 
@@ -129,6 +135,10 @@ impl<'a> Bench<'a> {
 
     /// Runs every connection's queries once, all beginning at the same moment.
     pub fn round(&mut self, postgres: &Postgres, script: &Script, contender: &Contender) -> Result<Vec<Figures>> {
+        self.time_queries(postgres, script, contender).map_err(|error| self.cluster.blame(error))
+    }
+
+    fn time_queries(&mut self, postgres: &Postgres, script: &Script, contender: &Contender) -> Result<Vec<Figures>> {
         self.set_caches(script)?;
         self.shrink_worker_pool(postgres)?;
         let (install, sessions) = (self.cluster.install, &mut self.sessions[1..]);

@@ -1,6 +1,9 @@
 //! The folder that holds the throwaway clusters. However this process ends, they are stopped and it is removed.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown, lchown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -12,37 +15,43 @@ use signal_hook::iterator::Signals;
 use crate::base::error::{Error, Result};
 use crate::base::units::size_text;
 
-/// The server refuses to run as root, so it then runs as this user and group.
+/// The server refuses to run as root, so it then runs as this user.
 const NOBODY: u32 = 65_534;
+/// Other programs run as that user too. They lack this group, which neither Debian nor systemd hands out, and so can
+/// neither enter the folder nor trace the server.
+const SERVER_GROUP: u32 = 65_521;
 
-/// It waits for its input to end, which happens even if this process is killed. Everything that works in the folder is
-/// in its process group.
-const JANITOR: &str = r#"
-trap '' INT
-read -r _
-kill -s INT 0
-tries=0
-while ls "$1"/*/postmaster.pid && [ $((tries += 1)) -lt 200 ]; do sleep 0.05; done
-rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }
-"#;
+const JANITOR: &str = include_str!("janitor.sh");
 
+/// Only the user who runs the command can change the folder. Under root, the server may pass through it.
 pub struct Scratch {
     path: PathBuf,
+    /// Everything that works in the folder is started in its process group.
     janitor: Arc<Mutex<Child>>,
     group: i32,
     is_root: bool,
 }
 
+/// The folder's own name, by which the janitor finds the servers' processes.
+fn cluster_name(folder: &Path) -> Cow<'_, str> {
+    folder.file_name().unwrap_or_default().to_string_lossy()
+}
+
 impl Scratch {
     /// Makes a new folder within `parent`.
     pub fn new(parent: &Path) -> Result<Self> {
+        if cfg!(not(target_os = "linux")) {
+            return Err(Error::new("timing a real server needs Linux; `measure --sql` prints the SQL on any system"));
+        }
         let failure = |cause| Error::in_file(parent, format!("cannot make a folder for the server here: {cause}"));
         let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
-        let folder =
-            tempfile::Builder::new().prefix("prefetchsim-").tempdir_in(parent.canonicalize().map_err(failure)?);
-        let folder = folder.map_err(failure)?;
+        let folder = tempfile::Builder::new()
+            .prefix("prefetchsim-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent.canonicalize().map_err(failure)?)
+            .map_err(failure)?;
         let mut janitor = Command::new("sh");
-        janitor.args(["-c", JANITOR, "sh"]).arg(folder.path()).process_group(0);
+        janitor.args(["-c", JANITOR, "sh"]).arg(folder.path()).arg(&*cluster_name(folder.path())).process_group(0);
         let janitor =
             janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map_err(failure)?;
         let scratch = Self {
@@ -60,7 +69,10 @@ impl Scratch {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
         });
-        scratch.give_to_server(&scratch.path)?;
+        if scratch.is_root {
+            chown(&scratch.path, None, Some(SERVER_GROUP)).map_err(failure)?;
+            fs::set_permissions(&scratch.path, Permissions::from_mode(0o710)).map_err(failure)?;
+        }
         Ok(scratch)
     }
 
@@ -68,21 +80,45 @@ impl Scratch {
         &self.path
     }
 
-    /// Is it on a tmpfs, whose files never leave the kernel's cache?
-    pub fn is_in_memory(&self) -> bool {
-        const TMPFS_MAGIC: u32 = 0x0102_1994;
-        rustix::fs::statfs(&self.path).is_ok_and(|disk| disk.f_type as u32 == TMPFS_MAGIC)
+    pub(super) fn cluster_name(&self) -> Cow<'_, str> {
+        cluster_name(&self.path)
     }
 
+    /// The folder that the user has named.
+    pub(super) fn parent(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Refuses a file system whose files never leave the kernel's cache.
+    pub fn check_is_on_disk(&self) -> Result<()> {
+        const IN_MEMORY: [(u64, &str); 2] = [(0x0102_1994, "tmpfs"), (0x8584_58f6, "ramfs")];
+        let disk = rustix::fs::statfs(&self.path).map_err(|cause| Error::in_file(self.parent(), cause))?;
+        match IN_MEMORY.into_iter().find(|(magic, _)| *magic == disk.f_type as u64) {
+            Some((_, name)) => Err(Error::in_file(
+                self.parent(),
+                format!("this is a {name}, where no read goes to a disk; name a disk's folder with --data"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes a file or a folder the server's alone.
     pub(super) fn give_to_server(&self, path: &Path) -> Result<()> {
-        let owner = self.is_root.then_some(NOBODY);
-        std::os::unix::fs::chown(path, owner, owner).map_err(|cause| Error::in_file(path, cause))
+        let failure = |cause| Error::in_file(path, cause);
+        fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(failure)?;
+        if self.is_root {
+            lchown(path, Some(NOBODY), Some(SERVER_GROUP)).map_err(failure)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn free_bytes(&self) -> Result<u64> {
+        let disk = rustix::fs::statvfs(&self.path).map_err(|cause| Error::in_file(self.parent(), cause))?;
+        Ok(disk.f_bavail * disk.f_frsize)
     }
 
     pub fn check_room(&self, bytes: u64) -> Result<()> {
-        let parent = self.path.parent().unwrap_or(&self.path);
-        let disk = rustix::fs::statvfs(&self.path).map_err(|cause| Error::in_file(parent, cause))?;
-        let free = disk.f_bavail * disk.f_frsize;
+        let (parent, free) = (self.parent(), self.free_bytes()?);
         let [needed, has] = [bytes, free].map(|bytes| size_text(bytes >> 20 << 20));
         match bytes <= free {
             true => Ok(()),
@@ -106,7 +142,7 @@ impl Scratch {
     pub(super) fn server_command(&self, program: &Path) -> Command {
         let mut command = self.command(program);
         if self.is_root {
-            command.uid(NOBODY).gid(NOBODY);
+            command.uid(NOBODY).gid(SERVER_GROUP);
         }
         command
     }

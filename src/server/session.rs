@@ -2,38 +2,44 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::os::fd::AsRawFd;
 use std::process::{Child, ChildStdout, Stdio};
 
 use super::cluster::{Cluster, USER};
+use super::messages::Messages;
 use crate::base::error::{Error, Result};
 
 pub struct Session {
     psql: Child,
     replies: BufReader<ChildStdout>,
-    /// Statements and their output go through files of this name, so that no pipe can fill up and hold a query back.
-    name: String,
-    folder: PathBuf,
-    server: String,
+    errors: Messages,
+    /// Statements and their output go through files, so that no pipe can fill up and hold a query back. These are in
+    /// no folder, so no other user can change what psql runs.
+    statements: File,
+    output: File,
+}
+
+/// The name by which psql can open one of this process's files.
+fn path_of(file: &File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
 }
 
 impl Session {
-    pub fn open(cluster: &Cluster, number: usize) -> Result<Self> {
-        let (program, name) = (cluster.install.program("psql"), format!("session-{number}"));
-        let errors = File::create(cluster.data.join(format!("{name}.err")));
+    pub fn open(cluster: &Cluster) -> Result<Self> {
+        let folder = cluster.scratch.path();
+        let unnamed_file = || tempfile::tempfile_in(folder).map_err(|cause| Error::in_file(folder, cause));
+        let (statements, output) = (unnamed_file()?, unnamed_file()?);
+        let program = cluster.install.program("psql");
         let mut command = cluster.scratch.command(&program);
         command.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]);
         // A socket's path has room for about 100 bytes, which the data folder's own may exceed.
-        command.args(["--host=/proc/self/cwd", "--port=5432", "--dbname=postgres", "--username", USER]);
-        command.current_dir(&cluster.data).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let spawned = errors.and_then(|errors| command.stderr(errors).spawn());
-        let mut psql = spawned.map_err(|cause| Error::in_file(&program, cause))?;
+        command.arg(format!("--host=/proc/self/cwd/{}", cluster.name));
+        command.args(["--port=5432", "--dbname=postgres", "--username", USER]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut psql = command.spawn().map_err(|cause| Error::in_file(&program, cause))?;
         let replies = BufReader::new(psql.stdout.take().expect("its output is a pipe"));
-        Ok(Self { psql, replies, name, folder: cluster.data.clone(), server: cluster.install.name.clone() })
-    }
-
-    fn file(&self, extension: &str) -> PathBuf {
-        self.folder.join(&self.name).with_extension(extension)
+        let errors = Messages::follow(psql.stderr.take().expect("its errors go to a pipe"));
+        Ok(Self { psql, replies, errors, statements, output })
     }
 
     /// Runs statements, and returns what they printed.
@@ -44,25 +50,31 @@ impl Session {
     }
 
     pub fn load(&self, sql: &str) -> Result<()> {
-        fs::write(self.file("sql"), sql).map_err(|cause| Error::in_file(&self.file("sql"), cause))
+        fs::write(path_of(&self.statements), sql).map_err(|cause| Error::new(format!("cannot write the SQL: {cause}")))
     }
 
     /// Sets the loaded statements going.
     pub fn begin(&mut self) {
-        let commands = format!("\\o {0}.out\n\\i {0}.sql\n\\o\n\\echo done\n", self.name);
+        let commands = format!("\\o {}\n\\i {}\n\\o\n\\echo done\n", path_of(&self.output), path_of(&self.statements));
         // A psql that has ended says why in `finish`.
         let _ = self.psql.stdin.as_mut().map(|input| input.write_all(commands.as_bytes()));
     }
 
     pub fn finish(&mut self) -> Result<String> {
         if self.replies.read_line(&mut String::new()).is_ok_and(|bytes| bytes > 0) {
-            return fs::read_to_string(self.file("out")).map_err(|cause| Error::in_file(&self.file("out"), cause));
+            let output = fs::read_to_string(path_of(&self.output));
+            return output.map_err(|cause| Error::new(format!("cannot read psql's output: {cause}")));
         }
-        let errors = fs::read_to_string(self.file("err")).unwrap_or_default();
-        let first = errors.lines().next().unwrap_or("psql has ended");
-        let cause = first.split_once("ERROR:").map_or(first, |(_, cause)| cause.trim());
+        let errors = self.errors.last_lines();
+        let Some(first) = errors.first() else {
+            let status = self.psql.wait().map_err(Error::new)?;
+            return Err(Error::new(format!("psql has ended with {status}")));
+        };
+        // psql puts the file and the line before the message.
+        let message = first.strip_prefix("psql:").and_then(|rest| rest.split_once(": ")).map_or(&**first, |(_, rest)| rest);
+        let cause = message.trim_start_matches("ERROR:").trim();
         let hint = if cause.starts_with("extension") { "; install the server's contrib modules" } else { "" };
-        Err(Error::new(format!("{}: {cause}{hint}", self.server)))
+        Err(Error::new(format!("{cause}{hint}")))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A policy against a baseline and the two references: what `review`, `hunt` and `tune` have in common.
 
 use std::cell::LazyCell;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use enum_map::{Enum, EnumMap, enum_map};
@@ -60,6 +61,8 @@ pub struct Experiment {
     library: Arc<Library>,
     /// Either stream is version 19's, so a case that names no worker pool gets that version's.
     has_growing_pool: bool,
+    /// The builds' changed files that are not run. With any of them, there is no verdict.
+    pub unrun_changes: Vec<PathBuf>,
     /// For the sides that do not depend on the policy under test.
     pub cache: Option<Arc<RunCache>>,
 }
@@ -70,8 +73,6 @@ pub struct Difference {
     pub script: Option<String>,
     /// If both are builds, the difference of their `read_stream.c` files.
     pub patch: Option<String>,
-    /// What the comparison of builds leaves out.
-    pub warnings: Vec<String>,
 }
 
 impl Experiment {
@@ -105,7 +106,12 @@ impl Experiment {
         }
         let has_growing_pool =
             entries[Side::Policy].is_of_version_19(&library)? || entries[Side::Baseline].is_of_version_19(&library)?;
-        let experiment = Self { entries, arguments, sets, library, has_growing_pool, cache: None };
+        let unrun_changes = match (entries[Side::Policy].build(&library)?, entries[Side::Baseline].build(&library)?) {
+            (Some(own), other) => own.unrun_changes(other.as_deref())?,
+            (None, Some(baseline)) => baseline.unrun_changes(None)?,
+            (None, None) => Vec::new(),
+        };
+        let experiment = Self { entries, arguments, sets, library, has_growing_pool, unrun_changes, cache: None };
         experiment.bare_scenario()?.point(0)?;
         Ok(experiment)
     }
@@ -145,16 +151,12 @@ impl Experiment {
         let base_build = self.entries[Side::Baseline].build(&self.library)?;
         let both = build.as_deref().zip(base_build.as_deref()).filter(|_| own["use"] != base["use"]);
         let patch = both.map(|(own, base)| own.patch_against(base));
-        let mut warnings: Vec<String> =
-            [&build, &base_build].into_iter().flatten().filter_map(|build| build.staleness()).collect();
-        warnings.dedup();
-        warnings.extend(both.and_then(|(own, base)| own.simulated_differences(base)));
-        warnings.iter().for_each(|warning| self.library.warn(warning.clone()));
         let code = match (&script, builtin::find(&used)) {
             _ if own["use"] == base["use"] && keys.is_empty() => "none; the two are the same policy.".into(),
             _ if own["use"] == base["use"] => format!("{used} with other keys."),
             _ if patch.as_deref() == Some("") => format!("the build in {used}, whose read_stream.c is the baseline's."),
-            _ if build.is_some() => format!("the read_stream.c of the build in {used}."),
+            _ if build.is_some() && base_build.is_some() => format!("the read_stream.c of the build in {used}."),
+            _ if build.is_some() => format!("the read_stream.c of the build in {used}, and nothing else of that tree."),
             (Some(script), _) => format!("the script {used}, on top of {}.", script.base.name),
             (None, Ok(builtin)) => format!("the built-in policy {}. {}", builtin.name, builtin.doc),
             (None, Err(_)) => format!("the policy {used}."),
@@ -167,7 +169,7 @@ impl Experiment {
             .map_or(String::new(), |script| format!(" The baseline is a script on top of {}.", script.base.name));
         let sets: Vec<String> = self.sets.iter().map(|set| set.text.clone()).collect();
         let words = [code, listed("It has", &keys), of_baseline, listed("Every case has", &sets)].concat();
-        Ok(Difference { words, script: script.map(|script| script.source.text.clone()), patch, warnings })
+        Ok(Difference { words, script: script.map(|script| script.source.text.clone()), patch })
     }
 
     pub fn name(&self, side: Side) -> &str {

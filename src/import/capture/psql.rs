@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 
 use serde::de::DeserializeOwned;
 
-/// The server itself then refuses any write.
-const PREAMBLE: &str =
-    "SET default_transaction_read_only = on;\nSET standard_conforming_strings = on;\nSET jit = off;\n";
+/// The server itself then refuses a write. It lets EXPLAIN ANALYZE create a table all the same, so the transaction is
+/// never committed. That also takes back each setting, which a connection pooler would pass on to its next client.
+const PREAMBLE: &str = "BEGIN READ ONLY;\nSET standard_conforming_strings = on;\nSET jit = off;\n";
 
 #[derive(Clone)]
 pub struct Psql {
@@ -65,7 +65,7 @@ impl Psql {
                     .unwrap_or_default()
             });
             // A psql that could not connect has closed its input, and says why.
-            let _ = input.write_all(format!("{PREAMBLE}{sql};\n").as_bytes());
+            let _ = input.write_all(format!("{PREAMBLE}{sql};\nROLLBACK;\n").as_bytes());
             drop(input);
             for line in BufReader::new(output).lines() {
                 if each(&line?).is_break() {

@@ -6,7 +6,7 @@ use crate::base::words::capitalized;
 use crate::report::hunt;
 use crate::report::page::Page;
 use crate::study::experiment::Side;
-use crate::study::review::{Highlight, Review};
+use crate::study::review::{Change, Highlight, Review};
 
 pub const WIDTH: usize = 72;
 const MOST_LINES: usize = 80;
@@ -57,9 +57,7 @@ fn within(review: &Review, room: Room) -> Page {
     let mut page = Page::default();
     page.heading(title(review));
     page.paragraph(summary(review));
-    let warnings =
-        review.difference.warnings.iter().map(|warning| ("Warning".into(), shortened(&format!("{warning}."))));
-    page.items([("The change".into(), shortened(&review.difference.words))].into_iter().chain(warnings));
+    page.items([("The change".into(), shortened(&review.difference.words))]);
     let code = code_of(review);
     if room.code && (1..=SHORT_CODE).contains(&code.lines().count()) {
         page.code(code);
@@ -80,7 +78,9 @@ fn within(review: &Review, room: Room) -> Page {
     }));
     cases.extend(worst_against_off(review).map(|text| ("Against no prefetching".into(), text)));
     page.items(cases);
-    page.items(questions(review, room));
+    if review.verdict() != Change::Untested {
+        page.items(questions(review, room));
+    }
     how_to_check(&mut page, review);
     page
 }

@@ -9,8 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::hunt;
 use super::page::{Page, Table, shell_line};
-use super::plot;
-use crate::base::error::printable;
+use super::{plot, unrun};
 use crate::base::words::{capitalized, percent, time, times};
 use crate::store::seal::MARK;
 use crate::study::experiment::Side;
@@ -31,14 +30,16 @@ fn summary(review: &Review) -> String {
         Change::Worse => "worse",
         Change::TradeOff => "a trade-off",
         Change::Same => "the same",
+        Change::Untested => "untested",
     };
+    let unrun = unrun::sentences(&review.experiment).map_or(String::new(), |sentences| format!(" {sentences}"));
     let others = review.answers.last().filter(|answer| ["worse", "trade-off"].contains(&answer.change));
     let others = others.map_or("", |_| " It also slows other backends in some cases.");
     let hunted = review.hunted_loss().map_or(String::new(), |(case, _)| {
         format!(" Outside the suite, a hunt found a case at {}.", times(case.ratio))
     });
     format!(
-        "Verdict: {verdict}. {} The geometric mean is {} the time of {}.{others}{hunted}",
+        "Verdict: {verdict}.{unrun} {} The geometric mean is {} the time of {}.{others}{hunted}",
         ratios.sentence(),
         times(standing.geometric_mean),
         standing.against
@@ -107,7 +108,9 @@ pub fn page(review: &Review) -> Page {
     page.heading(title(review));
     page.paragraph(summary(review));
     page.items([("The change".into(), review.difference.words.clone())]);
-    page.items(review.difference.warnings.iter().map(|warning| ("Warning".into(), format!("{warning}."))));
+    if review.experiment.unrun_changes.len() > unrun::NAMED {
+        page.items([("Not run".into(), unrun::files(&review.experiment).join(", "))]);
+    }
     let hunted = review.hunted_loss();
     page.picture(plot::cases_by_group(
         &review.cases,
@@ -237,7 +240,6 @@ pub fn json(review: &Review) -> Json {
             "cause": h.cause.text,
             "experiments": h.cause.trials,
             "command": shell_line(&h.command),
-            "sql": h.confirmation.as_ref().map_or_else(|error| format!("-- {}\n", printable(&error.to_string())), |real| real.sql.clone()),
         })
     };
     let [baseline, off, clairvoyant] = review
@@ -286,8 +288,8 @@ pub fn json(review: &Review) -> Json {
     if let Some(patch) = &review.difference.patch {
         json["patch"] = patch.as_str().into();
     }
-    if !review.difference.warnings.is_empty() {
-        json["warnings"] = review.difference.warnings.clone().into();
+    if !review.experiment.unrun_changes.is_empty() {
+        json["not_run"] = unrun::files(&review.experiment).into();
     }
     json
 }

@@ -33,7 +33,6 @@ impl RealTable {
         let (index, leaves, inner) = (self.index_name(), array(self.cached_leaves()), self.has_cached_root());
         format!(
             "\
-DROP TABLE IF EXISTS {index}_cached;
 CREATE TABLE {index}_cached AS
   SELECT blkno FROM (
     SELECT blkno, btpo_level, row_number() OVER (PARTITION BY btpo_level ORDER BY blkno) - 1 AS place

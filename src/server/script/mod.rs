@@ -20,6 +20,17 @@ use crate::workload::Workload;
 /// Entries on a leaf of a new B-tree with keys of 4 or 8 bytes.
 pub const LEAF_ENTRIES: u64 = 366;
 
+/// All that a script makes lies in this schema, which it creates.
+pub const SCHEMA: &str = "prefetchsim_case";
+
+/// Adds the schemas of extensions that the database had already. Nothing after this changes a table.
+const FINDING_EXTENSIONS: &str = "\
+DO $$ BEGIN
+  PERFORM set_config('search_path', current_schema || ', ' || string_agg(extnamespace::regnamespace::text, ', '), false)
+  FROM pg_extension WHERE extname IN ('pg_buffercache', 'pg_prewarm', 'pageinspect') HAVING current_schema IS NOT NULL;
+END $$;
+";
+
 pub struct Script {
     pub tables: Vec<RealTable>,
     /// The top level's, and then each client's.
@@ -45,17 +56,25 @@ impl Script {
         Ok(Self { tables, connections })
     }
 
-    /// In all its tables.
-    pub fn rows(&self) -> u64 {
-        self.tables.iter().map(|table| table.index.rows).sum()
-    }
 
-    /// The extensions that it needs, and its tables.
+    /// Its schema, the extensions that it needs, and its tables. Even a client that goes on after an error reaches no
+    /// other table, because the search path stays empty unless the schema is new.
     pub fn creation(&self) -> Result<String> {
         let inspects = self.tables.iter().any(RealTable::has_partly_cached_index);
         let extensions = ["pg_buffercache", "pg_prewarm"].into_iter().chain(inspects.then_some("pageinspect"));
-        let extensions = extensions.map(|name| Ok(format!("CREATE EXTENSION IF NOT EXISTS {name};\n")));
-        extensions.chain(self.tables.iter().map(RealTable::creation)).chain([Ok("CHECKPOINT;\n".into())]).collect()
+        let mut sql = format!(
+            "SET search_path = '';\nDO $$ BEGIN CREATE SCHEMA {SCHEMA}; SET search_path = {SCHEMA}; END $$;\n"
+        );
+        sql.extend(extensions.map(|name| format!("CREATE EXTENSION IF NOT EXISTS {name};\n")));
+        for table in &self.tables {
+            sql += &table.creation()?;
+        }
+        Ok(format!("{sql}CHECKPOINT;\n{FINDING_EXTENSIONS}"))
+    }
+
+    /// Makes way for [`Self::listing_cached_pages`] where the tables have been used before.
+    pub fn dropping_listed_pages(&self) -> String {
+        self.tables.iter().map(|table| format!("DROP TABLE IF EXISTS {}_cached;\n", table.index_name())).collect()
     }
 
     /// Lists the cached pages of indexes that are partly cached. This reads them, so it comes before the caches are set.
@@ -72,7 +91,9 @@ impl Script {
     pub fn text(&self, configuration: &[String], settings: &str, prefetches: &[bool]) -> Result<String> {
         let configuration: String = configuration.iter().map(|line| format!("--   {line}\n")).collect();
         let mut text = format!(
-            "-- Run this with psql in an empty database of PostgreSQL 18 or later, with these settings:\n{configuration}\n\
+            "-- Run this with psql as a superuser, on PostgreSQL 18 or later, with these settings:\n{configuration}\
+             -- All that it makes is in a new schema. To remove that: DROP SCHEMA {SCHEMA} CASCADE;\n\
+             \\set ON_ERROR_STOP on\n\n\
              {}{}\n-- Before each run, set shared buffers:\n{}",
             self.creation()?,
             self.listing_cached_pages(),
@@ -82,7 +103,7 @@ impl Script {
         text.extend(self.tables.iter().map(RealTable::warming_kernel));
         for (number, connection) in self.connections.iter().enumerate() {
             if number > 0 {
-                text += &format!("\n-- Client {number} runs this at the same moment, in a session of its own:");
+                text += &format!("\n-- Client {number} runs this at the same moment, in a session of its own:\nSET search_path = {SCHEMA};");
             }
             let switches = if prefetches[number] { String::new() } else { connection.without_prefetching() };
             text += &format!("\n{settings}{switches}{}{}", connection.planner_settings, connection.explained(""));

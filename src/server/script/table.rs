@@ -154,16 +154,16 @@ impl RealTable {
             "\
 CREATE TABLE {name} ({column}k int, pad text STORAGE PLAIN)
   WITH (autovacuum_enabled = off, parallel_workers = 1024);
-CREATE TEMP TABLE pages (page int, keys int[], merge_keys int[]);
-COPY pages FROM stdin;
+CREATE UNLOGGED TABLE {name}_pages (page int, keys int[], merge_keys int[]);
+COPY {name}_pages FROM stdin;
 {lines}\\.
 INSERT INTO {name}
   SELECT {value}k, repeat('x', least({WIDEST_ROW}, width + CASE WHEN place = rows THEN spare ELSE 0 END) - {overhead})
-  FROM (SELECT *, cardinality(keys) AS rows FROM pages ORDER BY page) pages,
+  FROM (SELECT *, cardinality(keys) AS rows FROM {name}_pages ORDER BY page) pages,
     LATERAL (SELECT ({PAGE_ROOM} / rows - {LINE_POINTER}) / 8 * 8) equal(width),
     LATERAL (SELECT ({PAGE_ROOM} - rows * (width + {LINE_POINTER})) / 8 * 8) rest(spare),
     unnest(keys) WITH ORDINALITY row(k, place);
-DROP TABLE pages;
+DROP TABLE {name}_pages;
 "
         )
     }

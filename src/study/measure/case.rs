@@ -2,6 +2,7 @@
 
 use crate::base::error::{Error, Result};
 use crate::base::units::Nanos;
+use crate::base::words::time;
 use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
 use crate::engine::{self, Detail, Outcome, Setup};
 use crate::policy::PolicySpec;
@@ -12,12 +13,28 @@ use crate::server::{Contender, Install, settings};
 use crate::study::workloads;
 use crate::workload::Workload;
 
+/// A departure changes the answer if it moves a backend's predicted time by more than this factor.
+const TOLERATED: f64 = 1.05;
+
+/// A way in which a server runs something other than the scenario. The prediction follows the server.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Departure {
+    /// The slow disk has no kernel before it.
+    DirectIo,
+    /// Distinct keys cannot fill a leaf with over [`LEAF_ENTRIES`].
+    CutLeaves,
+    /// A table scan cannot do without its stream, so under `off` that reads a block at a time.
+    StreamUnderOff,
+}
+
 pub struct RealCase {
     pub point: Point,
     pub setup: Setup,
     workload: Workload,
     pub script: Script,
-    has_cut_leaves: bool,
+    /// The point before its leaves were cut, if they were.
+    uncut: Option<Point>,
+    is_buffered: bool,
 }
 
 impl RealCase {
@@ -26,7 +43,7 @@ impl RealCase {
         if latency.is_some() {
             Self::check_slow_disk(&point)?;
         }
-        let mut has_cut_leaves = false;
+        let (as_given, mut has_cut_leaves) = (point.clone(), false);
         let others = point.join_tables.iter_mut().chain(&mut point.client_tables).filter_map(OtherTable::own_mut);
         for table in others.chain([&mut point.table]) {
             has_cut_leaves |= table.index.cut_leaves(LEAF_ENTRIES);
@@ -36,12 +53,14 @@ impl RealCase {
         settings::shrink_shared_buffers(&mut setup, &script);
         // Each round begins with the smallest pool.
         setup.machine.cpu.leftover_io_workers = 0;
+        let is_buffered = !setup.postgres.direct_io;
+        // The slow disk's data comes from the kernel's cache.
         setup.postgres.direct_io &= latency.is_none();
-        Ok(Self { point, setup, workload, script, has_cut_leaves })
+        Ok(Self { point, setup, workload, script, uncut: has_cut_leaves.then_some(as_given), is_buffered })
     }
 
     /// The error says why `--latency` cannot stand in for this case's disk.
-    pub fn check_slow_disk(point: &Point) -> Result<()> {
+    fn check_slow_disk(point: &Point) -> Result<()> {
         let others = point.join_tables.iter().chain(&point.client_tables).filter_map(OtherTable::own);
         if others.chain([&point.table]).any(|table| table.cache.relies_on_kernel()) {
             return Err(Error::new("--latency delays every read, so no data can be in the kernel's cache"));
@@ -52,10 +71,38 @@ impl RealCase {
         Ok(())
     }
 
-    pub fn warn_of_differences(&self, library: &Library) {
-        if self.has_cut_leaves {
-            library.warn(format!("the index has leaves of over {LEAF_ENTRIES} entries, which distinct keys cannot fill; it is built, and predicted, with {LEAF_ENTRIES} on each"));
+    pub(super) fn departures(&self, is_off: bool, latency: Option<Nanos>) -> Vec<Departure> {
+        let all = [
+            (Departure::DirectIo, self.is_buffered && latency.is_some()),
+            (Departure::CutLeaves, self.uncut.is_some()),
+            (Departure::StreamUnderOff, self.holds_back_a_table_scan(is_off)),
+        ];
+        all.into_iter().filter(|(_, applies)| *applies).map(|(departure, _)| departure).collect()
+    }
+
+    /// Refuses the case if what a server can run would give another answer than the scenario, under this policy.
+    pub fn check_is_faithful(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<()> {
+        let check = |setup: &Setup, workload: &Workload, cause: &str, way_out: &str| {
+            let as_given = engine::simulate(setup, workload, policy, Detail::Counters)?;
+            let Some([given, built]) = differing_times(&as_given, &self.predict(policy, latency)?) else {
+                return Ok(());
+            };
+            let effect = format!("a backend under `{}` would take {} in place of {}", policy.name, time(built), time(given));
+            Err(Error::new(format!("{cause}, so {effect}; {way_out}")))
+        };
+        let mut setup = on_disk(self.setup.clone(), latency);
+        if let Some(uncut) = &self.uncut {
+            let cause = format!("a real index of distinct keys has at most {LEAF_ENTRIES} entries on a leaf");
+            let way_out = format!("set `workload.items_per_leaf` to {LEAF_ENTRIES}, or take a trace's `leaf` column out");
+            check(&setup, &workloads::build(uncut, 0), &cause, &way_out)?;
         }
+        if self.is_buffered && latency.is_some() {
+            setup.postgres.direct_io = false;
+            let cause = "the scenario has buffered I/O, and --latency leaves out the kernel's cache and its read-ahead";
+            let way_out = "measure a real disk without --latency, or ask for direct I/O with --set postgres.direct_io=true";
+            check(&setup, &self.workload, cause, way_out)?;
+        }
+        Ok(())
     }
 
     /// Without a server, its settings are those of the version that has the scenario's worker pool.
@@ -66,7 +113,7 @@ impl RealCase {
         self.script.text(&configuration, &settings::of_session(postgres), &self.prefetches(is_off))
     }
 
-    pub(super) fn predict(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<Outcome> {
+    pub fn predict(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<Outcome> {
         engine::simulate(&on_disk(self.setup.clone(), latency), &self.workload, policy, Detail::Counters)
     }
 
@@ -123,6 +170,13 @@ impl RealCase {
             settings: settings.map(|(setting, value)| (setting.name, *value)).collect(),
         }
     }
+}
+
+/// The two times of the first backend that differs by more than is tolerated.
+fn differing_times(one: &Outcome, other: &Outcome) -> Option<[f64; 2]> {
+    let backends = [(one, other)].into_iter().chain(one.clients.iter().zip(&other.clients));
+    let mut times = backends.map(|(one, other)| [one.metrics.elapsed_ms, other.metrics.elapsed_ms]);
+    times.find(|[one, other]| one.max(*other) > TOLERATED * one.min(*other))
 }
 
 /// The built-in policy that has a server's stream.

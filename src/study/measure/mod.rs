@@ -2,7 +2,7 @@
 
 mod case;
 
-pub use case::{RealCase, own_policy};
+pub use case::{Departure, RealCase, own_policy};
 
 use serde_json::{Map, Value as Json};
 
@@ -23,6 +23,8 @@ pub struct Comparison {
     /// Its place among the servers.
     pub server: usize,
     pub predicted: Outcome,
+    /// How what was run differs from the scenario.
+    pub departures: Vec<Departure>,
     /// Each round's figures: the top level's, and then each client's.
     pub rounds: Vec<Vec<Figures>>,
 }
@@ -93,7 +95,6 @@ impl Measurement<'_> {
         let (pairings, mut bytes) = (self.pairings()?, 0);
         for point in 0..self.scenario.points() {
             let case = self.case(point)?;
-            case.warn_of_differences(&self.scenario.library);
             case.script.tables.iter().try_for_each(|table| table.check_pages())?;
             for &Pairing { policy, server } in &pairings {
                 let prefetching = pairings.iter().find(|other| other.server == server && !self.is_off(other.policy));
@@ -113,6 +114,11 @@ impl Measurement<'_> {
                         of_server
                     )));
                 }
+                let policy = &case.point.policies[policy];
+                if let Some(code) = policy.server() {
+                    code.build.check_installed(&server.program("postgres"))?;
+                }
+                case.check_is_faithful(policy, self.latency).map_err(|error| self.scenario.blame_point(point, error))?;
             }
             bytes = bytes.max(Bench::bytes(&case.script));
             progress();
@@ -123,11 +129,6 @@ impl Measurement<'_> {
 
     /// `progress` is called after each round.
     pub fn run(&self, scratch: &Scratch, progress: &dyn Fn()) -> Result<Vec<Comparison>> {
-        if self.latency.is_none() && scratch.is_in_memory() {
-            self.scenario
-                .library
-                .warn("the tables are on a tmpfs, so no read goes to a disk; --data names another folder".into());
-        }
         let (pairings, mut benches) = (self.pairings()?, Bench::create(scratch, self.servers, self.latency)?);
         let mut all = Vec::new();
         for point in 0..self.scenario.points() {
@@ -157,6 +158,7 @@ impl Measurement<'_> {
                     true => case.predict_off(&self.servers[server], self.latency, &self.scenario.library)?,
                     false => case.predict(&case.point.policies[policy], self.latency)?,
                 },
+                departures: case.departures(self.is_off(policy), self.latency),
                 rounds: Vec::new(),
             })
         };

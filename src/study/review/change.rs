@@ -15,6 +15,8 @@ pub enum Change {
     Worse,
     TradeOff,
     Same,
+    /// The two differ, but the difference was not shown to run.
+    Untested,
 }
 
 impl Change {
@@ -24,6 +26,7 @@ impl Change {
             Self::Worse => "worse",
             Self::TradeOff => "trade-off",
             Self::Same => "same",
+            Self::Untested => "untested",
         }
     }
 }

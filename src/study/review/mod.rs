@@ -105,7 +105,7 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress:
     Ok(Review {
         experiment: experiment.clone(),
         difference: experiment.difference()?,
-        answers: questions::answer(&cases),
+        answers: questions::answer(&cases, !experiment.unrun_changes.is_empty()),
         hunt: worst.map(with_highlight).transpose()?,
         cases,
         losses,
@@ -150,7 +150,7 @@ fn highlight(
     let times_ms = [own.elapsed_ms, base.elapsed_ms];
     Ok(Highlight {
         scenario: experiment.scenario_text(&label, tree, Scripts::Beside),
-        confirmation: Confirmation::new(experiment, tree, point),
+        confirmation: Confirmation::new(experiment, point),
         label,
         times_ms,
         ratio: ratio(times_ms[0], times_ms[1]),
@@ -208,6 +208,9 @@ impl Review {
 
     /// The verdict comes from the suite, including any harm to other backends, and from the hunt's loss.
     pub fn verdict(&self) -> Change {
+        if !self.experiment.unrun_changes.is_empty() {
+            return Change::Untested;
+        }
         let mut ratios = self.ratios();
         ratios.0.extend(self.cases.iter().map(|case| case.confirmed_for_clients().max(1.0)));
         let of_suite = ratios.change();

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::case::Case;
-use super::change::{NOTICEABLE, Ratios};
+use super::change::{Change, NOTICEABLE, Ratios};
 use crate::base::words::{percent, times};
 use crate::engine::config::{IoMethod, Postgres, Scale};
 use crate::scenario::draft::dotted;
@@ -40,7 +40,7 @@ pub struct Answer {
     pub baseline_passed: bool,
     /// The evidence for `passed`, in a few sentences.
     pub summary: String,
-    /// What the policy does to this question's cases: "better", "worse", "trade-off" or "same".
+    /// What the policy does to this question's cases: "better", "worse", "trade-off", "same" or "untested".
     pub change: &'static str,
     /// The evidence for `change`.
     pub effect: String,
@@ -62,7 +62,7 @@ const ALL: [(&str, Judge); QUESTIONS] = [
     ("What does it do to other backends?", neighbours),
 ];
 
-pub fn answer(cases: &[Case]) -> Vec<Answer> {
+pub fn answer(cases: &[Case], is_untested: bool) -> Vec<Answer> {
     let one = |(number, (question, judge)): (usize, (&'static str, Judge))| {
         let own: Vec<&Case> = cases.iter().filter(|case| case.question == number).collect();
         let is_about_clients = number == QUESTIONS;
@@ -77,7 +77,7 @@ pub fn answer(cases: &[Case]) -> Vec<Answer> {
                 })
                 .collect(),
         );
-        let change = ratios.change().word();
+        let change = if is_untested { Change::Untested } else { ratios.change() }.word();
         if own.is_empty() {
             let summary = String::from("Not asked: the suite has no case for it.");
             return Answer { question, passed: true, baseline_passed: true, effect: summary.clone(), summary, change };

@@ -1,0 +1,61 @@
+//! Runs the C compiler and its binutils on a tree's files.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use super::tree::Tree;
+use crate::base::error::{Error, Result};
+
+/// Of the compiler's complaints.
+const LINES_SHOWN: usize = 12;
+
+fn run(tool: &[OsString], what: &str, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
+    let output = arguments(Command::new(&tool[0]).args(&tool[1..]).env("LC_ALL", "C")).output();
+    output.map_err(|cause| {
+        Error::new(format!("a built PostgreSQL needs {what}, but `{}` cannot be run: {cause}", tool[0].display()))
+    })
+}
+
+pub fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or(path.to_owned())
+}
+
+/// Runs the compiler with the tree's headers. `CC` wins over the tree's own compiler, which is the one that can link
+/// an object made with `-flto`.
+pub fn compile(tree: &Tree, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
+    let chosen = std::env::var("CC").ok().and_then(|command| shlex::split(&command));
+    let words = chosen.into_iter().chain(tree.compiler.clone()).find(|words| !words.is_empty());
+    let compiler: Vec<OsString> = words.unwrap_or(vec!["cc".into()]).into_iter().map(OsString::from).collect();
+    run(&compiler, "a C compiler, which CC can name", |cc| {
+        for folder in [&tree.build, &tree.source] {
+            cc.arg("-I").arg(absolute(&folder.join("src/include")));
+        }
+        arguments(cc.args(["-w", "-D_GNU_SOURCE"]))
+    })
+}
+
+pub fn first_lines(complaints: &str) -> String {
+    complaints.lines().take(LINES_SHOWN).collect::<Vec<_>>().join("\n")
+}
+
+pub fn preprocess(tree: &Tree, source: &Path) -> Result<String> {
+    let output = compile(tree, |cc| cc.arg("-E").arg(absolute(source)))?;
+    if !output.status.success() {
+        let complaints = first_lines(&String::from_utf8_lossy(&output.stderr));
+        return Err(Error::in_file(&tree.build, format!("its headers cannot be read:\n{complaints}")));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The global symbols that the stream's object defines or needs.
+pub fn symbols(tree: &Tree) -> Result<Vec<String>> {
+    let what = "a C compiler with its binutils";
+    let output = run(&["nm".into()], what, |nm| nm.args(["-P", "-g", "--"]).arg(&tree.object))?;
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::in_file(&tree.object, format!("this is no object for this machine: {}", complaint.trim())));
+    }
+    let listing = String::from_utf8_lossy(&output.stdout);
+    Ok(listing.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect())
+}
