@@ -30,6 +30,10 @@ pub const POLICIES: usize = 100;
 pub const SOURCE_BYTES: u64 = 4 << 20;
 /// Bytes in a file of recordings or measurements.
 pub const DATA_BYTES: u64 = 128 << 20;
+/// Bytes in one JSON or YAML document of such a file.
+pub const DOCUMENT_BYTES: u64 = 16 << 20;
+/// Nodes in one plan.
+pub const PLAN_NODES: usize = 100_000;
 /// Bytes in a file of results.
 pub const RESULT_BYTES: u64 = 1 << 30;
 /// Bytes in the cache of runs.

@@ -5,6 +5,7 @@ pub mod block_set;
 pub mod distributions;
 pub mod error;
 pub mod limits;
+pub mod memory;
 pub mod random;
 pub mod ring;
 pub mod settings;

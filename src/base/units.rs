@@ -82,9 +82,8 @@ impl Nanos {
         self.0 as f64
     }
 
-    /// Stays within the limit on durations.
     pub fn scaled(self, factor: f64) -> Self {
-        Self::from_f64((self.as_f64() * factor).min(limits::DURATION_SECONDS as f64 * 1e9))
+        Self::from_f64(self.as_f64() * factor)
     }
 
     pub fn ms(self) -> f64 {

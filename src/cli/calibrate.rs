@@ -6,7 +6,7 @@ use clap::Args;
 use super::console::{self, Format};
 use super::inputs::value_of;
 use super::overwrite::Overwrite;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::words::{percent, plural};
 use crate::engine::config::KernelSettings;
 use crate::import::measurements::Measurements;

@@ -13,7 +13,6 @@ use crate::scenario::Library;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
-    #[value(alias = "text")]
     Table,
     Markdown,
     Json,
@@ -43,7 +42,10 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    print_with(|out| writeln!(out, "{}", serde_json::to_string_pretty(value)?))
+    print_with(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
 }
 
 pub fn remark(text: impl Display) {

@@ -1,22 +1,20 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use serde_json::json;
 
 use super::console::{self, Format};
 use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::words::plural;
-use crate::import::plan::{self, Statement};
 use crate::import::text;
 use crate::report;
 use crate::scenario::{Changes, Draft, Library};
+use crate::store::files;
 use crate::store::outputs;
 use crate::store::seal::Content;
-use crate::store::{FORMAT, files};
-use crate::study::diagnose::{Diagnosis, Given, Question, diagnose};
+use crate::study::diagnose::{Census, Diagnosis, Given, Question, diagnose};
 
 /// Say where a statement's time went, and predict its time with another plan, other settings or prefetching
 #[derive(Args)]
@@ -59,12 +57,12 @@ impl Diagnose {
         let policies =
             Changes { policies: self.policies.clone(), sets: [&known.for_policies[..], &tried.for_policies].concat() };
         Draft::default().scenario(&policies, library)?.point(0)?;
-        let statements = self.statements(library)?;
+        let sources = self.plans.iter().map(|path| text::read(path, limits::DATA_BYTES)).collect::<Result<Vec<_>>>()?;
+        let question = Question { policies: &self.policies, known, tried, library, servers: Default::default() };
+        let census = Census::of(&sources, &question)?;
         if let Some(folder) = &self.out {
             files::check_writable(folder).and_then(|()| files::create_folder(folder))?;
-            let nodes = statements.iter().flat_map(|statement| &statement.nodes);
-            let scans = nodes.filter(|node| node.scan.is_some()).count();
-            let in_the_way = files::named(folder, |name| scan_of_file(name).is_some_and(|scan| scan <= scans))?;
+            let in_the_way = files::named(folder, |name| scan_of_file(name).is_some_and(|scan| scan <= census.scans))?;
             self.overwrite.outputs().allow(Content::Scenario.at(in_the_way))?;
         }
         let progress = console::progress("scans", Some(0));
@@ -72,39 +70,26 @@ impl Diagnose {
             progress.set_length(all as u64);
             progress.set_position(done as u64);
         };
-        let question = Question { policies: &self.policies, known, tried, library };
         let each_statement = self.out.is_some() || self.format == Format::Json;
-        let diagnosis = diagnose(&statements, &question, each_statement, &show_progress)?;
+        let diagnosis = diagnose(&sources, census, &question, each_statement, &show_progress)?;
         drop(progress);
         if let Some(folder) = &self.out {
-            outputs::remove_stale(Content::Scenario.at(files::named(folder, |name| scan_of_file(name).is_some())?));
-            for (number, scan) in (1..).zip(&diagnosis.scans) {
-                for (layout, tree) in (1..).zip(&scan.scenarios) {
-                    let path = folder.join(format!("scan-{number}-layout-{layout}.toml"));
-self.overwrite.outputs().write(&path, Content::Scenario, tree.file_text())?;
-                }
-            }
-            let count = diagnosis.scans.iter().map(|scan| scan.scenarios.len() as u64).sum();
-            console::remark(format!("wrote {} to {}", plural(count, "scenario"), folder.display()));
+            self.save_scenarios(folder, &diagnosis)?;
         }
-        let Diagnosis { statements, scans, log } = &diagnosis;
-        let as_json = || json!({ "format": FORMAT, "statements": statements, "scans": scans, "log": log });
-        self.format.print(|| report::diagnose::page(&diagnosis), as_json)
+        self.format
+            .print(|| report::diagnose::page(&diagnosis), || report::diagnose::json(&diagnosis, &sources, &question))
     }
 
-    fn statements(&self, library: &Library) -> Result<Vec<Statement>> {
-        let (mut all, mut warnings) = (Vec::new(), Vec::new());
-        for path in &self.plans {
-            let found = plan::statements(&text::read(path, limits::DATA_BYTES)?, &mut warnings)?;
-            let scans = found.iter().flat_map(|statement| statement.nodes.iter().map(move |node| (statement, node)));
-            let first_scan = scans.into_iter().find(|(_, node)| node.scan.is_some() && node.loops > 0.0);
-            if let Some((statement, scan)) = first_scan.filter(|_| found.iter().all(|statement| !statement.has_buffers))
-            {
-                return Err(statement.error(scan, "the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"));
+    fn save_scenarios(&self, folder: &Path, diagnosis: &Diagnosis) -> Result<()> {
+        outputs::remove_stale(Content::Scenario.at(files::named(folder, |name| scan_of_file(name).is_some())?));
+        for (scan, scenarios) in &diagnosis.scenarios {
+            for (layout, scenario) in (1..).zip(scenarios) {
+                let path = folder.join(format!("scan-{scan}-layout-{layout}.toml"));
+                self.overwrite.outputs().write(&path, Content::Scenario, scenario.file_text())?;
             }
-            all.extend(found);
         }
-        warnings.into_iter().for_each(|warning| library.warn(warning));
-        Ok(all)
+        let count = diagnosis.scenarios.iter().map(|(_, scenarios)| scenarios.len() as u64).sum();
+        console::remark(format!("wrote {} to {}", plural(count, "scenario"), folder.display()));
+        Ok(())
     }
 }

@@ -80,8 +80,8 @@ pub fn main(mut library: Library) -> ExitCode {
     let arguments = Arguments::parse();
     library.may_run_builds = true;
     let library = Arc::new(library);
-    let threads =
-        rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs.unwrap_or(0).into()).stack_size(STACK_BYTES);
+    let jobs = arguments.jobs.map_or_else(default_jobs, usize::from);
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_BYTES);
     let outcome = match threads.build() {
         Ok(pool) => pool.install(|| dispatch(arguments.command, &library)),
         Err(cause) => Err(Error::new(format!("cannot start the threads: {cause}; try fewer --jobs"))),
@@ -94,6 +94,15 @@ pub fn main(mut library: Library) -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+/// 0 is one for each core. Each thread reserves much address space for its stack and its heap, so a limit on that
+/// allows only a few.
+fn default_jobs() -> usize {
+    const BYTES_FOR_EACH: u64 = 512 << 20;
+    let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::As).current else { return 0 };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    cores.min((limit / BYTES_FOR_EACH) as usize).max(1)
 }
 
 fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {

@@ -12,11 +12,11 @@ use crate::base::error::{Error, Result};
 use crate::engine::Detail;
 use crate::report::perfetto;
 use crate::scenario::{Library, Scenario};
-use crate::store::journal::Journal;
-use crate::store::shard::Shard;
 use crate::store::Results;
+use crate::store::journal::Journal;
 use crate::store::outputs::Outputs;
 use crate::store::seal::Content;
+use crate::store::shard::Shard;
 use crate::study::sweep::Sweep;
 
 /// Simulate a scenario under each policy, and say what limited each one

@@ -15,6 +15,7 @@ mod buffer_manager;
 mod clock;
 pub mod config;
 mod executor;
+mod footprint;
 pub mod load_test;
 pub mod observe;
 mod reference;
@@ -27,6 +28,7 @@ mod world;
 
 pub use config::Setup;
 pub use executor::session::{ScanPlan, Session};
+pub use footprint::footprint;
 pub use observe::{Detail, Metrics, Timeline};
 pub use run::{Outcome, sessions};
 

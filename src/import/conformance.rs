@@ -39,6 +39,9 @@ pub struct Case {
 }
 
 pub fn parse(source: &Source) -> Result<Vec<Case>> {
+    // Each case has a whole `Setup`, however short its line is.
+    let cases_bytes = 2 * size_of::<Case>() * source.text.matches('{').count();
+    super::text::check_memory(source, 16 + (cases_bytes / source.text.len().max(1)) as u64)?;
     let mut lines = serde_json::Deserializer::from_str(&source.text).into_iter::<Line>();
     let mut cases = Vec::new();
     while let Some(line) = lines.next() {

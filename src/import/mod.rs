@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod conformance;
+mod documents;
 mod frames;
 pub mod measurements;
 pub mod plan;

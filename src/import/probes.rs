@@ -4,9 +4,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::table::{Row, Table};
 use super::trace::footer_rows;
-use crate::base::error::{Result, Source, excerpt, nearest};
-use crate::base::limits;
+use crate::base::error::{Error, Result, Source, excerpt, nearest};
 use crate::base::settings::same_word;
+use crate::base::{limits, memory};
 use crate::workload::probes::{Probe, ProbeList};
 
 const COLUMNS: [&str; 3] = ["first", "entries", "taken"];
@@ -21,8 +21,15 @@ pub fn read(source: &Source) -> Result<(ProbeList, Vec<String>)> {
         }
     }
     table.require(&["first", "entries"])?;
-    let (mut probes, mut lines, mut digest) = (Vec::new(), Vec::new(), Xxh3::new());
-    for row in table.rows().filter(|row| !is_rule(row)) {
+    let most = source.text.lines().count();
+    let bytes = most * (size_of::<Probe>() + size_of::<u64>());
+    memory::check("its probes", bytes as u64).map_err(|cause| Error::new(format!("{}: {cause}", source.name)))?;
+    let (mut probes, mut lines, mut digest) = (Vec::with_capacity(most), Vec::with_capacity(most), Xxh3::new());
+    for row in table.rows() {
+        let row = row?;
+        if is_rule(&row) {
+            continue;
+        }
         if let Some(counted) = row.lone_field().and_then(footer_rows) {
             if counted != probes.len() {
                 return Err(row.error(format!("psql counted {counted} rows, but {} stand above", probes.len())));

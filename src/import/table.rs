@@ -1,5 +1,7 @@
 //! A CSV file with a header, as a script or a spreadsheet saves it.
 
+use std::io::{self, Read};
+
 use super::text::is_spreadsheet_error;
 use crate::base::error::{Error, Result, Source, excerpt};
 use crate::base::settings::{FromValue, Kind, same_word};
@@ -10,14 +12,14 @@ pub struct Table<'a> {
     source: &'a Source,
     header_line: u64,
     names: csv::StringRecord,
-    records: Vec<(u64, csv::StringRecord)>,
+    delimiter: u8,
+    /// The text from the header on.
+    body: &'a str,
 }
-
-#[derive(Clone, Copy)]
 pub struct Row<'a> {
     table: &'a Table<'a>,
     line: u64,
-    record: &'a csv::StringRecord,
+    record: csv::StringRecord,
 }
 
 /// The number and the text of the first line that has a column of this name.
@@ -33,35 +35,30 @@ impl<'a> Table<'a> {
         let missing = || Error::new(format!("{}: there is no header with a `{column}` column", source.name));
         let (above, header) = find_header(source, column).ok_or_else(missing)?;
         let delimiter = DELIMITERS.into_iter().max_by_key(|delimiter| header.matches(*delimiter).count());
-        let mut lines = source.text.split_inclusive('\n').skip(above);
-        let first = lines.next().unwrap_or_default().trim_start_matches('#');
-        // A comment becomes an empty row, so that the lines keep their numbers.
-        let is_comment = |line: &str| line.starts_with('#') && !is_spreadsheet_error(line.as_bytes());
-        let body: String =
-            [first].into_iter().chain(lines.map(|line| if is_comment(line) { " \n" } else { line })).collect();
-        let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(delimiter.unwrap_or(',') as u8).flexible(true).trim(csv::Trim::All);
-        let mut reader = builder.from_reader(body.as_bytes());
-        let line_of = |position: Option<&csv::Position>| above as u64 + position.map_or(1, csv::Position::line);
-        let unreadable = |cause: csv::Error| Error::at_line(&source.name, line_of(cause.position()), cause);
-        let (names, mut records) = (reader.headers().map_err(unreadable)?.clone(), Vec::new());
-        for record in reader.records() {
-            let record = record.map_err(unreadable)?;
-            let line = line_of(record.position());
-            if record.iter().skip(names.len()).any(|extra| !extra.is_empty()) {
-                let cause = "the row has more fields than the header; is there a decimal comma?";
-                return Err(Error::at_line(&source.name, line, cause));
-            }
-            if !record.iter().all(str::is_empty) && record != names {
-                records.push((line, record));
-            }
-        }
-        let table = Self { source, header_line: line_of(None), names, records };
+        let start: usize = source.text.split_inclusive('\n').take(above).map(str::len).sum();
+        let mut table = Self {
+            source,
+            header_line: above as u64 + 1,
+            names: csv::StringRecord::new(),
+            delimiter: delimiter.unwrap_or(',') as u8,
+            body: source.text[start..].trim_start_matches('#'),
+        };
+        let names = table.reader().headers().map_err(|cause| table.error(&cause.to_string()))?.clone();
+        table.names = names;
         let is_repeated = |name: &&str| table.names().filter(|other| same_word(other, name)).count() > 1;
         if let Some(name) = table.names().find(is_repeated) {
             return Err(table.error(&format!("two columns are called `{}`", excerpt(name))));
         }
-        if table.records.is_empty() { Err(table.error("no rows follow the header")) } else { Ok(table) }
+        if table.rows().next().is_none() { Err(table.error("no rows follow the header")) } else { Ok(table) }
+    }
+
+    fn reader(&self) -> csv::Reader<WithoutComments<'a>> {
+        let mut builder = csv::ReaderBuilder::new();
+        builder
+            .delimiter(self.delimiter)
+            .flexible(true)
+            .trim(csv::Trim::All)
+            .from_reader(WithoutComments { lines: self.body.split_inclusive('\n'), rest_of_line: &[] })
     }
 
     pub fn error(&self, cause: &str) -> Error {
@@ -85,12 +82,40 @@ impl<'a> Table<'a> {
         missing.map_or(Ok(()), |name| Err(self.error(&format!("the header has no `{name}` column"))))
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.records.iter().map(|(line, record)| Row { table: self, line: *line, record })
+    /// They are read one at a time. Comments, empty rows and repeats of the header are passed over.
+    pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>>> {
+        let line_of = |position: Option<&csv::Position>| self.header_line - 1 + position.map_or(1, csv::Position::line);
+        let rows = self.reader().into_records().map(move |record| {
+            let record = record.map_err(|cause| Error::at_line(&self.source.name, line_of(cause.position()), cause))?;
+            let row = Row { table: self, line: line_of(record.position()), record };
+            if row.record.iter().skip(self.names.len()).any(|extra| !extra.is_empty()) {
+                return Err(row.error("the row has more fields than the header; is there a decimal comma?"));
+            }
+            Ok(row)
+        });
+        rows.filter(|row| {
+            !row.as_ref().is_ok_and(|row| row.record.iter().all(str::is_empty) || row.record == self.names)
+        })
     }
 }
 
-impl<'a> Row<'a> {
+/// A comment becomes an empty row, so that the lines keep their numbers.
+struct WithoutComments<'a> {
+    lines: std::str::SplitInclusive<'a, char>,
+    rest_of_line: &'a [u8],
+}
+
+impl Read for WithoutComments<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.rest_of_line.is_empty() {
+            let line = self.lines.next().unwrap_or_default().as_bytes();
+            self.rest_of_line = if line.starts_with(b"#") && !is_spreadsheet_error(line) { b" \n" } else { line };
+        }
+        self.rest_of_line.read(buffer)
+    }
+}
+
+impl Row<'_> {
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {
         Error::at_line(&self.table.source.name, self.line, cause)
     }
@@ -100,7 +125,7 @@ impl<'a> Row<'a> {
     }
 
     /// The text of a row that has nothing but its first field.
-    pub fn lone_field(&self) -> Option<&'a str> {
+    pub fn lone_field(&self) -> Option<&str> {
         self.record.get(0).filter(|_| self.record.iter().skip(1).all(str::is_empty))
     }
 
@@ -109,7 +134,7 @@ impl<'a> Row<'a> {
     }
 
     /// `None` if the column is missing or the field is empty.
-    pub fn text(&self, name: &str) -> Option<&'a str> {
+    pub fn text(&self, name: &str) -> Option<&str> {
         self.record.get(self.table.column(name)?).filter(|text| !text.is_empty())
     }
 

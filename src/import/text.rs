@@ -10,6 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use crate::base::error::{Error, Result, Source};
+use crate::base::memory;
 use crate::base::units::size_text;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -56,22 +57,45 @@ pub fn read_back(path: &Path, limit: u64) -> Result<Source> {
 fn read_from(path: &Path, limit: u64, open: fn(&Path) -> io::Result<Box<dyn Read>>) -> Result<Source> {
     let name = display_name(path);
     let too_large = || Error::new(format!("{name}: the file is over the limit of {}", size_text(limit)));
-    if path.metadata().is_ok_and(|file| file.len() > limit) {
+    let file_bytes = path.metadata().map_or(0, |file| file.len());
+    if file_bytes > limit {
         return Err(too_large());
     }
-    let mut bytes = Vec::new();
+    memory::check("reading it", file_bytes).map_err(|cause| Error::new(format!("{name}: {cause}")))?;
+    let mut bytes = Vec::with_capacity(file_bytes as usize + 1);
     let read = open(path).and_then(|input| input.take(limit + 1).read_to_end(&mut bytes));
     read.map_err(|cause| Error::new(format!("{name}: cannot be read: {cause}")))?;
     if bytes.len() as u64 > limit {
         return Err(too_large());
+    }
+    if bytes.contains(&b'\r') {
+        end_lines_with_newline(&mut bytes);
     }
     let text = String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count() as u64;
         Error::at_line(&name, line, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
     })?;
-    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
     Ok(Source { name, text })
+}
+
+/// In place, since a log may be large.
+fn end_lines_with_newline(bytes: &mut Vec<u8>) {
+    let mut previous = 0;
+    bytes.retain_mut(|byte| {
+        let ends_crlf = previous == b'\r' && *byte == b'\n';
+        previous = *byte;
+        if *byte == b'\r' {
+            *byte = b'\n';
+        }
+        !ends_crlf
+    });
+}
+
+/// Refuses a text whose parsed form, which is up to `times_its_size`, would not fit in memory.
+pub fn check_memory(source: &Source, times_its_size: u64) -> Result<()> {
+    let bytes = times_its_size * source.text.len() as u64;
+    memory::check("reading it", bytes).map_err(|cause| Error::new(format!("{}: {cause}", source.name)))
 }
 
 /// Such a line begins with `#`, but it is a row whose first cell went wrong, and no comment.

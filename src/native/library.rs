@@ -6,7 +6,7 @@
 
 #![allow(unsafe_code, reason = "this module calls the user's C")]
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::Write;
 use std::rc::Rc;

@@ -36,7 +36,6 @@ const SCENARIO_SETTINGS: [&str; 9] = [
     "MaxConnections",
 ];
 
-
 /// A build's stream, linked and ready to run.
 pub struct Build {
     tree: Tree,

@@ -51,7 +51,8 @@ pub fn without_declarations(text: &str, settings: &[&IntSetting]) -> Vec<String>
     let mut text = text.to_owned();
     for IntSetting { name, .. } in settings {
         // An entry of the data file, or of the table in C.
-        for (opening, key, closing) in [("\n{", format!("'{name}'"), "\n},"), ("\n\t{", format!("{{\"{name}\""), "\n\t},")]
+        for (opening, key, closing) in
+            [("\n{", format!("'{name}'"), "\n},"), ("\n\t{", format!("{{\"{name}\""), "\n\t},")]
         {
             let entry = text.to_ascii_lowercase().find(&key).and_then(|at| {
                 let end = at + text[at..].find('}')?;
@@ -69,7 +70,10 @@ pub fn without_declarations(text: &str, settings: &[&IntSetting]) -> Vec<String>
         let is_ours = |variable| settings.iter().any(|setting| setting.variable == variable);
         words.next() == Some("int") && words.next().is_some_and(is_ours) && words.next().is_none()
     };
-    let is_comment = |line: &str| ["/*", "* ", "*/", "# "].iter().any(|mark| line.starts_with(mark)) || line == "*";
+    let is_comment = |line: &str| {
+        let is_marked = line == "*" || ["/*", "* ", "*/", "# "].iter().any(|mark| line.starts_with(mark));
+        is_marked && line.split_once("*/").is_none_or(|(_, after)| after.is_empty())
+    };
     let is_code = |line: &&str| !line.is_empty() && !line.starts_with("#include") && !is_comment(line);
     text.lines().map(str::trim).filter(is_code).filter(|line| !is_declaration(line)).map(String::from).collect()
 }

@@ -1,21 +1,51 @@
 //! Where a statement's time went and what would help, or the same for a whole log.
 
-use super::page::{Page, Table};
-use crate::base::error::{excerpt, printable};
-use crate::base::words::{percent, plural, time, times};
-use crate::study::diagnose::{Answer, Cure, Diagnosis, Kind, Log, MOST_SIMULATED, WORTHWHILE};
+use serde::ser::{Error as _, SerializeSeq};
+use serde::{Serialize, Serializer};
 
-const SHAPES_SHOWN: usize = 6;
+use super::page::{Page, Table};
+use crate::base::error::{Error, Source, excerpt, printable};
+use crate::base::words::{percent, plural, time, times};
+use crate::store::FORMAT;
+use crate::study::diagnose::{Answer, Cure, Diagnosis, Kind, Log, MOST_SIMULATED, Question, SHAPES_SHOWN, WORTHWHILE};
 /// Reads that were not simulated are mentioned if they take this share of a log's time.
 const NOTABLE: f64 = 0.02;
 
 pub fn page(diagnosis: &Diagnosis) -> Page {
     let mut page = Page::default();
     match &diagnosis.log {
-        Some(log) => of_log(&mut page, log, &diagnosis.statements),
-        None => diagnosis.statements.iter().for_each(|answer| of_statement(&mut page, answer)),
+        Some(log) => of_log(&mut page, log, diagnosis),
+        None => diagnosis.answers.values().for_each(|answer| of_statement(&mut page, answer)),
     }
     page
+}
+
+/// The answers are worked out while they are written, so a long log's are never in memory together.
+pub fn json<'a>(diagnosis: &'a Diagnosis, sources: &'a [Source], question: &'a Question) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Whole<'a> {
+        format: u64,
+        statements: Answers<'a>,
+        log: &'a Option<Log>,
+    }
+    Whole { format: FORMAT, statements: Answers { diagnosis, sources, question }, log: &diagnosis.log }
+}
+
+struct Answers<'a> {
+    diagnosis: &'a Diagnosis,
+    sources: &'a [Source],
+    question: &'a Question<'a>,
+}
+
+impl Serialize for Answers<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut list, mut failure) = (serializer.serialize_seq(None)?, None);
+        let written = self.diagnosis.for_each_answer(self.sources, self.question, |answer| {
+            list.serialize_element(answer).map_err(|cause| Error::new(failure.insert(cause)))
+        });
+        written.map_err(|error| failure.unwrap_or_else(|| S::Error::custom(error)))?;
+        list.end()
+    }
 }
 
 fn sql_excerpt(text: &str) -> String {
@@ -91,12 +121,14 @@ fn cures(page: &mut Page, cures: &[&Cure], measured_ms: f64) {
     }
 }
 
-fn of_log(page: &mut Page, log: &Log, answers: &[Answer]) {
+fn of_log(page: &mut Page, log: &Log, diagnosis: &Diagnosis) {
+    let answers = &diagnosis.answers;
     let read_ms: f64 = log.shapes.iter().map(|shape| shape.read_ms).sum();
-    let (statements, shapes) = (plural(answers.len() as u64, "statement"), plural(log.shapes.len() as u64, "shape"));
+    let (statements, shapes) =
+        (plural(diagnosis.statements as u64, "statement"), plural(log.shapes.len() as u64, "shape"));
     page.heading(format!("{statements} of {shapes}: {}, with {} lost to reads", time(log.measured_ms), time(read_ms)));
     for (number, shape) in (1..).zip(&log.shapes).take(SHAPES_SHOWN).filter(|(_, shape)| shape.read_ms > 0.0) {
-        let first = &answers[shape.statements[0]];
+        let first = &answers[&shape.statements[0].number];
         let runs = plural(shape.statements.len() as u64, "run");
         let name = format!("{number}. {} of {} in reads, {runs}", time(shape.read_ms), time(shape.measured_ms));
         let mut items = vec![(name, first.text.as_deref().map_or("Its SQL is not in the file.".into(), sql_excerpt))];
@@ -113,7 +145,7 @@ fn of_log(page: &mut Page, log: &Log, answers: &[Answer]) {
         page.paragraph(format!("The other {} lost {lost} to reads.", plural(rest.len() as u64, "shape")));
     }
     // The leading statement's notes stand for all, but its own rows are not shown.
-    let leader = &answers[log.shapes[0].statements[0]];
+    let leader = &answers[&log.shapes[0].statements[0].number];
     let general_notes: Vec<String> =
         leader.notes.iter().filter(|note| Some(*note) != leader.doubt.as_ref()).cloned().collect();
     if log.cures.is_empty() {
@@ -125,8 +157,8 @@ fn of_log(page: &mut Page, log: &Log, answers: &[Answer]) {
     let harms: Vec<(String, String)> = harmful
         .map(|found| {
             let harm = |(shape, factor): &(usize, f64)| {
-                let first = &answers[log.shapes[*shape].statements[0]];
-                format!("shape {} (line {}) would take {} as long", shape + 1, first.line, times(*factor))
+                let line = log.shapes[*shape].leader.line;
+                format!("shape {} (line {line}) would take {} as long", shape + 1, times(*factor))
             };
             let worst: Vec<String> = found.hurts.iter().take(2).map(harm).collect();
             let count = plural(found.hurts.len() as u64, "shape");

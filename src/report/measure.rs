@@ -117,11 +117,15 @@ fn describe(departure: Departure) -> String {
             format!("The scenario has buffered I/O, but the slowed reads act as direct ones. {harmless}")
         }
         Departure::CutLeaves => {
-            format!("The index was built with {LEAF_ENTRIES} entries on each leaf, and the scenario has more. {harmless}")
+            format!(
+                "The index was built with {LEAF_ENTRIES} entries on each leaf, and the scenario has more. {harmless}"
+            )
         }
-        Departure::StreamUnderOff => "A server's bitmap and sequential scans always have a stream. Under `off` it read \
+        Departure::StreamUnderOff => {
+            "A server's bitmap and sequential scans always have a stream. Under `off` it read \
             one block at a time, and the prediction is for that."
-            .into(),
+                .into()
+        }
     }
 }
 

@@ -77,7 +77,7 @@ pub fn json(experiment: &Experiment, tuning: &Tuning) -> Json {
         "baseline": experiment.name(Side::Baseline),
         "not_run": super::unrun::files(experiment),
         "best": tuning.best.params,
-        "meets_limit": tuning.meets_limit(),
+        "meets_limit": tuning.meets_limit() && (tuning.limit.is_none() || experiment.unrun_changes.is_empty()),
         "tuned_on": tuning.best.score,
         "held_out": tuning.held_out,
         "hunt": tuning.hunt.as_ref().map(|worst| hunt::json(&experiment.with_keys(&tuning.best.params), worst)),

@@ -70,7 +70,13 @@ pub fn open(name: &str) -> Result<Node> {
             "there is no file `{name}`, and it is an {}",
             unknown("built-in scenario", name, &Embedded::names(builtin::SCENARIOS))
         ))),
-        _ => library::parse_file(path),
+        _ => match library::parse_file(path)? {
+            root if root.entries().is_empty() => {
+                let name = &root.origin.document.source.name;
+                Err(Error::new(format!("{name}: the scenario is empty; to run the defaults, name no scenario")))
+            }
+            root => Ok(root),
+        },
     }
 }
 

@@ -8,14 +8,14 @@ use super::library::Library;
 use super::node::{Data, Node};
 use super::policies::PolicyEntry;
 use super::{check, server};
-use crate::base::error::{Result, unknown};
-use crate::base::limits;
+use crate::base::error::{Error, Result, unknown};
 use crate::base::random::Seed;
 use crate::base::settings::{Conflict, Setting, Value, Values, same_word};
-use crate::engine::Setup;
+use crate::base::{limits, memory};
 use crate::engine::config::{
     Client, Consumer, Cpu, DeviceSettings, Join, KernelSettings, Machine, Postgres, Scale, ScanSettings,
 };
+use crate::engine::{self, Setup};
 use crate::policy::PolicySpec;
 use crate::policy::builtin::CLAIRVOYANT;
 use crate::workload::layout::{Heap, LAYOUTS};
@@ -31,6 +31,8 @@ pub struct Point {
     pub join_tables: Vec<OtherTable>,
     pub client_tables: Vec<OtherTable>,
     pub policies: Vec<PolicySpec>,
+    /// The most that one of its runs can take.
+    pub memory_bytes: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -148,7 +150,7 @@ impl PointInputs<'_> {
         let cache_values = section("cache", CacheSettings::SETTINGS)?;
         let scale = section("scale", Scale::SETTINGS)?;
         let mut postgres = section("postgres", Postgres::SETTINGS)?;
-        let server = server::settle(&mut postgres, root.closest("postgres"))?;
+        let server = server::settle(&mut postgres, root.closest("postgres"), self.library)?;
         let mut device = section("device", DeviceSettings::SETTINGS)?;
         // A user who sets only `latency` means every read, so the machine's faster sequential reads no longer apply.
         let is_given = |key: &str| root.get("device").is_some_and(|own| own.get(key).is_some());
@@ -163,11 +165,14 @@ impl PointInputs<'_> {
             resolved.extend(names.map(String::from).into_iter().zip(values.map(Values::to_json)));
         }
         let (cache, scale) = (CacheSettings::from_values(&cache_values), Scale::from_values(&scale));
+        let scaled_cpu = cpu.with_durations_scaled(scale.cpu);
+        let scaled_device = DeviceSettings::from_values(&device).with_latency_scaled(scale.latency);
+        locate(root, scale.check(scaled_cpu.longest_duration(), scaled_device.longest_duration()))?;
         let mut setup = Setup {
             postgres: server,
             machine: Machine {
-                device: DeviceSettings::from_values(&device).with_latency_scaled(scale.latency),
-                cpu: Cpu::from_values(&cpu.with_durations_scaled(scale.cpu)),
+                device: scaled_device,
+                cpu: Cpu::from_values(&scaled_cpu),
                 kernel: KernelSettings::from_values(&kernel),
             },
             scan: ScanSettings::from_values(&scan),
@@ -207,7 +212,15 @@ impl PointInputs<'_> {
         if let Some(resolved) = resolved {
             resolved.insert("policy".into(), entries.into());
         }
-        Ok(Point { setup, table, join_tables, client_tables, policies })
+        let [joined, clients] = [&join_tables, &client_tables]
+            .map(|others| others.iter().map(|other| &other.own().unwrap_or(&table).index).collect::<Vec<_>>());
+        let foresees = self.policies.iter().any(|entry| entry.uses(CLAIRVOYANT));
+        let memory_bytes = engine::footprint(&setup, &table.index, &joined, &clients, foresees);
+        memory::check("a run", memory_bytes).map_err(|cause| {
+            let name = &root.origin.document.source.name;
+            Error::new(format!("{name}: {cause}; try smaller tables, fewer backends or a LIMIT"))
+        })?;
+        Ok(Point { setup, table, join_tables, client_tables, policies, memory_bytes })
     }
 
     /// The `workload` of the top level, a join or a client.

@@ -1,17 +1,24 @@
 //! The `[postgres]` section's keys that depend on each other.
 
 use super::node::Node;
-use super::version;
+use super::{Library, version};
 use crate::base::error::Result;
 use crate::base::settings::{OrMinusOne, Values};
 use crate::engine::config::Postgres;
 
 /// Leaves the values as the server would have them, and returns that server. `written` is the section as the user wrote
 /// it.
-pub fn settle(values: &mut Values, written: &Node) -> Result<Postgres> {
+pub fn settle(values: &mut Values, written: &Node, library: &Library) -> Result<Postgres> {
     let Some(version) = values.get(Postgres::version) else { return settle_dependent_keys(values, written) };
     version::apply(version, values, written)?;
+    let wanted_read_size = values.get(Postgres::io_combine_limit);
     let postgres = settle_dependent_keys(values, written)?;
+    if postgres.io_combine_limit < wanted_read_size && written.get(Postgres::io_max_combine_limit.name).is_none() {
+        library.warn(format!(
+            "version {version} keeps `io_combine_limit` at {} until `io_max_combine_limit` is raised too",
+            postgres.io_combine_limit
+        ));
+    }
     version::remove_lacking(version, values);
     Ok(postgres)
 }

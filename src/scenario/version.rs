@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::node::Node;
 use crate::base::error::Result;
-use crate::base::settings::Values;
+use crate::base::settings::{OrMinusOne, Values};
 use crate::engine::config::{IoMethod, Postgres};
 
 /// The settings that not every version has, each with the versions that do.
@@ -29,7 +29,8 @@ fn lacked_by(version: u32) -> impl Iterator<Item = (&'static str, RangeInclusive
     SETTINGS.into_iter().filter(move |(_, versions)| !versions.contains(&version))
 }
 
-/// Gives the keys that the user has not `written` that version's defaults, and refuses the ones that it lacks.
+/// Gives the keys that the user has not `written` that version's defaults, and refuses the keys that it lacks and the
+/// values that it would not take.
 pub fn apply(version: u32, values: &mut Values, written: &Node) -> Result<()> {
     // Versions without `io_method` read as "sync" does, so saying so is no mistake.
     let is_sync = values.get(Postgres::io_method) == IoMethod::Sync;
@@ -41,7 +42,22 @@ pub fn apply(version: u32, values: &mut Values, written: &Node) -> Result<()> {
         };
         return Err(node.error(format!("version {version} has no `{key}`; {history}")));
     }
-    if version < 18 {
+    let limits = [(17, Postgres::io_combine_limit, 32), (18, Postgres::io_workers, Postgres::MAX_IO_WORKERS)];
+    for (_, key, most) in limits.into_iter().filter(|(limited, ..)| *limited == version) {
+        if values.get(key) > most {
+            return Err(written
+                .closest(key.name)
+                .error(format!("version {version} allows a `{}` of at most {most}", key.name)));
+        }
+    }
+    if version >= 18 {
+        if written.get(Postgres::io_max_combine_limit.name).is_none() {
+            values.set(Postgres::io_max_combine_limit, Some(Postgres::DEFAULT_COMBINE_LIMIT));
+        }
+        if written.get(Postgres::io_max_concurrency.name).is_none() {
+            values.set(Postgres::io_max_concurrency, OrMinusOne(None));
+        }
+    } else {
         values.set(Postgres::io_method, IoMethod::Sync);
         if written.get(Postgres::effective_io_concurrency.name).is_none() {
             values.set(Postgres::effective_io_concurrency, 1);

@@ -71,7 +71,8 @@ impl Session {
             return Err(Error::new(format!("psql has ended with {status}")));
         };
         // psql puts the file and the line before the message.
-        let message = first.strip_prefix("psql:").and_then(|rest| rest.split_once(": ")).map_or(&**first, |(_, rest)| rest);
+        let message =
+            first.strip_prefix("psql:").and_then(|rest| rest.split_once(": ")).map_or(&**first, |(_, rest)| rest);
         let cause = message.trim_start_matches("ERROR:").trim();
         let hint = if cause.starts_with("extension") { "; install the server's contrib modules" } else { "" };
         Err(Error::new(format!("{cause}{hint}")))

@@ -6,12 +6,10 @@ use crate::base::units::BLOCK_BYTES;
 use crate::engine::Setup;
 use crate::engine::config::{IoMethod, Postgres};
 
-const DEFAULT_COMBINE_LIMIT: u32 = 16;
 /// The server's reserve for superusers, and the connection that controls a run.
 const SPARE_CONNECTIONS: u64 = 4;
 /// Most scenarios need no more, so a sweep seldom has to restart the server for another size.
 const SMALLEST_POOL: u64 = 384 << 20;
-const MAX_IO_WORKERS: u32 = 32;
 const DEFAULT_WORKER_PROCESSES: u32 = 8;
 
 /// The lines of postgresql.conf. Version 19 has a pool of workers that sizes itself, and no `io_workers`.
@@ -24,7 +22,7 @@ pub fn configuration(postgres: &Postgres, script: &Script, has_worker_pool: bool
     let parallel_workers: u32 = script.connections.iter().map(|connection| connection.parallel_workers).sum();
     let mut lines = vec![
         format!("io_method = {}", postgres.io_method.word()),
-        format!("io_max_combine_limit = {}", postgres.io_combine_limit.max(DEFAULT_COMBINE_LIMIT)),
+        format!("io_max_combine_limit = {}", postgres.io_combine_limit.max(Postgres::DEFAULT_COMBINE_LIMIT)),
         format!("io_max_concurrency = {}", postgres.io_handles()),
         format!("shared_buffers = {}", postgres.buffers()),
         format!("max_connections = {}", postgres.max_connections),
@@ -49,9 +47,10 @@ pub fn of_session(postgres: &Postgres) -> String {
 
 fn workers(postgres: &Postgres, has_worker_pool: bool) -> Result<Vec<String>> {
     let pool = postgres.worker_pool();
-    if pool.max_workers > MAX_IO_WORKERS {
+    if pool.max_workers > Postgres::MAX_IO_WORKERS {
         Err(Error::new(format!(
-            "a server has at most {MAX_IO_WORKERS} I/O workers, and `postgres.io_workers` asks for more"
+            "a server has at most {} I/O workers, and `postgres.io_workers` asks for more",
+            Postgres::MAX_IO_WORKERS
         )))
     } else if has_worker_pool {
         let idle_timeout = pool.idle_timeout.map_or(-1.0, |timeout| timeout.ms().ceil());

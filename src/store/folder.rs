@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
-use super::seal::Content;
 use super::results::BASELINE_FILE;
+use super::seal::Content;
 use super::{Measured, Results, files, outputs};
 use crate::base::error::{Error, Result};
 

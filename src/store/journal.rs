@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::Measured;
 use crate::base::error::{Error, Result};
 
-
 #[derive(Serialize, Deserialize)]
 struct Line<M> {
     run: usize,

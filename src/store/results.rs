@@ -141,6 +141,7 @@ impl Results {
             format: u64,
         }
         let source = text::read_back(path, limits::RESULT_BYTES)?;
+        text::check_memory(&source, 2)?;
         let unreadable = |cause| Error::in_file(path, format!("these are not prefetchsim's results: {cause}"));
         let Versioned { format } = serde_json::from_str(&source.text).map_err(unreadable)?;
         if format > FORMAT {
@@ -164,7 +165,8 @@ impl Results {
             return Ok(());
         }
         let stored = Baseline { format: FORMAT, fingerprint: self.fingerprint.clone(), runs: &self.baseline_runs };
-        outputs.write_with(&folder.join(BASELINE_FILE), Content::Results, |out| Ok(serde_json::to_writer(out, &stored)?))
+        outputs
+            .write_with(&folder.join(BASELINE_FILE), Content::Results, |out| Ok(serde_json::to_writer(out, &stored)?))
     }
 
     pub fn name(&self) -> &str {

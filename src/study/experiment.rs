@@ -9,6 +9,7 @@ use serde_json::{Map, Value as Json};
 
 use super::workloads;
 use crate::base::error::{Error, Result};
+use crate::base::memory;
 use crate::engine::config::Postgres;
 use crate::engine::{self, Detail, Outcome};
 use crate::policy::builtin::{self, CLAIRVOYANT};
@@ -214,6 +215,7 @@ impl Experiment {
 
     /// What each of these sides measures on one workload, which is built only if a side has to run.
     pub fn measure(&self, point: &Point, sides: &[Side], repeat: u64) -> Result<Vec<Measured>> {
+        let _turn = memory::wait_for_turn(point.memory_bytes);
         let workload = LazyCell::new(|| workloads::build(point, repeat));
         let measure = |side: &Side| {
             let policy = side.of(&point.policies);
@@ -303,6 +305,7 @@ impl Experiment {
 
 /// One side's first repeat, with its timelines.
 pub fn watch(point: &Point, side: Side) -> Result<Outcome> {
+    let _turn = memory::wait_for_turn(point.memory_bytes);
     engine::simulate(&point.setup(0), &workloads::build(point, 0), side.of(&point.policies), Detail::Slices)
 }
 

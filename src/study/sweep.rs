@@ -5,13 +5,18 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 
 use super::workloads::{self, Pool};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::base::memory;
 use crate::base::words::scan_name;
 use crate::engine::{self, Detail, Metrics, Timeline};
 use crate::scenario::{Point, Scenario};
 use crate::store::shard::Shard;
 use crate::store::{Measured, Results, Run};
 use crate::workload::Workload;
+
+/// The memory for a checked point, and for one backend's metrics until they have been reported.
+const POINT_BYTES: u64 = 5000;
+const METRICS_BYTES: u64 = 2500;
 
 /// A scenario whose every point has been checked. Runs are numbered by point, then repeat, then policy.
 pub struct Sweep<'a> {
@@ -37,6 +42,12 @@ pub fn run_first_policy(point: &Point, workload: &Workload) -> Result<Metrics> {
 
 impl<'a> Sweep<'a> {
     pub fn check(scenario: &'a Scenario) -> Result<Self> {
+        let first = scenario.point(0)?.setup(0);
+        let backends = 1 + first.clients.iter().map(|client| u64::from(client.count)).sum::<u64>();
+        let runs = scenario.points() as u64 * scenario.repeats * scenario.policies.len() as u64;
+        let results_bytes = runs * (backends + 2 * first.joins.len() as u64) * METRICS_BYTES;
+        memory::check("this sweep", scenario.points() as u64 * POINT_BYTES + results_bytes)
+            .map_err(|cause| Error::new(format!("{}: {cause}; try fewer points or repeats", scenario.name)))?;
         Ok(Self { scenario, points: try_each(scenario.points(), |point| scenario.point(point))? })
     }
 
@@ -91,6 +102,7 @@ impl<'a> Sweep<'a> {
             let Measured { metrics, scans, clients } = match done.get(&run) {
                 Some(measured) => measured.clone(),
                 None => {
+                    let _turn = memory::wait_for_turn(settings.memory_bytes);
                     let built = pool.take(settings, repeat);
                     let outcome = engine::simulate(&settings.setup(repeat), &built, spec, Detail::Counters);
                     let measured = outcome.map_err(|error| self.scenario.blame_point(point, error))?.into();
@@ -129,6 +141,7 @@ impl<'a> Sweep<'a> {
     pub fn timelines(&self, detail: Detail) -> Result<Vec<Vec<NamedTimeline>>> {
         let (point, built) = (&self.points[0], workloads::build(&self.points[0], 0));
         try_each(point.policies.len(), |policy| {
+            let _turn = memory::wait_for_turn(point.memory_bytes);
             let spec = &point.policies[policy];
             Ok(NamedTimeline::take_all(&spec.name, &mut engine::simulate(&point.setup(0), &built, spec, detail)?))
         })

@@ -88,6 +88,21 @@ impl IndexSpec {
         }
     }
 
+    pub fn leaves(&self) -> u64 {
+        let named = self.trace().map(|trace| trace.leaves.len() as u64).filter(|leaves| *leaves > 0);
+        named.unwrap_or(self.rows().div_ceil(self.shape.items_per_leaf))
+    }
+
+    /// The memory that the built index holds. A trace is in memory already.
+    pub fn kept_bytes(&self) -> u64 {
+        self.layout().map_or(0, |layout| layout.kept_row_bytes * self.rows())
+    }
+
+    /// What it takes beyond that while it is built.
+    pub fn building_bytes(&self) -> u64 {
+        3 * self.kept_bytes()
+    }
+
     pub fn direction(&self) -> Direction {
         self.shape.direction
     }

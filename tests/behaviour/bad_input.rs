@@ -93,3 +93,27 @@ fn the_clock_does_not_overflow() {
     let line = "run -p off -s workload.rows=1e11 -s workload.rows_per_page=1e6 -s workload.items_per_leaf=1e7 -s cpu.per_tuple=60s";
     Folder::new().refuses(line, &["years of simulated time"]);
 }
+
+#[test]
+fn an_empty_scenario_or_script_does_not_pass_for_the_defaults() {
+    let folder = Folder::new();
+    for text in ["", "\u{feff}\r\n", "# seed = 2\n"] {
+        folder.write("s.toml", text).refuses("run s.toml", &["s.toml: the scenario is empty"]);
+    }
+    folder.write("idea.rhai", "// To do.\n").refuses("review idea.rhai", &["idea.rhai: the script is empty"]);
+}
+
+#[test]
+fn a_duration_cannot_be_scaled_past_its_limit() {
+    let folder = Folder::new();
+    for (duration, scale) in [
+        ("device.latency=40s", "latency"),
+        ("device.per_block=40s", "latency"),
+        ("'device.latency={distribution=\"log-normal\", mean=\"40s\"}'", "latency"),
+        ("cpu.per_query=40s", "cpu"),
+    ] {
+        let line = format!("run -p off -s consumer.limit=1 -s {duration} -s scale.{scale}");
+        folder.refuses(&format!("{line}=2"), &["80s", "over the limit of 60 s"]);
+        folder.run(&format!("{line}=1.4"));
+    }
+}

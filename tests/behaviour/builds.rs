@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use prefetchsim::Simulator;
 use serde_json::Value as Json;
 
+use crate::support::cluster::programs;
 use crate::support::{Folder, assert_has, assert_near, errors, number, read, succeed};
 
 const SOURCE: &str = "src/backend/storage/aio/read_stream.c";
@@ -28,8 +29,7 @@ fn simple() -> String {
 }
 
 fn link_headers(folder: &Folder, tree: &str) {
-    let programs = std::env::var("PG_BINDIR").expect("set PG_BINDIR to the folder of PostgreSQL 18's programs");
-    let headers = succeed(Command::new(format!("{programs}/pg_config")).arg("--includedir-server"));
+    let headers = succeed(Command::new(format!("{}/pg_config", programs())).arg("--includedir-server"));
     // The packaged headers were configured for a C library that still had this one.
     folder.write(&format!("{tree}/src/include/xlocale.h"), "");
     for entry in fs::read_dir(headers.trim()).unwrap().flatten() {
@@ -142,7 +142,7 @@ fn each_fault_of_its_code_is_named() {
         "failed Assert(stream->first <= 5) at read_stream.c:",
         "block number 6 is one too many",
         "crashed with a segmentation fault",
-        "computed for 2 s without a request; is this an endless loop?",
+        "made no request for 2 s; is it blocked, or in an endless loop?",
         "made 1000000 requests in one call",
         "crashed with a segmentation fault",
         "crashed with a segmentation fault",
@@ -155,6 +155,9 @@ fn each_fault_of_its_code_is_named() {
         "forwarded a stale buffer",
         "entered batch mode twice|without leaving batch mode",
         "with the per-buffer data of another block",
+        "called exit, which ends a process",
+        "called sleep, which puts the backend to sleep",
+        "made no request for 2 s",
     ];
     // With clients, the fault is on a coroutine's stack.
     for (fault, causes) in (1..).zip(faults) {
@@ -184,21 +187,113 @@ fn a_fault_comes_with_a_command_that_shows_it_again() {
 
 #[test]
 #[ignore = "needs PostgreSQL 18's headers and a C compiler"]
-fn a_review_of_two_builds_shows_their_difference_and_what_it_leaves_out() {
+fn a_review_of_two_builds_shows_their_difference() {
     let folder = with_build();
     build(&folder, "short", &simple().replace("distance = stream_distance;", "distance = 1; /* <b> */"), "-O2 -fPIC");
-    folder.write("one.toml", ONE_CASE).write("short/src/backend/storage/buffer/bufmgr.c", "/* changed */");
-    let source = fs::File::options().write(true).open(folder.path(&format!("mine/{SOURCE}"))).unwrap();
-    source.set_modified(SystemTime::now() + Duration::from_secs(60)).unwrap();
+    folder.write("one.toml", ONE_CASE);
     let mail = folder.run("review ./short/ --baseline mine --suite one.toml --hunt-cases 20 --out review");
     assert_has(
         &mail,
         &["short against mine", "Verdict: worse", "- stream->distance = stream_distance; + stream->distance = 1;"],
     );
-    assert_has(&mail, &["also differ in bufmgr.c", "read_stream.c has changed since mine was built"]);
     assert_has(&folder.read("review/review.html"), &["/* &lt;b&gt; */"]);
     assert_has(&folder.read("review/worst.toml"), &["prefetchsim run THIS_FILE --policy ./short/ --policy mine"]);
     assert_eq!(runs(&folder, "review/worst.toml -p short -p mine").len(), 2);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn an_object_that_is_older_than_its_source_or_any_header_is_refused() {
+    let folder = Folder::new();
+    let [source, outer, inner] =
+        [SOURCE, "src/include/own.h", "src/include/nested.h"].map(|file| format!("mine/{file}"));
+    folder.write(&outer, "#include \"nested.h\"").write(&inner, "");
+    build(&folder, "mine", &format!("#include \"own.h\"\n{}", simple()), "-fPIC");
+    let object = fs::File::open(folder.path(&format!("mine/{OBJECT}"))).unwrap();
+    for (file, name) in [(source, "read_stream.c"), (outer, "own.h"), (inner, "nested.h")] {
+        let edited = fs::File::open(folder.path(&file)).unwrap();
+        let built = object.metadata().unwrap().modified().unwrap();
+        edited.set_modified(built + Duration::from_secs(1)).unwrap();
+        for command in ["run -p mine", "review mine", "hunt pg19 --baseline mine"] {
+            folder.refuses(command, &[&format!("{name} has changed since it was built")]);
+        }
+        edited.set_modified(built).unwrap();
+    }
+    folder.run("run -p mine");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn a_change_to_code_that_is_not_run_gets_no_verdict() {
+    let folder = with_build();
+    build(&folder, "base", &simple(), "-fPIC");
+    let compared = "mine --baseline base --suite one.toml --hunt-cases 0";
+    let verdict = || folder.json(&format!("review {compared}"))["verdict"].take();
+    // Prose, a build's products and the declaration of a setting that the stream reads are no reason.
+    folder.write("one.toml", ONE_CASE).write("mine/src/README", "new").write("mine/notes.c", "new");
+    folder.write("mine/src/.gitignore", "/gram.c").write("mine/src/gram.c", "made");
+    folder
+        .write("mine/src/globals.c", "int a;\n\n/* Ours. */\nint\t\t\tstream_twist = 0;\n")
+        .write("base/src/globals.c", "int a;\n");
+    let settings = "src/backend/utils/misc/guc_parameters.dat";
+    folder.write(&format!("mine/{settings}"), SETTINGS.replace("max => '2'", "max => '3'"));
+    assert_eq!(verdict(), "same");
+
+    for file in
+        ["src/include/batches.h", "src/backend/access/heap/vacuumlazy.c", "contrib/new/unheard.of", "src/globals.c"]
+    {
+        let before = fs::read(folder.path(&format!("mine/{file}"))).unwrap_or_default();
+        folder.write(&format!("mine/{file}"), "int a = stream_twist;\n");
+        assert_eq!(verdict(), "untested", "{file}");
+        assert_has(&folder.run(&format!("review {compared}")), &["Verdict: untested", file]);
+        for command in ["review", "tune --param stream_distance=8..9 --set seed=1"] {
+            let limited = folder.command(&format!("{command} {compared} --max-regression 500%")).output().unwrap();
+            assert_eq!(limited.status.code(), Some(1), "{command}: {}", errors(&limited));
+        }
+        folder.write(&format!("mine/{file}"), before);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn without_a_second_tree_a_checkout_s_own_edits_are_found() {
+    let folder = with_build();
+    folder.write("one.toml", ONE_CASE).write("mine/src/vacuum.c", "int a;\n");
+    succeed(
+        &mut folder
+            .shell("cd mine; git init -q; git add src/vacuum.c; git -c user.name=a -c user.email=a commit -qm a"),
+    );
+    let review = || folder.json("review mine --suite one.toml --hunt-cases 0");
+    assert_ne!(review()["verdict"], "untested");
+    folder.write("mine/src/vacuum.c", "int b;\n");
+    assert_eq!((&review()["verdict"], &review()["not_run"][0]), (&"untested".into(), &"src/vacuum.c".into()));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn a_rule_that_looks_at_what_is_not_simulated_is_refused() {
+    let folder = Folder::new();
+    for (field, test) in [("io_return", "io_return.result.status == PGAIO_RS_OK"), ("io_wref", "io_wref.aio_index > 0")]
+    {
+        let rule = format!("stream->distance = stream->places[0].read.{test} ? 1 : 8;");
+        build(&folder, field, &simple().replace("misbehave(stream);", &rule), "-fPIC");
+        folder.refuses(&format!("review {field}"), &[&format!("uses `{field}`, which prefetchsim does not simulate")]);
+    }
+    build(&folder, "remark", &simple().replace("misbehave(stream);", "/* io_return is private. */"), "-fPIC");
+    folder.run("run -p remark");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
+fn a_server_that_was_installed_before_the_last_build_is_not_measured() {
+    let folder = with_build();
+    folder.write("mine/src/Makefile.global", format!("prefix := {}\n", folder.path("installed").display()));
+    for program in ["postgres", "initdb", "psql"] {
+        folder.write(&format!("installed/bin/{program}"), format!("#!/bin/sh\nexec '{}/{program}' \"$@\"", programs()));
+    }
+    succeed(&mut folder.shell("chmod +x installed/bin/*; touch -d '1 hour ago' installed/bin/*"));
+    let line = "measure -s scan.kind=bitmap -p mine --server installed/bin";
+    folder.refuses(line, &["postgres: it is older than the build in mine; install that again"]);
 }
 
 #[test]

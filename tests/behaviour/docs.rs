@@ -13,7 +13,7 @@ use crate::support::{Folder, ROOT, one_line, path, read, succeed};
 fn pages() -> Vec<String> {
     let docs =
         fs::read_dir(path("docs")).unwrap().map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    docs.chain(["README.md".into(), "probe/README.md".into()]).collect()
+    docs.chain(["README.md".into(), "CHANGELOG.md".into(), "probe/README.md".into()]).collect()
 }
 
 /// Each block's info string and text.

@@ -186,13 +186,14 @@ fn no_row_of_a_trace_is_dropped_and_no_column_guessed_in_silence() {
     for (name, rows) in [("null-last.csv", 2), ("timing-line.txt", 3), ("other-footer.txt", 2)] {
         assert_eq!(Folder::new().json(&line(name))["runs"][0]["metrics"]["rows"], rows, "{name}");
     }
-    for name in ["key-as-leaf.txt", "key-as-leaf-c.txt"] {
-        assert_has(
-            &errors(&Folder::new().command(&line(name)).output().unwrap()),
-            &["taken as the leaf", "every leaf has one entry"],
-        );
-    }
+    let folder = Folder::new();
+    folder.write("t.csv", "~325 or so\n7\n8\n").refuses("run -s workload.path=t.csv", &["line 1", "not an entry"]);
+    let output = folder.write("t.csv", "block\nnot known\n7\n").command("run -s workload.path=t.csv").output().unwrap();
+    assert_has(&errors(&output), &["line 2: `not known` is not an entry, and is passed over"]);
     for (name, cause) in [
+        ("damaged-first-row.csv", "line 2: `about 325` is not an entry"),
+        ("key-as-leaf.txt", "it may be a key"),
+        ("key-as-leaf-c.txt", "it may be a key"),
         ("key-only.txt", "`k`"),
         ("space-header.txt", "heap_blk"),
         ("ctid-and-block.txt", "disagree"),

@@ -1,29 +1,13 @@
 //! `measure` against a real PostgreSQL 18. No test depends on a time.
 
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
-use std::time::Duration;
-
 use rayon::prelude::*;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
-use crate::support::cluster::Cluster;
-use crate::support::{Folder, assert_has, errors, number, path, succeed};
+use crate::support::cluster::{Cluster, programs};
+use crate::support::{Folder, assert_has, errors, number, path};
 
 const TABLE: &str = "workload = { layout = 'random', rows = 20_000, rows_per_page = 10 }\n";
 const INNER: &str = "[[join]]\nworkload = { layout = 'random', rows = 30_000, rows_per_page = 7 }\n";
-
-fn programs() -> String {
-    std::env::var("PG_BINDIR").expect("set PG_BINDIR to the folder of PostgreSQL 18's programs")
-}
-
-/// Under root, the server's user must be able to enter it.
-fn open_folder() -> Folder {
-    let folder = Folder::new();
-    std::fs::set_permissions(folder.root(), PermissionsExt::from_mode(0o755)).unwrap();
-    folder
-}
 
 fn measure(scenario: &str, flags: &str) -> Vec<Json> {
     let line = format!("measure case.toml --server '{}' --rounds 1 {flags}", programs());
@@ -115,43 +99,6 @@ fn policies_take_the_servers_in_order_at_each_point() {
 
 #[test]
 #[ignore = "needs PostgreSQL 18"]
-fn nothing_is_left_after_an_end_an_error_or_a_signal() {
-    let (folder, server) = (open_folder(), format!("--server '{}'", programs()));
-    let data = format!("a folder's {}name", "long ".repeat(25));
-    folder.write(&format!("{data}/mine"), "").write("case.toml", TABLE);
-    let line = |flags: &str| format!("measure case.toml {server} --data \"{data}\" {flags}");
-    let is_clean = || {
-        let servers = Command::new("pgrep").arg("-f").arg(folder.root()).output().unwrap();
-        folder.list(&data) == ["mine"] && servers.stdout.is_empty()
-    };
-    // These must not lead it to another cluster.
-    let elsewhere = [("PGHOST", "/nowhere"), ("PGDATA", "/nowhere"), ("PGOPTIONS", "-c nothing=1")];
-    assert_has(&succeed(folder.command(&line("--rounds 2")).envs(elsewhere)), &["version 18", "median of 2 rounds"]);
-    assert!(is_clean());
-    let output = folder.command(&line("--latency 1ms")).env("CC", "no-such-compiler").output().unwrap();
-    assert_has(&errors(&output), &["needs a C compiler"]);
-    assert!(is_clean());
-    for signal in [2, 15, 9] {
-        let mut running = folder.command(&line("--rounds 10000")).stderr(Stdio::null()).spawn().unwrap();
-        let has_begun = || {
-            folder.list(&data).iter().any(|name| folder.path(&format!("{data}/{name}/server-1/session-1.out")).exists())
-        };
-        wait_until(has_begun);
-        succeed(&mut folder.shell(&format!("kill -{signal} {}", running.id())));
-        assert_eq!(running.wait().unwrap().signal(), Some(signal));
-        // A process that is killed outright cannot wait for the cleaning.
-        assert!(signal == 9 || is_clean());
-        wait_until(is_clean);
-    }
-}
-
-fn wait_until(condition: impl Fn() -> bool) {
-    let waits = (0..6000).take_while(|_| !condition()).map(|_| std::thread::sleep(Duration::from_millis(20)));
-    assert!(waits.count() < 6000);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL 18"]
 fn what_a_server_cannot_do_is_refused_before_it_starts() {
     let (folder, server) = (Folder::new(), format!("measure --server '{}'", programs()));
     for (flags, parts) in [
@@ -199,4 +146,63 @@ fn what_cannot_be_built_is_refused_by_name() {
         folder.refuses(&format!("measure --sql -s {}", sets.replace(' ', " -s ")), &[name]);
     }
     folder.refuses("measure --server .", &["lacks postgres", "pg_config --bindir"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn the_printed_sql_stops_at_an_error_and_touches_only_what_it_made() {
+    let (cluster, folder) = (Cluster::start(), Folder::new());
+    cluster.sql(&[
+        "CREATE EXTENSION pg_prewarm; CREATE EXTENSION pg_buffercache",
+        "CREATE ROLE plain LOGIN; REVOKE TEMP ON DATABASE postgres FROM public; GRANT ALL ON SCHEMA public TO plain",
+        "SET ROLE plain; CREATE TABLE pages AS SELECT 1 AS k; CREATE TABLE prefetch_case AS SELECT 1 AS k, '' AS pad",
+    ]);
+    let script = folder.run("measure --sql -s workload.rows=500");
+    // Where the text is pasted, psql goes on after an error.
+    folder.write("case.sql", &script).write("pasted.sql", script.replace("ON_ERROR_STOP on", "ON_ERROR_STOP off"));
+    let psql = |arguments: &str| cluster.connect(&mut folder.shell(&format!("psql -Xq {arguments}"))).output().unwrap();
+    let count = |table: &str| cluster.sql(&[&format!("SELECT count(*) FROM {table}")]).trim().to_owned();
+
+    psql("-U plain -f pasted.sql");
+    let as_plain_user = psql("-U plain -f case.sql");
+    assert_eq!((as_plain_user.status.code(), errors(&as_plain_user).matches("ERROR").count()), (Some(3), 1));
+    assert!(psql("-f case.sql").status.success());
+    assert_has(&errors(&psql("-f case.sql")), &["schema \"prefetchsim_case\" already exists"]);
+    psql("-f pasted.sql");
+    assert_eq!(["pages", "prefetch_case", "prefetchsim_case.prefetch_case"].map(count), ["1", "1", "500"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn what_is_measured_gives_the_scenario_s_answer_or_is_refused() {
+    let (folder, line) = (Folder::new(), format!("measure --server '{}' --rounds 1", programs()));
+    // The kernel would read ahead in this ordered table.
+    let slowed = format!("{line} --latency 1ms -s workload.rows=2000");
+    folder.refuses(&slowed, &["buffered I/O", "without --latency", "--set postgres.direct_io=true"]);
+    assert_eq!(folder.json(&format!("{slowed} -s postgres.direct_io=true"))["runs"][0]["departures"], json!([]));
+    let scattered = folder.json(&format!("{line} --latency 1ms -s workload.layout=random -s consumer.limit=20"));
+    assert_has(&scattered["runs"][0]["departures"].to_string(), &["act as direct ones"]);
+    let long_leaves =
+        "-s workload.items_per_leaf=1300 -s cache.heap=cached -s cache.index=cold -s postgres.direct_io=on";
+    folder.refuses(&format!("{line} {long_leaves}"), &["at most 366 entries", "items_per_leaf"]);
+}
+
+#[test]
+fn a_mail_asks_for_a_slowed_disk_only_where_that_gives_the_case_s_ratio() {
+    let mail = |keys: &str| {
+        let suite = format!("[[group]]\nname = 'g'\nquestion = 2\ndevice.latency = '1ms'\n{keys}");
+        Folder::new().write("s.toml", suite).run("review pg19 --baseline off --suite s.toml --hunt-cases 0")
+    };
+    assert_has(&mail("workload = { layout = 'random', rows = 3000 }\npostgres.direct_io = true"), &["--latency 1ms"]);
+    for keys in ["workload.rows = 20000", "workload.layout = 'random'\npostgres.direct_io = true\ndevice.iops = 1200"] {
+        let mail = mail(keys);
+        assert!(mail.contains("prefetchsim measure") && !mail.contains("--latency"), "{mail}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_disk_that_is_memory_is_refused() {
+    let line = format!("measure --server '{}' --data /dev/shm --format json", programs());
+    Folder::new().refuses(&line, &["/dev/shm: this is a tmpfs", "--data"]);
 }

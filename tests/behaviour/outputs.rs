@@ -143,8 +143,8 @@ fn one_kind_of_output_does_not_replace_another_unasked() {
     }
     folder
         .write("t.json", r#"{"format": "pem", "fingerprint": "ab"}"#)
-        .refuses("run --perfetto t.json", &["cannot tell"]);
-    folder.write("csv.json", folder.read("o/results.csv")).refuses("run --perfetto csv.json", &["cannot tell"]);
+        .refuses("run --perfetto t.json", &["did not write it"]);
+    folder.write("csv.json", folder.read("o/results.csv")).refuses("run --perfetto csv.json", &["did not write it"]);
 }
 
 #[test]
@@ -163,4 +163,40 @@ fn a_link_stays_and_the_file_that_it_leads_to_is_written() {
         folder.run(&format!("run orders -p {policy} --perfetto link.json"));
         assert!(folder.path("link.json").is_symlink() && folder.read("kept/steps.json").contains(policy));
     }
+}
+
+#[test]
+fn an_edit_anywhere_in_any_output_makes_it_the_user_s() {
+    for (line, files) in commands() {
+        let folder = Folder::new();
+        folder.write("s.toml", SUITE).run(&line);
+        for file in files {
+            let written = std::fs::read(folder.path(file)).unwrap();
+            // A space leaves each format readable where it can.
+            for at in [1, written.len() / 2, written.len()] {
+                let edited = [&written[..at], b" ", &written[at..]].concat();
+                folder.write(file, &edited).refuses(&line, &[file, "--overwrite"]);
+                assert_eq!(std::fs::read(folder.path(file)).unwrap(), edited);
+            }
+            folder.write(file, written);
+        }
+        folder.run(&line);
+    }
+}
+
+#[test]
+fn an_edited_plot_outlives_the_results_that_it_showed() {
+    let folder = Folder::new();
+    folder.run("run -p off --out o");
+    let edited = folder.read("o/breakdown.svg").replace("where the time goes", "my title");
+    folder.write("o/breakdown.svg", &edited).run("run -p off -s sweep.seed=[1,2] --out o --overwrite");
+    assert_eq!(folder.read("o/breakdown.svg"), edited);
+    assert!(!folder.path("o/histogram.svg").exists());
+}
+
+#[test]
+fn a_private_file_stays_private_when_it_is_replaced() {
+    let script =
+        "run() { prefetchsim run -p off --perfetto t.json > /dev/null; }; run; chmod 600 t.json; run; ls -l t.json";
+    assert!(succeed(&mut Folder::new().shell(script)).starts_with("-rw-------"));
 }

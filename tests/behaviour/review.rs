@@ -71,7 +71,7 @@ fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     let files = "loss-1.toml loss-2.toml loss-3.toml review.html review.json review.txt win-1.toml win-2.toml win-3.toml worst.toml";
     assert_eq!(folder.list("review").join(" "), files);
     assert_has(&text, &["prefetchsim measure", "--server CHANGED/bin", "Against no prefetching"]);
-    assert_eq!(text, folder.read("review/review.txt"));
+    assert_eq!(Some(&*text), folder.read("review/review.txt").split("Written by prefetchsim").next());
     assert!(text.lines().all(|line| line.chars().count() <= 72), "{text}");
     assert_has(
         &text.lines().take(35).collect::<Vec<_>>().join("\n"),

@@ -225,27 +225,21 @@ fn a_query_runs_only_when_asked_and_never_writes() {
 
 #[test]
 #[ignore = "needs PostgreSQL 18"]
-fn a_review_s_sql_builds_its_case() {
-    let (cluster, folder) = (Cluster::with_orders(), Folder::new());
+fn the_sql_of_a_review_s_case_builds_it() {
+    let (cluster, folder) = (Cluster::start(), Folder::new());
     let workload = "{ layout = 'miss-pattern', period = 4, rows = 21_000, rows_per_page = 21 }";
-    folder.write(
-        "suite.toml",
-        format!("[[group]]\nname = 'g'\nquestion = 3\nworkload = {workload}\ncache.index = 'cached'"),
-    );
-    folder.write(
-        "case.sql",
-        folder.json("review off --suite suite.toml --hunt-cases 0")["losses"][0]["sql"].as_str().unwrap(),
-    );
-    let plan = cluster.sql(&[&format!("\\i {}", folder.path("case.sql").display())]);
+    let suite = format!("[[group]]\nname = 'g'\nquestion = 3\nworkload = {workload}\ncache.index = 'cached'");
+    folder.write("suite.toml", suite).run("review off --suite suite.toml --hunt-cases 0 --out review");
+    let script = "prefetchsim measure review/loss-1.toml --sql | psql -q";
+    let plan = succeed(cluster.connect(&mut folder.shell(script)));
     assert_has(&plan, &["Index Scan using prefetch_case_k", "rows=21000.00", "read=250"]);
+}
 
-    // A larger case's SQL is generated when it is run.
-    folder.write(
-        "large.sql",
-        folder.json("review off --suite suite.toml --hunt-cases 0 -s workload.rows=210000")["losses"][0]["sql"]
-            .as_str()
-            .unwrap(),
-    );
-    let psql = "psql -qc 'DROP TABLE prefetch_case' -f large.sql -v ON_ERROR_STOP=1";
-    assert_has(&succeed(cluster.connect(&mut folder.shell(psql))), &["rows=210000.00", "read=2500"]);
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_captured_statement_leaves_nothing_behind() {
+    let (cluster, folder) = (Cluster::with_orders(), Folder::new());
+    // A read-only transaction lets EXPLAIN ANALYZE run this.
+    capture(&cluster, &folder, "--analyze --query 'CREATE TABLE copied AS SELECT * FROM orders WHERE k < 50'");
+    assert_eq!(cluster.sql(&["SELECT count(to_regclass('copied'))"]).trim(), "0");
 }

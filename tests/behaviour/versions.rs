@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, assert_near, simulate};
+use crate::support::{Folder, assert_between, assert_near, number, simulate};
 
 const SCATTERED_BITMAP: &str = "workload = { layout = 'random', rows = 400000, rows_per_page = 1 }
     scan = { kind = 'bitmap', entries = 2000 }\ncache.index = 'cached'\ndevice.latency = '1ms'\n";
@@ -62,4 +62,22 @@ fn a_release_has_a_stream_only_in_its_table_scans() {
     let [index, bitmap] =
         simulate("policy = { use = 'doubling', start = 'table-scans' }\nsweep.'scan.kind' = ['index', 'bitmap']");
     assert_eq!((index.streams, bitmap.streams), (0, 1));
+}
+
+#[test]
+fn a_version_has_the_server_s_own_limits() {
+    let folder = Folder::new();
+    let large_reads =
+        "run -p doubling -s scan.kind=sequential -s postgres.direct_io=on -s postgres.io_combine_limit=64";
+    let read_size =
+        |flags: &str| number(&folder.json(&format!("{large_reads} {flags}"))["runs"][0]["metrics"]["stream_read_size"]);
+    for version in ["-s postgres.version=18", "-s postgres.version=19"] {
+        assert_between(read_size(version), 14.0, 16.0);
+        assert_between(read_size(&format!("{version} -s postgres.io_max_combine_limit=64")), 32.0, 64.0);
+    }
+    folder.refuses(&format!("{large_reads} -s postgres.version=17"), &["version 17", "at most 32"]);
+    folder.refuses("run -s postgres.version=18 -s postgres.io_workers=33", &["version 18", "at most 32"]);
+    // Each of 174 process slots has a share of 5 of these 1024 buffers.
+    let small = folder.json("run -s postgres.version=18 -s postgres.shared_buffers=8MB");
+    assert_eq!(small["scenario"]["postgres"]["io_max_concurrency"], 5);
 }

@@ -104,6 +104,12 @@ impl Values {
         self
     }
 
+    pub fn longest_duration(&self) -> Nanos {
+        let durations =
+            self.0.iter().filter_map(|(_, value)| if let Value::Duration(nanos) = value { Some(*nanos) } else { None });
+        durations.max().unwrap_or_default()
+    }
+
     /// For keys that are known only when the program runs, such as a script's parameters.
     pub fn find(&self, name: &str) -> Option<&Value> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)

@@ -16,6 +16,11 @@ use crate::engine::world::{BackendId, World};
 const ALL_STACKS_BYTES: usize = 512 << 20;
 const LARGEST_STACK_BYTES: usize = 8 << 20;
 
+/// For each of this many processes.
+pub fn stack_bytes(processes: usize) -> usize {
+    (ALL_STACKS_BYTES / processes).min(LARGEST_STACK_BYTES)
+}
+
 /// What one backend does, from its start to its end.
 pub type Task<T> = Box<dyn FnOnce(&mut Backend) -> Result<T, Halt>>;
 
@@ -60,7 +65,7 @@ fn run_alone<T>(setup: &Setup, mut world: Box<World>, task: Task<T>) -> Result<O
 }
 
 fn take_turns<T: 'static>(setup: &Setup, mut world: Box<World>, tasks: Vec<Task<T>>) -> Result<Option<Finished<T>>> {
-    let stack_bytes = (ALL_STACKS_BYTES / tasks.len()).min(LARGEST_STACK_BYTES);
+    let stack_bytes = stack_bytes(tasks.len());
     let setup = Rc::new(setup.clone());
     let mut backends = Vec::new();
     for (id, task) in (0..).zip(tasks) {

@@ -3,6 +3,7 @@
 use rand::RngExt;
 
 use super::{IoMethod, Latency};
+use crate::base::limits;
 use crate::base::random::Generator;
 use crate::base::settings::{Conflict, Kind, Values, settings};
 use crate::base::units::{BLOCK_BYTES, Nanos};
@@ -71,6 +72,15 @@ impl DeviceSettings {
             per_concurrent_read: self.per_concurrent_read.scaled(factor),
             ..self
         }
+    }
+
+    /// Of those that `scale.latency` multiplies.
+    pub fn longest_duration(&self) -> Nanos {
+        let latency = match &self.latency {
+            Latency::Empirical { percentiles, .. } => percentiles.iter().map(|point| point.latency).max(),
+            other => Some(Nanos::from_f64(other.mean())),
+        };
+        latency.max(self.sequential_latency).unwrap_or_default().max(self.per_block).max(self.per_concurrent_read)
     }
 
     /// The least time between the start of a read of this size and the start of the next.
@@ -225,6 +235,21 @@ settings! {
         cpu: f64 = "1", Kind::Number(0.001, 100.0);
         /// Multiplies the device's latencies, but not its caps.
         latency: f64 = "1", Kind::Number(0.0001, 10_000.0);
+    }
+}
+
+impl Scale {
+    /// Takes the longest durations of `[cpu]` and `[device]`, once they have been scaled.
+    pub fn check(&self, of_cpu: Nanos, of_device: Nanos) -> Result<(), Conflict> {
+        for (key, factor, longest) in [("scale.cpu", self.cpu, of_cpu), ("scale.latency", self.latency, of_device)] {
+            Conflict::unless(factor <= 1.0 || longest.0 <= limits::DURATION_SECONDS * 1_000_000_000, key, || {
+                format!(
+                    "this factor makes a duration {longest}, which is over the limit of {} s",
+                    limits::DURATION_SECONDS
+                )
+            })?;
+        }
+        Ok(())
     }
 }
 

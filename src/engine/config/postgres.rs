@@ -21,7 +21,7 @@ choice! {
 
 settings! {
     pub struct Postgres {
-        /// A released version, for its defaults, the settings that it has, and the way its bitmap and sequential scans read.
+        /// A released version, for its I/O settings with their defaults and limits, and the way its bitmap and sequential scans read.
         version: Option<u32>, Kind::Count(16, 19);
         /// Who performs the stream's reads.
         io_method: IoMethod = "worker";
@@ -43,7 +43,7 @@ settings! {
         effective_io_concurrency: u32 = "16", Kind::Count(0, 1000);
         /// The most blocks in one read.
         io_combine_limit: u32 = "16", Kind::Blocks(1, 128);
-        /// If it is given, it caps `io_combine_limit`.
+        /// It caps `io_combine_limit`. With a `version` of 18 or later it is 16 by default, and otherwise there is no cap.
         io_max_combine_limit: Option<u32>, Kind::Blocks(1, 128);
         /// The most reads that the backend can have in flight. At -1 it is the backend's share of pins, up to 64.
         io_max_concurrency: OrMinusOne<u32> = "64", Kind::Either(&[Kind::Count(1, 1024), MINUS_ONE]);
@@ -64,6 +64,8 @@ pub struct PoolSettings {
 
 impl Postgres {
     pub const DEFAULT_MIN_WORKERS: u32 = 2;
+    pub const MAX_IO_WORKERS: u32 = 32;
+    pub const DEFAULT_COMBINE_LIMIT: u32 = 16;
 
     pub const POOL_KEYS: [&str; 4] = [
         Self::io_min_workers.name,

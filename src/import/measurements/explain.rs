@@ -51,7 +51,11 @@ fn title(statement: &Statement, scan: &Node) -> String {
 }
 
 pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<ExplainedScan>> {
-    let statements = plan::statements(source, warnings)?;
+    let mut statements = Vec::new();
+    plan::for_each_statement(source, warnings, |statement| {
+        statements.push(statement);
+        Ok(())
+    })?;
     let nodes = statements.iter().flat_map(|statement| statement.nodes.iter().map(move |node| (statement, node)));
     let is_temporary = |scan: &Node| scan.own.local_hits + scan.own.local_reads > 0.0;
     let scans = nodes.filter(|(_, node)| node.walks_an_index() && node.loops > 0.0 && !is_temporary(node));

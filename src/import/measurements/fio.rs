@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use crate::base::error::{Error, Result, Source, excerpt};
 use crate::base::units::{BLOCK_BYTES, parse_size, size_text};
-use crate::import::frames;
+use crate::import::{documents, frames};
 
 /// Options that make a job wait, so that its pace is not the device's.
 const THROTTLES: [&str; 5] = ["rate", "rate_iops", "thinktime", "latency_target", "flow"];
@@ -38,9 +38,9 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
     // These two only serve to find merged jobs, so it is enough not to know them.
     let ambiguous: Vec<&str> = ["bs", "numjobs"].into_iter().filter(is_repeated).collect();
     let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
-    let reports = frames::json_documents(&source.name, &frames::unframed(source))?;
-    for same_run in reports.chunk_by(|(_, earlier), (_, later)| continues(earlier, later)) {
-        let (_, root) = &same_run[same_run.len() - 1];
+    let reports = documents::json_documents(&source.name, frames::unframed(source)).collect::<Result<Vec<_>>>()?;
+    for same_run in reports.chunk_by(|earlier, later| continues(&earlier.tree, &later.tree)) {
+        let root = &same_run[same_run.len() - 1].tree;
         let all = root["jobs"]
             .as_array()
             .filter(|jobs| !jobs.is_empty())

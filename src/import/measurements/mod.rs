@@ -38,6 +38,8 @@ impl Measurements {
 
     fn add(&mut self, path: &Path, source: &Source) -> Result<()> {
         let refusal = |cause: &str| Err(Error::new(format!("{}: {cause}", source.name)));
+        // A short row of timed runs becomes a whole scenario.
+        text::check_memory(source, 200)?;
         if source.text.contains("\"fio version\"") {
             self.fio.extend(fio::parse(source, &mut self.warnings)?);
         } else if source.text.contains("(groupid=") {

@@ -43,20 +43,21 @@ pub struct TimedRun {
 /// Rows that cannot be used are named in `warnings`.
 pub fn parse(source: &Source, folder: &Path, warnings: &mut Vec<String>) -> Result<Vec<TimedRun>> {
     let table = Table::parse(source, "elapsed_ms")?;
+    let rows = table.rows().collect::<Result<Vec<_>>>()?;
     if !table.has("table") {
         table.require(&["trace", "io_method", "prefetch", "effective_io_concurrency", "cpu_ns_per_item"])?;
-        return table.rows().map(|row| probe_run(row, folder)).collect();
+        return rows.iter().map(|row| probe_run(row, folder)).collect();
     }
     table.require(&["scan", "heap", "io_method", "direct_io", "prefetch", "effective_io_concurrency"])?;
     let sizes = table_sizes(folder)?;
     let mut group_sizes: HashMap<&str, u32> = HashMap::new();
-    table.rows().filter_map(|row| row.text("group")).for_each(|group| *group_sizes.entry(group).or_default() += 1);
-    let is_usable = |row: &Row| {
+    rows.iter().filter_map(|row| row.text("group")).for_each(|group| *group_sizes.entry(group).or_default() += 1);
+    let is_usable = |row: &&Row| {
         row.text("rule").is_none_or(|rule| rule == "stock")
             && row.text("row_work") != Some("sleep")
             && row.text("group").is_none_or(|group| group_sizes[group] == 1)
     };
-    let (usable, others): (Vec<Row>, Vec<Row>) = table.rows().partition(is_usable);
+    let (usable, others): (Vec<&Row>, Vec<&Row>) = rows.iter().partition(is_usable);
     if !others.is_empty() {
         let why = "have a changed rule, a sleeping consumer or other queries beside them";
         warnings.push(format!("{}: {} rows are left out, as they {why}", source.name, others.len()));
@@ -65,7 +66,7 @@ pub fn parse(source: &Source, folder: &Path, warnings: &mut Vec<String>) -> Resu
 }
 
 /// The probe's scan has one batch, a stream from the first item, and no index page to read.
-fn probe_run(row: Row, folder: &Path) -> Result<TimedRun> {
+fn probe_run(row: &Row, folder: &Path) -> Result<TimedRun> {
     let mut run = common(row, "trace", folder)?;
     let version: Option<u32> = row.optional("version", Kind::Count(18, 19))?;
     run.scenario["workload"]["items_per_leaf"] = limits::BATCH_ENTRIES.into();
@@ -79,7 +80,7 @@ fn probe_run(row: Row, folder: &Path) -> Result<TimedRun> {
     Ok(TimedRun { setting, per_item: Some(per_item), io_time_ms: row.optional("io_wait_ms", NANOS)?, ..run })
 }
 
-fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedRun> {
+fn query(row: &Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedRun> {
     let mut run = common(row, "table", folder)?;
     let kind: String = row.required("scan", Kind::Choice(&["index", "index-only", "bitmap", "sequential"]))?;
     let heap: String = row.required("heap", HEAP_STATES)?;
@@ -125,14 +126,14 @@ fn query(row: Row, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedR
 }
 
 /// The whole query's, which some files give for each side of a join.
-fn io_time_ms(row: Row) -> Result<Option<f64>> {
+fn io_time_ms(row: &Row) -> Result<Option<f64>> {
     let (inner, outer): (Option<f64>, Option<f64>) =
         (row.optional("io_time_ms", NANOS)?, row.optional("outer_io_time_ms", NANOS)?);
     Ok(row.optional("total_io_time_ms", NANOS)?.or(inner.map(|inner| inner + outer.unwrap_or(0.0))))
 }
 
 /// Makes the row's scan the inner side of its join. The outer side is a forward index scan.
-fn joined(row: Row, mut run: TimedRun, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedRun> {
+fn joined(row: &Row, mut run: TimedRun, folder: &Path, sizes: &HashMap<String, u64>) -> Result<TimedRun> {
     let kind: String = row.required("join", Kind::Choice(&["nested-loop", "merge"]))?;
     let (outer, probes): (String, String) = (row.required("outer", Kind::Text)?, row.required("probes", Kind::Text)?);
     let heap: String = row.required("outer_heap", HEAP_STATES)?;
@@ -156,7 +157,7 @@ fn heap_state(recorded: &str, delay: Option<Nanos>) -> &str {
 }
 
 /// Reads the columns that both formats have. The run that it returns does not prefetch.
-fn common(row: Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
+fn common(row: &Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
     let name: String = row.required(name_column, Kind::Text)?;
     let path = find(row, folder, "traces", &name)?;
     let (method, concurrency): (String, u64) =
@@ -184,7 +185,7 @@ fn common(row: Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
 }
 
 /// The path of a trace or of probes. Those of the folder above serve the recordings of several machines.
-fn find(row: Row, folder: &Path, kind: &str, name: &str) -> Result<String> {
+fn find(row: &Row, folder: &Path, kind: &str, name: &str) -> Result<String> {
     let places = [folder.join(kind), folder.join("."), folder.join("..").join(kind)];
     let mut paths =
         places.iter().flat_map(|place| [".csv", ".csv.gz", ""].map(|suffix| place.join(format!("{name}{suffix}"))));
@@ -208,6 +209,9 @@ fn table_sizes(folder: &Path) -> Result<HashMap<String, u64>> {
         return Ok(HashMap::new());
     }
     let source = text::read(&path, limits::SOURCE_BYTES)?;
-    let size = |row: Row| Ok((row.required("table", Kind::Text)?, row.required("heap_pages", COUNT)?));
+    let size = |row: Result<Row>| {
+        let row = row?;
+        Ok((row.required("table", Kind::Text)?, row.required("heap_pages", COUNT)?))
+    };
     Table::parse(&source, "heap_pages")?.rows().map(size).collect()
 }

@@ -13,7 +13,8 @@ pub use statement::Statement;
 
 use serde_json::Value as Json;
 
-use super::frames::{self, Line};
+use super::documents::{Document, json_documents};
+use super::frames::unframed;
 use crate::base::error::{Error, Result, Source};
 
 /// A read that a plan shows as faster than this came from the kernel's cache or its read-ahead.
@@ -23,6 +24,10 @@ pub const ENTRIES_PER_LEAF: f64 = 366.0;
 
 /// Where a node of a text plan stands in its file.
 const LINE: &str = "Line";
+/// The root that is put above a part of a plan.
+const FRAGMENT: &str = "Fragment";
+/// So many statements that are left out are named one by one.
+const FAULTS_NAMED: usize = 10;
 /// Deeper plans are refused, so that walking one cannot overflow the stack.
 const MAX_DEPTH: usize = 120;
 
@@ -30,62 +35,86 @@ pub fn is_plan(source: &Source) -> bool {
     ["(actual", "(cost=", "Node Type", "<Node-Type>"].iter().any(|mark| source.text.contains(mark))
 }
 
-/// The statements that ran. Those whose figures cannot be used are named in `warnings`, unless that is all of them.
-pub fn statements(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<Statement>> {
+/// Gives the statements that ran to `take`, one at a time. Those whose figures cannot be used are named in `warnings`,
+/// unless that is all of them.
+pub fn for_each_statement(
+    source: &Source,
+    warnings: &mut Vec<String>,
+    mut take: impl FnMut(Statement) -> Result<()>,
+) -> Result<()> {
     let refusal = |cause: &str| Error::new(format!("{}: {cause}", source.name));
     if source.text.contains("<Node-Type>") {
         return Err(refusal("this plan is in XML; use EXPLAIN's text, JSON or YAML format"));
     }
-    let mut plans = trees(source)?;
-    if plans.is_empty() {
-        return Err(refusal("it holds no plan; give the output of EXPLAIN (ANALYZE, BUFFERS)"));
+    let (mut has_plan, mut has_statement) = (false, false);
+    let (mut faults, mut further_faults) = (Vec::new(), 0);
+    for tree in trees(source) {
+        let (line, plan) = tree?;
+        has_plan = true;
+        if plan["Plan"].get("Actual Loops").is_none() {
+            continue;
+        }
+        match Statement::of(&source.name, line, &plan) {
+            Ok(statement) => {
+                has_statement = true;
+                take(statement)?;
+            }
+            Err(fault) if faults.len() < FAULTS_NAMED => faults.push(fault),
+            Err(_) => further_faults += 1,
+        }
     }
-    plans.retain(|(_, plan)| plan["Plan"].get("Actual Loops").is_some());
-    if plans.is_empty() {
-        return Err(refusal("the plan has no actual figures; use EXPLAIN (ANALYZE, BUFFERS)"));
+    if !has_statement {
+        return Err(match faults.into_iter().next() {
+            Some(fault) => fault,
+            None if has_plan => refusal("the plan has no actual figures; use EXPLAIN (ANALYZE, BUFFERS)"),
+            None => refusal("it holds no plan; give the output of EXPLAIN (ANALYZE, BUFFERS)"),
+        });
     }
-    let all: Vec<_> = plans.iter().map(|(line, plan)| Statement::of(&source.name, *line, plan)).collect();
-    if all.iter().all(Result::is_err) {
-        return all.into_iter().collect();
+    warnings.extend(faults.iter().map(|fault| format!("{fault}, so its statement is left out")));
+    if further_faults > 0 {
+        warnings.push(format!("{}: {further_faults} more statements are left out", source.name));
     }
-    let faults = all.iter().filter_map(|statement| statement.as_ref().err());
-    warnings.extend(faults.map(|fault| format!("{fault}, so its statement is left out")));
-    Ok(all.into_iter().flatten().collect())
+    Ok(())
 }
 
 /// Each plan with the line on which it begins, in the order of the file.
-fn trees(source: &Source) -> Result<Vec<(u64, Json)>> {
-    let lines = frames::unframed(source);
-    let mut plans = text::plans(&source.name, &lines)?;
+fn trees(source: &Source) -> impl Iterator<Item = Result<(u64, Json)>> {
+    let name = &source.name;
+    let mut formats: Vec<Box<dyn Iterator<Item = Result<(u64, Json)>>>> = Vec::new();
+    formats.push(Box::new(text::plans(name, unframed(source))));
     if source.text.contains("Node Type\"") {
-        plans.extend(plans_in(frames::json_documents(&source.name, &lines)?, &lines));
+        formats.push(Box::new(json_documents(name, unframed(source)).flat_map(plans_in)));
     }
     if source.text.contains("Node Type: ") {
-        plans.extend(plans_in(yaml::documents(&source.name, &lines)?, &lines));
+        formats.push(Box::new(yaml::documents(name, unframed(source)).flat_map(plans_in)));
     }
-    plans.sort_by_key(|(line, _)| *line);
-    Ok(plans)
+    let mut formats: Vec<_> = formats.into_iter().map(Iterator::peekable).collect();
+    std::iter::from_fn(move || {
+        let next_lines = formats.iter_mut().filter_map(|plans| {
+            let line = plans.peek()?.as_ref().map_or(0, |(line, _)| *line);
+            Some((line, plans))
+        });
+        next_lines.min_by_key(|(line, _)| *line)?.1.next()
+    })
 }
 
-fn plans_in(documents: Vec<(u64, Json)>, lines: &[Line]) -> Vec<(u64, Json)> {
-    let mut plans = Vec::new();
-    for (line, document) in documents {
-        // auto_explain gives the total on the line before, or in a log of JSON on the same line.
-        let first = lines.partition_point(|(number, _)| *number < line);
-        let around = lines[first.saturating_sub(1)..].iter().take(2);
-        let duration = around.filter_map(|(_, text)| text::logged_duration(text)).next_back();
-        let listed = match document {
-            Json::Array(plans) => plans,
-            single => vec![single],
-        };
-        for mut plan in listed.into_iter().filter(|plan| plan["Plan"].is_object()) {
-            if let Some(duration) = duration.filter(|_| plan.get("Execution Time").is_none()) {
-                plan["Execution Time"] = duration.into();
-            }
-            plans.push((line, plan));
+fn plans_in(document: Result<Document>) -> Vec<Result<(u64, Json)>> {
+    let Document { line, before, tree } = match document {
+        Ok(document) => document,
+        Err(error) => return vec![Err(error)],
+    };
+    let listed = match tree {
+        Json::Array(plans) => plans,
+        single => vec![single],
+    };
+    let with_total = |mut plan: Json| {
+        // auto_explain gives the total on the line before.
+        if let (None, Some(duration)) = (plan.get("Execution Time"), text::logged_duration(&before)) {
+            plan["Execution Time"] = duration.into();
         }
-    }
-    plans
+        Ok((line, plan))
+    };
+    listed.into_iter().filter(|plan| plan["Plan"].is_object()).map(with_total).collect()
 }
 
 /// The first of these figures that a node or a plan has.

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::usage::Usage;
-use super::{LINE, figure};
+use super::{FRAGMENT, LINE, figure};
 use crate::base::error::excerpt;
 use crate::engine::config::ScanKind;
 
@@ -197,6 +197,11 @@ impl Node {
     /// A semi-join or an anti-join.
     pub fn stops_at_first_match(&self) -> bool {
         self.name.contains("Semi") || self.name.contains("Anti")
+    }
+
+    /// It stands for the part of the plan that was not pasted.
+    pub fn is_fragment(&self) -> bool {
+        self.name == FRAGMENT
     }
 
     pub fn is_append(&self) -> bool {

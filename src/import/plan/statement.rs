@@ -25,6 +25,7 @@ pub struct Statement {
     /// The root first, and each node before those below it.
     pub nodes: Vec<Node>,
     pub elapsed_ms: Option<f64>,
+    pub has_triggers: bool,
     pub trigger_ms: f64,
     pub jit_ms: f64,
     pub has_buffers: bool,
@@ -53,6 +54,7 @@ impl Statement {
             line,
             text: plan["Query Text"].as_str().map(String::from),
             elapsed_ms: time(plan, "Execution Time")?.or(of_nodes).filter(|ms| *ms > 0.0),
+            has_triggers: plan["Triggers"].get(0).is_some(),
             trigger_ms,
             jit_ms: time(&plan["JIT"]["Timing"], "Total")?.unwrap_or(0.0),
             has_buffers: has("Shared Hit Blocks") || has("Shared Read Blocks"),
@@ -83,6 +85,14 @@ impl Statement {
 
     pub fn children(&self, node: &Node) -> impl Iterator<Item = &Node> {
         node.children.iter().map(|child| &self.nodes[*child])
+    }
+
+    /// The scans that read a block. A bitmap heap scan includes the scans of its indexes.
+    pub fn reading_scans(&self) -> impl Iterator<Item = &Node> {
+        let is_reading_input =
+            |child: &Node| [Role::Outer, Role::Inner].contains(&child.role) && child.total.reads > 0.0;
+        let scans = self.nodes.iter().filter(|node| node.scan.is_some());
+        scans.filter(move |scan| scan.own.reads > 0.0 || self.children(scan).any(is_reading_input))
     }
 
     /// From a node to the root: each node with its parent.

@@ -3,8 +3,9 @@
 use serde_json::{Value as Json, json};
 
 use super::text_node::{self, FIGURES, Fields, number, pairs};
-use super::{LINE, MAX_DEPTH};
+use super::{FRAGMENT, LINE, MAX_DEPTH};
 use crate::base::error::{Error, Result};
+use crate::base::limits;
 use crate::import::frames::Line;
 
 const SCANS: [&str; 5] = ["Index Scan", "Index Only Scan", "Bitmap Heap Scan", "Bitmap Index Scan", "Seq Scan"];
@@ -12,13 +13,20 @@ const SCANS: [&str; 5] = ["Index Scan", "Index Only Scan", "Bitmap Heap Scan", "
 const COUNTED: [&str; 7] = ["Buffers:", "I/O", "Prefetch:", "Timing:", "Heap ", "Rows Removed", "Execution"];
 
 /// Each plan, with the line on which it begins.
-pub fn plans(name: &str, lines: &[Line]) -> Result<Vec<(u64, Json)>> {
-    let mut reader = Reader::default();
-    for (number, line) in rejoined(lines) {
-        reader.take(number, &line).map_err(|cause| Error::at_line(name, number, cause))?;
-    }
-    reader.end_plan();
-    Ok(reader.plans)
+pub fn plans(name: &str, lines: impl Iterator<Item = Line>) -> impl Iterator<Item = Result<(u64, Json)>> {
+    let (mut reader, mut lines) = (Reader::default(), rejoined(lines));
+    std::iter::from_fn(move || {
+        while reader.finished.is_none() {
+            let Some((number, line)) = lines.next() else {
+                reader.end_plan();
+                break;
+            };
+            if let Err(cause) = reader.take(number, &line) {
+                return Some(Err(Error::at_line(name, number, cause)));
+            }
+        }
+        reader.finished.take().map(Ok)
+    })
 }
 
 /// The total in auto_explain's `duration: 6153.000 ms  plan:`.
@@ -31,18 +39,21 @@ fn has_figures(line: &str) -> bool {
 }
 
 /// Undoes the wrapping of long lines, and the quotes of CSV.
-fn rejoined(lines: &[Line]) -> Vec<Line> {
-    let mut joined: Vec<Line> = Vec::new();
-    for (number, line) in lines.iter().filter(|(_, line)| !line.trim().is_empty()) {
-        let line = line.strip_prefix('"').map_or(line.clone(), |rest| rest.replace("\"\"", "\""));
-        match joined.last_mut() {
-            Some((_, last)) if last.len() < 4096 && continues(last.trim(), line.trim()) => {
-                *last += &format!(" {}", line.trim())
-            }
-            _ => joined.push((*number, line)),
+fn rejoined(lines: impl Iterator<Item = Line>) -> impl Iterator<Item = Line> {
+    let unquoted = |(number, line): Line| match line.strip_prefix('"') {
+        Some(rest) => (number, rest.replace("\"\"", "\"")),
+        None => (number, line),
+    };
+    let mut lines = lines.filter(|(_, line)| !line.trim().is_empty()).map(unquoted).peekable();
+    std::iter::from_fn(move || {
+        let (number, mut line) = lines.next()?;
+        while line.len() < 4096
+            && let Some((_, rest)) = lines.next_if(|(_, next)| continues(line.trim(), next.trim()))
+        {
+            line.extend([" ", rest.trim()]);
         }
-    }
-    joined
+        Some((number, line))
+    })
 }
 
 fn continues(last: &str, line: &str) -> bool {
@@ -71,7 +82,10 @@ enum Subject {
 
 #[derive(Default)]
 struct Reader {
-    plans: Vec<(u64, Json)>,
+    /// A line ends at most one plan.
+    finished: Option<(u64, Json)>,
+    /// In the present plan.
+    nodes: usize,
     plan: Fields,
     /// From the root to the latest node, each with the column of its arrow.
     path: Vec<(usize, Fields)>,
@@ -121,14 +135,15 @@ impl Reader {
         }
         // A pasted fragment can begin at an arrow, and go on with that node's siblings.
         if self.path.is_empty() && column > 0 {
-            let mut root = text_node::header("Fragment (actual rows=0 loops=1)")?;
+            let mut root = text_node::header(&format!("{FRAGMENT} (actual rows=0 loops=1)"))?;
             root.insert(LINE.into(), number.into());
             self.query = None;
             self.path.push((0, root));
         }
         self.close_from(column);
-        if self.path.len() >= MAX_DEPTH {
-            return Err(format!("a plan is limited to {MAX_DEPTH} levels"));
+        self.nodes += 1;
+        if self.path.len() >= MAX_DEPTH || self.nodes > limits::PLAN_NODES {
+            return Err(format!("a plan is limited to {MAX_DEPTH} levels and {} nodes", limits::PLAN_NODES));
         }
         let mut node = text_node::header(header)?;
         node.insert(LINE.into(), number.into());
@@ -156,10 +171,11 @@ impl Reader {
         if let Some((_, root)) = self.path.pop() {
             let line = root.get(LINE).and_then(Json::as_u64).unwrap_or(1);
             plan.insert("Plan".into(), root.into());
-            self.plans.push((line, plan.into()));
+            self.finished = Some((line, plan.into()));
         }
         self.subject = Subject::Nobody;
         self.subplan = None;
+        self.nodes = 0;
     }
 
     fn add_detail(&mut self, label: &str, rest: &str) -> Result<(), String> {

@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::Xxh3;
 use super::text::is_spreadsheet_error;
 use crate::base::block_set::BlockSet;
 use crate::base::error::{Error, Result, excerpt, newer_format};
-use crate::base::limits;
 use crate::base::units::{Block, LAST_BLOCK, size_text};
+use crate::base::{limits, memory};
 use crate::workload::Trace;
 use columns::Columns;
 
@@ -48,6 +48,10 @@ pub fn read(name: &str, input: impl Read) -> Result<(Trace, Vec<String>)> {
                 format!("{MAX_IDLE_LINES} lines without an entry; is this a trace?"),
             ));
         }
+        if parser.trace.leaves.len() == parser.trace.leaves.capacity() {
+            let grown_bytes = size_of_val(&parser.trace.leaves[..]) as u64;
+            memory::check("this trace", 2 * grown_bytes).map_err(|cause| Error::at_line(name, number, cause))?;
+        }
         if bytes > limits::TRACE_BYTES || parser.trace.blocks.len() as u64 > limits::LISTED_ROWS {
             let limit = format!("{} entries and {}", limits::LISTED_ROWS, size_text(limits::TRACE_BYTES));
             return Err(Error::at_line(name, number, format!("a trace is limited to {limit}")));
@@ -78,6 +82,10 @@ struct Parser {
     line: u64,
     fields: Vec<Range<usize>>,
     heading: Option<Heading>,
+    /// The number and the text of each line since the header that was taken for a remark. Without a header, the last.
+    remarks: Vec<(u64, String)>,
+    has_header: bool,
+    warnings: Vec<String>,
     columns: Option<Columns>,
     trace: Trace,
     seen_leaves: BlockSet,
@@ -133,10 +141,19 @@ impl Parser {
             _ => is_value(&names[0]) && 2 * values >= names.len(),
         };
         match &self.columns {
-            None if is_entry => self.columns = Some(self.choose_columns(&names)?),
+            None if is_entry => {
+                self.columns = Some(self.choose_columns(&names)?);
+                self.check_remarks()?;
+            }
             None => {
                 // A line of units or remarks may stand between a header and its data.
                 let keeps_header = self.heading.as_ref().is_some_and(|heading| Columns::is_header(&heading.names));
+                if Columns::is_header(&names) || !keeps_header {
+                    self.remarks.clear();
+                }
+                if !Columns::is_header(&names) {
+                    self.remarks.push((self.line, text.into_owned()));
+                }
                 if Columns::is_header(&names) || !keeps_header {
                     self.heading = Some(Heading { line: self.line, names, by_spaces });
                 }
@@ -154,10 +171,34 @@ impl Parser {
         self.take_entry(line)
     }
 
+    /// A damaged first entry looks like a remark, so one that could be an entry is refused.
+    fn check_remarks(&mut self) -> Result<(), String> {
+        let is_title = |line: u64, text: &str| {
+            let is_block =
+                |word: &str| fields::block(word.trim_matches(['~', '?', ',', ';', '"']).as_bytes()).is_some();
+            line + 1 < self.line || !text.split_whitespace().any(is_block)
+        };
+        for (line, text) in std::mem::take(&mut self.remarks) {
+            let is_harmless = if self.has_header { !text.contains(char::is_numeric) } else { is_title(line, &text) };
+            if !is_harmless {
+                self.line = line;
+                return Err(format!(
+                    "`{}` is not an entry; mend it, or begin it with # if it is a remark",
+                    excerpt(&text)
+                ));
+            }
+            if self.has_header {
+                self.warnings.push(format!("line {line}: `{}` is not an entry, and is passed over", excerpt(&text)));
+            }
+        }
+        Ok(())
+    }
+
     fn choose_columns(&mut self, first_row: &[String]) -> Result<Columns, String> {
         let columns = match &self.heading {
             Some(Heading { line, names, by_spaces }) if !by_spaces || names.len() == first_row.len() => {
                 if Columns::is_header(names) {
+                    self.has_header = true;
                     Columns::from_header(names).inspect_err(|_| self.line = *line)?
                 } else if names.len() == first_row.len()
                     && (names.len() > 1
@@ -262,7 +303,7 @@ impl Parser {
     }
 
     fn finish(self) -> Result<(Trace, Vec<String>), String> {
-        let Self { mut trace, columns, .. } = self;
+        let Self { mut trace, columns, has_header, mut warnings, .. } = self;
         let columns = columns.ok_or("it holds no entries; a trace has a block number or a ctid on each line")?;
         check_spread(trace.blocks.iter().copied())?;
         check_spread(trace.leaves.iter().map(|(_, leaf)| *leaf))?;
@@ -275,20 +316,17 @@ impl Parser {
             digest.update(&number.to_le_bytes());
         }
         trace.digest = digest.digest();
-        let mut warnings = Vec::new();
         if !columns.unused.is_empty() {
             warnings.push(format!("these columns are not used: {}", columns.unused.join(", ")));
         }
-        if let Some(leaf) =
-            columns.leaf.filter(|_| trace.blocks.len() > 2 && 4 * trace.leaves.len() > trace.blocks.len())
+        let has_tiny_leaves = trace.blocks.len() > 2 && 4 * trace.leaves.len() > trace.blocks.len();
+        if let Some(leaf) = columns.leaf
+            && has_tiny_leaves
+            && !has_header
         {
-            let entries = if trace.leaves.len() == trace.blocks.len() {
-                "every leaf has one entry"
-            } else {
-                "its leaves have very few entries"
-            };
-            warnings.push(format!(
-                "column {} was taken as the leaf, and {entries}; if it is something else, add a header",
+            return Err(format!(
+                "column {} changes too often for a leaf, so it may be a key; add a header that names `block` or `ctid`, \
+                 and `leaf` if it is one",
                 leaf + 1
             ));
         }

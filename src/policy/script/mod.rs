@@ -15,7 +15,7 @@ use rhai::{AST, Dynamic, Map, Scope};
 use super::Policy;
 use super::builtin::{self, Builtin};
 use super::rules::Rules;
-use crate::base::error::{Result, Source, nearest, unknown};
+use crate::base::error::{Error, Result, Source, nearest, unknown};
 use crate::base::settings::{Kind, Setting, Values};
 use fields::QUESTIONS;
 use hooks::HOOKS;
@@ -52,6 +52,9 @@ impl Declarations {
 impl Script {
     pub fn load(source: Source) -> Result<Self> {
         let Declarations { ast, base, parameters, state, .. } = declarations(&source)?;
+        if ast.iter_functions().next().is_none() && base.is_none() {
+            return Err(Error::new(format!("{}: the script is empty; it has no hook and no `BASE`", source.name)));
+        }
         check_functions(&source, &ast)?;
         let base = base.map_or("doubling".to_owned(), |name| name.to_string());
         let base = builtin::find(&base).map_err(|cause| at_word(&source, "BASE", cause))?;

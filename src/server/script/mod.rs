@@ -56,15 +56,13 @@ impl Script {
         Ok(Self { tables, connections })
     }
 
-
     /// Its schema, the extensions that it needs, and its tables. Even a client that goes on after an error reaches no
     /// other table, because the search path stays empty unless the schema is new.
     pub fn creation(&self) -> Result<String> {
         let inspects = self.tables.iter().any(RealTable::has_partly_cached_index);
         let extensions = ["pg_buffercache", "pg_prewarm"].into_iter().chain(inspects.then_some("pageinspect"));
-        let mut sql = format!(
-            "SET search_path = '';\nDO $$ BEGIN CREATE SCHEMA {SCHEMA}; SET search_path = {SCHEMA}; END $$;\n"
-        );
+        let mut sql =
+            format!("SET search_path = '';\nDO $$ BEGIN CREATE SCHEMA {SCHEMA}; SET search_path = {SCHEMA}; END $$;\n");
         sql.extend(extensions.map(|name| format!("CREATE EXTENSION IF NOT EXISTS {name};\n")));
         for table in &self.tables {
             sql += &table.creation()?;
@@ -103,7 +101,9 @@ impl Script {
         text.extend(self.tables.iter().map(RealTable::warming_kernel));
         for (number, connection) in self.connections.iter().enumerate() {
             if number > 0 {
-                text += &format!("\n-- Client {number} runs this at the same moment, in a session of its own:\nSET search_path = {SCHEMA};");
+                text += &format!(
+                    "\n-- Client {number} runs this at the same moment, in a session of its own:\nSET search_path = {SCHEMA};"
+                );
             }
             let switches = if prefetches[number] { String::new() } else { connection.without_prefetching() };
             text += &format!("\n{settings}{switches}{}{}", connection.planner_settings, connection.explained(""));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{LEAF_ENTRIES, array, cannot_build, list};
 use crate::base::error::{Error, Result};
-use crate::base::limits;
 use crate::base::units::{BLOCK_BYTES, Block};
+use crate::base::{limits, memory};
 use crate::engine::ScanPlan;
 use crate::workload::{Cache, Direction, Index};
 
@@ -20,6 +20,10 @@ const KEY_BYTES: u64 = 4;
 /// Rows with these keys hold an empty page open until they are deleted.
 const PLACEHOLDER: i64 = -1;
 const LAST_PLACEHOLDER: i64 = i32::MAX as i64;
+
+/// The memory for a row's key and for a page, as numbers and in the copies of their text.
+const SQL_ROW_BYTES: u64 = 80;
+const SQL_PAGE_BYTES: u64 = 120;
 
 pub struct RealTable {
     pub name: String,
@@ -41,6 +45,8 @@ impl RealTable {
         if index.rows.max(index.heap_pages) > limits::REAL_ROWS {
             return Err(Error::new(format!("a real table is limited to {} rows or pages", limits::REAL_ROWS)));
         }
+        memory::check("the SQL of this table", index.rows * SQL_ROW_BYTES + index.heap_pages * SQL_PAGE_BYTES)
+            .map_err(Error::new)?;
         let mut index_only = scans.iter().filter(|plan| plan.consumer.all_visible.is_some());
         let first = index_only.next();
         if first.is_some_and(|first| index_only.any(|other| other.consumer.all_visible != first.consumer.all_visible)) {

@@ -164,7 +164,7 @@ impl Change {
     /// SQL to paste.
     pub fn lines(&self, server: &Server) -> Vec<String> {
         let own = match (self.kind, self.policy.as_deref()) {
-            (Kind::Plan, _) => Some("SET LOCAL enable_indexscan = off;  -- in the statement's transaction"),
+            (Kind::Plan, _) => Some("SET LOCAL enable_indexscan = off;  -- in a transaction with only this statement"),
             (_, Some(PATCH)) if server.is_patched => Some("SET enable_indexscan_prefetch = on;"),
             _ => None,
         };

@@ -4,7 +4,7 @@ use super::account::parts::each;
 use super::account::waste::SHORT_LOOP;
 use super::model::Model;
 use super::server::Server;
-use crate::base::words::{count, percent, plural, time};
+use crate::base::words::{count, percent, plural};
 use crate::import::plan::{KERNEL_READ_MS, Node, ScanNode, Statement};
 use crate::study::causes::Cause;
 
@@ -46,21 +46,6 @@ impl HeapReads<'_> {
                 count(scan.loops)
             ),
             false => format!("It read {blocks} one at a time{each}. Look-ahead could overlap them."),
-        }
-    }
-
-    /// The same for one scan's entry in `scans`, where the limit may also be the processor.
-    pub fn limited_by(&self, statement: &Statement, server: &Server, all_reads: f64, share: f64) -> String {
-        let probably = if statement.has_io_timings { "" } else { ", probably" };
-        let (blocks, share_words) = (plural(all_reads as u64, "block"), percent(share.min(1.0)));
-        match share {
-            _ if statement.elapsed_ms.is_none() => format!("Unknown. It read {blocks}, and the plan has no times."),
-            ..0.5 => format!("CPU{probably}. Reading {blocks} took only {share_words} of the time."),
-            _ if self.blocks < 0.5 * all_reads => format!(
-                "Reads outside the heap{probably}, which took {share_words} of the time, {} each.",
-                time(share * self.scan.total.elapsed_ms * self.scan.team / all_reads)
-            ),
-            _ => format!("Reads{probably}, which took {share_words} of the time. {}", self.cause(statement, server)),
         }
     }
 

@@ -1,6 +1,10 @@
 //! The server that made a plan, from the plan itself and from what the user has said.
 
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+
+use serde_json::{Map, Value as Json};
 
 use super::given::Given;
 use crate::base::error::Result;
@@ -17,7 +21,6 @@ pub const PATCH: &str = "pg19";
 pub const NEWEST: u32 = 19;
 
 const PREFETCH_SWITCH: &str = "enable_indexscan_prefetch";
-const MOST_WORKERS: u32 = 32;
 
 pub struct Server {
     pub version: u32,
@@ -29,15 +32,54 @@ pub struct Server {
     pub postgres: Postgres,
 }
 
+/// All that a plan shows of its server.
+#[derive(PartialEq)]
+struct Clues {
+    settings: Map<String, Json>,
+    versions: RangeInclusive<u32>,
+    has_index_stream: bool,
+    /// A stream's capacity, and its kind of scan.
+    capacity: Option<(u64, Option<ScanNode>)>,
+}
+
+impl Clues {
+    fn of(statement: &Statement) -> Self {
+        Self {
+            settings: statement.settings.clone(),
+            versions: statement.versions.clone(),
+            has_index_stream: statement.nodes.iter().any(|node| node.walks_an_index() && node.stream.is_some()),
+            capacity: statement.nodes.iter().find_map(|node| Some((node.pin_capacity? as u64, node.scan))),
+        }
+    }
+}
+
+/// The servers of the latest statements. A log's statements nearly all have the same few.
+#[derive(Default)]
+pub struct Servers(RefCell<Vec<(Clues, Arc<Server>)>>);
+
+impl Servers {
+    pub fn of(&self, statement: &Statement, given: &Given, library: &Arc<Library>) -> Result<Arc<Server>> {
+        const KEPT: usize = 32;
+        let (clues, mut known) = (Clues::of(statement), self.0.borrow_mut());
+        if let Some((_, server)) = known.iter().find(|(other, _)| *other == clues) {
+            return Ok(server.clone());
+        }
+        let server = Arc::new(Server::of(&clues, given, library)?);
+        known.insert(0, (clues, server.clone()));
+        known.truncate(KEPT);
+        Ok(server)
+    }
+}
+
 impl Server {
-    pub fn of(statement: &Statement, given: &Given, library: &Arc<Library>) -> Result<Self> {
-        let stated_keys = listed_settings(statement).overlay(&given.postgres()).clone();
+    fn of(clues: &Clues, given: &Given, library: &Arc<Library>) -> Result<Self> {
+        let stated_keys = listed_settings(clues).overlay(&given.postgres()).clone();
         let stated = resolve(&stated_keys, library)?;
-        let known = from_capacity(statement, &stated).unwrap_or_default().overlay(&stated_keys).clone();
+        let known = from_capacity(clues, &stated).unwrap_or_default().overlay(&stated_keys).clone();
         let is_new_in_18 = |key: &str| key != Postgres::io_method.name && first_version_with(key) == Some(18);
         let names_aio = known.entries::<Postgres>().any(|(key, _)| is_new_in_18(key))
             || known.has(Postgres::io_method) && stated.io_method != IoMethod::Sync;
-        let (oldest, newest) = statement.versions.clone().into_inner();
+        let (oldest, newest) = clues.versions.clone().into_inner();
         let version = match stated.version {
             Some(version) => version,
             None if stated.has_dynamic_pool() => NEWEST,
@@ -46,12 +88,11 @@ impl Server {
             None if newest < 18 => newest,
             None => oldest,
         };
-        let switch = statement.settings.get(PREFETCH_SWITCH);
-        let has_index_stream = statement.nodes.iter().any(|node| node.walks_an_index() && node.stream.is_some());
+        let switch = clues.settings.get(PREFETCH_SWITCH);
         let mut server = Self {
             version,
             is_version_open: stated.version.is_none() && version != NEWEST && oldest != newest,
-            is_patched: switch.is_some() || has_index_stream,
+            is_patched: switch.is_some() || clues.has_index_stream,
             prefetches_all_indexes: switch.is_some_and(|value| value == "on"),
             known,
             postgres: stated,
@@ -67,10 +108,16 @@ impl Server {
             section.overlay(layer);
             // Version 19 has no `io_workers`, so a number of workers stands for a pool of that size.
             if let Some(workers) = layer.get(Postgres::io_workers).filter(|_| version >= NEWEST) {
-                let size = workers.min(MOST_WORKERS);
+                let size = workers.min(Postgres::MAX_IO_WORKERS);
                 section.remove(Postgres::io_workers);
                 section.set(Postgres::io_min_workers, size).set(Postgres::io_max_workers, size);
             }
+        }
+        // No plan shows `io_max_combine_limit`, but a server that is known to make larger reads must have raised it.
+        let read_size =
+            self.known.get(Postgres::io_combine_limit).filter(|size| *size > Postgres::DEFAULT_COMBINE_LIMIT);
+        if version >= 18 && !section.has(Postgres::io_max_combine_limit) {
+            section.set_some(Postgres::io_max_combine_limit, read_size);
         }
         // Before version 18, "sync" was no choice, so it does not carry over.
         if self.version < 18 && !changed.has(Postgres::io_method) {
@@ -141,8 +188,8 @@ fn resolve(section: &Draft, library: &Arc<Library>) -> Result<Postgres> {
 }
 
 /// The settings of EXPLAIN (SETTINGS) that the model has.
-fn listed_settings(statement: &Statement) -> Draft {
-    let listed = |name: &str| statement.settings.get(name).cloned().map(Verbatim);
+fn listed_settings(clues: &Clues) -> Draft {
+    let listed = |name: &str| clues.settings.get(name).cloned().map(Verbatim);
     Draft::default()
         .set_some(Postgres::effective_io_concurrency, listed(Postgres::effective_io_concurrency.name))
         .set_some(Postgres::io_combine_limit, listed(Postgres::io_combine_limit.name))
@@ -151,8 +198,8 @@ fn listed_settings(statement: &Statement) -> Draft {
 }
 
 /// A stream's capacity is (effective_io_concurrency + 1) × io_combine_limit, or else the backend's share of pins.
-fn from_capacity(statement: &Statement, stated: &Postgres) -> Option<Draft> {
-    let (node, capacity) = statement.nodes.iter().find_map(|node| Some((node, node.pin_capacity? as u64)))?;
+fn from_capacity(clues: &Clues, stated: &Postgres) -> Option<Draft> {
+    let (capacity, scan) = clues.capacity?;
     let read_size = u64::from(stated.io_combine_limit);
     if capacity % read_size != 0 {
         let buffers = (capacity + 1) * stated.process_slots() - 1;
@@ -160,6 +207,6 @@ fn from_capacity(statement: &Statement, stated: &Postgres) -> Option<Draft> {
             .then(|| Draft::default().with(Postgres::shared_buffers, Verbatim::size(buffers * BLOCK_BYTES)));
     }
     // A sequential scan's capacity also depends on its ring of buffers.
-    let is_telling = node.scan != Some(ScanNode::Sequential) && (2..=1001).contains(&(capacity / read_size));
+    let is_telling = scan != Some(ScanNode::Sequential) && (2..=1001).contains(&(capacity / read_size));
     is_telling.then(|| Draft::default().with(Postgres::effective_io_concurrency, (capacity / read_size - 1) as u32))
 }

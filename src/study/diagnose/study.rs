@@ -1,5 +1,7 @@
 //! One statement: its figures, and its scans' models under each change.
 
+use std::sync::Arc;
+
 use super::Question;
 use super::account::groups::Group;
 use super::account::reads::Reads;
@@ -9,7 +11,7 @@ use super::outlook::{Added, Outlook};
 use super::server::Server;
 use crate::base::error::Result;
 use crate::engine::config::Scale;
-use crate::import::plan::{KERNEL_READ_MS, Statement};
+use crate::import::plan::{KERNEL_READ_MS, Node, Role, ScanNode, Statement};
 use crate::scenario::Draft;
 
 /// So many of a statement's scans are simulated, if their reads take this share of the time of all its reads.
@@ -24,7 +26,7 @@ pub struct Simulated<'a> {
 
 pub struct Study<'a> {
     pub statement: &'a Statement,
-    pub server: Server,
+    pub server: Arc<Server>,
     pub groups: Vec<Group>,
     /// One for each node.
     pub reads: Vec<Reads>,
@@ -36,14 +38,41 @@ pub struct Study<'a> {
     question: &'a Question<'a>,
 }
 
+/// `enable_indexscan = off` takes the index from every scan of a statement, and from those in its triggers and
+/// functions. One that needed its index can then be slower without bound, so the switch must concern one scan alone.
+fn has_one_use_of_indexes(statement: &Statement, groups: &[Group]) -> bool {
+    let uses_index = |group: &&Group| group.nodes(statement).any(Node::walks_an_index);
+    let hides_scans = |node: &Node| node.is_fragment() || node.name == "Function Scan";
+    let is_whole = !statement.has_triggers && !statement.nodes.iter().any(hides_scans);
+    let mut users = groups.iter().filter(uses_index);
+    match (users.next(), users.next()) {
+        (Some(only), None) => is_whole && only.nodes(statement).all(|scan| can_become_bitmap(statement, scan)),
+        _ => false,
+    }
+}
+
+/// A bitmap is built whole and has no order, so the scan must want all of its key range.
+fn can_become_bitmap(statement: &Statement, scan: &Node) -> bool {
+    let mut way_up = statement.way_up(scan).take_while(|(_, parent)| !parent.is_blocking());
+    // A subplan such as EXISTS stops at its first row, and a merge join when its other side ends.
+    let may_stop_it = |(child, parent): (&Node, &Node)| child.role == Role::SubPlan || parent.is_merge_join();
+    scan.scan == Some(ScanNode::Index)
+        && scan.has_index_condition
+        && !scan.orders_by_distance
+        && !way_up.any(may_stop_it)
+}
+
 impl<'a> Study<'a> {
     /// Simulates nothing yet.
     pub fn new(statement: &'a Statement, question: &'a Question) -> Result<Self> {
-        let server = Server::of(statement, &question.known, question.library)?;
+        let server = question.servers.of(statement, &question.known, question.library)?;
         let reads = statement.nodes.iter().map(|node| Reads::of(statement, node, server.looks_ahead(node))).collect();
         let tried = (!question.tried.params.is_empty()).then(|| server.version_with(&question.tried));
-        let changes = Change::all(&server, question.policies, tried);
         let groups = Group::all(statement);
+        let mut changes = Change::all(&server, question.policies, tried);
+        if !has_one_use_of_indexes(statement, &groups) {
+            changes.retain(|change| change.kind != Kind::Plan);
+        }
         Ok(Self { statement, server, groups, reads, changes, simulated: Vec::new(), unfitted: Vec::new(), question })
     }
 
@@ -67,7 +96,7 @@ impl<'a> Study<'a> {
     }
 
     pub fn simulate(&mut self, subject: Subject<'a>) -> Result<()> {
-        let Question { known, tried, library, policies } = self.question;
+        let Question { known, tried, library, policies, .. } = self.question;
         let fitter = Fitter { subject: &subject, server: &self.server, known, tried, library };
         match Outlook::of(&fitter, &self.changes)? {
             Some(outlook) => {
@@ -102,8 +131,11 @@ impl<'a> Study<'a> {
     }
 
     /// Reads that go one at a time need no simulation: their time follows the storage's latency.
-    fn added_to_single_reads(&self) -> f64 {
+    pub fn added_to_single_reads(&self) -> f64 {
         let Question { known, tried, .. } = self.question;
+        if tried.params.is_empty() {
+            return 0.0;
+        }
         let of_node = |number: usize, place: usize| {
             let (reads, has_leaves) =
                 (self.reads[place], self.simulated(number).is_some_and(|found| found.subject.simulates_leaves()));

@@ -87,19 +87,22 @@ impl RealCase {
             let Some([given, built]) = differing_times(&as_given, &self.predict(policy, latency)?) else {
                 return Ok(());
             };
-            let effect = format!("a backend under `{}` would take {} in place of {}", policy.name, time(built), time(given));
+            let effect =
+                format!("a backend under `{}` would take {} in place of {}", policy.name, time(built), time(given));
             Err(Error::new(format!("{cause}, so {effect}; {way_out}")))
         };
         let mut setup = on_disk(self.setup.clone(), latency);
         if let Some(uncut) = &self.uncut {
             let cause = format!("a real index of distinct keys has at most {LEAF_ENTRIES} entries on a leaf");
-            let way_out = format!("set `workload.items_per_leaf` to {LEAF_ENTRIES}, or take a trace's `leaf` column out");
+            let way_out =
+                format!("set `workload.items_per_leaf` to {LEAF_ENTRIES}, or take a trace's `leaf` column out");
             check(&setup, &workloads::build(uncut, 0), &cause, &way_out)?;
         }
         if self.is_buffered && latency.is_some() {
             setup.postgres.direct_io = false;
             let cause = "the scenario has buffered I/O, and --latency leaves out the kernel's cache and its read-ahead";
-            let way_out = "measure a real disk without --latency, or ask for direct I/O with --set postgres.direct_io=true";
+            let way_out =
+                "measure a real disk without --latency, or ask for direct I/O with --set postgres.direct_io=true";
             check(&setup, &self.workload, cause, way_out)?;
         }
         Ok(())

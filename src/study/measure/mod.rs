@@ -118,7 +118,8 @@ impl Measurement<'_> {
                 if let Some(code) = policy.server() {
                     code.build.check_installed(&server.program("postgres"))?;
                 }
-                case.check_is_faithful(policy, self.latency).map_err(|error| self.scenario.blame_point(point, error))?;
+                case.check_is_faithful(policy, self.latency)
+                    .map_err(|error| self.scenario.blame_point(point, error))?;
             }
             bytes = bytes.max(Bench::bytes(&case.script));
             progress();

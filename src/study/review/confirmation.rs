@@ -2,10 +2,10 @@
 
 use crate::base::error::{Error, Result};
 use crate::base::units::{Nanos, rounded};
-use crate::policy::builtin::CLAIRVOYANT;
-use crate::scenario::policies::OFF;
 use crate::engine::Outcome;
+use crate::policy::builtin::CLAIRVOYANT;
 use crate::scenario::Point;
+use crate::scenario::policies::OFF;
 use crate::study::experiment::{Experiment, Side, judged};
 use crate::study::measure::RealCase;
 

@@ -39,13 +39,24 @@ pub struct LayoutType {
     pub seeded: bool,
     /// Does it say which heap pages are cached, in place of `cache.heap`?
     pub decides_cache: bool,
+    /// The memory for each row, if it lists them.
+    pub kept_row_bytes: u64,
     pub check: fn(&Heap, &Values) -> Result<(), Conflict>,
     pub build: fn(&Heap, &Values, Seed) -> Box<dyn Layout>,
 }
 
 impl LayoutType {
     const fn new(name: &'static str, doc: &'static str, build: fn(&Heap, &Values, Seed) -> Box<dyn Layout>) -> Self {
-        Self { name, doc, settings: &[], seeded: false, decides_cache: false, check: |_, _| Ok(()), build }
+        Self {
+            name,
+            doc,
+            settings: &[],
+            seeded: false,
+            decides_cache: false,
+            kept_row_bytes: 0,
+            check: |_, _| Ok(()),
+            build,
+        }
     }
 }
 

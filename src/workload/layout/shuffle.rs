@@ -7,6 +7,7 @@ use crate::base::units::Block;
 pub const TYPE: LayoutType = LayoutType {
     settings: Parameters::SETTINGS,
     seeded: true,
+    kept_row_bytes: size_of::<Block>() as u64,
     check,
     ..LayoutType::new("shuffle", "Keys with several copies each, displaced within sliding windows.", build)
 };

@@ -14,6 +14,10 @@ mod library;
 
 const RELEASE: &str = "tests/data/release-517dcf0";
 
+/// The changelog says what takes the place of each.
+const REMOVED_FIELDS: [&str; 3] =
+    ["diagnosis.json.scans", "review/review.json.losses.sql", "review/review.json.wins.sql"];
+
 fn stored(name: &str) -> Json {
     serde_json::from_str(&read(&format!("{RELEASE}/stored/{name}"))).unwrap()
 }
@@ -32,7 +36,12 @@ fn assert_same_fields(old: &Json, new: &Json, place: &str) {
     match old {
         Json::Object(_) if place.ends_with(".params") || place == "hunt.json.scenario" => {}
         Json::Object(fields) => {
-            fields.iter().for_each(|(key, value)| assert_same_fields(value, &new[key], &format!("{place}.{key}")));
+            for (key, value) in fields {
+                let place = format!("{place}.{key}");
+                if !REMOVED_FIELDS.contains(&place.as_str()) {
+                    assert_same_fields(value, &new[key], &place);
+                }
+            }
         }
         Json::Array(items) => {
             let new_items = new.as_array().unwrap();
@@ -94,8 +103,10 @@ fn its_profiles_keep_their_costs() {
 #[test]
 fn its_commands_replace_its_outputs_with_the_same_fields() {
     let folder = with_stored_files();
-    // Results of an earlier model cannot be made again, so they are not replaced unasked.
-    succeed(&mut folder.shell(&format!("mv clients shards captured\n{}", read(&format!("{RELEASE}/commands.sh")))));
+    // That release's files have no seal, so they are not replaced unasked.
+    let commands = read(&format!("{RELEASE}/commands.sh"));
+    let commands = commands.replace("--out ", "--overwrite --out ").replace("--perfetto", "--overwrite --perfetto");
+    succeed(&mut folder.shell(&commands));
     let outputs = [
         "calibration.json",
         "clients/results.json",

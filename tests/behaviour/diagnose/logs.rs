@@ -31,7 +31,7 @@ fn statements_are_grouped_by_shape_and_ranked_by_their_reads() {
     assert!(page.lines().count() < 45, "{page}");
 
     let json = folder.json("diagnose log");
-    assert_eq!([&json["statements"], &json["scans"]].map(|list| list.as_array().unwrap().len()), [310, 310]);
+    assert_eq!(json["statements"].as_array().unwrap().len(), 310);
     // The setting cannot help the lookups, so the log gains what the ten reports gain.
     let setting = |cures: &serde_json::Value| {
         cures.as_array().unwrap().iter().find(|cure| cure["kind"] == "setting").unwrap().clone()

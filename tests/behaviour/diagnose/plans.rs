@@ -187,3 +187,18 @@ fn look_ahead_past_a_limit_in_a_loop_is_wasted() {
     let answer = Answer::of_file("statements/lateral.txt", "-s postgres.direct_io=true -s postgres.io_workers=3");
     assert!(answer.speedup(answer.first("patch").unwrap(), "likely_ms") < 1.0 && answer.first("plan").is_none());
 }
+
+#[test]
+fn index_scans_are_switched_off_only_where_no_other_node_needs_one() {
+    let whole = crate::support::read("tests/data/plans/42-indexscan-off-lateral.txt");
+    let outer_scan: Vec<&str> = whole.lines().skip(3).take(5).collect();
+    let fragment = outer_scan.join("\n");
+    let alone = fragment.replacen("  ->  ", "", 1);
+    assert_has(&Answer::of_text(&alone, "").page, &["SET LOCAL enable_indexscan = off"]);
+    let with_trigger = format!("{alone}\nTrigger for constraint fk: time=3.1 calls=590");
+    for text in [whole, fragment, with_trigger] {
+        let answer = Answer::of_text(&text, "");
+        assert!(answer.first("plan").is_none() && !answer.page.contains("enable_indexscan ="), "{}", answer.page);
+        assert!(answer.first("patch").is_some());
+    }
+}

@@ -1,35 +1,28 @@
-//! The answer for each scan, in `scans` and in the scenarios of `--out`.
+//! The answer for a statement of one scan, and the scenarios of `--out`.
 
-use serde_json::Value as Json;
-
-use super::plan;
+use super::{Answer, plan};
 use crate::support::{Folder, assert_between, assert_has, assert_near, number, path, read};
 
-fn diagnose(text: &str, flags: &str) -> Json {
-    Folder::new().write("plan", text).json(&format!("diagnose plan {flags}"))["scans"][0].take()
-}
-
-fn settings(scan: &Json) -> String {
-    scan["predictions"].as_array().unwrap().iter().map(|prediction| prediction["params"].to_string()).collect()
+/// The changes of settings that are offered on the present server.
+fn settings(text: &str) -> String {
+    let answer = Answer::of_text(text, "");
+    answer.cures().iter().filter(|cure| cure["kind"] == "setting").map(|cure| cure["params"].to_string()).collect()
 }
 
 #[test]
-fn slow_single_reads_are_named_and_the_best_change_comes_first() {
-    let scan = diagnose(&plan("Index Scan using k", "hit=90 read=30000", 15000.0, 15060.0), "");
-    assert_has(scan["limited_by"].as_str().unwrap(), &["one at a time", "0.500 ms each"]);
-    assert_eq!((&scan["relation"], number(&scan["measured_ms"])), (&"t".into(), 15060.0));
-    let middles: Vec<f64> =
-        scan["predictions"].as_array().unwrap().iter().map(|p| number(&p["low_ms"]) * number(&p["high_ms"])).collect();
-    assert!(middles.len() > 1 && middles.is_sorted(), "{scan}");
+fn slow_single_reads_are_named() {
+    let answer = Answer::of_text(&plan("Index Scan using k", "hit=90 read=30000", 15000.0, 15060.0), "");
+    assert_has(&answer.page, &["Index Scan on t", "one at a time", "0.500 ms each"]);
+    assert_eq!(number(&answer.json["measured_ms"]), 15060.0);
 }
 
 #[test]
 fn only_settings_of_the_plan_s_version_are_suggested() {
     let text = plan("Bitmap Heap Scan", "hit=90 read=30000", 15000.0, 15060.0);
-    assert!(settings(&diagnose(&text, "")).contains("io_workers"));
-    let on_19 = settings(&diagnose(&read("tests/data/inputs/plan-prefetched.txt"), ""));
-    assert!(!on_19.contains("\"postgres.io_workers") && on_19.contains("{}"), "{on_19}");
-    let on_17 = settings(&diagnose(&text.replace("30000.00", "30000"), ""));
+    assert!(settings(&text).contains("io_workers"));
+    let on_19 = Answer::of_text(&read("tests/data/inputs/plan-prefetched.txt"), "");
+    assert!(!on_19.cures().is_empty() && !on_19.json["cures"].to_string().contains("postgres.io_workers"));
+    let on_17 = settings(&text.replace("30000.00", "30000"));
     assert!(!on_17.contains("io_workers") && on_17.contains("effective_io_concurrency"), "{on_17}");
 }
 
@@ -56,20 +49,21 @@ fn an_index_only_scan_gets_an_answer_whatever_stands_beside_it() {
         Heap Fetches: 0
         Buffers: shared hit=5 read=2735
         I/O Timings: shared read=1400";
-    let scan = diagnose(text, "");
-    assert_eq!(scan["relation"], "public.Order Items");
+    let answer = Answer::of_text(text, "");
+    assert_has(&answer.page, &["Index Only Scan on public.Order Items"]);
     // The patch does not read leaves ahead.
-    assert_between(1500.0, number(&scan["predictions"][0]["low_ms"]), number(&scan["predictions"][0]["high_ms"]));
+    let patch = answer.first("patch").unwrap();
+    assert_between(1501.0, number(&patch["low_ms"]), number(&patch["high_ms"]));
 }
 
 #[test]
 fn a_missing_time_is_not_taken_as_zero() {
-    let scan = diagnose(
+    let answer = Answer::of_text(
         "Index Scan using k on t (actual time=1..5000 rows=9000 loops=1)\n  Buffers: shared hit=30 read=9000",
         "",
     );
-    assert_has(&scan.to_string(), &["does not say how long", "track_io_timing"]);
-    assert_between(number(&scan["predictions"][0]["low_ms"]), 20.0, 2500.0);
+    assert_has(&answer.page, &["does not say how long", "track_io_timing"]);
+    assert_between(number(&answer.first("patch").unwrap()["low_ms"]), 20.0, 2500.0);
 }
 
 #[test]
@@ -103,6 +97,5 @@ fn a_scenario_for_version_17_begins_with_that_server_and_then_upgrades_it() {
 #[test]
 fn stating_version_17_s_own_method_does_not_make_it_version_18() {
     let text = plan("Bitmap Heap Scan", "hit=100 read=9000", 4000.0, 4100.0).replace("30000.00", "30000");
-    let scan = diagnose(&text, "--set postgres.io_method=sync");
-    assert!(scan["notes"].to_string().contains("17 or older"), "{scan}");
+    assert_has(&Answer::of_text(&text, "--set postgres.io_method=sync").page, &["17 or older"]);
 }

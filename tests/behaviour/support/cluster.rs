@@ -11,11 +11,19 @@ pub struct Cluster {
     is_root: bool,
 }
 
+/// The folder of PostgreSQL 18's programs.
+pub fn programs() -> String {
+    std::env::var("PG_BINDIR").expect("set PG_BINDIR to the folder of PostgreSQL 18's programs")
+}
+
+pub fn is_root() -> bool {
+    succeed(Command::new("id").arg("-u")).trim() == "0"
+}
+
 impl Cluster {
     pub fn start() -> Self {
-        let programs = std::env::var_os("PG_BINDIR").expect("set PG_BINDIR to the folder of PostgreSQL 18's programs");
-        let is_root = succeed(Command::new("id").arg("-u")).trim() == "0";
-        let cluster = Self { folder: Folder::new(), programs: programs.into(), is_root };
+        let is_root = is_root();
+        let cluster = Self { folder: Folder::new(), programs: programs().into(), is_root };
         if is_root {
             succeed(Command::new("chown").arg("nobody").arg(cluster.folder.root()));
         }

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "portability/instr_time.h"
 #include "storage/aio.h"
 #include "storage/read_stream.h"
@@ -14,7 +16,7 @@
 enum
 {
 	SOUND, ASSERTS, RAISES, CRASHES, SPINS, POLLS, RECURSES, OVERRUNS, SWAPS, SKIPS_WAIT, LEAKS, RELEASES_TWICE, ENDS_EARLY,
-	READS_BEYOND, FORWARDS_STALE, STAYS_IN_BATCH, MIXES_DATA
+	READS_BEYOND, FORWARDS_STALE, STAYS_IN_BATCH, MIXES_DATA, EXITS, SLEEPS, BLOCKS
 };
 
 enum
@@ -100,6 +102,17 @@ misbehave(ReadStream *stream)
 		;
 	while (has_fault(stream, POLLS))
 		GetAdditionalPinLimit();
+	if (has_fault(stream, EXITS))
+		exit(0);
+	if (has_fault(stream, SLEEPS))
+		sleep(1000);
+	if (has_fault(stream, BLOCKS))
+	{
+		int			ends[2];
+
+		pipe(ends);
+		read(ends[0], ends, 1);
+	}
 	elog(DEBUG1, "this is not shown");
 }
 

@@ -115,13 +115,9 @@ impl<'a> Subject<'a> {
         own_ms + if with_consumer { self.consumer_ms } else { 0.0 }
     }
 
-    /// A bitmap is built whole and has no order, so the scan must want all of its key range.
+    /// A bitmap is built whole, so nothing may stop the scan early.
     pub fn allows_bitmap(&self) -> bool {
-        let node = self.node;
-        node.scan == Some(ScanNode::Index)
-            && node.has_index_condition
-            && !node.orders_by_distance
-            && self.ending == Ending::KeyRange
+        self.node.scan == Some(ScanNode::Index) && self.ending == Ending::KeyRange
     }
 }
 

@@ -1,0 +1,121 @@
+//! A first pass over the statements, which keeps only a few figures of each, so that a log of any length can be ranked.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::Question;
+use super::answer::predictable_ms;
+use super::study::Study;
+use crate::base::error::{Result, Source};
+use crate::import::plan::{self, Node, Statement};
+
+/// Statements that differ only in their constants.
+#[derive(Default, Serialize)]
+pub struct Shape {
+    /// The first lost most to reads, and stands for the others.
+    pub statements: Vec<Member>,
+    pub measured_ms: f64,
+    pub read_ms: f64,
+    #[serde(skip)]
+    pub leader: Leader,
+}
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct Member {
+    /// Among all statements.
+    pub number: usize,
+    #[serde(skip)]
+    pub read_ms: f64,
+    /// Its scans that are worth simulating.
+    #[serde(skip)]
+    pub subjects: usize,
+}
+
+/// What is known of a shape's first statement without a simulation.
+#[derive(Default)]
+pub struct Leader {
+    pub line: u64,
+    pub read_ms: f64,
+    pub unmodelled_ms: f64,
+    /// What `--try` adds to its time.
+    pub tried_ms: f64,
+}
+
+#[derive(Default)]
+pub struct Census {
+    /// The one that lost most to reads comes first.
+    pub shapes: Vec<Shape>,
+    pub statements: usize,
+    pub scans: usize,
+}
+
+impl Census {
+    pub fn of(sources: &[Source], question: &Question) -> Result<Self> {
+        let mut census = Self::default();
+        let mut shapes: IndexMap<u128, Shape> = IndexMap::new();
+        for source in sources {
+            let (mut has_buffers, mut refusal, mut warnings) = (false, None, Vec::new());
+            plan::for_each_statement(source, &mut warnings, |statement| {
+                has_buffers |= statement.has_buffers;
+                let scan = statement.nodes.iter().find(|node| node.scan.is_some() && node.loops > 0.0);
+                if let Some(scan) = scan.filter(|_| refusal.is_none()) {
+                    refusal = Some(statement.error(scan, "the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"));
+                }
+                let study = Study::new(&statement, question)?;
+                shapes.entry(shape_of(&statement)).or_default().add(census.statements, &study);
+                census.statements += 1;
+                census.scans += statement.reading_scans().count();
+                Ok(())
+            })?;
+            if !has_buffers && let Some(refusal) = refusal {
+                return Err(refusal);
+            }
+            warnings.into_iter().for_each(|warning| question.library.warn(warning));
+        }
+        census.shapes = shapes.into_values().collect();
+        for shape in &mut census.shapes {
+            shape.statements.sort_by(|a, b| b.read_ms.total_cmp(&a.read_ms));
+        }
+        census.shapes.sort_by(|a, b| b.read_ms.total_cmp(&a.read_ms));
+        Ok(census)
+    }
+}
+
+impl Shape {
+    fn add(&mut self, number: usize, study: &Study) {
+        let read_ms = study.read_ms();
+        if self.statements.is_empty() || read_ms > self.leader.read_ms {
+            let tried_ms = predictable_ms(study).map_or(0.0, |_| study.added_to_single_reads());
+            self.leader =
+                Leader { line: study.statement.line, read_ms, unmodelled_ms: study.unmodelled_ms(), tried_ms };
+        }
+        // Many shapes have only one statement.
+        if self.statements.is_empty() {
+            self.statements.reserve_exact(1);
+        }
+        self.statements.push(Member { number, read_ms, subjects: study.subjects().len() });
+        self.measured_ms += study.statement.elapsed_ms.unwrap_or(0.0);
+        self.read_ms += read_ms;
+    }
+}
+
+/// A hash of the plan's nodes and the statement's words, without numbers, strings and the lengths of lists.
+fn shape_of(statement: &Statement) -> u128 {
+    let letters =
+        |text: &str| text.chars().filter(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect::<String>();
+    let mut nodes: Vec<String> = statement.nodes.iter().map(Node::title).collect();
+    // Partitions differ in their digits, and a statement's constants decide which of them it reads.
+    if statement.nodes.iter().any(Node::is_append) || statement.text.is_some() {
+        nodes = nodes.iter().map(|title| letters(title)).collect();
+        nodes.dedup();
+    }
+    let mut shape = nodes.join("\n");
+    let outside_strings = statement.text.as_deref().unwrap_or_default().split('\'').step_by(2);
+    let words = outside_strings.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    for name in words.filter(|word| word.starts_with(|c: char| !c.is_ascii_digit())) {
+        shape.extend([" ", &name.to_lowercase()]);
+    }
+    xxh3_128(shape.as_bytes())
+}
