@@ -12,6 +12,9 @@ const SCANS: [&str; 5] = ["Index Scan", "Index Only Scan", "Bitmap Heap Scan", "
 /// The lines whose figures are used, and so must be joined if a mail program has broken them.
 const COUNTED: [&str; 7] = ["Buffers:", "I/O", "Prefetch:", "Timing:", "Heap ", "Rows Removed", "Execution"];
 
+/// About this much of a statement's SQL is kept, which is enough to tell it from others.
+const QUERY_BYTES: usize = 1 << 20;
+
 /// Each plan, with the line on which it begins.
 pub fn plans(name: &str, lines: impl Iterator<Item = Line>) -> impl Iterator<Item = Result<(u64, Json)>> {
     let (mut reader, mut lines) = (Reader::default(), rejoined(lines));
@@ -107,7 +110,7 @@ impl Reader {
             self.query = None;
         } else if let Some(query) = text.strip_prefix("Query Text: ") {
             self.end_plan();
-            self.query = Some(query.into());
+            self.query = Some(query[..query.floor_char_boundary(QUERY_BYTES)].into());
         } else if let Some(header) = text.strip_prefix("->").filter(|_| has_figures(text) || !self.path.is_empty()) {
             self.add_node(number, column, header.trim())?;
         } else if has_figures(text) && !text.split('(').next().is_some_and(|name| name.contains(':')) {
@@ -117,7 +120,9 @@ impl Reader {
             self.plan.extend(self.query.take().map(|query| ("Query Text".into(), query.into())));
             self.add_node(number, 0, text)?;
         } else if let Some(query) = &mut self.query {
-            query.extend([" ", text]);
+            if query.len() < QUERY_BYTES {
+                query.extend([" ", &text[..text.floor_char_boundary(QUERY_BYTES)]]);
+            }
         } else if ["InitPlan", "SubPlan", "CTE "].iter().any(|word| text.starts_with(word)) {
             // The subplan's arrow stands further in than those of its siblings, and its name level with them.
             self.close_from(column);
