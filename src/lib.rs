@@ -46,8 +46,24 @@ mod base;
 
 pub use base::error::Error;
 pub use engine::Metrics;
+pub use policy::builtin::Version19;
 pub use policy::view::{ResetReason, ScanType};
 pub use policy::{InFlight, Policy, QueueFull, Read, View};
+pub use report::review::Answer;
+pub use scenario::Scenario;
 pub use simulator::{Review, Simulator};
 pub use store::{ClientRun, Run, ScanRun};
-pub use study::review::Answer;
+
+/// The types within a [`Scenario`]. Each struct has the keys of its section, as `docs/keys.md` lists them.
+pub mod settings {
+    pub use crate::base::settings::OrMinusOne;
+    pub use crate::base::units::Nanos;
+    pub use crate::engine::config::{
+        Consumer, CpuOverrides, DeviceOverrides, IoMethod, KernelOverrides, Latency, PostgresOverrides, Scale,
+        ScanKind, ScanSettings, Visibility,
+    };
+    pub use crate::scenario::{Entries, FileName, ScanSpec, WorkloadSettings};
+    pub use crate::workload::cache::{CacheState, Misses};
+    pub use crate::workload::layout::{Heap, Layout};
+    pub use crate::workload::{CacheSettings, Direction, Shape};
+}

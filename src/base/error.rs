@@ -8,7 +8,11 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 /// Why an input was refused or a run could not finish. Its text is ready to show to a user.
 #[derive(Clone, Debug)]
-pub struct Error(String);
+pub struct Error {
+    text: String,
+    /// The dotted key of a scenario that is at fault, while the error does not yet show where that was written.
+    key: Option<String>,
+}
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -21,7 +25,29 @@ pub struct Source {
 
 impl Error {
     pub(crate) fn new(cause: impl Display) -> Self {
-        Self(printable(&cause.to_string()))
+        Self { text: printable(&cause.to_string()), key: None }
+    }
+
+    /// For values that are each in range but do not go together.
+    pub(crate) fn of_key(key: &str, cause: impl Display) -> Self {
+        Self { key: Some(key.into()), ..Self::new(cause) }
+    }
+
+    pub(crate) fn unless(holds: bool, key: &str, cause: impl FnOnce() -> String) -> Result<()> {
+        if holds { Ok(()) } else { Err(Self::of_key(key, cause())) }
+    }
+
+    /// Its key is one of the numbered entry of a list, such as the second `join`.
+    pub(crate) fn within(self, list: &str, number: usize) -> Self {
+        Self { key: self.key.map(|key| format!("{list}.{number}.{key}")), ..self }
+    }
+
+    /// If it is about a key, `locate` gets that key and the cause.
+    pub(crate) fn located(self, locate: impl FnOnce(&str, &str) -> Self) -> Self {
+        match &self.key {
+            Some(key) => locate(key, &self.text),
+            None => self,
+        }
     }
 
     pub(crate) fn in_file(path: &Path, cause: impl Display) -> Self {
@@ -49,21 +75,23 @@ impl Error {
         Self::new(rendered)
     }
 
-    /// For a tree that the program made from this place in a user's file: keeps the cause, and names the place.
-    pub(crate) fn at_place(self, place: &str) -> Self {
-        let cause = self.0.lines().next().unwrap_or_default();
-        Self::new(format!("{place}: {cause}"))
+    /// For a scenario that the program made from this line of a user's file.
+    pub(crate) fn at_location(self, location: &str) -> Self {
+        Self::new(format!("{location}: {}", self.text))
     }
 
     /// Adds a line that says what was being done.
     pub(crate) fn note(self, note: impl Display) -> Self {
-        Self::new(format!("{}\nnote: {note}", self.0))
+        Self::new(format!("{self}\nnote: {note}"))
     }
 }
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        match &self.key {
+            Some(key) => write!(f, "{key}: {}", self.text),
+            None => f.write_str(&self.text),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ pub mod distributions;
 pub mod error;
 pub mod limits;
 pub mod memory;
+pub mod parallel;
 pub mod random;
 pub mod ring;
 pub mod settings;

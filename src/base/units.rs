@@ -69,29 +69,29 @@ impl Extent {
 pub struct Nanos(pub u64);
 
 impl Nanos {
-    pub const ZERO: Self = Self(0);
-    pub const MILLISECOND: Self = Self(1_000_000);
-    pub const NEVER: Self = Self(u64::MAX);
+    pub(crate) const ZERO: Self = Self(0);
+    pub(crate) const MILLISECOND: Self = Self(1_000_000);
+    pub(crate) const NEVER: Self = Self(u64::MAX);
 
-    pub fn from_f64(nanos: f64) -> Self {
+    pub(crate) fn from_f64(nanos: f64) -> Self {
         // A processor converts signed numbers in one instruction, and 292 years are enough.
         Self(((nanos + 0.5) as i64).max(0) as u64)
     }
 
-    pub fn as_f64(self) -> f64 {
+    pub(crate) fn as_f64(self) -> f64 {
         self.0 as f64
     }
 
-    pub fn scaled(self, factor: f64) -> Self {
+    pub(crate) fn scaled(self, factor: f64) -> Self {
         Self::from_f64(self.as_f64() * factor)
     }
 
-    pub fn ms(self) -> f64 {
+    pub(crate) fn ms(self) -> f64 {
         self.as_f64() / 1e6
     }
 
     /// The time from `earlier` to `self`, or zero if there is none.
-    pub fn since(self, earlier: Self) -> Self {
+    pub(crate) fn since(self, earlier: Self) -> Self {
         Self(self.0.saturating_sub(earlier.0))
     }
 }
@@ -210,6 +210,23 @@ pub fn parse_rate(text: &str) -> Result<u64, String> {
     let unit = unit.strip_suffix("/s").or(unit.strip_suffix("/S"));
     let unit = unit.ok_or("it needs a unit such as MB/s or MiB/s, as in \"500MB/s\"")?;
     Ok((number * unit_bytes(unit, 1000.0)?).round() as u64)
+}
+
+/// What a number measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Plain,
+    Duration,
+    Size,
+    Rate,
+}
+
+/// A value as a number in its base unit, if it is one.
+pub fn quantity(text: &str) -> Option<(f64, Unit)> {
+    (parse_number(text).map(|number| (number, Unit::Plain)))
+        .or_else(|| Some((parse_duration(text).ok()?.as_f64(), Unit::Duration)))
+        .or_else(|| Some((parse_size(text).ok()? as f64, Unit::Size)))
+        .or_else(|| Some((parse_rate(text).ok()? as f64, Unit::Rate)))
 }
 
 /// Exact, in the form that [`parse_size`] reads.

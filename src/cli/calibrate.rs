@@ -9,12 +9,12 @@ use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::base::words::{percent, plural};
 use crate::engine::config::KernelSettings;
-use crate::import::measurements::Measurements;
 use crate::report::{calibration, plot};
-use crate::scenario::Library;
+use crate::scenario::Loader;
 use crate::server::{self, Install, Scratch};
 use crate::store::files;
 use crate::store::seal::Content;
+use crate::study::calibrate::measurements::Measurements;
 use crate::study::calibrate::survey::{self, Survey};
 use crate::study::calibrate::{Calibrator, Errors, Evidence, Known};
 
@@ -66,7 +66,7 @@ pub struct Calibrate {
 }
 
 impl Calibrate {
-    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<()> {
         let mut measurements = Measurements::read(&self.files)?;
         let out = self.out.clone().unwrap_or("machine.toml".into());
         let plots = self.plots.iter().flat_map(|folder| plot::files(folder, PLOT));
@@ -74,16 +74,16 @@ impl Calibrate {
         outputs.allow(plots.chain(Content::Profile.at([&out])))?;
         let (mut known, mut left_out) = (Known { cores: self.cores, read_ahead: self.read_ahead }, None);
         if let Some(server) = &self.server {
-            let [timings, others] = self.survey(&Install::open(server)?, &out, &mut known, library)?;
+            let [timings, others] = self.survey(&Install::open(server)?, &out, &mut known, loader)?;
             measurements = Measurements::read(&[&self.files[..], &[timings]].concat())?;
             left_out = Some(Measurements::read(&[others])?);
         }
-        measurements.warnings.iter().for_each(|warning| library.warn(warning.clone()));
+        measurements.warnings.iter().for_each(|warning| loader.warn(warning.clone()));
         if self.cross_validate && measurements.runs.is_empty() {
-            library.warn("--cross-validate needs timed runs, and there are none".into());
+            loader.warn("--cross-validate needs timed runs, and there are none".into());
         }
         let progress = console::progress("trials", None);
-        let calibrator = Calibrator { library, known, progress: &|| progress.inc(1) };
+        let calibrator = Calibrator { loader, known, progress: &|| progress.inc(1) };
         let fit = calibrator.fit(&measurements)?;
         let mut held_out = if self.cross_validate { calibrator.cross_validate(&measurements)? } else { Vec::new() };
         if let Some(left_out) = &left_out {
@@ -91,13 +91,13 @@ impl Calibrate {
         }
         drop(progress);
         if Errors::of(fit.comparisons.iter()).is_some_and(|errors| errors.median > POOR_FIT) {
-            library.warn("the fit is poor, so the measurements may be noisy or contradict each other".into());
+            loader.warn("the fit is poor, so the measurements may be noisy or contradict each other".into());
         }
         let missed = fit.comparisons.iter().filter(|job| job.evidence == Evidence::Fio && job.error() > POOR_JOB);
         if let Some(worst) =
             missed.clone().max_by(|a, b| a.error().total_cmp(&b.error())).filter(|_| measurements.runs.is_empty())
         {
-            library.warn(format!(
+            loader.warn(format!(
                 "the profile misses {} by over {}, `{}` by {}, so predictions for reads like those will be as far off; \
                  the model cannot follow a device that reorders its reads, or whose latency jumps with their size or number",
                 plural(missed.count() as u64, "fio job"),
@@ -120,7 +120,7 @@ impl Calibrate {
         server: &Install,
         profile: &Path,
         known: &mut Known,
-        library: &Arc<Library>,
+        loader: &Arc<Loader>,
     ) -> Result<[PathBuf; 2]> {
         let mut name = profile.file_stem().unwrap_or_default().to_owned();
         name.push("-runs");
@@ -131,7 +131,7 @@ impl Calibrate {
         scratch.check_is_on_disk()?;
         let progress = console::progress("runs", Some(0));
         console::remark(format!("timing runs in {}; keep the machine idle for some minutes", scratch.path().display()));
-        let texts = Survey { server, scratch: &scratch, library }.run(&|done, all| {
+        let texts = Survey { server, scratch: &scratch, loader }.run(&|done, all| {
             progress.set_length(all);
             progress.set_position(done);
         })?;

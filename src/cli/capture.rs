@@ -12,7 +12,7 @@ use crate::import::capture::output::{SCENARIO_FILE, TRACE_FILE};
 use crate::import::capture::{Psql, Request, Subject, capture};
 use crate::report::page::Page;
 use crate::scenario::keys::FORMAT;
-use crate::scenario::{self, Changes, Library, Scenario};
+use crate::scenario::{Arguments, Document, Loader};
 use crate::store::files;
 use crate::study::latency;
 
@@ -71,7 +71,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<()> {
         let [trace, scenario] = [TRACE_FILE, SCENARIO_FILE].map(|file| self.out.join(file));
         self.overwrite.outputs().allow_unrepeatable(&[&trace, &scenario])?;
         let range = [self.from.is_some(), self.to.is_some()];
@@ -93,11 +93,10 @@ impl Capture {
         files::write_with(&trace, |out| captured.write_trace(out))?;
         files::write(&scenario, captured.scenario(FORMAT, None))?;
         if let Some(read_ms) = captured.device_read_ms() {
-            let written =
-                Scenario::new(scenario::open(&scenario.to_string_lossy())?, &Changes::default(), library.clone())?;
-            files::write(&scenario, captured.scenario(FORMAT, latency::fit(&written, read_ms)?))?;
+            let written = Document::open(&scenario.to_string_lossy())?.parse(&Arguments::default(), loader)?;
+            files::write(&scenario, captured.scenario(FORMAT, latency::fit(&written.first, read_ms, loader)?))?;
         }
-        captured.lost.iter().for_each(|lost| library.warn(format!("not captured: {lost}")));
+        captured.lost.iter().for_each(|lost| loader.warn(format!("not captured: {lost}")));
         let page = || {
             let mut page = Page::default();
             let scan = captured.scan_title().map_or(String::new(), |title| format!(", for the {title}"));

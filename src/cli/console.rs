@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::base::error::{Error, Result, printable};
 use crate::report::page::Page;
-use crate::scenario::Library;
+use crate::scenario::Loader;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -53,8 +53,8 @@ pub fn remark(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-pub fn show_warnings(library: &Library) {
-    library.take_warnings().iter().for_each(|warning| remark(format!("warning: {}", printable(warning))));
+pub fn show_warnings(loader: &Loader) {
+    loader.take_warnings().iter().for_each(|warning| remark(format!("warning: {}", printable(warning))));
 }
 
 /// In a pipe, tables are never cut.

@@ -10,11 +10,13 @@ use crate::base::limits;
 use crate::base::words::plural;
 use crate::import::text;
 use crate::report;
-use crate::scenario::{Changes, Draft, Library};
+use crate::report::diagnose::Diagnosis;
+use crate::scenario::{Arguments, Document, Loader};
 use crate::store::files;
 use crate::store::outputs;
 use crate::store::seal::Content;
-use crate::study::diagnose::{Census, Diagnosis, Given, Question, diagnose};
+use crate::study::diagnose::census::Census;
+use crate::study::diagnose::{Question, UserKeys, diagnose};
 
 /// Say where a statement's time went, and predict its time with another plan, other settings or prefetching
 #[derive(Args)]
@@ -51,14 +53,17 @@ fn scan_of_file(name: &str) -> Option<usize> {
 }
 
 impl Diagnose {
-    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        let (known, tried) = (Given::new("--set", &self.sets, library)?, Given::new("--try", &self.tries, library)?);
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<()> {
+        let (known, tried) =
+            (UserKeys::new("--set", &self.sets, loader)?, UserKeys::new("--try", &self.tries, loader)?);
         // A statement with nothing to simulate would let a wrong policy pass.
-        let policies =
-            Changes { policies: self.policies.clone(), sets: [&known.for_policies[..], &tried.for_policies].concat() };
-        Draft::default().scenario(&policies, library)?.point(0)?;
+        let policies = Arguments {
+            policies: self.policies.clone(),
+            sets: [&known.for_policies[..], &tried.for_policies].concat(),
+        };
+        Document::empty().parse(&policies, loader)?;
         let sources = self.plans.iter().map(|path| text::read(path, limits::DATA_BYTES)).collect::<Result<Vec<_>>>()?;
-        let question = Question { policies: &self.policies, known, tried, library, servers: Default::default() };
+        let question = Question { policies: &self.policies, known, tried, loader, servers: Default::default() };
         let census = Census::of(&sources, &question)?;
         if let Some(folder) = &self.out {
             files::check_writable(folder).and_then(|()| files::create_folder(folder))?;
@@ -71,7 +76,10 @@ impl Diagnose {
             progress.set_position(done as u64);
         };
         let each_statement = self.out.is_some() || self.format == Format::Json;
-        let diagnosis = diagnose(&sources, census, &question, each_statement, &show_progress)?;
+        let statements = census.statements;
+        let diagnosis = diagnose(&sources, census, &question, each_statement, &show_progress, |findings| {
+            Diagnosis::of(findings, statements, &question)
+        })?;
         drop(progress);
         if let Some(folder) = &self.out {
             self.save_scenarios(folder, &diagnosis)?;
@@ -85,7 +93,7 @@ impl Diagnose {
         for (scan, scenarios) in &diagnosis.scenarios {
             for (layout, scenario) in (1..).zip(scenarios) {
                 let path = folder.join(format!("scan-{scan}-layout-{layout}.toml"));
-                self.overwrite.outputs().write(&path, Content::Scenario, scenario.file_text())?;
+                self.overwrite.outputs().write(&path, Content::Scenario, scenario)?;
             }
         }
         let count = diagnosis.scenarios.iter().map(|(_, scenarios)| scenarios.len() as u64).sum();

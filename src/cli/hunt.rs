@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::settings::Kind;
 use crate::report;
-use crate::scenario::Library;
+use crate::scenario::Loader;
 use crate::store::seal::Content;
 use crate::study::experiment::Scripts;
 use crate::study::hunt::{Effort, hunt};
@@ -44,8 +44,8 @@ pub struct Hunt {
 }
 
 impl Hunt {
-    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        let experiment = self.policies.experiment(library)?;
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<()> {
+        let experiment = self.policies.experiment(loader)?;
         let file = self.out.map(|out| out.join(report::hunt::FILE));
         self.overwrite.outputs().allow(Content::HuntedCase.at(&file))?;
         let progress = console::progress("cases", Some(self.cases));

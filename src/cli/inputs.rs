@@ -8,8 +8,7 @@ use clap::Args;
 use crate::base::error::Result;
 use crate::base::settings::{FromValue, Kind};
 use crate::base::units::parse_number;
-use crate::scenario::node::Node;
-use crate::scenario::{self, Assignment, Changes, Library};
+use crate::scenario::{self, Arguments, Assignment, Document, Loader};
 use crate::study::experiment::Experiment;
 use crate::study::suite::{self, Suite};
 
@@ -26,10 +25,9 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn open(self) -> Result<(Node, Changes)> {
-        let root =
-            self.scenario.as_deref().map_or_else(|| scenario::from_text(scenario::UNNAMED, ""), scenario::open)?;
-        Ok((root, Changes { policies: self.policies, sets: Assignment::parse_all("--set", &self.sets)? }))
+    pub fn open(self) -> Result<(Document, Arguments)> {
+        let document = self.scenario.as_deref().map_or_else(|| Ok(Document::empty()), Document::open)?;
+        Ok((document, Arguments { policies: self.policies, sets: Assignment::parse_all("--set", &self.sets)? }))
     }
 }
 
@@ -48,8 +46,8 @@ pub struct PolicyPair {
 }
 
 impl PolicyPair {
-    pub fn experiment(&self, library: &Arc<Library>) -> Result<Experiment> {
-        Experiment::new(&self.policy, &self.baseline, Assignment::parse_all("--set", &self.sets)?, library.clone())
+    pub fn experiment(&self, loader: &Arc<Loader>) -> Result<Experiment> {
+        Experiment::new(&self.policy, &self.baseline, Assignment::parse_all("--set", &self.sets)?, loader.clone())
     }
 }
 
@@ -65,7 +63,7 @@ pub struct SuiteFiles {
 
 impl SuiteFiles {
     pub fn check(&self, experiment: &Experiment) -> Result<Suite> {
-        suite::check(experiment, &scenario::suite::load(self.suite.as_ref(), &self.add_suite)?)
+        suite::check(experiment, &scenario::parse::suite::load(self.suite.as_ref(), &self.add_suite)?)
     }
 }
 

@@ -3,7 +3,7 @@ use clap::Args;
 use super::console::{self, Format};
 use crate::base::error::{Error, Result, unknown};
 use crate::report::listing;
-use crate::scenario::Library;
+use crate::scenario::Loader;
 use crate::scenario::builtin::{Embedded, MACHINES, SCENARIOS, SUITE};
 
 /// List the built-in policies, layouts, machines and scenarios, or print one of the files
@@ -18,9 +18,9 @@ pub struct List {
 }
 
 impl List {
-    pub fn execute(self, library: &Library) -> Result<()> {
+    pub fn execute(self, loader: &Loader) -> Result<()> {
         let Some(name) = self.name else {
-            return self.format.print(|| listing::page(library), || listing::json(library));
+            return self.format.print(|| listing::page(loader), || listing::json(loader));
         };
         let kinds = [MACHINES, SCENARIOS, SUITE];
         let file = kinds.into_iter().find_map(|files| Embedded::find(files, &name));

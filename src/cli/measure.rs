@@ -10,9 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::units::{Nanos, parse_duration};
 use crate::engine::config::ScanKind;
 use crate::report;
-use crate::scenario::node::Node;
-use crate::scenario::policies::OFF;
-use crate::scenario::{Changes, Library, Scenario};
+use crate::scenario::{Arguments, Document, Loader, OFF, PolicyEntry, Sweep};
 use crate::server::{Install, Scratch};
 use crate::study::measure::{Measurement, RealCase, own_policy};
 
@@ -53,23 +51,22 @@ fn latency(text: &str) -> Result<Nanos, String> {
 }
 
 impl Measure {
-    pub fn execute(mut self, library: &Arc<Library>) -> Result<()> {
+    pub fn execute(mut self, loader: &Arc<Loader>) -> Result<()> {
         // --server takes several folders, and so also a scenario that follows them.
         if self.inputs.scenario.is_none() && self.servers.len() > 1 {
             self.inputs.scenario = self.servers.pop_if(|last| !last.is_dir()).map(|name| name.display().to_string());
         }
-        let (root, changes) = self.inputs.open()?;
+        let (document, arguments) = self.inputs.open()?;
         let servers = self.servers.iter().map(|folder| Install::open(folder)).collect::<Result<Vec<_>>>()?;
         if self.sql {
-            return print_sql(&Scenario::new(root, &changes, library.clone())?, servers.first());
+            return print_sql(&document.parse(&arguments, loader)?, servers.first());
         }
-        let scenario = with_policies_for(&servers, root, changes, library)?;
-        let measurement =
-            Measurement { scenario: &scenario, servers: &servers, latency: self.latency, rounds: self.rounds };
-        let checking = console::progress("points checked", Some(scenario.points() as u64));
+        let sweep = with_policies_for(&servers, document, arguments, loader)?;
+        let measurement = Measurement { sweep: &sweep, servers: &servers, latency: self.latency, rounds: self.rounds };
+        let checking = console::progress("points checked", Some(sweep.points() as u64));
         let (bytes, rounds) = measurement.check(&|| checking.inc(1))?;
         drop(checking);
-        console::show_warnings(library);
+        console::show_warnings(loader);
 
         let scratch = Scratch::new(&self.data.unwrap_or_else(std::env::temp_dir))?;
         // The slow disk's reads come from the kernel's cache in any case.
@@ -82,8 +79,7 @@ impl Measure {
         progress.enable_steady_tick(Duration::from_secs(1));
         let runs = measurement.run(&scratch, &|| progress.inc(1));
         drop((progress, scratch));
-        let (runs, resolved) = (runs?, scenario.resolved()?);
-        let machine = resolved["machine"].as_str().unwrap_or("of each point");
+        let (runs, machine) = (runs?, &sweep.first.machine.written);
         self.format.print(
             || report::measure::page(&measurement, &runs, machine),
             || report::measure::json(&measurement, &runs),
@@ -91,48 +87,48 @@ impl Measure {
     }
 }
 
-fn print_sql(scenario: &Scenario, server: Option<&Install>) -> Result<()> {
-    if scenario.points() > 1 {
+fn print_sql(sweep: &Sweep, server: Option<&Install>) -> Result<()> {
+    if sweep.points() > 1 {
         return Err(Error::new("--sql shows one point; fix each swept key with --set"));
     }
-    let case = RealCase::new(scenario.point(0)?, None)?;
-    let is_off = scenario.policies[..scenario.listed].iter().all(|entry| entry.uses(OFF));
-    case.point.policies[..scenario.listed].iter().try_for_each(|policy| case.check_is_faithful(policy, None))?;
+    let case = RealCase::new(sweep.point(0)?, None)?;
+    let is_off = sweep.listed_policies().iter().all(PolicyEntry::is_off);
+    case.point.policies[..sweep.listed].iter().try_for_each(|policy| case.check_is_faithful(policy, None))?;
     console::print(&case.sql(server, is_off)?)
 }
 
 /// Unless the policies are named, and each has a server, they are `off` and those that describe the servers.
 fn with_policies_for(
     servers: &[Install],
-    root: Node,
-    mut changes: Changes,
-    library: &Arc<Library>,
-) -> Result<Scenario> {
-    let (has_list, scenario) = (root.get("policy").is_some(), Scenario::new(root.clone(), &changes, library.clone())?);
-    let prefetching = scenario.policies[..scenario.listed].iter().filter(|entry| !entry.uses(OFF)).count();
-    if !changes.policies.is_empty() || has_list && prefetching <= servers.len() {
-        return Ok(scenario);
+    document: Document,
+    mut arguments: Arguments,
+    loader: &Arc<Loader>,
+) -> Result<Sweep> {
+    let (has_list, sweep) = (document.has("policy"), document.clone().parse(&arguments, loader)?);
+    let prefetching = sweep.listed_policies().iter().filter(|entry| !entry.is_off()).count();
+    if !arguments.policies.is_empty() || has_list && prefetching <= servers.len() {
+        return Ok(sweep);
     }
-    let setup = scenario.point(0)?.setup(0);
+    let setup = sweep.point(0)?.setup;
     let others = setup.joins.iter().map(|join| &join.scan).chain(setup.clients.iter().map(|client| &client.scan));
     let has_index_scan = others.chain([&setup.scan]).any(|scan| scan.kind == ScanKind::Index);
     let prefetches = |server: &Install| server.has_index_prefetching || !has_index_scan;
-    changes.policies = vec![OFF.into()];
+    arguments.policies = vec![OFF.into()];
     if servers.iter().all(prefetches) {
-        changes.policies.extend(servers.iter().map(|server| own_policy(server).into()));
-        changes.policies.dedup();
-        if changes.policies.len() <= servers.len() {
-            library.warn(format!(
+        arguments.policies.extend(servers.iter().map(|server| own_policy(server).into()));
+        arguments.policies.dedup();
+        if arguments.policies.len() <= servers.len() {
+            loader.warn(format!(
                 "several servers are predicted by {}; if you have changed one, name each one's build or script with --policy",
                 own_policy(&servers[0])
             ));
         }
     } else if servers.iter().any(prefetches) {
-        library.warn("not every server has the patch, so all are run without index prefetching".into());
+        loader.warn("not every server has the patch, so all are run without index prefetching".into());
     }
     if has_list {
-        let chosen = changes.policies.join(" and ");
-        library.warn(format!("the scenario has more policies than there are servers, so it is run with {chosen}"));
+        let chosen = arguments.policies.join(" and ");
+        loader.warn(format!("the scenario has more policies than there are servers, so it is run with {chosen}"));
     }
-    Scenario::new(root, &changes, library.clone())
+    document.parse(&arguments, loader)
 }

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::results::Output;
 use crate::base::error::Result;
-use crate::scenario::{Library, Scenario};
+use crate::scenario::Loader;
 use crate::store;
 
 /// Show stored results again, or join the parts of a sweep that was split with --shard
@@ -21,14 +21,14 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<()> {
         let results = store::merge(&self.inputs)?;
         if let Some(folder) = self.output.prepare(&results, None)? {
             self.output.save_results(&folder, &results)?;
             self.output.save_plots(&folder, &results, &[])?;
         }
         // It serves only to repeat runs, so stored results still open where their traces and scripts are missing.
-        let scenario = Scenario::of_json(&results.scenario, library).ok();
-        self.output.print(&results, scenario.as_ref())
+        let sweep = results.scenario.load(loader).ok();
+        self.output.print(&results, sweep.as_ref())
     }
 }

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::error::{Error, Result};
-use crate::scenario::Library;
+use crate::scenario::Loader;
 
 /// Scripts recurse, within limits that this leaves room for.
 const STACK_BYTES: usize = 16 << 20;
@@ -76,17 +76,17 @@ enum Verdict {
     Failed,
 }
 
-pub fn main(mut library: Library) -> ExitCode {
+pub fn main(mut loader: Loader) -> ExitCode {
     let arguments = Arguments::parse();
-    library.may_run_builds = true;
-    let library = Arc::new(library);
+    loader.may_run_builds = true;
+    let loader = Arc::new(loader);
     let jobs = arguments.jobs.map_or_else(default_jobs, usize::from);
     let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_BYTES);
     let outcome = match threads.build() {
-        Ok(pool) => pool.install(|| dispatch(arguments.command, &library)),
+        Ok(pool) => pool.install(|| dispatch(arguments.command, &loader)),
         Err(cause) => Err(Error::new(format!("cannot start the threads: {cause}; try fewer --jobs"))),
     };
-    console::show_warnings(&library);
+    console::show_warnings(&loader);
     match outcome {
         Ok(verdict) => ExitCode::from(u8::from(verdict == Verdict::Failed)),
         Err(error) => {
@@ -105,20 +105,20 @@ fn default_jobs() -> usize {
     cores.min((limit / BYTES_FOR_EACH) as usize).max(1)
 }
 
-fn dispatch(command: Command, library: &Arc<Library>) -> Result<Verdict> {
+fn dispatch(command: Command, loader: &Arc<Loader>) -> Result<Verdict> {
     match command {
-        Command::Diagnose(diagnose) => diagnose.execute(library)?,
-        Command::Run(run) => run.execute(library)?,
-        Command::Merge(merge) => merge.execute(library)?,
-        Command::Threshold(threshold) => threshold.execute(library)?,
-        Command::Measure(measure) => measure.execute(library)?,
-        Command::Capture(capture) => capture.execute(library)?,
-        Command::Calibrate(calibrate) => calibrate.execute(library)?,
-        Command::Review(review) => return review.execute(library),
-        Command::Hunt(hunt) => hunt.execute(library)?,
-        Command::Tune(tune) => return tune.execute(library),
-        Command::Replay(replay) => return replay.execute(library),
-        Command::List(list) => list.execute(library)?,
+        Command::Diagnose(diagnose) => diagnose.execute(loader)?,
+        Command::Run(run) => run.execute(loader)?,
+        Command::Merge(merge) => merge.execute(loader)?,
+        Command::Threshold(threshold) => threshold.execute(loader)?,
+        Command::Measure(measure) => measure.execute(loader)?,
+        Command::Capture(capture) => capture.execute(loader)?,
+        Command::Calibrate(calibrate) => calibrate.execute(loader)?,
+        Command::Review(review) => return review.execute(loader),
+        Command::Hunt(hunt) => hunt.execute(loader)?,
+        Command::Tune(tune) => return tune.execute(loader),
+        Command::Replay(replay) => return replay.execute(loader),
+        Command::List(list) => list.execute(loader)?,
         Command::Schema(schema) => schema.execute()?,
         Command::Completions { shell } => {
             // The generator panics if its writer fails, so it gets one that cannot.

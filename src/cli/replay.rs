@@ -10,7 +10,7 @@ use crate::base::limits;
 use crate::engine::replay::{Recording, replay};
 use crate::import::{conformance, text};
 use crate::report::page::{Page, Table};
-use crate::scenario::Library;
+use crate::scenario::Loader;
 
 /// Check the simulated read stream against recordings of a real one
 #[derive(Args)]
@@ -25,13 +25,13 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn execute(self, library: &Library) -> Result<Verdict> {
+    pub fn execute(self, loader: &Loader) -> Result<Verdict> {
         let cases = conformance::parse(&text::read(&self.cases, limits::DATA_BYTES)?)?;
         let (mut table, mut objects) = (Table::new(["case", "check", "reads", "blocks read", "hits"], 2), Vec::new());
         let (mut checked, mut failed) = (0, 0);
         for case in &cases {
             for field in &case.unused {
-                library.warn(format!("{}: the field `{field}` is not known, and has no effect", self.cases.display()));
+                loader.warn(format!("{}: the field `{field}` is not known, and has no effect", self.cases.display()));
             }
             let (name, found) = (printable(&case.name), replay(&case.list)?);
             let matches = case.expect.as_ref().map(|expected| *expected == found);

@@ -9,14 +9,13 @@ use super::console;
 use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{comparison, data, explain, plot};
-use crate::scenario::Scenario;
+use crate::scenario::Sweep;
+use crate::store::Results;
 use crate::store::folder::Folder;
 use crate::store::outputs::Outputs;
 use crate::store::seal::Content;
-use crate::store::{Results, Run};
-use crate::study::attribution;
 use crate::study::grid::Grid;
-use crate::study::sweep::NamedTimeline;
+use crate::study::timelines::NamedTimeline;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -52,7 +51,7 @@ impl Output {
         self.grid(results, false)?;
         let folder = self.out.as_ref().map(|out| Folder::claim(out, results, self.overwrite.is_given)).transpose()?;
         let is_shard = results.shard.is_some();
-        let stems = if is_shard { Vec::new() } else { plot::result_stems(!results.axes().is_empty()) };
+        let stems = if is_shard { Vec::new() } else { plot::result_stems(!results.scenario.axes.is_empty()) };
         let written = folder.iter().flat_map(|folder| {
             let plots = stems.iter().flat_map(|stem| plot::files(&folder.path, stem));
             folder.outputs(is_shard).into_iter().chain(plots)
@@ -100,13 +99,12 @@ impl Output {
         Ok(())
     }
 
-    /// With the scenario, the cause of a loss to `off` is sought by running it again.
-    pub fn print(&self, results: &Results, scenario: Option<&Scenario>) -> Result<()> {
-        let explain = |run: &Run, off: &Run| attribution::of_runs(scenario, [run, off]);
+    /// With the sweep, the cause of a loss to `off` is sought by running it again.
+    pub fn print(&self, results: &Results, sweep: Option<&Sweep>) -> Result<()> {
         let grid = self.grid(results, self.format != Format::Json)?;
         match self.format {
-            Format::Table => console::print(&comparison::page(&grid, &explain).text(console::width())),
-            Format::Markdown => console::print(&comparison::page(&grid, &explain).markdown()),
+            Format::Table => console::print(&comparison::page(&grid, sweep).text(console::width())),
+            Format::Markdown => console::print(&comparison::page(&grid, sweep).markdown()),
             Format::Explain => console::print(&explain::text(&grid)),
             Format::Csv => console::print_with(|out| data::write_csv(out, results)),
             Format::Json => console::print_with(|out| data::write_json(out, &grid)),

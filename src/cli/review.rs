@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::words::times;
 use crate::report::{self, review::mail};
-use crate::scenario::Library;
+use crate::scenario::Loader;
 use crate::store::cache::RunCache;
 use crate::store::outputs::{self, Outputs};
 use crate::store::seal::Content;
@@ -78,7 +78,7 @@ fn save(review: &study::review::Review, out: &Path, outputs: Outputs) -> Result<
     ];
     texts.extend(review.saved_cases().map(|(name, case)| (name, Content::ReviewCase, case.scenario.clone())));
     texts.extend(review.experiment.scripts().map(|(name, script)| (name.into(), Content::Script, script)));
-    if let Some((name, patch)) = review.patch_file().zip(review.difference.patch.clone()) {
+    if let Some((name, patch)) = review.patch_file().zip(review.experiment.patch()) {
         texts.push((name.into(), Content::Patch, patch));
     }
     if let Some(hunt) = &review.hunt {
@@ -99,15 +99,15 @@ pub(super) fn fail_as_untested() -> Verdict {
 }
 
 impl Review {
-    pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
-        let mut experiment = self.policies.experiment(library)?;
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<Verdict> {
+        let mut experiment = self.policies.experiment(loader)?;
         let suite = self.suite.check(&experiment)?;
-        let has_patch = experiment.difference()?.patch.is_some();
+        let has_patch = experiment.patch().is_some();
         if let Some(out) = &self.out {
             let scripts = experiment.scripts().map(|(name, _)| name);
             self.overwrite.outputs().allow(files(out, scripts, has_patch, self.hunt_cases > 0))?;
         }
-        let warn = |error: Error| library.warn(format!("the cache of runs is not kept: {error}; --no-cache skips it"));
+        let warn = |error: Error| loader.warn(format!("the cache of runs is not kept: {error}; --no-cache skips it"));
         if !self.no_cache {
             experiment.cache = RunCache::of_user().map_err(warn).ok().map(Arc::new);
         }

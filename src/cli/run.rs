@@ -11,13 +11,13 @@ use super::results::Output;
 use crate::base::error::{Error, Result};
 use crate::engine::Detail;
 use crate::report::perfetto;
-use crate::scenario::{Library, Scenario};
+use crate::scenario::Loader;
 use crate::store::Results;
 use crate::store::journal::Journal;
 use crate::store::outputs::Outputs;
 use crate::store::seal::Content;
 use crate::store::shard::Shard;
-use crate::study::sweep::Sweep;
+use crate::study::sweep::SweepRunner;
 
 /// Simulate a scenario under each policy, and say what limited each one
 #[derive(Args)]
@@ -38,16 +38,16 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        let (root, changes) = self.inputs.open()?;
-        let scenario = Scenario::new(root, &changes, library.clone())?;
-        if self.perfetto.is_some() && scenario.points() > 1 {
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<()> {
+        let (document, arguments) = self.inputs.open()?;
+        let sweep = document.parse(&arguments, loader)?;
+        if self.perfetto.is_some() && sweep.points() > 1 {
             return Err(Error::new("--perfetto shows one point; fix each swept key with --set"));
         }
-        let sweep = Sweep::check(&scenario)?;
-        let mut results = Results::of(&scenario, self.shard)?;
+        let runner = SweepRunner::check(&sweep)?;
+        let mut results = Results::of(&sweep, self.shard)?;
         let mut folder = self.output.prepare(&results, self.perfetto.as_deref())?;
-        console::show_warnings(library);
+        console::show_warnings(loader);
 
         let (journal, done) = folder.as_ref().map(|folder| folder.journal()).transpose()?.unzip();
         let mut done: HashMap<_, _> = done.unwrap_or_default();
@@ -56,9 +56,9 @@ impl Run {
                 .as_mut()
                 .and_then(|folder| folder.earlier.take())
                 .into_iter()
-                .flat_map(|found| sweep.numbered(found)),
+                .flat_map(|found| runner.numbered(found)),
         );
-        let runs = sweep.runs(self.shard.unwrap_or(Shard::WHOLE), self.output.needs_baseline());
+        let runs = runner.runs(self.shard.unwrap_or(Shard::WHOLE), self.output.needs_baseline());
         let left = runs.iter().filter(|run| !done.contains_key(run)).count();
         if left < runs.len() {
             console::remark(format!("resuming: {} of {} runs are already done", runs.len() - left, runs.len()));
@@ -70,38 +70,39 @@ impl Run {
             let recorded = journal.as_ref().map_or(Ok(()), |journal| journal.record(run, measured));
             recorded.inspect_err(|_| is_disk_full.store(true, Ordering::Relaxed))
         };
-        if let Err(error) = sweep.execute(&runs, &done, &finished, &mut results) {
+        if let Err(error) = runner.execute(&runs, done, &finished, &mut results) {
             // The scenario has an error, so its journal could never be resumed, and would block the corrected one.
-            journal.filter(|_| !is_disk_full.into_inner()).map(Journal::remove).transpose()?;
+            if !is_disk_full.into_inner() {
+                journal.map(Journal::remove).transpose()?;
+            }
             return Err(error);
         }
-        drop((progress, done));
+        drop(progress);
 
         if let Some((folder, journal)) = folder.as_ref().zip(journal) {
             self.output.save_results(folder, &results)?;
             journal.remove()?;
-            let is_one_point = scenario.axes.is_empty() && self.shard.is_none();
+            let is_one_point = sweep.axes.is_empty() && self.shard.is_none();
             let timelines = if is_one_point {
-                sweep.timelines(Detail::Slices)?.into_iter().flatten().collect()
+                runner.timelines(Detail::Slices)?.into_iter().flatten().collect()
             } else {
                 Vec::new()
             };
             self.output.save_plots(folder, &results, &timelines)?;
         }
         if let Some(path) = &self.perfetto {
-            export_timeline(&sweep, path, self.output.outputs())?;
+            export_timeline(&runner, path, self.output.outputs())?;
         }
-        self.output.print(&results, Some(&scenario))
+        self.output.print(&results, Some(&sweep))
     }
 }
 
-fn export_timeline(sweep: &Sweep, path: &Path, outputs: Outputs) -> Result<()> {
-    let timelines: Vec<_> =
-        sweep.timelines(Detail::Events)?.into_iter().take(sweep.scenario.listed).flatten().collect();
+fn export_timeline(runner: &SweepRunner, path: &Path, outputs: Outputs) -> Result<()> {
+    let timelines: Vec<_> = runner.timelines(Detail::Events)?.into_iter().take(runner.sweep.listed).flatten().collect();
     for named in timelines.iter().filter(|named| named.timeline.is_truncated()) {
-        sweep
-            .scenario
-            .library
+        runner
+            .sweep
+            .loader
             .warn(format!("{} has too many events, so its timeline ends early; try a LIMIT", named.name()));
     }
     outputs.write_with(path, Content::Timeline, |out| perfetto::write(out, &timelines))

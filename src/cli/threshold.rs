@@ -9,7 +9,7 @@ use super::inputs::Inputs;
 use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::report::{self, plot};
-use crate::scenario::Library;
+use crate::scenario::Loader;
 use crate::store::FORMAT;
 use crate::store::seal::{Content, MARK};
 use crate::study::threshold::{DEFAULT_PERIODS, MAX_PERIOD, StabilityTest};
@@ -37,9 +37,9 @@ pub struct Threshold {
 }
 
 impl Threshold {
-    pub fn execute(self, library: &Arc<Library>) -> Result<()> {
-        let (root, changes) = self.inputs.open()?;
-        let test = StabilityTest::new(root, &changes, library.clone())?;
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<()> {
+        let (document, arguments) = self.inputs.open()?;
+        let test = StabilityTest::new(document, &arguments, loader)?;
         let mut periods = if self.periods.is_empty() { DEFAULT_PERIODS.to_vec() } else { self.periods };
         let outputs = self.overwrite.outputs();
         if let Some(out) = &self.out {

@@ -10,7 +10,7 @@ use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::report::{self, plot};
-use crate::scenario::Library;
+use crate::scenario::Loader;
 use crate::store::seal::Content;
 use crate::study::experiment::Side;
 use crate::study::hunt::Effort;
@@ -47,8 +47,8 @@ pub struct Tune {
 }
 
 impl Tune {
-    pub fn execute(self, library: &Arc<Library>) -> Result<Verdict> {
-        let experiment = self.policies.experiment(library)?;
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<Verdict> {
+        let experiment = self.policies.experiment(loader)?;
         let suite = self.suite.check(&experiment)?;
         let outputs = self.overwrite.outputs();
         if let Some(out) = &self.out {

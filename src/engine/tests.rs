@@ -7,7 +7,6 @@ use super::config::{Cpu, IoMethod, Latency, Setup};
 use super::world::buffers::Buffer;
 use super::world::{StoredTable, World};
 use crate::base::error::{Error, Result};
-use crate::base::settings::Values;
 use crate::base::units::{Block, Nanos, Relation};
 use crate::policy::InFlight;
 use crate::policy::view::Host;
@@ -18,7 +17,7 @@ const LATENCY: Nanos = Nanos(1000);
 /// Computing is free, and every read takes [`LATENCY`].
 fn setup(io_method: IoMethod) -> Setup {
     let mut setup = Setup::default();
-    setup.machine.cpu = Cpu::from_values(&Values::defaults(Cpu::SETTINGS).with_durations_scaled(0.0));
+    setup.machine.cpu = Cpu::default().scaled(0.0);
     setup.machine.device.latency = Latency::Constant(LATENCY);
     setup.postgres.direct_io = true;
     setup.postgres.io_method = io_method;

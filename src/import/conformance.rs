@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use crate::base::error::{Error, Result, Source};
 use crate::base::limits;
-use crate::base::settings::Values;
+use crate::base::settings::{FromValue, kind_of};
 use crate::base::units::{Block, LAST_BLOCK};
 use crate::engine::Setup;
 use crate::engine::config::Postgres;
@@ -54,16 +54,22 @@ pub fn parse(source: &Source) -> Result<Vec<Case>> {
     if cases.is_empty() { Err(Error::new(format!("{}: it holds no cases", source.name))) } else { Ok(cases) }
 }
 
+fn setting<T: FromValue>(name: &str, text: Option<String>) -> Result<Option<T>, String> {
+    let value = text.map(|text| kind_of(Postgres::SETTINGS, name).parse(&text)).transpose();
+    Ok(value.map_err(|cause| format!("bad `{name}`: {cause}"))?.as_ref().map(T::from_value))
+}
+
 fn case(line: Line) -> Result<Case, String> {
-    let given = [
-        ("io_method", line.io_method),
-        ("effective_io_concurrency", line.effective_io_concurrency.map(|number| number.to_string())),
-        ("io_combine_limit", line.io_combine_limit.map(|number| number.to_string())),
-        // Nothing is evicted during a case.
-        ("shared_buffers", Some("8TB".into())),
-    ];
-    let given: Vec<_> = given.iter().filter_map(|(name, text)| Some((*name, text.as_deref()?))).collect();
-    let postgres = Postgres::from_values(&Values::parse(Postgres::SETTINGS, &given)?);
+    // Nothing is evicted during a case.
+    let usual = Postgres { shared_buffers: 8 << 40, ..Postgres::default() };
+    let text = |number: Option<u64>| number.map(|number| number.to_string());
+    let postgres = Postgres {
+        io_method: setting("io_method", line.io_method.clone())?.unwrap_or(usual.io_method),
+        effective_io_concurrency: setting("effective_io_concurrency", text(line.effective_io_concurrency))?
+            .unwrap_or(usual.effective_io_concurrency),
+        io_combine_limit: setting("io_combine_limit", text(line.io_combine_limit))?.unwrap_or(usual.io_combine_limit),
+        ..usual
+    };
     let max_pinned = line.max_pinned_buffers.unwrap_or(postgres.max_pinned());
     if !(1..=limits::DISTANCE).contains(&max_pinned) {
         return Err(format!("`max_pinned_buffers` must be from 1 to {}", limits::DISTANCE));

@@ -2,11 +2,11 @@
 
 pub mod capture;
 pub mod conformance;
-mod documents;
-mod frames;
-pub mod measurements;
+pub mod documents;
+pub mod frames;
+
 pub mod plan;
 pub mod probes;
-mod table;
+pub mod table;
 pub mod text;
 pub mod trace;

@@ -6,8 +6,8 @@ use super::page::{Page, Table};
 use crate::base::units::size_text;
 use crate::base::words::plural;
 use crate::engine::config::{Latency, Machine};
-use crate::import::measurements::Measurements;
 use crate::scenario::keys::FORMAT;
+use crate::study::calibrate::measurements::Measurements;
 use crate::study::calibrate::{
     Calibration, Comparison, Directions, Errors, Evidence, Fitted, Known, Standing, by_io_path,
 };

@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use super::limits::{self, Explain};
+use super::limits;
 use super::page::{Page, Table};
 use super::setting::setting;
 use crate::base::units::significant;
 use crate::base::words::{count, percent, plural, scan_name, time, time_unit, times};
 use crate::engine::Metrics;
-use crate::scenario::describe_params;
-use crate::scenario::policies::OFF;
+use crate::scenario::{OFF, Sweep};
 use crate::store::{Results, Run};
 use crate::study::best_point;
 use crate::study::cliffs::{self, Change, Cliff};
@@ -19,27 +18,27 @@ use crate::study::statistics::ratio;
 /// How many cliffs of each kind, and how many best points, are printed. JSON has them all.
 const SHOWN: usize = 10;
 
-pub fn page(grid: &Grid, explain: Explain) -> Page {
+pub fn page(grid: &Grid, sweep: Option<&Sweep>) -> Page {
     let mut page = Page::default();
-    page.paragraph(format!("{}: {}", grid.results.name(), setting(grid.results)));
+    page.paragraph(format!("{}: {}", grid.results.scenario.name, setting(grid.results)));
     if grid.points.is_empty() {
         page.paragraph("This shard has no runs.");
         return page;
     }
     page.table(table(grid));
     page.items(measured(grid));
-    if grid.results.repeats() > 1 && grid.results.shard.is_none() {
+    if grid.results.scenario.first.repeats > 1 && grid.results.shard.is_none() {
         page.paragraph(format!(
             "Means of {} repeats, with 95% confidence intervals. Speed-ups are paired by repeat; \"noise\" marks one \
              whose interval includes 1.",
-            grid.results.repeats()
+            grid.results.scenario.first.repeats
         ));
         page.items(ties(grid));
     }
     if !grid.axes.is_empty() {
         page.heading("What limited each policy, at its worst point");
     }
-    page.items(limits::of_each_policy(grid, explain));
+    page.items(limits::of_each_policy(grid, sweep));
     if !grid.axes.is_empty() && grid.results.shard.is_none() {
         list_best_points(&mut page, grid);
     }
@@ -57,7 +56,7 @@ pub fn page(grid: &Grid, explain: Explain) -> Page {
 }
 
 fn table(grid: &Grid) -> Table {
-    let queries = grid.results.scenario["consumer"].get("queries").is_some();
+    let queries = grid.results.scenario.first.main.consumer.queries.is_some();
     let labels = grid.axes.iter().map(|axis| axis.title()).chain(["policy".into()]);
     let speedup = if grid.uses(grid.baseline) == OFF {
         "speed-up".into()
@@ -138,9 +137,15 @@ fn figures_of(elapsed: String, speedup: String, has_queries: bool, mean: &dyn Fn
 /// The name of each `[[client]]` entry that has backends in this run, and their places among its clients.
 fn client_groups(results: &Results, run: &Run) -> Vec<(String, Range<usize>)> {
     let (mut groups, mut first) = (Vec::new(), 0);
-    for (number, (entry, count)) in (1..).zip(results.client_counts(run)) {
+    let clients = if run.clients.is_empty() { Vec::new() } else { results.scenario.at(&run.params).clients };
+    for (number, count) in (1..).zip(clients.iter().map(|client| client.count as usize)) {
         let copies = if count > 1 { format!("{count} x ") } else { String::new() };
-        let policy = entry["policy"]["name"].as_str().map_or(String::new(), |name| format!(" ({name})"));
+        let policy = results
+            .scenario
+            .client_policies
+            .get(number - 1)
+            .and_then(Option::as_ref)
+            .map_or(String::new(), |name| format!(" ({name})"));
         groups.extend((count > 0).then(|| (format!("{copies}client {number}{policy}"), first..first + count)));
         first += count;
     }
@@ -149,14 +154,14 @@ fn client_groups(results: &Results, run: &Run) -> Vec<(String, Range<usize>)> {
 
 /// What a real server did, beside the prediction for it.
 fn measured(grid: &Grid) -> Option<(String, String)> {
-    let measured = grid.results.scenario.get("measured")?;
-    let (real_ms, name) = (measured["elapsed_ms"].as_f64()?, measured["policy"].as_str()?);
+    let measured = grid.results.scenario.first.measured.as_ref()?;
+    let (real_ms, name) = (measured.elapsed_ms, &measured.policy);
     let mut text = time(real_ms);
-    text.extend(measured["blocks_read"].as_u64().map(|blocks| format!(", reading {}", plural(blocks, "block"))));
+    text.extend(measured.blocks_read.map(|blocks| format!(", reading {}", plural(blocks, "block"))));
     // A capture from an old server sweeps from that version to the newest.
-    let begins_with_server = grid.points.len() == 1 || grid.params(0).keys().eq(["postgres.version"]);
-    let policy = (0..grid.policies.len()).find(|policy| grid.uses(*policy) == name).filter(|_| begins_with_server);
-    if let Some(cell) = policy.and_then(|policy| Some(&grid.points.values().next()?[policy])) {
+    let begins_with_server = grid.points.len() == 1 || grid.results.scenario.axes.keys().eq(["postgres.version"]);
+    let policy = (0..grid.policies.len()).find(|policy| grid.uses(*policy) == name);
+    if begins_with_server && let Some(cell) = policy.and_then(|policy| Some(&grid.points.values().next()?[policy])) {
         let blocks = count(cell.mean(|m| m.explained_reads() as f64));
         let factor = ratio(cell.time(), real_ms);
         text += &format!(
@@ -164,7 +169,7 @@ fn measured(grid: &Grid) -> Option<(String, String)> {
             time(cell.time()),
             times(factor)
         );
-        if measured["blocks_read"] == 0 {
+        if measured.blocks_read == Some(0) {
             text +=
                 " All its data was cached, so there is nothing to prefetch. Capture it again when the cache is cold.";
         } else if !(0.7..1.4).contains(&factor) {
@@ -211,9 +216,7 @@ fn list_best_points(page: &mut Page, grid: &Grid) {
         ));
     }
     page.items(choices.iter().take(SHOWN).map(|choice| {
-        let point = |point| {
-            format!("{} at {}", time(grid.points[&point][choice.policy].time()), describe_params(grid.params(point)))
-        };
+        let point = |point| format!("{} at {}", time(grid.points[&point][choice.policy].time()), grid.params(point));
         let smaller = (choice.cheapest != choice.best).then(|| format!(" Less is enough: {}.", point(choice.cheapest)));
         (grid.policies[choice.policy].to_owned(), format!("{}.{}", point(choice.best), smaller.unwrap_or_default()))
     }));
@@ -232,9 +235,8 @@ fn list_cliffs(page: &mut Page, grid: &Grid) {
     page.items([&jumps, &winners].into_iter().flat_map(|cliffs| cliffs.iter().take(SHOWN)).map(|cliff| {
         let axis = &grid.axes[cliff.axis];
         let [from, to] = cliff.points.map(|point| &axis.labels[axis.place_of(point)]);
-        let mut others = cliff.from.clone();
-        others.retain(|key, _| !axis.keys.contains(key));
-        let at = if others.is_empty() { String::new() } else { format!(" (at {})", describe_params(&others)) };
+        let others = cliff.from.without(&axis.keys);
+        let at = if others.is_empty() { String::new() } else { format!(" (at {others})") };
         let what = match cliff.change {
             Change::Jump { policy, factor } if factor > 1.0 => format!("{policy} becomes {} slower", times(factor)),
             Change::Jump { policy, factor } => format!("{policy} becomes {} faster", times(1.0 / factor)),

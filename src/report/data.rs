@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use crate::engine::Metrics;
-use crate::scenario::node::value_text;
+use crate::scenario::write::value_text;
 use crate::store::{Results, Run};
 use crate::study::grid::Grid;
 use crate::study::{best_point, cliffs};
@@ -45,7 +45,7 @@ pub fn write_json(out: &mut dyn Write, grid: &Grid) -> io::Result<()> {
     if results.shard.is_some() {
         list(out, "baseline_runs", &results.baseline_runs)?;
     } else {
-        if results.repeats() > 1 {
+        if results.scenario.first.repeats > 1 {
             list(out, "summary", &summary(grid))?;
         }
         if !grid.axes.is_empty() {
@@ -89,15 +89,15 @@ pub fn write_csv(out: &mut dyn Write, results: &Results) -> io::Result<()> {
         writer.write_record(cells)?;
         writer.into_inner().map_err(|error| error.into_error())
     };
-    let keys = results.axes().concat();
+    let keys = Vec::from_iter(results.scenario.axes.keys());
     let metrics = Metrics::default().fields().into_iter().map(|(name, _)| name);
     let header = ["policy"].iter().chain(&keys).chain(&["repeat"]).map(|name| as_text(name)).chain(metrics);
-    let has_clients = results.scenario.get("client").is_some();
+    let has_clients = !results.scenario.first.clients.is_empty();
     let has_scans = results.runs.iter().any(|run| !run.scans.is_empty());
     let parts = has_scans.then(|| "scan".into()).into_iter().chain(has_clients.then(|| "client".into()));
     out.write_all(&record(&mut header.chain(parts))?)?;
     let row = |run: &Run, scan: usize, client: usize, metrics: &Metrics| {
-        let params = keys.iter().map(|key| cell(run.params.get(*key).unwrap_or(&Json::Null)));
+        let params = keys.iter().map(|key| cell(run.params.get(key).unwrap_or(&Json::Null)));
         let metrics = metrics.fields().into_iter().map(|(_, value)| match value {
             Json::Array(counts) => counts.iter().map(Json::to_string).collect::<Vec<_>>().join(" "),
             other => cell(&other),

@@ -1,44 +1,40 @@
 //! Each run as EXPLAIN ANALYZE would show it.
 
-use serde_json::Value as Json;
-
-use crate::base::settings::{FromValue, same_word};
 use crate::engine::Metrics;
-use crate::engine::config::ScanKind;
-use crate::scenario::describe_params;
-use crate::scenario::node::value_text;
-use crate::store::{Results, Run};
+use crate::engine::config::{JoinKind, ScanSettings};
+use crate::scenario::Scenario;
+use crate::store::Run;
 use crate::study::grid::Grid;
 
 pub fn text(grid: &Grid) -> String {
-    let runs = grid.points.values().flatten().flat_map(|cell| &cell.0).map(|run| {
-        let params = if run.params.is_empty() { String::new() } else { format!(", {}", describe_params(&run.params)) };
-        let repeat = if grid.results.repeats() == 1 { String::new() } else { format!(", repeat {}", run.repeat) };
-        let name = |client: Option<&Json>| {
-            let setting = |key: &str| {
-                let swept = run.params.get(&format!("{}scan.{key}", if client.is_some() { "client." } else { "" }));
-                swept.unwrap_or(&client.unwrap_or(&grid.results.scenario)["scan"][key])
-            };
-            node_name(setting("kind"), setting("parallel_workers"))
-        };
-        let own = match run.scans.len() {
-            0 => lone_scan(&name(None), &run.metrics),
-            scans => join(grid.results, run, &name(None), scans - 1),
-        };
-        let mut text = format!("-- {}{params}{repeat}\n{}", run.policy, statement(own, &run.metrics));
-        for ((number, client), entry) in (1..).zip(&run.clients).zip(grid.results.client_entries(run)) {
-            let plan = statement(lone_scan(&name(Some(entry)), &client.metrics), &client.metrics);
-            text += &format!("\n-- client {number} beside {}\n{plan}", run.policy);
-        }
-        text
-    });
-    runs.collect::<Vec<_>>().join("\n")
+    let mut texts = Vec::new();
+    for (point, cells) in &grid.points {
+        let scenario = grid.results.scenario.at(grid.params(*point));
+        texts.extend(cells.iter().flat_map(|cell| &cell.0).map(|run| plans(&scenario, run)));
+    }
+    texts.join("\n")
 }
 
-fn node_name(kind: &Json, parallel_workers: &Json) -> String {
-    let kind = ScanKind::KIND.parse(&value_text(kind)).map_or(ScanKind::Index, |word| ScanKind::from_value(&word));
-    let name = kind.node_name();
-    if parallel_workers.as_u64() > Some(0) { format!("Parallel {name}") } else { name.into() }
+/// The top level's plan, and then each client's.
+fn plans(scenario: &Scenario, run: &Run) -> String {
+    let params = if run.params.is_empty() { String::new() } else { format!(", {}", run.params) };
+    let repeat = if scenario.repeats == 1 { String::new() } else { format!(", repeat {}", run.repeat) };
+    let own = match run.scans.len() {
+        0 => lone_scan(&node_name(&scenario.main.scan), &run.metrics),
+        scans => join(scenario, run, scenario.joins.len().min(scans - 1)),
+    };
+    let mut text = format!("-- {}{params}{repeat}\n{}", run.policy, statement(own, &run.metrics));
+    let entries = scenario.clients.iter().flat_map(|entry| std::iter::repeat_n(entry, entry.count as usize));
+    for ((number, client), entry) in (1..).zip(&run.clients).zip(entries) {
+        let plan = statement(lone_scan(&node_name(&entry.query.scan), &client.metrics), &client.metrics);
+        text += &format!("\n-- client {number} beside {}\n{plan}", run.policy);
+    }
+    text
+}
+
+fn node_name(scan: &ScanSettings) -> String {
+    let name = scan.kind.node_name();
+    if scan.parallel_workers > 0 { format!("Parallel {name}") } else { name.into() }
 }
 
 /// EXPLAIN prints before the streams are closed, so only its `Execution Time` includes that.
@@ -55,19 +51,19 @@ fn joined_scan(name: &str, m: &Metrics) -> Vec<String> {
 }
 
 /// The plan up to the join with this number. A join's `Buffers` also have what the resets of its scans pinned and read.
-fn join(results: &Results, run: &Run, outer_name: &str, number: usize) -> Vec<String> {
+fn join(scenario: &Scenario, run: &Run, number: usize) -> Vec<String> {
     if number == 0 {
-        return joined_scan(outer_name, &run.scans[0].metrics);
+        return joined_scan(&node_name(&scenario.main.scan), &run.scans[0].metrics);
     }
-    let setting = |key: &str| results.join_setting(run, number, key);
-    let name = if same_word("merge", &value_text(setting("kind"))) { "Merge Join" } else { "Nested Loop" };
+    let entry = &scenario.joins[number - 1];
+    let name = if entry.settings.kind == JoinKind::Merge { "Merge Join" } else { "Nested Loop" };
     let sum = |figure: fn(&Metrics) -> u64| {
         run.scans[..=number].iter().fold(0u64, |sum, scan| sum.saturating_add(figure(&scan.metrics)))
     };
     let hits = sum(|m| m.explained_hits().saturating_add(m.reset_hits));
     let reads = sum(|m| m.explained_reads().saturating_add(m.reset_blocks_read));
-    let inner = joined_scan(&node_name(setting("scan.kind"), &Json::Null), &run.scans[number].metrics);
-    let children = [join(results, run, outer_name, number - 1), inner].into_iter().flat_map(|child| {
+    let inner = joined_scan(&node_name(&entry.inner.scan), &run.scans[number].metrics);
+    let children = [join(scenario, run, number - 1), inner].into_iter().flat_map(|child| {
         child.into_iter().enumerate().map(|(line, text)| format!("  {:4}{text}", if line == 0 { "->" } else { "" }))
     });
     [name.into(), buffers(hits, reads)].into_iter().chain(children).collect()

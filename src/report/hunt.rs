@@ -2,11 +2,11 @@
 
 use serde_json::{Value as Json, json};
 
+use super::causes;
 use super::page::Page;
 use crate::base::words::{time, times};
-use crate::study::causes;
 use crate::study::experiment::{Experiment, Scripts, Side};
-use crate::study::hunt::{WorstCase, describe};
+use crate::study::hunt::{WorstCase, label};
 
 /// The worst case is saved under this name.
 pub const FILE: &str = "worst.toml";
@@ -24,7 +24,7 @@ pub fn scenario(experiment: &Experiment, worst: &WorstCase, scripts: Scripts) ->
         times(worst.ratio),
         confirmation(worst)
     );
-    header + experiment.scenario_text(&describe(&worst.case), &worst.case, scripts).as_str()
+    header + experiment.scenario_text(&label(&worst.case), &worst.case, scripts).as_str()
 }
 
 pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
@@ -64,7 +64,7 @@ pub fn json(experiment: &Experiment, worst: &WorstCase) -> Json {
         "lucky_seed": worst.is_lucky(),
         "elapsed_ms": worst.policy.metrics.elapsed_ms,
         "baseline_elapsed_ms": worst.baseline.metrics.elapsed_ms,
-        "scenario": worst.case,
+        "scenario": worst.case.portable(),
         "command": super::page::shell_line(&experiment.command(&worst.case)),
     })
 }

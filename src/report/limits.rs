@@ -1,19 +1,15 @@
 //! What limited each policy of a comparison, in a few sentences.
 
-use serde_json::{Map, Value as Json};
+use super::{attribution, causes};
 
 use crate::base::words::percent;
-use crate::scenario::describe_params;
-use crate::scenario::policies::OFF;
+use crate::scenario::{OFF, Params, Sweep};
 use crate::store::Run;
-use crate::study::causes;
+use crate::study::attribution::of_runs;
 use crate::study::grid::{Cell, Grid};
 
 /// Two runs with one limit get one explanation, if their times differ by less than this share.
 const ALIKE: f64 = 0.02;
-
-/// Says why a run is slower than the same one without prefetching.
-pub type Explain<'a> = &'a dyn Fn(&Run, &Run) -> String;
 
 /// A policy's run at its worst point, in the repeat that has the median time.
 struct Typical<'a> {
@@ -21,12 +17,12 @@ struct Typical<'a> {
     /// The same run without prefetching, if that is faster.
     faster_off: Option<&'a Run>,
     /// The swept keys that bear on it.
-    params: Map<String, Json>,
+    params: Params,
     is_repeated: bool,
 }
 
-/// Each policy's title and sentences.
-pub fn of_each_policy(grid: &Grid, explain: Explain) -> Vec<(String, String)> {
+/// Each policy's title and sentences. With the sweep, the cause of a loss to `off` is sought by running it again.
+pub fn of_each_policy(grid: &Grid, sweep: Option<&Sweep>) -> Vec<(String, String)> {
     let all: Vec<Typical> = (0..grid.policies.len()).map(|policy| Typical::of(grid, policy)).collect();
     let mut explained: Vec<&Typical> = Vec::new();
     let mut items = Vec::new();
@@ -38,7 +34,7 @@ pub fn of_each_policy(grid: &Grid, explain: Explain) -> Vec<(String, String)> {
             }
             None => {
                 explained.push(typical);
-                typical.sentences(explain)
+                typical.sentences(sweep)
             }
         };
         items.push((typical.title(), text));
@@ -64,10 +60,8 @@ impl<'a> Typical<'a> {
         let off = (0..cells.len()).find(|other| grid.uses(*other) == OFF);
         let off = off.and_then(|off| cells[off].0.iter().copied().find(|other| other.repeat == run.repeat));
         let faster_off = off.filter(|off| run.metrics.elapsed_ms > 1.01 * off.metrics.elapsed_ms);
-        let mut params = run.params.clone();
-        for axis in grid.axes.iter().filter(|axis| grid.is_idle(axis, policy)) {
-            params.retain(|key, _| !axis.keys.contains(key));
-        }
+        let idle_axes = grid.axes.iter().filter(|axis| grid.is_idle(axis, policy));
+        let params = idle_axes.fold(run.params.clone(), |params, axis| params.without(&axis.keys));
         Self { run, faster_off, params, is_repeated: runs.len() > 1 }
     }
 
@@ -82,15 +76,15 @@ impl<'a> Typical<'a> {
     }
 
     fn title(&self) -> String {
-        let point = Some(describe_params(&self.params)).filter(|point| !point.is_empty());
+        let point = Some(self.params.to_string()).filter(|point| !point.is_empty());
         let place: Vec<String> = point.into_iter().chain(self.is_repeated.then(|| "median repeat".into())).collect();
         if place.is_empty() { self.run.policy.clone() } else { format!("{} ({})", self.run.policy, place.join(", ")) }
     }
 
-    fn sentences(&self, explain: Explain) -> String {
+    fn sentences(&self, sweep: Option<&Sweep>) -> String {
         let mut text = causes::sentence(self.run.into());
         if let Some((loss, off)) = self.loss_to_off().zip(self.faster_off) {
-            text += &format!("{loss} {}", explain(self.run, off));
+            text += &format!("{loss} {}", attribution::sentences(&of_runs(sweep, [self.run, off])));
         }
         text
     }

@@ -4,18 +4,20 @@ use serde_json::{Value as Json, json};
 
 use super::page::Page;
 use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
-use crate::scenario::Library;
+use crate::scenario::Loader;
 use crate::scenario::builtin::{Embedded, MACHINES, SCENARIOS};
-use crate::workload::layout::LAYOUTS;
+use crate::workload::layout::Layout;
 
 /// Each kind, with its names and descriptions.
-fn catalogue(library: &Library) -> [(&'static str, Vec<(String, String)>); 4] {
+fn catalogue(loader: &Loader) -> [(&'static str, Vec<(String, String)>); 4] {
     let embedded = |files: &[Embedded]| files.iter().map(|file| (file.name.into(), file.description() + ".")).collect();
     let reference = (CLAIRVOYANT, "A reference that knows the future, and shows how much is left to win.");
-    let custom = library.custom.iter().map(|custom| (custom.name.as_str(), "Added by this program."));
+    let custom = loader.custom.iter().map(|custom| (custom.name.as_str(), "Added by this program."));
     let policies = BUILTINS.iter().map(|builtin| (builtin.name, builtin.doc)).chain([reference]).chain(custom);
-    let layouts =
-        LAYOUTS.iter().map(|layout| (layout.name, layout.doc)).chain([("trace", "A real index, from a file.")]);
+    let layouts = Layout::VARIANTS
+        .iter()
+        .map(|layout| (layout.word, layout.doc.trim()))
+        .chain([("trace", "A real index, from a file.")]);
     let owned = |(name, doc): (&str, &str)| (name.to_owned(), doc.to_owned());
     [
         ("policies", policies.map(owned).collect()),
@@ -25,9 +27,9 @@ fn catalogue(library: &Library) -> [(&'static str, Vec<(String, String)>); 4] {
     ]
 }
 
-pub fn page(library: &Library) -> Page {
+pub fn page(loader: &Loader) -> Page {
     let mut page = Page::default();
-    for (kind, items) in catalogue(library) {
+    for (kind, items) in catalogue(loader) {
         page.heading(crate::base::words::capitalized(kind));
         page.items(items);
     }
@@ -35,10 +37,10 @@ pub fn page(library: &Library) -> Page {
     page
 }
 
-pub fn json(library: &Library) -> Json {
+pub fn json(loader: &Loader) -> Json {
     let item = |(name, description)| json!({ "name": name, "description": description });
     Json::Object(
-        catalogue(library)
+        catalogue(loader)
             .into_iter()
             .map(|(kind, items)| (kind.into(), items.into_iter().map(item).collect()))
             .collect(),

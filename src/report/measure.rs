@@ -7,7 +7,6 @@ use serde_json::{Value as Json, json};
 use super::page::{Page, Table};
 use crate::base::words::{percent, plural, time, times};
 use crate::engine::Metrics;
-use crate::scenario::describe_params;
 use crate::server::Figures;
 use crate::server::script::LEAF_ENTRIES;
 use crate::study::measure::{Comparison, Departure, Measurement};
@@ -140,13 +139,13 @@ pub fn page(measurement: &Measurement, runs: &[Comparison], machine: &str) -> Pa
     let disk = measurement.latency.map(|latency| format!(", with every read slowed to {latency}"));
     page.paragraph(format!(
         "{}, on {}{}.",
-        measurement.scenario.name,
+        measurement.sweep.name,
         servers.collect::<Vec<_>>().join(" and "),
         disk.unwrap_or_default()
     ));
     for runs in runs.chunk_by(|a, b| a.point == b.point) {
         if !runs[0].params.is_empty() {
-            page.heading(describe_params(&runs[0].params));
+            page.heading(runs[0].params.to_string());
         }
         page.table(table(measurement, runs));
     }

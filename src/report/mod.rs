@@ -1,6 +1,8 @@
 //! Results for people and programs: tables, EXPLAIN-style text, CSV, JSON, plots and the review page.
 
+mod attribution;
 pub mod calibration;
+mod causes;
 pub mod comparison;
 pub mod data;
 pub mod diagnose;

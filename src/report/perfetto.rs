@@ -8,7 +8,7 @@ use crate::base::units::{Nanos, Relation};
 use crate::engine::Timeline;
 use crate::engine::observe::Wait;
 use crate::store::seal::MARK;
-use crate::study::sweep::NamedTimeline;
+use crate::study::timelines::NamedTimeline;
 
 const BACKEND: usize = 1;
 

@@ -1,105 +1,129 @@
 //! The conditions of a scenario, as the headings of tables and plots give them.
 
 use crate::base::words::percent;
-use crate::scenario::node::value_text;
+use crate::engine::config::{JoinKind, Latency, ScanKind, Spread};
+use crate::scenario::{Entries, JoinEntry, ProbeSource, ScanSpec, StoredScenario};
 use crate::store::Results;
+use crate::workload::Direction;
+use crate::workload::cache::{CacheState, Misses};
+use crate::workload::distribution::Distribution;
 
-/// The conditions in one line, without those that are swept.
+/// A list of conditions that leaves out those that are swept.
+struct Conditions<'a> {
+    stored: &'a StoredScenario,
+    /// What a sweep may write before the keys: nothing at the top level, and `join.` or `join.2.` in a join.
+    prefixes: Vec<String>,
+    phrases: Vec<String>,
+}
+
+/// The conditions in one line.
 pub fn setting(results: &Results) -> String {
-    let top = Section { results, prefixes: vec![String::new()], pointer: String::new() };
-    let value = |key: &str| top.value(key);
-    // The scenario may have overridden the machine's.
-    let latency = value("device.latency").and_then(|latency| match latency.starts_with('{') {
-        true => value("device.latency.mean"),
-        false => Some(latency),
-    });
-    let scaled = |key: &str, what: &str| value(key).filter(|by| by != "1.0").map(|by| format!("{what} x{by}"));
-    let machine = [
-        value("machine").map(|machine| format!("machine {machine}")),
-        latency.map(|latency| format!("{latency} reads")),
-        scaled("scale.latency", "latency"),
-        scaled("scale.cpu", "CPU costs"),
-        value("postgres.io_method").map(|method| format!("io_method {method}")),
-        value("postgres.direct_io").map(|direct| if direct == "true" { "direct I/O" } else { "buffered I/O" }.into()),
-        results.shard.map(|shard| format!("shard {shard}")),
-    ];
-    let joins = results.scenario["join"].as_array().map_or(0, Vec::len);
-    let joins = (1..=joins).map(|number| {
-        let prefixes = vec!["join.".into(), format!("join.{number}.")];
-        Section { results, prefixes, pointer: format!("/join/{}", number - 1) }.join()
-    });
-    let mut parts: Vec<String> = [top.scan()].into_iter().chain(joins).chain([list(machine)]).collect();
+    let stored = &results.scenario;
+    let conditions = |prefixes| Conditions { stored, prefixes, phrases: Vec::new() };
+    let mut parts = vec![conditions(vec![String::new()]).scan(&stored.first.main).text()];
+    for (number, join) in (1..).zip(&stored.first.joins) {
+        parts.push(conditions(vec!["join.".into(), format!("join.{number}.")]).join(join));
+    }
+    let mut machine = conditions(vec![String::new()]).machine();
+    machine.phrases.extend(results.shard.map(|shard| format!("shard {shard}")));
+    parts.push(machine.text());
     let separator = if parts.len() > 2 { "; " } else { ", " };
     parts.retain(|part| !part.is_empty());
     parts.join(separator)
 }
 
-fn list(parts: impl IntoIterator<Item = Option<String>>) -> String {
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
-/// The top level of a scenario, or one of its joins.
-struct Section<'a> {
-    results: &'a Results,
-    /// What a sweep may write before its keys.
-    prefixes: Vec<String>,
-    pointer: String,
-}
-
-impl Section<'_> {
-    fn value(&self, key: &str) -> Option<String> {
-        let covers = |swept: &str, key: String| key == swept || key.starts_with(&format!("{swept}."));
-        let is_swept = |swept: &&str| self.prefixes.iter().any(|prefix| covers(swept, format!("{prefix}{key}")));
-        let found = self.results.scenario.pointer(&format!("{}/{}", self.pointer, key.replace('.', "/")));
-        found.filter(|_| !self.results.axes().concat().iter().any(is_swept)).map(value_text)
+impl Conditions<'_> {
+    fn is_swept(&self, key: &str) -> bool {
+        self.prefixes.iter().any(|prefix| self.stored.is_swept(&format!("{prefix}{key}")))
     }
 
-    fn scan(&self) -> String {
-        let layout = self.value("workload.layout");
-        let heap = |state: String| match state.parse::<f64>() {
-            Ok(fraction) => format!("heap {} cached", percent(fraction)),
-            _ if state == "os" => "heap in the kernel's cache".into(),
-            _ if state == "trace" => "heap cached as captured".into(),
-            _ if state.starts_with(['{', '[']) || layout.as_deref() == Some("miss-pattern") => {
-                "heap partly cached".into()
+    fn add(&mut self, key: &str, phrase: impl Into<Option<String>>) {
+        if !self.is_swept(key) {
+            self.phrases.extend(phrase.into());
+        }
+    }
+
+    fn text(&self) -> String {
+        self.phrases.join(", ")
+    }
+
+    fn machine(mut self) -> Self {
+        let scenario = &self.stored.first;
+        self.add("machine", format!("machine {}", scenario.machine.written));
+        if let Some(Latency::Constant(mean) | Latency::LogNormal(Spread { mean, .. })) = scenario.device.latency {
+            self.add("device.latency.mean", format!("{mean} reads"));
+        }
+        for (key, what, factor) in
+            [("scale.latency", "latency", scenario.scale.latency), ("scale.cpu", "CPU costs", scenario.scale.cpu)]
+        {
+            self.add(key, (factor != 1.0).then(|| format!("{what} x{factor:?}")));
+        }
+        self.add(
+            "postgres.io_method",
+            scenario.postgres.io_method.map(|method| format!("io_method {}", method.word())),
+        );
+        let buffering = if scenario.postgres.direct_io == Some(true) { "direct" } else { "buffered" };
+        self.add("postgres.direct_io", format!("{buffering} I/O"));
+        self
+    }
+
+    fn scan(mut self, spec: &ScanSpec) -> Self {
+        let ScanSpec { workload, cache, scan, consumer } = spec;
+        match &workload.entries {
+            Entries::Generated(layout) => self.add("workload.layout", format!("{} layout", layout.word())),
+            Entries::Trace { .. } => self.add("workload.layout", "a trace".to_owned()),
+            Entries::OfMainTable => {}
+        }
+        self.add("scan.kind", (scan.kind != ScanKind::Index).then(|| format!("{} scan", scan.kind.word())));
+        let workers = scan.parallel_workers;
+        self.add("scan.parallel_workers", (workers > 0).then(|| format!("{workers} parallel workers")));
+        self.add("workload.direction", (workload.shape.direction == Direction::Backward).then(|| "backward".into()));
+        self.add("workload.rows", spec.layout().map(|_| format!("{} rows", workload.heap.rows)));
+        self.add("consumer.limit", consumer.limit.map(|limit| format!("LIMIT {limit}")));
+        if !spec.has_own_table() {
+            return self;
+        }
+        let layout_decides =
+            !self.is_swept("workload.layout") && spec.layout().is_some_and(|layout| layout.decides_cache());
+        let heap = match cache.heap {
+            CacheState::Fraction(fraction) => format!("{} cached", percent(fraction)),
+            CacheState::Kernel => "in the kernel's cache".into(),
+            CacheState::Traced => "cached as captured".into(),
+            CacheState::Cold if !layout_decides => "cold".into(),
+            CacheState::Cached => "cached".into(),
+            CacheState::Cold | CacheState::Pattern(_) => "partly cached".into(),
+        };
+        self.add("cache.heap", format!("heap {heap}"));
+        match cache.misses {
+            Misses::KernelShare(share) => {
+                self.add("cache.misses", format!("{} of misses in the kernel's cache", percent(share)))
             }
-            _ => format!("heap {state}"),
-        };
-        let misses = |source: String| match source.parse::<f64>() {
-            Ok(share) => Some(format!("{} of misses in the kernel's cache", percent(share))),
-            _ => (source == "os").then(|| "misses in the kernel's cache".into()),
-        };
-        let workers = self.value("scan.parallel_workers").filter(|workers| workers != "0");
-        list([
-            layout.as_ref().map(|layout| if layout == "trace" { "a trace".into() } else { format!("{layout} layout") }),
-            self.value("scan.kind").filter(|kind| kind != "index").map(|kind| format!("{kind} scan")),
-            workers.map(|workers| format!("{workers} parallel workers")),
-            self.value("workload.direction").filter(|direction| direction != "forward"),
-            self.value("workload.rows").map(|rows| format!("{rows} rows")),
-            self.value("consumer.limit").map(|limit| format!("LIMIT {limit}")),
-            self.value("cache.heap").map(heap),
-            self.value("cache.misses").and_then(misses),
-        ])
+            Misses::Kernel => self.add("cache.misses", "misses in the kernel's cache".to_owned()),
+            Misses::Device => {}
+        }
+        self
     }
 
-    fn join(&self) -> String {
-        let kind = match self.value("kind").as_deref() {
-            Some("merge") => "merge join",
-            Some(_) => "nested loop",
-            None => "join",
+    fn join(mut self, join: &JoinEntry) -> String {
+        let kind = match join.settings.kind {
+            _ if self.is_swept("kind") => "join",
+            JoinKind::Merge => "merge join",
+            JoinKind::NestedLoop => "nested loop",
         };
-        let is_same_table = self.results.scenario.pointer(&format!("{}/cache", self.pointer)).is_none();
-        let count = |key: &str, what: &str| {
-            self.value(key).filter(|text| text.parse::<u64>().is_ok()).map(|count| format!("{count} {what}"))
-        };
-        let details = list([
-            is_same_table.then(|| "the same table".into()),
-            Some(self.scan()).filter(|scan| !scan.is_empty()),
-            self.value("probes.path").map(|_| "probes from a file".into()),
-            self.value("probes.keys").map(|keys| format!("{keys} keys")),
-            count("probes.entries", "matching"),
-            count("probes.taken", "taken"),
-        ]);
-        if details.is_empty() { kind.into() } else { format!("{kind} with {details}") }
+        self.phrases.extend((!join.inner.has_own_table()).then(|| "the same table".into()));
+        self = self.scan(&join.inner);
+        match &join.probes {
+            ProbeSource::File(_) => self.add("probes.path", "probes from a file".to_owned()),
+            ProbeSource::Drawn(probes) => {
+                self.add("probes.keys", probes.keys.map(|keys| format!("{} keys", keys.word())));
+                if let Distribution::Exactly(count) = probes.entries {
+                    self.add("probes.entries", format!("{count} matching"));
+                }
+                if let Some(Distribution::Exactly(count)) = probes.taken {
+                    self.add("probes.taken", format!("{count} taken"));
+                }
+            }
+        }
+        if self.phrases.is_empty() { kind.into() } else { format!("{kind} with {}", self.text()) }
     }
 }

@@ -5,15 +5,14 @@ use serde_json::{Value as Json, json};
 use super::hunt;
 use super::page::{Page, Table};
 use crate::base::words::{plural, times};
-use crate::scenario::describe_params;
 use crate::store::seal::MARK;
 use crate::study::experiment::{Experiment, Side};
-use crate::study::hunt::describe;
+use crate::study::hunt::label;
 use crate::study::review::VISIBLE;
 use crate::study::tune::{Score, Tuning};
 
 pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
-    let (mut page, best) = (Page::default(), describe_params(&tuning.best.params));
+    let (mut page, best) = (Page::default(), &tuning.best.params);
     let [policy, baseline] = [Side::Policy, Side::Baseline].map(|side| experiment.name(side));
     super::unrun::sentences(experiment).into_iter().for_each(|sentences| page.paragraph(sentences));
     page.paragraph(match tuning.limit {
@@ -49,9 +48,9 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
             Some(_) => {
                 page.items([(
                     "Hunted".into(),
-                    format!("the worst case found is {} in {}.", times(worst.ratio), describe(&worst.case)),
+                    format!("the worst case found is {} in {}.", times(worst.ratio), label(&worst.case)),
                 )]);
-                page.command(experiment.with_keys(&tuning.best.params).command(&worst.case));
+                page.command(tuning.tuned.command(&worst.case));
             }
             None => page.items([("Hunted".into(), "no loss that holds under other seeds.".into())]),
         }
@@ -59,7 +58,7 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
     let mut table = Table::new(["trial", "geometric mean", "worst", "worst hunted"], 1);
     table.rows.extend(tuning.trials.iter().map(|trial| {
         vec![
-            describe_params(&trial.params),
+            trial.params.to_string(),
             format!("{:.3}x", trial.score.geometric_mean),
             times(trial.score.worst),
             trial.hunted.map_or(String::new(), times),
@@ -80,7 +79,7 @@ pub fn json(experiment: &Experiment, tuning: &Tuning) -> Json {
         "meets_limit": tuning.meets_limit() && (tuning.limit.is_none() || experiment.unrun_changes.is_empty()),
         "tuned_on": tuning.best.score,
         "held_out": tuning.held_out,
-        "hunt": tuning.hunt.as_ref().map(|worst| hunt::json(&experiment.with_keys(&tuning.best.params), worst)),
+        "hunt": tuning.hunt.as_ref().map(|worst| hunt::json(&tuning.tuned, worst)),
         "trials": tuning.trials,
     })
 }

@@ -1,5 +1,7 @@
 //! The scenarios, machines and traces inside the binary, so that it needs no checkout.
 
+use crate::base::error::Source;
+
 /// A built-in TOML file.
 pub struct Embedded {
     pub name: &'static str,
@@ -68,6 +70,10 @@ impl Embedded {
 
     pub fn names(among: &[Self]) -> Vec<&'static str> {
         among.iter().map(|embedded| embedded.name).collect()
+    }
+
+    pub fn source(&self) -> Source {
+        Source { name: format!("{} (built in)", self.name), text: self.text.into() }
     }
 
     pub fn description(&self) -> String {

@@ -5,14 +5,22 @@ use crate::base::settings::{Kind, Setting, choice, settings};
 use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Postgres, Scale, ScanSettings, Visibility};
 use crate::policy::Rules;
 use crate::workload::layout::Heap;
-use crate::workload::{CacheSettings, IndexSpec};
+use crate::workload::{CacheSettings, Shape};
 
 /// The version of scenarios, profiles, policy files and suites.
 pub const FORMAT: u64 = 1;
 
+/// The sections that are lists of numbered entries.
+pub const LISTS: [&str; 2] = ["client", "join"];
+
+/// The `layout` of a workload that has a `path`.
+pub const TRACE: &str = "trace";
+
+/// The key of `[sweep]` that lists the keys that move together.
+pub const TOGETHER: &str = "together";
+
 settings! {
-    #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
-    pub struct TopKeys {
+    pub struct TopKeys with defaults {
         /// The version of the format.
         format: u64 = "1", Kind::Count(1, FORMAT);
         /// The title of tables and plots. By default, the file's name.
@@ -29,7 +37,6 @@ settings! {
 }
 
 settings! {
-    #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
     pub struct TraceKeys {
         /// The trace file, or "-" for standard input.
         path: String;
@@ -39,7 +46,6 @@ settings! {
 }
 
 settings! {
-    #[expect(dead_code, reason = "some keys are read from the tree or from stored results")]
     pub struct PolicyKeys {
         /// What results call the policy. By default, its built-in name or its file's.
         name: Option<String>;
@@ -54,7 +60,6 @@ settings! {
 }
 
 settings! {
-    #[expect(dead_code, reason = "its key goes into a whole consumer")]
     pub struct JoinConsumerKeys {
         /// Makes the inner scan index-only, with this share of the heap pages all-visible.
         all_visible: Option<Visibility>;
@@ -62,7 +67,6 @@ settings! {
 }
 
 settings! {
-    #[expect(dead_code, reason = "its key is read from the tree")]
     pub struct ProbeFileKeys {
         /// A file with a line for each outer row, in place of the other keys.
         path: String;
@@ -70,7 +74,6 @@ settings! {
 }
 
 settings! {
-    #[expect(dead_code, reason = "its keys are read from stored results")]
     pub struct MeasuredKeys {
         /// The policy that stands for what the server did.
         policy: String;
@@ -89,7 +92,7 @@ choice! {
 }
 
 settings! {
-    pub struct PlotSettings {
+    pub struct PlotSettings with defaults {
         /// In place of the scenario's name.
         title: Option<String>;
         /// By default, lines for one axis and heat maps for more. Further axes become small multiples.
@@ -126,7 +129,7 @@ pub const MACHINE_SECTIONS: [&str; 3] = ["device", "cpu", "kernel"];
 
 /// Where a misplaced key belongs.
 pub fn section_of(key: &str) -> Option<&'static str> {
-    let others = [("workload", Heap::SETTINGS), ("workload", IndexSpec::SETTINGS), ("policy", Rules::SETTINGS)];
+    let others = [("workload", Heap::SETTINGS), ("workload", Shape::SETTINGS), ("policy", Rules::SETTINGS)];
     let mut sections = SECTIONS.iter().filter(|(name, _)| !["plot", "scale"].contains(name)).chain(&others);
     sections.find(|(_, settings)| settings.iter().any(|setting| setting.name == key)).map(|(name, _)| *name)
 }

@@ -1,288 +1,201 @@
-//! From TOML and the command line to checked values, with errors that point at the place.
+//! A scenario: what is simulated, as a plain struct.
+//!
+//! ```text
+//! TOML and --set  --parse-->  Sweep  -->  Scenario  --point-->  Point, which the engine runs
+//!                                            \------write-->  TOML, --set arguments and stored results
+//! ```
+//!
+//! Spans and untyped values end in `parse`. A study makes a scenario, or changes a field of one.
 
-mod build_rules;
 pub mod builtin;
-mod changes;
-pub mod check;
-mod clients;
-pub mod draft;
-mod entries;
-mod joins;
 pub mod keys;
-pub mod library;
-pub mod node;
+mod loader;
+pub mod parse;
 mod point;
-pub mod policies;
+mod policy;
 pub mod schema;
-mod server;
-pub mod suite;
-pub mod sweep;
-mod version;
+mod stored;
+mod sweep;
+pub mod write;
 
-pub use changes::{Assignment, Changes, assign};
-pub use draft::Draft;
-pub use entries::LISTS;
-pub use library::Library;
-pub use point::{OtherTable, Point, TableSpec};
+pub use loader::{FileName, Loader};
+pub use parse::{Arguments, Assignment, Document};
+pub use point::{Point, TableRef, TableSpec, first_version_with};
+pub use policy::{Code, CustomPolicy, OFF, PolicyEntry};
+pub use stored::StoredScenario;
+pub use sweep::{Axes, Axis, Params, Sweep};
 
-use std::path::Path;
-use std::sync::Arc;
-
-use serde_json::{Map, Value as Json, json};
-
-use crate::base::error::{Error, Result, Source, unknown};
-use crate::base::limits;
-use crate::base::settings::Values;
-use crate::engine::Metrics;
-use builtin::Embedded;
-use changes::{covers, policy_list};
-use keys::{FORMAT, MACHINE_SECTIONS, PlotSettings, TopKeys};
-use node::{Data, Entry, Node};
-use point::PointInputs;
-use policies::{OFF, PolicyEntry};
-use sweep::{Axis, TOGETHER};
-pub use version::first_version_with;
+use crate::engine::config::{
+    Consumer, CpuOverrides, DeviceOverrides, JoinSettings, KernelOverrides, PostgresOverrides, Scale, ScanSettings,
+};
+use crate::workload::layout::{Heap, Layout};
+use crate::workload::probes::ProbeSettings;
+use crate::workload::{CacheSettings, Shape};
+use keys::{MeasuredKeys, TopKeys};
 
 /// The name of a scenario that comes from no file.
 pub const UNNAMED: &str = "defaults";
 
+/// One point of a scenario file, with a field for each of its sections.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Scenario {
-    pub name: String,
+    /// The title of tables and plots.
+    pub name: Option<String>,
+    /// What the scenario is about.
+    pub description: Option<String>,
+    /// Decides the layout, the cached pages and the latencies.
+    pub seed: u64,
+    /// Runs under each policy, each with its own seed.
     pub repeats: u64,
-    /// The listed policies, and after them `off` if it is not among them.
-    pub policies: Vec<PolicyEntry>,
-    pub listed: usize,
-    pub axes: Vec<Axis>,
-    /// The scenario's tree, without its policies, sweep and plot.
-    pub root: Node,
-    /// What `--set` has fixed within a swept key, such as one policy's `start`.
-    exceptions: Vec<Entry>,
-    plot: Values,
-    pub library: Arc<Library>,
+    /// A built-in machine or a profile file.
+    pub machine: FileName,
+    /// The top level's `[workload]`, `[cache]`, `[scan]` and `[consumer]`.
+    pub main: ScanSpec,
+    /// `[postgres]`, over the defaults of its version.
+    pub postgres: PostgresOverrides,
+    /// `[device]`, over the machine's.
+    pub device: DeviceOverrides,
+    /// `[cpu]`, over the machine's.
+    pub cpu: CpuOverrides,
+    /// `[kernel]`, over the machine's.
+    pub kernel: KernelOverrides,
+    /// `[scale]`.
+    pub scale: Scale,
+    pub(crate) joins: Vec<JoinEntry>,
+    pub(crate) clients: Vec<ClientEntry>,
+    pub(crate) policies: Vec<PolicyEntry>,
+    pub(crate) measured: Option<MeasuredKeys>,
 }
 
-/// The tree of a file, or of the built-in scenario with that name.
-pub fn open(name: &str) -> Result<Node> {
-    let path = Path::new(name);
-    match Embedded::find(builtin::SCENARIOS, name) {
-        Some(embedded) if !path.is_file() => library::parse_embedded(embedded),
-        None if !path.exists() && name != "-" && !name.contains(['.', '/']) => Err(Error::new(format!(
-            "there is no file `{name}`, and it is an {}",
-            unknown("built-in scenario", name, &Embedded::names(builtin::SCENARIOS))
-        ))),
-        _ => match library::parse_file(path)? {
-            root if root.entries().is_empty() => {
-                let name = &root.origin.document.source.name;
-                Err(Error::new(format!("{name}: the scenario is empty; to run the defaults, name no scenario")))
-            }
-            root => Ok(root),
-        },
+/// One scan, with the table that it reads and the node that takes its rows.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ScanSpec {
+    /// `[workload]`.
+    pub workload: WorkloadSettings,
+    /// `[cache]`.
+    pub cache: CacheSettings,
+    /// `[scan]`.
+    pub scan: ScanSettings,
+    /// `[consumer]`.
+    pub consumer: Consumer,
+}
+
+/// `[workload]`: a table and its index.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct WorkloadSettings {
+    /// Where the entries come from.
+    pub entries: Entries,
+    /// The size of a generated table. A trace has its own.
+    pub heap: Heap,
+    /// The index's leaves, and the direction of the scan.
+    pub shape: Shape,
+}
+
+/// The source of an index's entries.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Entries {
+    /// A generated layout.
+    Generated(Layout),
+    /// A real index.
+    Trace {
+        /// The trace file.
+        path: FileName,
+        /// The table's size. By default, its highest block + 1.
+        heap_pages: Option<u64>,
+    },
+    /// For a join or a client: the top level's table and cache. Only the direction is its own.
+    OfMainTable,
+}
+
+/// A `[[join]]`, whose outer side is the rows of the scans before it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JoinEntry {
+    pub settings: JoinSettings,
+    pub probes: ProbeSource,
+    /// Of its consumer, only `all_visible` counts.
+    pub inner: ScanSpec,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProbeSource {
+    Drawn(ProbeSettings),
+    File(FileName),
+}
+
+/// A `[[client]]`: other backends beside the top-level one.
+#[derive(Clone, Debug)]
+pub struct ClientEntry {
+    pub count: u32,
+    /// By default, the policy under test.
+    pub policy: Option<PolicyEntry>,
+    pub query: ScanSpec,
+}
+
+impl Default for Entries {
+    fn default() -> Self {
+        Self::Generated(Layout::Sequential)
     }
 }
 
-/// The tree of a scenario that the program has written itself.
-pub fn from_text(name: &str, text: &str) -> Result<Node> {
-    Node::parse(Source { name: name.into(), text: text.into() }, Some(Path::new("")))
-}
-
-pub fn from_json(tree: &Json) -> Result<Node> {
-    Ok(Node::from_json(tree, &from_text(UNNAMED, "")?.origin))
+impl Default for Scenario {
+    /// Every key at its default, and no policy.
+    fn default() -> Self {
+        let TopKeys { name, description, seed, repeats, machine, .. } = TopKeys::default();
+        Self {
+            name,
+            description,
+            seed,
+            repeats,
+            machine: machine.as_str().into(),
+            main: ScanSpec::default(),
+            postgres: PostgresOverrides::default(),
+            device: DeviceOverrides::default(),
+            cpu: CpuOverrides::default(),
+            kernel: KernelOverrides::default(),
+            scale: Scale::default(),
+            joins: Vec::new(),
+            clients: Vec::new(),
+            policies: Vec::new(),
+            measured: None,
+        }
+    }
 }
 
 impl Scenario {
-    pub fn new(mut root: Node, changes: &Changes, library: Arc<Library>) -> Result<Self> {
-        check::format(&root, "scenario", FORMAT)?;
-        let (mut policies, unlisted) = policy_list(root.take("policy"), &changes.policies)?;
-        let mut swept = Vec::new();
-        if let Some(table) = root.take("sweep") {
-            sweep::flatten(&table, "", &mut swept)?;
-        }
-        let is_for_unlisted = |key: &str| unlisted.iter().any(|name| key.starts_with(&format!("policy.{name}.")));
-        let mut pinned: Vec<String> =
-            swept.extract_if(.., |entry| is_for_unlisted(&entry.key)).map(|e| e.key).collect();
-        let mut exceptions = Vec::new();
-        for assignment in &changes.sets {
-            let Entry { key, key_origin, node } = assignment.entry.clone();
-            let swept_key = key.strip_prefix("sweep.");
-            let replaced = swept.extract_if(.., |entry| covers(swept_key.unwrap_or(&key), &entry.key));
-            pinned.extend(replaced.map(|entry| entry.key).filter(|replaced| Some(replaced.as_str()) != swept_key));
-            match swept_key {
-                Some(key) => swept.push(Entry { key: key.into(), key_origin, node }),
-                None => {
-                    assign(&mut root, &mut policies, &library, &key, &key_origin, node.clone())?;
-                    pinned.push(key.clone());
-                    exceptions.push(Entry { key, key_origin, node });
-                }
-            }
-        }
-        exceptions.retain(|set| swept.iter().any(|axis| axis.key != set.key && covers(&axis.key, &set.key)));
-        let axes = sweep::axes(&swept, &pinned)?;
-        let listed = policies.len();
-        if !policies.iter().any(|entry| entry.uses(OFF) || entry.name == OFF) {
-            policies.push(PolicyEntry::from_argument(OFF)?);
-        }
-        let plot = plot_settings(root.take("plot"), &axes, &pinned, root.get("client").is_some())?;
-        let file = &root.origin.document.source.name;
-        let stem = Path::new(file).file_stem().map_or(file.clone(), |stem| stem.to_string_lossy().into_owned());
-        let name = check::given(&root, TopKeys::name)?.flatten().unwrap_or(stem);
-        let repeats = check::given(&root, TopKeys::repeats)?.unwrap_or(1);
-        let runs =
-            axes.iter().fold(repeats as f64 * policies.len() as f64, |runs, axis| runs * axis[0].values.len() as f64);
-        if runs > limits::RUNS as f64 {
-            let cause = format!(
-                "points × repeats × policies, with `off`, come to {runs:.0} runs, over the limit of {}",
-                limits::RUNS
-            );
-            return Err(axes.last().map_or(&root.closest("repeats").origin, |axis| &axis[0].key_origin).error(cause));
-        }
-        Ok(Self { name, repeats, policies, listed, axes, root, exceptions, plot, library })
+    pub(crate) fn of(main: ScanSpec) -> Self {
+        Self { main, ..Self::default() }
     }
 
-    /// A scenario that was stored with results, or read from recorded timings.
-    pub fn of_json(tree: &Json, library: &Arc<Library>) -> Result<Self> {
-        Self::new(from_json(tree)?, &Changes::default(), library.clone())
+    /// The inner side of the last join, or else the only scan.
+    pub(crate) fn last_scan(&self) -> &ScanSpec {
+        self.joins.last().map_or(&self.main, |join| &join.inner)
     }
 
-    pub fn points(&self) -> usize {
-        self.axes.iter().map(|axis| axis[0].values.len()).product()
-    }
-
-    /// Each swept key with its value at this point. The last axis changes fastest.
-    fn choices(&self, point: usize) -> impl Iterator<Item = (&sweep::Swept, &Node)> {
-        let mut stride = self.points();
-        self.axes.iter().flat_map(move |axis| {
-            stride /= axis[0].values.len();
-            let place = point / stride % axis[0].values.len();
-            axis.iter().map(move |swept| (swept, &swept.values[place]))
-        })
-    }
-
-    pub fn params(&self, point: usize) -> Map<String, Json> {
-        self.choices(point).map(|(swept, value)| (swept.key.clone(), value.to_json())).collect()
-    }
-
-    /// The tree and the policies with this point's values put in.
-    pub fn at(&self, point: usize) -> Result<(Node, Vec<PolicyEntry>)> {
-        let (mut root, mut policies) = (self.root.clone(), self.policies.clone());
-        for (swept, value) in self.choices(point) {
-            assign(&mut root, &mut policies, &self.library, &swept.key, &swept.key_origin, value.clone())?;
-        }
-        for Entry { key, key_origin, node } in &self.exceptions {
-            assign(&mut root, &mut policies, &self.library, key, key_origin, node.clone())?;
-        }
-        Ok((root, policies))
-    }
-
-    pub fn point(&self, point: usize) -> Result<Point> {
-        self.resolve(point, None)
-    }
-
-    /// The first point, with these keys changed.
-    pub fn point_with(&self, changes: &Draft) -> Result<Point> {
-        let (mut root, policies) = self.at(0)?;
-        for (key, value) in changes.params() {
-            root.set(&key, &self.root.origin, self.root.with(Data::Scalar(value)));
-        }
-        self.resolve_tree(&root, &policies, None)
-    }
-
-    fn resolve(&self, point: usize, resolved: Option<&mut Map<String, Json>>) -> Result<Point> {
-        let (root, policies) = self.at(point)?;
-        self.resolve_tree(&root, &policies, resolved).map_err(|error| self.blame_point(point, error))
-    }
-
-    fn resolve_tree(
-        &self,
-        root: &Node,
-        policies: &[PolicyEntry],
-        resolved: Option<&mut Map<String, Json>>,
-    ) -> Result<Point> {
-        let layouts = self.axes.iter().flatten().filter(|swept| swept.key.ends_with("workload.layout"));
-        let swept_layouts: Vec<String> = layouts.flat_map(|swept| &swept.values).filter_map(Node::text).collect();
-        PointInputs { root, policies, swept_layouts: &swept_layouts, library: &self.library }.resolve(resolved)
-    }
-
-    pub fn blame_point(&self, point: usize, error: Error) -> Error {
-        if self.axes.is_empty() { error } else { error.note(format!("at {}", describe_params(&self.params(point)))) }
-    }
-
-    /// Every key with its value. A swept key has its first value.
-    pub fn resolved(&self) -> Result<Json> {
-        let mut resolved = Map::new();
-        self.resolve(0, Some(&mut resolved))?;
-        resolved.insert("name".into(), self.name.clone().into());
-        if let Some(Json::Array(policies)) = resolved.get_mut("policy") {
-            policies.truncate(self.listed);
-        }
-        let swept = self.axes.iter().flatten();
-        // If the machine is swept, list only what the user wrote. The first machine's figures do not hold for the
-        // others.
-        for section in MACHINE_SECTIONS.iter().filter(|_| swept.clone().any(|swept| swept.key == "machine")) {
-            resolved.insert((*section).into(), self.root.get(section).map_or(Json::Object(Map::new()), Node::to_json));
-        }
-        let mut sweep: Map<_, _> =
-            swept.map(|s| (s.key.clone(), s.values.iter().map(Node::to_json).collect())).collect();
-        let groups = self.axes.iter().filter(|axis| axis.len() > 1);
-        let groups: Vec<Json> = groups.map(|axis| axis.iter().map(|swept| swept.key.clone()).collect()).collect();
-        if !groups.is_empty() {
-            sweep.insert(TOGETHER.into(), groups.into());
-        }
-        resolved.insert("sweep".into(), sweep.into());
-        resolved.insert("plot".into(), self.plot.to_json());
-        Ok(resolved.into())
+    pub(crate) fn last_scan_mut(&mut self) -> &mut ScanSpec {
+        self.joins.last_mut().map_or(&mut self.main, |join| &mut join.inner)
     }
 }
 
-/// The text of a scenario file with this tree.
-fn file_text(tree: &Json) -> String {
-    let line = |(key, value): (&String, &Json)| format!("{key} = {}\n", node::inline_toml(value));
-    let lines = |table: &Json| String::from_iter(table.as_object().into_iter().flatten().map(line));
-    let (mut top, mut sections) = (format!("format = {FORMAT}\n"), String::new());
-    for (key, value) in tree.as_object().into_iter().flatten().filter(|(key, _)| *key != "format") {
-        match value {
-            Json::Object(_) => sections += &format!("\n[{key}]\n{}", lines(value)),
-            Json::Array(items) => sections.extend(items.iter().map(|item| format!("\n[[{key}]]\n{}", lines(item)))),
-            _ => top += &line((key, value)),
-        }
+impl ScanSpec {
+    pub(crate) fn of(entries: Entries) -> Self {
+        Self { workload: WorkloadSettings { entries, ..WorkloadSettings::default() }, ..Self::default() }
     }
-    top + sections.as_str()
-}
 
-pub fn describe_params(params: &Map<String, Json>) -> String {
-    params.iter().map(|(key, value)| format!("{key} = {}", node::value_text(value))).collect::<Vec<_>>().join(", ")
-}
-
-/// The `[plot]` section of a scenario as results store it.
-pub fn stored_plot_settings(resolved: &Json) -> Result<PlotSettings> {
-    let root = from_json(&json!({ "plot": resolved.get("plot").unwrap_or(&json!({})) }))?;
-    Ok(PlotSettings::from_values(&check::table(&[root.closest("plot")], &[PlotSettings::SETTINGS], &[])?))
-}
-
-fn plot_settings(node: Option<Node>, axes: &[Axis], pinned: &[String], has_client: bool) -> Result<Values> {
-    let Some(node) = node else { return Ok(Values::defaults(PlotSettings::SETTINGS)) };
-    let values = check::table(&[&node], &[PlotSettings::SETTINGS], &[])?;
-    let fields = Metrics::default().fields();
-    let numeric = fields.iter().filter(|(_, value)| value.is_number()).map(|(name, _)| name);
-    let metrics: Vec<String> =
-        numeric.flat_map(|name| [name.clone(), format!("{}{name}", keys::CLIENT_METRIC)]).collect();
-    let metrics = metrics.iter().map(String::as_str).chain(["speedup"]);
-    let swept: Vec<&str> = axes.iter().flatten().map(|swept| &swept.key).chain(pinned).map(String::as_str).collect();
-    let is_of_clients = values.get(PlotSettings::metric).is_some_and(|metric| metric.starts_with(keys::CLIENT_METRIC));
-    if is_of_clients && !has_client && !swept.iter().any(|key| key.starts_with("client")) {
-        return Err(node
-            .closest("metric")
-            .error("this is a metric of the clients, and the scenario has no [[client]]"));
+    pub(crate) fn generated(layout: Layout, rows: u64, rows_per_page: u64) -> Self {
+        let mut spec = Self::of(Entries::Generated(layout));
+        spec.workload.heap = Heap { rows, rows_per_page };
+        spec
     }
-    let named = [
-        (PlotSettings::metric, "metric", metrics.collect()),
-        (PlotSettings::x, "swept key", swept.clone()),
-        (PlotSettings::y, "swept key", swept),
-    ];
-    for (key, what, known) in named {
-        let node = node.closest(key.name);
-        if let Some(word) = values.get(key).filter(|word| !known.contains(&word.as_str())) {
-            return Err(node.error(unknown(what, &word, &known)));
-        }
+
+    pub(crate) fn layout(&self) -> Option<&Layout> {
+        if let Entries::Generated(layout) = &self.workload.entries { Some(layout) } else { None }
     }
-    Ok(values)
+
+    pub(crate) fn has_own_table(&self) -> bool {
+        self.workload.entries != Entries::OfMainTable
+    }
 }

@@ -6,17 +6,16 @@ use serde_json::{Map, Value as Json, json};
 
 use super::builtin::{self, Embedded};
 use super::keys::{
-    ClientKeys, JoinConsumerKeys, MeasuredKeys, PolicyKeys, ProbeFileKeys, SECTIONS, TopKeys, TraceKeys,
+    ClientKeys, JoinConsumerKeys, MeasuredKeys, PolicyKeys, ProbeFileKeys, SECTIONS, TOGETHER, TopKeys, TraceKeys,
 };
-use super::node::inline_toml;
-use super::point::layout_names;
-use super::sweep::{Range, TOGETHER};
-use crate::base::settings::{Kind, Setting};
+use super::parse::{Range, layout_names};
+use super::write::inline_toml;
+use crate::base::settings::{Kind, Setting, Variant};
 use crate::engine::config::JoinSettings;
 use crate::policy::Rules;
 use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
-use crate::workload::IndexSpec;
-use crate::workload::layout::{Heap, LAYOUTS};
+use crate::workload::Shape;
+use crate::workload::layout::{Heap, Layout};
 use crate::workload::probes::ProbeSettings;
 
 pub fn json_schema() -> Json {
@@ -25,8 +24,11 @@ pub fn json_schema() -> Json {
     for (name, settings) in SECTIONS {
         root["properties"][name] = object(settings);
     }
-    let layout_keys =
-        LAYOUTS.iter().map(|layout| layout.settings).chain([Heap::SETTINGS, IndexSpec::SETTINGS, TraceKeys::SETTINGS]);
+    let layout_keys = Layout::VARIANTS.iter().map(|layout| layout.settings).chain([
+        Heap::SETTINGS,
+        Shape::SETTINGS,
+        TraceKeys::SETTINGS,
+    ]);
     let mut workload =
         object(&layout_keys.flatten().map(|setting| Setting { required: false, ..*setting }).collect::<Vec<_>>());
 
@@ -111,9 +113,9 @@ fn schema_of(kind: &Kind) -> Json {
         Kind::List(item) => json!({ "type": "array", "minItems": 1, "items": schema_of(item) }),
         Kind::Table(settings) => object(settings),
         Kind::Tagged(tag, variants) => {
-            let variant = |(name, settings): &(&str, &[Setting])| {
-                let mut schema = object(settings);
-                schema["properties"][tag] = json!({ "const": name });
+            let variant = |variant: &Variant| {
+                let mut schema = object(variant.settings);
+                schema["properties"][tag] = json!({ "const": variant.word });
                 schema
             };
             json!({ "required": [tag], "anyOf": variants.iter().map(variant).collect::<Vec<_>>() })
@@ -133,9 +135,9 @@ pub fn reference() -> String {
     };
     section("## Top level".into(), "", TopKeys::SETTINGS);
     let shared = "`layout` is one of those below, \"sequential\" by default. A trace has no `rows` or `rows_per_page`.";
-    section("## `[workload]`".into(), shared, &[Heap::SETTINGS, IndexSpec::SETTINGS].concat());
-    for layout in LAYOUTS {
-        section(format!("### `layout = \"{}\"`", layout.name), layout.doc, layout.settings);
+    section("## `[workload]`".into(), shared, &[Heap::SETTINGS, Shape::SETTINGS].concat());
+    for layout in Layout::VARIANTS {
+        section(format!("### `layout = \"{}\"`", layout.word), layout.doc.trim(), layout.settings);
     }
     section(
         "### `layout = \"trace\"`".into(),
@@ -205,7 +207,9 @@ fn tables(page: &mut String, settings: &[Setting]) {
                 Kind::Table(inner) => vec![(format!("`{}` as a table with `{}`", setting.name, inner[0].name), *inner)],
                 Kind::Tagged(tag, variants) => variants
                     .iter()
-                    .map(|(name, inner)| (format!("`{} = {{ {tag} = \"{name}\" }}`", setting.name), *inner))
+                    .map(|variant| {
+                        (format!("`{} = {{ {tag} = \"{}\" }}`", setting.name, variant.word), variant.settings)
+                    })
                     .collect(),
                 _ => Vec::new(),
             };

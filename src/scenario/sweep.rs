@@ -1,192 +1,204 @@
-//! The `[sweep]` table: lists, ranges, and keys that move together.
+//! A sweep: one scenario, and the typed changes that make it into each of the other points.
 
-use serde_json::Value as Json;
+use std::fmt::{self, Display};
+use std::sync::Arc;
 
-use super::check;
-use super::node::{Data, Entry, Node, Origin};
-use crate::base::error::{Result, unknown};
-use crate::base::limits;
-use crate::base::settings::{Kind, Value, choice, settings};
-use crate::base::units::{self, Nanos};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value as Json};
 
-pub const TOGETHER: &str = "together";
+use super::keys::PlotSettings;
+use super::parse::Spans;
+use super::write::value_text;
+use super::{Loader, OFF, Point, PolicyEntry, Scenario, UNNAMED};
+use crate::base::error::{Error, Result};
 
-/// One swept key and its values.
+/// Some keys with their values as they were written, such as the swept ones at one point. They only label a run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Params(Box<[Arc<(String, Json)>]>);
+
+impl Params {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
+        self.0.iter().map(|param| (param.0.as_str(), &param.1))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Json> {
+        self.iter().find(|(own, _)| *own == key).map(|(_, value)| value)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.iter().map(|(key, _)| key)
+    }
+
+    pub fn without(&self, keys: &[String]) -> Self {
+        Self(self.0.iter().filter(|param| !keys.contains(&param.0)).cloned().collect())
+    }
+
+    pub fn with(&self, key: &str, value: &Json) -> Self {
+        self.iter().map(|(own, old)| (own, if own == key { value } else { old }.clone())).collect()
+    }
+}
+
+impl<Key: Into<String>> FromIterator<(Key, Json)> for Params {
+    fn from_iter<T: IntoIterator<Item = (Key, Json)>>(params: T) -> Self {
+        Self(params.into_iter().map(|(key, value)| Arc::new((key.into(), value))).collect())
+    }
+}
+
+impl Display for Params {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let params: Vec<String> = self.iter().map(|(key, value)| format!("{key} = {}", value_text(value))).collect();
+        f.write_str(&params.join(", "))
+    }
+}
+
+impl Serialize for Params {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Params {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Map::deserialize(deserializer).map(Self::from_iter)
+    }
+}
+
+/// One or more keys that move together.
 #[derive(Clone, Debug)]
-pub struct Swept {
-    pub key: String,
-    pub key_origin: Origin,
-    pub values: Vec<Node>,
+pub struct Axis {
+    /// The keys' values at each step.
+    pub steps: Vec<Params>,
+    /// How far a point's number advances from one step to the next.
+    pub stride: usize,
 }
 
-/// Keys that move together. Each has the same number of values.
-pub type Axis = Vec<Swept>;
+impl Axis {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.steps[0].keys()
+    }
 
-choice! {
-    pub enum Scale {
-        Linear = "linear",
-        Log = "log",
+    pub fn step_of(&self, point: usize) -> usize {
+        point / self.stride % self.steps.len()
     }
 }
 
-settings! {
-    pub struct Range {
-        /// The first value: a number, duration, size or rate.
-        from: String;
-        /// The last value.
-        to: String;
-        /// Add this each time.
-        step: Option<String>;
-        /// Or multiply by this each time.
-        factor: Option<f64>, Kind::Number(1.000001, 1e9);
-        /// Or take this many values, both ends included.
-        steps: Option<u64>, Kind::Count(2, limits::RUNS);
-        /// How `steps` are spaced. Linear by default.
-        scale: Option<Scale>;
-    }
-}
+/// Points are numbered with the last axis changing fastest.
+#[derive(Clone, Debug, Default)]
+pub struct Axes(Vec<Axis>);
 
-/// Finds the swept keys, whether they were written quoted or as nested tables.
-pub fn flatten(node: &Node, prefix: &str, found: &mut Vec<Entry>) -> Result<()> {
-    let Data::Table(entries) = &node.data else { return Err(node.error("[sweep] must be a table of keys and lists")) };
-    for entry in entries {
-        let key = format!("{prefix}{}", entry.key);
-        if matches!(entry.node.data, Data::Table(_)) && ["from", "to"].iter().all(|end| entry.node.get(end).is_none()) {
-            flatten(&entry.node, &format!("{key}."), found)?;
-        } else if found.iter().any(|other| other.key == key) {
-            return Err(entry.key_origin.error(format!("`{key}` is swept twice")));
-        } else {
-            found.push(Entry { key, ..entry.clone() });
+impl Axes {
+    pub fn new(steps_of_each: Vec<Vec<Params>>) -> Self {
+        let mut axes: Vec<Axis> = steps_of_each.into_iter().map(|steps| Axis { steps, stride: 1 }).collect();
+        let mut stride: usize = 1;
+        for axis in axes.iter_mut().rev() {
+            axis.stride = stride;
+            stride = stride.saturating_mul(axis.steps.len());
         }
+        Self(axes)
     }
-    Ok(())
+
+    pub fn points(&self) -> usize {
+        self.0.first().map_or(1, |first| first.stride.saturating_mul(first.steps.len()))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(Axis::keys)
+    }
+
+    pub fn params(&self, point: usize) -> Params {
+        Params(self.0.iter().flat_map(|axis| &axis.steps[axis.step_of(point)].0).cloned().collect())
+    }
+
+    /// Adds the point to an error in it.
+    pub(super) fn blame(&self, point: usize, error: Error) -> Error {
+        if self.0.is_empty() { error } else { error.note(format!("at {}", self.params(point))) }
+    }
 }
 
-/// `pinned` are keys that the command line has fixed, which `together` may still name.
-pub fn axes(entries: &[Entry], pinned: &[String]) -> Result<Vec<Axis>> {
-    let (mut axes, mut values): (Vec<Axis>, u64) = (Vec::new(), 0);
-    for entry in entries.iter().filter(|entry| entry.key != TOGETHER) {
-        axes.push(vec![swept(entry)?]);
-        values += axes[axes.len() - 1][0].values.len() as u64;
-        if values > 2 * limits::RUNS {
-            return Err(entry.node.error(format!("a sweep is limited to {} runs", limits::RUNS)));
+impl std::ops::Deref for Axes {
+    type Target = [Axis];
+
+    fn deref(&self) -> &[Axis] {
+        &self.0
+    }
+}
+
+/// Gives one section of a scenario a value.
+pub(super) type Change = Box<dyn Fn(&mut Scenario) + Send + Sync>;
+
+/// A section in which some key is swept.
+pub(super) struct SweptSection {
+    /// The numbers of the axes that it depends on.
+    pub axes: Vec<usize>,
+    /// One for each combination of their steps, with the last axis changing fastest.
+    pub changes: Vec<Change>,
+}
+
+pub struct Sweep {
+    pub name: String,
+    /// The first point. Its policies are the listed ones, and after them `off` if that is not among them.
+    pub first: Scenario,
+    pub listed: usize,
+    pub axes: Axes,
+    pub plot: PlotSettings,
+    pub loader: Arc<Loader>,
+    pub(super) sections: Vec<SweptSection>,
+    /// Where each key was written, for errors.
+    pub(super) spans: Option<Spans>,
+}
+
+impl Sweep {
+    /// A sweep of one point, which the program has made.
+    pub fn of(scenario: &Scenario, loader: &Arc<Loader>) -> Result<Self> {
+        scenario.check_ranges(loader)?;
+        let (mut first, listed) = (scenario.clone(), scenario.policies.len());
+        if !first.policies.iter().any(|entry| entry.is_off() || entry.name == OFF) {
+            first.policies.push(PolicyEntry::built_in(OFF));
         }
+        Ok(Self {
+            name: scenario.name.clone().unwrap_or(UNNAMED.into()),
+            first,
+            listed,
+            axes: Axes::default(),
+            plot: PlotSettings::default(),
+            loader: loader.clone(),
+            sections: Vec::new(),
+            spans: None,
+        })
     }
-    let Some(together) = entries.iter().find(|entry| entry.key == TOGETHER).map(|entry| &entry.node) else {
-        return Ok(axes);
-    };
-    let is_one_group = matches!(&together.data, Data::List(items) if items.iter().all(|item| item.text().is_some()));
-    let groups = if is_one_group { together.with(Data::List(vec![together.clone()])) } else { together.clone() };
-    for keys in check::typed::<Vec<Vec<String>>>(&groups, TOGETHER)? {
-        let mut first = None;
-        for key in keys.iter().filter(|key| !pinned.contains(key)) {
-            let names: Vec<&str> = axes.iter().flatten().map(|swept| swept.key.as_str()).collect();
-            let place = axes.iter().position(|axis| axis.iter().any(|swept| swept.key == *key));
-            let place = place.ok_or_else(|| together.error(unknown("swept key", key, &names)))?;
-            let other = *first.get_or_insert(place);
-            let (kept, merged) = (place.min(other), place.max(other));
-            let lengths = [kept, merged].map(|axis| axes[axis][0].values.len());
-            if lengths[0] != lengths[1] {
-                let cause =
-                    format!("keys that move together need equally many values, not {} and {}", lengths[0], lengths[1]);
-                return Err(together.error(cause));
-            }
-            if kept != merged {
-                let moved = axes.remove(merged);
-                axes[kept].extend(moved);
-            }
-            first = Some(kept);
+
+    pub fn points(&self) -> usize {
+        self.axes.points()
+    }
+
+    pub fn listed_policies(&self) -> &[PolicyEntry] {
+        &self.first.policies[..self.listed]
+    }
+
+    pub fn scenario(&self, point: usize) -> Scenario {
+        let mut scenario = self.first.clone();
+        for section in &self.sections {
+            let axes = section.axes.iter().map(|number| &self.axes[*number]);
+            let combination = axes.fold(0, |earlier, axis| earlier * axis.steps.len() + axis.step_of(point));
+            section.changes[combination](&mut scenario);
         }
+        scenario
     }
-    Ok(axes)
-}
 
-fn swept(entry: &Entry) -> Result<Swept> {
-    let Entry { key, key_origin, node } = entry;
-    let section = key.split('.').next().unwrap_or_default();
-    if ["format", "name", "description", "repeats", "sweep", "plot"].contains(&section) {
-        return Err(key_origin.error(format!("`{key}` does not change a run, so it cannot be swept")));
+    pub fn point(&self, point: usize) -> Result<Point> {
+        self.scenario(point).resolve(&self.loader).map_err(|error| self.blame(point, error))
     }
-    let values = match &node.data {
-        Data::List(values) if !values.is_empty() => values.clone(),
-        Data::Table(_) => range(node)?.into_iter().map(|value| node.with(Data::Scalar(value))).collect(),
-        _ => {
-            return Err(node.error("a swept key needs a list of values, or a range: { from = 1, to = 64, factor = 2 }"));
-        }
-    };
-    Ok(Swept { key: key.clone(), key_origin: key_origin.clone(), values })
-}
 
-/// What a number measures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    Plain,
-    Duration,
-    Size,
-    Rate,
-}
-
-/// A swept value as a number in its base unit, if it is one.
-pub fn quantity(text: &str) -> Option<(f64, Unit)> {
-    (units::parse_number(text).map(|number| (number, Unit::Plain)))
-        .or_else(|| Some((units::parse_duration(text).ok()?.as_f64(), Unit::Duration)))
-        .or_else(|| Some((units::parse_size(text).ok()? as f64, Unit::Size)))
-        .or_else(|| Some((units::parse_rate(text).ok()? as f64, Unit::Rate)))
-}
-
-fn range(node: &Node) -> Result<Vec<Json>> {
-    let range = Range::from_values(&check::table(&[node], &[Range::SETTINGS], &[])?);
-    let texts = [Some(&range.from), Some(&range.to), range.step.as_ref()].into_iter().flatten();
-    let quantities: Option<Vec<_>> = texts.clone().map(|text| quantity(text)).collect();
-    let quantities = quantities.ok_or_else(|| node.error("a range runs over numbers, durations, sizes or rates"))?;
-    let unit = quantities.iter().map(|(_, unit)| *unit).find(|unit| *unit != Unit::Plain).unwrap_or(Unit::Plain);
-    if quantities.iter().any(|(number, other)| *other != unit && *number != 0.0) {
-        return Err(node.error("`from`, `to` and `step` must all have the same kind of unit"));
-    }
-    let (from, to) = (quantities[0].0, quantities[1].0);
-    let logarithmic = range.factor.is_some() || range.scale == Some(Scale::Log);
-    if from >= to || (logarithmic && from <= 0.0) {
-        return Err(node.error("a range must ascend, and a logarithmic one must start above 0"));
-    }
-    let span = if logarithmic { libm::log(to / from) } else { to - from };
-    let stride = match (quantities.get(2), range.factor, range.steps) {
-        (Some((step, _)), None, None) if *step > 0.0 && !logarithmic => *step,
-        (None, Some(factor), None) if range.scale != Some(Scale::Linear) => libm::log(factor),
-        (None, None, Some(steps)) => span / (steps - 1) as f64,
-        _ => return Err(node.error("a range needs one of: a `step` above 0, a `factor`, or `steps` with a `scale`")),
-    };
-    let count = (span / stride + 1e-9).floor() + 1.0;
-    if !(1.0..=limits::RUNS as f64).contains(&count) {
-        return Err(
-            node.error(format!("this range has {count:.0} values; a sweep is limited to {} runs", limits::RUNS))
-        );
-    }
-    // 0 to 1 is a range of fractions, however it is written.
-    let whole = texts.clone().all(|text| !text.contains('.')) && (to > 1.0 || range.step.is_some()) || from >= 1000.0;
-    let value = |n: u64| {
-        let offset = n as f64 * stride;
-        let number = units::rounded(if logarithmic { from * libm::exp(offset) } else { from + offset }, 12);
-        let short =
-            if range.steps.is_some() && n > 0 && n + 1 < count as u64 { units::rounded(number, 4) } else { number };
-        match unit {
-            Unit::Plain if whole => (number.round() as i64).into(),
-            Unit::Plain => short.into(),
-            Unit::Duration => Value::Duration(Nanos::from_f64(short)).to_json(),
-            Unit::Size => Value::Size((number / 1024.0).round() as u64 * 1024).to_json(),
-            Unit::Rate => Value::Rate(short as u64).to_json(),
-        }
-    };
-    let mut values: Vec<Json> = (0..count as u64).map(value).collect();
-    values.dedup();
-    if let Some(steps) = range.steps.filter(|steps| *steps != values.len() as u64) {
-        let hint = if whole && unit == Unit::Plain {
-            "; write an end with a decimal point for fractions, or take fewer"
-        } else {
-            ""
+    /// Makes an error point into the user's file, and names the point.
+    pub fn blame(&self, point: usize, error: Error) -> Error {
+        let located = match &self.spans {
+            Some(spans) => spans.locate(&self.axes, point, &self.loader, error),
+            None => error,
         };
-        return Err(node
-            .closest("steps")
-            .error(format!("this range gives only {} distinct values, not {steps}{hint}", values.len())));
+        self.axes.blame(point, located)
     }
-    Ok(values)
 }

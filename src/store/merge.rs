@@ -50,7 +50,7 @@ pub fn merge(inputs: &[PathBuf]) -> Result<Results> {
     for runs in [&mut whole.runs, &mut whole.baseline_runs] {
         runs.sort_by_key(|run| (run.point, run.repeat));
     }
-    if whole.baseline_runs.len() * whole.policies().len() != whole.runs.len() {
+    if whole.baseline_runs.len() * whole.scenario.policies.len() != whole.runs.len() {
         whole.baseline_runs.clear();
     }
     whole.shard = None;
@@ -68,15 +68,14 @@ fn files_in(input: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn check_complete(part: &Results, shard: Shard) -> Result<(), String> {
-    let (points, repeats) = (part.points(), part.repeats());
+    let (points, repeats) = (part.scenario.axes.points(), part.scenario.first.repeats);
     let units = (points as u64).saturating_mul(repeats);
-    if !shard.is_valid() || !(1..=limits::RUNS).contains(&units) || part.policies().is_empty() {
+    if !shard.is_valid() || !(1..=limits::RUNS).contains(&units) || part.scenario.policies.is_empty() {
         return Err("its shard or its scenario is damaged".into());
     }
     let owned = (0..units).filter(|unit| shard.owns(*unit)).map(|unit| ((unit / repeats) as usize, unit % repeats));
-    let expected =
-        owned.clone().flat_map(|unit| part.policies().iter().map(move |entry| (unit, entry["name"].as_str())));
-    let whole = part.runs.iter().map(|run| ((run.point, run.repeat), Some(run.policy.as_str()))).eq(expected)
+    let expected = owned.clone().flat_map(|unit| part.scenario.policies.iter().map(move |entry| (unit, &entry.name)));
+    let whole = part.runs.iter().map(|run| ((run.point, run.repeat), &run.policy)).eq(expected)
         && (part.baseline_runs.is_empty() || part.baseline_runs.iter().map(|run| (run.point, run.repeat)).eq(owned));
     if whole { Ok(()) } else { Err("runs are missing from it, or out of order".into()) }
 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value as Json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::outputs::Outputs;
@@ -13,8 +12,8 @@ use crate::base::error::{Error, Result, newer_format};
 use crate::base::limits;
 use crate::engine::{MODEL_REVISION, Metrics, Outcome};
 use crate::import::text;
-use crate::scenario::Scenario;
-use crate::scenario::node::{value_at, value_text};
+use crate::scenario::write::value_text;
+use crate::scenario::{Params, StoredScenario, Sweep};
 
 pub const FORMAT: u64 = 1;
 pub(super) const BASELINE_FILE: &str = "results.off.json";
@@ -25,7 +24,7 @@ pub(super) const BASELINE_FILE: &str = "results.off.json";
 pub struct Run {
     /// The policy's name.
     pub policy: String,
-    pub(crate) params: Map<String, Json>,
+    pub(crate) params: Params,
     /// Counted from 0.
     pub repeat: u64,
     /// The point's place in the sweep, counted from 0 with the last axis changing fastest.
@@ -79,6 +78,10 @@ impl Run {
     pub fn param(&self, key: &str) -> Option<String> {
         self.params.get(key).map(value_text)
     }
+
+    pub(crate) fn record(&mut self, measured: Measured) {
+        Measured { metrics: self.metrics, scans: self.scans, clients: self.clients } = measured;
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -88,7 +91,7 @@ pub struct Results {
     pub version: String,
     /// Equal only for the same scenario, with the same files, under the same simulator.
     pub fingerprint: String,
-    pub scenario: Json,
+    pub scenario: StoredScenario,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
     /// By point, then repeat, then policy. The report writes them itself, a line each.
@@ -108,27 +111,16 @@ struct Baseline<Runs> {
 
 impl Results {
     /// Makes results without any runs. Every point must have been resolved first, so that all its files have been read.
-    pub fn of(scenario: &Scenario, shard: Option<Shard>) -> Result<Self> {
-        let (version, resolved) = (env!("CARGO_PKG_VERSION"), scenario.resolved()?);
-        let mut identity = resolved.clone();
-        for cosmetic in ["name", "description", "plot"] {
-            identity[cosmetic] = Json::Null;
-        }
-        // The resolved scenario shows only the first point, which need not use every key.
-        let written = |section| scenario.root.get(section).map(|node| node.to_json());
-        let sections = ["workload", "device", "client"].into_iter().chain(scenario.root.get("join").map(|_| "join"));
-        let swept = (!scenario.axes.is_empty()).then(|| sections.map(written).collect::<Vec<_>>());
-        // A rule key that is given overrides a policy's code, even at its default value.
-        let policies: Vec<Json> = scenario.policies.iter().map(|entry| entry.node.to_json()).collect();
-        let identity =
-            serde_json::json!([version, MODEL_REVISION, identity, swept, policies, scenario.library.digests()]);
+    pub fn of(sweep: &Sweep, shard: Option<Shard>) -> Result<Self> {
+        let version = env!("CARGO_PKG_VERSION");
+        let identity = serde_json::json!([version, MODEL_REVISION, sweep.identity()?]);
         let fingerprint = format!("{:032x}", xxh3_128(identity.to_string().as_bytes()));
         let (runs, baseline_runs) = (Vec::new(), Vec::new());
         Ok(Self {
             format: FORMAT,
             version: version.into(),
             fingerprint,
-            scenario: resolved,
+            scenario: StoredScenario::of(sweep)?,
             shard,
             runs,
             baseline_runs,
@@ -167,57 +159,5 @@ impl Results {
         let stored = Baseline { format: FORMAT, fingerprint: self.fingerprint.clone(), runs: &self.baseline_runs };
         outputs
             .write_with(&folder.join(BASELINE_FILE), Content::Results, |out| Ok(serde_json::to_writer(out, &stored)?))
-    }
-
-    pub fn name(&self) -> &str {
-        self.scenario["name"].as_str().unwrap_or_default()
-    }
-
-    /// The listed policies' entries.
-    pub fn policies(&self) -> &[Json] {
-        self.scenario["policy"].as_array().map_or(&[], Vec::as_slice)
-    }
-
-    /// The keys of each axis.
-    pub fn axes(&self) -> Vec<Vec<&str>> {
-        let sweep = &self.scenario["sweep"];
-        let groups = sweep["together"].as_array().into_iter().flatten().filter_map(Json::as_array);
-        let groups: Vec<Vec<&str>> = groups.map(|keys| keys.iter().filter_map(Json::as_str).collect()).collect();
-        let keys = sweep.as_object().into_iter().flat_map(Map::keys).filter(|key| *key != "together");
-        let axis_of = |key: &'_ String| groups.iter().find(|group| group.contains(&key.as_str())).cloned();
-        keys.filter_map(|key| axis_of(key).map_or(Some(vec![key.as_str()]), |group| (group[0] == key).then_some(group)))
-            .collect()
-    }
-
-    /// Each `[[client]]` entry, with the number of backends that it has in this run.
-    pub fn client_counts<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = (&'a Json, usize)> {
-        (1..).zip(self.scenario["client"].as_array().into_iter().flatten()).map(move |(number, entry)| {
-            let swept = run.params.get(&format!("client.{number}.count")).or(run.params.get("client.count"));
-            (entry, swept.unwrap_or(&entry["count"]).as_u64().unwrap_or(1) as usize)
-        })
-    }
-
-    /// The `[[client]]` entry of each of a run's clients.
-    pub fn client_entries<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a Json> {
-        self.client_counts(run).flat_map(|(entry, count)| std::iter::repeat_n(entry, count))
-    }
-
-    /// The value that a key, such as `scan.kind`, has in this run for its `number`th join, counted from 1.
-    pub fn join_setting<'a>(&'a self, run: &'a Run, number: usize, key: &str) -> &'a Json {
-        let swept = run.params.get(&format!("join.{number}.{key}")).or(run.params.get(&format!("join.{key}")));
-        let joins = run.params.get("join").unwrap_or(&self.scenario["join"]);
-        swept.unwrap_or(value_at(&joins[number - 1], key))
-    }
-
-    pub fn swept_values(&self, key: &str) -> &[Json] {
-        self.scenario["sweep"][key].as_array().map_or(&[], Vec::as_slice)
-    }
-
-    pub fn repeats(&self) -> u64 {
-        self.scenario["repeats"].as_u64().unwrap_or(1)
-    }
-
-    pub fn points(&self) -> usize {
-        self.axes().iter().fold(1, |points, keys| points.saturating_mul(self.swept_values(keys[0]).len()))
     }
 }

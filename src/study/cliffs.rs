@@ -1,11 +1,11 @@
 //! Where a sweep changes abruptly: a policy's time jumps, or another policy takes the lead.
 
 use serde::Serialize;
-use serde_json::{Map, Value as Json};
 
 use super::grid::{Axis, Grid};
 use super::statistics::ratio;
 use crate::policy::builtin::CLAIRVOYANT;
+use crate::scenario::Params;
 
 /// A jump is at least this factor in time.
 const JUMP: f64 = 1.5;
@@ -30,8 +30,8 @@ pub enum Change<'a> {
 pub struct Cliff<'a> {
     #[serde(flatten)]
     pub change: Change<'a>,
-    pub from: &'a Map<String, Json>,
-    pub to: &'a Map<String, Json>,
+    pub from: &'a Params,
+    pub to: &'a Params,
     #[serde(skip)]
     pub axis: usize,
     #[serde(skip)]

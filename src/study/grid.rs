@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde_json::{Map, Value as Json};
-
 use super::statistics::Estimate;
 use crate::base::error::{Error, Result, unknown};
+use crate::base::units::{Unit, quantity};
 use crate::engine::Metrics;
 use crate::scenario::keys::CLIENT_METRIC;
-use crate::scenario::node::value_text;
-use crate::scenario::policies::OFF;
-use crate::scenario::sweep::{Unit, quantity};
+use crate::scenario::write::value_text;
+use crate::scenario::{self, OFF, Params};
 use crate::store::{Results, Run};
 
 pub struct Axis {
@@ -25,6 +23,15 @@ pub struct Axis {
 }
 
 impl Axis {
+    fn of(swept: &scenario::Axis) -> Self {
+        let texts = |step: &Params| step.iter().map(|(_, value)| value_text(value)).collect::<Vec<_>>();
+        Self {
+            keys: swept.keys().map(String::from).collect(),
+            labels: swept.steps.iter().map(|step| texts(step).join(" / ")).collect(),
+            numbers: numbers(swept.steps.iter().map(|step| texts(step).swap_remove(0))),
+            stride: swept.stride,
+        }
+    }
     pub fn title(&self) -> String {
         self.keys.join(" / ")
     }
@@ -102,9 +109,9 @@ impl<'a> Grid<'a> {
     /// `for_people` adds an `off` that is not listed. The baseline is by default `off`, or else the first policy.
     pub fn new(results: &'a Results, for_people: bool, baseline: Option<&str>) -> Result<Self> {
         let added = if for_people { &results.baseline_runs[..] } else { &[] };
-        let listed = results.policies().iter().map(|entry| entry["name"].as_str().unwrap_or_default());
+        let listed = results.scenario.policies.iter().map(|entry| entry.name.as_str());
         let policies: Vec<&str> = added.first().map(|run| run.policy.as_str()).into_iter().chain(listed).collect();
-        let off = results.policies().iter().find(|entry| entry["use"] == OFF).and_then(|entry| entry["name"].as_str());
+        let off = results.scenario.policies.iter().find(|entry| entry.used == OFF).map(|entry| entry.name.as_str());
         let baseline = match policies.iter().position(|name| *name == baseline.or(off).unwrap_or(OFF)) {
             None if baseline.is_some_and(|name| name != OFF) => {
                 return Err(Error::new(format!(
@@ -122,20 +129,10 @@ impl<'a> Grid<'a> {
             }
         }
         points.retain(|_, cells: &mut Vec<Cell>| cells.iter().all(|cell| !cell.0.is_empty()));
-        let mut stride = results.points();
-        let axis = |keys: Vec<&str>| {
-            let values = results.swept_values(keys[0]);
-            stride /= values.len();
-            let label = |n: usize| {
-                keys.iter().filter_map(|key| results.swept_values(key).get(n)).map(value_text).collect::<Vec<_>>()
-            };
-            let labels = (0..values.len()).map(|n| label(n).join(" / ")).collect();
-            Axis { keys: keys.iter().map(|key| (*key).to_owned()).collect(), labels, numbers: numbers(values), stride }
-        };
-        Ok(Self { results, axes: results.axes().into_iter().map(axis).collect(), policies, baseline, points })
+        Ok(Self { results, axes: results.scenario.axes.iter().map(Axis::of).collect(), policies, baseline, points })
     }
 
-    pub fn params(&self, point: usize) -> &'a Map<String, Json> {
+    pub fn params(&self, point: usize) -> &'a Params {
         &self.points[&point][0].0[0].params
     }
 
@@ -158,13 +155,13 @@ impl<'a> Grid<'a> {
 
     /// The built-in policy or the file that a policy's name stands for.
     pub fn uses(&self, policy: usize) -> &str {
-        let entry = self.results.policies().iter().find(|entry| entry["name"] == self.policies[policy]);
-        entry.and_then(|entry| entry["use"].as_str()).unwrap_or(self.policies[policy])
+        let entry = self.results.scenario.policies.iter().find(|entry| entry.name == self.policies[policy]);
+        entry.map_or(self.policies[policy], |entry| &entry.used)
     }
 }
 
-fn numbers(values: &[Json]) -> Option<(Vec<f64>, Unit)> {
-    let quantities: Vec<_> = values.iter().map(|value| quantity(&value_text(value))).collect::<Option<_>>()?;
+fn numbers(values: impl Iterator<Item = String>) -> Option<(Vec<f64>, Unit)> {
+    let quantities: Vec<_> = values.map(|value| quantity(&value)).collect::<Option<_>>()?;
     let unit = quantities.iter().find(|(number, _)| *number != 0.0).map_or(Unit::Plain, |(_, unit)| *unit);
     let alike = quantities.iter().all(|(number, other)| *other == unit || *number == 0.0);
     alike.then(|| (quantities.iter().map(|(number, _)| *number).collect(), unit))

@@ -18,5 +18,6 @@ pub mod statistics;
 pub mod suite;
 pub mod sweep;
 pub mod threshold;
+pub mod timelines;
 pub mod tune;
 mod workloads;

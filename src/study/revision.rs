@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::hunt::space::Space;
-use super::sweep::{self, try_each};
+use super::sweep::{self};
+use crate::base::parallel::try_each;
 use crate::base::random::Seed;
 use crate::engine::MODEL_REVISION;
 use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
-use crate::scenario::{self, Changes, Library, Scenario};
+use crate::scenario::{self, Arguments, Loader, PolicyEntry, Scenario, Sweep};
 
 /// Each revision, with the digest of its results. A line is added for a new revision, and none is ever changed.
 const DIGESTS: &[(u32, u64)] = &[
@@ -24,26 +25,26 @@ const DIGESTS: &[(u32, u64)] = &[
 const RANDOM_CASES: u64 = 200;
 
 /// Every built-in policy, and every rule key that none of them presets.
-fn policies() -> Vec<Json> {
+fn policies(loader: &Loader) -> Vec<PolicyEntry> {
     let ruled = [
-        json!({ "name": "a", "use": "pg19", "combine_backward": true, "recent_blocks": 4, "leaf_distance": 2 }),
-        json!({ "name": "b", "use": "doubling", "queue_full": "reset", "give_up": true, "ramp": 0.5 }),
-        json!({ "name": "c", "use": "doubling", "queue_full": "reset-at-once", "yield_rule": "v11" }),
-        json!({ "name": "d", "use": "doubling", "start": "first-miss", "start_distance": 8, "bound_veto": 10 }),
+        "{ name = 'a', use = 'pg19', combine_backward = true, recent_blocks = 4, leaf_distance = 2 }",
+        "{ name = 'b', use = 'doubling', queue_full = 'reset', give_up = true, ramp = 0.5 }",
+        "{ name = 'c', use = 'doubling', queue_full = 'reset-at-once', yield_rule = 'v11' }",
+        "{ name = 'd', use = 'doubling', start = 'first-miss', start_distance = 8, bound_veto = 10 }",
     ];
-    BUILTINS.iter().map(|builtin| builtin.name).chain([CLAIRVOYANT]).map(Json::from).chain(ruled).collect()
+    let arguments = BUILTINS.iter().map(|builtin| builtin.name).chain([CLAIRVOYANT]).chain(ruled);
+    arguments.map(|argument| PolicyEntry::from_argument(argument, loader).unwrap()).collect()
 }
 
 /// The review's suite under `pg19`, and random cases of the hunt's under all policies.
-fn scenarios(library: &Arc<Library>) -> Vec<Scenario> {
-    let pg19 = Changes { policies: vec!["pg19".into()], sets: Vec::new() };
-    let groups = scenario::suite::load(None, &[]).unwrap().into_iter();
-    let suite = groups.map(|group| Scenario::new(group.scenario, &pg19, library.clone()).unwrap());
+fn scenarios(loader: &Arc<Loader>) -> Vec<Sweep> {
+    let pg19 = Arguments { policies: vec!["pg19".into()], sets: Vec::new() };
+    let groups = scenario::parse::suite::load(None, &[]).unwrap().into_iter();
+    let suite = groups.map(|group| group.document.parse(&pg19, loader).unwrap());
     let space = Space::new();
     let random = (0..RANDOM_CASES).filter_map(|seed| {
-        let mut case = space.case(&space.random(Seed(seed)));
-        case.set_policies(policies());
-        case.scenario(&Changes::default(), library).ok().filter(|scenario| scenario.point(0).is_ok())
+        let case = Scenario { policies: policies(loader), ..space.case(&space.random(Seed(seed))) };
+        Sweep::of(&case, loader).ok().filter(|sweep| sweep.point(0).is_ok())
     });
     suite.chain(random).collect()
 }

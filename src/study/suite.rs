@@ -1,14 +1,14 @@
 //! The cases of a suite, each checked and ready to run: what `review` and `tune` work on.
 
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
 use super::experiment::Experiment;
-use super::sweep::try_each;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::scenario::node::value_text;
-use crate::scenario::suite::Group;
-use crate::scenario::{Draft, Point};
+use crate::base::parallel::try_each;
+use crate::scenario::parse::suite::Group;
+use crate::scenario::write::value_text;
+use crate::scenario::{Params, Point, Scenario};
 
 pub type Suite = Vec<SuiteCase>;
 
@@ -17,19 +17,19 @@ pub struct SuiteCase {
     /// The review's question that the case bears on, counted from 1.
     pub question: usize,
     /// The group's swept keys.
-    pub params: Map<String, Json>,
-    /// The whole scenario, without policies.
-    pub tree: Draft,
+    pub params: Params,
+    /// It has no policies.
+    pub scenario: Scenario,
     pub point: Point,
 }
 
 impl SuiteCase {
     pub fn blame(&self, experiment: &Experiment, repeat: u64, error: Error) -> Error {
-        experiment.blame(&self.tree, repeat, error.note(format!("in {}", self.label())))
+        experiment.blame(&self.scenario, repeat, error.note(format!("in {}", self.label())))
     }
 
     pub fn label(&self) -> String {
-        let param = |(key, value): (&String, &Json)| {
+        let param = |(key, value): (&str, &Json)| {
             let key = if key.starts_with("scale.") { key } else { key.rsplit('.').next().unwrap_or(key) };
             format!("{key}={}", value_text(value).replace([' ', '"'], ""))
         };
@@ -41,24 +41,24 @@ impl SuiteCase {
 }
 
 pub fn check(experiment: &Experiment, groups: &[Group]) -> Result<Suite> {
-    let scenarios =
-        groups.iter().map(|group| experiment.scenario(group.scenario.clone())).collect::<Result<Vec<_>>>()?;
-    if scenarios.iter().map(|scenario| scenario.points() as u64).sum::<u64>() > limits::CASES {
+    let sweeps = groups.iter().map(|group| experiment.sweep(group.document.clone())).collect::<Result<Vec<_>>>()?;
+    if sweeps.iter().map(|sweep| sweep.points() as u64).sum::<u64>() > limits::CASES {
         return Err(Error::new(format!("a suite is limited to {} cases", limits::CASES)));
     }
-    let places = scenarios
+    let cases: Vec<_> = groups
         .iter()
-        .enumerate()
-        .flat_map(|(group, scenario)| (0..scenario.points()).map(move |point| (group, point)));
-    let places: Vec<_> = places.collect();
-    try_each(places.len(), |n| {
-        let (group, scenario, point) = (&groups[places[n].0], &scenarios[places[n].0], places[n].1);
+        .zip(&sweeps)
+        .flat_map(|(group, sweep)| (0..sweep.points()).map(move |point| (group, sweep, point)))
+        .collect();
+    try_each(cases.len(), |number| {
+        let (group, sweep, point) = cases[number];
+        let scenario = experiment.with_worker_pool(sweep.scenario(point));
         Ok(SuiteCase {
             group: group.name.clone(),
             question: group.question,
-            params: scenario.params(point),
-            tree: Draft::portable(&scenario.at(point)?.0),
-            point: scenario.point(point)?,
+            params: sweep.axes.params(point),
+            point: experiment.point(&scenario).map_err(|error| sweep.blame(point, error))?,
+            scenario,
         })
     })
 }

@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::Serialize;
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
 use super::experiment::{Experiment, Side};
 use super::hunt::{self, Effort, WorstCase};
 use super::statistics::{geometric_mean, ratio};
 use super::suite::SuiteCase;
-use super::sweep::try_each;
 use super::workloads;
 use crate::base::error::{Error, Result};
+use crate::base::parallel::try_each;
 use crate::base::random::Seed;
 use crate::base::units::{parse_number, rounded};
 use crate::engine::{self, Detail};
 use crate::policy::PolicySpec;
-use crate::scenario::{Draft, node::value_at};
+use crate::scenario::{Params, Scenario};
 use crate::workload::Workload;
 
 /// The search first tries `GRID` values across a range, and then halves the step around the best a few times.
@@ -72,7 +72,7 @@ pub struct Score {
 
 #[derive(Clone, Serialize)]
 pub struct Trial {
-    pub params: Map<String, Json>,
+    pub params: Params,
     #[serde(flatten)]
     pub score: Score,
     /// Its worst ratio on the cases that hunts have found against it or against other trials.
@@ -101,6 +101,8 @@ pub struct Goal<'a> {
 pub struct Tuning {
     pub trials: Vec<Trial>,
     pub best: Trial,
+    /// The experiment with the best trial's keys.
+    pub tuned: Experiment,
     /// This is `None` if the suite is too small to hold a case out.
     pub held_out: Option<Score>,
     pub limit: Option<f64>,
@@ -123,10 +125,6 @@ fn time(experiment: &Experiment, case: &SuiteCase, workload: &Workload, policy: 
     Ok(outcome.map_err(|error| case.blame(experiment, 0, error))?.metrics.elapsed_ms)
 }
 
-fn policy_of(experiment: &Experiment) -> Result<PolicySpec> {
-    Ok(Side::Policy.of(&experiment.bare_scenario()?.point(0)?.policies).clone())
-}
-
 impl<'a> Cases<'a> {
     fn new(experiment: &Experiment, cases: &[&'a SuiteCase]) -> Result<Self> {
         let prepare = |n: usize| {
@@ -138,7 +136,7 @@ impl<'a> Cases<'a> {
     }
 
     fn score(&self, experiment: &Experiment) -> Result<Score> {
-        let policy = &policy_of(experiment)?;
+        let policy = &experiment.entries[Side::Policy].spec();
         let ratios =
             try_each(self.0.len(), |n| Ok(ratio(time(experiment, self.0[n].0, &self.0[n].1, policy)?, self.0[n].2)))?;
         let worst = (0..ratios.len()).rev().max_by(|a, b| ratios[*a].total_cmp(&ratios[*b])).unwrap_or(0);
@@ -150,26 +148,25 @@ impl<'a> Cases<'a> {
 /// Searches one parameter at a time, and hunts the winner. `progress` is called after each trial and each hunt.
 pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress: &dyn Fn()) -> Result<Tuning> {
     let Goal { ranges, limit, .. } = *goal;
-    let defaults = experiment.resolved(Side::Policy)?;
-    let (mut params, mut wholes) = (Map::new(), Vec::new());
+    let defaults = experiment.entries[Side::Policy].all_keys().to_json();
+    let (mut starts, mut wholes): (Vec<(&str, Json)>, _) = (Vec::new(), Vec::new());
     for range in ranges {
-        let default = value_at(&defaults, &range.key);
+        let default = range.key.split('.').fold(&defaults, |table, name| &table[name]);
         let is_whole = !default.is_f64() && range.ends.iter().all(|end| end.fract() == 0.0);
         // A bad key or end is refused before any time is spent.
         for end in [0.0, 1.0] {
-            policy_of(&experiment.with_keys(&Map::from_iter([(range.key.clone(), range.value(end, is_whole))])))
-                .map(drop)
-                .map_err(|error: Error| error.note(format!("in --param {}", range.key)))?;
+            experiment
+                .with_keys(&Params::from_iter([(&range.key, range.value(end, is_whole))]))
+                .map_err(|error| error.note(format!("in --param {}", range.key)))?;
         }
         let is_inside = default.as_f64().is_some_and(|value| (range.ends[0]..=range.ends[1]).contains(&value));
-        if params
-            .insert(range.key.clone(), if is_inside { default.clone() } else { range.value(0.5, is_whole) })
-            .is_some()
-        {
+        if starts.iter().any(|(key, _)| *key == range.key) {
             return Err(Error::new(format!("--param {} is given twice", range.key)));
         }
+        starts.push((&range.key, if is_inside { default.clone() } else { range.value(0.5, is_whole) }));
         wholes.push(is_whole);
     }
+    let mut params = Params::from_iter(starts);
     // The split depends on nothing but the suite, so no search can choose it.
     let mut shuffled: Vec<(u64, &SuiteCase)> =
         (0..).map(|n| Seed(1).named("held out").below(n, u64::MAX)).zip(suite).collect();
@@ -179,11 +176,11 @@ pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress:
     let cases = Cases::new(experiment, tuned_on)?;
 
     let mut trials: Vec<Trial> = Vec::new();
-    let mut rank = |params: &Map<String, Json>| -> Result<(f64, f64)> {
+    let mut rank = |params: &Params| -> Result<(f64, f64)> {
         if trials.iter().all(|trial| trial.params != *params) {
             trials.push(Trial {
                 params: params.clone(),
-                score: cases.score(&experiment.with_keys(params))?,
+                score: cases.score(&experiment.with_keys(params)?)?,
                 hunted: None,
             });
             progress();
@@ -196,8 +193,7 @@ pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress:
         for round in 0..=HALVINGS {
             let around = [-1.0, 1.0].map(|side| (centre.0 + side * step * 0.5_f64.powi(round)).clamp(0.0, 1.0));
             for share in if round == 0 { (0..GRID).map(|n| f64::from(n) * step).collect() } else { around.to_vec() } {
-                let mut trial = params.clone();
-                trial[&range.key] = range.value(share, is_whole);
+                let trial = params.with(&range.key, &range.value(share, is_whole));
                 let found = rank(&trial)?;
                 if found < centre.1 {
                     centre = (share, found);
@@ -212,13 +208,12 @@ pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress:
     let first_winner = trials.iter().position(|trial| trial.params == params).unwrap_or(0);
     let (winner, hunt) = survive_hunts(experiment, &mut trials, first_winner, goal, progress)?;
     let best = trials[winner].clone();
-    let held_out = (!held_out.is_empty())
-        .then(|| Cases::new(experiment, held_out)?.score(&experiment.with_keys(&best.params)))
-        .transpose()?;
+    let tuned = experiment.with_keys(&best.params)?;
+    let held_out = if held_out.is_empty() { None } else { Some(Cases::new(experiment, held_out)?.score(&tuned)?) };
     trials.sort_by_cached_key(|trial| {
-        trial.params.values().map(|value| (value.as_f64().unwrap_or(0.0) * 1e6) as i128).collect::<Vec<_>>()
+        trial.params.iter().map(|(_, value)| (value.as_f64().unwrap_or(0.0) * 1e6) as i128).collect::<Vec<_>>()
     });
-    Ok(Tuning { trials, best, held_out, limit, hunt })
+    Ok(Tuning { trials, best, tuned, held_out, limit, hunt })
 }
 
 /// Hunts the winner. A case that breaks the limit is then put to every trial, and the new winner is hunted in turn.
@@ -233,7 +228,7 @@ fn survive_hunts(
     let mut hunts: BTreeMap<usize, WorstCase> = BTreeMap::new();
     while goal.hunt_cases > 0 && !hunts.contains_key(&winner) {
         let earlier: Vec<&WorstCase> = hunts.values().collect();
-        let worst = hunt::hunt_near(&earlier, &experiment.with_keys(&trials[winner].params), &effort, &|| ())?;
+        let worst = hunt::hunt_near(&earlier, &experiment.with_keys(&trials[winner].params)?, &effort, &|| ())?;
         progress();
         let loss = worst.holding_loss().map(|_| worst.ratio);
         let breaks_limit = loss.zip(goal.limit).is_some_and(|(loss, limit)| loss > limit);
@@ -241,7 +236,7 @@ fn survive_hunts(
             let found = match place == winner {
                 true => loss,
                 false => {
-                    breaks_limit.then(|| ratio_on(&experiment.with_keys(&trial.params), &worst.case)).transpose()?
+                    breaks_limit.then(|| ratio_on(&experiment.with_keys(&trial.params)?, &worst.case)).transpose()?
                 }
             };
             trial.hunted = trial.hunted.into_iter().chain(found).reduce(f64::max);
@@ -256,8 +251,8 @@ fn survive_hunts(
 }
 
 /// The lesser of two seeds' ratios, so that luck does not rule a trial out.
-fn ratio_on(experiment: &Experiment, case: &Draft) -> Result<f64> {
-    let point = experiment.scenario(case.tree()?)?.point(0)?;
+fn ratio_on(experiment: &Experiment, case: &Scenario) -> Result<f64> {
+    let point = experiment.point(case)?;
     let under_seed = |repeat: usize| {
         let measured = experiment.measure(&point, &Side::COMPARED, repeat as u64);
         let measured = measured.map_err(|error| experiment.blame(case, repeat as u64, error))?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::base::random::Seed;
 use crate::engine::config::Join;
-use crate::scenario::{OtherTable, Point, TableSpec};
+use crate::scenario::{Point, TableRef, TableSpec};
 use crate::workload::{Cache, Index, Table, Workload};
 
 /// Builds a workload that no other run shares.
@@ -19,17 +19,17 @@ fn build_table(spec: &TableSpec, seed: Seed) -> Table {
 }
 
 fn with_others(main: Table, point: &Point, repeat: u64) -> Workload {
-    let build_all = |specs: &[OtherTable], purpose: &str| {
-        let table = |(number, table): (u64, &OtherTable)| match table {
-            OtherTable::Shared(direction) => Table { index: main.index.walked(*direction).into(), ..main.clone() },
-            OtherTable::Own(spec) => build_table(spec, point.seed(repeat).named(purpose).nth(number)),
+    let build_all = |specs: &[TableRef], purpose: &str| {
+        let table = |(number, table): (u64, &TableRef)| match table {
+            TableRef::Shared(direction) => Table { index: main.index.walked(*direction).into(), ..main.clone() },
+            TableRef::Own(spec) => build_table(spec, point.seed(repeat).named(purpose).nth(number)),
         };
         (0..).zip(specs).map(table).collect()
     };
     let inner_tables: Vec<Table> = build_all(&point.join_tables, "inner table");
     let planned =
         |(join, table): (&Join, Table)| if join.is_merge() { table.after_planning_merge_join() } else { table };
-    let joined = point.joins().iter().zip(inner_tables).map(planned).collect();
+    let joined = point.setup.joins.iter().zip(inner_tables).map(planned).collect();
     Workload { joined, clients: build_all(&point.client_tables, "client's table"), main }
 }
 

@@ -5,20 +5,30 @@ use std::sync::Arc;
 use enum_map::{EnumMap, enum_map};
 
 use super::hit_pattern::{HitPattern, PatternTable, Phase};
+use super::layout::Layout;
 use super::{Index, IndexSpec};
 use crate::base::block_set::BlockSet;
+use crate::base::error::{Error, Result};
 use crate::base::random::{Permutation, Seed};
-use crate::base::settings::{Conflict, FRACTION, FromValue, Kind, Value, choice, settings};
+use crate::base::settings::{FRACTION, FromValue, Kind, ToValue, Value, choice, settings};
 use crate::base::units::{Block, Relation};
 
 const STATES: Kind = Kind::Choice(&["cold", "os", "cached", "trace"]);
 
-#[derive(Clone, Debug)]
+/// What is cached of a heap or an index when a run begins.
+#[derive(Clone, Debug, PartialEq)]
 pub enum CacheState {
+    /// Nothing.
     Cold,
+    /// All of it is in the kernel's cache, and nothing in shared buffers.
     Kernel,
+    /// All of it is in shared buffers.
+    Cached,
+    /// This share of its pages is in shared buffers.
     Fraction(f64),
+    /// As the trace says.
     Traced,
+    /// The pages that give this pattern of hits along the scan.
     Pattern(HitPattern),
 }
 
@@ -31,7 +41,7 @@ impl FromValue for CacheState {
             Value::Text(word) => match word.as_ref() {
                 "cold" => Self::Cold,
                 "os" => Self::Kernel,
-                "cached" => Self::Fraction(1.0),
+                "cached" => Self::Cached,
                 _ => Self::Traced,
             },
             pattern => Self::Pattern(HitPattern::from_value(pattern)),
@@ -39,17 +49,58 @@ impl FromValue for CacheState {
     }
 }
 
-/// The share of the heap's pages that the kernel's cache holds.
-#[derive(Clone, Copy, Debug)]
-pub struct KernelShare(f64);
+impl ToValue for CacheState {
+    fn to_value(&self) -> Option<Value> {
+        match self {
+            Self::Cold => Some("cold".into()),
+            Self::Kernel => Some("os".into()),
+            Self::Cached => Some("cached".into()),
+            Self::Traced => Some("trace".into()),
+            Self::Fraction(fraction) => fraction.to_value(),
+            Self::Pattern(pattern) => pattern.to_value(),
+        }
+    }
+}
 
-impl FromValue for KernelShare {
+/// Where the heap pages that are not in shared buffers are read from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Misses {
+    /// All from the device.
+    Device,
+    /// All from the kernel's cache.
+    Kernel,
+    /// This share of them from the kernel's cache.
+    KernelShare(f64),
+}
+
+impl Misses {
+    fn kernel_share(self) -> f64 {
+        match self {
+            Self::Device => 0.0,
+            Self::Kernel => 1.0,
+            Self::KernelShare(share) => share,
+        }
+    }
+}
+
+impl FromValue for Misses {
     const KIND: Kind = Kind::Either(&[Kind::Choice(&["device", "os"]), FRACTION]);
 
     fn from_value(value: &Value) -> Self {
         match value {
-            Value::Number(share) => Self(*share),
-            word => Self(if word.text() == "os" { 1.0 } else { 0.0 }),
+            Value::Number(share) => Self::KernelShare(*share),
+            word if word.text() == "os" => Self::Kernel,
+            _ => Self::Device,
+        }
+    }
+}
+
+impl ToValue for Misses {
+    fn to_value(&self) -> Option<Value> {
+        match self {
+            Self::Device => Some("device".into()),
+            Self::Kernel => Some("os".into()),
+            Self::KernelShare(share) => share.to_value(),
         }
     }
 }
@@ -62,7 +113,8 @@ choice! {
 }
 
 settings! {
-    pub struct CacheSettings {
+    /// `[cache]`: what is cached when a run begins.
+    pub struct CacheSettings with defaults {
         /// The heap pages in shared buffers at the start. "os" is the kernel's cache only, and "trace" is as captured.
         /// A table is a hit pattern, and a list is phases.
         heap: CacheState = "cold";
@@ -70,22 +122,22 @@ settings! {
         index: CacheState = "cold", Kind::Either(&[STATES, FRACTION]);
         /// Where the heap pages that are not in shared buffers are read from. A number is the share of them that
         /// the kernel's cache has, chosen at random.
-        misses: KernelShare = "device";
+        misses: Misses = "device";
         /// Whether the kernel's cache also holds the pages that begin in shared buffers. Dropping it leaves it "cold".
         kernel: KernelCopies = "cold";
     }
 }
 
 impl CacheSettings {
-    pub fn check(&self, index: &IndexSpec) -> Result<(), Conflict> {
-        let is_partial = 0.0 < self.misses.0 && self.misses.0 < 1.0;
-        Conflict::unless(!is_partial || !matches!(self.heap, CacheState::Kernel), "cache.misses", || {
+    pub(crate) fn check(&self, index: &IndexSpec) -> Result<()> {
+        let is_partial = 0.0 < self.misses.kernel_share() && self.misses.kernel_share() < 1.0;
+        Error::unless(!is_partial || !matches!(self.heap, CacheState::Kernel), "cache.misses", || {
             "`heap = \"os\"` puts the whole heap in the kernel's cache; for a share of it, write `heap = \"cold\"`"
                 .into()
         })?;
-        let decided = index.layout().is_some_and(|layout| layout.decides_cache);
+        let decided = index.layout().is_some_and(Layout::decides_cache);
         let names_source = matches!(self.heap, CacheState::Cold | CacheState::Kernel);
-        Conflict::unless(!decided || names_source, "cache.heap", || {
+        Error::unless(!decided || names_source, "cache.heap", || {
             "this layout decides which pages are cached; cache.heap can only be \"cold\" or \"os\"".into()
         })?;
         let trace = index.trace();
@@ -93,18 +145,18 @@ impl CacheSettings {
             (&self.heap, trace.is_some_and(|trace| trace.cached_heap.is_some()), "cache.heap", "cached"),
             (&self.index, trace.is_some_and(|trace| trace.cached_leaves.is_some()), "cache.index", "leaf_cached"),
         ] {
-            Conflict::unless(recorded || !matches!(state, CacheState::Traced), key, || {
+            Error::unless(recorded || !matches!(state, CacheState::Traced), key, || {
                 format!("\"trace\" needs a trace with a `{column}` column, as `prefetchsim capture` writes")
             })?;
         }
         Ok(())
     }
 
-    pub fn relies_on_kernel(&self) -> bool {
-        self.misses.0 > 0.0 || [&self.heap, &self.index].iter().any(|s| matches!(s, CacheState::Kernel))
+    pub(crate) fn relies_on_kernel(&self) -> bool {
+        self.misses.kernel_share() > 0.0 || [&self.heap, &self.index].iter().any(|s| matches!(s, CacheState::Kernel))
     }
 
-    pub fn build(&self, index: &Index, seed: Seed) -> Cache {
+    pub(crate) fn build(&self, index: &Index, seed: Seed) -> Cache {
         let heap = match index.cached_by_layout() {
             Some(pages) => Residency::listed(pages),
             None => residency(&self.heap, Relation::Heap, index, seed.named("cached heap")),
@@ -114,7 +166,7 @@ impl CacheSettings {
             CacheState::Cold | CacheState::Kernel | CacheState::Fraction(0.0) => Residency::Nothing,
             _ => Residency::Whole { pages: index.relation_blocks()[Relation::Map] },
         };
-        let heap_share = if matches!(self.heap, CacheState::Kernel) { 1.0 } else { self.misses.0 };
+        let heap_share = if matches!(self.heap, CacheState::Kernel) { 1.0 } else { self.misses.kernel_share() };
         Cache {
             buffers: enum_map! {
                 Relation::Heap => heap.clone(),
@@ -136,6 +188,7 @@ impl CacheSettings {
 fn residency(state: &CacheState, relation: Relation, index: &Index, seed: Seed) -> Residency {
     match (state, index.trace()) {
         (CacheState::Cold | CacheState::Kernel, _) | (CacheState::Traced, None) => Residency::Nothing,
+        (CacheState::Cached, _) => residency(&CacheState::Fraction(1.0), relation, index, seed),
         (CacheState::Pattern(pattern), _) => Residency::listed(pattern.cached_pages(index, seed)),
         (CacheState::Traced, Some(trace)) if relation == Relation::Heap => {
             Residency::listed(trace.cached_heap.clone().unwrap_or_default())

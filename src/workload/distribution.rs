@@ -2,7 +2,7 @@
 
 use crate::base::limits;
 use crate::base::random::Seed;
-use crate::base::settings::{FromValue, Kind, Value, settings, variants};
+use crate::base::settings::{FromValue, Kind, ToValue, Value, settings, variants};
 
 const COUNT: Kind = Kind::Count(0, limits::ROWS);
 
@@ -33,13 +33,14 @@ settings! {
 
 variants! {
     enum DistributionTable by "distribution" {
-        Uniform = "uniform",
-        Geometric = "geometric",
+        Uniform(Uniform) = "uniform",
+        Geometric(Geometric) = "geometric",
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Distribution {
+    Exactly(u64),
     Uniform { min: u64, max: u64 },
     Geometric { mean: f64 },
     Weighted(Vec<Weighted>),
@@ -50,7 +51,7 @@ impl FromValue for Distribution {
 
     fn from_value(value: &Value) -> Self {
         match value {
-            Value::Count(count) => Self::exactly(*count),
+            Value::Count(count) => Self::Exactly(*count),
             Value::List(_) => Self::Weighted(Vec::from_value(value)),
             table => match DistributionTable::from_value(table) {
                 DistributionTable::Uniform(Uniform { min, max }) => Self::Uniform { min, max },
@@ -60,18 +61,25 @@ impl FromValue for Distribution {
     }
 }
 
-impl Distribution {
-    pub fn exactly(count: u64) -> Self {
-        Self::Uniform { min: count, max: count }
+impl ToValue for Distribution {
+    fn to_value(&self) -> Option<Value> {
+        match *self {
+            Self::Exactly(count) => count.to_value(),
+            Self::Uniform { min, max } => DistributionTable::Uniform(Uniform { min, max }).to_value(),
+            Self::Geometric { mean } => DistributionTable::Geometric(Geometric { mean }).to_value(),
+            Self::Weighted(ref items) => items.to_value(),
+        }
     }
+}
 
+impl Distribution {
     pub fn is_ordered(&self) -> bool {
         !matches!(self, Self::Uniform { min, max } if min > max)
     }
 
     pub fn least(&self) -> u64 {
         match self {
-            Self::Uniform { min, .. } => *min,
+            Self::Exactly(min) | Self::Uniform { min, .. } => *min,
             Self::Geometric { .. } => 1,
             Self::Weighted(items) => items.iter().map(|item| item.count).min().unwrap_or(0),
         }
@@ -79,6 +87,7 @@ impl Distribution {
 
     pub fn mean(&self) -> f64 {
         match self {
+            Self::Exactly(count) => *count as f64,
             Self::Uniform { min, max } => (min + max) as f64 / 2.0,
             Self::Geometric { mean } => *mean,
             Self::Weighted(items) => {
@@ -89,6 +98,7 @@ impl Distribution {
 
     pub fn draw(&self, seed: Seed, key: u64) -> u64 {
         match self {
+            Self::Exactly(count) => *count,
             Self::Uniform { min, max } => min + seed.below(key, max - min + 1),
             Self::Geometric { mean } => 1 + (libm::log1p(-seed.unit(key)) / libm::log1p(-1.0 / mean)) as u64,
             Self::Weighted(items) => {

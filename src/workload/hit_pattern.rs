@@ -3,7 +3,7 @@
 use crate::base::block_set::BlockSet;
 use crate::base::limits;
 use crate::base::random::Seed;
-use crate::base::settings::{FRACTION, FromValue, Kind, Value, settings, variants};
+use crate::base::settings::{FRACTION, FromValue, Kind, ToValue, Value, settings, variants};
 use crate::base::units::Block;
 
 use super::Index;
@@ -86,15 +86,17 @@ settings! {
 
 variants! {
     pub enum PatternTable by "pattern" {
-        Periodic = "periodic",
-        Bursts = "bursts",
-        WarmUp = "warm-up",
-        Zipf = "zipf",
+        Periodic(Periodic) = "periodic",
+        Bursts(Bursts) = "bursts",
+        WarmUp(WarmUp) = "warm-up",
+        Zipf(Zipf) = "zipf",
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum HitPattern {
+    Cold,
+    Cached,
     Fraction(f64),
     Table(PatternTable),
     Phases(Vec<Phase>),
@@ -109,7 +111,20 @@ impl FromValue for HitPattern {
             Value::Number(fraction) => Self::Fraction(*fraction),
             Value::List(_) => Self::Phases(Vec::from_value(value)),
             Value::Table(_) => Self::Table(PatternTable::from_value(value)),
-            word => Self::Fraction(f64::from(word.text() == "cached")),
+            word if word.text() == "cached" => Self::Cached,
+            _ => Self::Cold,
+        }
+    }
+}
+
+impl ToValue for HitPattern {
+    fn to_value(&self) -> Option<Value> {
+        match self {
+            Self::Cold => Some("cold".into()),
+            Self::Cached => Some("cached".into()),
+            Self::Fraction(fraction) => fraction.to_value(),
+            Self::Table(table) => table.to_value(),
+            Self::Phases(phases) => phases.to_value(),
         }
     }
 }
@@ -133,6 +148,8 @@ impl HitPattern {
 
     fn hit_probability(&self, pages: u64) -> Box<dyn Fn(u64, Block) -> f64 + '_> {
         match self {
+            Self::Cold => Box::new(|_, _| 0.0),
+            Self::Cached => Box::new(|_, _| 1.0),
             Self::Fraction(fraction) => Box::new(|_, _| *fraction),
             Self::Table(PatternTable::Periodic(periodic)) => Box::new(|place, _| periodic.is_cached(place).into()),
             Self::Table(PatternTable::Bursts(Bursts { hits, misses })) => {

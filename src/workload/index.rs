@@ -6,11 +6,12 @@ use std::sync::Arc;
 use enum_map::{EnumMap, enum_map};
 
 use super::Trace;
-use super::layout::{Heap, Layout, LayoutType, Step};
+use super::layout::{Heap, Layout, Placement, Step};
 use crate::base::block_set::BlockSet;
+use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::random::Seed;
-use crate::base::settings::{Conflict, Kind, Values, choice, settings};
+use crate::base::settings::{Kind, choice, settings};
 use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE, Relation};
 
 /// Downlinks on an inner page with 4- or 8-byte keys: 70% full after a build, and full at most in the root.
@@ -18,15 +19,19 @@ const INNER_FANOUT: u64 = 285;
 const ROOT_FANOUT: u64 = 407;
 
 choice! {
+    /// The order in which an index is walked.
     pub enum Direction {
+        /// By ascending keys.
         Forward = "forward",
+        /// By descending keys.
         Backward = "backward",
     }
 }
 
 settings! {
     /// The keys that every layout has.
-    pub struct Shape {
+    #[derive(Copy)]
+    pub struct Shape with defaults {
         /// Index entries on a leaf, and so in a batch. It also cuts a trace that names no leaves.
         items_per_leaf: u64 = "366", Kind::Count(1, limits::ROWS);
         /// The order in which the index is walked.
@@ -36,7 +41,7 @@ settings! {
 
 #[derive(Clone, Debug)]
 enum Entries {
-    Generated(&'static LayoutType, Heap, Values),
+    Generated(Layout, Heap),
     /// With the size of its table.
     Traced(Arc<Trace>, u64),
 }
@@ -49,33 +54,26 @@ pub struct IndexSpec {
 }
 
 impl IndexSpec {
-    pub const SETTINGS: &[crate::base::settings::Setting] = Shape::SETTINGS;
-
-    /// The one key that says how an index is walked, and not what it is.
-    pub const DIRECTION: &[crate::base::settings::Setting] = Shape::SETTINGS.split_at(1).1;
-
-    pub fn generated(layout: &'static LayoutType, values: &Values) -> Result<Self, Conflict> {
-        let (heap, shape) = (Heap::from_values(values), Shape::from_values(values));
+    pub fn generated(layout: Layout, heap: Heap, shape: Shape) -> Result<Self> {
         let pages = heap.pages() + heap.rows.div_ceil(shape.items_per_leaf);
-        Conflict::unless(pages <= limits::PAGES, "workload.rows", || {
+        Error::unless(pages <= limits::PAGES, "workload.rows", || {
             format!("the table and its index have {pages} pages, over the limit of {}", limits::PAGES)
         })?;
-        (layout.check)(&heap, values)?;
-        Self { entries: Entries::Generated(layout, heap, values.clone()), shape }.checked()
+        layout.check(&heap)?;
+        Self { entries: Entries::Generated(layout, heap), shape }.checked()
     }
 
-    pub fn traced(trace: Arc<Trace>, heap_pages: Option<u64>, values: &Values) -> Result<Self, Conflict> {
+    pub fn traced(trace: Arc<Trace>, heap_pages: Option<u64>, shape: Shape) -> Result<Self> {
         let least = trace.heap_pages;
-        Conflict::unless(heap_pages.is_none_or(|pages| pages >= least), "workload.heap_pages", || {
+        Error::unless(heap_pages.is_none_or(|pages| pages >= least), "workload.heap_pages", || {
             format!("the trace has entries on block {}, so the table has at least {least} pages", least - 1)
         })?;
-        Self { entries: Entries::Traced(trace, heap_pages.unwrap_or(least)), shape: Shape::from_values(values) }
-            .checked()
+        Self { entries: Entries::Traced(trace, heap_pages.unwrap_or(least)), shape }.checked()
     }
 
-    fn checked(self) -> Result<Self, Conflict> {
+    fn checked(self) -> Result<Self> {
         let batch = self.shape.items_per_leaf.min(self.rows());
-        Conflict::unless(batch <= limits::BATCH_ENTRIES, "workload.items_per_leaf", || {
+        Error::unless(batch <= limits::BATCH_ENTRIES, "workload.items_per_leaf", || {
             format!("a batch is limited to {} entries", limits::BATCH_ENTRIES)
         })?;
         Ok(self)
@@ -83,7 +81,7 @@ impl IndexSpec {
 
     pub fn rows(&self) -> u64 {
         match &self.entries {
-            Entries::Generated(_, heap, _) => heap.rows,
+            Entries::Generated(_, heap) => heap.rows,
             Entries::Traced(trace, _) => trace.blocks.len() as u64,
         }
     }
@@ -95,7 +93,7 @@ impl IndexSpec {
 
     /// The memory that the built index holds. A trace is in memory already.
     pub fn kept_bytes(&self) -> u64 {
-        self.layout().map_or(0, |layout| layout.kept_row_bytes * self.rows())
+        self.layout().map_or(0, |layout| layout.kept_row_bytes() * self.rows())
     }
 
     /// What it takes beyond that while it is built.
@@ -109,12 +107,12 @@ impl IndexSpec {
 
     pub fn heap_pages(&self) -> u64 {
         match &self.entries {
-            Entries::Generated(_, heap, _) => heap.pages(),
+            Entries::Generated(_, heap) => heap.pages(),
             Entries::Traced(_, pages) => *pages,
         }
     }
 
-    pub fn layout(&self) -> Option<&'static LayoutType> {
+    pub fn layout(&self) -> Option<&Layout> {
         let Entries::Generated(layout, ..) = &self.entries else { return None };
         Some(layout)
     }
@@ -140,10 +138,8 @@ impl IndexSpec {
     }
 
     pub fn build(&self, seed: Seed) -> Index {
-        let (layout, table_pages): (Box<dyn Layout>, _) = match &self.entries {
-            Entries::Generated(layout, heap, values) => {
-                ((layout.build)(heap, values, seed.named("layout")), heap.pages())
-            }
+        let (layout, table_pages): (Box<dyn Placement>, _) = match &self.entries {
+            Entries::Generated(layout, heap) => (layout.build(*heap, seed.named("layout")), heap.pages()),
             Entries::Traced(trace, pages) => (Box::new(trace.clone()), *pages),
         };
         let (rows, trace) = (self.rows(), self.trace().cloned());
@@ -157,13 +153,13 @@ impl IndexSpec {
         let levels = inner_levels(leaves, leaf_blocks_end, known_levels);
         let index_pages = levels.first().map_or(leaf_blocks_end, |root| root.first_block + 1);
         let rows_per_page = match &self.entries {
-            Entries::Generated(_, heap, _) if heap_pages == table_pages => Some(heap.rows_per_page),
+            Entries::Generated(_, heap) if heap_pages == table_pages => Some(heap.rows_per_page),
             _ => None,
         };
         Index {
             layout: layout.into(),
             trace,
-            shape: self.shape.clone(),
+            shape: self.shape,
             rows_per_page,
             rows,
             leaves,
@@ -197,7 +193,7 @@ fn inner_levels(leaves: u64, mut next_block: u64, known_levels: Option<usize>) -
 /// Entries and batches are numbered in scan order, so its users need not know the direction.
 #[derive(Clone)]
 pub struct Index {
-    layout: Arc<dyn Layout>,
+    layout: Arc<dyn Placement>,
     /// Unless the layout leaves pages empty.
     rows_per_page: Option<u64>,
     trace: Option<Arc<Trace>>,
@@ -321,12 +317,17 @@ impl Index {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workload::layout::LAYOUTS;
+    use crate::base::settings::{FromValue, Value, Values, Variant};
+    use crate::workload::layout::Shuffle;
 
-    fn build(name: &str, changes: &[(&str, &str)]) -> Index {
-        let layout = LAYOUTS.iter().find(|layout| layout.name == name).unwrap();
-        let values = Values::parse(&[Heap::SETTINGS, Shape::SETTINGS, layout.settings].concat(), changes).unwrap();
-        IndexSpec::generated(layout, &values).unwrap().build(Seed(1))
+    fn with_defaults(layout: &Variant) -> Layout {
+        let mut values = Values::defaults(layout.settings);
+        values.push("layout", layout.word.into());
+        Layout::from_value(&Value::Table(values))
+    }
+
+    fn build(layout: Layout, rows: u64, rows_per_page: u64) -> Index {
+        IndexSpec::generated(layout, Heap { rows, rows_per_page }, Shape::default()).unwrap().build(Seed(1))
     }
 
     fn blocks(index: &Index) -> Vec<Block> {
@@ -340,34 +341,35 @@ mod tests {
 
     #[test]
     fn every_layout_walks_backward_as_the_reverse_of_forward() {
-        for layout in LAYOUTS {
-            let rows = ("rows", "9973");
-            let mut forward = blocks(&build(layout.name, &[rows]));
+        for layout in Layout::VARIANTS {
+            let index = build(with_defaults(layout), 9973, 61);
+            let mut forward = blocks(&index);
             assert_eq!(forward.len(), 9_973);
             forward.reverse();
-            assert_eq!(forward, blocks(&build(layout.name, &[rows, ("direction", "backward")])));
+            assert_eq!(forward, blocks(&index.walked(Direction::Backward)));
         }
     }
 
     #[test]
     fn reordering_layouts_fill_every_page() {
-        for name in ["random", "cyclic", "periodic", "shuffle"] {
-            let mut found = blocks(&build(name, &[("rows", "9973")]));
+        let reorders = |layout: &&Variant| ["random", "cyclic", "periodic", "shuffle"].contains(&layout.word);
+        for layout in Layout::VARIANTS.iter().filter(reorders) {
+            let mut found = blocks(&build(with_defaults(layout), 9973, 61));
             found.sort_unstable();
-            assert!(found.into_iter().eq((0..9_973).map(|row| row / 61)), "{name}");
+            assert!(found.into_iter().eq((0..9_973).map(|row| row / 61)), "{}", layout.word);
         }
     }
 
     #[test]
     fn a_percent_of_random_rows_lies_on_the_published_share_of_pages() {
-        let index = build("random", &[("rows", "1000000"), ("rows_per_page", "18")]);
+        let index = build(Layout::Random, 1_000_000, 18);
         let touched: BlockSet = blocks(&index).into_iter().take(10_700).collect();
         assert!((touched.count() as f64 / index.heap_pages as f64 - 0.175).abs() < 0.003);
     }
 
     #[test]
     fn the_nearly_sequential_table_makes_the_published_requests() {
-        let mut found = blocks(&build("shuffle", &[("rows", "1048576"), ("rows_per_page", "21")]));
+        let mut found = blocks(&build(Layout::Shuffle(Shuffle::default()), 1_048_576, 21));
         found.dedup();
         assert!(found.len().abs_diff(57_400) < 400, "{}", found.len());
     }

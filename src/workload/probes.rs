@@ -42,7 +42,7 @@ choice! {
 }
 
 settings! {
-    pub struct ProbeSettings {
+    pub struct ProbeSettings with defaults {
         /// The order of the outer rows' keys. By default it is random in a nested loop, and ascending in a merge join.
         keys: Option<Keys>;
         /// The index entries that match an outer row.
@@ -210,24 +210,23 @@ impl Iterator for ProbeCursor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::settings::Values;
-
-    fn cursor(keys: &[(&str, &str)], is_merge: bool) -> ProbeCursor {
-        let settings = ProbeSettings::from_values(&Values::parse(ProbeSettings::SETTINGS, keys).unwrap());
+    fn cursor(ascending: ProbeSettings, is_merge: bool) -> ProbeCursor {
+        let settings = ProbeSettings { keys: Some(Keys::Ascending), ..ascending };
         ProbeCursor::new(Probes::Drawn(settings), 10, is_merge, Seed(1))
     }
 
     #[test]
     fn at_the_end_of_the_index_a_nested_loop_begins_again_and_a_merge_join_finds_nothing() {
-        let keys = [("keys", "ascending"), ("entries", "3"), ("gap", "1")];
-        let ranges = |is_merge| cursor(&keys, is_merge).take(4).map(Probe::range).collect::<Vec<_>>();
+        let keys =
+            ProbeSettings { entries: Distribution::Exactly(3), gap: Distribution::Exactly(1), ..Default::default() };
+        let ranges = |is_merge| cursor(keys.clone(), is_merge).take(4).map(Probe::range).collect::<Vec<_>>();
         assert_eq!(ranges(false), [1..4, 5..8, 0..3, 4..7]);
         assert_eq!(ranges(true), [1..4, 5..8, 9..10, 10..10]);
     }
 
     #[test]
     fn the_given_share_of_rows_repeats_the_key() {
-        let probes: Vec<_> = cursor(&[("keys", "ascending"), ("repeats", "0.3")], false).take(10_001).collect();
+        let probes: Vec<_> = cursor(ProbeSettings { repeats: 0.3, ..Default::default() }, false).take(10_001).collect();
         let repeats = probes.windows(2).filter(|pair| pair[0] == pair[1]).count();
         assert!(repeats.abs_diff(3000) < 200, "{repeats}");
     }

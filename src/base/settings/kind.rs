@@ -1,6 +1,6 @@
 //! The types that a setting can have, and how a word or number becomes a value of one.
 
-use super::{Setting, Value};
+use super::{Setting, Value, Variant};
 use crate::base::error::nearest;
 use crate::base::units::{self, BLOCK_BYTES, size_text};
 
@@ -29,7 +29,7 @@ pub enum Kind {
     List(&'static Kind),
     Table(&'static [Setting]),
     /// A table in which one key names the variant, and so the other keys.
-    Tagged(&'static str, &'static [(&'static str, &'static [Setting])]),
+    Tagged(&'static str, &'static [Variant]),
     Either(&'static [Kind]),
 }
 
@@ -124,10 +124,10 @@ impl Kind {
                     && key.kind.is_within(&next.kind)
                     && Table(keys).is_within(&Table(rest))
             }
-            (Tagged(tag, [(word, keys), variants @ ..]), Tagged(other_tag, [(next, next_keys), rest @ ..])) => {
+            (Tagged(tag, [variant, variants @ ..]), Tagged(other_tag, [next, rest @ ..])) => {
                 is_same_text(tag, other_tag)
-                    && is_same_text(word, next)
-                    && Table(keys).is_within(&Table(next_keys))
+                    && is_same_text(variant.word, next.word)
+                    && Table(variant.settings).is_within(&Table(next.settings))
                     && Tagged(tag, variants).is_within(&Tagged(other_tag, rest))
             }
             _ => matches!(
@@ -162,7 +162,10 @@ impl Kind {
                 format!("a table of {}", settings.iter().map(|setting| setting.name).collect::<Vec<_>>().join(", "))
             }
             Self::Tagged(tag, variants) => {
-                format!("a table whose {tag} is {}", quoted(&mut variants.iter().map(|(name, _)| *name)).join(", "))
+                format!(
+                    "a table whose {tag} is {}",
+                    quoted(&mut variants.iter().map(|variant| variant.word)).join(", ")
+                )
             }
             Self::Either(kinds) => kinds.iter().map(Self::description).collect::<Vec<_>>().join("; or "),
         }

@@ -1,34 +1,7 @@
-//! The Rust types that settings have, and keys that know theirs.
-
-use std::marker::PhantomData;
+//! The Rust types that settings have.
 
 use super::{Kind, MINUS_ONE, Value};
 use crate::base::units::Nanos;
-
-/// The name of a setting, with its type `T` and the struct `S` that has it. `settings!` declares one for each field, as
-/// in `Postgres::io_workers`.
-pub struct Key<T, S = ()> {
-    pub name: &'static str,
-    pub kind: Kind,
-    value: PhantomData<(T, S)>,
-}
-
-// A derive would ask the same of `T` and `S`.
-impl<T, S> Clone for Key<T, S> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T, S> Copy for Key<T, S> {}
-
-impl<T: FromValue, S> Key<T, S> {
-    /// Keys are constants, so a kind that does not suit the type fails the build.
-    pub const fn new(name: &'static str, kind: Kind) -> Self {
-        assert!(kind.is_within(&T::KIND), "a setting's kind allows values that its type cannot hold");
-        Self { name, kind, value: PhantomData }
-    }
-}
 
 /// A type that a setting can have.
 pub trait FromValue: Sized {
@@ -44,13 +17,18 @@ pub trait FromValue: Sized {
     }
 }
 
-/// A type whose settings the program can fill in itself. `None` leaves the key out.
+/// The way back, for writing a scenario. `None` leaves the key out.
 pub trait ToValue {
-    fn to_value(self) -> Option<Value>;
+    fn to_value(&self) -> Option<Value>;
 }
 
 macro_rules! scalar {
-    ($type:ty, $kind:expr, $pattern:pat => $result:expr) => {
+    ($type:ty, $kind:expr, $pattern:pat => $result:expr, written as $variant:ident) => {
+        impl ToValue for $type {
+            fn to_value(&self) -> Option<Value> {
+                Some(Value::$variant(self.clone().into()))
+            }
+        }
         impl FromValue for $type {
             const KIND: Kind = $kind;
 
@@ -64,42 +42,12 @@ macro_rules! scalar {
     };
 }
 
-scalar!(u64, Kind::Count(0, u64::MAX), Value::Count(n) | Value::Size(n) | Value::Rate(n) => *n);
-scalar!(u32, Kind::Count(0, u32::MAX as u64), Value::Count(n) | Value::Size(n) => *n as u32);
-scalar!(f64, Kind::Number(f64::MIN, f64::MAX), Value::Number(number) => *number);
-scalar!(bool, Kind::Switch, Value::Switch(on) => *on);
-scalar!(Nanos, Kind::Duration, Value::Duration(nanos) => *nanos);
-scalar!(String, Kind::Text, Value::Text(text) => text.to_string());
-
-impl ToValue for u32 {
-    fn to_value(self) -> Option<Value> {
-        Some(Value::Count(self.into()))
-    }
-}
-
-impl ToValue for u64 {
-    fn to_value(self) -> Option<Value> {
-        Some(Value::Count(self))
-    }
-}
-
-impl ToValue for f64 {
-    fn to_value(self) -> Option<Value> {
-        Some(Value::Number(self))
-    }
-}
-
-impl ToValue for bool {
-    fn to_value(self) -> Option<Value> {
-        Some(Value::Switch(self))
-    }
-}
-
-impl ToValue for Nanos {
-    fn to_value(self) -> Option<Value> {
-        Some(Value::Duration(self))
-    }
-}
+scalar!(u64, Kind::Count(0, u64::MAX), Value::Count(n) | Value::Size(n) | Value::Rate(n) => *n, written as Count);
+scalar!(u32, Kind::Count(0, u32::MAX as u64), Value::Count(n) | Value::Size(n) => *n as u32, written as Count);
+scalar!(f64, Kind::Number(f64::MIN, f64::MAX), Value::Number(number) => *number, written as Number);
+scalar!(bool, Kind::Switch, Value::Switch(on) => *on, written as Switch);
+scalar!(Nanos, Kind::Duration, Value::Duration(nanos) => *nanos, written as Duration);
+scalar!(String, Kind::Text, Value::Text(text) => text.to_string(), written as Text);
 
 impl<T: FromValue> FromValue for Option<T> {
     const KIND: Kind = T::KIND;
@@ -115,8 +63,8 @@ impl<T: FromValue> FromValue for Option<T> {
 }
 
 impl<T: ToValue> ToValue for Option<T> {
-    fn to_value(self) -> Option<Value> {
-        self?.to_value()
+    fn to_value(&self) -> Option<Value> {
+        self.as_ref()?.to_value()
     }
 }
 
@@ -129,8 +77,14 @@ impl<T: FromValue> FromValue for Vec<T> {
     }
 }
 
+impl<T: ToValue> ToValue for Vec<T> {
+    fn to_value(&self) -> Option<Value> {
+        Some(Value::List(self.iter().filter_map(T::to_value).collect()))
+    }
+}
+
 /// A server setting that can be -1, for "never" or "automatic". That is `None` here.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OrMinusOne<T>(pub Option<T>);
 
 impl<T: FromValue> FromValue for OrMinusOne<T> {
@@ -142,8 +96,8 @@ impl<T: FromValue> FromValue for OrMinusOne<T> {
 }
 
 impl<T: ToValue> ToValue for OrMinusOne<T> {
-    fn to_value(self) -> Option<Value> {
-        self.0.map_or(Some(Value::Number(-1.0)), T::to_value)
+    fn to_value(&self) -> Option<Value> {
+        self.0.as_ref().map_or(Some(Value::Number(-1.0)), T::to_value)
     }
 }
 

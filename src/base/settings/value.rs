@@ -1,10 +1,11 @@
-//! Values that have passed the check of their kind.
+//! Values that have passed the check of their kind, on their way into a typed struct or out of one. Only a policy's
+//! parameters stay in this form, since a script declares its own when the program runs.
 
 use std::borrow::Cow;
 
 use serde_json::Value as Json;
 
-use super::{FromValue, Key, Setting, ToValue};
+use super::{FromValue, Kind, Setting};
 use crate::base::units::{Nanos, size_text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,9 +22,15 @@ pub enum Value {
     Table(Values),
 }
 
-/// A table's values, in the order in which they were set.
+/// A table's values, in the order of their settings.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Values(Vec<(Cow<'static, str>, Value)>);
+pub struct Values(Vec<(&'static str, Value)>);
+
+impl From<&'static str> for Value {
+    fn from(word: &'static str) -> Self {
+        Self::Text(word.into())
+    }
+}
 
 impl Value {
     pub fn text(&self) -> &str {
@@ -38,6 +45,15 @@ impl Value {
 
     pub(super) fn mismatch(&self) -> ! {
         unreachable!("{self:?} passed the check of a kind that does not suit its type")
+    }
+
+    /// A field's type does not know its unit, but its kind does.
+    fn with_unit_of(self, kind: &Kind) -> Self {
+        match (self, kind) {
+            (Self::Count(bytes), Kind::Size(..) | Kind::Memory(..)) => Self::Size(bytes),
+            (Self::Count(rate), Kind::Rate) => Self::Rate(rate),
+            (value, _) => value,
+        }
     }
 
     /// In the form that a scenario would give it.
@@ -59,64 +75,56 @@ impl Value {
 
 impl Values {
     pub fn defaults(settings: &[Setting]) -> Self {
-        Self(settings.iter().filter_map(|setting| Some((setting.name.into(), setting.default_value()?))).collect())
+        Self(settings.iter().filter_map(|setting| Some((setting.name, setting.default_value()?))).collect())
     }
 
-    /// The defaults, but for the keys that are `given` as a user would type them. Other keys in `given` are ignored.
-    pub fn parse(settings: &[Setting], given: &[(&str, &str)]) -> Result<Self, String> {
-        let mut values = Self::default();
-        for Setting { name, kind, default, .. } in settings {
-            if let Some(text) = given.iter().find(|(key, _)| key == name).map(|(_, text)| *text).or(*default) {
-                values.push(*name, kind.parse(text).map_err(|cause| format!("bad `{name}`: {cause}"))?);
-            }
-        }
-        Ok(values)
+    /// Takes a struct's fields in the order of its settings.
+    pub fn of_fields(settings: &[Setting], fields: impl IntoIterator<Item = Option<Value>>) -> Self {
+        let named =
+            |(setting, field): (&Setting, Option<Value>)| Some((setting.name, field?.with_unit_of(&setting.kind)));
+        Self(settings.iter().zip(fields).filter_map(named).collect())
     }
 
-    pub fn push(&mut self, name: impl Into<Cow<'static, str>>, value: Value) {
-        self.0.push((name.into(), value));
-    }
-
-    pub fn get<T: FromValue, S>(&self, key: Key<T, S>) -> T {
-        self.find(key.name).map_or_else(T::absent, T::from_value)
-    }
-
-    pub fn set<T: ToValue, S>(&mut self, key: Key<T, S>, value: T) {
-        self.remove(key.name);
-        self.0.extend(value.to_value().map(|value| (key.name.into(), value)));
-    }
-
-    pub fn remove(&mut self, name: &str) {
-        self.0.retain(|(key, _)| key != name);
-    }
-
-    /// Frees spare capacity, which adds up when a sweep keeps values for each of its points.
-    pub fn shrink(&mut self) {
-        self.0.shrink_to_fit();
-    }
-
-    pub fn with_durations_scaled(mut self, factor: f64) -> Self {
-        for (_, value) in &mut self.0 {
-            if let Value::Duration(nanos) = value {
-                *nanos = nanos.scaled(factor);
-            }
-        }
+    pub fn without_defaults(mut self, settings: &[Setting]) -> Self {
+        let is_default = |name: &str, value: &Value| {
+            settings.iter().any(|setting| setting.name == name && setting.default_value().as_ref() == Some(value))
+        };
+        self.0.retain(|(name, value)| !is_default(name, value));
         self
     }
 
-    pub fn longest_duration(&self) -> Nanos {
-        let durations =
-            self.0.iter().filter_map(|(_, value)| if let Value::Duration(nanos) = value { Some(*nanos) } else { None });
-        durations.max().unwrap_or_default()
+    pub fn push(&mut self, name: &'static str, value: Value) {
+        self.0.push((name, value));
     }
 
-    /// For keys that are known only when the program runs, such as a script's parameters.
+    /// Takes the other's values, in place of any with the same names.
+    pub fn extend(&mut self, other: Self) {
+        for (name, value) in other.0 {
+            match self.0.iter_mut().find(|(own, _)| *own == name) {
+                Some((_, own)) => *own = value,
+                None => self.push(name, value),
+            }
+        }
+    }
+
+    pub fn get<T: FromValue>(&self, name: &str) -> T {
+        self.find(name).map_or_else(T::absent, T::from_value)
+    }
+
     pub fn find(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.0.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.iter().map(|(name, value)| (name.as_ref(), value))
+    pub fn retain(&mut self, keeps: impl Fn(&str) -> bool) {
+        self.0.retain(|(name, _)| keeps(name));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, &Value)> {
+        self.0.iter().map(|(name, value)| (*name, value))
+    }
+
+    pub fn durations_mut(&mut self) -> impl Iterator<Item = &mut Nanos> {
+        self.0.iter_mut().filter_map(|(_, value)| if let Value::Duration(nanos) = value { Some(nanos) } else { None })
     }
 
     pub fn to_json(&self) -> Json {

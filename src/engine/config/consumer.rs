@@ -1,13 +1,17 @@
 //! The executor node above the scan.
 
+use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::settings::{Conflict, FRACTION, FromValue, Kind, Value, settings};
+use crate::base::settings::{FRACTION, FromValue, Kind, ToValue, Value, settings};
 use crate::base::units::Nanos;
 use crate::workload::IndexSpec;
 
+/// The heap pages that an index-only scan need not visit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Visibility {
+    /// This share of them, chosen at random.
     Fraction(f64),
+    /// Those that the trace marks.
     Traced,
 }
 
@@ -19,8 +23,14 @@ impl FromValue for Visibility {
     }
 }
 
+impl ToValue for Visibility {
+    fn to_value(&self) -> Option<Value> {
+        Some(if let Self::Fraction(fraction) = self { Value::Number(*fraction) } else { "trace".into() })
+    }
+}
+
 settings! {
-    #[derive(PartialEq)]
+    /// A stretch of the scan with its own cost for each entry.
     pub struct CpuPhase {
         /// Entries in this phase. After the last phase the first comes again.
         rows: u64, Kind::Count(1, limits::ROWS);
@@ -30,8 +40,8 @@ settings! {
 }
 
 settings! {
-    #[derive(PartialEq)]
-    pub struct Consumer {
+    /// `[consumer]`: the executor node above the scan.
+    pub struct Consumer with defaults {
         /// A LIMIT on the rows that pass the filter, for each query or rescan. With joins, it counts outer rows.
         limit: Option<u64>, Kind::Count(1, limits::ROWS);
         /// Pass the LIMIT down to the scan, where a policy can see it.
@@ -57,28 +67,28 @@ settings! {
 
 impl Consumer {
     /// Index entries that one scan passes over before it stops.
-    pub fn entries_per_scan(&self, rows: u64) -> u64 {
+    pub(crate) fn entries_per_scan(&self, rows: u64) -> u64 {
         let to_limit = self.limit.map_or(rows, |limit| self.entries_for(limit));
         to_limit.min(self.stop_after.unwrap_or(rows)).min(rows)
     }
 
     /// The entries that it takes for this many to pass the filter.
-    pub fn entries_for(&self, passing: u64) -> u64 {
+    pub(crate) fn entries_for(&self, passing: u64) -> u64 {
         // The allowance keeps 3 / 0.1 from rounding up to 31.
         (passing as f64 / self.filter * (1.0 - 1e-13)).ceil() as u64
     }
 
     /// How many of a scan's first `entries` pass the filter.
-    pub fn passing(&self, entries: u64) -> u64 {
+    pub(crate) fn passing(&self, entries: u64) -> u64 {
         (entries as f64 * self.passing_share()) as u64
     }
 
     /// The filter, with an allowance that keeps 30 x 0.1 from rounding down to 2.
-    pub fn passing_share(&self) -> f64 {
+    pub(crate) fn passing_share(&self) -> f64 {
         self.filter * (1.0 + 2e-13)
     }
 
-    pub fn scans(&self) -> u64 {
+    pub(crate) fn scans(&self) -> u64 {
         self.queries.unwrap_or(1) * self.rescans.unwrap_or(1)
     }
 
@@ -87,20 +97,20 @@ impl Consumer {
     }
 
     /// Entries consumed in the whole run.
-    pub fn planned_rows(&self, rows: u64) -> u64 {
+    pub(crate) fn planned_rows(&self, rows: u64) -> u64 {
         let repeated = self.restores_per_scan(rows).saturating_mul(self.restore_back);
         self.entries_per_scan(rows).saturating_add(repeated).saturating_mul(self.scans())
     }
 
-    pub(super) fn check(&self, index: &IndexSpec, entries: u64) -> Result<(), Conflict> {
-        Conflict::unless(!self.tuple_bound || self.limit.is_some(), "consumer.tuple_bound", || {
+    pub(super) fn check(&self, index: &IndexSpec, entries: u64) -> Result<()> {
+        Error::unless(!self.tuple_bound || self.limit.is_some(), "consumer.tuple_bound", || {
             "a tuple bound needs a `limit` to pass down".into()
         })?;
-        Conflict::unless(self.restore_back <= self.restore_every.unwrap_or(1), "consumer.restore_back", || {
+        Error::unless(self.restore_back <= self.restore_every.unwrap_or(1), "consumer.restore_back", || {
             "`restore_back` needs a `restore_every` at least as large".into()
         })?;
         let recorded = index.trace().is_some_and(|trace| trace.all_visible.is_some());
-        Conflict::unless(
+        Error::unless(
             recorded || !matches!(self.all_visible, Some(Visibility::Traced)),
             "consumer.all_visible",
             || "\"trace\" needs a trace with an `all_visible` column, as `prefetchsim capture` writes".into(),
@@ -111,7 +121,7 @@ impl Consumer {
             _ => "consumer.restore_every",
         };
         let scans = self.scans().saturating_mul(1 + self.restores_per_scan(entries));
-        Conflict::unless(scans <= limits::SCANS && self.planned_rows(entries) <= limits::ROWS, key, || {
+        Error::unless(scans <= limits::SCANS && self.planned_rows(entries) <= limits::ROWS, key, || {
             format!("a run is limited to {} entries, and {} queries, rescans and restores", limits::ROWS, limits::SCANS)
         })
     }

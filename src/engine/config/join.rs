@@ -12,7 +12,7 @@ choice! {
 }
 
 settings! {
-    pub struct JoinSettings {
+    pub struct JoinSettings with defaults {
         /// A nested loop scans the inner index anew for each outer row. A merge join goes through it once.
         kind: JoinKind = "nested-loop";
         /// The merge join stops at each outer row's first match, and never goes back to a mark. The server does that for

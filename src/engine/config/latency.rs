@@ -3,8 +3,9 @@
 use rand::RngExt;
 
 use crate::base::distributions;
+use crate::base::error::{Error, Result};
 use crate::base::random::Generator;
-use crate::base::settings::{Conflict, FromValue, Kind, Value, settings, variants};
+use crate::base::settings::{FromValue, Kind, ToValue, Value, settings, variants};
 use crate::base::units::Nanos;
 
 /// Tails are cut off at about 1 read in 30,000, so that a latency has a least value and no one draw decides a run.
@@ -47,26 +48,38 @@ settings! {
 
 variants! {
     enum LatencyTable by "distribution" {
-        Constant = "constant",
-        LogNormal = "log-normal",
-        Empirical = "empirical",
+        Constant(Constant) = "constant",
+        LogNormal(LogNormal) = "log-normal",
+        Empirical(Empirical) = "empirical",
     }
 }
 
-#[derive(Clone, Debug)]
+/// The time of one read at an idle device.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Latency {
+    /// Always the same.
     Constant(Nanos),
-    /// The median is multiplied by a factor between the two bounds.
-    LogNormal {
-        median: f64,
-        sigma: f64,
-        least_factor: f64,
-        most_factor: f64,
-    },
+    /// [`Latency::log_normal`] makes one.
+    LogNormal(Spread),
+    /// As measured.
     Empirical {
+        /// In ascending order, joined by straight lines.
         percentiles: Vec<Percentile>,
+        /// The index of the Pareto tail beyond the last.
         tail: f64,
     },
+}
+
+/// A log-normal distribution, in which the median is multiplied by a factor between two bounds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spread {
+    pub(crate) mean: Nanos,
+    cv: f64,
+    median: f64,
+    sigma: f64,
+    least_factor: f64,
+    most_factor: f64,
 }
 
 impl FromValue for Latency {
@@ -84,25 +97,39 @@ impl FromValue for Latency {
     }
 }
 
+impl ToValue for Latency {
+    fn to_value(&self) -> Option<Value> {
+        match self.clone() {
+            Self::Constant(latency) => latency.to_value(),
+            Self::LogNormal(Spread { mean, cv, .. }) => LatencyTable::LogNormal(LogNormal { mean, cv }).to_value(),
+            Self::Empirical { percentiles, tail } => {
+                LatencyTable::Empirical(Empirical { percentiles, tail }).to_value()
+            }
+        }
+    }
+}
+
 impl Latency {
+    /// `cv` is the standard deviation over the mean.
     pub fn log_normal(mean: Nanos, cv: f64) -> Self {
         let spread = 1.0 + cv * cv;
         let sigma = libm::log(spread).sqrt();
         let most_factor = libm::exp(MAX_DEVIATIONS * sigma);
-        Self::LogNormal { median: mean.as_f64() / spread.sqrt(), sigma, least_factor: 1.0 / most_factor, most_factor }
+        let median = mean.as_f64() / spread.sqrt();
+        Self::LogNormal(Spread { mean, cv, median, sigma, least_factor: 1.0 / most_factor, most_factor })
     }
 
-    pub fn check(&self) -> Result<(), Conflict> {
+    pub(crate) fn check(&self) -> Result<()> {
         let Self::Empirical { percentiles, .. } = self else { return Ok(()) };
         let ascending = percentiles.is_sorted_by(|a, b| a.at < b.at && a.latency <= b.latency);
-        Conflict::unless(ascending, "device.latency", || "percentiles and their latencies must ascend".into())
+        Error::unless(ascending, "device.latency", || "percentiles and their latencies must ascend".into())
     }
 
     #[inline(always)]
-    pub fn draw(&self, generator: impl FnOnce() -> Generator) -> Nanos {
+    pub(crate) fn draw(&self, generator: impl FnOnce() -> Generator) -> Nanos {
         match self {
             Self::Constant(latency) => *latency,
-            Self::LogNormal { median, sigma, least_factor, most_factor } => {
+            Self::LogNormal(Spread { median, sigma, least_factor, most_factor, .. }) => {
                 let deviations = distributions::normal(&mut generator());
                 let factor = libm::exp(sigma * deviations);
                 let factor = if factor < *least_factor { *least_factor } else { factor };
@@ -112,19 +139,19 @@ impl Latency {
         }
     }
 
-    pub fn least(&self) -> Nanos {
+    pub(crate) fn least(&self) -> Nanos {
         match self {
             Self::Constant(latency) => *latency,
-            Self::LogNormal { median, most_factor, .. } => Nanos::from_f64(median / most_factor),
+            Self::LogNormal(Spread { median, most_factor, .. }) => Nanos::from_f64(median / most_factor),
             Self::Empirical { percentiles, .. } => percentiles[0].latency,
         }
     }
 
     /// In nanoseconds.
-    pub fn mean(&self) -> f64 {
+    pub(crate) fn mean(&self) -> f64 {
         match self {
             Self::Constant(latency) => latency.as_f64(),
-            Self::LogNormal { median, sigma, .. } => median * libm::exp(sigma * sigma / 2.0),
+            Self::LogNormal(Spread { median, sigma, .. }) => median * libm::exp(sigma * sigma / 2.0),
             Self::Empirical { percentiles, tail } => {
                 let (first, last) = (&percentiles[0], &percentiles[percentiles.len() - 1]);
                 let between =
@@ -136,12 +163,19 @@ impl Latency {
         }
     }
 
-    pub fn scaled(&self, factor: f64) -> Self {
+    pub(crate) fn scaled(&self, factor: f64) -> Self {
         let scale = |latency: Nanos| latency.scaled(factor);
         match self {
             Self::Constant(latency) => Self::Constant(scale(*latency)),
-            &Self::LogNormal { median, sigma, least_factor, most_factor } => {
-                Self::LogNormal { median: median * factor, sigma, least_factor, most_factor }
+            &Self::LogNormal(Spread { mean, cv, median, sigma, least_factor, most_factor }) => {
+                Self::LogNormal(Spread {
+                    mean: scale(mean),
+                    cv,
+                    median: median * factor,
+                    sigma,
+                    least_factor,
+                    most_factor,
+                })
             }
             Self::Empirical { percentiles, tail } => {
                 let points = percentiles.iter().map(|point| Percentile { at: point.at, latency: scale(point.latency) });

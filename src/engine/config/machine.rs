@@ -3,12 +3,13 @@
 use rand::RngExt;
 
 use super::{IoMethod, Latency};
+use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::random::Generator;
-use crate::base::settings::{Conflict, Kind, Values, settings};
+use crate::base::settings::{Kind, settings};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Machine {
     pub device: DeviceSettings,
     pub cpu: Cpu,
@@ -29,18 +30,8 @@ impl Machine {
     }
 }
 
-impl Default for Machine {
-    fn default() -> Self {
-        Self {
-            device: DeviceSettings::from_values(&Values::defaults(DeviceSettings::SETTINGS)),
-            cpu: Cpu::from_values(&Values::defaults(Cpu::SETTINGS)),
-            kernel: KernelSettings::from_values(&Values::defaults(KernelSettings::SETTINGS)),
-        }
-    }
-}
-
 settings! {
-    pub struct DeviceSettings {
+    pub struct DeviceSettings with defaults, overridden by DeviceOverrides {
         /// The time of one 8 kB read at an idle device. Setting it drops the machine's `sequential_latency`.
         latency: Latency = "100us";
         /// The same for a read that begins where the last one in its relation ended, if that is cheaper.
@@ -64,7 +55,7 @@ impl DeviceSettings {
     /// The largest `queue_depth`, for a device on which no read is to queue.
     pub const UNLIMITED_DEPTH: u32 = 65_536;
 
-    pub fn with_latency_scaled(self, factor: f64) -> Self {
+    fn with_latency_scaled(self, factor: f64) -> Self {
         Self {
             latency: self.latency.scaled(factor),
             sequential_latency: self.sequential_latency.map(|latency| latency.scaled(factor)),
@@ -75,7 +66,7 @@ impl DeviceSettings {
     }
 
     /// Of those that `scale.latency` multiplies.
-    pub fn longest_duration(&self) -> Nanos {
+    fn longest_duration(&self) -> Nanos {
         let latency = match &self.latency {
             Latency::Empirical { percentiles, .. } => percentiles.iter().map(|point| point.latency).max(),
             other => Some(Nanos::from_f64(other.mean())),
@@ -98,16 +89,16 @@ impl DeviceSettings {
         1e9 / (service / depth).max(self.spacing(1).as_f64())
     }
 
-    pub fn check(&self) -> Result<(), Conflict> {
+    pub fn check(&self) -> Result<()> {
         self.latency.check()?;
         let (load, capacity) = (self.background_iops, self.capacity());
-        Conflict::unless(load == 0.0 || load <= 0.95 * capacity, "device.background_iops", || {
+        Error::unless(load == 0.0 || load <= 0.95 * capacity, "device.background_iops", || {
             format!(
                 "the device serves about {capacity:.0} reads a second; background traffic is limited to 95% of that"
             )
         })?;
         let slowest = self.per_concurrent_read * self.queue_depth;
-        Conflict::unless(slowest <= Nanos(60_000_000_000), "device.per_concurrent_read", || {
+        Error::unless(slowest <= Nanos(60_000_000_000), "device.per_concurrent_read", || {
             "with every slot busy this would add over 60 s to a read".into()
         })
     }
@@ -115,7 +106,7 @@ impl DeviceSettings {
 
 settings! {
     #[derive(Copy)]
-    pub struct Cpu {
+    pub struct Cpu with defaults, overridden by CpuOverrides {
         /// For each index entry consumed, executor work included.
         per_tuple: Nanos = "100ns";
         /// Added to that in an index scan, which locks the page and follows a pointer for each entry.
@@ -212,6 +203,15 @@ settings! {
 }
 
 impl Cpu {
+    pub fn scaled(&self, factor: f64) -> Self {
+        let mut values = self.to_values();
+        values.durations_mut().for_each(|cost| *cost = cost.scaled(factor));
+        Self::from_values(&values)
+    }
+
+    fn longest_duration(&self) -> Nanos {
+        self.to_values().durations_mut().map(|cost| *cost).max().unwrap_or_default()
+    }
     /// One block's copy out of the kernel's cache: a least time, an exponential tail, and now and then an interruption.
     pub fn noisy_copy(&self, mut draws: Generator) -> Nanos {
         let is_interrupted = draws.random_bool(self.interrupted_share);
@@ -229,8 +229,8 @@ impl Cpu {
 }
 
 settings! {
-    /// For asking whether an answer survives wrong figures.
-    pub struct Scale {
+    /// `[scale]`: for asking whether an answer survives wrong figures.
+    pub struct Scale with defaults {
         /// Multiplies every figure in `[cpu]`.
         cpu: f64 = "1", Kind::Number(0.001, 100.0);
         /// Multiplies the device's latencies, but not its caps.
@@ -239,22 +239,29 @@ settings! {
 }
 
 impl Scale {
-    /// Takes the longest durations of `[cpu]` and `[device]`, once they have been scaled.
-    pub fn check(&self, of_cpu: Nanos, of_device: Nanos) -> Result<(), Conflict> {
-        for (key, factor, longest) in [("scale.cpu", self.cpu, of_cpu), ("scale.latency", self.latency, of_device)] {
-            Conflict::unless(factor <= 1.0 || longest.0 <= limits::DURATION_SECONDS * 1_000_000_000, key, || {
+    pub(crate) fn apply(&self, mut machine: Machine) -> Result<Machine> {
+        let check = |key: &str, factor: f64, longest: Nanos| {
+            Error::unless(factor <= 1.0 || longest.0 <= limits::DURATION_SECONDS * 1_000_000_000, key, || {
                 format!(
                     "this factor makes a duration {longest}, which is over the limit of {} s",
                     limits::DURATION_SECONDS
                 )
-            })?;
+            })
+        };
+        if self.cpu != 1.0 {
+            machine.cpu = machine.cpu.scaled(self.cpu);
+            check("scale.cpu", self.cpu, machine.cpu.longest_duration())?;
         }
-        Ok(())
+        if self.latency != 1.0 {
+            machine.device = machine.device.with_latency_scaled(self.latency);
+            check("scale.latency", self.latency, machine.device.longest_duration())?;
+        }
+        Ok(machine)
     }
 }
 
 settings! {
-    pub struct KernelSettings {
+    pub struct KernelSettings with defaults, overridden by KernelOverrides {
         /// The largest read-ahead window; "0" turns read-ahead off, and Linux then reads one 4 kB page at a time.
         read_ahead: u64 = "128kB", KernelSettings::READ_AHEAD;
         /// Also read ahead above any cached stretch, which serves interleaved streams. Linux always does.

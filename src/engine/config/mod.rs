@@ -9,13 +9,14 @@ mod scan;
 
 pub use consumer::{Consumer, Visibility};
 pub use join::{Join, JoinKind, JoinSettings, JoinVolume};
-pub use latency::{Latency, Percentile};
-pub use machine::{Cpu, DeviceSettings, KernelSettings, Machine, Scale};
-pub use postgres::{IoMethod, PoolSettings, Postgres};
+pub use latency::{Latency, Percentile, Spread};
+pub use machine::{
+    Cpu, CpuOverrides, DeviceOverrides, DeviceSettings, KernelOverrides, KernelSettings, Machine, Scale,
+};
+pub use postgres::{IoMethod, PoolSettings, Postgres, PostgresOverrides};
 pub use scan::{ScanKind, ScanSettings};
 
 use crate::base::random::Seed;
-use crate::base::settings::Values;
 use crate::policy::PolicySpec;
 
 #[derive(Clone, Debug)]
@@ -51,9 +52,9 @@ impl Default for Setup {
     fn default() -> Self {
         Self {
             machine: Machine::default(),
-            postgres: Postgres::from_values(&Values::defaults(Postgres::SETTINGS)),
-            scan: ScanSettings::from_values(&Values::defaults(ScanSettings::SETTINGS)),
-            consumer: Consumer::from_values(&Values::defaults(Consumer::SETTINGS)),
+            postgres: Postgres::default(),
+            scan: ScanSettings::default(),
+            consumer: Consumer::default(),
             joins: Vec::new(),
             clients: Vec::new(),
             seed: Seed(1),

@@ -12,15 +12,19 @@ const OTHER_PROCESSES: u64 = 74;
 const RING_BUFFERS: u32 = 32;
 
 choice! {
+    /// Who performs a stream's reads.
     pub enum IoMethod {
+        /// A pool of I/O workers.
         Worker = "worker",
+        /// The kernel.
         IoUring = "io_uring",
+        /// The backend itself, after advice to the kernel.
         Sync = "sync",
     }
 }
 
 settings! {
-    pub struct Postgres {
+    pub struct Postgres with defaults, overridden by PostgresOverrides {
         /// A released version, for its I/O settings with their defaults and limits, and the way its bitmap and sequential scans read.
         version: Option<u32>, Kind::Count(16, 19);
         /// Who performs the stream's reads.
@@ -62,17 +66,23 @@ pub struct PoolSettings {
     pub idle_timeout: Option<Nanos>,
 }
 
+impl PostgresOverrides {
+    /// The first key that is given of those for version 19's pool.
+    pub(crate) fn dynamic_pool_key(&self) -> Option<&'static str> {
+        let keys = [
+            ("io_min_workers", self.io_min_workers.is_some()),
+            ("io_max_workers", self.io_max_workers.is_some()),
+            ("io_worker_launch_interval", self.io_worker_launch_interval.is_some()),
+            ("io_worker_idle_timeout", self.io_worker_idle_timeout.is_some()),
+        ];
+        keys.into_iter().find(|(_, is_given)| *is_given).map(|(key, _)| key)
+    }
+}
+
 impl Postgres {
     pub const DEFAULT_MIN_WORKERS: u32 = 2;
     pub const MAX_IO_WORKERS: u32 = 32;
     pub const DEFAULT_COMBINE_LIMIT: u32 = 16;
-
-    pub const POOL_KEYS: [&str; 4] = [
-        Self::io_min_workers.name,
-        Self::io_max_workers.name,
-        Self::io_worker_launch_interval.name,
-        Self::io_worker_idle_timeout.name,
-    ];
 
     pub fn is_older_than(&self, version: u32) -> bool {
         self.version.is_some_and(|own| own < version)

@@ -1,21 +1,26 @@
 //! The scan node.
 
 use super::Consumer;
+use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::settings::{Conflict, Kind, choice, settings};
+use crate::base::settings::{Kind, choice, settings};
 use crate::workload::IndexSpec;
 
 choice! {
+    /// How a scan finds its rows.
     pub enum ScanKind {
+        /// In the order of the index.
         Index = "index",
+        /// Through a bitmap of the index's entries, in the order of the heap.
         Bitmap = "bitmap",
+        /// By reading the whole table.
         Sequential = "sequential",
     }
 }
 
 settings! {
-    #[derive(PartialEq)]
-    pub struct ScanSettings {
+    /// `[scan]`: the scan node.
+    pub struct ScanSettings with defaults {
         /// An index scan, a bitmap heap scan over the same index, or a sequential scan of the table.
         kind: ScanKind = "index";
         /// Entries in the key range of each query or rescan, where look-ahead ends. By default, the rest of the index.
@@ -29,7 +34,7 @@ settings! {
 
 impl ScanKind {
     /// As EXPLAIN prints it.
-    pub fn node_name(self) -> &'static str {
+    pub(crate) fn node_name(self) -> &'static str {
         match self {
             Self::Index => "Index Scan",
             Self::Bitmap => "Bitmap Heap Scan",
@@ -39,27 +44,27 @@ impl ScanKind {
 }
 
 impl ScanSettings {
-    pub fn entries_in_range(&self, rows: u64) -> u64 {
+    pub(crate) fn entries_in_range(&self, rows: u64) -> u64 {
         self.entries.unwrap_or(rows)
     }
 
-    pub fn check(&self, index: &IndexSpec, consumer: &Consumer) -> Result<(), Conflict> {
+    pub(crate) fn check(&self, index: &IndexSpec, consumer: &Consumer) -> Result<()> {
         let (is_index, is_sequential) = (self.kind == ScanKind::Index, self.kind == ScanKind::Sequential);
         let entries = self.entries_in_range(index.rows());
-        Conflict::unless(entries <= index.rows(), "scan.entries", || {
+        Error::unless(entries <= index.rows(), "scan.entries", || {
             format!("the index has only {} entries", index.rows())
         })?;
-        Conflict::unless(entries == index.rows() || !is_sequential, "scan.entries", || {
+        Error::unless(entries == index.rows() || !is_sequential, "scan.entries", || {
             "a sequential scan has no key range; `consumer.limit` stops it early".into()
         })?;
-        Conflict::unless(is_index || consumer.all_visible.is_none(), "consumer.all_visible", || {
+        Error::unless(is_index || consumer.all_visible.is_none(), "consumer.all_visible", || {
             "only an index scan can be index-only".into()
         })?;
         let can_restore = is_index && self.parallel_workers == 0;
-        Conflict::unless(can_restore || consumer.restore_every.is_none(), "consumer.restore_every", || {
+        Error::unless(can_restore || consumer.restore_every.is_none(), "consumer.restore_every", || {
             "only an index scan that is not parallel can restore a mark".into()
         })?;
-        Conflict::unless(!is_sequential || index.heap_pages() <= limits::PAGES, "scan.kind", || {
+        Error::unless(!is_sequential || index.heap_pages() <= limits::PAGES, "scan.kind", || {
             format!("a sequential scan is limited to {} pages", limits::PAGES)
         })?;
         // No LIMIT saves a bitmap scan any of its index, or a sequential scan its empty pages.
@@ -68,7 +73,7 @@ impl ScanSettings {
             ScanKind::Bitmap => entries,
             ScanKind::Sequential => index.heap_pages().saturating_sub(index.rows()),
         };
-        Conflict::unless(unavoidable.saturating_mul(consumer.scans()) <= limits::ROWS, "scan.kind", || {
+        Error::unless(unavoidable.saturating_mul(consumer.scans()) <= limits::ROWS, "scan.kind", || {
             format!("a run is limited to {} entries", limits::ROWS)
         })?;
         consumer.check(index, entries)

@@ -32,6 +32,7 @@
 use super::Builtin;
 use crate::base::limits;
 use crate::base::settings::{FRACTION, Kind, settings};
+use crate::policy::rules::{InFlight, Rules, Start};
 use crate::policy::view::CHEAP_PINS;
 use crate::policy::{Policy, Read, View};
 
@@ -41,7 +42,12 @@ const READ_OPERATIONS: u64 = 60;
 
 pub const POLICY: Builtin = Builtin {
     settings: Parameters::SETTINGS,
-    preset: "start = 'first-miss'\nin_flight = 'attach'\noffload_large_reads = true",
+    preset: || Rules {
+        start: Start::FirstMiss,
+        in_flight: InFlight::Attach,
+        offload_large_reads: true,
+        ..Rules::default()
+    },
     is_of_version_19: true,
     ..Builtin::new("adaptive", "Looks as far ahead as the time that it has saved can pay for.", |values| {
         Box::new(Adaptive { parameters: Parameters::from_values(values), ..Adaptive::default() })

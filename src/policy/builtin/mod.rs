@@ -14,7 +14,7 @@ mod yielding;
 pub use fixed::Fixed;
 pub use pg19::Version19;
 
-use super::Policy;
+use super::{Policy, Rules};
 use crate::base::error::unknown;
 use crate::base::settings::{Setting, Values};
 
@@ -52,8 +52,8 @@ pub struct Builtin {
     pub doc: &'static str,
     /// The policy's own parameters.
     pub settings: &'static [Setting],
-    /// The rule keys that differ from their defaults, as TOML.
-    pub preset: &'static str,
+    /// Its rule keys, where a scenario does not give them.
+    pub preset: fn() -> Rules,
     /// It is version 19's stream, or is meant to replace that.
     pub is_of_version_19: bool,
     pub make: fn(&Values) -> Box<dyn Policy>,
@@ -61,6 +61,6 @@ pub struct Builtin {
 
 impl Builtin {
     const fn new(name: &'static str, doc: &'static str, make: fn(&Values) -> Box<dyn Policy>) -> Self {
-        Self { name, doc, settings: &[], preset: "", is_of_version_19: false, make }
+        Self { name, doc, settings: &[], preset: Rules::default, is_of_version_19: false, make }
     }
 }

@@ -1,25 +1,31 @@
 //! PostgreSQL 19's stream under the index prefetching patch of August 2026.
 
 use super::Builtin;
+use crate::policy::rules::{InFlight, OnReset, Rules, Start};
 use crate::policy::{Policy, Read, View};
 
 pub const POLICY: Builtin = Builtin {
-    preset: "start = { after_switches = 4 }
-        throttle = true
-        in_flight = 'attach'
-        offload_large_reads = true
-        on_reset = 'abandon'",
+    preset: || Rules {
+        start: Start::AfterSwitches(4),
+        throttle: true,
+        in_flight: InFlight::Attach,
+        offload_large_reads: true,
+        on_reset: OnReset::Abandon,
+        ..Rules::default()
+    },
     is_of_version_19: true,
     ..Builtin::new("pg19", "PostgreSQL 19's stream, as the index prefetching patch uses it.", |_| {
         Box::new(Version19::default())
     })
 };
 
+/// The look-ahead of the built-in policy `pg19`, for another policy to have as its [`base`](Policy::base).
+///
 /// The engine's distance is the server's `readahead_distance`. A stopped stream keeps it, and `combine_distance`, for
 /// when it resumes.
 pub struct Version19 {
     /// The size at which a pending read is sent.
-    combine_distance: u32,
+    pub combine_distance: u32,
     /// Hits to ignore before the distances decay.
     decay_holdoff: u32,
 }

@@ -95,8 +95,8 @@ impl Proposal {
 }
 
 impl Policy for Proposal {
-    fn initial_distance(&mut self, view: &View) -> u32 {
-        self.base.initial_distance(view)
+    fn base(&mut self) -> Option<&mut dyn Policy> {
+        Some(&mut self.base)
     }
 
     fn read_in_backend(&mut self, view: &View) -> bool {
@@ -128,17 +128,5 @@ impl Policy for Proposal {
     fn look_further(&mut self, view: &View) -> bool {
         let waits_for_quiet = self.is_due(view) && view.open_reads() > 0;
         !waits_for_quiet && self.base.look_further(view)
-    }
-
-    fn send_now(&mut self, view: &View) -> bool {
-        self.base.send_now(view)
-    }
-
-    fn allow_fast_path(&mut self, view: &View) -> bool {
-        self.base.allow_fast_path(view)
-    }
-
-    fn base_combine_distance(&mut self) -> Option<&mut u32> {
-        self.base.base_combine_distance()
     }
 }

@@ -1,7 +1,7 @@
 //! When the stream is created, and when it is dropped.
 
 use crate::base::limits;
-use crate::base::settings::{FromValue, Kind, Value, settings};
+use crate::base::settings::{FromValue, Kind, ToValue, Value, settings};
 use crate::policy::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl FromValue for Start {
 
     fn from_value(value: &Value) -> Self {
         if let Value::Table(table) = value {
-            return match table.find(AfterItems::after_items.name) {
+            return match table.find("after_items") {
                 Some(_) => Self::AfterItems(AfterItems::from_values(table).after_items),
                 None => Self::AfterSwitches(AfterSwitches::from_values(table).after_switches),
             };
@@ -64,6 +64,20 @@ impl FromValue for Start {
             "first-miss" => Self::FirstMiss,
             "table-scans" => Self::TableScans,
             _ => Self::Never,
+        }
+    }
+}
+
+impl ToValue for Start {
+    fn to_value(&self) -> Option<Value> {
+        match *self {
+            Self::Never => Some("never".into()),
+            Self::TableScans => Some("table-scans".into()),
+            Self::Immediately => Some("immediately".into()),
+            Self::SecondBatch => Some("second-batch".into()),
+            Self::FirstMiss => Some("first-miss".into()),
+            Self::AfterItems(after_items) => AfterItems { after_items }.to_value(),
+            Self::AfterSwitches(after_switches) => AfterSwitches { after_switches }.to_value(),
         }
     }
 }

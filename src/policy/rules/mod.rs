@@ -12,7 +12,7 @@ pub use queue_full::QueueFull;
 pub use yielding::YieldRule;
 
 use crate::base::limits;
-use crate::base::settings::{Kind, Values, choice, settings};
+use crate::base::settings::{Kind, choice, settings};
 
 choice! {
     pub enum OnReset {
@@ -22,7 +22,8 @@ choice! {
 }
 
 settings! {
-    pub struct Rules {
+    #[derive(Copy)]
+    pub struct Rules with defaults, overridden by RuleOverrides {
         /// When an index scan creates its stream. Other scans have theirs from the start, unless this is "never".
         /// With "table-scans" only they have one, as in every release.
         start: Start = "second-batch";
@@ -54,11 +55,5 @@ settings! {
         combine_backward: bool = "false";
         /// Index leaves to read ahead, from their parent's downlinks. No server has this, so nothing validates it.
         leaf_distance: u32 = "0", Kind::Count(0, 1024);
-    }
-}
-
-impl Default for Rules {
-    fn default() -> Self {
-        Self::from_values(&Values::defaults(Self::SETTINGS))
     }
 }

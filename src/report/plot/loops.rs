@@ -6,7 +6,7 @@ use super::panel::Panel;
 use super::scale::{Scale, number};
 use crate::base::words::{percent, time_unit};
 use crate::engine::observe::TypicalSwitch;
-use crate::study::sweep::NamedTimeline;
+use crate::study::timelines::NamedTimeline;
 
 const MANY_LOOPS: u64 = 10;
 /// The plot ends at the block switch that fewer than this share of the loops reach.

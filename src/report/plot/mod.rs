@@ -27,11 +27,11 @@ use rayon::prelude::*;
 
 use super::setting::setting;
 use crate::base::error::Result;
-use crate::scenario::{self, UNNAMED};
+use crate::scenario::UNNAMED;
 use crate::store::outputs::Outputs;
 use crate::store::seal::Content;
 use crate::study::grid::Grid;
-use crate::study::sweep::NamedTimeline;
+use crate::study::timelines::NamedTimeline;
 use palette::Palette;
 
 /// The files of the plot with this stem.
@@ -50,17 +50,20 @@ pub fn result_stems(is_sweep: bool) -> Vec<String> {
 
 /// The plots that suit these results, each with its file's stem.
 pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Result<Vec<(String, Figure)>> {
-    let settings = scenario::stored_plot_settings(&grid.results.scenario)?;
+    let settings = &grid.results.scenario.plot;
     // A scenario that is only its defaults has no name worth showing, so it is called by what varies.
     let varied = grid.axes.iter().map(|axis| axis.title()).collect::<Vec<_>>().join(" and ");
     let varied = if varied.is_empty() { grid.policies.join(", ") } else { format!("By {varied}") };
-    let title =
-        settings.title.as_deref().or(Some(grid.results.name()).filter(|name| *name != UNNAMED)).unwrap_or(&varied);
+    let title = settings
+        .title
+        .as_deref()
+        .or(Some(grid.results.scenario.name.as_str()).filter(|name| *name != UNNAMED))
+        .unwrap_or(&varied);
     let subtitle = format!("Simulated: {}", setting(grid.results));
     let blank = |what: &str| Figure::new(settings.width.into(), &format!("{title}: {what}"), &subtitle);
     let palette = Palette::new(&grid.policies);
     let figures = match grid.points.values().next() {
-        _ if !grid.axes.is_empty() => sweep::pages(grid, &settings, &palette, &blank),
+        _ if !grid.axes.is_empty() => sweep::pages(grid, settings, &palette, &blank),
         Some(cells) => {
             let in_order =
                 grid.policies.iter().flat_map(|policy| timelines.iter().filter(move |named| named.policy == *policy));

@@ -7,8 +7,8 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::{IntoLogRange, LogCoord};
 
 use super::text::{TICK_SIZE, pixels, text_width, truncated};
+use crate::base::units::Unit;
 use crate::base::units::{Nanos, rounded, size_text};
-use crate::scenario::sweep::Unit;
 
 /// A longer tick label is cut short.
 const LABEL_WIDTH: f64 = 190.0;

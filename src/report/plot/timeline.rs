@@ -7,7 +7,7 @@ use super::panel::Panel;
 use super::scale::{Scale, number};
 use crate::base::words::percent;
 use crate::engine::observe::Slice;
-use crate::study::sweep::NamedTimeline;
+use crate::study::timelines::NamedTimeline;
 
 const ROW_HEIGHT: f64 = 44.0;
 /// More backends than this would not be legible.

@@ -4,11 +4,11 @@ use super::figure::Figure;
 use super::palette::{BAD, FAINT_INK, GOOD, INK};
 use super::panel::{Panel, Side};
 use super::scale::{Scale, number};
-use crate::scenario::node::value_text;
+use crate::scenario::write::value_text;
 use crate::study::tune::{Trial, Tuning};
 
 pub fn trade_off(tuning: &Tuning, policy: &str, baseline: &str) -> Figure {
-    let keys = tuning.best.params.keys().cloned().collect::<Vec<_>>().join(", ");
+    let keys = tuning.best.params.keys().collect::<Vec<_>>().join(", ");
     let subtitle =
         format!("Simulated: time over that of {baseline}, in the {} cases that were tuned on", tuning.best.score.cases);
     let mut figure = Figure::new(900.0, &format!("{policy}: the mean against the worst case, by {keys}"), &subtitle);
@@ -36,7 +36,7 @@ pub fn trade_off(tuning: &Tuning, policy: &str, baseline: &str) -> Figure {
     tuning.trials.iter().for_each(|trial| panel.dot(at(trial), FAINT_INK, 4.0));
     panel.dot(at(&tuning.best), GOOD, 7.0);
     for trial in [&tuning.best].into_iter().chain(&tuning.trials) {
-        let values: Vec<_> = trial.params.values().map(value_text).collect();
+        let values: Vec<_> = trial.params.iter().map(|(_, value)| value_text(value)).collect();
         panel.label(at(trial), values.join(", "), Side::Right, INK);
     }
     figure.row(vec![panel]);

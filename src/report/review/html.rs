@@ -5,13 +5,14 @@ use html_escape::encode_text;
 use crate::base::error::Result;
 use crate::base::words::{time, times};
 use crate::report::page::shell_line;
+use crate::scenario::parse::suite::QUESTIONS;
 use crate::store::seal::MARK;
 use crate::study::experiment::Side;
 use crate::study::review::{Case, Review};
 
 pub fn html(review: &Review) -> Result<String> {
     let (title, policy) = (super::title(review), encode_text(review.experiment.name(Side::Policy)));
-    let questions: String = (1..=review.answers.len()).map(|number| format!("<option>{number}</option>")).collect();
+    let questions: String = (1..=QUESTIONS).map(|number| format!("<option>{number}</option>")).collect();
     let headings = ["question", "time", "vs baseline", "vs off", "vs clairvoyant", "wasted", "pins"];
     Ok(format!(
         include_str!("page.html"),
@@ -43,7 +44,7 @@ fn row(review: &Review, case: &Case) -> String {
         "<tr><td class=\"words\"><details><summary>{}</summary><code>{}</code></details></td><td>{}</td>\
          <td data-value=\"{}\">{}</td>{}<td>{}</td><td>{}</td></tr>\n",
         encode_text(&case.label),
-        encode_text(&shell_line(&review.experiment.command(&case.tree))),
+        encode_text(&shell_line(&review.experiment.command(&case.scenario))),
         case.question,
         case.own().elapsed_ms,
         time(case.own().elapsed_ms),

@@ -57,7 +57,7 @@ fn within(review: &Review, room: Room) -> Page {
     let mut page = Page::default();
     page.heading(title(review));
     page.paragraph(summary(review));
-    page.items([("The change".into(), shortened(&review.difference.words))]);
+    page.items([("The change".into(), shortened(&super::difference::sentences(&review.experiment)))]);
     let code = code_of(review);
     if room.code && (1..=SHORT_CODE).contains(&code.lines().count()) {
         page.code(code);
@@ -87,28 +87,26 @@ fn within(review: &Review, room: Room) -> Page {
 
 /// Questions with nothing to report share a line.
 fn questions(review: &Review, room: Room) -> Vec<(String, String)> {
-    let asked = (1..)
-        .zip(TOPICS)
-        .zip(&review.answers)
-        .filter(|((number, _), _)| review.cases.iter().any(|case| case.question == *number));
-    let asked: Vec<_> = asked.map(|((_, topic), answer)| (topic, answer)).collect();
+    let asked: Vec<_> =
+        TOPICS.into_iter().zip(super::answers(review)).filter(|(_, answer)| answer.outcome.is_some()).collect();
     let line =
         |name: String, topics: Vec<&str>| (!topics.is_empty()).then(|| (name, format!("{}.", topics.join(", "))));
-    let with =
-        |change: &str| asked.iter().filter(|(_, answer)| answer.change == change).map(|(topic, _)| *topic).collect();
+    let with = |change: Change| {
+        asked.iter().filter(|(_, answer)| answer.outcome == Some(change)).map(|(topic, _)| *topic).collect()
+    };
     let mut lines: Vec<(String, String)> = match room.figures_of_questions {
         true => {
-            let changed = asked.iter().filter(|(_, answer)| answer.change != "same");
+            let changed = asked.iter().filter(|(_, answer)| answer.outcome != Some(Change::Same));
             changed
                 .map(|(topic, answer)| (capitalized(topic), format!("{}. {}", answer.change, answer.effect)))
                 .collect()
         }
-        false => [("Better for", "better"), ("A trade-off for", "trade-off"), ("Worse for", "worse")]
+        false => [("Better for", Change::Better), ("A trade-off for", Change::TradeOff), ("Worse for", Change::Worse)]
             .into_iter()
             .filter_map(|(name, change)| line(name.into(), with(change)))
             .collect(),
     };
-    lines.extend(line("No change for".into(), with("same")));
+    lines.extend(line("No change for".into(), with(Change::Same)));
     let baseline = excerpt(review.experiment.name(Side::Baseline));
     for (passed, name) in
         [(false, format!("A weakness that {baseline} lacks")), (true, format!("It mends a weakness of {baseline}"))]

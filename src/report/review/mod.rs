@@ -1,19 +1,22 @@
 //! A design review as a mail, as JSON and as one self-contained page.
 
+mod answers;
+mod difference;
 mod html;
 pub mod mail;
 
+pub use answers::{Answer, answers};
 pub use html::html;
 
 use serde_json::{Value as Json, json};
 
 use super::hunt;
 use super::page::{Page, Table, shell_line};
-use super::{plot, unrun};
+use super::{attribution, plot, unrun};
 use crate::base::words::{capitalized, percent, time, times};
 use crate::store::seal::MARK;
 use crate::study::experiment::Side;
-use crate::study::review::{Case, Change, Highlight, Hunt, HuntedLoss, Review};
+use crate::study::review::{Case, Change, Highlight, Hunt, HuntedLoss, Oddity, Review};
 
 fn title(review: &Review) -> String {
     format!(
@@ -33,14 +36,16 @@ fn summary(review: &Review) -> String {
         Change::Untested => "untested",
     };
     let unrun = unrun::sentences(&review.experiment).map_or(String::new(), |sentences| format!(" {sentences}"));
-    let others = review.answers.last().filter(|answer| ["worse", "trade-off"].contains(&answer.change));
-    let others = others.map_or("", |_| " It also slows other backends in some cases.");
+    let others = match answers(review).last().and_then(|answer| answer.outcome) {
+        Some(Change::Worse | Change::TradeOff) => " It also slows other backends in some cases.",
+        _ => "",
+    };
     let hunted = review.hunted_loss().map_or(String::new(), |(case, _)| {
         format!(" Outside the suite, a hunt found a case at {}.", times(case.ratio))
     });
     format!(
         "Verdict: {verdict}.{unrun} {} The geometric mean is {} the time of {}.{others}{hunted}",
-        ratios.sentence(),
+        answers::wins_and_losses(&ratios),
         times(standing.geometric_mean),
         standing.against
     )
@@ -64,12 +69,21 @@ fn case_sentences(review: &Review, case: &Highlight) -> String {
     format!(
         "{policy} takes {} the time of {baseline} ({own} against {other}){seeds}. {}",
         times(case.ratio),
-        case.cause.text
+        attribution::sentences(&case.cause)
     )
 }
 
+fn oddities(loss: &HuntedLoss) -> Vec<String> {
+    let phrase = |oddity: &Oddity| match oddity {
+        Oddity::Key(key) => (*key).into(),
+        Oddity::Layout(layout) => format!("{layout} layout"),
+        Oddity::SmallLoss => "under two reads' time lost".into(),
+    };
+    loss.oddities.iter().map(phrase).collect()
+}
+
 fn hunt_weight(loss: &HuntedLoss) -> String {
-    match &loss.oddities[..] {
+    match &oddities(loss)[..] {
         [] => "The case is an ordinary one, so it counts in full.".into(),
         oddities => format!(
             "The case is unusual ({}), so it has 1/{} of the weight of an ordinary one.",
@@ -97,9 +111,9 @@ fn worst_against_off(review: &Review) -> Option<String> {
 
 /// The patch, or the script without its comments.
 fn code_of(review: &Review) -> String {
-    let script = review.difference.script.as_deref().unwrap_or_default();
+    let script = review.experiment.entries[Side::Policy].script().map_or("", |script| &script.source.text);
     let code = script.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("//"));
-    review.difference.patch.clone().unwrap_or(code.collect::<Vec<_>>().join("\n"))
+    review.experiment.patch().unwrap_or(code.collect::<Vec<_>>().join("\n"))
 }
 
 /// All the detail. Pictures are drawn only for HTML.
@@ -107,7 +121,7 @@ pub fn page(review: &Review) -> Page {
     let mut page = Page::default();
     page.heading(title(review));
     page.paragraph(summary(review));
-    page.items([("The change".into(), review.difference.words.clone())]);
+    page.items([("The change".into(), difference::sentences(&review.experiment))]);
     if review.experiment.unrun_changes.len() > unrun::NAMED {
         page.items([("Not run".into(), unrun::files(&review.experiment).join(", "))]);
     }
@@ -139,13 +153,13 @@ pub fn page(review: &Review) -> Page {
             None => page.paragraph("No loss that holds under other seeds."),
         }
     }
-    answers(&mut page, review);
+    show_answers(&mut page, review);
     confirmations(&mut page, review);
     for (file, script) in review.experiment.scripts() {
         page.heading(format!("The script {file}"));
         page.code(script);
     }
-    if let Some(patch) = review.difference.patch.clone().filter(|patch| !patch.is_empty()) {
+    if let Some(patch) = review.experiment.patch().filter(|patch| !patch.is_empty()) {
         page.heading("The change to read_stream.c");
         page.code(patch);
     }
@@ -191,17 +205,16 @@ fn confirmations(page: &mut Page, review: &Review) {
     }
 }
 
-fn answers(page: &mut Page, review: &Review) {
+fn show_answers(page: &mut Page, review: &Review) {
     page.heading("What the change does to each question");
     let baseline = review.experiment.name(Side::Baseline);
-    page.items((1..).zip(&review.answers).map(|(number, answer): (u32, _)| {
+    page.items((1..).zip(answers(review)).map(|(number, answer): (u32, _)| {
         let weakness = match (answer.passed, answer.baseline_passed) {
             (false, true) => format!(" This is a weakness that {baseline} does not have. {}", answer.summary),
             (true, false) => format!(" It mends a weakness of {baseline}."),
             _ => String::new(),
         };
-        let is_asked = review.cases.iter().any(|case| case.question == number as usize);
-        let change = if is_asked { format!("{}. ", capitalized(answer.change)) } else { String::new() };
+        let change = answer.outcome.map_or(String::new(), |change| format!("{}. ", capitalized(change.word())));
         (format!("{number}. {}", answer.question), format!("{change}{}{weakness}", answer.effect))
     }));
     let mut table = Table::new(["time over that of", "worst case", "geometric mean", "worst"], 2);
@@ -216,15 +229,10 @@ fn answers(page: &mut Page, review: &Review) {
 }
 
 fn shared_weaknesses(page: &mut Page, review: &Review) {
-    let shared = (1..).zip(&review.answers).filter(|(_, answer): &(u32, _)| !answer.passed && !answer.baseline_passed);
-    // The first sentence is a bare yes or no, and the rest is evidence that the JSON has.
-    let gist = |summary: &str| {
-        let mut sentences =
-            summary.split_inclusive(". ").filter(|sentence| sentence.len() > 5 && !sentence.starts_with("None"));
-        sentences.next().unwrap_or_default().trim().to_owned()
-    };
-    let items: Vec<_> =
-        shared.map(|(number, answer)| (format!("{number}. {}", answer.question), gist(&answer.summary))).collect();
+    let shared = (1..).zip(answers(review)).filter(|(_, answer): &(u32, _)| !answer.baseline_passed);
+    let items: Vec<_> = shared
+        .filter_map(|(number, answer)| Some((format!("{number}. {}", answer.question), answer.weakness?)))
+        .collect();
     if !items.is_empty() {
         page.heading(format!("Weaknesses that {} shares", review.experiment.name(Side::Baseline)));
         page.items(items);
@@ -237,8 +245,8 @@ pub fn json(review: &Review) -> Json {
             "case": h.label,
             "ratio": h.ratio,
             "other_seeds": h.other_seeds,
-            "cause": h.cause.text,
-            "experiments": h.cause.trials,
+            "cause": attribution::sentences(&h.cause),
+            "experiments": h.cause.trials(),
             "command": shell_line(&h.command),
         })
     };
@@ -260,14 +268,14 @@ pub fn json(review: &Review) -> Json {
             "lower_bound_ms": case.metrics[Side::Reference].lower_bound_ms,
             "wasted_pages": case.wasted_pages(),
             "peak_pinned": case.own().peak_pinned,
-            "command": shell_line(&review.experiment.command(&case.tree)),
+            "command": shell_line(&review.experiment.command(&case.scenario)),
         })
     };
     let of_hunt = |found: &Hunt| {
         let mut json = hunt::json(&review.experiment, &found.worst);
-        json["cause"] = found.shown.cause.text.as_str().into();
+        json["cause"] = attribution::sentences(&found.shown.cause).into();
         json["counts_as"] = json!(found.loss.as_ref().map(|loss| loss.counts_as));
-        json["unusual"] = json!(found.loss.as_ref().map(|loss| &loss.oddities));
+        json["unusual"] = json!(found.loss.as_ref().map(oddities));
         json
     };
     let mut json = json!({
@@ -278,14 +286,14 @@ pub fn json(review: &Review) -> Json {
         "baseline": review.experiment.name(Side::Baseline),
         "verdict": review.verdict().word(),
         "summary": summary(review),
-        "answers": review.answers,
+        "answers": answers(review),
         "against": { "baseline": baseline, "off": off, "clairvoyant": clairvoyant },
         "losses": review.losses.iter().map(highlight).collect::<Vec<_>>(),
         "wins": review.wins.iter().map(highlight).collect::<Vec<_>>(),
         "hunt": review.hunt.as_ref().map(of_hunt),
         "cases": review.cases.iter().map(case).collect::<Vec<_>>(),
     });
-    if let Some(patch) = &review.difference.patch {
+    if let Some(patch) = review.experiment.patch() {
         json["patch"] = patch.as_str().into();
     }
     if !review.experiment.unrun_changes.is_empty() {

@@ -6,27 +6,25 @@ mod suspects;
 use serde::Serialize;
 
 use super::experiment::judged;
-use super::sweep::try_each;
 use super::workloads;
 use crate::base::error::Result;
-use crate::base::units::significant;
-use crate::base::words::percent;
+use crate::base::parallel::try_each;
 use crate::engine::{self, Detail, Metrics};
 use crate::policy::PolicySpec;
-use crate::scenario::{Point, Scenario};
+use crate::scenario::{Point, Sweep};
 use crate::store::{Measured, Run};
 use crate::workload::Workload;
 use suspects::SPECIFIC;
-use suspects::Suspect::{self, *};
+
+pub use suspects::Suspect;
 
 /// A suspect is the cause if this share of the difference goes with it, and is cleared if less than the next does.
-const MOST: f64 = 0.5;
-const LITTLE: f64 = 0.25;
+pub const MOST: f64 = 0.5;
+pub const LITTLE: f64 = 0.25;
 /// Of two suspects whose shares are this close, the more specific is named.
 const TIE: f64 = 0.1;
 /// Longer runs are not repeated, since the answer would take many times as long as the run.
 const MOST_ACCESSES: u64 = 3_000_000;
-const TOO_LONG: &str = "The run is too long to repeat in search of the cause.";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
@@ -45,36 +43,56 @@ pub struct Pair<'a> {
     pub by_last_backend: bool,
 }
 
-pub struct Finding {
-    pub trials: Vec<Trial>,
-    pub text: String,
+pub enum Finding {
+    /// The runs are too long to repeat.
+    TooLong,
+    /// Their files are gone or have changed, or they are those of another model.
+    NotRepeatable,
+    Tried(Box<Trials>),
 }
 
-/// What explains the difference between two runs of a sweep, if their scenario is at hand.
-pub fn of_runs(scenario: Option<&Scenario>, runs: [&Run; 2]) -> String {
-    let explain = || -> Option<String> {
-        let (point, repeat) = (scenario?.point(runs[0].point).ok()?, runs[0].repeat);
+pub struct Trials {
+    pub trials: Vec<Trial>,
+    pub policies: [String; 2],
+    pub metrics: [Metrics; 2],
+}
+
+impl Finding {
+    pub fn trials(&self) -> &[Trial] {
+        if let Self::Tried(tried) = self { &tried.trials } else { &[] }
+    }
+}
+
+impl Trials {
+    /// The most specific of those that explain most, unless none explains even a little.
+    pub fn leading(&self) -> Option<&Trial> {
+        let greatest = self.trials.iter().map(|trial| trial.share).fold(0.0, f64::max);
+        let least = (greatest - TIE).max(if greatest >= MOST { MOST } else { LITTLE });
+        self.trials.iter().find(|trial| trial.share >= least)
+    }
+}
+
+/// What explains the difference between two runs of a sweep, if that is at hand.
+pub fn of_runs(sweep: Option<&Sweep>, runs: [&Run; 2]) -> Finding {
+    let explain = || -> Option<Finding> {
+        let (point, repeat) = (sweep?.point(runs[0].point).ok()?, runs[0].repeat);
         let [own, other] = runs.map(|run| point.policies.iter().find(|policy| policy.name == run.policy));
         let (policies, metrics) = ([own?, other?], runs.map(|run| &run.metrics));
         let pair = Pair { point: &point, repeat, policies, metrics, by_last_backend: false };
         if pair.is_too_long() {
-            return Some(TOO_LONG.into());
+            return Some(Finding::TooLong);
         }
-        // Stored runs may be those of another model, or of files that have changed since.
         let workload = workloads::build(&point, repeat);
         let again = engine::simulate(&point.setup(repeat), &workload, policies[0], Detail::Counters).ok()?;
-        if again.metrics.elapsed_ms != metrics[0].elapsed_ms {
-            return None;
-        }
-        Some(pair.experiment_on(&workload).ok()?.text)
+        if again.metrics.elapsed_ms == metrics[0].elapsed_ms { pair.experiment_on(&workload).ok() } else { None }
     };
-    explain().unwrap_or("The cause is not known, as these runs cannot be repeated here.".into())
+    explain().unwrap_or(Finding::NotRepeatable)
 }
 
 impl Pair<'_> {
     pub fn explain(&self) -> Result<Finding> {
         if self.is_too_long() {
-            return Ok(Finding { trials: Vec::new(), text: TOO_LONG.into() });
+            return Ok(Finding::TooLong);
         }
         self.experiment_on(&workloads::build(self.point, self.repeat))
     }
@@ -108,58 +126,14 @@ impl Pair<'_> {
             trials.push(trial([&first.removed[..], &second.removed].concat())?);
         }
         // Nearly any difference goes when reads take no time, so that is tried last.
-        if is_open(&trials) && Latency.is_plausible(&setup, slow, fast) {
-            trials.push(trial(vec![Latency])?);
+        if is_open(&trials) && Suspect::Latency.is_plausible(&setup, slow, fast) {
+            trials.push(trial(vec![Suspect::Latency])?);
         }
-        Ok(Finding { text: self.sentences(&trials), trials })
+        let (policies, metrics) = (self.policies.map(|policy| policy.name.clone()), self.metrics.map(Metrics::clone));
+        Ok(Finding::Tried(Box::new(Trials { trials, policies, metrics })))
     }
 
     fn is_too_long(&self) -> bool {
         self.metrics[0].heap_hits + self.metrics[0].heap_blocks_read > MOST_ACCESSES
-    }
-
-    fn sentences(&self, trials: &[Trial]) -> String {
-        let greatest = trials.iter().map(|trial| trial.share).fold(0.0, f64::max);
-        let is_leading =
-            |trial: &&Trial| trial.share >= (greatest - TIE).max(if greatest >= MOST { MOST } else { LITTLE });
-        let Some(Trial { removed, share }) = trials.iter().find(is_leading) else {
-            return "No cause that was taken away in turn explains the difference.".into();
-        };
-        let joined = |part: fn(Suspect) -> &'static str| {
-            removed.iter().map(|suspect| part(*suspect)).collect::<Vec<_>>().join(" and ")
-        };
-        let (cause, without) = (joined(|suspect| suspect.words().0), joined(|suspect| suspect.words().1));
-        let amount = if *share > 0.995 { "all".into() } else { percent(*share) };
-        let mut text = match *share >= MOST {
-            true => format!("The cause is {cause}: with {without}, {amount} of the difference goes."),
-            false => format!(
-                "One cause is {cause}: with {without}, {amount} of the difference goes. Nothing that was tried explains the rest."
-            ),
-        };
-        text.extend(self.evidence(removed[0]));
-        // Waste is what a reader would blame first, so it is cleared by name.
-        let waste = trials.iter().find(|trial| trial.removed == [UnusedReads] && trial.share < LITTLE);
-        let has_waste = self.metrics.iter().any(|m| 10 * m.wasted_heap_blocks > m.heap_blocks_read);
-        text.extend(
-            waste
-                .filter(|_| has_waste)
-                .map(|waste| format!(" Without the unused reads, {} of it stays.", percent(1.0 - waste.share))),
-        );
-        text
-    }
-
-    /// The figure in which the two differ, where that is not plain from the cause.
-    fn evidence(&self, cause: Suspect) -> Option<String> {
-        let (what, figure): (&str, fn(&Metrics) -> f64) = match cause {
-            UnusedReads => ("Unused pages", |m| (m.wasted_heap_blocks + m.wasted_leaves) as f64),
-            Combining => ("Blocks in a read", |m| m.stream_read_size.max(1.0)),
-            KernelReadAhead | DeviceQueue => ("Requests to the device", |m| m.device_reads as f64),
-            Restores | Latency => ("Blocks of look-ahead", |m| m.achieved_distance),
-            _ => return None,
-        };
-        let shown = |value: f64| if value.fract() == 0.0 { value.to_string() } else { significant(value, 3) };
-        let [own, other] = self.metrics.map(|m| shown(figure(m)));
-        let [own_name, other_name] = self.policies.map(|policy| &policy.name);
-        (own != other).then(|| format!(" {what}: {own} under {own_name}, and {other} under {other_name}."))
     }
 }

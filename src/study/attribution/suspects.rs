@@ -139,23 +139,4 @@ impl Suspect {
             }
         }
     }
-
-    /// What it is, and the world without it.
-    pub fn words(self) -> (&'static str, &'static str) {
-        match self {
-            UnusedReads => ("look-ahead that is never used", "each key range cut where the scan stops"),
-            Restores => ("the resets at a merge join's restores", "no restores"),
-            Bookkeeping => ("the stream's own work and its pins", "those free of cost"),
-            HandOffs => ("handing reads to other processes", "hand-offs free of cost"),
-            Combining => ("how reads are combined", "reads of one block for both"),
-            KernelReadAhead => ("the kernel's read-ahead", "that turned off"),
-            Calls => ("the system calls for reads and advice", "those free of cost"),
-            Pins => ("the limit on pins", "16 times the buffers"),
-            Workers => ("the queue for I/O workers", "32 workers"),
-            OtherBackends => ("the other backends", "those gone"),
-            Cores => ("the sharing of cores", "a core for each process"),
-            DeviceQueue => ("the queue at the device", "no limit on its throughput"),
-            Self::Latency => ("waiting for the device", "a device that answers at once"),
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 mod errors;
 mod least_squares;
+pub mod measurements;
 mod parameters;
 mod predict;
 mod start;
@@ -17,9 +18,9 @@ use serde::Serialize;
 use crate::base::error::Result;
 use crate::base::units::{Nanos, rounded};
 use crate::engine::config::{Latency, Machine};
-use crate::import::measurements::Measurements;
-use crate::scenario::Library;
+use crate::scenario::Loader;
 use least_squares::Solution;
+use measurements::Measurements;
 use parameters::{BANDWIDTH, IOPS, LATENCY, Parameter};
 use predict::Predictor;
 
@@ -65,7 +66,7 @@ pub struct Known {
 }
 
 pub struct Calibrator<'a> {
-    pub library: &'a Arc<Library>,
+    pub loader: &'a Arc<Loader>,
     pub known: Known,
     /// Called after each trial machine, to show progress.
     pub progress: &'a dyn Fn(),
@@ -73,8 +74,8 @@ pub struct Calibrator<'a> {
 
 impl Calibrator<'_> {
     pub fn fit(&self, measurements: &Measurements) -> Result<Calibration> {
-        let predictor = Predictor::new(measurements, self.library)?;
-        let mut blank = start::blank_machine(measurements, self.known, self.library)?;
+        let predictor = Predictor::new(measurements, self.loader)?;
+        let mut blank = start::blank_machine(measurements, self.known, self.loader)?;
         let parameters = parameters::all(&blank.cpu);
         let starts = start::values(measurements, &predictor, &parameters);
         let value = |n: usize, log: f64| {
@@ -144,7 +145,7 @@ impl Calibrator<'_> {
     }
 
     pub fn predict(&self, measurements: &Measurements, machine: &Machine) -> Result<Vec<Comparison>> {
-        Predictor::new(measurements, self.library)?.compare(machine)
+        Predictor::new(measurements, self.loader)?.compare(machine)
     }
 }
 

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::measurements::{ExplainedScan, FioJob, Measurements, TimedRun};
 use crate::base::block_set::BlockSet;
 use crate::base::error::Result;
+use crate::base::parallel::try_each;
 use crate::base::units::Nanos;
 use crate::engine::config::{IoMethod, Machine, Postgres};
 use crate::engine::{self, Detail, Metrics, Setup, load_test};
-use crate::import::measurements::{ExplainedScan, FioJob, Measurements, TimedRun};
 use crate::import::plan::ENTRIES_PER_LEAF;
 use crate::policy::rules::Start;
-use crate::scenario::{Library, Point, Scenario};
-use crate::study::sweep::try_each;
+use crate::scenario::{Loader, Point};
 use crate::study::workloads;
 use crate::workload::{Trace, Workload};
 
@@ -54,10 +54,9 @@ pub struct RunKind {
 
 impl RunKind {
     fn of(run: &TimedRun, point: &Point, postgres: &Postgres, metrics: &Metrics) -> Self {
-        let sections = ["workload", "cache", "scan", "consumer", "join"].map(|name| &run.scenario[name]);
         let buffering = if postgres.direct_io { "direct" } else { "buffered" };
         Self {
-            query: serde_json::json!([sections, buffering, run.per_row.0, run.per_item.map(|cost| cost.0)]).to_string(),
+            query: format!("{:?}", (&run.scenario.main, &run.scenario.joins, buffering, run.per_row, run.per_item)),
             io_path: format!("{buffering} {}", postgres.io_method.word()),
             prefetches: point.policies[0].rules.start != Start::Never,
             reads: metrics.explained_reads() > 0,
@@ -89,12 +88,11 @@ pub struct Predictor<'a> {
 }
 
 impl<'a> Predictor<'a> {
-    pub fn new(measurements: &'a Measurements, library: &Arc<Library>) -> Result<Self> {
+    pub fn new(measurements: &'a Measurements, loader: &Loader) -> Result<Self> {
         let (mut built, mut runs) = (HashMap::new(), Vec::new());
         for run in &measurements.runs {
-            let point = Scenario::of_json(&run.scenario, library).and_then(|scenario| scenario.point(0));
-            let point = point.map_err(|error| error.at_place(&run.place))?;
-            let workload = match built.entry((point.workload_keys(0), run.scenario["join"].to_string())) {
+            let point = run.scenario.point(loader).map_err(|error| error.at_location(&run.place))?;
+            let workload = match built.entry((point.workload_keys(0), format!("{:?}", run.scenario.joins))) {
                 Entry::Occupied(found) => Arc::clone(found.get()),
                 Entry::Vacant(place) => place.insert(Arc::new(workloads::build(&point, 0))).clone(),
             };

@@ -1,15 +1,13 @@
 //! Where the search for a machine begins.
 
-use std::sync::Arc;
-
 use super::Known;
+use super::measurements::{ExplainedScan, FioJob, Measurements};
 use super::parameters::{BANDWIDTH, IOPS, LATENCY, PER_BLOCK, PER_CONCURRENT_READ, Parameter, SEQUENTIAL};
 use super::predict::Predictor;
 use crate::base::error::{Error, Result};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 use crate::engine::config::{DeviceSettings, Latency, Machine, Percentile};
-use crate::import::measurements::{ExplainedScan, FioJob, Measurements};
-use crate::scenario::{Draft, Library};
+use crate::scenario::{Loader, Scenario};
 
 /// The caps and `per_concurrent_read` describe saturation, so the queue only needs to be deep enough not to matter.
 const QUEUE_DEPTH: u32 = 256;
@@ -32,14 +30,14 @@ fn delay(measurements: &Measurements) -> Option<Nanos> {
 }
 
 /// A machine with the default CPU costs, and a device of the right shape but not yet the right size.
-pub fn blank_machine(measurements: &Measurements, known: Known, library: &Arc<Library>) -> Result<Machine> {
+pub fn blank_machine(measurements: &Measurements, known: Known, loader: &Loader) -> Result<Machine> {
     if let Some(other) = measurements.runs.iter().find(|run| run.delay != delay(measurements)) {
         return Err(Error::new(format!(
             "{}: `delay_us` differs from the first run's; fit each disk by itself",
             other.place
         )));
     }
-    let typical = Draft::default().point(library)?.setup(0).machine;
+    let typical = Scenario::default().point(loader)?.setup.machine;
     let mut machine = Machine { cpu: typical.cpu, ..Machine::default() };
     let delay = delay(measurements);
     machine.device.latency = delay.map_or_else(|| latency_shape(measurements), Latency::Constant);
@@ -61,7 +59,7 @@ pub fn candidates(blank: &Machine, measurements: &Measurements, known: Known) ->
     };
     let has_queries = measurements.runs.iter().any(|run| run.per_item.is_none());
     let is_buffered = has_queries && delay(measurements).is_none();
-    let has_pool = measurements.runs.iter().any(|run| run.scenario["postgres"].get("io_min_workers").is_some());
+    let has_pool = measurements.runs.iter().any(|run| run.scenario.postgres.io_min_workers.is_some());
     vary(has_queries && known.cores.is_none(), 3, &|machine, n| machine.cpu.cores = [Some(2), Some(4), None][n]);
     vary(is_buffered && known.read_ahead.is_none(), 3, &|machine, n| {
         machine.kernel.read_ahead = [512, 128, 4096][n] << 10

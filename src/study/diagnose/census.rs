@@ -5,7 +5,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Question;
-use super::answer::predictable_ms;
+use super::cures::predictable_ms;
 use super::study::Study;
 use crate::base::error::{Result, Source};
 use crate::import::plan::{self, Node, Statement};
@@ -30,7 +30,7 @@ pub struct Member {
     pub read_ms: f64,
     /// Its scans that are worth simulating.
     #[serde(skip)]
-    pub subjects: usize,
+    pub modelled_scans: usize,
 }
 
 /// What is known of a shape's first statement without a simulation.
@@ -72,7 +72,7 @@ impl Census {
             if !has_buffers && let Some(refusal) = refusal {
                 return Err(refusal);
             }
-            warnings.into_iter().for_each(|warning| question.library.warn(warning));
+            warnings.into_iter().for_each(|warning| question.loader.warn(warning));
         }
         census.shapes = shapes.into_values().collect();
         for shape in &mut census.shapes {
@@ -95,7 +95,7 @@ impl Shape {
         if self.statements.is_empty() {
             self.statements.reserve_exact(1);
         }
-        self.statements.push(Member { number, read_ms, subjects: study.subjects().len() });
+        self.statements.push(Member { number, read_ms, modelled_scans: study.modelled_scans().len() });
         self.measured_ms += study.statement.elapsed_ms.unwrap_or(0.0);
         self.read_ms += read_ms;
     }

@@ -1,15 +1,13 @@
-//! The changes that are worth simulating for a server, and the lines that make them.
+//! The changes that are worth simulating for a server.
 
 use serde::Serialize;
-use serde_json::{Map, Value as Json};
 
-use super::server::{NEWEST, PATCH, Server};
-use crate::engine::config::{IoMethod, Postgres, ScanKind, ScanSettings};
-use crate::scenario::Draft;
-use crate::scenario::node::value_text;
+use super::server::{NEWEST, Server};
+use crate::engine::config::{IoMethod, PostgresOverrides, ScanKind};
+use crate::scenario::Params;
 
-const WORKERS: u32 = 16;
-const LARGE_READ: u32 = 64;
+pub const WORKERS: u32 = 16;
+pub const LARGE_READ: u32 = 64;
 
 /// In the order of the answer, which has what works today first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -40,35 +38,23 @@ pub struct Change {
     pub tunings: Vec<Tuning>,
 }
 
-/// What a setting needs to take effect. Any other can be changed in a session.
-const AFTER_RESTART: [&str; 2] = [Postgres::io_method.name, Postgres::io_max_combine_limit.name];
-const AFTER_RELOAD: [&str; 3] =
-    [Postgres::io_workers.name, Postgres::io_min_workers.name, Postgres::io_max_workers.name];
-
 impl Tuning {
-    fn label(self) -> String {
+    fn write_to(self, settings: &mut PostgresOverrides, version: u32, method: IoMethod) {
         match self {
-            Self::Workers => format!("{WORKERS} I/O workers"),
-            Self::IoUring => "io_uring".into(),
-            Self::Concurrency(reads) => format!("concurrency {reads}"),
-            Self::LargeReads => format!("{} kB reads", 8 * LARGE_READ),
-        }
-    }
-
-    fn write_to(self, settings: &mut Draft, version: u32, method: IoMethod) {
-        match self {
-            Self::Concurrency(reads) => settings.set(Postgres::effective_io_concurrency, reads),
-            Self::IoUring => settings.set(Postgres::io_method, IoMethod::IoUring),
+            Self::Concurrency(reads) => settings.effective_io_concurrency = Some(reads),
+            Self::IoUring => settings.io_method = Some(IoMethod::IoUring),
             Self::LargeReads => {
-                settings.set(Postgres::io_max_combine_limit, LARGE_READ).set(Postgres::io_combine_limit, LARGE_READ)
+                settings.io_max_combine_limit = Some(LARGE_READ);
+                settings.io_combine_limit = Some(LARGE_READ);
             }
             Self::Workers if version >= NEWEST => {
-                settings.set(Postgres::io_max_workers, 2 * WORKERS).set(Postgres::io_min_workers, WORKERS)
+                settings.io_max_workers = Some(2 * WORKERS);
+                settings.io_min_workers = Some(WORKERS);
             }
-            Self::Workers => settings.set(Postgres::io_workers, WORKERS),
-        };
+            Self::Workers => settings.io_workers = Some(WORKERS),
+        }
         if self == Self::Workers && method != IoMethod::Worker {
-            settings.set(Postgres::io_method, IoMethod::Worker);
+            settings.io_method = Some(IoMethod::Worker);
         }
     }
 }
@@ -127,63 +113,22 @@ impl Change {
     }
 
     /// The keys of `[postgres]` that it changes.
-    pub fn postgres(&self, server: &Server) -> Draft {
-        let mut settings = Draft::default();
+    pub fn postgres(&self, server: &Server) -> PostgresOverrides {
+        let mut settings = PostgresOverrides::default();
         self.tunings.iter().for_each(|tuning| tuning.write_to(&mut settings, self.version, self.method(server)));
         settings
     }
 
     /// All the keys of a scenario that it changes.
-    pub fn params(&self, server: &Server) -> Map<String, Json> {
-        Draft::default()
-            .set_some(ScanSettings::kind, (self.kind == Kind::Plan).then_some(ScanKind::Bitmap))
-            .set_some(Postgres::version, (self.kind == Kind::Upgrade).then_some(self.version))
-            .overlay(&self.postgres(server))
-            .params()
-    }
-
-    /// A few words for a table. `patch` is what the index prefetching patch is called there.
-    pub fn label(&self, server: &Server, patch: &str) -> String {
-        let upgrade = if self.version == server.version || self.policy.is_some() {
-            String::new()
-        } else {
-            format!(" on version {}", self.version)
-        };
-        let tried = (self.kind == Kind::Try).then(|| format!("your change{upgrade}"));
-        let base = match (self.kind, self.policy.as_deref()) {
-            (_, Some(PATCH)) => Some(if server.is_patched { "index prefetching" } else { patch }.into()),
-            (_, Some(policy)) => Some(policy.into()),
-            (Kind::Plan, _) => Some("a bitmap scan".into()),
-            (Kind::Upgrade, _) => Some(format!("version {}", self.version)),
+    pub fn params(&self, server: &Server) -> Params {
+        let step = match self.kind {
+            Kind::Plan => Some(("scan.kind".into(), ScanKind::Bitmap.word().into())),
+            Kind::Upgrade => Some(("postgres.version".into(), self.version.into())),
             _ => None,
         };
-        let words = tried.into_iter().chain(base).chain(self.tunings.iter().map(|tuning| tuning.label()));
-        words.collect::<Vec<String>>().join(" + ")
-    }
-
-    /// SQL to paste.
-    pub fn lines(&self, server: &Server) -> Vec<String> {
-        let own = match (self.kind, self.policy.as_deref()) {
-            (Kind::Plan, _) => Some("SET LOCAL enable_indexscan = off;  -- in a transaction with only this statement"),
-            (_, Some(PATCH)) if server.is_patched => Some("SET enable_indexscan_prefetch = on;"),
-            _ => None,
-        };
-        let line = |(name, value): (&String, &Json)| {
-            let (value, needs_reload) = (value_text(value), AFTER_RELOAD.contains(&name.as_str()));
-            let is_of_upgrade = self.version != server.version && (needs_reload || server.version < 18);
-            let version = if is_of_upgrade { format!("version {}; ", self.version) } else { String::new() };
-            let library = if value == IoMethod::IoUring.word() { " and a build with liburing" } else { "" };
-            if AFTER_RESTART.contains(&name.as_str()) {
-                format!("ALTER SYSTEM SET {name} = {value};  -- {version}needs a restart{library}")
-            } else if needs_reload {
-                format!("ALTER SYSTEM SET {name} = {value};  -- {version}a reload is enough")
-            } else {
-                format!("SET {name} = {value};")
-            }
-        };
-        let settings = self.postgres(server);
-        let has_any = |names: &[&str]| settings.entries::<Postgres>().any(|(name, _)| names.contains(&name.as_str()));
-        let reload = (has_any(&AFTER_RELOAD) && !has_any(&AFTER_RESTART)).then(|| "SELECT pg_reload_conf();".into());
-        own.map(String::from).into_iter().chain(settings.entries::<Postgres>().map(line)).chain(reload).collect()
+        let settings = self.postgres(server).to_values();
+        step.into_iter()
+            .chain(settings.iter().map(|(key, value)| (format!("postgres.{key}"), value.to_json())))
+            .collect()
     }
 }

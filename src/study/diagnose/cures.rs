@@ -1,51 +1,33 @@
-//! The changes that are worth telling of, each with the statement's time under it.
-
-use serde::Serialize;
-use serde_json::{Map, Value as Json};
+//! The changes that are worth telling of.
 
 use super::changes::{Change, Kind};
-use super::outlook::Added;
+use super::study::Study;
 
-/// A statement's time varies by about this factor from one run to the next. It is an estimate.
-const NOISE: f64 = 1.05;
 /// A change is worth making if its likeliest time is under this share of the time without it.
 pub const WORTHWHILE: f64 = 0.9;
 const MOST_SETTINGS: usize = 3;
+/// Scans that were not simulated are mentioned if their reads take this share of the time. With no other scan simulated,
+/// or at the second share, the statement gets no prediction.
+pub const NOTABLY_UNMODELLED: f64 = 0.1;
+const MOSTLY_UNMODELLED: f64 = 0.5;
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Cure {
-    pub kind: Kind,
-    pub text: String,
-    pub policy: String,
-    pub params: Map<String, Json>,
-    pub likely_ms: Option<f64>,
-    pub low_ms: Option<f64>,
-    pub high_ms: Option<f64>,
-    /// The text in two parts: a few words, and SQL to paste.
-    #[serde(skip)]
-    pub label: String,
-    #[serde(skip)]
-    pub lines: Vec<String>,
+/// The statement's time, if enough of it is modelled for a prediction.
+pub fn predictable_ms(study: &Study) -> Option<f64> {
+    let most = if study.simulated.is_empty() { NOTABLY_UNMODELLED } else { MOSTLY_UNMODELLED };
+    study.statement.elapsed_ms.filter(|elapsed_ms| study.unmodelled_ms() <= most * elapsed_ms)
 }
 
-impl Cure {
-    pub fn new(kind: Kind, label: String, lines: Vec<String>) -> Self {
-        let text = [label.clone()].into_iter().chain(lines.iter().cloned()).collect::<Vec<_>>().join("\n");
-        let (policy, params) = (String::new(), Map::new());
-        Self { kind, text, policy, params, likely_ms: None, low_ms: None, high_ms: None, label, lines }
-    }
-
-    pub fn timed(self, measured_ms: f64, added: Added) -> Self {
-        let [likely_ms, low_ms, high_ms] = times(measured_ms, added).map(Some);
-        Self { likely_ms, low_ms, high_ms, ..self }
-    }
-}
-
-/// The likeliest time, and the ends of its range.
-pub fn times(measured_ms: f64, added: Added) -> [f64; 3] {
-    let [likely, low, high] =
-        [added.likely, added.low, added.high].map(|ms| (measured_ms + ms).max(0.005 * measured_ms));
-    [likely, low / NOISE, high * NOISE]
+pub fn shown_changes(study: &Study) -> Vec<usize> {
+    let share = |place: usize| predictable_ms(study).map_or(1.0, |ms| 1.0 + study.added(place).likely / ms);
+    let shares: Vec<f64> = (0..study.changes.len()).map(share).collect();
+    // Version 18 is the first whose table scans have reads under way, so an older server always gets its figure.
+    let has_table_scan = study.simulated.iter().any(|found| !found.modelled.node.walks_an_index());
+    let is_wanted = |change: &Change| match change.kind {
+        Kind::Patch | Kind::Try => change.tunings.is_empty(),
+        Kind::Upgrade => change.tunings.is_empty() && change.version == 18 && has_table_scan,
+        _ => false,
+    };
+    worthwhile(&study.changes, &shares, is_wanted)
 }
 
 /// The places of the changes to show, given each one's likeliest share of the present time. A change must beat the

@@ -1,37 +1,30 @@
 //! From the plans of statements to where their time went, and to their times under each cure.
 //!
-//! `account` reads what a plan proves. `model` finds scenarios that give a scan's figures, and `outlook` runs them under
-//! each of the `changes`. A `study` holds all that for one statement, and `answer` and `log` say what follows. The
+//! `account` reads what a plan proves. `model` finds scenarios that give a scan's figures, and `prediction` runs them under
+//! each of the `changes`. A `study` holds all that for one statement, and `cures` picks what is worth telling. The
 //! `census` decides which statements of a log are studied.
 
-mod account;
-mod answer;
-mod census;
-mod changes;
-mod cures;
-mod given;
-mod heap;
-mod log;
-mod model;
-mod outlook;
-mod server;
+pub mod account;
+pub mod census;
+pub mod changes;
+pub mod cures;
+pub mod model;
+pub mod prediction;
+pub mod server;
 mod study;
+mod user_keys;
 
-pub use answer::Answer;
-pub use census::Census;
-pub use changes::Kind;
-pub use cures::{Cure, WORTHWHILE};
-pub use given::Given;
-pub use log::Log;
+pub use study::Study;
+pub use user_keys::UserKeys;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::base::error::{Result, Source};
 use crate::import::plan::{self, Statement};
-use crate::scenario::{Draft, Library};
+use crate::scenario::Loader;
+use census::{Census, Shape};
 use server::Servers;
-use study::Study;
 
 /// No more scans than this are simulated. Each takes some tenths of a second.
 pub const MOST_SIMULATED: usize = 200;
@@ -44,19 +37,20 @@ pub struct Question<'a> {
     /// The policies to predict.
     pub policies: &'a [String],
     /// What the user knows of the server, and what they would like to change.
-    pub known: Given,
-    pub tried: Given,
-    pub library: &'a Arc<Library>,
+    pub known: UserKeys,
+    pub tried: UserKeys,
+    pub loader: &'a Arc<Loader>,
     pub servers: Servers,
 }
 
-pub struct Diagnosis {
-    pub statements: usize,
+/// What a diagnosis is drawn from.
+pub struct Findings<'a> {
     /// By the statement's number. A log has only those that were simulated, and the leaders of its first shapes.
-    pub answers: BTreeMap<usize, Answer>,
-    /// The guesses at each simulated scan. Scans are numbered from 1, among those that read a block.
-    pub scenarios: Vec<(usize, Vec<Draft>)>,
-    pub log: Option<Log>,
+    pub studies: BTreeMap<usize, Study<'a>>,
+    /// The guesses at each simulated scan, as TOML. Scans are numbered from 1, among those that read a block.
+    pub scenarios: Vec<(usize, Vec<String>)>,
+    /// Only if the statements are answered together, as a log.
+    pub shapes: Option<Vec<Shape>>,
 }
 
 /// A statement that is studied, with the number of its first scan that reads.
@@ -66,7 +60,7 @@ struct Chosen {
 }
 
 /// Gives each statement with its number. The census has read the sources, and has reported what is wrong with them.
-fn for_each_statement(sources: &[Source], mut take: impl FnMut(usize, Statement) -> Result<()>) -> Result<()> {
+pub fn for_each_statement(sources: &[Source], mut take: impl FnMut(usize, Statement) -> Result<()>) -> Result<()> {
     let mut numbers = 0..;
     sources.iter().try_for_each(|source| {
         plan::for_each_statement(source, &mut Vec::new(), |statement| {
@@ -90,20 +84,23 @@ fn read_chosen(sources: &[Source], numbers: &BTreeSet<usize>) -> Result<BTreeMap
 
 /// A log's page needs only the first statement of each shape, and `each_statement` asks for the others too. `progress`
 /// gets the scans that are simulated, and the number that will be.
-pub fn diagnose(
+pub fn diagnose<T>(
     sources: &[Source],
     census: Census,
     question: &Question,
     each_statement: bool,
     progress: &dyn Fn(usize, usize),
-) -> Result<Diagnosis> {
+    conclude: impl FnOnce(Findings) -> T,
+) -> Result<T> {
     let Census { shapes, statements, .. } = census;
     let is_log = statements > MOST_APART;
     let leaders = shapes.iter().map(|shape| &shape.statements[0]);
-    let others = shapes.iter().filter(|_| each_statement || !is_log).flat_map(|shape| &shape.statements[1..]);
-    let subjects = leaders.clone().chain(others).flat_map(|member| (0..member.subjects).map(|n| (member.number, n)));
-    let subjects: Vec<(usize, usize)> = subjects.take(MOST_SIMULATED).collect();
-    let mut numbers: BTreeSet<usize> = subjects.iter().map(|(number, _)| *number).collect();
+    let shown_in_full = if each_statement || !is_log { &shapes[..] } else { &[] };
+    let others = shown_in_full.iter().flat_map(|shape| &shape.statements[1..]);
+    let modelled_scans =
+        leaders.clone().chain(others).flat_map(|member| (0..member.modelled_scans).map(|n| (member.number, n)));
+    let modelled_scans: Vec<(usize, usize)> = modelled_scans.take(MOST_SIMULATED).collect();
+    let mut numbers: BTreeSet<usize> = modelled_scans.iter().map(|(number, _)| *number).collect();
     if is_log {
         numbers.extend(leaders.take(SHAPES_SHOWN).map(|member| member.number));
     } else {
@@ -115,38 +112,18 @@ pub fn diagnose(
     for (number, chosen) in &chosen {
         studies.insert(*number, Study::new(&chosen.statement, question)?);
     }
-    for (done, (number, subject)) in subjects.iter().enumerate() {
-        progress(done, subjects.len());
+    for (done, (number, modelled)) in modelled_scans.iter().enumerate() {
+        progress(done, modelled_scans.len());
         let study = studies.get_mut(number).expect("its statement was chosen");
-        study.simulate(study.subjects().swap_remove(*subject))?;
+        study.simulate(study.modelled_scans().swap_remove(*modelled))?;
     }
 
     let mut scenarios = Vec::new();
     for (study, Chosen { statement, first_scan }) in studies.values().zip(chosen.values()) {
         for (number, scan) in (*first_scan..).zip(statement.reading_scans()) {
-            let simulated = study.simulated.iter().find(|found| std::ptr::eq(found.subject.node, scan));
+            let simulated = study.simulated.iter().find(|found| std::ptr::eq(found.modelled.node, scan));
             scenarios.extend(simulated.map(|found| (number, found.scenarios.clone())));
         }
     }
-    Ok(Diagnosis {
-        statements,
-        answers: studies.iter().map(|(number, study)| (*number, Answer::of(study, question))).collect(),
-        scenarios,
-        log: is_log.then(|| Log::of(&studies, shapes, &question.tried)),
-    })
-}
-
-impl Diagnosis {
-    /// Gives the answer for every statement in turn. Those that a log has not kept are worked out again.
-    pub fn for_each_answer(
-        &self,
-        sources: &[Source],
-        question: &Question,
-        mut take: impl FnMut(&Answer) -> Result<()>,
-    ) -> Result<()> {
-        for_each_statement(sources, |number, statement| match self.answers.get(&number) {
-            Some(answer) => take(answer),
-            None => take(&Answer::of(&Study::new(&statement, question)?, question)),
-        })
-    }
+    Ok(conclude(Findings { studies, scenarios, shapes: is_log.then_some(shapes) }))
 }

@@ -6,22 +6,21 @@ use super::Question;
 use super::account::groups::Group;
 use super::account::reads::Reads;
 use super::changes::{Change, Kind};
-use super::model::{Fitter, Subject};
-use super::outlook::{Added, Outlook};
+use super::model::{Fitter, ModelledScan};
+use super::prediction::{Added, Prediction};
 use super::server::Server;
 use crate::base::error::Result;
-use crate::engine::config::Scale;
 use crate::import::plan::{KERNEL_READ_MS, Node, Role, ScanNode, Statement};
-use crate::scenario::Draft;
 
 /// So many of a statement's scans are simulated, if their reads take this share of the time of all its reads.
-const MOST_SUBJECTS: usize = 6;
+const MOST_MODELLED: usize = 6;
 const LEAST_SHARE: f64 = 0.01;
 
 pub struct Simulated<'a> {
-    pub subject: Subject<'a>,
-    pub outlook: Outlook,
-    pub scenarios: Vec<Draft>,
+    pub modelled: ModelledScan<'a>,
+    pub prediction: Prediction,
+    /// Each model as a scenario file.
+    pub scenarios: Vec<String>,
 }
 
 pub struct Study<'a> {
@@ -34,7 +33,7 @@ pub struct Study<'a> {
     /// The slowest first.
     pub simulated: Vec<Simulated<'a>>,
     /// The scans for which no model was found.
-    pub unfitted: Vec<Subject<'a>>,
+    pub unfitted: Vec<ModelledScan<'a>>,
     question: &'a Question<'a>,
 }
 
@@ -65,7 +64,7 @@ fn can_become_bitmap(statement: &Statement, scan: &Node) -> bool {
 impl<'a> Study<'a> {
     /// Simulates nothing yet.
     pub fn new(statement: &'a Statement, question: &'a Question) -> Result<Self> {
-        let server = question.servers.of(statement, &question.known, question.library)?;
+        let server = question.servers.of(statement, &question.known, question.loader)?;
         let reads = statement.nodes.iter().map(|node| Reads::of(statement, node, server.looks_ahead(node))).collect();
         let tried = (!question.tried.params.is_empty()).then(|| server.version_with(&question.tried));
         let groups = Group::all(statement);
@@ -80,37 +79,37 @@ impl<'a> Study<'a> {
         self.reads.iter().map(|reads| reads.ms).sum()
     }
 
-    pub fn subjects(&self) -> Vec<Subject<'a>> {
-        let all_ms = |subject: &Subject| subject.reads.ms * subject.multiple;
-        let mut subjects: Vec<Subject> = self
+    pub fn modelled_scans(&self) -> Vec<ModelledScan<'a>> {
+        let all_ms = |modelled: &ModelledScan| modelled.reads.ms * modelled.multiple;
+        let mut modelled_scans: Vec<ModelledScan> = self
             .groups
             .iter()
             .enumerate()
-            .filter_map(|group| Subject::of(self.statement, group, &self.reads))
+            .filter_map(|group| ModelledScan::of(self.statement, group, &self.reads))
             .collect();
         let least_ms = LEAST_SHARE * self.read_ms();
-        subjects.retain(|subject| all_ms(subject) >= least_ms && self.statement.elapsed_ms.is_some());
-        subjects.sort_by(|a, b| all_ms(b).total_cmp(&all_ms(a)));
-        subjects.truncate(MOST_SUBJECTS);
-        subjects
+        modelled_scans.retain(|modelled| all_ms(modelled) >= least_ms && self.statement.elapsed_ms.is_some());
+        modelled_scans.sort_by(|a, b| all_ms(b).total_cmp(&all_ms(a)));
+        modelled_scans.truncate(MOST_MODELLED);
+        modelled_scans
     }
 
-    pub fn simulate(&mut self, subject: Subject<'a>) -> Result<()> {
-        let Question { known, tried, library, policies, .. } = self.question;
-        let fitter = Fitter { subject: &subject, server: &self.server, known, tried, library };
-        match Outlook::of(&fitter, &self.changes)? {
-            Some(outlook) => {
+    pub fn simulate(&mut self, modelled: ModelledScan<'a>) -> Result<()> {
+        let Question { known, tried, loader, policies, .. } = self.question;
+        let fitter = Fitter { modelled: &modelled, server: &self.server, known, tried, loader };
+        match Prediction::of(&fitter, &self.changes)? {
+            Some(prediction) => {
                 let scenarios =
-                    outlook.models.iter().map(|model| fitter.portable(model, policies)).collect::<Result<_>>()?;
-                self.simulated.push(Simulated { subject, outlook, scenarios });
+                    prediction.models.iter().map(|model| fitter.portable(model, policies)).collect::<Result<_>>()?;
+                self.simulated.push(Simulated { modelled, prediction, scenarios });
             }
-            None => self.unfitted.push(subject),
+            None => self.unfitted.push(modelled),
         }
         Ok(())
     }
 
     pub fn simulated(&self, group: usize) -> Option<&Simulated<'a>> {
-        self.simulated.iter().find(|found| found.subject.group == group)
+        self.simulated.iter().find(|found| found.modelled.group == group)
     }
 
     /// The time of the reads that a change might affect, but that were not simulated.
@@ -125,7 +124,7 @@ impl<'a> Study<'a> {
 
     /// What the change at this place adds to the statement's time.
     pub fn added(&self, change: usize) -> Added {
-        let of_scans = self.simulated.iter().map(|found| found.outlook.added(change));
+        let of_scans = self.simulated.iter().map(|found| found.prediction.added(change));
         let other_ms = if self.changes[change].kind == Kind::Try { self.added_to_single_reads() } else { 0.0 };
         of_scans.fold(Added::exactly(other_ms), Added::plus)
     }
@@ -138,7 +137,7 @@ impl<'a> Study<'a> {
         }
         let of_node = |number: usize, place: usize| {
             let (reads, has_leaves) =
-                (self.reads[place], self.simulated(number).is_some_and(|found| found.subject.simulates_leaves()));
+                (self.reads[place], self.simulated(number).is_some_and(|found| found.modelled.simulates_leaves()));
             let blocks = reads.outside_stream() - if has_leaves { reads.index } else { 0.0 };
             let block_ms = reads.ms_of(1.0) * self.statement.nodes[place].team;
             if block_ms < KERNEL_READ_MS {
@@ -146,7 +145,7 @@ impl<'a> Study<'a> {
             }
             let of_storage =
                 tried.latency_ms.map_or(1.0, |latency_ms| latency_ms / known.latency_ms.unwrap_or(block_ms));
-            reads.ms_of(blocks) * (of_storage * tried.keys.get(Scale::latency).unwrap_or(1.0) - 1.0)
+            reads.ms_of(blocks) * (of_storage * tried.scenario.scale.latency - 1.0)
         };
         self.groups
             .iter()

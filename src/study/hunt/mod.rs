@@ -1,20 +1,20 @@
 //! A seeded search for the case in which a policy does worst against a baseline: random cases, then mutations of the
 //! worst so far, then shrinking.
 
+mod label;
 pub(super) mod space;
 mod traits;
-mod words;
 
-pub use words::describe;
+pub use label::label;
 
 use std::collections::HashSet;
 
 use super::experiment::{self, Experiment, Side};
 use super::statistics::ratio;
-use super::sweep::try_each;
 use crate::base::error::{Error, Result};
+use crate::base::parallel::try_each;
 use crate::base::random::Seed;
-use crate::scenario::{Draft, Point, Scenario};
+use crate::scenario::{Point, Scenario};
 use crate::store::Measured;
 use space::{Genome, Space};
 
@@ -39,7 +39,7 @@ impl Effort {
 }
 
 pub struct WorstCase {
-    pub case: Draft,
+    pub case: Scenario,
     pub point: Point,
     pub policy: Measured,
     pub baseline: Measured,
@@ -102,18 +102,19 @@ pub fn hunt_near(
 
 impl Search<'_> {
     fn scenario(&self, genome: &Genome) -> Result<Scenario> {
-        self.experiment.scenario(self.space.case(genome).tree()?)
+        self.experiment.case(&self.space.case(genome))
     }
 
     /// Returns `None` if the genome's options do not make a valid scenario.
     fn point(&self, genome: &Genome) -> Option<Point> {
-        self.scenario(genome).and_then(|scenario| scenario.point(0)).ok()
+        self.scenario(genome).and_then(|case| self.experiment.point(&case)).ok()
     }
 
     fn simulate(&self, genome: &Genome, point: &Point, repeat: u64) -> Result<(f64, [Measured; 2])> {
-        let measured = self.experiment.measure(point, &Side::COMPARED, repeat).or_else(|error| {
-            Err(self.experiment.blame(&Draft::portable(&self.scenario(genome)?.root), repeat, error))
-        })?;
+        let measured = self
+            .experiment
+            .measure(point, &Side::COMPARED, repeat)
+            .or_else(|error| Err(self.experiment.blame(&self.scenario(genome)?, repeat, error)))?;
         let [policy, baseline] = Side::COMPARED.map(|side| side.of(&measured).clone());
         let allowance = self.effort.allowed_reads * experiment::one_read_ms(point);
         Ok((ratio(policy.metrics.elapsed_ms - allowance, baseline.metrics.elapsed_ms), [policy, baseline]))
@@ -142,7 +143,8 @@ impl Search<'_> {
                     .mutate(&parents[seed.below(0, parents.len().min(PARENTS) as u64) as usize].1, seed.nth(1)),
             };
             let offspring = (first..cases.min(first + GENERATION)).map(breed).inspect(|_| progress());
-            let offspring: Vec<Genome> = offspring.filter(|genome| seen.insert(self.space.case(genome))).collect();
+            let offspring: Vec<Genome> =
+                offspring.filter(|genome| seen.insert(self.space.case(genome).to_toml())).collect();
             // A case must show its loss under a second seed to become a parent. Otherwise the search would select for
             // lucky draws.
             let bar = parents.get(PARENTS - 1).map_or(0.0, |(score, _)| *score);
@@ -165,7 +167,7 @@ impl Search<'_> {
         other_scores.sort_by(f64::total_cmp);
         let ratio = ratio(policy.metrics.elapsed_ms, baseline.metrics.elapsed_ms);
         Ok(WorstCase {
-            case: Draft::portable(&self.scenario(genome)?.root),
+            case: self.scenario(genome)?,
             point,
             policy,
             baseline,

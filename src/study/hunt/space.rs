@@ -2,7 +2,7 @@
 
 use super::traits::Traits;
 use crate::base::random::Seed;
-use crate::scenario::Draft;
+use crate::scenario::Scenario;
 
 /// For each trait, the number of the chosen option.
 pub type Genome = Vec<usize>;
@@ -33,7 +33,7 @@ impl Space {
     }
 
     /// The scenario that a genome stands for.
-    pub fn case(&self, genome: &Genome) -> Draft {
+    pub fn case(&self, genome: &Genome) -> Scenario {
         let mut genes = genome.iter().copied();
         Traits::choose(&mut |_| genes.next().unwrap_or(0)).case()
     }

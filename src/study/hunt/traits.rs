@@ -1,37 +1,22 @@
 //! The cases that a hunt may try: the options of each trait, and the scenario that a choice of them makes.
 
 use crate::base::units::Nanos;
-use crate::engine::config::{Consumer, Cpu, IoMethod, JoinKind, JoinSettings, Postgres, Scale, ScanKind, ScanSettings};
-use crate::scenario::Draft;
-use crate::scenario::draft::{Cached, Layout, Verbatim};
-use crate::scenario::keys::{ClientKeys, TopKeys};
+use crate::engine::config::{Consumer, IoMethod, JoinKind, JoinSettings, ScanKind, Visibility};
+use crate::scenario::{ClientEntry, Entries, JoinEntry, ProbeSource, ScanSpec, Scenario};
+use crate::workload::cache::{CacheState, Misses};
 use crate::workload::distribution::{Distribution, Weighted};
+use crate::workload::hit_pattern::{Bursts, HitPattern, PatternTable, Periodic, Phase, WarmUp};
+use crate::workload::layout::{Cyclic, Jumps, Layout, Runs, Shuffle, Skew};
 use crate::workload::probes::{Keys, ProbeSettings};
-use crate::workload::{CacheSettings, Direction, Shape};
+use crate::workload::{Direction, Shape};
 
 /// Block switches in a case, at most. It keeps a hunt within a minute even for a script.
 const MAX_STEPS: u64 = 6000;
 /// A table of this many pages fits in the smaller of the two buffer pools.
 const MAX_PAGES: u64 = 12_000;
 
-const HEAP_CACHES: [Cached; 16] = [
-    Cached::Nothing,
-    Cached::Nothing,
-    Cached::InKernel,
-    Cached::All,
-    Cached::Share(0.3),
-    Cached::Share(0.7),
-    Cached::Share(0.9),
-    Cached::Share(0.99),
-    Cached::Share(0.998),
-    Cached::AllButOneIn(4),
-    Cached::AllButOneIn(20),
-    Cached::AllButOneIn(200),
-    Cached::Bursts { hits: 50, misses: 5 },
-    Cached::Bursts { hits: 1000, misses: 20 },
-    Cached::WarmUp(100),
-    Cached::AllButFirst(10),
-];
+/// More pages than any scan reads, so that phases do not begin again.
+const LONG_STRETCH: u64 = 100_000;
 const MACHINES: [&str; 8] =
     ["sata-ssd", "hdd", "ebs-gp3", "ebs-io2", "azure-premium", "page-server", "reference-vm", "query-vm"];
 
@@ -70,18 +55,17 @@ pub struct Traits {
     repetition: Option<Repetition>,
     layout: Layout,
     rows_per_page: u64,
-    items_per_leaf: Option<u64>,
-    direction: Option<Direction>,
-    heap: Cached,
-    index: Option<Cached>,
-    all_visible: Option<f64>,
+    shape: Shape,
+    heap: CacheState,
+    index: CacheState,
+    all_visible: Option<Visibility>,
     /// The machine and the server's settings.
-    server: Draft,
+    server: Scenario,
     table_scan: Option<ScanKind>,
-    parallel_workers: Option<u32>,
+    parallel_workers: u32,
     neighbour: Option<Neighbour>,
     join: Option<JoinKind>,
-    probes: Draft,
+    probes: ProbeSettings,
     kernel_share: Option<f64>,
 }
 
@@ -95,17 +79,20 @@ impl Traits {
         let repetition = pick.maybe(3, &[Repetition::Rescans, Repetition::Restores]);
         let layout = pick.0(LAYOUTS);
         let rows_per_page = pick.one(&[61, 1, 5, 21, 157]);
-        let items_per_leaf = pick.maybe(2, &[20, 100, 1300]);
-        let direction = pick.maybe(2, &[Direction::Backward]);
-        let layout = layouts(&mut pick)[layout];
-        let heap = pick.one(&HEAP_CACHES);
-        let index = pick.maybe(1, &[Cached::All, Cached::All, Cached::InKernel]);
-        let all_visible = pick.maybe(4, &[0.5, 0.95, 0.999]);
+        let shape = Shape {
+            items_per_leaf: pick.maybe(2, &[20, 100, 1300]).unwrap_or(Shape::default().items_per_leaf),
+            direction: pick.maybe(2, &[Direction::Backward]).unwrap_or(Direction::Forward),
+        };
+        let layout = layouts(&mut pick)[layout].clone();
+        let heap = pick.one(&heap_caches());
+        let index = pick.one(&[CacheState::Cold, CacheState::Cached, CacheState::Cached, CacheState::Kernel]);
+        let all_visible = pick.maybe(4, &[0.5, 0.95, 0.999]).map(Visibility::Fraction);
         let mut server = server(&mut pick);
         let table_scan = pick.maybe(4, &[ScanKind::Bitmap, ScanKind::Sequential]);
-        let parallel_workers = pick.maybe(5, &[2]);
+        let parallel_workers = pick.maybe(5, &[2]).unwrap_or(0);
         if let Some(workers) = pick.maybe(2, &[8, 32]) {
-            server.remove(Postgres::io_workers).set(Postgres::io_max_workers, workers);
+            server.postgres.io_workers = None;
+            server.postgres.io_max_workers = Some(workers);
         }
         Self {
             steps,
@@ -114,8 +101,7 @@ impl Traits {
             repetition,
             layout,
             rows_per_page,
-            items_per_leaf,
-            direction,
+            shape,
             heap,
             index,
             all_visible,
@@ -129,20 +115,24 @@ impl Traits {
         }
     }
 
-    pub fn case(&self) -> Draft {
-        let join = self.join.filter(|_| self.table_scan.is_none());
-        let mut query = self.scan();
-        if let Some(kind) = join {
-            query = self.joined(query, kind);
+    pub fn case(&self) -> Scenario {
+        let mut case = Scenario { main: self.scan(), ..self.server.clone() };
+        if let (Some(kind), None) = (self.join, self.table_scan) {
+            self.put_under_join(&mut case, kind);
         }
-        let client = self.neighbour.and_then(|neighbour| match neighbour {
-            Neighbour::ManyEqual if self.steps > MAX_STEPS / 8 || join.is_some() => None,
-            Neighbour::ManyEqual => Some(query.clone().with(ClientKeys::count, 7)),
-            Neighbour::SameTable => Some(Draft::default().with(Consumer::limit, self.entries())),
-            Neighbour::OwnTable => Some(Draft::of_table(Layout::Random, self.steps, 1)),
-        });
-        query.overlay(&self.server);
-        client.into_iter().fold(query, Draft::with_client)
+        let client = match self.neighbour {
+            Some(Neighbour::ManyEqual) if self.steps <= MAX_STEPS / 8 && case.joins.is_empty() => {
+                Some((7, case.main.clone()))
+            }
+            Some(Neighbour::SameTable) => {
+                let consumer = Consumer { limit: Some(self.entries()), ..Consumer::default() };
+                Some((1, ScanSpec { consumer, ..ScanSpec::of(Entries::OfMainTable) }))
+            }
+            Some(Neighbour::OwnTable) => Some((1, ScanSpec::generated(Layout::Random, self.steps, 1))),
+            Some(Neighbour::ManyEqual) | None => None,
+        };
+        case.clients.extend(client.map(|(count, query)| ClientEntry { count, policy: None, query }));
+        case
     }
 
     /// These layouts give all the rows of a page together, so a step is a page.
@@ -155,68 +145,85 @@ impl Traits {
     }
 
     fn entries(&self) -> u64 {
-        (self.steps * self.rows_per_step()).min(MAX_STEPS * self.items_per_leaf.unwrap_or(366))
+        (self.steps * self.rows_per_step()).min(MAX_STEPS * self.shape.items_per_leaf)
     }
 
     fn is_direct(&self) -> bool {
-        self.server.has(Postgres::direct_io)
+        self.server.postgres.direct_io == Some(true)
     }
 
     /// Direct I/O has no use for the kernel's cache.
-    fn usable(&self, cached: Cached) -> Cached {
-        if cached == Cached::InKernel && self.is_direct() { Cached::Nothing } else { cached }
+    fn usable(&self, state: &CacheState) -> CacheState {
+        if *state == CacheState::Kernel && self.is_direct() { CacheState::Cold } else { state.clone() }
     }
 
-    fn heap_cache(&self) -> Cached {
-        let layout_decides = matches!(self.layout, Layout::MissPattern { .. }) && self.heap != Cached::InKernel;
-        self.usable(if layout_decides { Cached::Nothing } else { self.heap })
+    fn heap_cache(&self) -> CacheState {
+        let layout_decides = self.layout.decides_cache() && self.heap != CacheState::Kernel;
+        if layout_decides { CacheState::Cold } else { self.usable(&self.heap) }
     }
 
-    fn scan(&self) -> Draft {
+    fn scan(&self) -> ScanSpec {
         let most_rows = MAX_PAGES * if self.goes_by_page() { self.rows_per_page } else { self.rows_per_page.min(5) };
-        let (entries, heap) = (self.entries(), self.heap_cache());
+        let entries = self.entries();
         let rows = most_rows.min(entries * self.table_factor);
-        let mut scan = Draft::of_table(self.layout, rows, self.rows_per_page);
-        scan.set_some(Shape::items_per_leaf, self.items_per_leaf)
-            .set(CacheSettings::heap, heap)
-            .set_some(CacheSettings::index, self.index.map(|index| self.usable(index)))
-            .set_some(
-                CacheSettings::misses,
-                self.kernel_share.filter(|_| heap != Cached::InKernel && !self.is_direct()),
-            )
-            .set_some(ScanSettings::kind, self.table_scan);
-        let stop = if self.stops_at_limit { Consumer::limit } else { Consumer::stop_after };
-        scan.set_some(stop, (rows > entries).then_some(entries));
-        // Only an index scan has a direction, marks and all-visible pages.
-        if self.table_scan.is_none() {
-            let rescans = self.repetition == Some(Repetition::Rescans) && self.steps <= MAX_STEPS / 20;
-            let restores = self.repetition == Some(Repetition::Restores);
-            scan.set_some(Shape::direction, self.direction)
-                .set_some(Consumer::all_visible, self.all_visible)
-                .set_some(Consumer::rescans, rescans.then_some(20))
-                .set_some(Consumer::restore_every, restores.then_some(20 * self.rows_per_step()));
+        let mut spec = ScanSpec::generated(self.layout.clone(), rows, self.rows_per_page);
+        let ScanSpec { workload, cache, scan, consumer } = &mut spec;
+        workload.shape.items_per_leaf = self.shape.items_per_leaf;
+        cache.heap = self.heap_cache();
+        cache.index = self.usable(&self.index);
+        if cache.heap != CacheState::Kernel && !self.is_direct() {
+            cache.misses = self.kernel_share.map_or(Misses::Device, Misses::KernelShare);
         }
-        let is_plain = scan.entries::<Consumer>().next().is_none();
-        scan.set_some(ScanSettings::parallel_workers, self.parallel_workers.filter(|_| is_plain));
-        scan
+        if rows > entries {
+            let stop = if self.stops_at_limit { &mut consumer.limit } else { &mut consumer.stop_after };
+            *stop = Some(entries);
+        }
+        scan.kind = self.table_scan.unwrap_or(ScanKind::Index);
+        // Only an index scan has a direction, marks and all-visible pages.
+        if scan.kind == ScanKind::Index {
+            workload.shape.direction = self.shape.direction;
+            consumer.all_visible = self.all_visible;
+            match self.repetition {
+                Some(Repetition::Rescans) if self.steps <= MAX_STEPS / 20 => consumer.rescans = Some(20),
+                Some(Repetition::Restores) => consumer.restore_every = Some(20 * self.rows_per_step()),
+                _ => {}
+            }
+        }
+        if *consumer == Consumer::default() {
+            scan.parallel_workers = self.parallel_workers;
+        }
+        spec
     }
 
     /// Makes the scan the inner side of a join, whose outer side is a small table in random order.
-    fn joined(&self, scan: Draft, kind: JoinKind) -> Draft {
+    fn put_under_join(&self, case: &mut Scenario, kind: JoinKind) {
+        let mut outer = ScanSpec::generated(Layout::Random, self.steps.div_ceil(30).max(2), 1);
         // Only the plain states apply to any layout.
-        let heap = Some(self.heap_cache()).filter(|heap| matches!(heap, Cached::InKernel | Cached::All));
-        let mut outer = Draft::of_table(Layout::Random, self.steps.div_ceil(30).max(2), 1);
-        outer
-            .set(CacheSettings::heap, heap.unwrap_or(Cached::Nothing))
-            .set(CacheSettings::index, Cached::All)
-            .overlay(&scan.only::<ScanSettings>());
-        let mut inner = Draft::default().with(JoinSettings::kind, kind);
-        inner
-            .overlay(&scan.without::<ScanSettings>().without::<Consumer>())
-            .overlay(&self.probes)
-            .set_some(Consumer::all_visible, self.all_visible);
-        outer.with_join(inner)
+        if matches!(case.main.cache.heap, CacheState::Kernel | CacheState::Cached) {
+            outer.cache.heap = case.main.cache.heap.clone();
+        }
+        outer.cache.index = CacheState::Cached;
+        outer.scan = std::mem::take(&mut case.main.scan);
+        let consumer = Consumer { all_visible: self.all_visible, ..Consumer::default() };
+        case.joins.push(JoinEntry {
+            settings: JoinSettings { kind, ..JoinSettings::default() },
+            probes: ProbeSource::Drawn(self.probes.clone()),
+            inner: ScanSpec { consumer, ..std::mem::replace(&mut case.main, outer) },
+        });
     }
+}
+
+fn heap_caches() -> Vec<CacheState> {
+    let mut states = vec![CacheState::Cold, CacheState::Cold, CacheState::Kernel, CacheState::Cached];
+    states.extend([0.3, 0.7, 0.9, 0.99, 0.998].map(CacheState::Fraction));
+    let periodic = [4, 20, 200].map(|period| PatternTable::Periodic(Periodic { period, cold_prefix: 0 }));
+    let bursts = [(50, 5), (1000, 20)].map(|(hits, misses)| PatternTable::Bursts(Bursts { hits, misses }));
+    let warm_up = PatternTable::WarmUp(WarmUp { pages: 100, fraction: 1.0 });
+    let cold_start =
+        vec![Phase { pages: 10, heap: HitPattern::Cold }, Phase { pages: LONG_STRETCH, heap: HitPattern::Cached }];
+    let tables = periodic.into_iter().chain(bursts).chain([warm_up]).map(HitPattern::Table);
+    states.extend(tables.chain([HitPattern::Phases(cold_start)]).map(CacheState::Pattern));
+    states
 }
 
 const LAYOUTS: usize = 8;
@@ -226,43 +233,43 @@ fn layouts(pick: &mut Chooser) -> [Layout; LAYOUTS] {
     [
         Layout::Sequential,
         Layout::Random,
-        Layout::MissPattern { period, cold_prefix: pick.one(&[0, 1, 3, 10, 50]) },
-        Layout::Runs { run_pages: pick.one(&[16, 2, 4, 64]) },
-        Layout::Cyclic { cycles: pick.one(&[100, 2, 7, 30]) },
-        Layout::Periodic { jump: pick.one(&[10007, 101, 997, 7919]) },
-        Layout::Shuffle { row_scatter: pick.one(&[8.0, 60.0, 1000.0]) },
-        Layout::Zipf,
+        Layout::MissPattern(Periodic { period, cold_prefix: pick.one(&[0, 1, 3, 10, 50]) }),
+        Layout::Runs(Runs { run_pages: pick.one(&[16, 2, 4, 64]) }),
+        Layout::Cyclic(Cyclic { cycles: pick.one(&[100, 2, 7, 30]) }),
+        Layout::Periodic(Jumps { jump: pick.one(&[10007, 101, 997, 7919]) }),
+        Layout::Shuffle(Shuffle { row_scatter: pick.one(&[8.0, 60.0, 1000.0]), ..Shuffle::default() }),
+        Layout::Zipf(Skew::default()),
     ]
 }
 
-fn server(pick: &mut Chooser) -> Draft {
-    let mut server = Draft::default();
-    server
-        .set_some(TopKeys::machine, pick.maybe(1, &MACHINES))
-        .set_some(Postgres::io_method, pick.maybe(1, &[IoMethod::IoUring, IoMethod::Sync]))
-        .set_some(Postgres::direct_io, pick.maybe(1, &[true]))
-        .set_some(Postgres::io_workers, pick.maybe(1, &[1, 8, 32]))
-        .set_some(Postgres::effective_io_concurrency, pick.maybe(1, &[1, 4, 64, 256]))
-        .set_some(Postgres::shared_buffers, pick.maybe(1, &[128 << 20]).map(Verbatim::size))
-        .set_some(Cpu::per_tuple, pick.maybe(1, &[30, 500, 3000, 30_000]).map(Nanos))
-        .set_some(Scale::cpu, pick.maybe(2, &[0.5, 2.0]))
-        .set_some(Scale::latency, pick.maybe(2, &[0.5, 2.0]));
+fn server(pick: &mut Chooser) -> Scenario {
+    let mut server = Scenario::default();
+    if let Some(machine) = pick.maybe(1, &MACHINES) {
+        server.machine = machine.into();
+    }
+    server.postgres.io_method = pick.maybe(1, &[IoMethod::IoUring, IoMethod::Sync]);
+    server.postgres.direct_io = pick.maybe(1, &[true]);
+    server.postgres.io_workers = pick.maybe(1, &[1, 8, 32]);
+    server.postgres.effective_io_concurrency = pick.maybe(1, &[1, 4, 64, 256]);
+    server.postgres.shared_buffers = pick.maybe(1, &[128 << 20]);
+    server.cpu.per_tuple = pick.maybe(1, &[30, 500, 3000, 30_000]).map(Nanos);
+    server.scale.cpu = pick.one(&[1.0, 1.0, 0.5, 2.0]);
+    server.scale.latency = pick.one(&[1.0, 1.0, 0.5, 2.0]);
     server
 }
 
-fn probes() -> [Draft; 7] {
-    let matching = |entries| Draft::default().with(ProbeSettings::entries, entries);
-    let exactly = |entries| matching(Distribution::exactly(entries));
-    let ascending =
-        |entries| exactly(entries).with(ProbeSettings::keys, Keys::Ascending).with(ProbeSettings::repeats, 0.3);
+fn probes() -> [ProbeSettings; 7] {
+    let matching = |entries| ProbeSettings { entries, ..ProbeSettings::default() };
+    let exactly = |entries| matching(Distribution::Exactly(entries));
+    let ascending = |entries| ProbeSettings { keys: Some(Keys::Ascending), repeats: 0.3, ..exactly(entries) };
     let mostly_one = [(1, 19.0), (50, 1.0)].map(|(count, weight)| Weighted { count, weight });
     [
         exactly(5),
         matching(Distribution::Geometric { mean: 3.0 }),
         matching(Distribution::Uniform { min: 20, max: 140 }),
-        exactly(2000).with(ProbeSettings::taken, Distribution::exactly(5)),
-        exactly(400).with(ProbeSettings::taken, Distribution::Weighted(mostly_one.into())),
+        ProbeSettings { taken: Some(Distribution::Exactly(5)), ..exactly(2000) },
+        ProbeSettings { taken: Some(Distribution::Weighted(mostly_one.into())), ..exactly(400) },
         ascending(8),
-        ascending(1).with(ProbeSettings::gap, Distribution::exactly(2)),
+        ProbeSettings { gap: Distribution::Exactly(2), ..ascending(1) },
     ]
 }

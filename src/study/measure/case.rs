@@ -6,8 +6,8 @@ use crate::base::words::time;
 use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
 use crate::engine::{self, Detail, Outcome, Setup};
 use crate::policy::PolicySpec;
-use crate::scenario::policies::{OFF, PolicyEntry};
-use crate::scenario::{Library, OtherTable, Point};
+use crate::scenario::{Loader, Point, TableRef};
+use crate::scenario::{OFF, PolicyEntry};
 use crate::server::script::{LEAF_ENTRIES, Script};
 use crate::server::{Contender, Install, settings};
 use crate::study::workloads;
@@ -44,7 +44,7 @@ impl RealCase {
             Self::check_slow_disk(&point)?;
         }
         let (as_given, mut has_cut_leaves) = (point.clone(), false);
-        let others = point.join_tables.iter_mut().chain(&mut point.client_tables).filter_map(OtherTable::own_mut);
+        let others = point.join_tables.iter_mut().chain(&mut point.client_tables).filter_map(TableRef::own_mut);
         for table in others.chain([&mut point.table]) {
             has_cut_leaves |= table.index.cut_leaves(LEAF_ENTRIES);
         }
@@ -61,8 +61,7 @@ impl RealCase {
 
     /// The error says why `--latency` cannot stand in for this case's disk.
     fn check_slow_disk(point: &Point) -> Result<()> {
-        let others = point.join_tables.iter().chain(&point.client_tables).filter_map(OtherTable::own);
-        if others.chain([&point.table]).any(|table| table.cache.relies_on_kernel()) {
+        if point.tables().any(|table| table.cache.relies_on_kernel()) {
             return Err(Error::new("--latency delays every read, so no data can be in the kernel's cache"));
         }
         if point.setup(0).postgres.io_method == IoMethod::IoUring {
@@ -122,12 +121,12 @@ impl RealCase {
 
     /// A server cannot take the stream from a bitmap or sequential scan. Under `off` it has one that reads a block at a
     /// time, and so has the prediction.
-    pub(super) fn predict_off(&self, server: &Install, latency: Option<Nanos>, library: &Library) -> Result<Outcome> {
+    pub(super) fn predict_off(&self, server: &Install, latency: Option<Nanos>, loader: &Loader) -> Result<Outcome> {
         let mut setup = on_disk(self.setup.clone(), latency);
         setup.postgres.effective_io_concurrency = 0;
         setup.postgres.io_combine_limit = 1;
         let entry = format!("{{ use = '{}', start = 'table-scans' }}", own_policy(server));
-        let policy = PolicyEntry::from_argument(&entry)?.resolve(library, None)?;
+        let policy = PolicyEntry::from_argument(&entry, loader)?.spec();
         engine::simulate(&setup, &self.workload, &policy, Detail::Counters)
     }
 

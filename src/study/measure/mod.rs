@@ -4,14 +4,10 @@ mod case;
 
 pub use case::{Departure, RealCase, own_policy};
 
-use serde_json::{Map, Value as Json};
-
 use crate::base::error::{Error, Result};
 use crate::base::units::Nanos;
 use crate::engine::Outcome;
-use crate::policy::builtin::CLAIRVOYANT;
-use crate::scenario::Scenario;
-use crate::scenario::policies::OFF;
+use crate::scenario::{Params, Sweep};
 use crate::server::{Bench, Figures, Install, Scratch, settings};
 
 /// One policy at one point, on one server.
@@ -19,7 +15,7 @@ pub struct Comparison {
     pub policy: String,
     pub is_off: bool,
     pub point: usize,
-    pub params: Map<String, Json>,
+    pub params: Params,
     /// Its place among the servers.
     pub server: usize,
     pub predicted: Outcome,
@@ -56,7 +52,7 @@ struct Pairing {
 }
 
 pub struct Measurement<'a> {
-    pub scenario: &'a Scenario,
+    pub sweep: &'a Sweep,
     pub servers: &'a [Install],
     pub latency: Option<Nanos>,
     pub rounds: u32,
@@ -64,14 +60,14 @@ pub struct Measurement<'a> {
 
 impl Measurement<'_> {
     fn is_off(&self, policy: usize) -> bool {
-        self.scenario.policies[policy].uses(OFF)
+        self.sweep.first.policies[policy].is_off()
     }
 
     /// `off` runs on the first server, and the others each on the next. Servers that are left over get the last policy.
     fn pairings(&self) -> Result<Vec<Pairing>> {
         let (mut pairings, mut servers) = (Vec::new(), 0..self.servers.len());
-        for (policy, entry) in self.scenario.policies[..self.scenario.listed].iter().enumerate() {
-            if entry.uses(CLAIRVOYANT) {
+        for (policy, entry) in self.sweep.listed_policies().iter().enumerate() {
+            if entry.is_clairvoyant() {
                 return Err(Error::new("no server is `clairvoyant`; leave it out with --policy"));
             }
             let server = if self.is_off(policy) { Some(0) } else { servers.next() };
@@ -85,22 +81,22 @@ impl Measurement<'_> {
     }
 
     fn case(&self, point: usize) -> Result<RealCase> {
-        let case = RealCase::new(self.scenario.point(point)?, self.latency);
-        case.map_err(|error| self.scenario.blame_point(point, error))
+        let case = RealCase::new(self.sweep.point(point)?, self.latency);
+        case.map_err(|error| self.sweep.blame(point, error))
     }
 
     /// Finds all that can be refused without a server. Returns the disk space that the servers need, and the number of
     /// rounds in all.
     pub fn check(&self, progress: &dyn Fn()) -> Result<(u64, u64)> {
         let (pairings, mut bytes) = (self.pairings()?, 0);
-        for point in 0..self.scenario.points() {
+        for point in 0..self.sweep.points() {
             let case = self.case(point)?;
             case.script.tables.iter().try_for_each(|table| table.check_pages())?;
             for &Pairing { policy, server } in &pairings {
                 let prefetching = pairings.iter().find(|other| other.server == server && !self.is_off(other.policy));
                 let server = &self.servers[server];
                 let of_server =
-                    prefetching.map_or(own_policy(server), |other| &self.scenario.policies[other.policy].name);
+                    prefetching.map_or(own_policy(server), |other| &self.sweep.first.policies[other.policy].name);
                 case.check_clients(self.is_off(policy), of_server)?;
                 settings::configuration(&case.setup.postgres, &case.script, server.has_worker_pool)?;
                 let mut connections = case.script.connections.iter().zip(case.prefetches(self.is_off(policy)));
@@ -118,13 +114,12 @@ impl Measurement<'_> {
                 if let Some(code) = policy.server() {
                     code.build.check_installed(&server.program("postgres"))?;
                 }
-                case.check_is_faithful(policy, self.latency)
-                    .map_err(|error| self.scenario.blame_point(point, error))?;
+                case.check_is_faithful(policy, self.latency).map_err(|error| self.sweep.blame(point, error))?;
             }
             bytes = bytes.max(Bench::bytes(&case.script));
             progress();
         }
-        let rounds = (self.scenario.points() * pairings.len()) as u64 * u64::from(1 + self.rounds);
+        let rounds = (self.sweep.points() * pairings.len()) as u64 * u64::from(1 + self.rounds);
         Ok((bytes * self.servers.len() as u64, rounds))
     }
 
@@ -132,9 +127,9 @@ impl Measurement<'_> {
     pub fn run(&self, scratch: &Scratch, progress: &dyn Fn()) -> Result<Vec<Comparison>> {
         let (pairings, mut benches) = (self.pairings()?, Bench::create(scratch, self.servers, self.latency)?);
         let mut all = Vec::new();
-        for point in 0..self.scenario.points() {
+        for point in 0..self.sweep.points() {
             let comparisons = self.run_point(point, &pairings, &mut benches, progress);
-            all.extend(comparisons.map_err(|error| self.scenario.blame_point(point, error))?);
+            all.extend(comparisons.map_err(|error| self.sweep.blame(point, error))?);
         }
         Ok(all)
     }
@@ -150,13 +145,13 @@ impl Measurement<'_> {
         let RealCase { setup, script, .. } = &case;
         let comparison = |&Pairing { policy, server }: &Pairing| {
             Ok(Comparison {
-                policy: self.scenario.policies[policy].name.clone(),
+                policy: self.sweep.first.policies[policy].name.clone(),
                 is_off: self.is_off(policy),
                 point,
-                params: self.scenario.params(point),
+                params: self.sweep.axes.params(point),
                 server,
                 predicted: match case.holds_back_a_table_scan(self.is_off(policy)) {
-                    true => case.predict_off(&self.servers[server], self.latency, &self.scenario.library)?,
+                    true => case.predict_off(&self.servers[server], self.latency, &self.sweep.loader)?,
                     false => case.predict(&case.point.policies[policy], self.latency)?,
                 },
                 departures: case.departures(self.is_off(policy), self.latency),

@@ -1,11 +1,10 @@
 //! One case of a review, with the results of all four policies.
 
 use enum_map::EnumMap;
-use serde_json::{Map, Value as Json};
 
 use super::change::NOTICEABLE;
 use crate::engine::Metrics;
-use crate::scenario::Draft;
+use crate::scenario::{Params, Scenario};
 use crate::store::Measured;
 use crate::study::experiment::{self, Side};
 use crate::study::statistics::{percentile, ratio};
@@ -16,8 +15,8 @@ pub struct Case {
     pub label: String,
     pub group: String,
     pub question: usize,
-    pub params: Map<String, Json>,
-    pub tree: Draft,
+    pub params: Params,
+    pub scenario: Scenario,
     pub metrics: EnumMap<Side, Metrics>,
     /// It has many equal backends, and `metrics` are those of the last to end.
     pub is_throughput: bool,
@@ -59,7 +58,7 @@ impl Case {
             group: given.group.clone(),
             question: given.question,
             params: given.params.clone(),
-            tree: given.tree.clone(),
+            scenario: given.scenario.clone(),
             client_ms: EnumMap::from_fn(|side: Side| mean_client_ms(side.of(measured))),
             metrics: EnumMap::from_fn(|side: Side| side.of(measured).metrics.clone()),
             is_throughput: given.point.has_equal_clients(),

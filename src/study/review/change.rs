@@ -1,7 +1,5 @@
 //! What a change did to a set of cases.
 
-use crate::base::words::{plural, times};
-
 /// A difference from the baseline that counts as a win or a loss.
 pub const NOTICEABLE: f64 = 1.05;
 /// A mix of wins and losses is not a trade-off if the smaller sum of logarithms is under this share of the larger. A
@@ -36,7 +34,7 @@ pub struct Ratios(pub Vec<f64>);
 
 impl Ratios {
     /// The sizes of the wins and of the losses, as factors above 1.
-    fn sides(&self) -> [Vec<f64>; 2] {
+    pub fn sides(&self) -> [Vec<f64>; 2] {
         [-1, 1].map(|sign| self.0.iter().map(|ratio| ratio.powi(sign)).filter(|factor| *factor > NOTICEABLE).collect())
     }
 
@@ -50,18 +48,5 @@ impl Ratios {
             _ if is_slight(&wins, &losses) => Change::Worse,
             _ => Change::TradeOff,
         }
-    }
-
-    pub fn sentence(&self) -> String {
-        let ([wins, losses], cases) = (self.sides(), plural(self.0.len() as u64, "case"));
-        if wins.is_empty() && losses.is_empty() {
-            return format!("None of {cases} moves by over 5%.");
-        }
-        let most = |side: &[f64]| side.iter().copied().fold(1.0, f64::max);
-        let faster = (!wins.is_empty())
-            .then(|| format!("faster in {} (down to {} the time)", wins.len(), times(1.0 / most(&wins))));
-        let slower =
-            (!losses.is_empty()).then(|| format!("slower in {} (up to {})", losses.len(), times(most(&losses))));
-        format!("Of {cases} it is {}.", faster.into_iter().chain(slower).collect::<Vec<_>>().join(" and "))
     }
 }

@@ -3,9 +3,7 @@
 use crate::base::error::{Error, Result};
 use crate::base::units::{Nanos, rounded};
 use crate::engine::Outcome;
-use crate::policy::builtin::CLAIRVOYANT;
 use crate::scenario::Point;
-use crate::scenario::policies::OFF;
 use crate::study::experiment::{Experiment, Side, judged};
 use crate::study::measure::RealCase;
 
@@ -23,11 +21,11 @@ pub struct Confirmation {
 impl Confirmation {
     /// The error says what no server can do.
     pub fn new(experiment: &Experiment, point: &Point) -> Result<Self> {
-        if experiment.compared().any(|side| experiment.entries[side].uses(CLAIRVOYANT)) {
+        if experiment.compared().any(|side| experiment.entries[side].is_clairvoyant()) {
             return Err(Error::new("no server is `clairvoyant`"));
         }
         let real = RealCase::new(point.clone(), None)?;
-        let is_off = |side: Side| experiment.entries[side].uses(OFF);
+        let is_off = |side: Side| experiment.entries[side].is_off();
         let first_server = experiment.compared().find(|side| !is_off(*side)).unwrap_or(Side::Policy);
         for side in experiment.compared() {
             real.check_clients(is_off(side), experiment.name(if is_off(side) { first_server } else { side }))?;

@@ -1,16 +1,14 @@
-//! The design review: what a change does over a suite of cases, eight answers, its extremes, and a short hunt.
+//! The design review: what a change does over a suite of cases,  its extremes, and a short hunt.
 
 mod case;
 mod change;
 mod confirmation;
 mod hunted;
-mod questions;
 
 pub use case::Case;
-pub use change::{Change, Ratios};
+pub use change::{Change, NOTICEABLE, Ratios};
 pub use confirmation::Confirmation;
-pub use hunted::HuntedLoss;
-pub use questions::Answer;
+pub use hunted::{HuntedLoss, Oddity};
 
 use std::collections::HashSet;
 
@@ -19,9 +17,10 @@ use super::experiment::{self, Experiment, Scripts, Side};
 use super::hunt::{self, Effort, WorstCase};
 use super::statistics::{geometric_mean, ratio};
 use super::suite::{Suite, SuiteCase};
-use super::sweep::{NamedTimeline, try_each};
+use super::timelines::NamedTimeline;
 use crate::base::error::Result;
-use crate::scenario::{Draft, Point};
+use crate::base::parallel::try_each;
+use crate::scenario::{Point, Scenario};
 use crate::store::Measured;
 use case::TimeRatios;
 
@@ -70,9 +69,7 @@ pub struct Hunt {
 
 pub struct Review {
     pub experiment: Experiment,
-    pub difference: experiment::Difference,
     pub cases: Vec<Case>,
-    pub answers: Vec<Answer>,
     pub losses: Vec<Highlight>,
     pub wins: Vec<Highlight>,
     pub hunt: Option<Hunt>,
@@ -89,28 +86,19 @@ pub fn review(experiment: &Experiment, suite: &Suite, effort: &Effort, progress:
         let picked = order.filter(|n| counts(cases[**n].confirmed()) && groups.insert(&suite[**n].group));
         let shown = |n: &usize| {
             let other_seeds = cases[*n].other_seeds.iter().map(|ratios| ratios.own).collect();
-            highlight(experiment, suite[*n].label(), &suite[*n].tree, &suite[*n].point, other_seeds)
+            highlight(experiment, suite[*n].label(), &suite[*n].scenario, &suite[*n].point, other_seeds)
         };
         picked.take(HIGHLIGHTS).map(shown).collect::<Result<Vec<_>>>()
     };
     let losses = highlights(&mut ranked.iter(), |ratio| ratio > VISIBLE)?;
     let wins = highlights(&mut ranked.iter().rev(), |ratio| ratio < 1.0 / VISIBLE)?;
     let worst = (effort.cases > 0).then(|| hunt::hunt(experiment, effort, progress)).transpose()?;
-    let given = Draft::portable(&experiment.bare_scenario()?.root);
     let with_highlight = |worst: WorstCase| {
         let shown =
-            highlight(experiment, hunt::describe(&worst.case), &worst.case, &worst.point, worst.other_scores.clone())?;
-        Ok(Hunt { loss: HuntedLoss::of(&worst, &given), worst, shown })
+            highlight(experiment, hunt::label(&worst.case), &worst.case, &worst.point, worst.other_scores.clone())?;
+        Ok(Hunt { loss: HuntedLoss::of(&worst, &experiment.bare), worst, shown })
     };
-    Ok(Review {
-        experiment: experiment.clone(),
-        difference: experiment.difference()?,
-        answers: questions::answer(&cases, !experiment.unrun_changes.is_empty()),
-        hunt: worst.map(with_highlight).transpose()?,
-        cases,
-        losses,
-        wins,
-    })
+    Ok(Review { experiment: experiment.clone(), hunt: worst.map(with_highlight).transpose()?, cases, losses, wins })
 }
 
 fn run_case(experiment: &Experiment, given: &SuiteCase) -> Result<Case> {
@@ -119,15 +107,15 @@ fn run_case(experiment: &Experiment, given: &SuiteCase) -> Result<Case> {
     };
     let measured = measure(&Side::ALL, 0)?;
     let TimeRatios { own, clients } = TimeRatios::of(&measured);
-    let repeats = (1..=OTHER_SEEDS).filter(|_| own.max(clients) > VISIBLE);
-    let other_seeds = repeats.map(|repeat| Ok(TimeRatios::of(&measure(&Side::COMPARED, repeat)?)));
+    let repeats = if own.max(clients) > VISIBLE { OTHER_SEEDS } else { 0 };
+    let other_seeds = (1..=repeats).map(|repeat| Ok(TimeRatios::of(&measure(&Side::COMPARED, repeat)?)));
     Ok(Case::new(given, &measured, other_seeds.collect::<Result<_>>()?))
 }
 
 fn highlight(
     experiment: &Experiment,
     label: String,
-    tree: &Draft,
+    case: &Scenario,
     point: &Point,
     mut other_seeds: Vec<f64>,
 ) -> Result<Highlight> {
@@ -145,18 +133,18 @@ fn highlight(
         metrics: [own, base],
         by_last_backend: true,
     };
-    let cause = pair.explain().map_err(|error| experiment.blame(tree, 0, error))?;
+    let cause = pair.explain().map_err(|error| experiment.blame(case, 0, error))?;
     other_seeds.sort_by(f64::total_cmp);
     let times_ms = [own.elapsed_ms, base.elapsed_ms];
     Ok(Highlight {
-        scenario: experiment.scenario_text(&label, tree, Scripts::Beside),
+        scenario: experiment.scenario_text(&label, case, Scripts::Beside),
         confirmation: Confirmation::new(experiment, point),
         label,
         times_ms,
         ratio: ratio(times_ms[0], times_ms[1]),
         other_seeds,
         cause,
-        command: experiment.command(tree),
+        command: experiment.command(case),
         timelines,
     })
 }
@@ -203,7 +191,7 @@ impl Review {
 
     /// The name under which the difference of two builds is saved.
     pub fn patch_file(&self) -> Option<&'static str> {
-        self.difference.patch.as_ref().filter(|patch| !patch.is_empty()).map(|_| PATCH_FILE)
+        self.experiment.patch().filter(|patch| !patch.is_empty()).map(|_| PATCH_FILE)
     }
 
     /// The verdict comes from the suite, including any harm to other backends, and from the hunt's loss.

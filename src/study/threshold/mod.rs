@@ -6,16 +6,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::sweep::try_each;
 use super::workloads;
-use crate::base::error::Result;
-use crate::engine::config::Consumer;
+use crate::base::error::{Error, Result};
+use crate::base::parallel::try_each;
 use crate::engine::{self, Detail};
 use crate::policy::rules::Start;
-use crate::scenario::node::{Data, Node};
-use crate::scenario::{Changes, Draft, Library, Scenario};
+use crate::scenario::{Arguments, Document, Entries, Loader, Sweep};
 use crate::workload::hit_pattern::Periodic;
-use crate::workload::layout::Heap;
+use crate::workload::layout::Layout;
 
 pub const MAX_PERIOD: u64 = 100_000;
 pub const DEFAULT_PERIODS: [u64; 12] = [2, 4, 8, 16, 24, 32, 48, 64, 100, 128, 256, 512];
@@ -50,46 +48,43 @@ pub struct StabilityMap {
 
 /// Runs the user's server, machine and policies on a workload with one miss in every period.
 pub struct StabilityTest {
-    scenario: Scenario,
-    rows_per_page: u64,
+    sweep: Sweep,
     pub max_pinned: u64,
 }
 
 impl StabilityTest {
-    pub fn new(mut root: Node, changes: &Changes, library: Arc<Library>) -> Result<Self> {
-        let is_pattern = root.closest("workload.layout").text().is_some_and(|layout| layout == "miss-pattern");
-        for key in ["sweep", "plot", "consumer", "repeats"]
-            .into_iter()
-            .chain(["workload", "cache"].into_iter().filter(|_| !is_pattern))
-        {
-            if root.take(key).is_some() {
-                library.warn(format!("threshold sets `{key}` itself, so the scenario's has no effect"));
+    pub fn new(mut document: Document, arguments: &Arguments, loader: &Arc<Loader>) -> Result<Self> {
+        let mut replaced = vec!["sweep", "plot", "consumer", "repeats"];
+        if document.text("workload.layout").as_deref() != Some("miss-pattern") {
+            replaced.extend(["workload", "cache"]);
+        }
+        for key in replaced {
+            if document.remove(key) {
+                loader.warn(format!("threshold sets `{key}` itself, so the scenario's has no effect"));
             }
         }
-        for (key, value) in
-            [("workload.layout", "miss-pattern"), ("workload.rows_per_page", "1"), ("cache.index", "cached")]
-        {
-            if root.closest(key).text().is_none() {
-                root.set(key, &root.origin.clone(), root.with(Data::Scalar(value.into())));
-            }
+        document.set_default("workload.layout", "miss-pattern");
+        document.set_default("workload.rows_per_page", "1");
+        document.set_default("cache.index", "cached");
+        let sweep = document.parse(arguments, loader)?;
+        if !matches!(sweep.first.main.layout(), Some(Layout::MissPattern(_))) {
+            return Err(sweep.blame(0, Error::of_key("workload.layout", "threshold needs the layout \"miss-pattern\"")));
         }
-        let scenario = Scenario::new(root, changes, library)?;
-        let rows_per_page = Draft::portable(&scenario.at(0)?.0).get(Heap::rows_per_page).unwrap_or(1);
-        Ok(Self { max_pinned: scenario.point(0)?.setup(0).postgres.max_pinned().into(), scenario, rows_per_page })
+        Ok(Self { max_pinned: sweep.point(0)?.setup.postgres.max_pinned().into(), sweep })
     }
 
     /// The distance holds if the look-ahead achieved stays above 1 all through the last quarter of a long scan.
     fn holds(&self, policy: usize, period: u64, head_start: HeadStart, value: u64) -> Result<bool> {
         let prefix = if head_start == HeadStart::ColdPrefix { value } else { 0 };
         let pages = prefix + 64 * period + 8 * self.max_pinned;
+        let mut scenario = self.sweep.first.clone();
+        let workload = &mut scenario.main.workload;
+        workload.entries = Entries::Generated(Layout::MissPattern(Periodic { period, cold_prefix: prefix }));
         // The index goes on past the LIMIT, so the stream never sees its end.
-        let (limit, rows) = (pages * self.rows_per_page, (pages + 2 * self.max_pinned) * self.rows_per_page);
-        let keys = Draft::default()
-            .with(Periodic::period, period)
-            .with(Periodic::cold_prefix, prefix)
-            .with(Heap::rows, rows)
-            .with(Consumer::limit, limit);
-        let point = self.scenario.point_with(&keys)?;
+        workload.heap.rows = (pages + 2 * self.max_pinned) * workload.heap.rows_per_page;
+        let limit = pages * workload.heap.rows_per_page;
+        scenario.main.consumer.limit = Some(limit);
+        let point = scenario.point(&self.sweep.loader)?;
         let mut spec = point.policies[policy].clone();
         if spec.rules.start != Start::Never {
             spec.rules.start = Start::Immediately;
@@ -127,12 +122,12 @@ impl StabilityTest {
     }
 
     pub fn thresholds(&self, periods: &[u64]) -> Result<Vec<Threshold>> {
-        let point = self.scenario.point(0)?;
-        try_each(self.scenario.listed * periods.len(), |n| {
+        let point = self.sweep.point(0)?;
+        try_each(self.sweep.listed * periods.len(), |n| {
             let (policy, period) = (n / periods.len(), periods[n % periods.len()]);
             let spec = &point.policies[policy];
             let is_build = spec.server().is_some();
-            let arithmetic = arithmetic::min_distance(spec, &point.setup(0).postgres, period);
+            let streams = spec.rules.start != Start::Never;
             Ok(Threshold {
                 policy: spec.name.clone(),
                 period,
@@ -143,16 +138,20 @@ impl StabilityTest {
                     self.smallest(policy, period, HeadStart::StartDistance)?
                 },
                 is_build,
-                arithmetic_distance: arithmetic.filter(|_| spec.rules.start != Start::Never),
+                arithmetic_distance: if streams {
+                    arithmetic::min_distance(spec, &point.setup.postgres, period)
+                } else {
+                    None
+                },
             })
         })
     }
 
     /// Returns a map for each policy and each kind of head start that it can be given.
     pub fn maps(&self, periods: &[u64]) -> Result<Vec<StabilityMap>> {
-        let policies = self.scenario.point(0)?.policies;
+        let policies = self.sweep.point(0)?.policies;
         let mut wanted = Vec::new();
-        for (policy, spec) in policies[..self.scenario.listed].iter().enumerate() {
+        for (policy, spec) in policies[..self.sweep.listed].iter().enumerate() {
             wanted.push((policy, HeadStart::ColdPrefix));
             wanted.extend(spec.server().is_none().then_some((policy, HeadStart::StartDistance)));
         }
@@ -169,7 +168,7 @@ impl StabilityTest {
             let row =
                 |value: &u64| periods.iter().map(|period| self.holds(policy, *period, head_start, *value)).collect();
             let holds = values.iter().map(row).collect::<Result<_>>()?;
-            Ok(StabilityMap { policy: self.scenario.policies[policy].name.clone(), head_start, values, holds })
+            Ok(StabilityMap { policy: self.sweep.first.policies[policy].name.clone(), head_start, values, holds })
         })
     }
 }

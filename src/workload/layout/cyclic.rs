@@ -1,32 +1,28 @@
 use std::ops::Range;
 
-use super::{Heap, Layout, LayoutType, Step, steps_by_entry};
+use super::{Heap, Placement, Step, steps_by_entry};
 use crate::base::settings::{Kind, settings};
 
-pub const TYPE: LayoutType = LayoutType {
-    settings: Parameters::SETTINGS,
-    ..LayoutType::new(
-        "cyclic",
-        "The keys repeat in cycles, so the scan takes ascending streams in turn.",
-        |heap, values, _| {
-            Box::new(Cyclic { heap: *heap, cycles: Parameters::from_values(values).cycles.min(heap.rows) })
-        },
-    )
-};
-
 settings! {
-    struct Parameters {
+    /// The keys of the `cyclic` layout.
+    pub struct Cyclic with defaults {
         /// Times that the keys repeat along the heap.
         cycles: u64 = "100", Kind::Count(1, 1_000_000_000);
     }
 }
 
-struct Cyclic {
+impl Cyclic {
+    pub(super) fn place(&self, heap: Heap) -> impl Placement + use<> {
+        Cycles { heap, cycles: self.cycles.min(heap.rows) }
+    }
+}
+
+struct Cycles {
     heap: Heap,
     cycles: u64,
 }
 
-impl Layout for Cyclic {
+impl Placement for Cycles {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
         // Where the rows do not divide evenly, the first `longer` cycles have one row more.
         let (length, longer) = (self.heap.rows / self.cycles, self.heap.rows % self.cycles);

@@ -1,26 +1,16 @@
 use std::ops::Range;
 
-use super::{Heap, Layout, LayoutType, Step, steps_by_page};
+use super::{Heap, Placement, Step, steps_by_page};
 use crate::base::block_set::BlockSet;
-use crate::base::random::Permutation;
+use crate::base::random::{Permutation, Seed};
 use crate::base::units::Block;
 use crate::workload::hit_pattern::Periodic;
 
-pub const TYPE: LayoutType = LayoutType {
-    settings: Periodic::SETTINGS,
-    seeded: true,
-    decides_cache: true,
-    ..LayoutType::new(
-        "miss-pattern",
-        "One miss in every `period` pages, none of them neighbours.",
-        |heap, values, seed| {
-            let pattern = Periodic::from_values(values);
-            let misses = pattern.misses_before(heap.pages());
-            let hit_pages = CACHED_PAGES.min(heap.pages() - misses);
-            Box::new(MissPattern { heap: *heap, pattern, hit_pages, misses, order: Permutation::new(misses, seed) })
-        },
-    )
-};
+pub fn place(pattern: Periodic, heap: Heap, seed: Seed) -> impl Placement {
+    let misses = pattern.misses_before(heap.pages());
+    let hit_pages = CACHED_PAGES.min(heap.pages() - misses);
+    MissPattern { heap, pattern, hit_pages, misses, order: Permutation::new(misses, seed) }
+}
 
 /// Hits go round this many pages, so that a scan of any length finds room for them in shared buffers.
 const CACHED_PAGES: u64 = 2048;
@@ -34,7 +24,7 @@ struct MissPattern {
     order: Permutation,
 }
 
-impl Layout for MissPattern {
+impl Placement for MissPattern {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
         let block_of = |page: u64| {
             let misses = self.pattern.misses_before(page);

@@ -1,4 +1,4 @@
-//! Layouts: which heap block each index entry points to. A layout is one file here and one line in [`LAYOUTS`].
+//! Layouts: which heap block each index entry points to. A layout is a variant of [`Layout`] and one file here.
 
 mod cyclic;
 mod miss_pattern;
@@ -10,60 +10,86 @@ mod shuffle;
 mod trace;
 mod zipf;
 
+pub use cyclic::Cyclic;
+pub use periodic::Jumps;
+pub use runs::Runs;
+pub use shuffle::Shuffle;
+pub use zipf::Skew;
+
 use std::ops::Range;
 
+use super::hit_pattern::Periodic;
 use crate::base::block_set::BlockSet;
+use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::random::Seed;
-use crate::base::settings::{Conflict, Kind, Setting, Values, settings};
+use crate::base::settings::{Kind, settings, variants};
 use crate::base::units::Block;
 
-pub const LAYOUTS: &[LayoutType] = &[
-    sequential::TYPE,
-    random::TYPE,
-    cyclic::TYPE,
-    periodic::TYPE,
-    shuffle::TYPE,
-    runs::TYPE,
-    zipf::TYPE,
-    miss_pattern::TYPE,
-];
-
-/// A family of generated layouts.
-#[derive(Debug)]
-pub struct LayoutType {
-    pub name: &'static str,
-    pub doc: &'static str,
-    pub settings: &'static [Setting],
-    /// Does the seed change it?
-    pub seeded: bool,
-    /// Does it say which heap pages are cached, in place of `cache.heap`?
-    pub decides_cache: bool,
-    /// The memory for each row, if it lists them.
-    pub kept_row_bytes: u64,
-    pub check: fn(&Heap, &Values) -> Result<(), Conflict>,
-    pub build: fn(&Heap, &Values, Seed) -> Box<dyn Layout>,
+variants! {
+    /// Where the rows of a generated table lie.
+    #[non_exhaustive]
+    pub enum Layout by "layout" {
+        /// The heap is in index order.
+        Sequential = "sequential",
+        /// Rows lie in random order, as under a uuid key.
+        Random = "random",
+        /// The keys repeat in cycles, so the scan takes ascending streams in turn.
+        Cyclic(Cyclic) = "cyclic",
+        /// Row i has the key i × jump mod rows (Alexandre Felipe's table).
+        Periodic(Jumps) = "periodic",
+        /// Keys with several copies each, displaced within sliding windows.
+        Shuffle(Shuffle) = "shuffle",
+        /// Runs of adjacent pages, visited in random order.
+        Runs(Runs) = "runs",
+        /// Each entry draws its page by a power law; low blocks are popular.
+        Zipf(Skew) = "zipf",
+        /// One miss in every `period` pages, none of them neighbours.
+        MissPattern(Periodic) = "miss-pattern",
+    }
 }
 
-impl LayoutType {
-    const fn new(name: &'static str, doc: &'static str, build: fn(&Heap, &Values, Seed) -> Box<dyn Layout>) -> Self {
-        Self {
-            name,
-            doc,
-            settings: &[],
-            seeded: false,
-            decides_cache: false,
-            kept_row_bytes: 0,
-            check: |_, _| Ok(()),
-            build,
+impl Layout {
+    pub(crate) fn check(&self, heap: &Heap) -> Result<()> {
+        match self {
+            Self::Periodic(jumps) => jumps.check(heap),
+            Self::Shuffle(_) => Shuffle::check(heap),
+            _ => Ok(()),
         }
+    }
+
+    pub(crate) fn build(&self, heap: Heap, seed: Seed) -> Box<dyn Placement> {
+        match self {
+            Self::Sequential => Box::new(sequential::InOrder(heap)),
+            Self::Random => Box::new(random::place(heap, seed)),
+            Self::Cyclic(cyclic) => Box::new(cyclic.place(heap)),
+            Self::Periodic(jumps) => Box::new(jumps.place(heap)),
+            Self::Shuffle(shuffle) => Box::new(shuffle.place(heap, seed)),
+            Self::Runs(runs) => Box::new(runs.place(heap, seed)),
+            Self::Zipf(skew) => Box::new(skew.place(heap, seed)),
+            Self::MissPattern(pattern) => Box::new(miss_pattern::place(pattern.clone(), heap, seed)),
+        }
+    }
+
+    pub(crate) fn depends_on_seed(&self) -> bool {
+        !matches!(self, Self::Sequential | Self::Cyclic(_) | Self::Periodic(_))
+    }
+
+    /// Does it say which heap pages are cached, in place of `cache.heap`?
+    pub(crate) fn decides_cache(&self) -> bool {
+        matches!(self, Self::MissPattern(_))
+    }
+
+    /// The memory for each row, if it lists them.
+    pub(crate) fn kept_row_bytes(&self) -> u64 {
+        if matches!(self, Self::Shuffle(_)) { size_of::<Block>() as u64 } else { 0 }
     }
 }
 
 settings! {
     /// The table under a generated layout.
     #[derive(Copy)]
-    pub struct Heap {
+    pub struct Heap with defaults {
         /// Rows in the table, each with one index entry.
         rows: u64 = "100000", Kind::Count(1, limits::ROWS);
         /// Rows on a heap page.
@@ -72,7 +98,7 @@ settings! {
 }
 
 impl Heap {
-    pub fn pages(&self) -> u64 {
+    pub(crate) fn pages(&self) -> u64 {
         self.rows.div_ceil(self.rows_per_page)
     }
 
@@ -89,7 +115,8 @@ pub struct Step {
     pub entries: u32,
 }
 
-pub trait Layout: Send + Sync {
+/// A layout that has been built for one table.
+pub trait Placement: Send + Sync {
     /// Appends the steps of these entries, in index order.
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>);
 
@@ -126,7 +153,7 @@ fn steps_by_page(heap: &Heap, entries: Range<u64>, block_of: impl Fn(u64) -> Blo
     }
 }
 
-impl Layout for Vec<Block> {
+impl Placement for Vec<Block> {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
         steps_by_entry(self[entries.start as usize..entries.end as usize].iter().copied(), out);
     }

@@ -1,33 +1,28 @@
 use std::ops::Range;
 
-use super::{Heap, Layout, LayoutType, Step, steps_by_entry};
+use super::{Heap, Placement, Step, steps_by_entry};
+use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::random::Seed;
-use crate::base::settings::{Conflict, Kind, Values, settings};
-
-pub const TYPE: LayoutType = LayoutType {
-    settings: Parameters::SETTINGS,
-    check,
-    ..LayoutType::new("periodic", "Row i has the key i × jump mod rows (Alexandre Felipe's table).", build)
-};
+use crate::base::settings::{Kind, settings};
 
 settings! {
-    struct Parameters {
+    /// The keys of the `periodic` layout.
+    pub struct Jumps with defaults {
         /// The multiplier. It must share no factor with `rows`. The default is fitted to the published stall count.
         jump: u64 = "10001", Kind::Count(1, limits::ROWS);
     }
 }
 
-fn check(heap: &Heap, values: &Values) -> Result<(), Conflict> {
-    let jump = Parameters::from_values(values).jump;
-    Conflict::unless(modular_inverse(jump, heap.rows).is_some(), "workload.jump", || {
-        format!("jump ({jump}) and rows ({}) share a factor, so keys would repeat", heap.rows)
-    })
-}
+impl Jumps {
+    pub(super) fn check(&self, heap: &Heap) -> Result<()> {
+        Error::unless(modular_inverse(self.jump, heap.rows).is_some(), "workload.jump", || {
+            format!("jump ({}) and rows ({}) share a factor, so keys would repeat", self.jump, heap.rows)
+        })
+    }
 
-fn build(heap: &Heap, values: &Values, _: Seed) -> Box<dyn Layout> {
-    let stride = modular_inverse(Parameters::from_values(values).jump, heap.rows).unwrap_or(1);
-    Box::new(Periodic { heap: *heap, stride })
+    pub(super) fn place(&self, heap: Heap) -> impl Placement + use<> {
+        Periodic { heap, stride: modular_inverse(self.jump, heap.rows).unwrap_or(1) }
+    }
 }
 
 /// By the extended Euclidean algorithm.
@@ -47,7 +42,7 @@ struct Periodic {
     stride: u64,
 }
 
-impl Layout for Periodic {
+impl Placement for Periodic {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
         let rows = self.heap.rows;
         let first = (u128::from(entries.start) * u128::from(self.stride) + u128::from(rows - 1)) % u128::from(rows);

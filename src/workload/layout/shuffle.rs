@@ -1,19 +1,13 @@
-use super::{Heap, Layout, LayoutType};
+use super::Heap;
+use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::random::Seed;
-use crate::base::settings::{Conflict, Kind, Values, settings};
+use crate::base::settings::{Kind, settings};
 use crate::base::units::Block;
 
-pub const TYPE: LayoutType = LayoutType {
-    settings: Parameters::SETTINGS,
-    seeded: true,
-    kept_row_bytes: size_of::<Block>() as u64,
-    check,
-    ..LayoutType::new("shuffle", "Keys with several copies each, displaced within sliding windows.", build)
-};
-
 settings! {
-    struct Parameters {
+    /// The keys of the `shuffle` layout.
+    pub struct Shuffle with defaults {
         /// Rows with each key.
         copies: u64 = "32", Kind::Count(1, limits::LISTED_ROWS);
         /// Width, in keys, of the window in which a key's rows move together. A huge one puts keys in random order.
@@ -23,26 +17,34 @@ settings! {
     }
 }
 
-fn check(heap: &Heap, _: &Values) -> Result<(), Conflict> {
-    Conflict::unless(heap.rows <= limits::LISTED_ROWS, "workload.rows", || {
-        format!("a shuffle is held in memory, and is limited to {} rows", limits::LISTED_ROWS)
-    })
-}
-
-fn build(heap: &Heap, values: &Values, seed: Seed) -> Box<dyn Layout> {
-    let Parameters { copies, key_scatter, row_scatter } = Parameters::from_values(values);
-    let (key_seed, row_seed) = (seed.named("keys"), seed.named("rows"));
-    let key_rank = ranks(heap.rows.div_ceil(copies), |key| key as f64 + key_scatter * (key_seed.unit(key) - 0.5));
-    let mut blocks = ranks(heap.rows, |row| {
-        let home = u64::from(key_rank[(row / copies) as usize]) * copies + row % copies;
-        home as f64 + row_scatter * (row_seed.unit(row) - 0.5)
-    });
-    for position in &mut blocks {
-        *position = heap.block_at(u64::from(*position));
+impl Shuffle {
+    /// Unique keys, of which only the rows are displaced.
+    pub(crate) fn nearly_ordered(row_scatter: f64) -> Self {
+        Self { copies: 1, key_scatter: 0.0, row_scatter }
     }
-    // A B-tree keeps equal keys in heap order.
-    blocks.chunks_mut(copies as usize).for_each(<[Block]>::sort_unstable);
-    Box::new(blocks)
+
+    pub(super) fn check(heap: &Heap) -> Result<()> {
+        Error::unless(heap.rows <= limits::LISTED_ROWS, "workload.rows", || {
+            format!("a shuffle is held in memory, and is limited to {} rows", limits::LISTED_ROWS)
+        })
+    }
+
+    /// The block of each entry.
+    pub(super) fn place(&self, heap: Heap, seed: Seed) -> Vec<Block> {
+        let Self { copies, key_scatter, row_scatter } = *self;
+        let (key_seed, row_seed) = (seed.named("keys"), seed.named("rows"));
+        let key_rank = ranks(heap.rows.div_ceil(copies), |key| key as f64 + key_scatter * (key_seed.unit(key) - 0.5));
+        let mut blocks = ranks(heap.rows, |row| {
+            let home = u64::from(key_rank[(row / copies) as usize]) * copies + row % copies;
+            home as f64 + row_scatter * (row_seed.unit(row) - 0.5)
+        });
+        for position in &mut blocks {
+            *position = heap.block_at(u64::from(*position));
+        }
+        // A B-tree keeps equal keys in heap order.
+        blocks.chunks_mut(copies as usize).for_each(<[Block]>::sort_unstable);
+        blocks
+    }
 }
 
 /// Each item's place once all are sorted by `score`.

@@ -1,10 +1,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Layout, Step};
+use super::{Placement, Step};
 use crate::workload::Trace;
 
-impl Layout for Arc<Trace> {
+impl Placement for Arc<Trace> {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
         self.blocks.steps(entries, out);
     }

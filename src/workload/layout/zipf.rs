@@ -1,27 +1,22 @@
 use std::ops::Range;
 
-use super::{Layout, LayoutType, Step, steps_by_entry};
+use super::{Heap, Placement, Step, steps_by_entry};
 use crate::base::distributions::ZipfRanks;
 use crate::base::random::Seed;
 use crate::base::settings::{Kind, settings};
 use crate::base::units::Block;
 
-pub const TYPE: LayoutType = LayoutType {
-    settings: Parameters::SETTINGS,
-    seeded: true,
-    ..LayoutType::new(
-        "zipf",
-        "Each entry draws its page by a power law; low blocks are popular.",
-        |heap, values, seed| {
-            Box::new(Zipf { ranks: ZipfRanks::new(heap.pages(), Parameters::from_values(values).skew), seed })
-        },
-    )
-};
-
 settings! {
-    struct Parameters {
+    /// The keys of the `zipf` layout.
+    pub struct Skew with defaults {
         /// The exponent: the page of rank r is drawn in proportion to 1 / r^skew.
         skew: f64 = "1", Kind::Number(0.0, 4.0);
+    }
+}
+
+impl Skew {
+    pub(super) fn place(&self, heap: Heap, seed: Seed) -> impl Placement + use<> {
+        Zipf { ranks: ZipfRanks::new(heap.pages(), self.skew), seed }
     }
 }
 
@@ -30,7 +25,7 @@ struct Zipf {
     seed: Seed,
 }
 
-impl Layout for Zipf {
+impl Placement for Zipf {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
         steps_by_entry(entries.map(|entry| self.ranks.draw(&mut self.seed.generator(entry)) as Block - 1), out);
     }

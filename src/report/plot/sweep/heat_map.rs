@@ -65,7 +65,7 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
     let page = |(panels, page): (&[(&Facet, usize)], String)| {
         let mut figure = blank(&format!("{}{page}", chart.quantity()));
         colours.draw_key(&mut figure, &chart.quantity());
-        if is_ratio && grid.results.repeats() > 1 {
+        if is_ratio && grid.results.scenario.first.repeats > 1 {
             figure.paragraph("~ marks a difference that is only noise", TICK_SIZE, FAINT_INK);
         }
         let columns = if policies.len().is_multiple_of(3) && x_count <= 6 { 3 } else { panels.len().min(2) };
@@ -73,7 +73,7 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
         let blank = Panel::new((x.clone(), &chart.x.title()), (y.clone(), &short_title(y_axis)), height);
         let cell_width = figure.columns_for(&blank, columns).1 / x_count as f64;
         let has_room = cell_width
-            >= text_width(if grid.results.repeats() > 1 { "~0.00" } else { "0.00" }, TICK_SIZE) + 2.0
+            >= text_width(if grid.results.scenario.first.repeats > 1 { "~0.00" } else { "0.00" }, TICK_SIZE) + 2.0
             && height / y_count as f64 >= 14.0;
         let panel = |((first, facet), policy): &(&Facet, usize)| {
             let (mut panel, name) = (blank.clone(), grid.policies[*policy]);
@@ -86,7 +86,11 @@ pub fn pages(chart: &Chart, y_axis: &Axis, blank: &dyn Fn(&str) -> Figure) -> Ve
                 let (x, y, position) = (column as f64, row as f64, colours.position(value.mean));
                 panel.bar([x - 0.5, x + 0.5], [y - 0.5, y + 0.5], diverging(position));
                 if has_room {
-                    let noise = if is_ratio && grid.results.repeats() > 1 && value.includes_one() { "~" } else { "" };
+                    let noise = if is_ratio && grid.results.scenario.first.repeats > 1 && value.includes_one() {
+                        "~"
+                    } else {
+                        ""
+                    };
                     let ink = if position.abs() > 0.6 { PAPER } else { INK };
                     panel.label((x, y), format!("{noise}{}", cell_text(value.mean)), Side::On, ink);
                 }

@@ -26,7 +26,7 @@ pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -
         let panels: Vec<Vec<Series>> =
             facets.iter().map(|(first, _)| (0..policies.len()).map(|p| series(*first, p)).collect()).collect();
         let (y, y_is_log) = y_scale(chart, panels.iter().flatten().flatten().map(|(_, estimate)| estimate));
-        let bands = if chart.grid.results.repeats() > 1 { ", with 95% intervals" } else { "" };
+        let bands = if chart.grid.results.scenario.first.repeats > 1 { ", with 95% intervals" } else { "" };
         let mut figure = blank(&format!("{}{bands}{page}", chart.quantity()));
         figure.legend(policies.iter().map(|policy| (*policy, palette.of(policy))));
         let titled = |title: String, is_log: bool| if is_log { format!("{title}, log scale") } else { title };

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Result, Source};
 use crate::engine::config::IoMethod;
-use crate::import::measurements::{self, TimedRun};
 use crate::policy::rules::Start;
-use crate::scenario::{Library, Scenario};
+use crate::scenario::Loader;
 use crate::server::{Bench, Contender, Figures, Install, Scratch};
 use crate::store::files;
+use crate::study::calibrate::measurements::{self, TimedRun};
 use crate::study::measure::RealCase;
 
 /// The runs to be fitted, and those that are left out of the fit.
@@ -27,7 +27,7 @@ const RUN_TIME: Duration = Duration::from_secs(1);
 pub struct Survey<'a> {
     pub server: &'a Install,
     pub scratch: &'a Scratch,
-    pub library: &'a Arc<Library>,
+    pub loader: &'a Arc<Loader>,
 }
 
 struct Timing {
@@ -47,7 +47,7 @@ impl Survey<'_> {
     /// Returns the texts of [`paths`]. `progress` is given the runs that have been timed, and their number in all.
     pub fn run(&self, progress: &dyn Fn(u64, u64)) -> Result<Vec<String>> {
         let tables = runs::tables();
-        let mut texts = tables.iter().map(|table| table.texts(self.library)).collect::<Result<Vec<_>>>()?.concat();
+        let mut texts = tables.iter().map(|table| table.texts(self.loader)).collect::<Result<Vec<_>>>()?.concat();
         for (path, text) in paths().iter().map(|path| self.scratch.path().join(path)).zip(&texts) {
             files::prepare_folder_of(&path)?;
             files::write(&path, text)?;
@@ -87,7 +87,7 @@ impl Survey<'_> {
         else {
             return Err(Error::new("a run of the survey cannot be read"));
         };
-        RealCase::new(Scenario::of_json(scenario, self.library)?.point(0)?, None)
+        RealCase::new(scenario.point(self.loader)?, None)
     }
 
     /// A build may lack io_uring, a container may forbid it, and a file system may have no direct I/O.
@@ -100,7 +100,7 @@ impl Survey<'_> {
         for (feature, needs) in features {
             let Some(Timing { case, .. }) = timings.iter().find(|timing| needs(timing)) else { continue };
             if let Err(error) = bench.prepare(&case.setup.postgres, &case.script) {
-                self.library.warn(format!("{feature} is left out, and its costs are not measured, since {error}"));
+                self.loader.warn(format!("{feature} is left out, and its costs are not measured, since {error}"));
                 timings.retain(|timing| !needs(timing));
             }
         }

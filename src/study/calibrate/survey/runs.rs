@@ -1,15 +1,14 @@
 //! The fixed set of tables and short runs, in the files of recorded timings.
 
 use std::fmt::Write;
-use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::base::random::Seed;
 use crate::engine::config::IoMethod;
-use crate::scenario::draft::Layout;
-use crate::scenario::{Draft, Library};
+use crate::scenario::{Loader, ScanSpec, Scenario};
 use crate::server::Install;
 use crate::study::workloads;
+use crate::workload::layout::{Cyclic, Layout, Runs, Shuffle};
 
 pub const HEADER: &str = "table,scan,direction,entries,limit,heap,index,io_method,direct_io,io_workers,\
     effective_io_concurrency,io_combine_limit,prefetch,version,join,probes,outer,outer_limit,outer_heap";
@@ -25,7 +24,7 @@ pub struct Table {
     /// Its runs are kept from the fit, to show how well that predicts.
     pub is_left_out: bool,
     rows: u64,
-    workload: Draft,
+    workload: ScanSpec,
 }
 
 pub fn tables() -> [Table; 5] {
@@ -33,14 +32,14 @@ pub fn tables() -> [Table; 5] {
         name,
         is_left_out,
         rows,
-        workload: Draft::of_table(layout, rows, rows_per_page),
+        workload: ScanSpec::generated(layout, rows, rows_per_page),
     };
     [
         table(OUTER, false, Layout::Sequential, 40_000, 20),
         table("random", false, Layout::Random, 8000, 4),
-        table("scattered", false, Layout::NearlyOrdered { row_scatter: 150.0 }, 32_000, 16),
-        table("runs", true, Layout::Runs { run_pages: 5 }, 24_000, 10),
-        table("passes", true, Layout::Cyclic { cycles: 600 }, 18_000, 12),
+        table("scattered", false, Layout::Shuffle(Shuffle::nearly_ordered(150.0)), 32_000, 16),
+        table("runs", true, Layout::Runs(Runs { run_pages: 5 }), 24_000, 10),
+        table("passes", true, Layout::Cyclic(Cyclic { cycles: 600 }), 18_000, 12),
     ]
 }
 
@@ -52,8 +51,8 @@ impl Table {
     }
 
     /// The texts for those paths.
-    pub fn texts(&self, library: &Arc<Library>) -> Result<Vec<String>> {
-        let point = self.workload.point(library)?;
+    pub fn texts(&self, loader: &Loader) -> Result<Vec<String>> {
+        let point = Scenario::of(self.workload.clone()).point(loader)?;
         let (index, mut steps) = (workloads::build(&point, 0).main.index, Vec::new());
         index.steps(0..index.rows, &mut steps);
         let mut trace = String::from("block\n");
@@ -74,10 +73,10 @@ impl Table {
     pub fn runs(&self, server: &Install, methods: &[IoMethod]) -> Vec<String> {
         let buffered = methods.iter().map(|method| (*method, false));
         let direct = methods.iter().filter(|method| **method != IoMethod::Sync).map(|method| (*method, true));
-        let scans =
-            buffered.clone().chain(direct).flat_map(|(method, is_direct)| self.scans(server, method, is_direct));
+        let scans = buffered.chain(direct).flat_map(|(method, is_direct)| self.scans(server, method, is_direct));
         // A scan of the outer table itself would find it cached.
-        let joins = buffered.filter(|_| self.name != OUTER).flat_map(|(method, _)| joins(server, method));
+        let joined = if self.name == OUTER { &[] } else { methods };
+        let joins = joined.iter().flat_map(|method| joins(server, *method));
         scans.chain(joins).map(|run| run.row(self, server)).collect()
     }
 

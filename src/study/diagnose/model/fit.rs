@@ -3,23 +3,22 @@
 use std::sync::Arc;
 
 use super::guess::{Guess, ReadsFrom};
-use super::machines::{self, ANY_LATENCY, Hypothesis};
-use super::subject::Subject;
-use super::tables::{self, Candidate};
+use super::machines::{self, ANY_LATENCY, Hypothesis, Storage};
+use super::scan::ModelledScan;
+use super::tables::{self, Arrangement, Candidate};
 use crate::base::error::{Result, printable};
+use crate::base::parallel::try_each;
 use crate::base::units::{Nanos, rounded};
 use crate::engine::Metrics;
-use crate::engine::config::{Consumer, Cpu, DeviceSettings, Postgres, Scale, ScanKind, ScanSettings};
+use crate::engine::config::{Consumer, DeviceOverrides, PostgresOverrides, ScanKind};
 use crate::import::plan::ScanNode;
-use crate::scenario::keys::TopKeys;
-use crate::scenario::policies::{OFF, PolicyEntry};
-use crate::scenario::{Changes, Draft, Library, Point};
+use crate::scenario::{Arguments, Document, Loader, OFF, Point, PolicyEntry, Scenario};
 use crate::study::diagnose::changes::{Change, Kind};
-use crate::study::diagnose::given::Given;
 use crate::study::diagnose::server::{NEWEST, Server};
-use crate::study::sweep::{run_first_policy, try_each};
+use crate::study::diagnose::user_keys::UserKeys;
+use crate::study::sweep::run_first_policy;
 use crate::study::workloads;
-use crate::workload::{Shape, Workload};
+use crate::workload::{Direction, Workload};
 
 /// A model may miss a count or a time by this factor.
 const TOLERANCE: f64 = 1.25;
@@ -32,13 +31,13 @@ const COMPARISON_MS: f64 = 0.000_02;
 
 /// A scenario that gives the plan's figures.
 pub struct Model {
-    scenario: Draft,
+    scenario: Scenario,
     workload: Arc<Workload>,
     pub metrics: Metrics,
     pub weight: f64,
     /// What it supposes of the table, and of where the reads came from.
-    pub table: &'static str,
-    pub storage: &'static str,
+    pub table: Arrangement,
+    pub storage: Storage,
     /// Do all its reads come from a device, at a believable latency?
     pub is_plain_device: bool,
     /// The part of the statement's time that it stands for.
@@ -46,14 +45,14 @@ pub struct Model {
 }
 
 pub struct Fitter<'a> {
-    pub subject: &'a Subject<'a>,
+    pub modelled: &'a ModelledScan<'a>,
     pub server: &'a Server,
-    pub known: &'a Given,
-    pub tried: &'a Given,
-    pub library: &'a Arc<Library>,
+    pub known: &'a UserKeys,
+    pub tried: &'a UserKeys,
+    pub loader: &'a Arc<Loader>,
 }
 
-type Table = (Candidate, Arc<Workload>);
+type BuiltCandidate = (Candidate, Arc<Workload>);
 
 fn is_near(found: f64, wanted: f64, slack: f64) -> bool {
     found <= TOLERANCE * wanted + slack && wanted <= TOLERANCE * found + slack
@@ -63,7 +62,7 @@ impl Fitter<'_> {
     /// The likeliest first. There are none if nothing that can be simulated gives the plan's figures.
     pub fn models(&self) -> Result<Vec<Model>> {
         let tables = self.matching_tables()?;
-        let is_sequential = self.subject.node.scan == Some(ScanNode::Sequential);
+        let is_sequential = self.modelled.node.scan == Some(ScanNode::Sequential);
         let hypotheses =
             machines::possible(self.known.latency_ms.is_some(), self.server.postgres.direct_io, is_sequential);
         // A consumer that works in bursts, as a sort does, hides fewer reads than its time suggests.
@@ -83,8 +82,8 @@ impl Fitter<'_> {
     }
 
     /// The candidates that give the plan's reads. Those whose reads also combine as the plan's did are preferred.
-    fn matching_tables(&self) -> Result<Vec<Table>> {
-        let (candidates, scale) = (tables::candidates(self.subject), tables::scale(self.subject));
+    fn matching_tables(&self) -> Result<Vec<BuiltCandidate>> {
+        let (candidates, scale) = (tables::candidates(self.modelled), tables::scale(self.modelled));
         let run = |n: usize| {
             // A table that is beyond the simulator's limits is only one guess fewer.
             let Ok(point) = self.present_point(&candidates[n].scenario) else { return Ok(None) };
@@ -94,7 +93,7 @@ impl Fitter<'_> {
         let runs = try_each(candidates.len(), run)?;
         let (mut alike, mut unlike) = (Vec::new(), Vec::new());
         for (candidate, (metrics, workload)) in candidates.into_iter().zip(runs).filter_map(|(a, b)| Some((a, b?))) {
-            let combines_alike = self.subject.node.stream.is_none_or(|stream| {
+            let combines_alike = self.modelled.node.stream.is_none_or(|stream| {
                 (0.5..2.0).contains(&((metrics.stream_reads as f64 + 4.0) / (stream.reads * scale + 4.0)))
             });
             if is_near(metrics.explained_reads() as f64, candidate.reads, 4.0 + 2.0 * candidate.reads.sqrt()) {
@@ -104,15 +103,21 @@ impl Fitter<'_> {
         Ok(if alike.is_empty() { unlike } else { alike })
     }
 
-    fn fit(&self, (candidate, workload): &Table, hypothesis: Hypothesis, with_consumer: bool) -> Result<Option<Model>> {
-        let (node, scale) = (self.subject.node, tables::scale(self.subject));
-        let elapsed_ms = self.subject.elapsed_ms(with_consumer);
-        let [busy_ms, io_ms] = [elapsed_ms, self.subject.read_ms()].map(|ms| ms * node.team * scale);
-        let mut scenario = candidate.scenario.clone().with(TopKeys::machine, hypothesis.machine);
+    fn fit(
+        &self,
+        (candidate, workload): &BuiltCandidate,
+        hypothesis: Hypothesis,
+        with_consumer: bool,
+    ) -> Result<Option<Model>> {
+        let (node, scale) = (self.modelled.node, tables::scale(self.modelled));
+        let elapsed_ms = self.modelled.elapsed_ms(with_consumer);
+        let [busy_ms, io_ms] = [elapsed_ms, self.modelled.read_ms()].map(|ms| ms * node.team * scale);
+        let mut scenario = Scenario { machine: hypothesis.machine.into(), ..candidate.scenario.clone() };
         // The plan's times for a scan leave out the start of the query and of its processes.
-        scenario.set(Cpu::per_query, Nanos::ZERO).set(Cpu::process_start, Nanos::ZERO);
+        scenario.cpu.per_query = Some(Nanos::ZERO);
+        scenario.cpu.process_start = Some(Nanos::ZERO);
         if node.processes() > 1.0 && self.known.latency_ms.is_none() {
-            scenario.set(Cpu::cores, 2 * node.processes().min(512.0) as u32);
+            scenario.cpu.cores = Some(2 * node.processes().min(512.0) as u32);
         }
         let (mut guess, mut workload) = (Guess::new(hypothesis.source), workload.clone());
         let slack = 0.05 * busy_ms;
@@ -141,10 +146,9 @@ impl Fitter<'_> {
                     workload,
                     metrics,
                     weight: candidate.weight * hypothesis.weight,
-                    table: candidate.words,
-                    storage: hypothesis.words,
-                    is_plain_device: matches!(hypothesis.source, ReadsFrom::Device(_))
-                        && hypothesis.words != ANY_LATENCY.words,
+                    table: candidate.arrangement,
+                    storage: hypothesis.storage,
+                    is_plain_device: matches!(hypothesis.source, ReadsFrom::Device(_)),
                     elapsed_ms,
                 }));
             }
@@ -154,7 +158,7 @@ impl Fitter<'_> {
     }
 
     pub fn policy<'a>(&self, change: &'a Change) -> &'a str {
-        change.policy.as_deref().unwrap_or(self.server.own_policy(self.subject.node, change.version))
+        change.policy.as_deref().unwrap_or(self.server.own_policy(self.modelled.node, change.version))
     }
 
     /// What the scan becomes under a change, in a form that is equal for changes that do the same to it.
@@ -162,7 +166,7 @@ impl Fitter<'_> {
         let now = Change::none(self.server);
         match change.kind {
             Kind::Try => Some(change.clone()),
-            Kind::Plan if self.subject.allows_bitmap() => Some(change.clone()),
+            Kind::Plan if self.modelled.allows_bitmap() => Some(change.clone()),
             _ if self.policy(change) == OFF && self.policy(&now) == OFF => None,
             _ => Some(Change { kind: Kind::Setting, policy: Some(self.policy(change).into()), ..change.clone() })
                 .filter(|effect| *effect != Change { policy: Some(self.policy(&now).into()), ..now }),
@@ -176,89 +180,93 @@ impl Fitter<'_> {
         let ratio = run_first_policy(&point, rebuilt.as_ref().unwrap_or(&model.workload))?.elapsed_ms
             / model.metrics.elapsed_ms;
         // The plan does not show whether the index's order was needed, so a bitmap pays for a sort.
-        let node = self.subject.node;
+        let node = self.modelled.node;
         let comparisons = node.rows * libm::log2(1.0 + node.rows / node.loops) / node.team;
         let sort_ms = if change.kind == Kind::Plan { COMPARISON_MS * comparisons } else { 0.0 };
         let added_ms = ((ratio - 1.0) * model.elapsed_ms).max(-0.99 * node.own.elapsed_ms.min(model.elapsed_ms));
-        Ok((added_ms + sort_ms) * self.subject.multiple)
+        Ok((added_ms + sort_ms) * self.modelled.multiple)
     }
 
     /// The scenario with all that is known, and with a change.
-    fn tree(&self, scenario: &Draft, change: &Change) -> Draft {
-        let mut tree = scenario.clone();
-        self.known.write_to(&mut tree);
-        let mut changed = change.postgres(self.server);
+    fn changed(&self, model: &Scenario, change: &Change) -> Result<Scenario> {
+        let mut scenario = self.known.apply(model, self.loader)?;
+        let mut postgres = change.postgres(self.server);
         if change.kind == Kind::Try {
-            let fitted_latency = tree.get(Scale::latency).filter(|_| self.tried.latency_ms.is_none());
-            let fitted_scales = [(Scale::latency, fitted_latency), (Scale::cpu, tree.get(Scale::cpu))];
-            if self.tried.keys.has(TopKeys::machine) {
-                tree = tree.without::<DeviceSettings>();
+            let (fitted, tried) = (scenario.scale.clone(), &self.tried.scenario);
+            if self.tried.names_machine {
+                scenario.device = DeviceOverrides::default();
             }
-            self.tried.write_to(&mut tree);
+            scenario = self.tried.apply(&scenario, self.loader)?;
             // The user's factor is on the machine that gave the plan, which has a fitted factor of its own.
-            for (key, fitted) in fitted_scales {
-                tree.set(key, fitted.unwrap_or(1.0) * self.tried.keys.get(key).unwrap_or(1.0));
-            }
-            changed = self.tried.postgres();
+            let fitted_latency = if self.tried.latency_ms.is_none() { fitted.latency } else { 1.0 };
+            scenario.scale.latency = fitted_latency * tried.scale.latency;
+            scenario.scale.cpu = fitted.cpu * tried.scale.cpu;
+            postgres = tried.postgres.clone();
         }
         if change.kind == Kind::Plan {
-            tree.edit_last_scan(|scan| {
-                *scan = scan.clone().without::<Consumer>();
-                scan.set(ScanSettings::kind, ScanKind::Bitmap).remove(Shape::direction);
-            });
+            let last = scenario.last_scan_mut();
+            last.scan.kind = ScanKind::Bitmap;
+            last.consumer = Consumer::default();
+            last.workload.shape.direction = Direction::Forward;
         }
-        tree.overlay(&self.section(change.version, &changed));
-        tree
+        Ok(Scenario { postgres: self.section(change.version, &postgres), ..scenario })
     }
 
-    fn section(&self, version: u32, changed: &Draft) -> Draft {
+    fn section(&self, version: u32, changed: &PostgresOverrides) -> PostgresOverrides {
         let mut section = self.server.section(version, changed);
         // The pool of a scan that is simulated in part must grow as much faster as the scan is shorter.
-        let scale = tables::scale(self.subject) / self.subject.multiple;
+        let scale = tables::scale(self.modelled) / self.modelled.multiple;
         if version >= NEWEST && scale < 1.0 {
             let interval = self.server.postgres.worker_pool().launch_interval.scaled(scale);
-            section.set(Postgres::io_worker_launch_interval, Nanos::from_f64(rounded(interval.as_f64(), 2)));
+            section.io_worker_launch_interval = Some(Nanos::from_f64(rounded(interval.as_f64(), 2)));
         }
         section
     }
 
-    fn point(&self, scenario: &Draft, change: &Change) -> Result<Point> {
+    fn point(&self, scenario: &Scenario, change: &Change) -> Result<Point> {
         let policy = match change.kind {
             Kind::Plan => self.server.table_scan_policy(),
             _ => self.policy(change),
         };
-        let is_users = policy != self.policy(&Change::none(self.server));
-        let sets =
-            self.known.for_policies.iter().chain(self.tried.for_policies.iter().filter(|_| change.kind == Kind::Try));
-        let changes = Changes { policies: vec![policy.into()], sets: sets.filter(|_| is_users).cloned().collect() };
-        self.tree(scenario, change).scenario(&changes, self.library)?.point(0)
+        let mut arguments = Arguments { policies: vec![policy.into()], sets: Vec::new() };
+        // The server's own policy keeps its keys.
+        if policy != self.policy(&Change::none(self.server)) {
+            arguments.sets.extend_from_slice(&self.known.for_policies);
+            if change.kind == Kind::Try {
+                arguments.sets.extend_from_slice(&self.tried.for_policies);
+            }
+        }
+        let policies = Document::empty().parse(&arguments, self.loader)?.listed_policies().into();
+        Scenario { policies, ..self.changed(scenario, change)? }.point(self.loader)
     }
 
-    fn present_point(&self, scenario: &Draft) -> Result<Point> {
+    fn present_point(&self, scenario: &Scenario) -> Result<Point> {
         self.point(scenario, &Change::none(self.server))
     }
 
     /// The model as a scenario that runs from any folder, first on the present server and then on the newest.
-    pub fn portable(&self, model: &Model, policies: &[String]) -> Result<Draft> {
+    pub fn portable(&self, model: &Model, policies: &[String]) -> Result<String> {
         let now = Change::none(self.server);
         let present = self.policy(&now);
         // A scan without a stream is the same on any version.
         let version = if present == OFF { NEWEST } else { now.version };
-        let mut tree = self.tree(&model.scenario, &Change { version, ..now.clone() });
-        let sweeps_version = version < NEWEST && !tree.has(Postgres::io_workers);
-        if sweeps_version {
-            tree.sweep(Postgres::version, [version, NEWEST]);
-        }
+        let mut scenario = self.changed(&model.scenario, &Change { version, ..now.clone() })?;
+        let sweeps_version = version < NEWEST && scenario.postgres.io_workers.is_none();
         let first = Some(present).filter(|present| policies.iter().all(|policy| policy != present));
-        let entries = first.into_iter().chain(policies.iter().map(String::as_str)).map(PolicyEntry::from_argument);
-        tree.set_policies(entries.map(|entry| Ok(entry?.to_portable_json())).collect::<Result<Vec<_>>>()?);
-        let share = tables::scale(self.subject);
+        let arguments = first.into_iter().chain(policies.iter().map(String::as_str));
+        scenario.policies =
+            arguments.map(|argument| PolicyEntry::from_argument(argument, self.loader)).collect::<Result<_>>()?;
+        let share = tables::scale(self.modelled);
         let part = if share < 1.0 { format!(", scaled to {} of its size", rounded(share, 2)) } else { String::new() };
         let point = if sweeps_version { " at the first point" } else { "" };
         let description = format!(
             "A guess at the {}{part}. [scale] and [cpu] are fitted so that `{present}`{point} gives the plan's time.",
-            printable(&self.subject.node.title()).replace('\n', " ")
+            printable(&self.modelled.node.title()).replace('\n', " ")
         );
-        Ok(tree.with(TopKeys::description, description.as_str()))
+        scenario.description = Some(description);
+        Ok(match sweeps_version {
+            true => scenario.to_toml_sweeping("postgres", "version", [version, NEWEST].into()),
+            false => scenario.to_toml(),
+        })
     }
 }

@@ -2,16 +2,15 @@
 
 use crate::base::units::{BLOCK_BYTES, Nanos, rounded};
 use crate::engine::Metrics;
-use crate::engine::config::{Cpu, DeviceSettings, Scale};
-use crate::scenario::Draft;
-use crate::scenario::draft::Verbatim;
-use crate::workload::CacheSettings;
+use crate::scenario::Scenario;
+use crate::workload::cache::Misses;
 
 /// The time to copy a block from the kernel's cache, in nanoseconds.
 const COPY_NANOS: [f64; 2] = [100.0, 12_000.0];
 
 /// The time for each block at a device's cap, in nanoseconds: from 2 GB/s down to 2 MB/s.
 const CAPPED_BLOCK_NANOS: [f64; 2] = [4e3, 4e6];
+const ANY_FACTORS: [f64; 2] = [0.01, 100.0];
 const DEVICE_SHARE: [f64; 2] = [0.02, 0.6];
 
 /// Where the reads came from, which decides the parameter that is fitted to the I/O time.
@@ -19,6 +18,8 @@ const DEVICE_SHARE: [f64; 2] = [0.02, 0.6];
 pub enum ReadsFrom {
     /// With the believable factors on its latency.
     Device([f64; 2]),
+    /// A device with whatever latency the plan has, for a plan that fits nothing else.
+    AnyDevice,
     /// A device whose throughput is the limit.
     CappedDevice,
     KernelCache,
@@ -43,6 +44,7 @@ impl Guess {
     pub fn new(source: ReadsFrom) -> Self {
         let (range, parameter) = match source {
             ReadsFrom::Device(factors) => (factors, 1.0),
+            ReadsFrom::AnyDevice => (ANY_FACTORS, 1.0),
             ReadsFrom::KernelCache => (COPY_NANOS, 1000.0),
             ReadsFrom::CappedDevice => (CAPPED_BLOCK_NANOS, 1e5),
             ReadsFrom::Both => (DEVICE_SHARE, 0.3),
@@ -50,24 +52,23 @@ impl Guess {
         Self { source, parameter, range, per_row: 0.0, cpu_scale: 1.0, last: None }
     }
 
-    pub fn write_to(&self, scenario: &mut Draft) {
-        let with_kernel_share = |scenario: &mut Draft, share: f64| {
-            scenario.edit_last_scan(|scan| _ = scan.set(CacheSettings::misses, share));
-        };
+    pub fn write_to(&self, scenario: &mut Scenario) {
         match self.source {
-            ReadsFrom::Device(_) => _ = scenario.set(Scale::latency, rounded(self.parameter, 3)),
+            ReadsFrom::Device(_) | ReadsFrom::AnyDevice => scenario.scale.latency = rounded(self.parameter, 3),
             ReadsFrom::CappedDevice => {
                 let megabytes = rounded(1e3 * BLOCK_BYTES as f64 / self.parameter, 3);
-                scenario.set(DeviceSettings::bandwidth, Verbatim(format!("{megabytes}MB/s").into()));
+                scenario.device.bandwidth = Some((megabytes * 1e6).round() as u64);
             }
-            ReadsFrom::Both => with_kernel_share(scenario, rounded(1.0 - self.parameter, 3)),
+            ReadsFrom::Both => {
+                scenario.last_scan_mut().cache.misses = Misses::KernelShare(rounded(1.0 - self.parameter, 3))
+            }
             ReadsFrom::KernelCache => {
-                with_kernel_share(scenario, 1.0);
-                scenario.set(Cpu::copy_block, Nanos::from_f64(self.parameter));
+                scenario.last_scan_mut().cache.misses = Misses::Kernel;
+                scenario.cpu.copy_block = Some(Nanos::from_f64(self.parameter));
             }
         }
-        scenario.set(Cpu::per_output_row, Nanos::from_f64(rounded(self.per_row, 3)));
-        scenario.set(Scale::cpu, rounded(self.cpu_scale, 3));
+        scenario.cpu.per_output_row = Some(Nanos::from_f64(rounded(self.per_row, 3)));
+        scenario.scale.cpu = rounded(self.cpu_scale, 3);
     }
 
     /// This guess gave `metrics`. The plan has `io_ms` of I/O time, and `excess_ms` more of the rest.

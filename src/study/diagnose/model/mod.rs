@@ -6,8 +6,10 @@
 mod fit;
 mod guess;
 mod machines;
-mod subject;
+mod scan;
 mod tables;
 
 pub use fit::{Fitter, Model};
-pub use subject::Subject;
+pub use machines::Storage;
+pub use scan::ModelledScan;
+pub use tables::Arrangement;

@@ -1,15 +1,15 @@
 //! Tables and caches that might lie behind a scan's counters.
 
-use super::subject::{Ending, Subject};
-use crate::engine::config::{Consumer, ScanKind, ScanSettings};
+use super::scan::{Ending, ModelledScan};
+use crate::engine::config::{JoinSettings, ScanKind, Visibility};
 use crate::import::plan::ScanNode;
-use crate::scenario::Draft;
-use crate::scenario::draft::{Cached, Layout};
+use crate::scenario::{JoinEntry, ProbeSource, ScanSpec, Scenario};
 use crate::study::diagnose::account::reads::planned_page_cost;
+use crate::workload::Direction;
+use crate::workload::cache::CacheState;
 use crate::workload::distribution::{Distribution, Weighted};
-use crate::workload::layout::Heap;
+use crate::workload::layout::{Layout, Runs, Shuffle};
 use crate::workload::probes::ProbeSettings;
-use crate::workload::{CacheSettings, Direction, Shape};
 
 /// A larger scan is simulated in part, to keep the answer quick.
 const MAX_ACCESSES: f64 = 10_000.0;
@@ -22,41 +22,56 @@ const SPARSE: f64 = 40.0;
 /// Look-ahead under a LIMIT in a loop is taken to reach no further than this many entries.
 const MOST_UNUSED_ENTRIES: f64 = 2000.0;
 
+/// What is supposed of the scan's pages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arrangement {
+    MostlyIndex,
+    Scattered,
+    WholeTable,
+    QuarterOfPages,
+    InRuns,
+    MostPages,
+    InOrder,
+    InShortRuns,
+    SmallAndRandom,
+    NearlyInOrder,
+    Restoring,
+}
+
 /// A scenario without a machine or a policy.
 pub struct Candidate {
-    pub scenario: Draft,
+    pub scenario: Scenario,
     pub weight: f64,
-    /// It follows "if".
-    pub words: &'static str,
+    pub arrangement: Arrangement,
     /// What it must read to agree with the plan.
     pub reads: f64,
 }
 
 /// The share of the scan that is simulated.
-pub fn scale(subject: &Subject) -> f64 {
-    let (node, reads) = (subject.node, subject.reads);
+pub fn scale(modelled: &ModelledScan) -> f64 {
+    let (node, reads) = (modelled.node, modelled.reads);
     let quick = MAX_ACCESSES / (reads.switches + reads.leaves + node.loops).max(reads.heap);
     let scale = (MIN_READS / reads.most_heap()).max(quick).min(CACHED_ALLOWANCE * quick);
     let scale = scale.min(MAX_ROWS / node.visited_rows()).min(1.0);
-    subject.loops().map_or(scale, |loops| (loops * scale).ceil() / loops)
+    modelled.loops().map_or(scale, |loops| (loops * scale).ceil() / loops)
 }
 
 /// Some will turn out not to give the counters.
-pub fn candidates(subject: &Subject) -> Vec<Candidate> {
-    let reads = subject.reads;
-    let first = (if subject.simulates_leaves() { reads.index } else { 0.0 }, 1.0);
+pub fn candidates(modelled: &ModelledScan) -> Vec<Candidate> {
+    let reads = modelled.reads;
+    let first = (if modelled.simulates_leaves() { reads.index } else { 0.0 }, 1.0);
     let mut all = Vec::new();
     for (index, odds) in [first].into_iter().chain(reads.other_index_count) {
-        let counts = Counts::of(subject, index, reads.heap + first.0 - index);
-        let mut found = layouts(subject, &counts);
+        let counts = Counts::of(modelled, index, reads.heap + first.0 - index);
+        let mut found = layouts(modelled, &counts);
         let sum: f64 = found.iter().map(|candidate| candidate.weight).sum();
         for candidate in &mut found {
             candidate.weight *= odds / sum;
             candidate.reads = counts.heap + counts.index;
             if counts.index > counts.heap {
-                candidate.words = "most of the reads were the index's";
+                candidate.arrangement = Arrangement::MostlyIndex;
             }
-            complete(&mut candidate.scenario, subject, &counts);
+            complete(&mut candidate.scenario, modelled, &counts);
         }
         all.extend(found);
     }
@@ -77,43 +92,44 @@ struct Counts {
 }
 
 impl Counts {
-    fn of(subject: &Subject, index: f64, heap: f64) -> Self {
-        let (node, scale) = (subject.node, scale(subject));
-        let switches = (subject.reads.switches.max(heap) * scale).max(1.0);
+    fn of(modelled: &ModelledScan, index: f64, heap: f64) -> Self {
+        let (node, scale) = (modelled.node, scale(modelled));
+        let switches = (modelled.reads.switches.max(heap) * scale).max(1.0);
         let rows = (node.visited_rows() * scale).max(switches);
         Self {
             rows,
             fetches: node.heap_fetches.map_or(rows, |fetches| (fetches * scale).clamp(switches, rows)),
             switches,
-            leaves: (subject.reads.leaves.max(index) * scale).max(1.0),
-            loops: subject.loops().map(|loops| (loops * scale).round()),
+            leaves: (modelled.reads.leaves.max(index) * scale).max(1.0),
+            loops: modelled.loops().map(|loops| (loops * scale).round()),
             heap: heap * scale,
             index: index * scale,
         }
     }
 }
 
-fn layouts(subject: &Subject, counts: &Counts) -> Vec<Candidate> {
-    let candidate = |scenario, weight, words| Candidate { scenario, weight, words, reads: 0.0 };
-    let runs = |run_pages: u64, size: f64| each_page_once(counts, Layout::Runs { run_pages }, size);
+fn layouts(modelled: &ModelledScan, counts: &Counts) -> Vec<Candidate> {
+    let candidate =
+        |scan, weight, arrangement| Candidate { scenario: Scenario::of(scan), weight, arrangement, reads: 0.0 };
+    let runs = |run_pages: u64, size: f64| each_page_once(counts, Layout::Runs(Runs { run_pages }), size);
     let ordered = |size: f64| each_page_once(counts, Layout::Sequential, size);
-    let scattered = candidate(runs(1, SPARSE), 1.0, "its pages are scattered over the table");
+    let scattered = candidate(runs(1, SPARSE), 1.0, Arrangement::Scattered);
     let rows_per_page = counts.rows / counts.switches;
-    match subject.node.scan {
-        Some(ScanNode::Sequential) => return vec![candidate(ordered(1.0), 1.0, "it reads the table in order")],
+    match modelled.node.scan {
+        Some(ScanNode::Sequential) => return vec![candidate(ordered(1.0), 1.0, Arrangement::WholeTable)],
         Some(ScanNode::Bitmap) => {
             let dense_weight = if rows_per_page >= 2.0 { 1.0 } else { 0.1 };
             return vec![
                 scattered,
-                candidate(runs(1, 4.0), 1.0, "it reads a quarter of the table's pages"),
-                candidate(runs(16, 4.0), dense_weight / 2.0, "its pages lie in runs"),
-                candidate(runs(1, 1.3), dense_weight, "it reads most of the table's pages"),
+                candidate(runs(1, 4.0), 1.0, Arrangement::QuarterOfPages),
+                candidate(runs(16, 4.0), dense_weight / 2.0, Arrangement::InRuns),
+                candidate(runs(1, 1.3), dense_weight, Arrangement::MostPages),
             ];
         }
         _ => {}
     }
     // By default the planner charges 1 for a page that it expects in order, and 4 for one out of order.
-    let ordered_weight = match planned_page_cost(subject.node).map(|cost| cost / subject.reads.most_heap()) {
+    let ordered_weight = match planned_page_cost(modelled.node).map(|cost| cost / modelled.reads.most_heap()) {
         Some(2.5..) => 0.25,
         Some(0.5..) => 2.0,
         _ => 1.0,
@@ -122,39 +138,37 @@ fn layouts(subject: &Subject, counts: &Counts) -> Vec<Candidate> {
     let mut found = vec![scattered];
     // An index in the heap's order would give all the rows of a page together.
     if rows_per_page >= 2.0 && counts.heap > 0.05 * counts.index {
-        found.push(candidate(ordered(size), ordered_weight, "the table is in the index's order"));
-        found.push(candidate(runs(6, size), ordered_weight.sqrt() / 2.0, "its pages lie in short runs"));
+        found.push(candidate(ordered(size), ordered_weight, Arrangement::InOrder));
+        found.push(candidate(runs(6, size), ordered_weight.sqrt() / 2.0, Arrangement::InShortRuns));
     }
     if counts.loops.is_none() && counts.switches > 1.1 * counts.heap && counts.heap > 0.05 * counts.index {
-        found.extend(
-            returning_at_random(counts).map(|table| candidate(table, 1.0, "its rows lie at random in a small table")),
-        );
-        let nearly = returning_soon(counts)
-            .map(|table| candidate(table, ordered_weight, "the table is nearly in the index's order"));
+        found.extend(returning_at_random(counts).map(|table| candidate(table, 1.0, Arrangement::SmallAndRandom)));
+        let nearly = returning_soon(counts).map(|table| candidate(table, ordered_weight, Arrangement::NearlyInOrder));
         found.extend(nearly);
-        if subject.may_restore {
-            found.push(candidate(restoring(counts), 4.0, "the merge join often goes back to a mark"));
+        if modelled.may_restore {
+            found.push(candidate(restoring(counts), 4.0, Arrangement::Restoring));
         }
     }
     found
 }
 
-fn table(layout: Layout, rows: f64, rows_per_page: f64, entries: f64, heap: Cached) -> Draft {
-    Draft::of_table(layout, rows.ceil() as u64, rows_per_page as u64)
-        .with(CacheSettings::heap, heap)
-        .with(ScanSettings::entries, entries.ceil() as u64)
+fn table(layout: Layout, rows: f64, rows_per_page: f64, entries: f64, heap: CacheState) -> ScanSpec {
+    let mut spec = ScanSpec::generated(layout, rows.ceil() as u64, rows_per_page as u64);
+    spec.cache.heap = heap;
+    spec.scan.entries = Some(entries.ceil() as u64);
+    spec
 }
 
-fn cached_share(reads: f64, pages: f64) -> Cached {
+fn cached_share(reads: f64, pages: f64) -> CacheState {
     match (1000.0 * (1.0 - reads / pages)).floor() / 1000.0 {
-        ..0.02 => Cached::Nothing,
-        1.0.. => Cached::All,
-        share => Cached::Share(share),
+        ..0.02 => CacheState::Cold,
+        1.0.. => CacheState::Cached,
+        share => CacheState::Fraction(share),
     }
 }
 
 /// The scan comes to each page once, so its hits are pages that were cached. The table is `size` times what it reads.
-fn each_page_once(counts: &Counts, layout: Layout, size: f64) -> Draft {
+fn each_page_once(counts: &Counts, layout: Layout, size: f64) -> ScanSpec {
     let rows_per_page = (counts.fetches / counts.switches).round().clamp(1.0, 1e6);
     let entries = counts.switches * rows_per_page * counts.rows / counts.fetches;
     table(
@@ -167,87 +181,93 @@ fn each_page_once(counts: &Counts, layout: Layout, size: f64) -> Draft {
 }
 
 /// The heap is cold, and so small that the scan comes back to its pages by chance.
-fn returning_at_random(counts: &Counts) -> Option<Draft> {
+fn returning_at_random(counts: &Counts) -> Option<ScanSpec> {
     let pages_met = |pages: f64| pages * (1.0 - libm::exp(-counts.switches / pages));
     let pages = (0..40).fold(counts.heap, |pages, _| pages * counts.heap / pages_met(pages)).max(2.0);
     let rows_per_page = (2.0 * counts.rows / pages).ceil().max(60.0);
     let is_possible = counts.fetches < 1.3 * counts.switches && rows_per_page <= 1e6;
-    is_possible.then(|| table(Layout::Random, pages * rows_per_page, rows_per_page, counts.rows, Cached::Nothing))
+    is_possible.then(|| table(Layout::Random, pages * rows_per_page, rows_per_page, counts.rows, CacheState::Cold))
 }
 
 /// The heap is cold, and each row lies near its place in the index's order.
-fn returning_soon(counts: &Counts) -> Option<Draft> {
+fn returning_soon(counts: &Counts) -> Option<ScanSpec> {
     let rows_per_page = (counts.rows / counts.heap).round();
     // With rows displaced over a window of w pages, the next is on the same page about once in 1.3 w times.
     let switch_share = (counts.switches / counts.fetches).min(0.97);
     let window = if switch_share < 0.3 { 3.0 * switch_share } else { 0.75 / (1.0 - switch_share) };
-    let layout = Layout::NearlyOrdered { row_scatter: (window * rows_per_page).round() };
+    let layout = Layout::Shuffle(Shuffle::nearly_ordered((window * rows_per_page).round()));
     (4.0..=1e6)
         .contains(&rows_per_page)
-        .then(|| table(layout, 1.5 * counts.rows, rows_per_page, counts.rows, Cached::Nothing))
+        .then(|| table(layout, 1.5 * counts.rows, rows_per_page, counts.rows, CacheState::Cold))
 }
 
 /// The heap is cold, and the hits are entries that a merge join takes again.
-fn restoring(counts: &Counts) -> Draft {
+fn restoring(counts: &Counts) -> ScanSpec {
     let rows_per_page = (counts.fetches / counts.switches).round().clamp(1.0, 1e6);
     let entries = counts.heap * rows_per_page;
     let again = (counts.rows - entries).max(1.0);
-    table(Layout::Runs { run_pages: 1 }, entries * SPARSE, rows_per_page, entries, Cached::Nothing)
-        .with(Consumer::restore_every, (entries / again).round().max(1.0) as u64)
-        .with(Consumer::restore_back, (again / entries).round().max(1.0) as u64)
+    let mut spec =
+        table(Layout::Runs(Runs { run_pages: 1 }), entries * SPARSE, rows_per_page, entries, CacheState::Cold);
+    spec.consumer.restore_every = Some((entries / again).round().max(1.0) as u64);
+    spec.consumer.restore_back = (again / entries).round().max(1.0) as u64;
+    spec
 }
 
 /// Adds the index, and the way in which the plan uses the scan.
-fn complete(scenario: &mut Draft, subject: &Subject, counts: &Counts) {
-    let node = subject.node;
-    let entries = scenario.get(ScanSettings::entries).flatten().unwrap_or(1) as f64;
-    let kind = node.scan.map_or(ScanKind::Index, ScanNode::kind);
-    scenario.set(ScanSettings::kind, kind).set(CacheSettings::index, cached_share(counts.index, counts.leaves));
-    if subject.simulates_leaves() && counts.leaves > 1.0 {
-        scenario.set(Shape::items_per_leaf, (entries / counts.leaves).round().max(1.0) as u64);
+fn complete(scenario: &mut Scenario, modelled: &ModelledScan, counts: &Counts) {
+    let (node, ScanSpec { workload, cache, scan, consumer }) = (modelled.node, &mut scenario.main);
+    let entries = scan.entries.unwrap_or(1) as f64;
+    scan.kind = node.scan.map_or(ScanKind::Index, ScanNode::kind);
+    cache.index = cached_share(counts.index, counts.leaves);
+    if modelled.simulates_leaves() && counts.leaves > 1.0 {
+        workload.shape.items_per_leaf = (entries / counts.leaves).round().max(1.0) as u64;
     }
     if node.is_backward {
-        scenario.set(Shape::direction, Direction::Backward);
+        workload.shape.direction = Direction::Backward;
     }
     if node.scan == Some(ScanNode::IndexOnly) {
-        scenario.set(Consumer::all_visible, (1000.0 * (1.0 - counts.fetches / counts.rows)).floor() / 1000.0);
+        let share = (1000.0 * (1.0 - counts.fetches / counts.rows)).floor() / 1000.0;
+        consumer.all_visible = Some(Visibility::Fraction(share));
     }
     let workers = (node.processes() as u64 - 1).min(32) as u32;
-    let stops_early =
-        subject.ending != Ending::KeyRange && node.walks_an_index() && !scenario.has(Consumer::restore_every);
+    let stops_early = modelled.ending != Ending::KeyRange && node.walks_an_index() && consumer.restore_every.is_none();
     if let Some(loops) = counts.loops {
-        *scenario = in_a_loop(std::mem::take(scenario), subject, loops, entries / loops);
-    } else if kind == ScanKind::Sequential {
-        scenario.remove(ScanSettings::entries);
+        *scenario = in_a_loop(scenario.main.clone(), modelled, loops, entries / loops);
+    } else if scan.kind == ScanKind::Sequential {
+        scan.entries = None;
     } else if workers == 0 && stops_early {
-        scenario.remove(ScanSettings::entries).set(Consumer::limit, entries as u64);
+        consumer.limit = scan.entries.take();
     }
-    scenario.set_some(ScanSettings::parallel_workers, (workers > 0).then_some(workers));
+    scenario.main.scan.parallel_workers = workers;
 }
 
 /// The table as the inner side of a nested loop, under an outer scan that costs next to nothing.
-fn in_a_loop(mut inner: Draft, subject: &Subject, loops: f64, taken: f64) -> Draft {
-    let expected = subject.node.estimate.map_or(MOST_UNUSED_ENTRIES, |estimate| estimate.rows.min(MOST_UNUSED_ENTRIES));
-    let matching = match subject.ending {
+fn in_a_loop(mut inner: ScanSpec, modelled: &ModelledScan, loops: f64, taken: f64) -> Scenario {
+    let expected =
+        modelled.node.estimate.map_or(MOST_UNUSED_ENTRIES, |estimate| estimate.rows.min(MOST_UNUSED_ENTRIES));
+    let matching = match modelled.ending {
         _ if taken < 1.0 => None,
         Ending::KeyRange => None,
         Ending::Limit => Some(expected.max(2.0 * taken)),
         Ending::FirstMatch => Some(expected.max(2.0 * taken).min(10.0 * taken)),
     };
-    match matching {
-        None => inner.set(ProbeSettings::entries, around(taken, true)),
-        Some(entries) => inner
-            .set(ProbeSettings::entries, Distribution::exactly(entries.ceil() as u64))
-            .set(ProbeSettings::taken, around(taken, subject.ending != Ending::Limit)),
+    let probes = match matching {
+        None => ProbeSettings { entries: around(taken, true), ..ProbeSettings::default() },
+        Some(entries) => ProbeSettings {
+            entries: Distribution::Exactly(entries.ceil() as u64),
+            taken: Some(around(taken, modelled.ending != Ending::Limit)),
+            ..ProbeSettings::default()
+        },
     };
     let sparse_rows = SPARSE * loops * matching.unwrap_or(0.0).min(10.0 * taken);
     let least_rows = sparse_rows.max(2.0 * matching.unwrap_or(1.0)).ceil() as u64;
-    let rows = inner.get(Heap::rows).unwrap_or(0).max(least_rows);
-    inner.set(Heap::rows, rows).remove(ScanSettings::entries);
-    Draft::of_table(Layout::Sequential, loops as u64, 1)
-        .with(CacheSettings::heap, Cached::All)
-        .with(ScanSettings::kind, ScanKind::Sequential)
-        .with_join(inner)
+    inner.workload.heap.rows = inner.workload.heap.rows.max(least_rows);
+    inner.scan.entries = None;
+    let mut outer = ScanSpec::generated(Layout::Sequential, loops as u64, 1);
+    outer.cache.heap = CacheState::Cached;
+    outer.scan.kind = ScanKind::Sequential;
+    let join = JoinEntry { settings: JoinSettings::default(), probes: ProbeSource::Drawn(probes), inner };
+    Scenario { joins: vec![join], ..Scenario::of(outer) }
 }
 
 /// Whole counts with this mean. A plan does not show how they vary, so they are taken to vary by half, if at all.

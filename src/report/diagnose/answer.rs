@@ -1,0 +1,84 @@
+//! What is said of one statement.
+
+use serde::Serialize;
+
+use super::cure::Cure;
+use super::heap::HeapReads;
+use super::notes::{doubt, limit_of_trial, notes};
+use super::parts::{self, Part};
+use super::waste;
+use crate::scenario::OFF;
+use crate::study::diagnose::changes::Kind;
+use crate::study::diagnose::cures::{predictable_ms, shown_changes};
+use crate::study::diagnose::server::NEWEST;
+use crate::study::diagnose::{Question, Study, UserKeys};
+
+#[derive(Serialize)]
+pub struct Answer {
+    pub file: String,
+    pub line: u64,
+    pub measured_ms: Option<f64>,
+    pub blocks_read: f64,
+    pub parts: Vec<Part>,
+    pub cures: Vec<Cure>,
+    pub notes: Vec<String>,
+    /// The note that explains the widest range, which is also among the others.
+    #[serde(skip)]
+    pub doubt: Option<String>,
+    #[serde(skip)]
+    pub text: Option<String>,
+}
+
+impl Answer {
+    pub fn of(study: &Study, question: &Question) -> Self {
+        let (statement, server) = (study.statement, &study.server);
+        let heap_cause = |number: usize, blocks: f64, ms: f64| {
+            let simulated = study.simulated(number);
+            let scan = simulated.map_or(&statement.nodes[study.groups[number].0[0]], |found| found.modelled.node);
+            let models = simulated.map_or(&[][..], |found| &found.prediction.models);
+            HeapReads { scan, blocks, ms, models }.cause(statement, server)
+        };
+        let shown = shown_changes(study);
+        let waste = waste::sentences(statement, &study.groups, &study.reads).into_iter();
+        let read_less = waste.map(|sentence| Cure::new(Kind::ReadLess, sentence, Vec::new()));
+        let cures: Vec<Cure> = shown.iter().map(|place| cure(study, *place, &question.tried)).collect();
+        let doubt = doubt(study, &shown, &cures);
+        let notes =
+            doubt.iter().cloned().chain(limit_of_trial(&question.tried)).chain(notes(study, &question.known)).collect();
+        Self {
+            file: statement.file.clone(),
+            line: statement.line,
+            measured_ms: statement.elapsed_ms,
+            blocks_read: statement.blocks_read(),
+            parts: parts::parts(statement, &study.groups, &study.reads, &heap_cause),
+            cures: read_less.chain(cures).collect(),
+            notes,
+            doubt,
+            text: statement.text.clone(),
+        }
+    }
+}
+
+pub fn cure(study: &Study, place: usize, tried: &UserKeys) -> Cure {
+    let (change, server) = (&study.changes[place], &study.server);
+    let main_scan = study.simulated.first().map(|found| found.modelled.node);
+    let own_policy = match main_scan.filter(|_| change.kind != Kind::Plan) {
+        Some(scan) => server.own_policy(scan, change.version),
+        None if change.kind == Kind::Plan => server.table_scan_policy(),
+        None => OFF,
+    };
+    let has_only_table_scans =
+        main_scan.is_some() && study.simulated.iter().all(|found| !found.modelled.node.walks_an_index());
+    let patch =
+        if has_only_table_scans && server.version < NEWEST { "version 19, patched or not" } else { "the patch" };
+    let label = change.label(server, patch);
+    let cure = Cure {
+        policy: change.policy.clone().unwrap_or(own_policy.into()),
+        params: if change.kind == Kind::Try { tried.params.clone() } else { change.params(server) },
+        ..Cure::new(change.kind, label, change.lines(server))
+    };
+    match predictable_ms(study) {
+        Some(measured_ms) => cure.timed(measured_ms, study.added(place)),
+        None => cure,
+    }
+}

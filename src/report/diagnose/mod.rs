@@ -1,0 +1,52 @@
+//! What is said of a statement, or of a whole log: where the time went, what was waste, and what would help.
+
+mod answer;
+mod cure;
+mod heap;
+mod log;
+mod notes;
+mod page;
+mod parts;
+mod waste;
+
+pub use page::{json, page};
+
+use std::collections::BTreeMap;
+
+use crate::base::error::{Result, Source};
+use crate::study::diagnose::{Findings, Question, Study, for_each_statement};
+use answer::Answer;
+use log::Log;
+
+pub struct Diagnosis {
+    statements: usize,
+    /// By the statement's number, for those that were studied.
+    answers: BTreeMap<usize, Answer>,
+    log: Option<Log>,
+    /// The guesses at each simulated scan, by its number.
+    pub scenarios: Vec<(usize, Vec<String>)>,
+}
+
+impl Diagnosis {
+    pub fn of(Findings { studies, scenarios, shapes }: Findings, statements: usize, question: &Question) -> Self {
+        Self {
+            statements,
+            answers: studies.iter().map(|(number, study)| (*number, Answer::of(study, question))).collect(),
+            log: shapes.map(|shapes| Log::of(&studies, shapes, &question.tried)),
+            scenarios,
+        }
+    }
+
+    /// Gives the answer for every statement in turn. Those that a log has not kept are worked out again.
+    fn for_each_answer(
+        &self,
+        sources: &[Source],
+        question: &Question,
+        mut take: impl FnMut(&Answer) -> Result<()>,
+    ) -> Result<()> {
+        for_each_statement(sources, |number, statement| match self.answers.get(&number) {
+            Some(answer) => take(answer),
+            None => take(&Answer::of(&Study::new(&statement, question)?, question)),
+        })
+    }
+}

@@ -1,0 +1,194 @@
+//! A statement's time, cut into parts that add up to it.
+
+use serde::Serialize;
+
+use crate::base::words::{capitalized, count, plural, time};
+use crate::import::plan::{Node, Statement};
+use crate::study::diagnose::account::groups::Group;
+use crate::study::diagnose::account::reads::{Reads, is_search_by_distance};
+
+/// Parts under this share of the time, and any after the first few, share one line.
+const TRIFLE: f64 = 0.02;
+const MOST_PARTS: usize = 5;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Part {
+    pub node: String,
+    pub ms: f64,
+    pub blocks_read: f64,
+    pub cause: String,
+    /// A few words that stand for it among trifles.
+    #[serde(skip)]
+    brief: String,
+}
+
+impl Part {
+    fn apart(name: &str, ms: f64, cause: String) -> Self {
+        Self { node: name.into(), ms, blocks_read: 0.0, cause, brief: name.into() }
+    }
+}
+
+/// The largest first. `heap_cause` describes a group's heap reads, given its number and their count and time.
+pub fn parts(
+    statement: &Statement,
+    groups: &[Group],
+    reads: &[Reads],
+    heap_cause: &dyn Fn(usize, f64, f64) -> String,
+) -> Vec<Part> {
+    let of_numbered = |(number, group)| of_group(statement, group, reads, &|blocks, ms| heap_cause(number, blocks, ms));
+    let mut parts: Vec<Part> = groups.iter().enumerate().flat_map(of_numbered).collect();
+    let apart = |node: &str, ms: f64, cause: &str| Part::apart(node, ms, cause.into());
+    parts.push(apart(
+        "Triggers",
+        statement.trigger_ms,
+        "The plan does not show what they did, so nothing is predicted.",
+    ));
+    parts.push(apart("JIT", statement.jit_ms, "Compiling, which is not modelled."));
+    parts.retain(|part| part.ms > 0.0 || part.blocks_read > 0.0);
+    let named_ms: f64 = parts.iter().map(|part| part.ms).sum();
+    let elapsed_ms = statement.elapsed_ms.unwrap_or(named_ms);
+    if named_ms > elapsed_ms {
+        // Times that are rounded for each loop, or taken in several processes, can exceed the whole.
+        parts.iter_mut().for_each(|part| part.ms *= elapsed_ms / named_ms);
+    } else if elapsed_ms > named_ms {
+        parts.push(computing(statement, groups, reads, elapsed_ms - named_ms));
+    }
+    sort(&mut parts);
+    let all_blocks = statement.blocks_read();
+    let is_notable = |part: &&Part| match statement.elapsed_ms {
+        Some(elapsed_ms) => part.ms >= TRIFLE * elapsed_ms,
+        None => part.blocks_read >= TRIFLE * all_blocks,
+    };
+    let notable = parts.iter().take(MOST_PARTS).take_while(is_notable).count();
+    if parts.len() > notable + 1 {
+        let trifles = parts.split_off(notable);
+        parts.push(together(&trifles));
+        sort(&mut parts);
+    }
+    parts
+}
+
+fn sort(parts: &mut [Part]) {
+    parts.sort_by(|a, b| b.ms.total_cmp(&a.ms).then(b.blocks_read.total_cmp(&a.blocks_read)));
+}
+
+fn together(trifles: &[Part]) -> Part {
+    let mut names: Vec<String> = trifles.iter().take(2).map(|part| part.brief.clone()).collect();
+    names.extend((trifles.len() > 2).then(|| format!("{} more", trifles.len() - 2)));
+    let (ms, cause) = (trifles.iter().map(|part| part.ms).sum(), format!("{}.", capitalized(&names.join("; "))));
+    Part { blocks_read: trifles.iter().map(|part| part.blocks_read).sum(), ..Part::apart("The rest", ms, cause) }
+}
+
+fn computing(statement: &Statement, groups: &[Group], reads: &[Reads], ms: f64) -> Part {
+    let of_node = |place: &usize| {
+        let node = &statement.nodes[*place];
+        node.own.elapsed_ms - reads[*place].ms - node.own.write_ms - node.own.local_ms - temporary_file_ms(node)
+    };
+    let of_groups = groups.iter().map(|group| (group, group.0.iter().map(of_node).sum::<f64>()));
+    let busiest = of_groups.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| statement.times_are_exact());
+    let place = match busiest {
+        Some((group, own_ms)) if own_ms > 0.5 * ms => format!(", mostly in the {}", group.title(statement)),
+        _ => String::new(),
+    };
+    match statement.elapsed_ms.is_some_and(|elapsed_ms| ms > 0.1 * elapsed_ms) {
+        true => Part::apart("CPU", ms, format!("Computing{place}, and any waits that the plan does not show.")),
+        false => Part::apart("CPU", ms, "Computing.".into()),
+    }
+}
+
+/// Without timings, a node's files cannot be told from its computing, so they get all of its time.
+fn temporary_file_ms(node: &Node) -> f64 {
+    let is_untimed = node.own.temp_blocks > 0.0 && node.own.temp_ms == 0.0 && node.own.reads == 0.0;
+    if is_untimed { node.own.elapsed_ms } else { node.own.temp_ms }
+}
+
+/// Such as ", 0.699 ms each".
+pub fn each(statement: &Statement, node: &Node, blocks: f64, ms: f64) -> String {
+    let about = if statement.has_io_timings { "" } else { "probably about " };
+    if ms == 0.0 { String::new() } else { format!(", {about}{} each", time(ms * node.team / blocks)) }
+}
+
+fn of_group(
+    statement: &Statement,
+    group: &Group,
+    reads: &[Reads],
+    heap_cause: &dyn Fn(f64, f64) -> String,
+) -> Vec<Part> {
+    let first = &statement.nodes[group.0[0]];
+    let sum = |figure: &dyn Fn(&Node, &Reads) -> f64| -> f64 {
+        group.0.iter().map(|place| figure(&statement.nodes[*place], &reads[*place])).sum()
+    };
+    let title = group.title(statement);
+    let part = |blocks_read: f64, ms: f64, cause: String| {
+        let what = if blocks_read > 0.0 { plural(blocks_read as u64, "read") } else { "writes".into() };
+        Part { node: title.clone(), ms, blocks_read, cause, brief: format!("{what} by the {title}") }
+    };
+    let one_at_a_time = |blocks_of: fn(&Reads) -> f64, what: &str, remark: &str| {
+        let (blocks, ms) = (sum(&|_, reads| blocks_of(reads)), sum(&|_, reads| reads.ms_of(blocks_of(reads))));
+        let each = each(statement, first, blocks, ms);
+        part(blocks, ms, format!("It read {} one at a time{each}. {remark}", plural(blocks as u64, what)))
+    };
+    let (heap, heap_ms) = (sum(&|_, reads| reads.heap), sum(&|_, reads| reads.heap_ms));
+    let index_remark = match first.scan {
+        Some(_) => "That count is inferred from its rows and buffers. No look-ahead covers an index.",
+        None => "No look-ahead covers an index.",
+    };
+    let toast_remark = "They are too many for its heap pages, so they are probably TOAST, which no look-ahead covers.";
+    let (local, temp_blocks) = (sum(&|node, _| node.own.local_reads), sum(&|node, _| node.own.temp_blocks));
+    let with_computing = if sum(&|node, _| node.own.temp_ms) == 0.0 { ", with the node's computing" } else { "" };
+    vec![
+        part(heap, heap_ms, if heap > 0.0 { heap_cause(heap, heap_ms) } else { String::new() }),
+        one_at_a_time(|reads| reads.index, "index block", index_remark),
+        one_at_a_time(|reads| reads.toast, "block", toast_remark),
+        match first.is_any_scan() {
+            true => {
+                let (blocks, ms) = (sum(&|_, reads| reads.other), sum(&|_, reads| reads.ms_of(reads.other)));
+                let each = each(statement, first, blocks, ms);
+                part(
+                    blocks,
+                    ms,
+                    format!("It read {}{each}. {}", plural(blocks as u64, "block"), other_scan_remark(first)),
+                )
+            }
+            false => one_at_a_time(|reads| reads.other, "block", other_node_remark(first)),
+        },
+        part(0.0, sum(&|node, _| node.own.write_ms), "It wrote dirty buffers, which is not modelled.".into()),
+        part(
+            local,
+            sum(&|node, _| node.own.local_ms),
+            format!("It read {} of a temporary table, which is not modelled.", plural(local as u64, "block")),
+        ),
+        part(
+            0.0,
+            sum(&|node, _| temporary_file_ms(node)),
+            format!(
+                "Its temporary files{with_computing}: {} blocks written and read, for lack of work_mem. They are not modelled.",
+                count(temp_blocks)
+            ),
+        ),
+    ]
+}
+
+fn other_scan_remark(node: &Node) -> String {
+    if is_search_by_distance(node) {
+        let (before, all) = (time(node.startup_ms), time(node.total.elapsed_ms * node.team / node.loops));
+        return format!(
+            "Its `Order By` shows that the index is no B-tree, and {before} of {all} passed before the first row. \
+             Such a search is not modelled."
+        );
+    }
+    match node.scan {
+        Some(_) => {
+            "Its rows cannot account for them: they are index pages, dead rows or TOAST, so nothing is predicted."
+        }
+        None => "This kind of scan is not modelled.",
+    }
+    .into()
+}
+
+fn other_node_remark(node: &Node) -> &'static str {
+    match node.modifies_a_table() {
+        true => "They are the index and heap pages that it changes, and no look-ahead covers them.",
+        false => "They lie outside any scan, in TOAST or in a function, and no look-ahead covers them.",
+    }
+}

@@ -1,0 +1,54 @@
+//! A review's suite: groups of cases, each group a scenario without policies that bears on one question.
+
+use std::path::PathBuf;
+
+use super::node::{Data, Node};
+use super::{Document, check, parse_file};
+use crate::base::error::Result;
+use crate::base::settings::Kind;
+use crate::scenario::builtin::SUITE;
+use crate::scenario::keys::FORMAT;
+
+pub const QUESTIONS: usize = 8;
+
+pub struct Group {
+    pub name: String,
+    /// The review's question that the group bears on, counted from 1.
+    pub question: usize,
+    pub document: Document,
+}
+
+/// The built-in suite, or `replacement`, followed by the `additions`.
+pub fn load(replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Vec<Group>> {
+    let first = replacement.map_or_else(|| Node::parse(SUITE[0].source(), None), |path| parse_file(path));
+    let mut groups = Vec::new();
+    for root in std::iter::once(first).chain(additions.iter().map(|path| parse_file(path))) {
+        let root = root?;
+        check::format(&root, "suite", FORMAT)?;
+        check::known_keys(&root, &["format", "group"])?;
+        match &root.closest("group").data {
+            Data::List(items) if !items.is_empty() => {
+                groups.extend(items.iter().cloned().map(group).collect::<Result<Vec<_>>>()?);
+            }
+            _ => return Err(root.closest("group").error("a suite needs at least one [[group]]")),
+        }
+    }
+    Ok(groups)
+}
+
+fn group(mut scenario: Node) -> Result<Group> {
+    let missing = |key: &str| scenario.error(format!("a group needs a `{key}`"));
+    let name = check::given(&scenario, "name", Kind::Text)?.ok_or_else(|| missing("name"))?;
+    let question: Option<u64> = check::given(&scenario, "question", Kind::Count(1, QUESTIONS as u64))?;
+    let question = question.ok_or_else(|| missing("question"))? as usize;
+    scenario.take("name");
+    scenario.take("question");
+    let swept_policy =
+        scenario.get("sweep").and_then(|sweep| sweep.entries().iter().find(|e| e.key.starts_with("policy")));
+    let mut unusable =
+        scenario.entries().iter().filter(|entry| ["policy", "repeats", "plot"].contains(&entry.key.as_str()));
+    match unusable.next().or(swept_policy) {
+        Some(entry) => Err(entry.key_origin.error(format!("a group has no `{}`; the review decides that", entry.key))),
+        None => Ok(Group { name, question, document: Document(scenario) }),
+    }
+}
