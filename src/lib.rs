@@ -30,10 +30,9 @@ mod study;
 
 mod store;
 
-mod scenario;
+mod postgres;
 
-mod import;
-mod server;
+mod scenario;
 
 mod engine;
 

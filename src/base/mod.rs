@@ -1,9 +1,11 @@
-//! What every other folder builds on: units, errors, declared settings and keyed random numbers.
+//! What every other folder builds on: units, errors, input, declared settings and keyed random numbers.
 
 pub mod block_map;
 pub mod block_set;
 pub mod distributions;
 pub mod error;
+pub mod format;
+pub mod input;
 pub mod limits;
 pub mod memory;
 pub mod parallel;
@@ -11,4 +13,3 @@ pub mod random;
 pub mod ring;
 pub mod settings;
 pub mod units;
-pub mod words;

@@ -7,11 +7,13 @@ use super::console::{self, Format};
 use super::inputs::value_of;
 use super::overwrite::Overwrite;
 use crate::base::error::Result;
-use crate::base::words::{percent, plural};
+use crate::base::format::{percent, plural};
 use crate::engine::config::KernelSettings;
+use crate::postgres::Install;
+use crate::postgres::throwaway;
+use crate::postgres::throwaway::Scratch;
 use crate::report::{calibration, plot};
 use crate::scenario::Loader;
-use crate::server::{self, Install, Scratch};
 use crate::store::files;
 use crate::store::seal::Content;
 use crate::study::calibrate::measurements::Measurements;
@@ -138,7 +140,7 @@ impl Calibrate {
         known.cores =
             known.cores.or(std::thread::available_parallelism().ok().map(|cores| cores.get().min(1024) as u32));
         if known.read_ahead.is_none() {
-            known.read_ahead = server::read_ahead(scratch.path())?;
+            known.read_ahead = throwaway::read_ahead(scratch.path())?;
         }
         drop((progress, scratch));
         for (path, text) in paths.iter().zip(texts) {

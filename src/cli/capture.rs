@@ -8,10 +8,9 @@ use super::console::{self, Format};
 use super::overwrite::Overwrite;
 use crate::base::error::{Result, printable};
 use crate::base::limits;
-use crate::import::capture::output::{SCENARIO_FILE, TRACE_FILE};
-use crate::import::capture::{Psql, Request, Subject, capture};
+use crate::postgres::capture::output::{SCENARIO_FILE, TRACE_FILE};
+use crate::postgres::capture::{Database, Request, Target, capture};
 use crate::report::page::Page;
-use crate::scenario::keys::FORMAT;
 use crate::scenario::{Arguments, Document, Loader};
 use crate::store::files;
 use crate::study::latency;
@@ -78,23 +77,23 @@ impl Capture {
         let port = self.port.map(|port| port.to_string());
         let flags = [("dbname", self.dbname), ("host", self.host), ("port", port), ("username", self.username)];
         let variables = [("query", self.query.clone()), ("from", self.from), ("to", self.to)];
-        let psql = Psql {
+        let database = Database {
             program: self.psql,
             connection: flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).collect(),
             variables: variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
         };
         let progress = console::progress("index entries", None);
-        let subject = match &self.query {
-            Some(statement) => Subject::Query { statement, analyze: self.analyze, scan: self.scan.as_deref() },
-            None => Subject::Index(self.index.as_deref().unwrap_or_default(), range),
+        let target = match &self.query {
+            Some(statement) => Target::Query { statement, analyze: self.analyze, scan: self.scan.as_deref() },
+            None => Target::Index(self.index.as_deref().unwrap_or_default(), range),
         };
-        let captured = capture(&psql, &Request { subject, limit: self.limit, progress: &|| progress.inc(1) })?;
+        let captured = capture(&database, &Request { target, limit: self.limit, progress: &|| progress.inc(1) })?;
         drop(progress);
         files::write_with(&trace, |out| captured.write_trace(out))?;
-        files::write(&scenario, captured.scenario(FORMAT, None))?;
+        files::write(&scenario, captured.scenario(None))?;
         if let Some(read_ms) = captured.device_read_ms() {
             let written = Document::open(&scenario.to_string_lossy())?.parse(&Arguments::default(), loader)?;
-            files::write(&scenario, captured.scenario(FORMAT, latency::fit(&written.first, read_ms, loader)?))?;
+            files::write(&scenario, captured.scenario(latency::fit(&written.first, read_ms, loader)?))?;
         }
         captured.lost.iter().for_each(|lost| loader.warn(format!("not captured: {lost}")));
         let page = || {

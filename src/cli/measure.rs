@@ -9,9 +9,10 @@ use super::inputs::Inputs;
 use crate::base::error::{Error, Result};
 use crate::base::units::{Nanos, parse_duration};
 use crate::engine::config::ScanKind;
+use crate::postgres::Install;
+use crate::postgres::throwaway::Scratch;
 use crate::report;
 use crate::scenario::{Arguments, Document, Loader, OFF, PolicyEntry, Sweep};
-use crate::server::{Install, Scratch};
 use crate::study::measure::{Measurement, RealCase, own_policy};
 
 /// Run a scenario on a real, throwaway server, and print what it did beside the prediction

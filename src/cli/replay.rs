@@ -6,10 +6,11 @@ use serde_json::json;
 use super::Verdict;
 use super::console::{self, Format};
 use crate::base::error::{Result, printable};
+use crate::base::input::text;
 use crate::base::limits;
 use crate::engine::replay::{Recording, replay};
-use crate::import::{conformance, text};
-use crate::report::page::{Page, Table};
+use crate::postgres::recordings;
+use crate::report::page::{Page, TextTable};
 use crate::scenario::Loader;
 
 /// Check the simulated read stream against recordings of a real one
@@ -26,8 +27,9 @@ pub struct Replay {
 
 impl Replay {
     pub fn execute(self, loader: &Loader) -> Result<Verdict> {
-        let cases = conformance::parse(&text::read(&self.cases, limits::DATA_BYTES)?)?;
-        let (mut table, mut objects) = (Table::new(["case", "check", "reads", "blocks read", "hits"], 2), Vec::new());
+        let cases = recordings::parse(&text::read(&self.cases, limits::DATA_BYTES)?)?;
+        let (mut table, mut objects) =
+            (TextTable::new(["case", "check", "reads", "blocks read", "hits"], 2), Vec::new());
         let (mut checked, mut failed) = (0, 0);
         for case in &cases {
             for field in &case.unused {

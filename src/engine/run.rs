@@ -13,7 +13,7 @@ use super::world::{ScanId, StoredTable, World};
 use crate::base::error::Result;
 use crate::base::units::{Nanos, TableId};
 use crate::policy::{PolicyInstance, PolicySpec, ServerCode};
-use crate::workload::{Cache, Table, Workload};
+use crate::workload::{Cache, IndexedTable, Workload};
 
 pub struct Outcome {
     pub metrics: Metrics,
@@ -181,7 +181,7 @@ impl<'a> Planner<'a> {
         &mut self,
         scan: &ScanSettings,
         consumer: &Consumer,
-        table: &Table,
+        table: &IndexedTable,
         is_own_table: bool,
         policy: &PolicyUnderTest,
         detail: Detail,

@@ -1,7 +1,7 @@
 //! Why one policy is slower than another, in a few sentences.
 
+use crate::base::format::percent;
 use crate::base::units::significant;
-use crate::base::words::percent;
 use crate::engine::Metrics;
 use crate::study::attribution::Suspect::{self, *};
 use crate::study::attribution::{Finding, LITTLE, MOST, Trial, Trials};

@@ -2,9 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::page::{Page, Table};
+use super::page::{Page, TextTable};
+use crate::base::format::plural;
 use crate::base::units::size_text;
-use crate::base::words::plural;
 use crate::engine::config::{Latency, Machine};
 use crate::scenario::keys::FORMAT;
 use crate::study::calibrate::measurements::Measurements;
@@ -99,7 +99,7 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     let (mut page, comparisons) = (Page::default(), &calibration.comparisons);
     list_what_to_trust(&mut page, calibration, held_out);
     page.heading("How far the predicted times are from the measured ones");
-    let mut table = Table::new(["measurements", "count", "median", "90th percentile", "worst"], 1);
+    let mut table = TextTable::new(["measurements", "count", "median", "90th percentile", "worst"], 1);
     let kinds =
         [("timed runs", Evidence::TimedRun), ("fio", Evidence::Fio), ("figures of EXPLAIN plans", Evidence::Explain)];
     let rows = kinds.map(|(name, evidence)| (name, errors_of(comparisons, evidence)));
@@ -115,7 +115,7 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
     page.table(table);
 
     let titles = ["trace", "median", "90th percentile", "held out: median", "90th percentile"];
-    let mut table = Table::new(&titles[..if held_out.is_empty() { 3 } else { 5 }], 1);
+    let mut table = TextTable::new(&titles[..if held_out.is_empty() { 3 } else { 5 }], 1);
     for (name, fitted, held_out) in by_trace(comparisons, held_out) {
         let cells =
             |errors: Option<Errors>| errors.map_or(["-".into(), "-".into()], |e| [e.median, e.p90].map(error_text));

@@ -1,7 +1,7 @@
 //! What limited a run, in a sentence.
 
+use crate::base::format::{percent, plural, scan_name};
 use crate::base::units::{BLOCK_BYTES, significant};
-use crate::base::words::{percent, plural, scan_name};
 use crate::engine::Metrics;
 use crate::store::{Measured, Run, ScanRun};
 use crate::study::causes::Cause::{self, *};

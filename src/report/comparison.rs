@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::limits;
-use super::page::{Page, Table};
+use super::page::{Page, TextTable};
 use super::setting::setting;
+use crate::base::format::{count, percent, plural, scan_name, time, time_unit, times};
 use crate::base::units::significant;
-use crate::base::words::{count, percent, plural, scan_name, time, time_unit, times};
 use crate::engine::Metrics;
 use crate::scenario::{OFF, Sweep};
 use crate::store::{Results, Run};
@@ -55,7 +55,7 @@ pub fn page(grid: &Grid, sweep: Option<&Sweep>) -> Page {
     page
 }
 
-fn table(grid: &Grid) -> Table {
+fn table(grid: &Grid) -> TextTable {
     let queries = grid.results.scenario.first.main.consumer.queries.is_some();
     let labels = grid.axes.iter().map(|axis| axis.title()).chain(["policy".into()]);
     let speedup = if grid.uses(grid.baseline) == OFF {
@@ -65,7 +65,7 @@ fn table(grid: &Grid) -> Table {
     };
     let figures = ["time", "queries/s", &speedup, "stalls", "distance", "in flight", "read size", "wasted"];
     let header = labels.chain(figures.into_iter().filter(|title| queries || *title != "queries/s").map(String::from));
-    let mut table = Table::new(header, grid.axes.len() + 1);
+    let mut table = TextTable::new(header, grid.axes.len() + 1);
     // `off` is shown once along an axis that does not affect it.
     let idle: Vec<Vec<bool>> = (0..grid.policies.len())
         .map(|policy| grid.axes.iter().map(|axis| grid.is_idle(axis, policy)).collect())

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::causes;
 use super::page::Page;
-use crate::base::words::{time, times};
+use crate::base::format::{time, times};
 use crate::study::experiment::{Experiment, Scripts, Side};
 use crate::study::hunt::{WorstCase, label};
 

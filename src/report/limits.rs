@@ -2,7 +2,7 @@
 
 use super::{attribution, causes};
 
-use crate::base::words::percent;
+use crate::base::format::percent;
 use crate::scenario::{OFF, Params, Sweep};
 use crate::store::Run;
 use crate::study::attribution::of_runs;

@@ -30,7 +30,7 @@ fn catalogue(loader: &Loader) -> [(&'static str, Vec<(String, String)>); 4] {
 pub fn page(loader: &Loader) -> Page {
     let mut page = Page::default();
     for (kind, items) in catalogue(loader) {
-        page.heading(crate::base::words::capitalized(kind));
+        page.heading(crate::base::format::capitalized(kind));
         page.items(items);
     }
     page.paragraph("`prefetchsim list NAME` prints a machine or a scenario, to read or to copy and change.");

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use super::page::{Page, Table};
-use crate::base::words::{percent, plural, time, times};
+use super::page::{Page, TextTable};
+use crate::base::format::{percent, plural, time, times};
 use crate::engine::Metrics;
-use crate::server::Figures;
-use crate::server::script::LEAF_ENTRIES;
+use crate::postgres::sql::LEAF_ENTRIES;
+use crate::postgres::throwaway::Figures;
 use crate::study::measure::{Comparison, Departure, Measurement};
 
 /// Rounds that differ by more than this are too noisy to show a small effect.
@@ -64,7 +64,7 @@ fn rows(run: &Comparison, of_clients: bool) -> [Row; 2] {
 }
 
 /// The runs of one point. Speed-ups are over `off`, or else over the last policy, as a review's baseline is.
-fn table(measurement: &Measurement, runs: &[Comparison]) -> Table {
+fn table(measurement: &Measurement, runs: &[Comparison]) -> TextTable {
     let base = runs.iter().find(|run| run.is_off).unwrap_or(&runs[runs.len() - 1]);
     let header = [
         "policy",
@@ -80,7 +80,7 @@ fn table(measurement: &Measurement, runs: &[Comparison]) -> Table {
     ];
     let has_stream = runs.iter().any(|run| run.measured()[0].counts.is_some());
     let columns = if has_stream { header.len() } else { header.len() - 3 };
-    let mut table = Table::new(&header[..columns], 2);
+    let mut table = TextTable::new(&header[..columns], 2);
     for run in runs {
         let server =
             if measurement.servers.len() > 1 { format!(" on server {}", run.server + 1) } else { String::new() };

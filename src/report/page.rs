@@ -6,14 +6,14 @@ use textwrap::core::display_width;
 use super::plot::Figure;
 use crate::base::error::{Result, printable};
 
-pub struct Table {
+pub struct TextTable {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
     /// This many columns at the left name the row. They are set flush left, and repeated if the table is cut.
     pub label_columns: usize,
 }
 
-impl Table {
+impl TextTable {
     pub fn new<T: ToString>(header: impl IntoIterator<Item = T>, label_columns: usize) -> Self {
         Self { header: header.into_iter().map(|title| title.to_string()).collect(), rows: Vec::new(), label_columns }
     }
@@ -24,7 +24,7 @@ enum Block {
     Paragraph(String),
     /// A name and what is said of it.
     Items(Vec<(String, String)>),
-    Table(Table),
+    Table(TextTable),
     /// A shell command, as its words.
     Command(Vec<String>),
     Code(String),
@@ -51,7 +51,7 @@ impl Page {
         }
     }
 
-    pub fn table(&mut self, table: Table) {
+    pub fn table(&mut self, table: TextTable) {
         self.0.push(Block::Table(table));
     }
 
@@ -199,7 +199,7 @@ fn escape(text: &str) -> String {
 }
 
 /// A table that is too wide is cut into several, one under the other.
-fn text_table(table: &Table, width: usize) -> String {
+fn text_table(table: &TextTable, width: usize) -> String {
     let lines = || std::iter::once(&table.header).chain(&table.rows);
     let widths: Vec<usize> =
         (0..table.header.len()).map(|n| lines().map(|cells| display_width(&cells[n])).max().unwrap_or(0)).collect();

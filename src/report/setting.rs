@@ -1,6 +1,6 @@
 //! The conditions of a scenario, as the headings of tables and plots give them.
 
-use crate::base::words::percent;
+use crate::base::format::percent;
 use crate::engine::config::{JoinKind, Latency, ScanKind, Spread};
 use crate::scenario::{Entries, JoinEntry, ProbeSource, ScanSpec, StoredScenario};
 use crate::store::Results;

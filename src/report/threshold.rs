@@ -1,7 +1,7 @@
 //! Stability thresholds, as a table with its explanation.
 
-use super::page::{Page, Table};
-use crate::base::words::or_none;
+use super::page::{Page, TextTable};
+use crate::base::format::or_none;
 use crate::study::threshold::Threshold;
 
 pub fn page(thresholds: &[Threshold], max_pinned: u64) -> Page {
@@ -9,7 +9,7 @@ pub fn page(thresholds: &[Threshold], max_pinned: u64) -> Page {
     page.paragraph(format!(
         "With one miss in every `period` blocks, the least head start that keeps look-ahead above 1 block (its cap is {max_pinned}):"
     ));
-    let mut table = Table::new(["policy", "period", "cold prefix", "start distance", "by arithmetic"], 1);
+    let mut table = TextTable::new(["policy", "period", "cold prefix", "start distance", "by arithmetic"], 1);
     for found in thresholds {
         let arithmetic = found.arithmetic_distance.map_or("-".into(), |distance| distance.to_string());
         let prefix = or_none(found.min_cold_prefix);

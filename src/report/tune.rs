@@ -3,8 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use super::hunt;
-use super::page::{Page, Table};
-use crate::base::words::{plural, times};
+use super::page::{Page, TextTable};
+use crate::base::format::{plural, times};
 use crate::store::seal::MARK;
 use crate::study::experiment::{Experiment, Side};
 use crate::study::hunt::label;
@@ -55,7 +55,7 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
             None => page.items([("Hunted".into(), "no loss that holds under other seeds.".into())]),
         }
     }
-    let mut table = Table::new(["trial", "geometric mean", "worst", "worst hunted"], 1);
+    let mut table = TextTable::new(["trial", "geometric mean", "worst", "worst hunted"], 1);
     table.rows.extend(tuning.trials.iter().map(|trial| {
         vec![
             trial.params.to_string(),

@@ -10,12 +10,13 @@ use super::CustomPolicy;
 use super::builtin::{self, Embedded};
 use super::parse;
 use crate::base::error::{Error, Result, Source, unknown};
+use crate::base::input::text;
 use crate::base::limits;
 use crate::engine::config::Machine;
-use crate::import::{probes, text, trace};
 use crate::native::Build;
 use crate::policy::script::Script;
 use crate::workload::Trace;
+use crate::workload::files::{probes, trace};
 use crate::workload::probes::ProbeList;
 
 /// A file, or the name of something that is built in. `"ebs-gp3".into()` makes one.

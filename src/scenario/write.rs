@@ -9,7 +9,7 @@ use super::{Entries, FileName, PolicyEntry, ProbeSource, ScanSpec, Scenario, Swe
 use crate::base::error::Result;
 use crate::base::settings::{FromValue, Kind, ToValue, Value, Values};
 
-type Table = Map<String, Json>;
+type Keys = Map<String, Json>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Style {
@@ -21,7 +21,7 @@ enum Style {
 
 impl Style {
     /// The keys of a struct of settings. An enum whose tag decides them has all of them.
-    fn keys<T: FromValue + ToValue>(self, section: &T) -> Table {
+    fn keys<T: FromValue + ToValue>(self, section: &T) -> Keys {
         let Some(Value::Table(values)) = section.to_value() else { unreachable!("a section is a table") };
         match (self, T::KIND) {
             (Self::Portable, Kind::Table(settings)) => table(&values.without_defaults(settings)),
@@ -33,16 +33,16 @@ impl Style {
         if self == Self::Portable { file.portable() } else { file.written.clone() }.into()
     }
 
-    fn add(self, parent: &mut Table, name: &str, section: Table) {
+    fn add(self, parent: &mut Keys, name: &str, section: Keys) {
         if self == Self::Stored || !section.is_empty() {
             parent.insert(name.into(), section.into());
         }
     }
 
     /// A table always has its layout, its size and its heap's cache, which a reader should not have to look up.
-    fn add_table(self, parent: &mut Table, spec: &ScanSpec) {
+    fn add_table(self, parent: &mut Keys, spec: &ScanSpec) {
         let (workload, mut shape) = (&spec.workload, self.keys(&spec.workload.shape));
-        let mut keys = Table::new();
+        let mut keys = Keys::new();
         match &workload.entries {
             Entries::Generated(layout) => {
                 keys.extend(self.keys(layout));
@@ -65,7 +65,7 @@ impl Style {
         }
     }
 
-    fn add_scan(self, parent: &mut Table, spec: &ScanSpec) {
+    fn add_scan(self, parent: &mut Keys, spec: &ScanSpec) {
         self.add_table(parent, spec);
         self.add(parent, "scan", self.keys(&spec.scan));
         self.add(parent, "consumer", self.keys(&spec.consumer));
@@ -73,12 +73,12 @@ impl Style {
 
     fn policy(self, entry: &PolicyEntry) -> Json {
         let used = if entry.script().is_some() { self.file(&entry.used) } else { entry.used.written.clone().into() };
-        let mut keys = Table::from_iter([("use".into(), used), ("name".into(), entry.name.clone().into())]);
+        let mut keys = Keys::from_iter([("use".into(), used), ("name".into(), entry.name.clone().into())]);
         keys.extend(table(&if self == Self::Portable { entry.given_keys() } else { entry.all_keys() }));
         keys.into()
     }
 
-    fn scenario(self, scenario: &Scenario) -> Table {
+    fn scenario(self, scenario: &Scenario) -> Keys {
         let is_built_in = Embedded::find(MACHINES, &scenario.machine.written).is_some();
         let mut top = self.keys(&TopKeys {
             format: FORMAT,
@@ -99,7 +99,7 @@ impl Style {
         self.add(&mut top, "kernel", table(&scenario.kernel.to_values()));
         self.add(&mut top, "scale", self.keys(&scenario.scale));
         let joins = scenario.joins.iter().map(|join| {
-            let mut keys = Table::from_iter([("kind".into(), join.settings.kind.word().into())]);
+            let mut keys = Keys::from_iter([("kind".into(), join.settings.kind.word().into())]);
             keys.extend(self.keys(&join.settings));
             self.add_scan(&mut keys, &join.inner);
             if let Some(Json::Object(consumer)) = keys.get_mut("consumer") {
@@ -128,7 +128,7 @@ impl Style {
     }
 }
 
-fn table(values: &Values) -> Table {
+fn table(values: &Values) -> Keys {
     values.iter().map(|(name, value)| (name.to_owned(), value.to_json())).collect()
 }
 
@@ -141,7 +141,7 @@ impl PolicyEntry {
 
 impl Scenario {
     /// The keys that are not at their defaults.
-    pub(crate) fn portable(&self) -> Table {
+    pub(crate) fn portable(&self) -> Keys {
         Style::Portable.scenario(self)
     }
 
@@ -180,7 +180,7 @@ impl Sweep {
             let sections = [machine.device.to_values(), machine.cpu.to_values(), machine.kernel.to_values()];
             MACHINE_SECTIONS.into_iter().zip(sections).for_each(|(name, values)| tree[name] = values.to_json());
         }
-        let (mut sweep, mut groups) = (Table::new(), Vec::new());
+        let (mut sweep, mut groups) = (Keys::new(), Vec::new());
         for axis in self.axes.iter() {
             for key in axis.keys() {
                 sweep.insert(key.into(), axis.steps.iter().filter_map(|step| step.get(key).cloned()).collect());
@@ -212,7 +212,7 @@ impl Sweep {
     }
 }
 
-fn file_text(tree: &Table) -> String {
+fn file_text(tree: &Keys) -> String {
     let line = |(key, value): (&String, &Json)| {
         let key = if key.contains('.') { format!("\"{key}\"") } else { key.clone() };
         format!("{key} = {}\n", inline_toml(value))
@@ -230,7 +230,7 @@ fn file_text(tree: &Table) -> String {
 }
 
 /// The dotted name and the value of every key, so that each fits on a line of a mail.
-fn flat_keys(table: &Table) -> Vec<(String, Json)> {
+fn flat_keys(table: &Keys) -> Vec<(String, Json)> {
     let filled = |value: &'_ Json| value.as_object().is_some_and(|keys| !keys.is_empty());
     let mut keys = Vec::new();
     for (name, value) in table {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf, is_separator};
 use super::files::{self, Fill, Staged};
 use super::seal::{self, Content};
 use crate::base::error::{Error, Result};
-use crate::import::text;
+use crate::base::input::text;
 
 fn is_read_only(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.permissions().readonly())

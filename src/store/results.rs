@@ -9,9 +9,9 @@ use super::outputs::Outputs;
 use super::seal::Content;
 use super::shard::Shard;
 use crate::base::error::{Error, Result, newer_format};
+use crate::base::input::text;
 use crate::base::limits;
 use crate::engine::{MODEL_REVISION, Metrics, Outcome};
-use crate::import::text;
 use crate::scenario::write::value_text;
 use crate::scenario::{Params, StoredScenario, Sweep};
 

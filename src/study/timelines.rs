@@ -1,6 +1,6 @@
 //! The timelines of a run, each with the backend and the scan that it is of.
 
-use crate::base::words::scan_name;
+use crate::base::format::scan_name;
 use crate::engine::{self, Timeline};
 
 pub struct NamedTimeline {

@@ -6,29 +6,29 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::base::random::Seed;
 use crate::engine::config::Join;
 use crate::scenario::{Point, TableRef, TableSpec};
-use crate::workload::{Cache, Index, Table, Workload};
+use crate::workload::{Cache, Index, IndexedTable, Workload};
 
 /// Builds a workload that no other run shares.
 pub fn build(point: &Point, repeat: u64) -> Workload {
     with_others(build_table(&point.table, point.seed(repeat)), point, repeat)
 }
 
-fn build_table(spec: &TableSpec, seed: Seed) -> Table {
+fn build_table(spec: &TableSpec, seed: Seed) -> IndexedTable {
     let index = spec.index.build(seed);
-    Table { cache: spec.cache.build(&index, seed).into(), index: index.into() }
+    IndexedTable { cache: spec.cache.build(&index, seed).into(), index: index.into() }
 }
 
-fn with_others(main: Table, point: &Point, repeat: u64) -> Workload {
+fn with_others(main: IndexedTable, point: &Point, repeat: u64) -> Workload {
     let build_all = |specs: &[TableRef], purpose: &str| {
         let table = |(number, table): (u64, &TableRef)| match table {
-            TableRef::Shared(direction) => Table { index: main.index.walked(*direction).into(), ..main.clone() },
+            TableRef::Shared(direction) => IndexedTable { index: main.index.walked(*direction).into(), ..main.clone() },
             TableRef::Own(spec) => build_table(spec, point.seed(repeat).named(purpose).nth(number)),
         };
         (0..).zip(specs).map(table).collect()
     };
-    let inner_tables: Vec<Table> = build_all(&point.join_tables, "inner table");
+    let inner_tables: Vec<IndexedTable> = build_all(&point.join_tables, "inner table");
     let planned =
-        |(join, table): (&Join, Table)| if join.is_merge() { table.after_planning_merge_join() } else { table };
+        |(join, table): (&Join, IndexedTable)| if join.is_merge() { table.after_planning_merge_join() } else { table };
     let joined = point.setup.joins.iter().zip(inner_tables).map(planned).collect();
     Workload { joined, clients: build_all(&point.client_tables, "client's table"), main }
 }
@@ -71,7 +71,7 @@ impl Pool {
         let ([index_key, cache_key], seed) = (point.workload_keys(repeat), point.seed(repeat));
         let index = self.indexes.take(index_key, || point.table.index.build(seed));
         let cache = self.caches.take(cache_key, || point.table.cache.build(&index, seed));
-        with_others(Table { index, cache }, point, repeat)
+        with_others(IndexedTable { index, cache }, point, repeat)
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod distribution;
+pub mod files;
 pub mod hit_pattern;
 mod index;
 pub mod layout;
@@ -17,21 +18,21 @@ pub use trace::Trace;
 
 /// A table with its index, and what is cached of both.
 #[derive(Clone)]
-pub struct Table {
+pub struct IndexedTable {
     pub index: Arc<Index>,
     pub cache: Arc<Cache>,
 }
 
 /// One repeat's tables, which every policy meets.
 pub struct Workload {
-    pub main: Table,
+    pub main: IndexedTable,
     /// For each `[[join]]`: its inner table, which may be the main one.
-    pub joined: Vec<Table>,
+    pub joined: Vec<IndexedTable>,
     /// For each `[[client]]`: a table of its own, or the main one in the client's direction.
-    pub clients: Vec<Table>,
+    pub clients: Vec<IndexedTable>,
 }
 
-impl Table {
+impl IndexedTable {
     /// To cost a merge join, the planner looks up the inner index's first key (`get_actual_variable_range`). That reads
     /// the entry's heap page unless it is all-visible, which only a trace can deny.
     pub fn after_planning_merge_join(self) -> Self {

@@ -7,7 +7,7 @@ use rhai::{CallFnOptions, Dynamic, Map, Scope};
 use super::fields::QUESTIONS;
 use super::hooks::{Answer, Hook};
 use super::sandbox::{self, Handle};
-use super::words::at_word;
+use super::tokens::at_word;
 use super::{Declarations, Script, compiled};
 use crate::base::error::{Error, Result, Source, excerpt, nearest};
 use crate::base::settings::{Value, Values};

@@ -6,7 +6,7 @@ mod hooks;
 mod interpreter;
 mod runner;
 mod sandbox;
-mod words;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::base::error::{Error, Result, Source, nearest, unknown};
 use crate::base::settings::{Kind, Setting, Values};
 use fields::QUESTIONS;
 use hooks::HOOKS;
-use words::{Words, at_word, locate};
+use tokens::{Tokens, at_word, locate};
 
 /// A script that has been checked. Rhai's values cannot cross threads, so each thread compiles it for itself.
 pub struct Script {
@@ -80,21 +80,21 @@ fn declarations(source: &Source) -> Result<Declarations> {
     sandbox::with_engine(|engine| {
         let mut scope = Scope::new();
         let ast = engine.compile(&source.text).map_err(|error| locate(source, *error.0, error.1))?;
-        let words = Words::of(source);
-        words.refuse_durations()?;
+        let tokens = Tokens::of(source);
+        tokens.refuse_durations()?;
         engine.run_ast_with_scope(&mut scope, &ast).map_err(|error| sandbox::explain(source, *error))?;
         for (name, is_constant, _) in scope.iter_raw() {
             if !is_constant {
                 let cause = format!("functions cannot see `{name}`; use `const`, or put it in `const STATE = #{{ }}`");
                 return Err(at_word(source, name, cause));
             }
-            let uses = words.occurrences(name);
+            let uses = tokens.occurrences(name);
             let is_misuse = |place: &&usize| {
-                !words.is_field(**place) && (["PARAMS", "STATE"].contains(&name) || words.is_assigned(**place))
+                !tokens.is_field(**place) && (["PARAMS", "STATE"].contains(&name) || tokens.is_assigned(**place))
             };
             if let Some(place) = uses.iter().skip(1).find(is_misuse) {
                 let cause = format!("`{name}` is a constant; declare a field in STATE or PARAMS, and use `this.FIELD`");
-                return Err(words.error(*place, cause));
+                return Err(tokens.error(*place, cause));
             }
             if !["BASE", "PARAMS", "STATE"].contains(&name) && uses.len() == 1 {
                 return Err(at_word(source, name, unknown("declaration", name, &["BASE", "PARAMS", "STATE"])));
@@ -117,14 +117,14 @@ fn declarations(source: &Source) -> Result<Declarations> {
             Some(tables.map(|(name, _, value)| (name.into(), value)).collect::<Map>()).filter(|all| !all.is_empty());
         let (base, constants) = (scope.get("BASE").cloned(), constants.map(Into::into));
         let questions =
-            (0..QUESTIONS.len()).filter(|place| !words.occurrences(QUESTIONS[*place].name).is_empty()).collect();
+            (0..QUESTIONS.len()).filter(|place| !tokens.occurrences(QUESTIONS[*place].name).is_empty()).collect();
         Ok(Declarations { ast, base, parameters: map("PARAMS")?, state: map("STATE")?, constants, questions })
     })
 }
 
 /// A function that is neither a hook nor called is a misspelt hook, which would otherwise do nothing.
 fn check_functions(source: &Source, ast: &AST) -> Result<()> {
-    let words = Words::of(source);
+    let tokens = Tokens::of(source);
     let mut functions: Vec<_> = ast.iter_functions().collect();
     functions.sort_by_key(|function| function.name);
     for function in functions.iter().filter(|function| !function.name.starts_with("anon$")) {
@@ -132,7 +132,7 @@ fn check_functions(source: &Source, ast: &AST) -> Result<()> {
         if HOOKS.contains(&name) && function.params.len() != 1 {
             return Err(at_word(source, name, format!("`{name}` takes one argument, as in `fn {name}(s)`")));
         }
-        if !HOOKS.contains(&name) && !words.is_function_used(name) {
+        if !HOOKS.contains(&name) && !tokens.is_function_used(name) {
             // By spelling, `on_miss` is nearest to `on_hit`, which is its opposite.
             let meant = nearest(&name.replace("miss", "read"), &HOOKS);
             let cause = meant.map(|meant| format!("unknown hook `{name}`; did you mean `{meant}`?"));

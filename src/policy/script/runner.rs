@@ -9,7 +9,7 @@ use enum_map::EnumMap;
 use super::compiled::{CompiledHook, Memory, Value, compile};
 use super::hooks::{Answer, Hook};
 use super::interpreter::Interpreter;
-use super::words::at_word;
+use super::tokens::at_word;
 use super::{Declarations, Script, declarations, sandbox};
 use crate::base::error::{Error, Result};
 use crate::base::limits;

@@ -10,7 +10,7 @@ use rhai::module_resolvers::DummyModuleResolver;
 use rhai::{Dynamic, Engine, EvalAltResult, Map, Position};
 
 use super::fields::{QUESTIONS, READ_FIELDS};
-use super::words::{Words, locate};
+use super::tokens::{Tokens, locate};
 use crate::base::error::{Error, Source, excerpt, printable, unknown};
 use crate::base::limits;
 use crate::policy::Read;
@@ -171,8 +171,8 @@ fn print(text: &str) {
 pub fn explain(source: &Source, error: EvalAltResult) -> Error {
     let (error, position) = innermost(error, Position::NONE);
     let is_assignment = || {
-        let words = Words::of(source);
-        words.place_at(position).is_some_and(|place| words.is_assigned(place))
+        let tokens = Tokens::of(source);
+        tokens.place_at(position).is_some_and(|place| tokens.is_assigned(place))
     };
     let cause = match &error {
         EvalAltResult::ErrorTooManyOperations(_) => {

@@ -1,8 +1,8 @@
 //! Why a scan waited for its heap, in a sentence or two.
 
 use super::parts::each;
-use crate::base::words::{count, percent, plural};
-use crate::import::plan::{KERNEL_READ_MS, Node, ScanNode, Statement};
+use crate::base::format::{count, percent, plural};
+use crate::postgres::plan::{KERNEL_READ_MS, Node, ScanNode, Statement};
 use crate::study::causes::Cause;
 use crate::study::diagnose::account::SHORT_LOOP;
 use crate::study::diagnose::model::Model;

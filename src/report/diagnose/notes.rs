@@ -1,7 +1,7 @@
 //! What an answer rests on, what it leaves out, and what would make it surer.
 
 use super::cure::Cure;
-use crate::base::words::time;
+use crate::base::format::time;
 use crate::engine::config::IoMethod;
 use crate::study::diagnose::cures::{NOTABLY_UNMODELLED, predictable_ms};
 use crate::study::diagnose::model::{Arrangement, Storage};
@@ -66,7 +66,7 @@ pub fn notes(study: &Study, known: &UserKeys) -> Vec<String> {
             time(study.unmodelled_ms())
         ));
     }
-    if study.simulated.iter().any(|found| found.modelled.node.orders_by_distance) {
+    if study.simulated.iter().any(|found| found.modelled.node.distance_order.is_some()) {
         notes.push(
             "The index with `Order By` is no B-tree. It is simulated as one, as its rows came at an even pace.".into(),
         );

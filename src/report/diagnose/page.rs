@@ -8,8 +8,8 @@ use super::answer::Answer;
 use super::cure::Cure;
 use super::log::Log;
 use crate::base::error::{Error, Source, excerpt, printable};
-use crate::base::words::{percent, plural, time, times};
-use crate::report::page::{Page, Table};
+use crate::base::format::{percent, plural, time, times};
+use crate::report::page::{Page, TextTable};
 use crate::store::FORMAT;
 use crate::study::diagnose::changes::Kind;
 use crate::study::diagnose::cures::WORTHWHILE;
@@ -105,7 +105,7 @@ fn cures(page: &mut Page, cures: &[&Cure], measured_ms: f64) {
             return;
         }
     }
-    let mut table = Table::new(["with", "likeliest", "speed-up", "range"], 1);
+    let mut table = TextTable::new(["with", "likeliest", "speed-up", "range"], 1);
     // The patch does nothing for a table scan that version 19 does not.
     let repeats_upgrade = |cure: &Cure| {
         cures.iter().any(|other| {

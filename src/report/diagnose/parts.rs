@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::base::words::{capitalized, count, plural, time};
-use crate::import::plan::{Node, Statement};
+use crate::base::format::{capitalized, count, plural, time};
+use crate::postgres::plan::{Node, Statement};
 use crate::study::diagnose::account::groups::Group;
 use crate::study::diagnose::account::reads::{Reads, is_search_by_distance};
 

@@ -1,7 +1,7 @@
 //! Work that the plan's own figures prove to be needless. Nothing here is simulated.
 
-use crate::base::words::{count, plural};
-use crate::import::plan::{Node, ScanNode, Statement};
+use crate::base::format::{count, plural};
+use crate::postgres::plan::{Node, ScanNode, Statement};
 use crate::study::diagnose::account::SHORT_LOOP;
 use crate::study::diagnose::account::groups::Group;
 use crate::study::diagnose::account::reads::Reads;

@@ -4,7 +4,7 @@ use super::figure::Figure;
 use super::palette::{INK, rgb};
 use super::panel::{Panel, Side};
 use super::scale::{Scale, number};
-use crate::base::words::{time, time_unit};
+use crate::base::format::{time, time_unit};
 use crate::engine::Metrics;
 use crate::study::grid::Cell;
 

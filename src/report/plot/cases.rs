@@ -5,7 +5,7 @@ use super::palette::{BAD, FAINT_INK, GOOD, INK};
 use super::panel::{Panel, Side};
 use super::scale::{Scale, number};
 use super::text::TICK_SIZE;
-use crate::base::words::times;
+use crate::base::format::times;
 use crate::study::review::{Case, Change, Highlight, Ratios};
 
 const WIDTH: f64 = 900.0;

@@ -4,7 +4,7 @@ use super::figure::Figure;
 use super::palette::{FAINT_INK, Palette};
 use super::panel::{Panel, Side};
 use super::scale::Scale;
-use crate::base::words::percent;
+use crate::base::format::percent;
 use crate::study::grid::Cell;
 
 pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Palette) -> Figure {

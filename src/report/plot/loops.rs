@@ -4,7 +4,7 @@ use super::figure::Figure;
 use super::palette::{Palette, line_weight};
 use super::panel::Panel;
 use super::scale::{Scale, number};
-use crate::base::words::{percent, time_unit};
+use crate::base::format::{percent, time_unit};
 use crate::engine::observe::TypicalSwitch;
 use crate::study::timelines::NamedTimeline;
 

@@ -5,7 +5,7 @@ use super::loops;
 use super::palette::{Palette, line_weight};
 use super::panel::Panel;
 use super::scale::{Scale, number};
-use crate::base::words::percent;
+use crate::base::format::percent;
 use crate::engine::observe::Slice;
 use crate::study::timelines::NamedTimeline;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::base::words::{percent, plural, times};
+use crate::base::format::{percent, plural, times};
 use crate::engine::config::IoMethod;
 use crate::scenario::parse::suite::QUESTIONS;
 use crate::study::causes::{Cause, HARDLY_AHEAD};

@@ -3,7 +3,7 @@
 use html_escape::encode_text;
 
 use crate::base::error::Result;
-use crate::base::words::{time, times};
+use crate::base::format::{time, times};
 use crate::report::page::shell_line;
 use crate::scenario::parse::suite::QUESTIONS;
 use crate::store::seal::MARK;

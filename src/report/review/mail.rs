@@ -2,7 +2,7 @@
 
 use super::{case_sentences, code_of, hunt_weight, summary, title, worst_against_off};
 use crate::base::error::excerpt;
-use crate::base::words::capitalized;
+use crate::base::format::capitalized;
 use crate::report::hunt;
 use crate::report::page::Page;
 use crate::study::experiment::Side;

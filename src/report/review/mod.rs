@@ -11,9 +11,9 @@ pub use html::html;
 use serde_json::{Value as Json, json};
 
 use super::hunt;
-use super::page::{Page, Table, shell_line};
+use super::page::{Page, TextTable, shell_line};
 use super::{attribution, plot, unrun};
-use crate::base::words::{capitalized, percent, time, times};
+use crate::base::format::{capitalized, percent, time, times};
 use crate::store::seal::MARK;
 use crate::study::experiment::Side;
 use crate::study::review::{Case, Change, Highlight, Hunt, HuntedLoss, Oddity, Review};
@@ -217,7 +217,7 @@ fn show_answers(page: &mut Page, review: &Review) {
         let change = answer.outcome.map_or(String::new(), |change| format!("{}. ", capitalized(change.word())));
         (format!("{number}. {}", answer.question), format!("{change}{}{weakness}", answer.effect))
     }));
-    let mut table = Table::new(["time over that of", "worst case", "geometric mean", "worst"], 2);
+    let mut table = TextTable::new(["time over that of", "worst case", "geometric mean", "worst"], 2);
     table.rows.extend(
         review
             .standings()

@@ -2,10 +2,10 @@
 
 use super::{Point, TableSpec};
 use crate::base::error::{Error, Result};
+use crate::base::format::plural;
+use crate::base::input::text;
 use crate::base::limits;
-use crate::base::words::plural;
 use crate::engine::config::{Consumer, Join, JoinKind, JoinSettings, JoinVolume, ScanKind, ScanSettings, Setup};
-use crate::import::text;
 use crate::scenario::{FileName, JoinEntry, Loader, ProbeSource};
 use crate::workload::probes::{Keys, Probe, ProbeList, ProbeSettings, Probes};
 

@@ -8,7 +8,7 @@ use super::Question;
 use super::cures::predictable_ms;
 use super::study::Study;
 use crate::base::error::{Result, Source};
-use crate::import::plan::{self, Node, Statement};
+use crate::postgres::plan::{self, Node, Statement};
 
 /// Statements that differ only in their constants.
 #[derive(Default, Serialize)]

@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::base::error::{Result, Source};
-use crate::import::plan::{self, Statement};
+use crate::postgres::plan::{self, Statement};
 use crate::scenario::Loader;
 use census::{Census, Shape};
 use server::Servers;

@@ -10,8 +10,8 @@ use super::user_keys::UserKeys;
 use crate::base::error::Result;
 use crate::base::units::BLOCK_BYTES;
 use crate::engine::config::{IoMethod, Postgres, PostgresOverrides};
-use crate::import::plan::{Node, ScanNode, Statement};
 use crate::policy::builtin::stream_of_version;
+use crate::postgres::plan::{Node, ScanNode, Statement};
 use crate::scenario::write::value_text;
 use crate::scenario::{Assignment, Loader, OFF, Scenario, first_version_with};
 

@@ -10,7 +10,7 @@ use super::model::{Fitter, ModelledScan};
 use super::prediction::{Added, Prediction};
 use super::server::Server;
 use crate::base::error::Result;
-use crate::import::plan::{KERNEL_READ_MS, Node, Role, ScanNode, Statement};
+use crate::postgres::plan::{KERNEL_READ_MS, Node, Role, ScanNode, Statement};
 
 /// So many of a statement's scans are simulated, if their reads take this share of the time of all its reads.
 const MOST_MODELLED: usize = 6;
@@ -56,8 +56,8 @@ fn can_become_bitmap(statement: &Statement, scan: &Node) -> bool {
     // A subplan such as EXISTS stops at its first row, and a merge join when its other side ends.
     let may_stop_it = |(child, parent): (&Node, &Node)| child.role == Role::SubPlan || parent.is_merge_join();
     scan.scan == Some(ScanNode::Index)
-        && scan.has_index_condition
-        && !scan.orders_by_distance
+        && scan.index_condition.is_some()
+        && scan.distance_order.is_none()
         && !way_up.any(may_stop_it)
 }
 

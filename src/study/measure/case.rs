@@ -1,15 +1,17 @@
 //! One point of a scenario as a server can build it, and the prediction for just that.
 
 use crate::base::error::{Error, Result};
+use crate::base::format::time;
 use crate::base::units::Nanos;
-use crate::base::words::time;
 use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
 use crate::engine::{self, Detail, Outcome, Setup};
 use crate::policy::PolicySpec;
+use crate::postgres::Install;
+use crate::postgres::sql::settings;
+use crate::postgres::sql::{LEAF_ENTRIES, Script};
+use crate::postgres::throwaway::Contender;
 use crate::scenario::{Loader, Point, TableRef};
 use crate::scenario::{OFF, PolicyEntry};
-use crate::server::script::{LEAF_ENTRIES, Script};
-use crate::server::{Contender, Install, settings};
 use crate::study::workloads;
 use crate::workload::Workload;
 

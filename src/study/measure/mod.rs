@@ -7,8 +7,12 @@ pub use case::{Departure, RealCase, own_policy};
 use crate::base::error::{Error, Result};
 use crate::base::units::Nanos;
 use crate::engine::Outcome;
+use crate::postgres::Install;
+use crate::postgres::sql::settings;
+use crate::postgres::throwaway::Bench;
+use crate::postgres::throwaway::Figures;
+use crate::postgres::throwaway::Scratch;
 use crate::scenario::{Params, Sweep};
-use crate::server::{Bench, Figures, Install, Scratch, settings};
 
 /// One policy at one point, on one server.
 pub struct Comparison {

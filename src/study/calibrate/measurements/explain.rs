@@ -1,7 +1,7 @@
 //! The scans of a plan that calibration can use: index scans that did one thing at a time.
 
 use crate::base::error::{Error, Result, Source};
-use crate::import::plan::{self, KERNEL_READ_MS, Node, Statement};
+use crate::postgres::plan::{self, KERNEL_READ_MS, Node, Statement};
 
 /// Reads this many times faster than another scan's were partly served by the kernel's cache.
 const MIXED: f64 = 3.0;

@@ -3,8 +3,8 @@
 use serde_json::Value as Json;
 
 use crate::base::error::{Error, Result, Source, excerpt};
+use crate::base::input::{documents, frames};
 use crate::base::units::{BLOCK_BYTES, parse_size, size_text};
-use crate::import::{documents, frames};
 
 /// Options that make a job wait, so that its pace is not the device's.
 const THROTTLES: [&str; 5] = ["rate", "rate_iops", "thinktime", "latency_target", "flow"];

@@ -11,8 +11,9 @@ pub use timed_runs::{TimedRun, parse as timed_runs};
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result, Source};
+use crate::base::input::{table, text};
 use crate::base::limits;
-use crate::import::{plan, table, text};
+use crate::postgres::plan;
 
 #[derive(Clone, Default)]
 pub struct Measurements {

@@ -7,12 +7,12 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use crate::base::error::{Result, Source, excerpt};
+use crate::base::input::table::{HeadedTable, Row};
+use crate::base::input::text;
 use crate::base::limits;
 use crate::base::settings::{FromValue, Kind, Setting, kind_of};
 use crate::base::units::Nanos;
 use crate::engine::config::{IoMethod, JoinKind, JoinSettings, Postgres, ScanKind, ScanSettings, Visibility};
-use crate::import::table::{Row, Table};
-use crate::import::text;
 use crate::policy::builtin::stream_of_version;
 use crate::policy::rules::{OnReset, Start};
 use crate::scenario::{Entries, FileName, JoinEntry, OFF, PolicyEntry, ProbeSource, ScanSpec, Scenario};
@@ -44,7 +44,7 @@ pub struct TimedRun {
 
 /// Rows that cannot be used are named in `warnings`.
 pub fn parse(source: &Source, folder: &Path, warnings: &mut Vec<String>) -> Result<Vec<TimedRun>> {
-    let table = Table::parse(source, "elapsed_ms")?;
+    let table = HeadedTable::parse(source, "elapsed_ms")?;
     let rows = table.rows().collect::<Result<Vec<_>>>()?;
     if !table.has("table") {
         table.require(&["trace", "io_method", "prefetch", "effective_io_concurrency", "cpu_ns_per_item"])?;
@@ -228,5 +228,5 @@ fn table_sizes(folder: &Path) -> Result<HashMap<String, u64>> {
         let row = row?;
         Ok((row.required("table", Kind::Text)?, row.required("heap_pages", COUNT)?))
     };
-    Table::parse(&source, "heap_pages")?.rows().map(size).collect()
+    HeadedTable::parse(&source, "heap_pages")?.rows().map(size).collect()
 }

@@ -8,8 +8,12 @@ use std::time::{Duration, Instant};
 use crate::base::error::{Error, Result, Source};
 use crate::engine::config::IoMethod;
 use crate::policy::rules::Start;
+use crate::postgres::Install;
+use crate::postgres::throwaway::Bench;
+use crate::postgres::throwaway::Contender;
+use crate::postgres::throwaway::Figures;
+use crate::postgres::throwaway::Scratch;
 use crate::scenario::Loader;
-use crate::server::{Bench, Contender, Figures, Install, Scratch};
 use crate::store::files;
 use crate::study::calibrate::measurements::{self, TimedRun};
 use crate::study::measure::RealCase;
@@ -40,7 +44,7 @@ struct Timing {
 
 /// The files that a survey gives, relative to their folder.
 pub fn paths() -> Vec<String> {
-    runs::tables().iter().flat_map(runs::Table::paths).chain(TIMINGS.map(String::from)).collect()
+    runs::tables().iter().flat_map(runs::SurveyTable::paths).chain(TIMINGS.map(String::from)).collect()
 }
 
 impl Survey<'_> {

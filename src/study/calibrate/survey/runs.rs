@@ -5,8 +5,8 @@ use std::fmt::Write;
 use crate::base::error::Result;
 use crate::base::random::Seed;
 use crate::engine::config::IoMethod;
+use crate::postgres::Install;
 use crate::scenario::{Loader, ScanSpec, Scenario};
-use crate::server::Install;
 use crate::study::workloads;
 use crate::workload::layout::{Cyclic, Layout, Runs, Shuffle};
 
@@ -19,7 +19,7 @@ const OUTER_ROWS: u64 = 150;
 /// Each set of probes, with the entries that match an outer row and those that it takes.
 const LOOPS: [(&str, u64, u64); 2] = [("top-5", 40, 5), ("ranges", 12, 12)];
 
-pub struct Table {
+pub struct SurveyTable {
     pub name: &'static str,
     /// Its runs are kept from the fit, to show how well that predicts.
     pub is_left_out: bool,
@@ -27,8 +27,8 @@ pub struct Table {
     workload: ScanSpec,
 }
 
-pub fn tables() -> [Table; 5] {
-    let table = |name, is_left_out, layout, rows, rows_per_page| Table {
+pub fn tables() -> [SurveyTable; 5] {
+    let table = |name, is_left_out, layout, rows, rows_per_page| SurveyTable {
         name,
         is_left_out,
         rows,
@@ -43,7 +43,7 @@ pub fn tables() -> [Table; 5] {
     ]
 }
 
-impl Table {
+impl SurveyTable {
     /// The paths of its trace and of its probes.
     pub fn paths(&self) -> Vec<String> {
         let probes = LOOPS.map(|(name, ..)| format!("probes/{}-{name}.csv", self.name));
@@ -150,7 +150,7 @@ impl Run {
         probes: None,
     };
 
-    fn row(&self, table: &Table, server: &Install) -> String {
+    fn row(&self, table: &SurveyTable, server: &Install) -> String {
         let (Self { scan, direction, heap, concurrency, .. }, name) = (self, table.name);
         let [entries, limit] =
             [self.entries, self.limit].map(|count| count.map_or(String::new(), |count| count.to_string()));

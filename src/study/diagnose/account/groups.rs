@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::import::plan::{Node, Statement};
+use crate::postgres::plan::{Node, Statement};
 
 /// The places of one node, or of several that do the same to different partitions.
 pub struct Group(pub Vec<usize>);

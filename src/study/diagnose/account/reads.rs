@@ -1,6 +1,6 @@
 //! What a node's reads were of, and how long they took. A plan gives one count for the heap, the index and TOAST.
 
-use crate::import::plan::{ENTRIES_PER_LEAF, Node, ScanNode, Statement};
+use crate::postgres::plan::{ENTRIES_PER_LEAF, Node, ScanNode, Statement};
 use crate::study::statistics::weighted_percentile;
 
 /// The index pages that each loop passes through, its first leaf included.
@@ -69,7 +69,7 @@ impl Reads {
 
 /// Does it search its index, which is no B-tree, for most of its time before it returns a row?
 pub fn is_search_by_distance(node: &Node) -> bool {
-    node.orders_by_distance && node.startup_ms * node.loops / node.team > 0.5 * node.total.elapsed_ms
+    node.distance_order.is_some() && node.startup_ms * node.loops / node.team > 0.5 * node.total.elapsed_ms
 }
 
 /// The page costs that the planner expected for the rows that the scan really took.

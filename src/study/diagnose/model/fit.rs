@@ -11,7 +11,7 @@ use crate::base::parallel::try_each;
 use crate::base::units::{Nanos, rounded};
 use crate::engine::Metrics;
 use crate::engine::config::{Consumer, DeviceOverrides, PostgresOverrides, ScanKind};
-use crate::import::plan::ScanNode;
+use crate::postgres::plan::ScanNode;
 use crate::scenario::{Arguments, Document, Loader, OFF, Point, PolicyEntry, Scenario};
 use crate::study::diagnose::changes::{Change, Kind};
 use crate::study::diagnose::server::{NEWEST, Server};

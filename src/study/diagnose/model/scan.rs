@@ -1,6 +1,6 @@
 //! A scan that is worth simulating, and what the rest of its plan does to it.
 
-use crate::import::plan::{Node, Role, ScanNode, Statement};
+use crate::postgres::plan::{Node, Role, ScanNode, Statement};
 use crate::study::diagnose::account::SHORT_LOOP;
 use crate::study::diagnose::account::groups::Group;
 use crate::study::diagnose::account::reads::Reads;

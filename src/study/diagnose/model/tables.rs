@@ -2,7 +2,7 @@
 
 use super::scan::{Ending, ModelledScan};
 use crate::engine::config::{JoinSettings, ScanKind, Visibility};
-use crate::import::plan::ScanNode;
+use crate::postgres::plan::ScanNode;
 use crate::scenario::{JoinEntry, ProbeSource, ScanSpec, Scenario};
 use crate::study::diagnose::account::reads::planned_page_cost;
 use crate::workload::Direction;

@@ -1,0 +1,12 @@
+//! All that talks to a real server, or reads what one printed.
+
+pub mod capture;
+mod install;
+mod messages;
+pub mod plan;
+mod psql;
+pub mod recordings;
+pub mod sql;
+pub mod throwaway;
+
+pub use install::Install;

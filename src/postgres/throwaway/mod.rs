@@ -1,0 +1,15 @@
+//! A cluster that exists only to time a scenario on, and leaves nothing behind.
+
+mod cluster;
+mod figures;
+mod page_cache;
+mod round;
+mod scratch;
+mod session;
+mod slow_disk;
+mod statistics;
+
+pub use figures::Figures;
+pub use page_cache::read_ahead;
+pub use round::{Bench, Contender};
+pub use scratch::Scratch;

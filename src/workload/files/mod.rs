@@ -1,0 +1,6 @@
+//! The files that describe a real workload.
+
+pub mod probes;
+pub mod trace;
+mod trace_columns;
+mod trace_values;
