@@ -39,11 +39,11 @@ pub fn or_none(value: Option<u64>) -> String {
 }
 
 /// The name of one of a join's `scans`, of which the outer is at place 0.
-pub fn scan_name(place: usize, scans: usize) -> String {
-    match place {
+pub fn scan_name(number: usize, scans: usize) -> String {
+    match number {
         0 => "outer scan".into(),
         _ if scans == 2 => "inner scan".into(),
-        _ => format!("inner scan {place}"),
+        _ => format!("inner scan {number}"),
     }
 }
 

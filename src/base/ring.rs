@@ -90,24 +90,24 @@ impl<T: Copy> Ring<T> {
         let (length, slots) = (self.len(), &mut *self.slots);
         let mask = slots.len() - 1;
         let is_later = |other: &T| key(other) > key(&item);
-        let mut place;
+        let mut position;
         if length > 0 && is_later(&slots[self.front.wrapping_add(length / 2) & mask]) {
-            place = self.front.wrapping_sub(1);
-            self.front = place;
+            position = self.front.wrapping_sub(1);
+            self.front = position;
             // The middle item ends this search.
-            while !is_later(&slots[place.wrapping_add(1) & mask]) {
-                slots[place & mask] = slots[place.wrapping_add(1) & mask];
-                place = place.wrapping_add(1);
+            while !is_later(&slots[position.wrapping_add(1) & mask]) {
+                slots[position & mask] = slots[position.wrapping_add(1) & mask];
+                position = position.wrapping_add(1);
             }
         } else {
-            place = self.end;
-            self.end = place.wrapping_add(1);
-            while place != self.front && is_later(&slots[place.wrapping_sub(1) & mask]) {
-                slots[place & mask] = slots[place.wrapping_sub(1) & mask];
-                place = place.wrapping_sub(1);
+            position = self.end;
+            self.end = position.wrapping_add(1);
+            while position != self.front && is_later(&slots[position.wrapping_sub(1) & mask]) {
+                slots[position & mask] = slots[position.wrapping_sub(1) & mask];
+                position = position.wrapping_sub(1);
             }
         }
-        slots[place & mask] = item;
+        slots[position & mask] = item;
     }
 
     #[inline]

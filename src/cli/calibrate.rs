@@ -96,8 +96,8 @@ impl Calibrate {
             loader.warn("the fit is poor, so the measurements may be noisy or contradict each other".into());
         }
         let missed = fit.comparisons.iter().filter(|job| job.evidence == Evidence::Fio && job.error() > POOR_JOB);
-        if let Some(worst) =
-            missed.clone().max_by(|a, b| a.error().total_cmp(&b.error())).filter(|_| measurements.runs.is_empty())
+        if let Some(worst) = missed.clone().max_by(|a, b| a.error().total_cmp(&b.error()))
+            && measurements.runs.is_empty()
         {
             loader.warn(format!(
                 "the profile misses {} by over {}, `{}` by {}, so predictions for reads like those will be as far off; \

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::backend::scheduler::{self, Task};
-use super::config::{Consumer, ScanSettings, Setup};
+use super::config::{Consumer, ImpliedJoins, ScanSettings, Setup};
 use super::executor::session::{Foresight, ScanPlan, Session};
 use super::executor::team::Role;
 use super::executor::{self, Query};
@@ -154,7 +154,13 @@ impl<'a> Planner<'a> {
             inner.planned_rows = join.expected.inner_rows as u64 / (1 + u64::from(setup.scan.parallel_workers));
             (join.clone(), inner)
         });
-        Session { outer, joins: joins.collect(), server: policy.server.clone(), seed: setup.seed }
+        Session {
+            outer,
+            implied_joins: ImpliedJoins::of(&setup.consumer),
+            joins: joins.collect(),
+            server: policy.server.clone(),
+            seed: setup.seed,
+        }
     }
 
     /// Each copy of a client with a layout of its own has a table of its own.
@@ -168,6 +174,7 @@ impl<'a> Planner<'a> {
                 let detail = if copy == 0 { detail } else { Detail::Counters };
                 sessions.push(Session {
                     outer: self.scan(&client.scan, &client.consumer, table, client.has_own_table, policy, detail),
+                    implied_joins: ImpliedJoins::of(&client.consumer),
                     joins: Vec::new(),
                     server: policy.server.clone(),
                     seed: setup.seed.named("client").nth(1 + sessions.len() as u64),

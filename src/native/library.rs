@@ -110,7 +110,7 @@ impl Loaded {
 pub fn parameter_ranges(linked: &Linked) -> Result<Vec<ParameterRange>> {
     let loaded = Loaded::of(linked)?;
     // SAFETY: the array ends with an entry that has no variable, and nothing after that is read.
-    let entries = (0..).map(|place| unsafe { *loaded.parameters.add(place) });
+    let entries = (0..).map(|index| unsafe { *loaded.parameters.add(index) });
     Ok(entries.take_while(|entry| !entry.variable.is_null()).collect())
 }
 

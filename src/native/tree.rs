@@ -62,7 +62,10 @@ impl Tree {
         };
         // A tree that was built in place may have been copied or moved since.
         let is_in_place = build.join(STREAM_SOURCE).is_file();
-        let source = variable("abs_top_srcdir").filter(|_| !is_in_place).map_or(build.clone(), PathBuf::from);
+        let source = match variable("abs_top_srcdir") {
+            Some(source) if !is_in_place => PathBuf::from(source),
+            _ => build.clone(),
+        };
         let (compiler, prefix) = (variable("CC").and_then(shlex::split), variable("prefix").map(PathBuf::from));
         Self { source, object: build.join(MAKE_OBJECT), compiler, prefix, build }
     }

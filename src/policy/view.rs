@@ -9,21 +9,25 @@ use crate::base::units::{Block, Nanos, TableId};
 /// A backend finds its first pins in a small array, and any more in a hash table.
 pub const CHEAP_PINS: u32 = 8;
 
-/// The stream's own variables. The limits are set even while there is no stream.
+/// The stream's own variables, under their names in `read_stream.c`. The limits are set even while there is no stream.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StreamState {
-    pub distance: u32,
-    pub queued: u32,
-    pub pending: u32,
-    pub pending_first: Block,
-    pub open: u32,
+    /// Version 18 calls it `distance`.
+    pub readahead_distance: u32,
+    /// The blocks in the queue. Forwarded pins are not among them.
+    pub pinned_buffers: u32,
+    pub pending_read_nblocks: u32,
+    pub pending_read_blocknum: Block,
+    /// Reads that the consumer has not reached, complete or not.
+    pub ios_in_progress: u32,
+    /// The server shows this as a distance of 0, and saves the distance elsewhere.
     pub stopped: bool,
     pub fast_path: bool,
     pub sequential: bool,
     /// Blocks given to the consumer since the stream was created or reset.
     pub delivered: u64,
     pub max_ios: u32,
-    pub max_pinned: u32,
+    pub max_pinned_buffers: u32,
     pub io_combine_limit: u32,
     pub direct_io: bool,
     pub sync_method: bool,
@@ -97,9 +101,9 @@ impl ScanState {
 
     pub fn note_reset(&mut self, reason: ResetReason, stream: &StreamState) {
         self.reset_reason = Some(reason);
-        self.discarded_blocks = stream.queued + stream.pending;
-        self.discarded_reads = stream.open;
-        self.distance_before_reset = stream.distance;
+        self.discarded_blocks = stream.pinned_buffers + stream.pending_read_nblocks;
+        self.discarded_reads = stream.ios_in_progress;
+        self.distance_before_reset = stream.readahead_distance;
         self.delivered_before_reset = stream.delivered;
     }
 
@@ -160,13 +164,13 @@ macro_rules! counters {
 
 counters! {
     /// The limit on blocks queued and pending. At least 1, also while the stream is stopped.
-    distance: u32 = stream.distance;
+    distance: u32 = stream.readahead_distance;
     /// Pinned blocks that the consumer has not taken yet.
-    queued: u32 = stream.queued;
+    queued: u32 = stream.pinned_buffers;
     /// Blocks in the pending read, collected but not started.
-    pending: u32 = stream.pending;
+    pending: u32 = stream.pending_read_nblocks;
     /// Reads started that the consumer has not reached yet, complete or not.
-    open_reads: u32 = stream.open;
+    open_reads: u32 = stream.ios_in_progress;
     /// The stream has ended, paused or yielded, and only drains. PostgreSQL shows this as a distance of 0.
     stopped: bool = stream.stopped;
     /// The consumer's current call takes the fast path.
@@ -178,7 +182,7 @@ counters! {
     /// The limit on open reads, from `effective_io_concurrency`.
     max_ios: u32 = stream.max_ios;
     /// The limit on the distance: `max_pinned_buffers`.
-    max_pinned: u32 = stream.max_pinned;
+    max_pinned: u32 = stream.max_pinned_buffers;
     /// The most blocks in one read.
     io_combine_limit: u32 = stream.io_combine_limit;
     /// Reads bypass the kernel's cache and its read-ahead.
@@ -246,7 +250,7 @@ impl View<'_> {
     }
 
     pub(crate) fn peek_at_pending(&self) -> bool {
-        self.stream.pending > 0 && self.host.is_cached(self.scan.table, self.stream.pending_first)
+        self.stream.pending_read_nblocks > 0 && self.host.is_cached(self.scan.table, self.stream.pending_read_blocknum)
     }
 }
 

@@ -113,11 +113,11 @@ impl<'a> From<&'a Measured> for Figures<'a> {
 pub fn sentence(run: Figures) -> String {
     let scans = run.scans.iter().map(|scan| &scan.metrics).enumerate();
     match scans.max_by(|a, b| a.1.process_ms().total_cmp(&b.1.process_ms())) {
-        Some((place, m)) => {
+        Some((scan_number, m)) => {
             let share = percent(m.process_ms() / run.whole.process_ms().max(1e-9));
             format!(
                 "The {} takes {share} of the time, and is limited by {}",
-                scan_name(place, run.scans.len()),
+                scan_name(scan_number, run.scans.len()),
                 limit(m, "its")
             )
         }

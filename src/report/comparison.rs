@@ -43,7 +43,9 @@ pub fn page(grid: &Grid, sweep: Option<&Sweep>) -> Page {
         list_best_points(&mut page, grid);
     }
     let bounds = grid.points.values().flatten().filter(|cell| cell.0[0].metrics.lower_bound_ms.is_some());
-    if let Some(cell) = bounds.into_iter().next().filter(|_| grid.axes.is_empty()) {
+    if let Some(cell) = bounds.into_iter().next()
+        && grid.axes.is_empty()
+    {
         page.paragraph(format!(
             "No policy can take less than {}.",
             time(cell.mean(|m| m.lower_bound_ms.unwrap_or(0.0)))
@@ -198,7 +200,10 @@ fn speedup_text(cell: &Cell, baseline: &Cell) -> String {
 
 /// The policies that cannot be told from the fastest, where there is one point.
 fn ties(grid: &Grid) -> Option<(String, String)> {
-    let cells = grid.points.values().next().filter(|_| grid.axes.is_empty())?;
+    if !grid.axes.is_empty() {
+        return None;
+    }
+    let cells = grid.points.values().next()?;
     let best = (0..cells.len()).min_by(|a, b| cells[*a].time().total_cmp(&cells[*b].time()))?;
     let tied =
         (0..cells.len()).filter(|other| *other != best && cells[best].speedup_over(&cells[*other]).includes_one());

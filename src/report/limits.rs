@@ -77,8 +77,13 @@ impl<'a> Typical<'a> {
 
     fn title(&self) -> String {
         let point = Some(self.params.to_string()).filter(|point| !point.is_empty());
-        let place: Vec<String> = point.into_iter().chain(self.is_repeated.then(|| "median repeat".into())).collect();
-        if place.is_empty() { self.run.policy.clone() } else { format!("{} ({})", self.run.policy, place.join(", ")) }
+        let qualifiers: Vec<String> =
+            point.into_iter().chain(self.is_repeated.then(|| "median repeat".into())).collect();
+        if qualifiers.is_empty() {
+            self.run.policy.clone()
+        } else {
+            format!("{} ({})", self.run.policy, qualifiers.join(", "))
+        }
     }
 
     fn sentences(&self, sweep: Option<&Sweep>) -> String {

@@ -91,9 +91,10 @@ fn table(measurement: &Measurement, runs: &[Comparison]) -> TextTable {
                 (rows(run, of_clients), rows(base, of_clients));
             // A figure is shown only where the server gives it.
             let cells = |name: String, kind: &str, row: &Row, base: &Row, spread: Option<f64>| {
-                let stream = row.stream.filter(|_| measured.stream.is_some());
-                let [reads, waits] = [0, 1].map(|place| stream.map(|counts| counts[place].to_string()));
-                let distance = row.distance.filter(|_| measured.distance.is_some()).map(|mean| format!("{mean:.2}"));
+                let stream = if measured.stream.is_some() { row.stream } else { None };
+                let [reads, waits] = [0, 1].map(|index| stream.map(|counts| counts[index].to_string()));
+                let distance =
+                    if measured.distance.is_some() { row.distance.map(|mean| format!("{mean:.2}")) } else { None };
                 let mut cells = vec![name, kind.into(), time(row.elapsed_ms), spread.map(percent).unwrap_or_default()];
                 cells.push(times(base.elapsed_ms / row.elapsed_ms));
                 cells.extend(row.blocks_read.map(|blocks| blocks.to_string()));

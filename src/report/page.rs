@@ -69,10 +69,10 @@ impl Page {
 
     /// The first heading is the page's title.
     pub fn html(&self) -> Result<String> {
-        let block = |(place, block): (usize, &Block)| {
+        let block = |(index, block): (usize, &Block)| {
             Ok(match block {
                 Block::Heading(text) => {
-                    format!("<h{0}>{1}</h{0}>\n", if place == 0 { 1 } else { 2 }, encode_text(text))
+                    format!("<h{0}>{1}</h{0}>\n", if index == 0 { 1 } else { 2 }, encode_text(text))
                 }
                 Block::Paragraph(text) => format!("<p>{}</p>\n", encode_text(text)),
                 Block::Items(items) => {

@@ -17,7 +17,7 @@ pub fn write(out: &mut dyn Write, timelines: &[NamedTimeline]) -> io::Result<()>
     let mut separator = "\n";
     let mut process = 0;
     for named in timelines {
-        let is_inner = named.scan.is_some_and(|(place, _)| place > 0);
+        let is_inner = named.scan.is_some_and(|(scan_number, _)| scan_number > 0);
         process += usize::from(!is_inner);
         let mut emit = |mut event: Json| {
             event["pid"] = json!(process);

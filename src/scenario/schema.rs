@@ -196,8 +196,8 @@ fn tables(page: &mut String, settings: &[Setting]) {
             writeln!(page, "| `{}` | {default} | {} | {} |", setting.name, brief(&setting.kind), setting.doc.trim());
     }
     // Keys that take the same tables have them described once.
-    let is_first_of_kind = |(place, setting): &(usize, &Setting)| {
-        settings[..*place].iter().all(|earlier| earlier.kind.description() != setting.kind.description())
+    let is_first_of_kind = |(index, setting): &(usize, &Setting)| {
+        settings[..*index].iter().all(|earlier| earlier.kind.description() != setting.kind.description())
     };
     for (_, setting) in settings.iter().enumerate().filter(is_first_of_kind) {
         let kinds = if let Kind::Either(kinds) = &setting.kind { kinds } else { std::slice::from_ref(&setting.kind) };

@@ -27,9 +27,9 @@ impl Outputs {
         let outputs: Vec<_> = outputs.into_iter().collect();
         outputs.iter().try_for_each(|(path, content)| self.allow_one(path, *content))?;
         outputs.iter().try_for_each(|(path, _)| files::prepare_folder_of(path))?;
-        let mut places = HashSet::new();
+        let mut targets = HashSet::new();
         // One output may have been given the name of another's folder.
-        match outputs.iter().find(|(path, _)| path.is_dir() || !places.insert(files::place_of(path))) {
+        match outputs.iter().find(|(path, _)| path.is_dir() || !targets.insert(files::place_of(path))) {
             Some((path, _)) => Err(Error::in_file(path, "two outputs would be written there; choose another name")),
             None => Ok(()),
         }

@@ -43,12 +43,12 @@ pub fn find<'a>(grid: &Grid<'a>) -> Vec<Cliff<'a>> {
     let mut cliffs = Vec::new();
     // Seeds have no order, so a difference between two of them is not a cliff.
     for (axis_number, axis) in grid.axes.iter().enumerate().filter(|(_, axis)| axis.keys != ["seed"]) {
-        let mut places: Vec<usize> = (0..axis.labels.len()).collect();
+        let mut indexes: Vec<usize> = (0..axis.labels.len()).collect();
         if let Some((numbers, _)) = &axis.numbers {
-            places.sort_by(|a, b| numbers[*a].total_cmp(&numbers[*b]));
+            indexes.sort_by(|a, b| numbers[*a].total_cmp(&numbers[*b]));
         }
         for start in grid.points.keys().filter(|point| axis.place_of(**point) == 0) {
-            let line: Vec<usize> = places.iter().map(|place| start + place * axis.stride).collect();
+            let line: Vec<usize> = indexes.iter().map(|index| start + index * axis.stride).collect();
             if line.iter().all(|point| grid.points.contains_key(point)) {
                 let changes = jumps(grid, axis, &line).into_iter().chain(new_winners(grid, &line));
                 cliffs.extend(changes.map(|(step, change)| {
@@ -81,8 +81,9 @@ fn jumps<'a>(grid: &Grid<'a>, axis: &Axis, line: &[usize]) -> Vec<(usize, Change
         let factors: Vec<f64> = line.windows(2).map(|pair| ratio(time(&pair[1]), time(&pair[0]))).collect();
         let size = |step: usize| factors.get(step).map(|factor| libm::log(*factor).abs());
         // A step's slope on log-log axes. A step from zero has none.
-        let slope =
-            |step: usize| Some(size(step)? / libm::log(number(step + 1) / number(step))).filter(|_| number(step) > 0.0);
+        let slope = |step: usize| {
+            if number(step) > 0.0 { Some(size(step)? / libm::log(number(step + 1) / number(step))) } else { None }
+        };
         for (step, factor) in
             factors.iter().enumerate().filter(|(_, factor)| libm::log(**factor).abs() >= libm::log(JUMP))
         {

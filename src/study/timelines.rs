@@ -17,7 +17,7 @@ impl NamedTimeline {
         let scans = outcome.scans.len();
         let named = |client, scan, timeline| Self { policy: policy.into(), client, scan, timeline };
         let own = outcome.timelines.drain(..).enumerate();
-        let own = own.map(|(place, timeline)| named(None, (scans > 0).then_some((place, scans)), timeline));
+        let own = own.map(|(number, timeline)| named(None, (scans > 0).then_some((number, scans)), timeline));
         let clients = (1..)
             .zip(&mut outcome.clients)
             .filter_map(|(number, client)| client.timelines.pop().map(|timeline| named(Some(number), None, timeline)));
@@ -25,7 +25,7 @@ impl NamedTimeline {
     }
 
     pub fn scan_name(&self) -> Option<String> {
-        self.scan.map(|(place, scans)| scan_name(place, scans))
+        self.scan.map(|(number, scans)| scan_name(number, scans))
     }
 
     pub fn backend_name(&self) -> String {

@@ -232,8 +232,8 @@ fn survive_hunts(
         progress();
         let loss = worst.holding_loss().map(|_| worst.ratio);
         let breaks_limit = loss.zip(goal.limit).is_some_and(|(loss, limit)| loss > limit);
-        for (place, trial) in trials.iter_mut().enumerate() {
-            let found = match place == winner {
+        for (index, trial) in trials.iter_mut().enumerate() {
+            let found = match index == winner {
                 true => loss,
                 false => {
                     breaks_limit.then(|| ratio_on(&experiment.with_keys(&trial.params)?, &worst.case)).transpose()?
@@ -243,9 +243,9 @@ fn survive_hunts(
         }
         hunts.insert(winner, worst);
         // After the last hunt, only a trial that has been hunted can win.
-        let eligible = (0..trials.len()).filter(|place| hunts.len() < MOST_HUNTS || hunts.contains_key(place));
-        let rank = |place: usize| trials[place].rank(goal.limit);
-        winner = eligible.fold(winner, |best, place| if rank(place) < rank(best) { place } else { best });
+        let eligible = (0..trials.len()).filter(|index| hunts.len() < MOST_HUNTS || hunts.contains_key(index));
+        let rank = |index: usize| trials[index].rank(goal.limit);
+        winner = eligible.fold(winner, |best, index| if rank(index) < rank(best) { index } else { best });
     }
     Ok((winner, hunts.remove(&winner)))
 }

@@ -18,12 +18,12 @@ settings! {
 }
 
 impl Periodic {
-    pub fn is_cached(&self, place: u64) -> bool {
-        place >= self.cold_prefix && !(place - self.cold_prefix + 1).is_multiple_of(self.period)
+    pub fn is_cached(&self, position: u64) -> bool {
+        position >= self.cold_prefix && !(position - self.cold_prefix + 1).is_multiple_of(self.period)
     }
 
-    pub fn misses_before(&self, place: u64) -> u64 {
-        place.min(self.cold_prefix) + place.saturating_sub(self.cold_prefix) / self.period
+    pub fn misses_before(&self, position: u64) -> u64 {
+        position.min(self.cold_prefix) + position.saturating_sub(self.cold_prefix) / self.period
     }
 }
 
@@ -134,13 +134,13 @@ impl HitPattern {
     pub fn cached_pages(&self, index: &Index, seed: Seed) -> BlockSet {
         let probability = self.hit_probability(index.heap_pages);
         let (mut seen, mut cached) = (BlockSet::default(), BlockSet::default());
-        let mut place = 0;
+        let mut position = 0;
         index.for_each_block(|block| {
             if seen.insert(block) {
-                if seed.unit(block.into()) < probability(place, block) {
+                if seed.unit(block.into()) < probability(position, block) {
                     cached.insert(block);
                 }
-                place += 1;
+                position += 1;
             }
         });
         cached
@@ -151,12 +151,14 @@ impl HitPattern {
             Self::Cold => Box::new(|_, _| 0.0),
             Self::Cached => Box::new(|_, _| 1.0),
             Self::Fraction(fraction) => Box::new(|_, _| *fraction),
-            Self::Table(PatternTable::Periodic(periodic)) => Box::new(|place, _| periodic.is_cached(place).into()),
+            Self::Table(PatternTable::Periodic(periodic)) => {
+                Box::new(|position, _| periodic.is_cached(position).into())
+            }
             Self::Table(PatternTable::Bursts(Bursts { hits, misses })) => {
-                Box::new(move |place, _| (place % (hits + misses) < *hits).into())
+                Box::new(move |position, _| (position % (hits + misses) < *hits).into())
             }
             Self::Table(PatternTable::WarmUp(ramp)) => {
-                Box::new(|place, _| ramp.fraction * (place as f64 / ramp.pages as f64).min(1.0))
+                Box::new(|position, _| ramp.fraction * (position as f64 / ramp.pages as f64).min(1.0))
             }
             Self::Table(PatternTable::Zipf(zipf)) => {
                 let traffic = zipf.traffic(pages);
@@ -168,10 +170,10 @@ impl HitPattern {
                     starts.push((cycle, phase.heap.hit_probability(pages)));
                     cycle += phase.pages;
                 }
-                Box::new(move |place, block| {
-                    let place = place % cycle;
-                    let (start, probability) = &starts[starts.partition_point(|(start, _)| *start <= place) - 1];
-                    probability(place - start, block)
+                Box::new(move |position, block| {
+                    let position = position % cycle;
+                    let (start, probability) = &starts[starts.partition_point(|(start, _)| *start <= position) - 1];
+                    probability(position - start, block)
                 })
             }
         }

@@ -253,8 +253,8 @@ impl Index {
     }
 
     /// Turns a place among `len` in scan order into one in index order, or back.
-    fn flip(&self, place: u64, len: u64) -> u64 {
-        if self.shape.direction == Direction::Forward { place } else { len - 1 - place }
+    fn flip(&self, position: u64, len: u64) -> u64 {
+        if self.shape.direction == Direction::Forward { position } else { len - 1 - position }
     }
 
     fn flip_range(&self, range: Range<u64>) -> Range<u64> {

@@ -170,7 +170,7 @@ impl ProbeCursor {
     }
 
     fn draw(&self, settings: &ProbeSettings) -> Probe {
-        let repeated = self.previous.filter(|_| self.seeds.repeat.unit(self.row) < settings.repeats);
+        let repeated = if self.seeds.repeat.unit(self.row) < settings.repeats { self.previous } else { None };
         let matches = repeated.map_or_else(|| self.draw_matches(settings), Probe::range);
         let entries = matches.end - matches.start;
         let taken = settings.taken.as_ref().map_or(entries, |taken| taken.draw(self.seeds.taken, self.row));

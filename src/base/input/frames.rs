@@ -75,8 +75,10 @@ fn unframed_line(line: &str) -> String {
     if let Some((before, rest)) = line.split_once('|').filter(|(before, _)| ["", "QUERY PLAN"].contains(&before.trim()))
     {
         let expanded = rest.trim_start().strip_prefix("QUERY PLAN").or(rest.strip_prefix("    "));
-        let expanded =
-            expanded.and_then(|rest| rest.trim_start().strip_prefix('|')).filter(|_| before.trim().is_empty());
+        let expanded = match expanded {
+            Some(rest) if before.trim().is_empty() => rest.trim_start().strip_prefix('|'),
+            _ => None,
+        };
         line = expanded.unwrap_or(rest).trim_end_matches('|');
     }
     line.trim_end().trim_end_matches('+').trim_end().to_owned()

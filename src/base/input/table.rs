@@ -115,7 +115,7 @@ impl Row<'_> {
         self.fields.iter().map(|field| &self.text[field.clone()])
     }
 
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         format!("{}: line {}", self.table.source.name, self.line)
     }
 

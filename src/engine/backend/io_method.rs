@@ -54,8 +54,8 @@ impl Backend<'_> {
         }
         // What does not fit in the workers' queue falls to the backend.
         let mut heap_reads = 0;
-        for place in queued..self.staged.len() {
-            let read = self.staged[place];
+        for index in queued..self.staged.len() {
+            let read = self.staged[index];
             heap_reads += u32::from(self.process.world().extent_of(read).relation == Relation::Heap);
             self.perform(read)?;
         }
@@ -65,9 +65,9 @@ impl Backend<'_> {
     #[inline(never)]
     fn submit_to_ring(&mut self) -> Result<(), Halt> {
         self.work(Work::Io, self.cpu.uring_submit);
-        for place in 0..self.staged.len() {
-            let unsubmitted = self.staged.len() - place;
-            self.submit_one_to_ring(self.staged[place], unsubmitted)?;
+        for index in 0..self.staged.len() {
+            let unsubmitted = self.staged.len() - index;
+            self.submit_one_to_ring(self.staged[index], unsubmitted)?;
         }
         Ok(())
     }

@@ -75,7 +75,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
     fn try_pin(&mut self, relation: Relation, block: Block) -> Option<Buffer> {
         let (held, backend) = (self.pins_held(), &mut *self.backend);
         let (id, tag) = (backend.process.id, Tag::new(self.table.id, relation, block));
-        let ring = self.table.ring.as_mut().filter(|_| relation == Relation::Heap);
+        let ring = if relation == Relation::Heap { self.table.ring.as_mut() } else { None };
         let buffer = backend.process.buffers().pin(id, tag, ring)?;
         let cpu = &backend.cpu;
         if held >= CHEAP_PINS {

@@ -145,12 +145,12 @@ impl BufferManager<'_, '_> {
     /// Pins the blocks after the first, up to and including a cached one, or to the end of the file's segment.
     #[inline(never)]
     fn pin_following(&mut self, buffers: &mut Vec<Buffer>, first: Block, wanted: u32) {
-        for place in 1..wanted as usize {
-            let block = first + place as u32;
-            if place == buffers.len() && !block.is_multiple_of(SEGMENT_BLOCKS) {
+        for offset in 1..wanted as usize {
+            let block = first + offset as u32;
+            if offset == buffers.len() && !block.is_multiple_of(SEGMENT_BLOCKS) {
                 buffers.extend(self.try_pin(Relation::Heap, block));
             }
-            if buffers.get(place).is_none_or(|buffer| self.status(*buffer) == Status::Valid) {
+            if buffers.get(offset).is_none_or(|buffer| self.status(*buffer) == Status::Valid) {
                 break;
             }
         }

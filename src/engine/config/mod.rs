@@ -1,6 +1,7 @@
 //! The settings of one run, other than its workload and its policy.
 
 mod consumer;
+mod implied_joins;
 mod join;
 mod latency;
 mod machine;
@@ -8,6 +9,7 @@ mod postgres;
 mod scan;
 
 pub use consumer::{Consumer, Visibility};
+pub use implied_joins::{ImpliedJoins, ImpliedMerge, Restore};
 pub use join::{Join, JoinKind, JoinSettings, JoinVolume};
 pub use latency::{Latency, Percentile, Spread};
 pub use machine::{

@@ -157,9 +157,9 @@ impl Postgres {
     /// A new stream, with the limits that these settings give it.
     pub fn stream_state(&self) -> StreamState {
         StreamState {
-            distance: 1,
+            readahead_distance: 1,
             max_ios: self.max_ios(),
-            max_pinned: self.max_pinned(),
+            max_pinned_buffers: self.max_pinned(),
             io_combine_limit: self.io_combine_limit,
             direct_io: self.direct_io,
             sync_method: self.io_method == IoMethod::Sync,

@@ -26,7 +26,7 @@ struct Region {
 pub struct Bitmap {
     regions: Vec<Region>,
     /// Where each region stands in that list, until it is sorted.
-    places: FxHashMap<Block, u32>,
+    region_numbers: FxHashMap<Block, u32>,
     /// The rows that a page's byte has no room for.
     more_rows: FxHashMap<Block, u64>,
 }
@@ -34,11 +34,11 @@ pub struct Bitmap {
 impl Bitmap {
     pub fn add(&mut self, HeapPage { block, rows }: HeapPage) {
         let first_block = block - block % REGION_PAGES;
-        let place = *self.places.entry(first_block).or_insert_with(|| {
+        let number = *self.region_numbers.entry(first_block).or_insert_with(|| {
             self.regions.push(Region { first_block, pages_before: 0, rows: [0; _] });
             self.regions.len() as u32 - 1
         });
-        let counted = &mut self.regions[place as usize].rows[(block - first_block) as usize];
+        let counted = &mut self.regions[number as usize].rows[(block - first_block) as usize];
         let fitting = rows.min((u8::MAX - *counted).into());
         *counted += fitting as u8;
         if rows > fitting {
@@ -48,7 +48,7 @@ impl Bitmap {
 
     /// Ends the collecting, and returns the number of pages.
     pub fn sort(&mut self) -> u64 {
-        self.places = FxHashMap::default();
+        self.region_numbers = FxHashMap::default();
         self.regions.sort_unstable_by_key(|region| region.first_block);
         let mut pages = 0;
         for region in &mut self.regions {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::node::{Destination, ScanOperator};
 use crate::engine::backend::{Account, Backend, Halt};
 use crate::engine::clock::Work;
-use crate::engine::config::{Join, JoinKind};
+use crate::engine::config::{ImpliedMerge, Join, JoinKind, Restore};
 use crate::workload::probes::{Probe, ProbeCursor};
 
 pub struct JoinNode<'a> {
@@ -20,8 +20,7 @@ struct Inner<'a> {
     node: ScanOperator<'a>,
     /// The entries that a merge join's scan could return.
     entries: u64,
-    /// The next entry that it will return. `None` until it has begun.
-    position: Option<u64>,
+    has_begun: bool,
     mark: Option<u64>,
 }
 
@@ -33,6 +32,26 @@ pub fn through<T>(joins: &mut [JoinNode], work: impl FnOnce(&mut Destination) ->
     }
 }
 
+/// Gives the first scan's rows for one probe to the joins above it. An implied merge join has no rows of its own to
+/// compare, so it costs only what it makes the scan do.
+pub fn read_first_scan(
+    backend: &mut Backend,
+    scan: &mut ScanOperator,
+    probe: Probe,
+    merge: Option<ImpliedMerge>,
+    destination: &mut Destination,
+) -> Result<(), Halt> {
+    scan.begin(backend)?;
+    let Some(merge) = merge else { return scan.read_range(backend, probe.stop(), destination) };
+    for Restore { at, to } in merge.restores(probe.taken) {
+        scan.foresee(at, probe.stop());
+        scan.read_until(backend, at, destination)?;
+        scan.restore(backend, to)?;
+    }
+    scan.foresee(probe.taken, probe.stop());
+    scan.read_until(backend, probe.taken, destination).map(drop)
+}
+
 impl<'a> JoinNode<'a> {
     pub fn new(
         join: &'a Join,
@@ -41,12 +60,12 @@ impl<'a> JoinNode<'a> {
         probes: &'a RefCell<ProbeCursor>,
         account: Account,
     ) -> Self {
-        Self { probes, account, inner: Inner { join, node, entries, position: None, mark: None } }
+        Self { probes, account, inner: Inner { join, node, entries, has_begun: false, mark: None } }
     }
 
     /// The outer scan begins again.
     pub fn restart(&mut self) {
-        self.inner.position = None;
+        self.inner.has_begun = false;
         self.inner.mark = None;
     }
 
@@ -72,28 +91,26 @@ impl<'a> JoinNode<'a> {
 }
 
 impl Inner<'_> {
-    /// `ExecNestLoop`. It passes nothing down, so look-ahead ends only with the key range.
+    /// `ExecNestLoop`.
     fn rescan(&mut self, backend: &mut Backend, probe: Probe, destination: &mut Destination) -> Result<(), Halt> {
         backend.work(Work::Tuples, backend.cpu.per_rescan);
         self.node.team.launch(probe.range(), probe.stop());
         self.node.begin(backend)?;
-        self.node.foresee(u64::MAX, probe.stop());
-        self.node.take(backend, destination)
+        self.node.read_range(backend, probe.stop(), destination)
     }
 
     /// `ExecMergeJoin`. It learns that the matches have ended only by reading the entry after them.
     fn merge(&mut self, backend: &mut Backend, probe: Probe, destination: &mut Destination) -> Result<(), Halt> {
         backend.work(Work::Tuples, backend.cpu.per_merged_row);
-        if self.position.is_none() {
+        if !self.has_begun {
             self.node.team.launch(0..self.entries, 0);
             self.node.begin(backend)?;
-            self.position = Some(0);
+            self.has_begun = true;
         }
         let after_first = probe.first + 1;
         if self.mark == Some(probe.first) && probe.entries > 0 {
             // The join has kept the marked row, so the scan goes on from the next.
             self.node.restore(backend, after_first)?;
-            self.position = Some(after_first);
         }
         self.read_until(backend, after_first, &mut Destination::Dropped)?;
         if probe.taken == 0 {
@@ -115,11 +132,7 @@ impl Inner<'_> {
     }
 
     fn read_until(&mut self, backend: &mut Backend, end: u64, destination: &mut Destination) -> Result<(), Halt> {
-        let Some(position) = self.position.filter(|position| *position < end) else { return Ok(()) };
-        self.position = Some(end);
-        self.node.team.rows_wanted.set(end - position);
-        self.node.take(backend, destination)?;
-        let rows = end - position - self.node.team.rows_wanted.get();
+        let rows = self.node.read_until(backend, end, destination)?;
         backend.work(Work::Tuples, backend.cpu.per_merged_row * rows);
         Ok(())
     }

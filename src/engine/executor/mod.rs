@@ -6,8 +6,7 @@
 //!              inner   inner
 //! ```
 //!
-//! `consumer.rescans` and `consumer.restore_every` are joins whose outer side takes no time. They make the same calls of
-//! the first scan that a join makes of its inner one.
+//! The first scan may itself be the inner side of joins whose outer rows take no time. See `ImpliedJoins`.
 
 mod bitmap;
 mod join;
@@ -26,7 +25,7 @@ use super::world::ScanId;
 use crate::workload::probes::{Probe, ProbeCursor};
 use join::JoinNode;
 use node::ScanOperator;
-use session::{ScanPlan, Session};
+use session::Session;
 use team::{Role, Team};
 
 /// A session with what its processes share.
@@ -55,16 +54,16 @@ pub fn run(backend: &mut Backend, query: &Query, role: Role, first_inner: ScanId
     let library = session.server.as_ref().map(|code| code.build.instance()).transpose();
     let library = library.map_err(|error| backend.halt(error))?;
     let postgres = &backend.postgres;
-    let node = |place: usize, plan, team| match session.server.as_ref().zip(library.as_ref()) {
+    let node = |number: usize, plan, team| match session.server.as_ref().zip(library.as_ref()) {
         None => ScanOperator::new(postgres, plan, team, role, |options| Stream::new(postgres, options)),
         Some((code, library)) => ScanOperator::new(postgres, plan, team, role, |options| {
-            ServerStream::new(code.clone(), library.for_scan(place), postgres, options)
+            ServerStream::new(code.clone(), library.for_scan(number), postgres, options)
         }),
     };
-    let joins = session.joins.iter().enumerate().map(|(place, (join, inner))| {
+    let joins = session.joins.iter().enumerate().map(|(number, (join, inner))| {
         let (entries, account) =
-            (inner.scan.entries_in_range(inner.index.rows), Account::of(first_inner + place as u16));
-        JoinNode::new(join, node(1 + place, inner, &inner_teams[place]), entries, &query.probes[place], account)
+            (inner.scan.entries_in_range(inner.index.rows), Account::of(first_inner + number as u16));
+        JoinNode::new(join, node(1 + number, inner, &inner_teams[number]), entries, &query.probes[number], account)
     });
     Executor { query, role, outer: node(0, &session.outer, &query.team), joins: joins.collect() }.run(backend)
 }
@@ -76,12 +75,12 @@ struct Executor<'a> {
     joins: Vec<JoinNode<'a>>,
 }
 
-impl<'a> Executor<'a> {
+impl Executor<'_> {
     fn run(mut self, backend: &mut Backend) -> Result<Vec<Report>, Halt> {
         let session = &self.query.session;
         let consumer = &session.outer.consumer;
         // Gather starts new workers for every rescan, so a worker's every scan is a query of its own.
-        let rescans = consumer.rescans.filter(|_| self.role == Role::Leader).unwrap_or(1);
+        let rescans = if self.role == Role::Leader { session.implied_joins.loops_per_query() } else { 1 };
         for number in 0..consumer.scans() {
             let begins_query = number % rescans == 0;
             let ends_query = (number + 1) % rescans == 0;
@@ -98,17 +97,16 @@ impl<'a> Executor<'a> {
                 Role::Leader => self.launch(backend, probe, begins_query)?,
                 Role::Worker => self.await_launch(backend, number)?,
             }
-            self.scan_once(backend, probe)?;
+            self.joins.iter_mut().for_each(JoinNode::restart);
+            join::through(&mut self.joins, |destination| {
+                join::read_first_scan(backend, &mut self.outer, probe, session.implied_joins.merge, destination)
+            })?;
             match self.role {
                 Role::Leader => self.gather(backend, ends_query)?,
                 Role::Worker => self.leave(backend)?,
             }
         }
         self.each_scan(backend, |scan, backend| scan.report(backend))
-    }
-
-    fn outer_plan(&self) -> &'a ScanPlan {
-        &self.query.session.outer
     }
 
     fn each_scan<T>(
@@ -129,12 +127,12 @@ impl<'a> Executor<'a> {
         if begins_query {
             backend.work(Work::Tuples, backend.cpu.per_query);
         }
-        if self.outer_plan().consumer.rescans.is_some() {
+        if self.query.session.implied_joins.nested_loop.is_some() {
             backend.work(Work::Tuples, backend.cpu.per_rescan);
         }
         backend.process.catch_up()?;
         self.query.probes.iter().for_each(|probes| probes.borrow_mut().restart());
-        self.query.team.launch(probe.range(), self.first_stretch(probe));
+        self.query.team.launch(probe.range(), probe.stop());
         self.query.team.wake(backend);
         Ok(())
     }
@@ -162,27 +160,5 @@ impl<'a> Executor<'a> {
         self.query.team.workers_running.update(|running| running - 1);
         self.query.team.wake(backend);
         Ok(())
-    }
-
-    /// The rows up to the first restore, or else the stop.
-    fn first_stretch(&self, probe: Probe) -> u64 {
-        self.outer_plan().consumer.restore_every.map_or(probe.stop(), |every| every.min(probe.taken))
-    }
-
-    /// One scan of the team's key range, with the steps back of `consumer.restore_every`.
-    fn scan_once(&mut self, backend: &mut Backend, probe: Probe) -> Result<(), Halt> {
-        let consumer = &self.outer_plan().consumer;
-        let mut furthest = self.first_stretch(probe);
-        self.joins.iter_mut().for_each(JoinNode::restart);
-        self.outer.begin(backend)?;
-        loop {
-            self.outer.foresee(furthest, probe.stop());
-            join::through(&mut self.joins, |destination| self.outer.take(backend, destination))?;
-            let Some(every) = consumer.restore_every.filter(|_| furthest < probe.taken) else { return Ok(()) };
-            let returned_again = furthest - consumer.restore_back;
-            self.outer.restore(backend, returned_again)?;
-            furthest = probe.taken.min(furthest + every);
-            self.query.team.rows_wanted.set(furthest - returned_again);
-        }
     }
 }

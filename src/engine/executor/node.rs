@@ -27,6 +27,8 @@ pub struct ScanOperator<'a> {
     pub team: &'a Team,
     scan: Box<dyn RowSource + 'a>,
     phase: Phase,
+    /// The next entry that it will return, counted from the start of its key range.
+    position: u64,
 }
 
 impl<'a> ScanOperator<'a> {
@@ -42,7 +44,7 @@ impl<'a> ScanOperator<'a> {
             ScanKind::Index => Box::new(IndexScan::new(plan, team, role, stream)),
             ScanKind::Bitmap | ScanKind::Sequential => Box::new(TableScan::new(postgres, plan, team, role, stream)),
         };
-        Self { plan, team, scan, phase: Phase::default() }
+        Self { plan, team, scan, phase: Phase::default(), position: 0 }
     }
 
     /// Each query after the first has a new policy.
@@ -54,6 +56,7 @@ impl<'a> ScanOperator<'a> {
 
     /// Begins a scan, or a rescan, of the key range that the team has been launched on.
     pub fn begin(&mut self, backend: &mut Backend) -> Result<(), Halt> {
+        self.position = 0;
         self.scan.descriptor().note(Observation::Loop);
         self.scan.begin(backend)
     }
@@ -69,13 +72,32 @@ impl<'a> ScanOperator<'a> {
         }
     }
 
+    /// What a nested loop asks: the rows of the key range that the team has been launched on, up to `stop`. The join
+    /// passes nothing down, so look-ahead ends only with the key range.
+    pub fn read_range(&mut self, backend: &mut Backend, stop: u64, destination: &mut Destination) -> Result<(), Halt> {
+        self.foresee(u64::MAX, stop);
+        self.take(backend, destination)
+    }
+
+    /// What a merge join asks: the rows before the entry `end`. Returns how many it got.
+    pub fn read_until(&mut self, backend: &mut Backend, end: u64, destination: &mut Destination) -> Result<u64, Halt> {
+        if end <= self.position {
+            return Ok(0);
+        }
+        let wanted = end - std::mem::replace(&mut self.position, end);
+        self.team.rows_wanted.set(wanted);
+        self.take(backend, destination)?;
+        Ok(wanted - self.team.rows_wanted.get())
+    }
+
     /// Takes rows until the team has as many as it wants, or the scan ends.
-    pub fn take(&mut self, backend: &mut Backend, destination: &mut Destination) -> Result<(), Halt> {
+    fn take(&mut self, backend: &mut Backend, destination: &mut Destination) -> Result<(), Halt> {
         self.scan.take(backend, self.plan, &self.team.rows_wanted, &mut self.phase, destination)
     }
 
     /// Goes back to a mark. `row` is the next to be returned.
     pub fn restore(&mut self, backend: &mut Backend, row: u64) -> Result<(), Halt> {
+        self.position = row;
         self.scan.restore(backend, row)
     }
 

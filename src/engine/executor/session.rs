@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::base::block_set::BlockSet;
 use crate::base::random::Seed;
 use crate::base::units::{Block, TableId};
-use crate::engine::config::{Consumer, Join, ScanSettings, Visibility};
+use crate::engine::config::{Consumer, ImpliedJoins, Join, ScanSettings, Visibility};
 use crate::engine::observe::Detail;
 use crate::policy::{PolicyInstance, ServerCode};
 use crate::workload::Index;
@@ -23,6 +23,8 @@ pub enum Foresight {
 
 pub struct Session {
     pub outer: ScanPlan,
+    /// The joins whose inner side is `outer`.
+    pub implied_joins: ImpliedJoins,
     pub joins: Vec<(Join, ScanPlan)>,
     /// The stream that runs in place of ours.
     pub server: Option<Arc<ServerCode>>,
@@ -93,7 +95,7 @@ impl Session {
     pub fn outer_probe(&self, number: u64) -> Probe {
         let ScanPlan { scan, consumer, index, .. } = &self.outer;
         let taken = consumer.entries_per_scan(scan.entries_in_range(index.rows));
-        let is_repeated = consumer.queries.is_some() || consumer.rescans.is_some();
+        let is_repeated = consumer.queries.is_some() || self.implied_joins.nested_loop.is_some();
         let starts = index.rows - scan.entries.unwrap_or(taken) + 1;
         let first = if is_repeated { self.seed.named("start keys").below(number, starts) } else { 0 };
         Probe { first, entries: scan.entries.unwrap_or(index.rows - first), taken }

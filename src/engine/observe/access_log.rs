@@ -68,7 +68,7 @@ pub struct Cursor(usize);
 impl Cursor {
     #[inline]
     fn first_from(&mut self, switches: &[u32], from: u64) -> Option<u64> {
-        let is_earlier = |place: usize| switches.get(place).is_some_and(|switch| u64::from(*switch) < from);
+        let is_earlier = |index: usize| switches.get(index).is_some_and(|switch| u64::from(*switch) < from);
         self.0 += usize::from(is_earlier(self.0));
         if is_earlier(self.0) || self.0 > 0 && !is_earlier(self.0 - 1) {
             self.0 = switches.partition_point(|switch| u64::from(*switch) < from);

@@ -107,9 +107,9 @@ impl Timeline {
         self.ahead.push((row, ahead));
         // If three points fall on one pixel, the one with the middle value cannot be seen.
         if kept >= 2 && self.ahead[kept - 2].0 / self.pixel_rows == pixel {
-            let mut places = [kept - 2, kept - 1, kept];
-            places.sort_by_key(|place| self.ahead[*place].1);
-            self.ahead.remove(places[1]);
+            let mut indexes = [kept - 2, kept - 1, kept];
+            indexes.sort_by_key(|index| self.ahead[*index].1);
+            self.ahead.remove(indexes[1]);
         }
     }
 

@@ -63,11 +63,11 @@ pub fn simulate(
     let mut listed: Vec<(u32, Candidate)> = (1..).zip(candidates(setup)).collect();
     // One that has fallen behind the best so far is not run to its end, so the likeliest winner goes first.
     listed.sort_by_key(|(_, candidate)| !matches!(candidate, Candidate::Informed(plan) if plan.eager));
-    for (place, candidate) in listed.into_iter().filter(|_| dry_run.metrics.heap_reads > 0) {
+    for (order, candidate) in listed.into_iter().filter(|_| dry_run.metrics.heap_reads > 0) {
         let outcome = run_within(best_rank.0, setup, workload, &candidate.policy(spec, dry_run), Detail::Counters)?;
-        if let Some(outcome) = outcome.filter(|outcome| (outcome.elapsed, place) < best_rank) {
+        if let Some(outcome) = outcome.filter(|outcome| (outcome.elapsed, order) < best_rank) {
             best = candidate;
-            best_rank = (outcome.elapsed, place);
+            best_rank = (outcome.elapsed, order);
             best_outcome = Some(outcome);
         }
     }

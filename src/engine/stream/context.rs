@@ -106,7 +106,12 @@ impl<'c, 'y, S: Source> Context<'c, 'y, S> {
     ) -> Result<Option<ReadOperation>, Halt> {
         let ScanDescriptor { table, policy, state } = &mut *self.scan;
         let mut flags = PolicyFlags { policy, stream, scan: state, fixed };
-        BufferManager::new(self.backend, table).start_read_buffers(buffers, stream.pending_first, wanted, &mut flags)
+        BufferManager::new(self.backend, table).start_read_buffers(
+            buffers,
+            stream.pending_read_blocknum,
+            wanted,
+            &mut flags,
+        )
     }
 
     #[inline]

@@ -74,8 +74,12 @@ fn held_back_by(state: &StreamState, stop: Option<Stop>) -> Limit {
     match stop {
         Some(Stop::End) => Limit::Ending,
         Some(_) => Limit::Stopped,
-        None if state.open == state.max_ios => Limit::Slots,
-        None if state.queued + state.pending + state.io_combine_limit > state.max_pinned => Limit::Pins,
+        None if state.ios_in_progress == state.max_ios => Limit::Slots,
+        None if state.pinned_buffers + state.pending_read_nblocks + state.io_combine_limit
+            > state.max_pinned_buffers =>
+        {
+            Limit::Pins
+        }
         None => Limit::Distance,
     }
 }

@@ -149,11 +149,11 @@ impl Cores {
     }
 
     fn task(&mut self, process: ProcessId) -> &mut Task {
-        let place = process.0 as usize;
-        if place >= self.tasks.len() {
-            self.tasks.resize(place + 1, Task::default());
+        let index = process.0 as usize;
+        if index >= self.tasks.len() {
+            self.tasks.resize(index + 1, Task::default());
         }
-        &mut self.tasks[place]
+        &mut self.tasks[index]
     }
 
     /// A new process starts on the core with the least to do.
@@ -246,15 +246,17 @@ impl Cores {
     }
 
     fn migration_due(&self, core: usize) -> Nanos {
-        let has_idle_core = self.cores.iter().any(|core| core.running.is_none());
-        let longest = self.cores[core].queue.iter().filter(|_| has_idle_core).map(|waiter| waiter.since).min();
+        if self.cores.iter().all(|core| core.running.is_some()) {
+            return Nanos::NEVER;
+        }
+        let longest = self.cores[core].queue.iter().map(|waiter| waiter.since).min();
         longest.map_or(Nanos::NEVER, |since| since + self.migration_delay)
     }
 
     fn migrate(&mut self, from: usize, events: &mut EventQueue) {
         let (to, queue) = (self.least_busy(), &mut self.cores[from].queue);
-        let longest = (0..queue.len()).min_by_key(|place| queue[*place].since);
-        let Some(waiter) = longest.and_then(|place| queue.remove(place)) else { return };
+        let longest = (0..queue.len()).min_by_key(|index| queue[*index].since);
+        let Some(waiter) = longest.and_then(|index| queue.remove(index)) else { return };
         self.task(waiter.process).core = Some(to);
         self.cores[to].queue.push_back(waiter);
         self.dispatch(to, self.idle_wakeup, events);

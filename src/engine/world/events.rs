@@ -81,7 +81,7 @@ impl EventQueue {
     fn schedule_far(&mut self, at: Nanos, event: Event) {
         // The stack is full, and its events move aside.
         if at < self.near_times[0] {
-            (1..=self.top).for_each(|place| self.far.push_front((self.near_times[place], self.near_events[place])));
+            (1..=self.top).for_each(|slot| self.far.push_front((self.near_times[slot], self.near_events[slot])));
             self.top = 0;
         }
         self.far.insert_sorted((at, event), |(at, _)| *at);

@@ -197,8 +197,8 @@ impl Requests {
     /// One of the reads that have waited for that, the earliest first.
     #[inline]
     pub fn take_waiter(&mut self, id: RequestId) -> Option<ReadId> {
-        let place = self.waiters.iter().position(|(request, _)| *request == id)?;
-        Some(self.waiters.remove(place).1)
+        let index = self.waiters.iter().position(|(request, _)| *request == id)?;
+        Some(self.waiters.remove(index).1)
     }
 }
 

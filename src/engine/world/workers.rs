@@ -128,7 +128,10 @@ impl World {
         let next = if passes_on { pool.claim_idle(usize::from(id) + 1) } else { None };
         let size = pool.workers.len();
         // The next read has no worker to go to, unless one is idle.
-        if let Some(waiting) = pool.queue.front().filter(|_| next.is_none() && pool.idle_workers == 0) {
+        if let Some(waiting) = pool.queue.front()
+            && next.is_none()
+            && pool.idle_workers == 0
+        {
             self.reads[*waiting].bottleneck = Bottleneck::Workers;
         }
         if size < pool.settings.max_workers as usize && passes_on && next.is_none() && pool.queue.len() > size {
@@ -172,8 +175,8 @@ impl World {
         let (now, pool) = (self.events.now(), &mut self.workers);
         pool.idle_timer_is_set = false;
         let Some(timeout) = pool.settings.idle_timeout else { return };
-        while let Some(highest) =
-            pool.workers.last().filter(|_| pool.workers.len() > pool.settings.min_workers as usize)
+        while let Some(highest) = pool.workers.last()
+            && pool.workers.len() > pool.settings.min_workers as usize
         {
             let deadline = highest.last_read.max(pool.last_resize) + timeout;
             if deadline > now || !highest.is_idle {

@@ -325,7 +325,10 @@ impl Policy for Adaptive {
     }
 
     fn on_read_started(&mut self, view: &View, read: Read) {
-        let Some(since) = self.timing_since.take().filter(|_| !read.attached) else { return };
+        let Some(since) = self.timing_since.take() else { return };
+        if read.attached {
+            return;
+        }
         let took = now(view) - since;
         if read.in_backend && self.quiet_reads >= self.probe_at && read.blocks == 1 {
             // A fast probe is checked at once with another.

@@ -88,7 +88,10 @@ impl Policy for CostModel {
             self.measure_latency(if read.in_backend { stalled } else { now - started }, read.waited);
         }
         self.measure_consumption(now, stalled, view.delivered());
-        let Some(latency) = self.latency.filter(|_| self.busy > 0.0) else { return 2 * view.distance() };
+        let latency = match self.latency {
+            Some(latency) if self.busy > 0.0 => latency,
+            _ => return 2 * view.distance(),
+        };
         // The pending read lies within the distance, but is not under way yet.
         let wanted = self.gain * latency * self.consumed / self.busy + 2.0 * self.read_blocks;
         // The first samples are few, so growth is no faster than doubling.

@@ -121,8 +121,8 @@ impl Interpreter {
         context.scan = *view.scan;
         context.read = read;
         context.inherited = inherited;
-        for place in &declarations.questions {
-            context.answers[*place] = (QUESTIONS[*place].answer)(view).into();
+        for question in &declarations.questions {
+            context.answers[*question] = (QUESTIONS[*question].answer)(view).into();
         }
     }
 

@@ -89,12 +89,12 @@ fn declarations(source: &Source) -> Result<Declarations> {
                 return Err(at_word(source, name, cause));
             }
             let uses = tokens.occurrences(name);
-            let is_misuse = |place: &&usize| {
-                !tokens.is_field(**place) && (["PARAMS", "STATE"].contains(&name) || tokens.is_assigned(**place))
+            let is_misuse = |index: &&usize| {
+                !tokens.is_field(**index) && (["PARAMS", "STATE"].contains(&name) || tokens.is_assigned(**index))
             };
-            if let Some(place) = uses.iter().skip(1).find(is_misuse) {
+            if let Some(index) = uses.iter().skip(1).find(is_misuse) {
                 let cause = format!("`{name}` is a constant; declare a field in STATE or PARAMS, and use `this.FIELD`");
-                return Err(tokens.error(*place, cause));
+                return Err(tokens.error(*index, cause));
             }
             if !["BASE", "PARAMS", "STATE"].contains(&name) && uses.len() == 1 {
                 return Err(at_word(source, name, unknown("declaration", name, &["BASE", "PARAMS", "STATE"])));
@@ -117,7 +117,7 @@ fn declarations(source: &Source) -> Result<Declarations> {
             Some(tables.map(|(name, _, value)| (name.into(), value)).collect::<Map>()).filter(|all| !all.is_empty());
         let (base, constants) = (scope.get("BASE").cloned(), constants.map(Into::into));
         let questions =
-            (0..QUESTIONS.len()).filter(|place| !tokens.occurrences(QUESTIONS[*place].name).is_empty()).collect();
+            (0..QUESTIONS.len()).filter(|index| !tokens.occurrences(QUESTIONS[*index].name).is_empty()).collect();
         Ok(Declarations { ast, base, parameters: map("PARAMS")?, state: map("STATE")?, constants, questions })
     })
 }

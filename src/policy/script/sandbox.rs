@@ -97,8 +97,10 @@ fn engine() -> Engine {
     register_fields(&mut engine);
     #[expect(deprecated, reason = "Rhai marks this as volatile, not as going away")]
     engine.on_var(|name, index, context| {
-        let constants =
-            context.tag().read_lock::<Constants>().filter(|_| index == 0 && !context.scope().contains(name));
+        if index > 0 || context.scope().contains(name) {
+            return Ok(None);
+        }
+        let constants = context.tag().read_lock::<Constants>();
         Ok(constants.and_then(|constants| constants.get(name).cloned()))
     });
     engine
@@ -126,15 +128,15 @@ fn register_fields(engine: &mut Engine) {
     });
     engine.register_set(COMBINE_DISTANCE, |handle: &mut Handle, blocks: i64| -> Result<(), Box<EvalAltResult>> {
         let mut context = current(handle, COMBINE_DISTANCE)?;
-        let most = context.stream.io_combine_limit.min(context.stream.max_pinned);
+        let most = context.stream.io_combine_limit.min(context.stream.max_pinned_buffers);
         *context.combine_distance.as_mut().ok_or(NO_COMBINE_DISTANCE)? = blocks.clamp(1, most.into()) as u32;
         Ok(())
     });
-    for (place, question) in QUESTIONS.iter().enumerate() {
+    for (number, question) in QUESTIONS.iter().enumerate() {
         engine.register_get(question.name, move |handle: &mut Handle| -> Field {
             let mut context = current(handle, question.name)?;
             context.asked.push(question.cost);
-            Ok(context.answers[place].clone())
+            Ok(context.answers[number].clone())
         });
     }
     // Rhai turns to the indexer for a field that has no getter.
@@ -172,7 +174,7 @@ pub fn explain(source: &Source, error: EvalAltResult) -> Error {
     let (error, position) = innermost(error, Position::NONE);
     let is_assignment = || {
         let tokens = Tokens::of(source);
-        tokens.place_at(position).is_some_and(|place| tokens.is_assigned(place))
+        tokens.index_at(position).is_some_and(|number| tokens.is_assigned(number))
     };
     let cause = match &error {
         EvalAltResult::ErrorTooManyOperations(_) => {

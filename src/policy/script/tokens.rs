@@ -12,7 +12,7 @@ pub struct Tokens<'a> {
     source: &'a Source,
     tokens: Vec<(Token, Position)>,
     /// The places of each name among the tokens.
-    places: HashMap<String, Vec<usize>>,
+    indexes: HashMap<String, Vec<usize>>,
 }
 
 impl<'a> Tokens<'a> {
@@ -31,48 +31,48 @@ impl<'a> Tokens<'a> {
             }
             tokens.push((token, position));
         }
-        let mut places: HashMap<String, Vec<usize>> = HashMap::new();
-        for (place, (token, _)) in tokens.iter().enumerate() {
+        let mut indexes: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, (token, _)) in tokens.iter().enumerate() {
             if let Token::Identifier(name) = token {
-                places.entry(name.to_string()).or_default().push(place);
+                indexes.entry(name.to_string()).or_default().push(index);
             }
         }
-        Self { source, tokens, places }
+        Self { source, tokens, indexes }
     }
 
     pub fn occurrences(&self, name: &str) -> &[usize] {
-        self.places.get(name).map_or(&[], Vec::as_slice)
+        self.indexes.get(name).map_or(&[], Vec::as_slice)
     }
 
-    fn before(&self, place: usize) -> Option<&Token> {
-        Some(&self.tokens[place.checked_sub(1)?].0)
+    fn before(&self, index: usize) -> Option<&Token> {
+        Some(&self.tokens[index.checked_sub(1)?].0)
     }
 
-    fn after(&self, place: usize) -> Option<&Token> {
-        Some(&self.tokens.get(place + 1)?.0)
+    fn after(&self, index: usize) -> Option<&Token> {
+        Some(&self.tokens.get(index + 1)?.0)
     }
 
     /// Is the name at this place that of a field, as in `s.distance` or `#{ distance: 1 }`?
-    pub fn is_field(&self, place: usize) -> bool {
-        matches!(self.before(place), Some(Token::Period | Token::Elvis)) || self.after(place) == Some(&Token::Colon)
+    pub fn is_field(&self, index: usize) -> bool {
+        matches!(self.before(index), Some(Token::Period | Token::Elvis)) || self.after(index) == Some(&Token::Colon)
     }
 
     /// Is the function of this name called, or passed to another? A field or a variable may have the same name.
     pub fn is_function_used(&self, name: &str) -> bool {
-        let uses = || self.occurrences(name).iter().copied().filter(|place| self.before(*place) != Some(&Token::Fn));
-        let is_variable = uses().any(|place| self.before(place) == Some(&Token::Let));
-        let is_call = |place: usize| matches!(self.after(place), Some(Token::LeftParen | Token::Unit | Token::Bang));
-        uses().any(|place| is_call(place) || !is_variable && !self.is_field(place))
+        let uses = || self.occurrences(name).iter().copied().filter(|index| self.before(*index) != Some(&Token::Fn));
+        let is_variable = uses().any(|index| self.before(index) == Some(&Token::Let));
+        let is_call = |index: usize| matches!(self.after(index), Some(Token::LeftParen | Token::Unit | Token::Bang));
+        uses().any(|index| is_call(index) || !is_variable && !self.is_field(index))
     }
 
-    pub fn place_at(&self, position: Position) -> Option<usize> {
+    pub fn index_at(&self, position: Position) -> Option<usize> {
         self.tokens.iter().position(|(_, found)| *found == position)
     }
 
     /// Is the name at this place, or a field or element of it, the target of an assignment?
-    pub fn is_assigned(&self, place: usize) -> bool {
+    pub fn is_assigned(&self, index: usize) -> bool {
         let mut depth = 0;
-        let mut after_target = self.tokens[place..].iter().map(|(token, _)| token).skip_while(|token| {
+        let mut after_target = self.tokens[index..].iter().map(|(token, _)| token).skip_while(|token| {
             match token {
                 Token::LeftBracket | Token::QuestionBracket => depth += 1,
                 Token::RightBracket if depth > 0 => depth -= 1,
@@ -84,17 +84,17 @@ impl<'a> Tokens<'a> {
         after_target.next().is_some_and(|token| *token == Token::Equals || token.is_op_assignment())
     }
 
-    pub fn error(&self, place: usize, cause: impl Display) -> Error {
-        let (token, position) = &self.tokens[place];
+    pub fn error(&self, index: usize, cause: impl Display) -> Error {
+        let (token, position) = &self.tokens[index];
         locate_span(self.source, cause, *position, token.to_string().len())
     }
 
     /// Rhai finds any comparison of a number with a string false, so a scenario's "50us" would quietly never match.
     pub fn refuse_durations(&self) -> Result<()> {
-        for (place, (token, _)) in self.tokens.iter().enumerate() {
+        for (index, (token, _)) in self.tokens.iter().enumerate() {
             let Token::StringConstant(text) = token else { continue };
             if let Some(nanos) = parse_duration(text).ok().filter(|nanos| nanos.0 > 0) {
-                return Err(self.error(place, format!("a script's times are nanoseconds; write {}", nanos.0)));
+                return Err(self.error(index, format!("a script's times are nanoseconds; write {}", nanos.0)));
             }
         }
         Ok(())
@@ -105,7 +105,7 @@ impl<'a> Tokens<'a> {
 pub fn at_word(source: &Source, name: &str, cause: String) -> Error {
     let tokens = Tokens::of(source);
     match tokens.occurrences(name).first() {
-        Some(place) => tokens.error(*place, cause),
+        Some(index) => tokens.error(*index, cause),
         None => locate(source, cause, Position::NONE),
     }
 }

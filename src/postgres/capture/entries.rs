@@ -32,7 +32,10 @@ impl Capture {
             }
             self.passing_share = self.passing_share.map(|share| share.clamp(1e-9, 1.0));
             // A bitmap is built from the whole range, whatever the LIMIT.
-            if let Some(rows) = scan.limit.filter(|_| scan.node != ScanNode::Bitmap && self.loop_entries.is_none()) {
+            if let Some(rows) = scan.limit
+                && scan.node != ScanNode::Bitmap
+                && self.loop_entries.is_none()
+            {
                 let entries = (rows as f64 / self.passing_share.unwrap_or(1.0)) as u64;
                 limit = limit.min(entries.saturating_add(LOOK_AHEAD_ENTRIES));
             }
@@ -63,7 +66,7 @@ impl Capture {
         }
         if has_outer_keys {
             range.conditions.clear();
-            let measured = self.analysis.as_ref().map(|run| run.entries).filter(|_| scan.limit.is_none());
+            let measured = if scan.limit.is_none() { self.analysis.as_ref().map(|run| run.entries) } else { None };
             let planned = scan.planned_rows / self.passing_share.unwrap_or(1.0).max(0.01);
             self.loop_entries = Some(measured.unwrap_or(planned));
             let basis = if measured.is_some() { "the measured mean" } else { "the planner's estimate" };
@@ -109,7 +112,9 @@ impl Capture {
             schema.and_then(|schema| leaves::walk(database, schema, index, range, limit, request.progress));
         // The walk takes every entry from the first matching row to the last. That is the scan only if its condition is
         // a single range.
-        if let Some((entries, _)) = walked.as_ref().ok().filter(|_| self.scan.is_some() && !range.conditions.is_empty())
+        if let Some((entries, _)) = walked.as_ref().ok()
+            && self.scan.is_some()
+            && !range.conditions.is_empty()
             && (range.conditions[0].contains(" ANY ")
                 || index.has_several_keys()
                     && entries.len() as f64 > 1.5 * self.count(database, Some(index), range, limit)?)

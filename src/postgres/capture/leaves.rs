@@ -57,12 +57,12 @@ fn descent(database: &Database, schema: &str, index: &Btree) -> Result<Vec<u32>,
 /// The ctids that the index has for the rows at one end of the range, and the number of those rows. The entry of a row
 /// that was updated in place points at the root of its HOT chain.
 fn edge(database: &Database, schema: &str, index: &Btree, range: &KeyRange, backward: bool) -> Result<Edge, String> {
-    let rows = match range.last.filter(|_| !backward) {
-        Some(last) => format!(
+    let rows = match range.last {
+        Some(last) if !backward => format!(
             "SELECT tid_block, tid_offset FROM (SELECT *, row_number() OVER () AS n FROM ({}) tail) numbered ORDER BY n DESC LIMIT 1",
             index.ctid_query(range, true, last)
         ),
-        None => index.ctid_query(range, backward, if backward { LAST_ROWS } else { 1 }),
+        _ => index.ctid_query(range, backward, if backward { LAST_ROWS } else { 1 }),
     };
     let table = &index.table_literal;
     let query = format!(

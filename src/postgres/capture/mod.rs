@@ -119,8 +119,9 @@ fn begin(database: &Database, request: &Request) -> Result<(Capture, Option<Btre
     };
     let server = Server::describe(database, table.map_or("", String::as_str))?;
     let place_of = |name: Option<&String>| relations.iter().position(|other| Some(other) == name);
-    let places = [table, index_name].map(place_of);
-    let cached = cached.map(|all| places.map(|place| place.map_or_else(BlockSet::default, |place| all[place].clone())));
+    let numbers = [table, index_name].map(place_of);
+    let cached =
+        cached.map(|all| numbers.map(|number| number.map_or_else(BlockSet::default, |number| all[number].clone())));
     let all_visible = pages::all_visible(database, &server);
     let mut capture = Capture {
         name: index.as_ref().map_or(&server.table.name, |index| &index.name).clone(),

@@ -16,7 +16,7 @@ type PageOf = fn(&Entry) -> Block;
 
 impl Capture {
     fn cached_index(&self) -> Option<&BlockSet> {
-        self.cached.as_ref().map(|[_, index]| index).filter(|_| self.inner_pages.is_some())
+        if self.inner_pages.is_some() { self.cached.as_ref().map(|[_, index]| index) } else { None }
     }
 
     pub fn write_trace(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -65,8 +65,10 @@ impl Capture {
     /// The time for each read, if that shows that they came from the kernel's cache. Prefetched reads have short waits
     /// wherever they come from, so they show nothing.
     fn kernel_read_ms(&self) -> Option<f64> {
-        let run =
-            self.analysis.as_ref().filter(|_| self.present_policy() == "off" && self.is_direct() != Some(true))?;
+        if self.present_policy() != "off" || self.is_direct() == Some(true) {
+            return None;
+        }
+        let run = self.analysis.as_ref()?;
         Some(run.read_ms.unwrap_or(run.elapsed_ms) / run.reads).filter(|ms| *ms < KERNEL_READ_MS)
     }
 
@@ -93,7 +95,9 @@ impl Capture {
         lines.push(format!("\n[workload]\nlayout = \"trace\"\npath = \"{TRACE_FILE}\""));
         lines.push(format!("heap_pages = {}", self.heap_pages()));
         lines.extend(self.scan.as_ref().filter(|scan| scan.is_backward).map(|_| "direction = \"backward\"".into()));
-        if let Some(items) = self.items_per_leaf.filter(|_| self.inner_pages.is_none()) {
+        if let Some(items) = self.items_per_leaf
+            && self.inner_pages.is_none()
+        {
             lines.push(format!("items_per_leaf = {items}  # estimated from the index's size"));
         }
         let state = |is_known: bool| if is_known { "trace" } else { "cold" };
@@ -177,8 +181,9 @@ impl Capture {
         let entries = self.loop_entries.map(|mean| mean.round().clamp(1.0, self.entries.len() as f64));
         lines.extend(entries.map(|entries| format!("entries = {entries}")));
         lines.push("\n[consumer]".into());
-        if let Some((mean, entries)) =
-            self.loop_entries.zip(entries).filter(|_| scan.loops > 1.0 && scan.parallel_workers == 0)
+        if let Some((mean, entries)) = self.loop_entries.zip(entries)
+            && scan.loops > 1.0
+            && scan.parallel_workers == 0
         {
             // Each simulated loop has a whole number of entries, so their count is adjusted to keep the total.
             let rescans = if scan.limit.is_some() { scan.loops } else { (scan.loops * mean / entries).ceil() };

@@ -14,8 +14,8 @@ pub fn cached(database: &Database, server: &Server, relations: &[String]) -> Res
         server.schema_of("pg_buffercache")?
     );
     let mut pages = vec![Vec::new(); relations.len()];
-    for [place, block] in database.with("relations", &serde_json::json!(relations).to_string()).collect("", &query)? {
-        pages.get_mut(place as usize).ok_or("unexpected answer from psql")?.push(block);
+    for [number, block] in database.with("relations", &serde_json::json!(relations).to_string()).collect("", &query)? {
+        pages.get_mut(number as usize).ok_or("unexpected answer from psql")?.push(block);
     }
     Ok(pages.into_iter().map(BlockSet::from_iter).collect())
 }

@@ -154,7 +154,7 @@ impl<'a> Tree<'a> {
         let line = written[LINE].as_u64().unwrap_or(self.line);
         let mut node =
             Node::of(written, line, team, self.has_run).map_err(|cause| Error::at_line(self.file, line, cause))?;
-        let place = self.nodes.len();
+        let index = self.nodes.len();
         let siblings = parent.map_or(&[][..], |parent| &self.nodes[parent].children);
         node.parent = parent;
         node.role = match written["Subplan Name"].as_str() {
@@ -170,7 +170,7 @@ impl<'a> Tree<'a> {
         }
         let planned_team = written["Workers Planned"].as_f64().map(|workers| 1.0 + workers);
         let gather_loops = node.name.starts_with("Gather").then_some(node.loops.max(1.0));
-        parent.into_iter().for_each(|parent| self.nodes[parent].children.push(place));
+        parent.into_iter().for_each(|parent| self.nodes[parent].children.push(index));
         self.nodes.push(node);
         self.written.push(written);
         for child in written["Plans"].as_array().into_iter().flatten() {
@@ -178,7 +178,7 @@ impl<'a> Tree<'a> {
             let gathered = gather_loops.zip(child["Actual Loops"].as_f64()).map(|(gathers, loops)| loops / gathers);
             self.add(
                 child,
-                Some(place),
+                Some(index),
                 gathered.or(planned_team).unwrap_or(team).clamp(1.0, limits::BACKENDS as f64),
             )?;
         }
@@ -187,36 +187,36 @@ impl<'a> Tree<'a> {
 }
 
 fn separate_own_figures(nodes: &mut [Node]) {
-    for place in (0..nodes.len()).rev() {
-        let children = nodes[place].children.iter().map(|child| &nodes[*child]);
+    for index in (0..nodes.len()).rev() {
+        let children = nodes[index].children.iter().map(|child| &nodes[*child]);
         let included = children.filter(|child| child.role != Role::InitPlan);
         let below = included.fold(Usage::default(), |sum, child| sum.plus(child.total));
         // A pasted plan may lack lines, but a node still did all that its children did.
-        let node = &mut nodes[place];
+        let node = &mut nodes[index];
         let elapsed_ms = if node.total.elapsed_ms > 0.0 { node.total.elapsed_ms } else { below.elapsed_ms };
         node.total = Usage { elapsed_ms, ..node.total.at_least(below) };
         node.own = node.total.less(below);
     }
-    for place in 0..nodes.len() {
-        if nodes[place].role == Role::InitPlan {
-            take_out_init_plan(nodes, place);
+    for index in 0..nodes.len() {
+        if nodes[index].role == Role::InitPlan {
+            take_out_init_plan(nodes, index);
         }
     }
 }
 
 /// An InitPlan's figures are included in those of the node that first needed it, which may lie anywhere below the one
 /// that lists it. The scans of a CTE can even take turns.
-fn take_out_init_plan(nodes: &mut [Node], place: usize) {
-    let end_of = |mut place: usize| {
-        while let Some(last) = nodes[place].children.last() {
-            place = *last;
+fn take_out_init_plan(nodes: &mut [Node], index: usize) {
+    let end_of = |mut index: usize| {
+        while let Some(last) = nodes[index].children.last() {
+            index = *last;
         }
-        place + 1
+        index + 1
     };
-    let (owner, itself) = (nodes[place].parent.unwrap_or(0), place..end_of(place));
+    let (owner, itself) = (nodes[index].parent.unwrap_or(0), index..end_of(index));
     let others = (owner..end_of(owner)).filter(|other| !itself.contains(other));
     let (cte_scans, rest): (Vec<usize>, Vec<usize>) = others.partition(|other| nodes[*other].name == "CTE Scan");
-    let mut remaining = nodes[place].total;
+    let mut remaining = nodes[index].total;
     let holder = cte_scans.iter().chain(&rest).copied().find(|other| nodes[*other].own.holds(remaining));
     for user in holder.map_or(cte_scans, |holder| vec![holder]).into_iter().chain([owner]) {
         let own = nodes[user].own;

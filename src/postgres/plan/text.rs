@@ -111,7 +111,9 @@ impl Reader {
         } else if let Some(query) = text.strip_prefix("Query Text: ") {
             self.end_plan();
             self.query = Some(query[..query.floor_char_boundary(QUERY_BYTES)].into());
-        } else if let Some(header) = text.strip_prefix("->").filter(|_| has_figures(text) || !self.path.is_empty()) {
+        } else if let Some(header) = text.strip_prefix("->")
+            && (has_figures(text) || !self.path.is_empty())
+        {
             self.add_node(number, column, header.trim())?;
         } else if has_figures(text) && !text.split('(').next().is_some_and(|name| name.contains(':')) {
             let duration = self.duration.take();
@@ -127,7 +129,9 @@ impl Reader {
             // The subplan's arrow stands further in than those of its siblings, and its name level with them.
             self.close_from(column);
             self.subplan = Some(text.into());
-        } else if let Some((label, rest)) = text.split_once(':').filter(|_| !self.path.is_empty()) {
+        } else if let Some((label, rest)) = text.split_once(':')
+            && !self.path.is_empty()
+        {
             // csvlog goes on after the closing quote.
             self.add_detail(label, rest.split('"').next().unwrap_or_default().trim())?;
         }

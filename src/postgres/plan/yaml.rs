@@ -33,7 +33,7 @@ pub fn documents(name: &str, lines: impl Iterator<Item = Line>) -> impl Iterator
             }
         }
         let tree = serde_norway::from_str(&text).map_err(|cause| {
-            let line = cause.location().and_then(|place| numbers.get(place.line().saturating_sub(1)));
+            let line = cause.location().and_then(|location| numbers.get(location.line().saturating_sub(1)));
             let cause = cause.to_string();
             let cause = format!("the YAML is damaged: {}", cause.split(" at line").next().unwrap_or_default());
             Error::at_line(name, line.copied().unwrap_or(first), cause)

@@ -5,7 +5,7 @@ use super::refusals::refuse_any;
 use super::{RealTable, array};
 use crate::base::error::Result;
 use crate::engine::ScanPlan;
-use crate::engine::config::{Consumer, ScanKind};
+use crate::engine::config::{ImpliedMerge, Restore, ScanKind};
 use crate::workload::Direction;
 use crate::workload::probes::Probe;
 
@@ -48,15 +48,15 @@ pub fn prepare_inner(plan: &ScanPlan, table: &mut RealTable, probes: &[Probe], i
     Ok(())
 }
 
-/// The probes that make a scan of `taken` entries go back as `consumer.restore_every` says: each key comes twice.
-pub fn restoring_probes(consumer: &Consumer, every: u64, taken: u64) -> Vec<Probe> {
-    let twice = |furthest: u64| {
+/// The probes that make a scan of `taken` entries go back as an implied merge join does: each key comes twice.
+pub fn restoring_probes(merge: ImpliedMerge, taken: u64) -> Vec<Probe> {
+    let twice = |Restore { at, to }| {
         // The join has read one entry past the matches when it goes back.
-        let first = (furthest - 1).saturating_sub(consumer.restore_back);
-        let entries = furthest - 1 - first;
+        let first = to.saturating_sub(1);
+        let entries = at - 1 - first;
         [Probe { first, entries, taken: entries }; 2]
     };
-    let restores = (every..taken).step_by(every as usize).flat_map(twice);
+    let restores = merge.restores(taken).flat_map(twice);
     restores.chain([Probe { first: taken - 1, entries: 0, taken: 0 }]).collect()
 }
 

@@ -73,7 +73,9 @@ impl Scan<'_> {
     fn select(&self, bounds: Option<[&str; 2]>, limit: Option<&str>) -> String {
         let kind = self.plan.scan.kind;
         let mut sql = format!("SELECT k, {} AS pad FROM {}", self.padding(""), self.table.name);
-        if let Some([low, high]) = bounds.filter(|_| kind != ScanKind::Sequential) {
+        if let Some([low, high]) = bounds
+            && kind != ScanKind::Sequential
+        {
             sql += &format!(" WHERE k BETWEEN {low} AND {high}");
         }
         if kind == ScanKind::Bitmap && self.kinds.index {

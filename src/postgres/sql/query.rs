@@ -43,8 +43,9 @@ impl Connection {
         prepare_merge_join(session, &queries[0], tables)?;
 
         let has = |test: fn(&ScanPlan) -> bool| session.scans().any(test);
-        let has_merge = outer.consumer.restore_every.is_some() || session.joins.iter().any(|(join, _)| join.is_merge());
-        let has_loop = outer.consumer.rescans.is_some() || session.joins.iter().any(|(join, _)| !join.is_merge());
+        let has_merge = session.implied_joins.merge.is_some() || session.joins.iter().any(|(join, _)| join.is_merge());
+        let has_loop =
+            session.implied_joins.nested_loop.is_some() || session.joins.iter().any(|(join, _)| !join.is_merge());
         let kinds = Kinds {
             index: has(|plan| plan.scan.kind == ScanKind::Index),
             index_only: has(|plan| plan.consumer.all_visible.is_some()),
@@ -96,7 +97,7 @@ SET max_parallel_workers_per_gather = {parallel_workers};
 /// Draws them as the executor does.
 fn probes_by_query(session: &Session) -> Result<Vec<QueryProbes>> {
     let (consumer, mut cursors) = (&session.outer.consumer, session.probe_cursors());
-    let restores = consumer.restore_every.map_or(0, |every| session.outer_probe(0).taken / every);
+    let restores = session.implied_joins.merge.map_or(0, |merge| session.outer_probe(0).taken / merge.every);
     let joined: f64 = session.joins.iter().map(|(join, _)| join.expected.probes).sum();
     if consumer.scans() + restores + joined as u64 > limits::REAL_PROBES {
         return Err(Error::new(format!(
@@ -104,7 +105,7 @@ fn probes_by_query(session: &Session) -> Result<Vec<QueryProbes>> {
             limits::REAL_PROBES
         )));
     }
-    let rescans = consumer.rescans.unwrap_or(1);
+    let rescans = session.implied_joins.loops_per_query();
     let query = |number: u64| {
         let outer: Vec<Probe> = (0..rescans).map(|rescan| session.outer_probe(number * rescans + rescan)).collect();
         let mut joins = vec![Vec::new(); cursors.len()];
@@ -123,14 +124,13 @@ fn probes_by_query(session: &Session) -> Result<Vec<QueryProbes>> {
     Ok((0..consumer.queries.unwrap_or(1)).map(query).collect())
 }
 
-fn restoring_probes(plan: &ScanPlan, probes: &QueryProbes) -> Option<Vec<Probe>> {
-    let every = plan.consumer.restore_every?;
-    Some(merge::restoring_probes(&plan.consumer, every, probes.outer[0].taken))
+fn restoring_probes(session: &Session, probes: &QueryProbes) -> Option<Vec<Probe>> {
+    Some(merge::restoring_probes(session.implied_joins.merge?, probes.outer[0].taken))
 }
 
 fn prepare_merge_join(session: &Session, probes: &QueryProbes, tables: &mut [RealTable]) -> Result<()> {
     let outer = &session.outer;
-    if let Some(restoring) = restoring_probes(outer, probes) {
+    if let Some(restoring) = restoring_probes(session, probes) {
         merge::prepare_inner(outer, &mut tables[usize::from(outer.table)], &restoring, false)?;
     }
     if let Some((join, inner)) = session.joins.first().filter(|(join, _)| join.is_merge()) {
@@ -143,11 +143,11 @@ fn prepare_merge_join(session: &Session, probes: &QueryProbes, tables: &mut [Rea
 
 fn rows<'a>(session: &'a Session, probes: &QueryProbes, scan: impl Fn(&'a ScanPlan) -> Scan<'a>) -> Rows {
     let (outer, first) = (scan(&session.outer), probes.outer[0]);
-    let first_rows = if let Some(restoring) = restoring_probes(&session.outer, probes) {
+    let first_rows = if let Some(restoring) = restoring_probes(session, probes) {
         merge::join(merge::listed(&restoring), &outer, false)
     } else if session.joins.first().is_some_and(|(join, _)| join.is_merge()) {
         merge::outer(&outer, first)
-    } else if session.outer.consumer.rescans.is_some() {
+    } else if session.implied_joins.nested_loop.is_some() {
         outer.rescanned(&probes.outer)
     } else {
         outer.once(first)

@@ -115,8 +115,13 @@ impl RealTable {
         self.keys_by_page().map(drop)
     }
 
+    /// Empty unless the table is in a merge join.
+    fn merge_keys_of(&self, keys: &[i64]) -> Vec<i64> {
+        if self.merge_keys.is_some() { keys.iter().map(|key| self.merge_key(*key)).collect() } else { Vec::new() }
+    }
+
     fn merge_key(&self, key: i64) -> i64 {
-        let entry = usize::try_from(key / 2).ok().filter(|_| key != PLACEHOLDER);
+        let entry = if key != PLACEHOLDER { usize::try_from(key / 2).ok() } else { None };
         entry.and_then(|entry| self.merge_keys.as_ref()?.get(entry)).copied().unwrap_or(key)
     }
 
@@ -153,7 +158,7 @@ impl RealTable {
         let (column, value) = if self.merge_keys.is_some() { ("g int, ", "merge_keys[place], ") } else { ("", "") };
         let mut lines = String::new();
         for (page, keys) in pages.iter().enumerate() {
-            let merge_keys = keys.iter().filter(|_| self.merge_keys.is_some()).map(|key| self.merge_key(*key));
+            let merge_keys = self.merge_keys_of(keys);
             let _ = writeln!(lines, "{page}\t{{{}}}\t{{{}}}", list(keys), list(merge_keys));
         }
         format!(
@@ -183,7 +188,7 @@ DROP TABLE {name}_pages;
         let room = |entries: u64| LEAF_ENTRIES.saturating_sub(entries);
         let short = leaves.map(|entries| (2 * entries.end as i64 - 1, room(entries.end - entries.start)));
         let (keys, counts): (Vec<i64>, Vec<u64>) = short.filter(|(_, room)| *room > 0).unzip();
-        let merge_keys = keys.iter().filter(|_| self.merge_keys.is_some()).map(|key| self.merge_key(*key));
+        let merge_keys = self.merge_keys_of(&keys);
         let columns = if self.merge_keys.is_some() { "g, k" } else { "k" };
         (!keys.is_empty()).then(|| {
             let arrays = [array(merge_keys), array(&keys), array(counts)].join(", ");

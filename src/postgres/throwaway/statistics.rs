@@ -29,7 +29,7 @@ pub fn index_blocks(session: &mut Session, script: &Script, connection: &Connect
     // Parallel workers add theirs to the server's totals as they exit.
     let scopes = if connection.parallel_workers > 0 { &["_xact", ""][..] } else { &["_xact"] };
     let mut terms = Vec::new();
-    for table in connection.tables.iter().map(|place| &script.tables[*place]) {
+    for table in connection.tables.iter().map(|number| &script.tables[*number]) {
         let index = format!("'{}'::regclass", table.index_name());
         let read =
             |scope| format!("pg_stat_get{scope}_{kind}_fetched({index}) - pg_stat_get{scope}_{kind}_hit({index})");

@@ -41,7 +41,7 @@ impl Answer {
         let shown = shown_changes(study);
         let waste = waste::sentences(statement, &study.groups, &study.reads).into_iter();
         let read_less = waste.map(|sentence| Cure::new(Kind::ReadLess, sentence, Vec::new()));
-        let cures: Vec<Cure> = shown.iter().map(|place| cure(study, *place, &question.tried)).collect();
+        let cures: Vec<Cure> = shown.iter().map(|index| cure(study, *index, &question.tried)).collect();
         let doubt = doubt(study, &shown, &cures);
         let notes =
             doubt.iter().cloned().chain(limit_of_trial(&question.tried)).chain(notes(study, &question.known)).collect();
@@ -59,12 +59,12 @@ impl Answer {
     }
 }
 
-pub fn cure(study: &Study, place: usize, tried: &UserKeys) -> Cure {
-    let (change, server) = (&study.changes[place], &study.server);
+pub fn cure(study: &Study, index: usize, tried: &UserKeys) -> Cure {
+    let (change, server) = (&study.changes[index], &study.server);
     let main_scan = study.simulated.first().map(|found| found.modelled.node);
-    let own_policy = match main_scan.filter(|_| change.kind != Kind::Plan) {
+    let own_policy = match main_scan {
+        _ if change.kind == Kind::Plan => server.table_scan_policy(),
         Some(scan) => server.own_policy(scan, change.version),
-        None if change.kind == Kind::Plan => server.table_scan_policy(),
         None => OFF,
     };
     let has_only_table_scans =
@@ -78,7 +78,7 @@ pub fn cure(study: &Study, place: usize, tried: &UserKeys) -> Cure {
         ..Cure::new(change.kind, label, change.lines(server))
     };
     match predictable_ms(study) {
-        Some(measured_ms) => cure.timed(measured_ms, study.added(place)),
+        Some(measured_ms) => cure.timed(measured_ms, study.added(index)),
         None => cure,
     }
 }

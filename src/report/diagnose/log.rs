@@ -51,7 +51,7 @@ impl Log {
         let added_to = |shape: &Shape, change: &Change| {
             let to_leader = match study_of(shape) {
                 Some(study) if predictable_ms(study).is_some() => {
-                    study.changes.iter().position(|own| own == change).map(|place| study.added(place))
+                    study.changes.iter().position(|own| own == change).map(|index| study.added(index))
                 }
                 None if change.kind == Kind::Try => Some(Added::exactly(shape.leader.tried_ms)),
                 _ => None,
@@ -71,12 +71,12 @@ impl Log {
         let best_setting = best_setting(changes, &shares);
         let is_wanted =
             |change: &Change| change.kind >= Kind::Patch && change.tunings.is_empty() || Some(change) == best_setting;
-        let cure = |place: usize| {
-            let factor = |shape: &Shape| 1.0 + added_to(shape, &changes[place]).likely / shape.measured_ms;
+        let cure = |index: usize| {
+            let factor = |shape: &Shape| 1.0 + added_to(shape, &changes[index]).likely / shape.measured_ms;
             let mut hurts: Vec<(usize, f64)> =
                 shapes.iter().map(factor).enumerate().filter(|(_, factor)| *factor > 1.0 + HURTS).collect();
             hurts.sort_by(|a, b| b.1.total_cmp(&a.1));
-            LogCure { cure: answer::cure(leader, place, tried).timed(measured_ms, in_all(&changes[place])), hurts }
+            LogCure { cure: answer::cure(leader, index, tried).timed(measured_ms, in_all(&changes[index])), hurts }
         };
         let kept = if measured_ms > 0.0 { cures::worthwhile(changes, &shares, is_wanted) } else { Vec::new() };
         Self {

@@ -14,11 +14,11 @@ const WIDE: f64 = 2.5;
 
 /// Explains the widest range, if that is wide.
 pub fn doubt(study: &Study, shown: &[usize], cures: &[Cure]) -> Option<String> {
-    let widths = shown.iter().zip(cures).filter_map(|(place, cure)| Some((*place, cure, cure.high_ms? / cure.low_ms?)));
-    let (place, cure, _) = widths.filter(|(.., width)| *width >= WIDE).max_by(|a, b| a.2.total_cmp(&b.2))?;
+    let widths = shown.iter().zip(cures).filter_map(|(index, cure)| Some((*index, cure, cure.high_ms? / cure.low_ms?)));
+    let (index, cure, _) = widths.filter(|(.., width)| *width >= WIDE).max_by(|a, b| a.2.total_cmp(&b.2))?;
     let predictions = study.simulated.iter().map(|found| &found.prediction);
-    let width = |prediction: &Prediction| prediction.added(place).high - prediction.added(place).low;
-    let depends = match predictions.max_by(|a, b| width(a).total_cmp(&width(b)))?.doubt(place)? {
+    let width = |prediction: &Prediction| prediction.added(index).high - prediction.added(index).low;
+    let depends = match predictions.max_by(|a, b| width(a).total_cmp(&width(b)))?.doubt(index)? {
         Doubt::Storage(ends) => {
             let [best, worst] = ends.map(source_of_reads);
             format!(

@@ -74,7 +74,9 @@ fn of_statement(page: &mut Page, answer: &Answer) {
     let (read_less, simulated): (Vec<&Cure>, Vec<&Cure>) =
         answer.cures.iter().partition(|cure| cure.kind == Kind::ReadLess);
     page.items(read_less.iter().map(|cure| ("Read less".into(), printable(&cure.text))));
-    match answer.measured_ms.filter(|_| simulated.iter().all(|cure| cure.likely_ms.is_some())) {
+    let are_timed = simulated.iter().all(|cure| cure.likely_ms.is_some());
+    let measured_ms = if are_timed { answer.measured_ms } else { None };
+    match measured_ms {
         _ if answer.blocks_read == 0.0 => page.paragraph(
             "No scan read a block, so no prefetching and no I/O setting would help. If the statement was slower \
              before, that run may have cached its data; explain it again when the cache is cold.",

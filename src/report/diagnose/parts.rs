@@ -80,18 +80,20 @@ fn together(trifles: &[Part]) -> Part {
 }
 
 fn computing(statement: &Statement, groups: &[Group], reads: &[Reads], ms: f64) -> Part {
-    let of_node = |place: &usize| {
-        let node = &statement.nodes[*place];
-        node.own.elapsed_ms - reads[*place].ms - node.own.write_ms - node.own.local_ms - temporary_file_ms(node)
+    let of_node = |index: &usize| {
+        let node = &statement.nodes[*index];
+        node.own.elapsed_ms - reads[*index].ms - node.own.write_ms - node.own.local_ms - temporary_file_ms(node)
     };
     let of_groups = groups.iter().map(|group| (group, group.0.iter().map(of_node).sum::<f64>()));
-    let busiest = of_groups.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| statement.times_are_exact());
-    let place = match busiest {
-        Some((group, own_ms)) if own_ms > 0.5 * ms => format!(", mostly in the {}", group.title(statement)),
+    let busiest = of_groups.max_by(|a, b| a.1.total_cmp(&b.1));
+    let mostly = match busiest {
+        Some((group, own_ms)) if statement.times_are_exact() && own_ms > 0.5 * ms => {
+            format!(", mostly in the {}", group.title(statement))
+        }
         _ => String::new(),
     };
     match statement.elapsed_ms.is_some_and(|elapsed_ms| ms > 0.1 * elapsed_ms) {
-        true => Part::apart("CPU", ms, format!("Computing{place}, and any waits that the plan does not show.")),
+        true => Part::apart("CPU", ms, format!("Computing{mostly}, and any waits that the plan does not show.")),
         false => Part::apart("CPU", ms, "Computing.".into()),
     }
 }
@@ -116,7 +118,7 @@ fn of_group(
 ) -> Vec<Part> {
     let first = &statement.nodes[group.0[0]];
     let sum = |figure: &dyn Fn(&Node, &Reads) -> f64| -> f64 {
-        group.0.iter().map(|place| figure(&statement.nodes[*place], &reads[*place])).sum()
+        group.0.iter().map(|index| figure(&statement.nodes[*index], &reads[*index])).sum()
     };
     let title = group.title(statement);
     let part = |blocks_read: f64, ms: f64, cause: String| {

@@ -21,7 +21,7 @@ pub fn sentences(statement: &Statement, groups: &[Group], reads: &[Reads]) -> Ve
         }
         let first = &statement.nodes[group.0[0]];
         let (title, blocks) = (first.title(), sum(&|node| node.own.reads));
-        let heap: f64 = group.0.iter().map(|place| reads[*place].heap).sum();
+        let heap: f64 = group.0.iter().map(|index| reads[*index].heap).sum();
         let (visited, filtered) = (sum(&Node::visited_rows), sum(&|node| node.filtered_rows));
         let (fetches, lossy) = (sum(&|node| node.heap_fetches.unwrap_or(0.0)), sum(&|node| node.lossy_blocks));
         let loops = sum(&|node| if node.is_rescanned() { node.loops } else { 0.0 });

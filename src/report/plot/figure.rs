@@ -86,11 +86,11 @@ impl Figure {
     pub fn small_multiples(&mut self, mut panels: Vec<Panel>, most_columns: usize) {
         let Some((columns, _)) = panels.first().map(|panel| self.columns_for(panel, most_columns)) else { return };
         let last_row = (panels.len() - 1) / columns;
-        for (place, panel) in panels.iter_mut().enumerate() {
-            if place % columns > 0 {
+        for (index, panel) in panels.iter_mut().enumerate() {
+            if index % columns > 0 {
                 panel.y_title.clear();
             }
-            if place / columns < last_row {
+            if index / columns < last_row {
                 panel.x_title.clear();
             }
         }

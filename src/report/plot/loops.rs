@@ -35,12 +35,14 @@ pub fn draw(figure: &mut Figure, timelines: &[&NamedTimeline], palette: &Palette
     let mut waited = Panel::new(x(), (y(scale * most(|switch| switch.waited_ms)), unit), height);
     ahead.title = "mean look-ahead (0 is no stream)".into();
     waited.title = "mean wait".into();
-    for (place, (named, switches)) in timelines.iter().zip(&all).enumerate() {
-        let (colour, weight) = (palette.of(&named.policy), 0.6 + 1.4 * line_weight(place, timelines.len()));
+    for (line, (named, switches)) in timelines.iter().zip(&all).enumerate() {
+        let (colour, weight) = (palette.of(&named.policy), 0.6 + 1.4 * line_weight(line, timelines.len()));
         let add = |panel: &mut Panel, value: &dyn Fn(&TypicalSwitch) -> f64| {
             let points: Vec<_> =
                 (1..).zip(switches).map(|(number, switch)| (f64::from(number), value(switch))).collect();
-            points.iter().filter(|_| longest <= DOTTED).for_each(|point| panel.dot(*point, colour, 1.5 + weight));
+            if longest <= DOTTED {
+                points.iter().for_each(|point| panel.dot(*point, colour, 1.5 + weight));
+            }
             panel.line(points, colour, weight);
         };
         add(&mut ahead, &|switch| switch.ahead);

@@ -62,6 +62,6 @@ pub fn diverging(position: f64) -> RGBColor {
 }
 
 /// The thickness of a line, as a share of the first's. Later lines are thinner, so that they do not hide earlier ones with the same values.
-pub fn line_weight(place: usize, lines: usize) -> f64 {
-    1.0 - place as f64 / lines as f64
+pub fn line_weight(line: usize, lines: usize) -> f64 {
+    1.0 - line as f64 / lines as f64
 }

@@ -84,9 +84,9 @@ impl Scale {
     pub fn thinned(&self, length: f64, gap: f64) -> Self {
         let mut last = None;
         let has_room = |(value, _): &&(f64, String)| {
-            let place = self.map(value, (0, pixels(length)));
-            let is_clear = last.is_none_or(|last: i32| (place - last).abs() >= pixels(gap));
-            last = if is_clear { Some(place) } else { last };
+            let pixel = self.map(value, (0, pixels(length)));
+            let is_clear = last.is_none_or(|last: i32| (pixel - last).abs() >= pixels(gap));
+            last = if is_clear { Some(pixel) } else { last };
             is_clear
         };
         Self { range: self.range(), is_log: self.is_log, ticks: self.ticks.iter().filter(has_room).cloned().collect() }
@@ -112,7 +112,10 @@ impl Ranged for Scale {
     }
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
-        self.ticks.iter().map(|(value, _)| *value).filter(|_| !hint.weight().allow_light_points()).collect()
+        if hint.weight().allow_light_points() {
+            return Vec::new();
+        }
+        self.ticks.iter().map(|(value, _)| *value).collect()
     }
 
     fn range(&self) -> Range<f64> {

@@ -40,12 +40,11 @@ pub fn stability_map(maps: &[StabilityMap], periods: &[u64], thresholds: &[Thres
                 let found = thresholds.iter().find(|found| found.policy == map.policy && found.period == *period)?;
                 Some((column as f64, row_of(found.arithmetic_distance?, &map.values)?))
             };
-            let line: Vec<_> = periods
-                .iter()
-                .enumerate()
-                .filter(|_| head_start == HeadStart::StartDistance)
-                .filter_map(arithmetic)
-                .collect();
+            let line: Vec<_> = if head_start == HeadStart::StartDistance {
+                periods.iter().enumerate().filter_map(arithmetic).collect()
+            } else {
+                Vec::new()
+            };
             line.iter().for_each(|point| panel.dot(*point, INK, 3.0));
             panel.line(line, INK, 1.5);
             panel

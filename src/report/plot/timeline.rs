@@ -25,9 +25,9 @@ pub fn draw(mut figure: Figure, timelines: &[&NamedTimeline], palette: &Palette)
 pub fn draw_look_ahead(figure: &mut Figure, timelines: &[&NamedTimeline], palette: &Palette, height: f64) {
     let mut scans: Vec<Vec<&NamedTimeline>> = Vec::new();
     for named in timelines {
-        let place = named.scan.map_or(0, |(place, _)| place);
-        scans.resize_with(scans.len().max(place + 1), Vec::new);
-        scans[place].push(named);
+        let number = named.scan.map_or(0, |(number, _)| number);
+        scans.resize_with(scans.len().max(number + 1), Vec::new);
+        scans[number].push(named);
     }
     let draws_all = scans.iter().any(|scan| loops::has_many(scan));
     let is_drawn =
@@ -54,9 +54,9 @@ fn draw_along_scan(figure: &mut Figure, timelines: &[&NamedTimeline], palette: &
     let mut panel = Panel::new((x, "entries consumed"), (y, "blocks, log scale"), height);
     let scan = timelines.first().and_then(|named| named.scan_name()).map_or(String::new(), |scan| format!("{scan}: "));
     panel.title = format!("{scan}look-ahead achieved at each block switch (below 1 there is no stream)");
-    for (place, named) in streams.iter().enumerate() {
+    for (number, named) in streams.iter().enumerate() {
         let line = named.timeline.ahead.iter().map(|(row, ahead)| (*row as f64, f64::from(*ahead)));
-        panel.line(line.collect(), palette.of(&named.policy), 0.6 + 1.4 * line_weight(place, streams.len()));
+        panel.line(line.collect(), palette.of(&named.policy), 0.6 + 1.4 * line_weight(number, streams.len()));
     }
     figure.row(vec![panel]);
 }

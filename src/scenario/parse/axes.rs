@@ -88,10 +88,10 @@ pub fn axes(entries: &[Entry], pinned: &[String]) -> Result<Vec<Axis>> {
         let mut first = None;
         for key in keys.iter().filter(|key| !pinned.contains(key)) {
             let names: Vec<&str> = axes.iter().flatten().map(|swept| swept.key.as_str()).collect();
-            let place = axes.iter().position(|axis| axis.iter().any(|swept| swept.key == *key));
-            let place = place.ok_or_else(|| together.error(unknown("swept key", key, &names)))?;
-            let other = *first.get_or_insert(place);
-            let (kept, merged) = (place.min(other), place.max(other));
+            let index = axes.iter().position(|axis| axis.iter().any(|swept| swept.key == *key));
+            let index = index.ok_or_else(|| together.error(unknown("swept key", key, &names)))?;
+            let other = *first.get_or_insert(index);
+            let (kept, merged) = (index.min(other), index.max(other));
             let lengths = [kept, merged].map(|axis| axes[axis][0].values.len());
             if lengths[0] != lengths[1] {
                 let cause =

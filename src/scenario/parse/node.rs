@@ -195,13 +195,13 @@ impl Node {
             *self = empty();
         }
         let Data::Table(entries) = &mut self.data else { return };
-        let place = entries.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
+        let index = entries.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
             entries.push(Entry { key: key.to_owned(), key_origin: key_origin.clone(), node: empty() });
             entries.len() - 1
         });
         match rest {
-            Some(rest) => entries[place].node.set(rest, key_origin, value),
-            None => entries[place].node = value,
+            Some(rest) => entries[index].node.set(rest, key_origin, value),
+            None => entries[index].node = value,
         }
     }
 

@@ -119,9 +119,9 @@ fn check_drawn(probes: &ProbeSettings, kind: JoinKind, index_rows: u64) -> Resul
 
 /// Gives the place of the first probe that does not fit, and why.
 fn check_listed(list: &ProbeList, kind: JoinKind, index_rows: u64) -> Result<(), (usize, String)> {
-    if let Some(place) = list.probes.iter().position(|probe| probe.range().end > index_rows) {
+    if let Some(number) = list.probes.iter().position(|probe| probe.range().end > index_rows) {
         return Err((
-            place,
+            number,
             format!("these matches reach past the inner scan's {index_rows} entries, which count from 0"),
         ));
     }

@@ -91,10 +91,10 @@ impl<'a> Predictor<'a> {
     pub fn new(measurements: &'a Measurements, loader: &Loader) -> Result<Self> {
         let (mut built, mut runs) = (HashMap::new(), Vec::new());
         for run in &measurements.runs {
-            let point = run.scenario.point(loader).map_err(|error| error.at_location(&run.place))?;
+            let point = run.scenario.point(loader).map_err(|error| error.at_location(&run.location))?;
             let workload = match built.entry((point.workload_keys(0), format!("{:?}", run.scenario.joins))) {
                 Entry::Occupied(found) => Arc::clone(found.get()),
-                Entry::Vacant(place) => place.insert(Arc::new(workloads::build(&point, 0))).clone(),
+                Entry::Vacant(entry) => entry.insert(Arc::new(workloads::build(&point, 0))).clone(),
             };
             runs.push((run, point, workload));
         }

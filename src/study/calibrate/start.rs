@@ -34,7 +34,7 @@ pub fn blank_machine(measurements: &Measurements, known: Known, loader: &Loader)
     if let Some(other) = measurements.runs.iter().find(|run| run.delay != delay(measurements)) {
         return Err(Error::new(format!(
             "{}: `delay_us` differs from the first run's; fit each disk by itself",
-            other.place
+            other.location
         )));
     }
     let typical = Scenario::default().point(loader)?.setup.machine;

@@ -60,7 +60,9 @@ impl Census {
             plan::for_each_statement(source, &mut warnings, |statement| {
                 has_buffers |= statement.has_buffers;
                 let scan = statement.nodes.iter().find(|node| node.scan.is_some() && node.loops > 0.0);
-                if let Some(scan) = scan.filter(|_| refusal.is_none()) {
+                if let Some(scan) = scan
+                    && refusal.is_none()
+                {
                     refusal = Some(statement.error(scan, "the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"));
                 }
                 let study = Study::new(&statement, question)?;

@@ -18,7 +18,7 @@ pub fn predictable_ms(study: &Study) -> Option<f64> {
 }
 
 pub fn shown_changes(study: &Study) -> Vec<usize> {
-    let share = |place: usize| predictable_ms(study).map_or(1.0, |ms| 1.0 + study.added(place).likely / ms);
+    let share = |index: usize| predictable_ms(study).map_or(1.0, |ms| 1.0 + study.added(index).likely / ms);
     let shares: Vec<f64> = (0..study.changes.len()).map(share).collect();
     // Version 18 is the first whose table scans have reads under way, so an older server always gets its figure.
     let has_table_scan = study.simulated.iter().any(|found| !found.modelled.node.walks_an_index());
@@ -33,9 +33,9 @@ pub fn shown_changes(study: &Study) -> Vec<usize> {
 /// The places of the changes to show, given each one's likeliest share of the present time. A change must beat the
 /// present and each part of itself. `is_wanted` names those to show in any case.
 pub fn worthwhile(changes: &[Change], shares: &[f64], is_wanted: impl Fn(&Change) -> bool) -> Vec<usize> {
-    let beats = |place: usize, share: f64| shares[place] < WORTHWHILE * share;
+    let beats = |index: usize, share: f64| shares[index] < WORTHWHILE * share;
     let mut kept: Vec<usize> = Vec::new();
-    for (place, change) in changes.iter().enumerate() {
+    for (index, change) in changes.iter().enumerate() {
         // An upgrade, or another plan, must also beat the same settings on the present server or the version before.
         let is_simpler = |other: &Change| {
             let is_lesser_step = match change.kind {
@@ -55,18 +55,18 @@ pub fn worthwhile(changes: &[Change], shares: &[f64], is_wanted: impl Fn(&Change
             let other = &changes[**other];
             other.has_base_of(change) && other.tunings.len() == change.tunings.len()
         };
-        let is_better = beats(place, 1.0)
-            && simpler.all(|(_, share)| beats(place, *share))
-            && kept.iter().filter(is_rival).all(|rival| beats(place, shares[*rival]));
+        let is_better = beats(index, 1.0)
+            && simpler.all(|(_, share)| beats(index, *share))
+            && kept.iter().filter(is_rival).all(|rival| beats(index, shares[*rival]));
         if is_better || is_wanted(change) {
-            kept.push(place);
+            kept.push(index);
         }
     }
     // Only the best few ways to tune each step are shown.
     let all = kept.clone();
-    kept.retain(|place| {
-        let change = &changes[*place];
-        let is_ahead = |other: &&usize| changes[**other].has_base_of(change) && shares[**other] < shares[*place];
+    kept.retain(|index| {
+        let change = &changes[*index];
+        let is_ahead = |other: &&usize| changes[**other].has_base_of(change) && shares[**other] < shares[*index];
         let most = if change.kind == Kind::Setting { MOST_SETTINGS } else { 1 };
         change.tunings.is_empty() || all.iter().filter(is_ahead).count() < most
     });

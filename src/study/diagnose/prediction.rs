@@ -64,7 +64,7 @@ impl Prediction {
         let found = try_each(distinct.len() * models.len(), each)?;
         let of_effect =
             |effect: &Option<Change>| match distinct.iter().position(|other| Some(*other) == effect.as_ref()) {
-                Some(place) => found[place * models.len()..][..models.len()].to_vec(),
+                Some(index) => found[index * models.len()..][..models.len()].to_vec(),
                 None => vec![0.0; models.len()],
             };
         let added_ms = effects.iter().map(of_effect).collect();

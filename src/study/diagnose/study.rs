@@ -115,9 +115,9 @@ impl<'a> Study<'a> {
     /// The time of the reads that a change might affect, but that were not simulated.
     pub fn unmodelled_ms(&self) -> f64 {
         let groups = self.groups.iter().enumerate().filter(|(number, _)| self.simulated(*number).is_none());
-        let of_scan = |place: &usize| {
-            let reads = self.reads[*place];
-            reads.heap_ms + if self.statement.nodes[*place].is_any_scan() { reads.ms_of(reads.other) } else { 0.0 }
+        let of_scan = |index: &usize| {
+            let reads = self.reads[*index];
+            reads.heap_ms + if self.statement.nodes[*index].is_any_scan() { reads.ms_of(reads.other) } else { 0.0 }
         };
         groups.flat_map(|(_, group)| &group.0).map(of_scan).sum()
     }
@@ -135,11 +135,11 @@ impl<'a> Study<'a> {
         if tried.params.is_empty() {
             return 0.0;
         }
-        let of_node = |number: usize, place: usize| {
+        let of_node = |number: usize, index: usize| {
             let (reads, has_leaves) =
-                (self.reads[place], self.simulated(number).is_some_and(|found| found.modelled.simulates_leaves()));
+                (self.reads[index], self.simulated(number).is_some_and(|found| found.modelled.simulates_leaves()));
             let blocks = reads.outside_stream() - if has_leaves { reads.index } else { 0.0 };
-            let block_ms = reads.ms_of(1.0) * self.statement.nodes[place].team;
+            let block_ms = reads.ms_of(1.0) * self.statement.nodes[index].team;
             if block_ms < KERNEL_READ_MS {
                 return 0.0;
             }
@@ -150,7 +150,7 @@ impl<'a> Study<'a> {
         self.groups
             .iter()
             .enumerate()
-            .flat_map(|(number, group)| group.0.iter().map(move |place| of_node(number, *place)))
+            .flat_map(|(number, group)| group.0.iter().map(move |index| of_node(number, *index)))
             .sum()
     }
 }

@@ -43,7 +43,7 @@ impl Chooser<'_> {
 
     /// The first `blanks` options are to leave the trait out.
     fn maybe<T: Clone>(&mut self, blanks: usize, options: &[T]) -> Option<T> {
-        self.0(blanks + options.len()).checked_sub(blanks).map(|place| options[place].clone())
+        self.0(blanks + options.len()).checked_sub(blanks).map(|index| options[index].clone())
     }
 }
 

@@ -45,7 +45,8 @@ pub fn min_distance(spec: &PolicySpec, postgres: &Postgres, period: u64) -> Opti
     let PolicyFactory::Policy(make) = &spec.factory else { return None };
     let (host, scan) = (NoMachine::default(), ScanState::default());
     let holds = |start: u64| {
-        let (mut policy, mut stream) = (make(), StreamState { distance: start as u32, ..postgres.stream_state() });
+        let (mut policy, mut stream) =
+            (make(), StreamState { readahead_distance: start as u32, ..postgres.stream_state() });
         for event in (0..CYCLES).flat_map(|_| 0..period) {
             let view = View { stream: &stream, scan: &scan, host: &host };
             let read = Read { first_block: 0, blocks: 1, waited: true, in_backend: false, attached: false };
@@ -53,12 +54,12 @@ pub fn min_distance(spec: &PolicySpec, postgres: &Postgres, period: u64) -> Opti
                 policy.read_in_backend(&view);
                 policy.on_read_started(&view, Read { waited: false, ..read });
             }
-            stream.distance =
+            stream.readahead_distance =
                 if event == 0 { policy.on_read(&view, read) } else { policy.on_hit(&view) }.clamp(1, UNCAPPED);
         }
-        stream.distance > 1
+        stream.readahead_distance > 1
     };
     let starts: Vec<u64> = (1..=4 * period + 4).collect();
     let first = starts.get(starts.partition_point(|start| !holds(*start))).copied();
-    first.filter(|_| !host.was_asked.get())
+    if !host.was_asked.get() { first } else { None }
 }

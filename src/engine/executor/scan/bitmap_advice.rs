@@ -40,7 +40,10 @@ impl BitmapAdvice {
 /// Takes the first of the bitmap's pages in `first..end` that no process has advised on.
 fn next_to_advise(team: &Team, first: u64, end: u64) -> Option<Block> {
     let position = team.prefetched_until.get().max(first);
-    let page = team.bitmap.borrow().page(position).filter(|_| position < end)?;
+    if position >= end {
+        return None;
+    }
+    let page = team.bitmap.borrow().page(position)?;
     team.prefetched_until.set(position + 1);
     Some(page.block)
 }

@@ -101,11 +101,12 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
     #[inline]
     fn note_switch(&mut self, backend: &Backend, block: Block) {
         let stream = self.stream.state();
-        let ahead = if self.has_stream { (stream.queued + stream.pending).max(1) } else { 0 };
+        let ahead = if self.has_stream { (stream.pinned_buffers + stream.pending_read_nblocks).max(1) } else { 0 };
         self.scan.note(Observation::Switch { ahead });
         if let Some(timeline) = &mut self.timeline {
             let process = &backend.process;
-            let distance = if self.has_stream { (!stream.stopped).then_some(stream.distance) } else { Some(0) };
+            let distance =
+                if self.has_stream { (!stream.stopped).then_some(stream.readahead_distance) } else { Some(0) };
             let in_flight = || process.world().device.use_by(process.scan, process.clock.now()).own_residence;
             timeline.sample(self.scan.table.counters.rows, ahead, distance, &process.clock, in_flight);
         }

@@ -82,8 +82,9 @@ impl LeafWalk<'_> {
             scan.note(Observation::PrefetchedLeafUsed);
         }
         for ahead in done.get().max(batch + 1)..end {
-            let parent = self.index.descent(ahead).last();
-            if let Some(parent) = parent.filter(|_| parent != self.index.descent(ahead - 1).last()) {
+            if let Some(parent) = self.index.descent(ahead).last()
+                && Some(parent) != self.index.descent(ahead - 1).last()
+            {
                 scan.buffer_manager(backend).visit(Relation::Index, parent)?;
             }
             scan.buffer_manager(backend).prefetch_index_page(self.index.leaf_block(ahead), offload_large_reads)?;

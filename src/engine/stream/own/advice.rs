@@ -8,9 +8,9 @@ use crate::policy::view::StreamState;
 #[derive(Default)]
 pub struct Advice {
     /// The block after the last read.
-    after: Option<Block>,
+    seq_blocknum: Option<Block>,
     /// Where the current sequential stretch began, until the consumer gets there.
-    origin: Option<Block>,
+    seq_until_processed: Option<Block>,
 }
 
 impl Advice {
@@ -18,20 +18,20 @@ impl Advice {
     pub fn is_due(&mut self, stream: &StreamState) -> bool {
         if stream.fast_path {
             true
-        } else if self.after == Some(stream.pending_first) {
-            self.origin.is_some()
+        } else if self.seq_blocknum == Some(stream.pending_read_blocknum) {
+            self.seq_until_processed.is_some()
         } else {
-            self.origin = Some(stream.pending_first);
-            stream.queued > 0
+            self.seq_until_processed = Some(stream.pending_read_blocknum);
+            stream.pinned_buffers > 0
         }
     }
 
     pub fn note_started(&mut self, block_after: Block) {
-        self.after = Some(block_after);
+        self.seq_blocknum = Some(block_after);
     }
 
     pub fn note_finished(&mut self, first: Block) {
-        self.origin.take_if(|origin| *origin == first);
+        self.seq_until_processed.take_if(|origin| *origin == first);
     }
 }
 
@@ -41,7 +41,11 @@ mod tests {
 
     #[test]
     fn a_sequential_stretch_gets_advice_until_the_consumer_reaches_its_start() {
-        let at = |pending_first, queued| StreamState { pending_first, queued, ..StreamState::default() };
+        let at = |pending_first, queued| StreamState {
+            pending_read_blocknum: pending_first,
+            pinned_buffers: queued,
+            ..StreamState::default()
+        };
         let mut advice = Advice::default();
         assert!(!advice.is_due(&at(10, 0)), "the consumer is about to read this block itself");
         advice.note_started(11);

@@ -38,11 +38,12 @@ impl Stream {
     #[inline(never)]
     pub(super) fn extend_downward(&mut self, block: Block) -> bool {
         let state = &mut self.state;
-        let may_descend = (state.pending == 1 || self.descending.is_pending) && self.forwarded.is_empty();
-        let descends = may_descend && block + 1 == state.pending_first;
+        let may_descend =
+            (state.pending_read_nblocks == 1 || self.descending.is_pending) && self.forwarded_buffers.is_empty();
+        let descends = may_descend && block + 1 == state.pending_read_blocknum;
         if descends {
-            state.pending_first = block;
-            state.pending += 1;
+            state.pending_read_blocknum = block;
+            state.pending_read_nblocks += 1;
             self.descending.is_pending = true;
         }
         descends
@@ -52,15 +53,15 @@ impl Stream {
     #[cold]
     pub(super) fn start_descending_run(&mut self, cx: &mut Context<impl Source>, mut allowed: u32) -> Result<(), Halt> {
         self.descending.is_pending = false;
-        self.descending.queued.push_back((self.queue.end_position(), self.state.pending));
-        while self.state.pending > 0 {
-            if self.state.open == self.state.max_ios {
+        self.descending.queued.push_back((self.buffers.end_position(), self.state.pending_read_nblocks));
+        while self.state.pending_read_nblocks > 0 {
+            if self.state.ios_in_progress == self.state.max_ios {
                 // This finish must not move the distances, which is what a policy expects of a stopped stream.
                 let was_stopped = std::mem::replace(&mut self.state.stopped, true);
                 self.finish_oldest_read(cx)?;
                 self.state.stopped = was_stopped;
             }
-            self.start_piece(cx, allowed.clamp(1, self.state.pending))?;
+            self.start_piece(cx, allowed.clamp(1, self.state.pending_read_nblocks))?;
             allowed = self.allowed_blocks(cx);
         }
         Ok(())
@@ -69,13 +70,13 @@ impl Stream {
     #[cold]
     pub(super) fn reach_descending_run(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
         let Some((first, blocks)) = self.descending.queued.pop_front() else { return Ok(()) };
-        while self.reads.front().is_some_and(|read| read.position < first + blocks as usize) {
+        while self.ios.front().is_some_and(|read| read.buffer_index < first + blocks as usize) {
             self.finish_oldest_read(cx)?;
         }
         let last = first + blocks as usize - 1;
         for offset in 0..blocks as usize / 2 {
-            let low = self.queue[first + offset];
-            self.queue[first + offset] = std::mem::replace(&mut self.queue[last - offset], low);
+            let low = self.buffers[first + offset];
+            self.buffers[first + offset] = std::mem::replace(&mut self.buffers[last - offset], low);
         }
         self.descending.blocks_to_hand_out = blocks;
         Ok(())

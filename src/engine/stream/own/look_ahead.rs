@@ -38,20 +38,20 @@ impl Stream {
             }
 
             // The pending read must be started before another can be built.
-            while self.state.pending > 0 {
-                if !self.start_pending_read(cx)? || self.state.open == self.state.max_ios {
+            while self.state.pending_read_nblocks > 0 {
+                if !self.start_pending_read(cx)? || self.state.ios_in_progress == self.state.max_ios {
                     self.unget_block(cx, block);
                     return Ok(());
                 }
             }
 
-            self.state.pending_first = block;
-            self.state.pending = 1;
+            self.state.pending_read_blocknum = block;
+            self.state.pending_read_nblocks = 1;
         }
 
         // With nothing queued the consumer needs the pending read next, however short it is.
-        let can_start = self.state.pending > 0 && self.state.open < self.state.max_ios;
-        if can_start && (self.state.queued == 0 || self.should_issue_now(cx)) {
+        let can_start = self.state.pending_read_nblocks > 0 && self.state.ios_in_progress < self.state.max_ios;
+        if can_start && (self.state.pinned_buffers == 0 || self.should_issue_now(cx)) {
             self.start_pending_read(cx)?;
         }
         Ok(())
@@ -60,8 +60,8 @@ impl Stream {
     #[inline(always)]
     fn should_look_ahead(&self, cx: &mut Context<impl Source>) -> bool {
         let state = &self.state;
-        let ahead = state.queued + state.pending;
-        if state.stopped || state.open >= state.max_ios || ahead >= state.max_pinned {
+        let ahead = state.pinned_buffers + state.pending_read_nblocks;
+        if state.stopped || state.ios_in_progress >= state.max_ios || ahead >= state.max_pinned_buffers {
             return false;
         }
         ahead == 0 || cx.ask(state, |policy, view| policy.hooks.look_further(view))
@@ -70,18 +70,18 @@ impl Stream {
     #[inline(always)]
     fn should_issue_now(&self, cx: &mut Context<impl Source>) -> bool {
         let state = &self.state;
-        if state.pending == 0 {
+        if state.pending_read_nblocks == 0 {
             return false;
         }
-        let cannot_grow = state.pending == state.io_combine_limit || state.stopped;
+        let cannot_grow = state.pending_read_nblocks == state.io_combine_limit || state.stopped;
         cannot_grow || cx.ask(state, |policy, view| policy.hooks.send_now(view))
     }
 
     #[inline(always)]
     fn get_block(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Block>, Halt> {
-        cx.note(Observation::BlockRequested { distance: self.state.distance });
-        if self.ungot.is_some() {
-            return Ok(self.ungot.take());
+        cx.note(Observation::BlockRequested { distance: self.state.readahead_distance });
+        if self.buffered_blocknum.is_some() {
+            return Ok(self.buffered_blocknum.take());
         }
         match cx.next_block(&self.state)? {
             Next::Block(block) => Ok(Some(block)),
@@ -93,7 +93,11 @@ impl Stream {
     }
 
     fn unget_block(&mut self, cx: &mut Context<impl Source>, block: Block) {
-        self.ungot = Some(block);
+        debug_assert!(
+            self.buffered_blocknum.is_none(),
+            "there is room for one block, so a second would lose the first"
+        );
+        self.buffered_blocknum = Some(block);
         cx.note(Observation::Unget);
     }
 
@@ -102,10 +106,10 @@ impl Stream {
     fn extend_pending_read(&mut self, cx: &Context<impl Source>, block: Block) -> bool {
         let state = &mut self.state;
         state.sequential = false;
-        if block == state.pending_first + state.pending && !self.descending.is_pending {
+        if block == state.pending_read_blocknum + state.pending_read_nblocks && !self.descending.is_pending {
             state.sequential = true;
-            if state.pending > 0 {
-                state.pending += 1;
+            if state.pending_read_nblocks > 0 {
+                state.pending_read_nblocks += 1;
                 return true;
             }
         }

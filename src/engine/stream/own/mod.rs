@@ -1,27 +1,19 @@
 //! Our own read stream.
 //!
 //! ```text
-//!   consumer <- | 10 | 11 | 12 | 42 | 60 | 61 | <- pending: 90 91 <- ungot block <- source
+//!   consumer <- | 10 | 11 | 12 | 42 | 60 | 61 | <- pending: 90 91 <- buffered block <- source
 //!                 ^ a read       a hit ^ a read
 //! ```
 //!
-//! It follows the server's `read_stream.c`, and a function here has the name that it has there, without the prefix
-//! `read_stream_`. Wherever the server has a heuristic, this stream asks its policy. The variables correspond so:
+//! It follows the server's `read_stream.c`, and a variable or function here has the name that it has there, without
+//! the prefix `read_stream_`. Wherever the server has a heuristic, this stream asks its policy.
 //!
-//! | Here | `struct ReadStream` |
-//! |---|---|
-//! | `distance` | `readahead_distance`, or version 18's `distance` |
-//! | `stopped` | That distance is 0 |
-//! | `queued` | `pinned_buffers` |
-//! | `open` | `ios_in_progress`: reads that the consumer has not reached, complete or not |
-//! | `pending_first`, `pending` | `pending_read_blocknum`, `pending_read_nblocks` |
-//! | `ungot` | `buffered_blocknum` |
-//!
-//! This file has the queue and the consumer's calls. `look_ahead` fills the queue, `reads` has the two ends of one
-//! read, and `backward` is the proposal to combine descending blocks.
+//! This file has the queue and the consumer's calls. `look_ahead` fills the queue, and `reads` has the two ends of one
+//! read. `invariants` says what holds between calls, and `backward` is the proposal to combine descending blocks.
 
 mod advice;
 mod backward;
+mod invariants;
 mod look_ahead;
 mod reads;
 
@@ -40,11 +32,11 @@ use crate::policy::{PolicyInstance, View};
 use advice::Advice;
 use backward::DescendingRuns;
 
-/// `InProgressIO`.
+/// A read that has been started, and that the consumer has not reached.
 #[derive(Clone, Copy)]
-struct OpenRead {
+struct InProgressIo {
     /// Its first block's position in the queue.
-    position: usize,
+    buffer_index: usize,
     operation: ReadOperation,
     /// It was started with `READ_BUFFERS_SYNCHRONOUSLY`.
     counts_as_wait: bool,
@@ -53,12 +45,13 @@ struct OpenRead {
 pub struct Stream {
     state: StreamState,
     options: StreamOptions,
-    queue: Ring<Buffer>,
-    reads: Ring<OpenRead>,
+    /// The queue. Its front is the server's `oldest_buffer_index`, and its end is `next_buffer_index`.
+    buffers: Ring<Buffer>,
+    ios: Ring<InProgressIo>,
     /// Pins on the first pending blocks, left over from a read that was cut short.
-    forwarded: Vec<Buffer>,
+    forwarded_buffers: Vec<Buffer>,
     /// A block that was taken from the source and put back.
-    ungot: Option<Block>,
+    buffered_blocknum: Option<Block>,
     stop: Option<Stop>,
     /// The consumer's next call takes the fast path.
     enters_fast_path: bool,
@@ -76,12 +69,12 @@ impl Stream {
         let gives_advice =
             postgres.io_method == IoMethod::Sync && !is_synchronous && !postgres.direct_io && !options.is_sequential;
         Self {
-            state: StreamState { max_pinned: options.max_pinned, ..postgres.stream_state() },
+            state: StreamState { max_pinned_buffers: options.max_pinned, ..postgres.stream_state() },
             options,
-            queue: Ring::default(),
-            reads: Ring::default(),
-            forwarded: Vec::new(),
-            ungot: None,
+            buffers: Ring::default(),
+            ios: Ring::default(),
+            forwarded_buffers: Vec::new(),
+            buffered_blocknum: None,
             stop: None,
             enters_fast_path: false,
             is_abandoning: false,
@@ -93,15 +86,15 @@ impl Stream {
 
     /// The distance as PostgreSQL would show it.
     pub fn shown_distance(&self) -> u32 {
-        if self.state.stopped { 0 } else { self.state.distance }
+        if self.state.stopped { 0 } else { self.state.readahead_distance }
     }
 
     fn restart(&mut self, cx: &mut Context<impl Source>) {
         self.set_stop(None);
-        self.state.distance = 1;
+        self.state.readahead_distance = 1;
         self.state.delivered = 0;
         // This keeps the first block from looking sequential.
-        self.state.pending_first = Block::MAX;
+        self.state.pending_read_blocknum = Block::MAX;
         self.state.sequential = false;
         self.update_distance(cx, |policy, view| policy.hooks.initial_distance(view));
     }
@@ -116,7 +109,7 @@ impl Stream {
     fn update_distance(&mut self, cx: &mut Context<impl Source>, hook: impl FnOnce(&mut PolicyInstance, &View) -> u32) {
         let wanted = cx.ask(&self.state, |policy, view| hook(policy, view).min(policy.distance_ceiling(view)));
         if !self.state.stopped {
-            self.state.distance = wanted.max(1);
+            self.state.readahead_distance = wanted.max(1);
         }
     }
 
@@ -128,33 +121,37 @@ impl Stream {
         self.state.fast_path = on_fast_path;
 
         // Nothing is queued at the first call, and after a pause or a reset.
-        if self.state.queued == 0 {
+        if self.state.pinned_buffers == 0 {
             self.look_ahead(cx)?;
         }
-        let queued = self.state.queued;
+        let queued = self.state.pinned_buffers;
 
         // Do we have to wait for the oldest block?
-        if self.descending.begins_at(self.queue.front_position()) {
+        if self.descending.begins_at(self.buffers.front_position()) {
             self.reach_descending_run(cx)?;
-        } else if self.reads.front().is_some_and(|read| read.position == self.queue.front_position()) {
+        } else if self.ios.front().is_some_and(|read| read.buffer_index == self.buffers.front_position()) {
             self.finish_oldest_read(cx)?;
         }
 
-        let Some(buffer) = self.queue.pop_front() else { return Ok(None) };
+        let Some(buffer) = self.buffers.pop_front() else {
+            debug_assert!(self.state.stopped, "look-ahead must give the consumer a block, unless the source has none");
+            return Ok(None);
+        };
         self.state.delivered += 1;
 
         // Prepare for the next call.
         if self.descending.hand_out() {
-            self.state.queued = self.queue.len() as u32;
+            self.state.pinned_buffers = self.buffers.len() as u32;
             self.look_ahead(cx)?;
         }
 
-        cx.charge_for_block(on_fast_path && self.state.queued > 0);
+        cx.charge_for_block(on_fast_path && self.state.pinned_buffers > 0);
         // The fast path takes no sample on the call at which the source ends or pauses.
-        if !on_fast_path || self.state.queued > 0 {
+        if !on_fast_path || self.state.pinned_buffers > 0 {
             cx.note(Observation::Delivered { queued });
         }
         self.state.fast_path = false;
+        self.check_invariants(cx);
         self.enters_fast_path = self.can_take_fast_path(cx);
         Ok(Some(buffer))
     }
@@ -162,10 +159,10 @@ impl Stream {
     #[inline]
     fn can_take_fast_path(&self, cx: &mut Context<impl Source>) -> bool {
         let state = &self.state;
-        state.open == 0
-            && state.queued == 1
-            && state.distance == 1
-            && state.pending == 0
+        state.ios_in_progress == 0
+            && state.pinned_buffers == 1
+            && state.readahead_distance == 1
+            && state.pending_read_nblocks == 0
             && !state.stopped
             && !self.options.has_per_buffer_data
             && cx.ask(state, |policy, view| policy.hooks.allow_fast_path(view))
@@ -175,7 +172,7 @@ impl Stream {
     /// abandons it. Returns the number of calls that the stream made to itself.
     fn drain(&mut self, cx: &mut Context<impl Source>) -> Result<u64, Halt> {
         self.set_stop(Some(Stop::End));
-        self.ungot = None;
+        self.buffered_blocknum = None;
         self.enters_fast_path = false;
         self.is_abandoning = cx.rules().on_reset == OnReset::Abandon;
         let mut calls = 1;
@@ -183,7 +180,9 @@ impl Stream {
             cx.buffer_manager().release_buffer(buffer);
             calls += 1;
         }
-        assert!(self.reads.is_empty() && self.forwarded.is_empty(), "a drained stream still holds something");
+        assert!(self.ios.is_empty(), "a drained stream has a read that nobody will finish");
+        assert!(self.forwarded_buffers.is_empty(), "a drained stream has a pin that nobody will release");
+        debug_assert_eq!(self.state.pending_read_nblocks, 0, "the next scan would get a block of this one");
         self.is_abandoning = false;
         Ok(calls)
     }
@@ -198,20 +197,20 @@ impl ReadStream for Stream {
 
     fn begin(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {
         cx.charge(|cpu| cpu.stream_setup);
-        cx.note(Observation::StreamCreated { max_pinned: self.state.max_pinned });
+        cx.note(Observation::StreamCreated { max_pinned: self.state.max_pinned_buffers });
         if let Some(advice) = &mut self.advice {
             *advice = Advice::default();
         }
         self.restart(cx);
         if let Some(distance) = cx.rules().start_distance {
-            self.state.distance = distance.min(self.state.max_pinned);
+            self.state.readahead_distance = distance.min(self.state.max_pinned_buffers);
         }
         Ok(())
     }
 
     #[inline]
     fn next(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Buffer>, Halt> {
-        if self.state.queued == 0 && self.stop == Some(Stop::Yield) {
+        if self.state.pinned_buffers == 0 && self.stop == Some(Stop::Yield) {
             self.set_stop(None);
         }
         cx.note(Observation::Call { distance: self.shown_distance() });
@@ -226,7 +225,7 @@ impl ReadStream for Stream {
     }
 
     fn explain(&mut self, _: &mut Context<impl Source>) -> &[Buffer] {
-        &self.forwarded
+        &self.forwarded_buffers
     }
 
     fn reset(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt> {

@@ -50,21 +50,21 @@ impl Ledger {
     }
 
     pub fn set_queued(&mut self, queued: u32) {
-        self.state.queued = queued;
-        self.state.pending = (self.given.len() as u32).saturating_sub(queued);
+        self.state.pinned_buffers = queued;
+        self.state.pending_read_nblocks = (self.given.len() as u32).saturating_sub(queued);
     }
 
     pub fn give(&mut self, block: Block) {
         self.state.sequential = self.last_given.replace(block).is_some_and(|last| last + 1 == block);
         self.given.push_back(block);
-        self.set_queued(self.state.queued);
+        self.set_queued(self.state.pinned_buffers);
     }
 
     /// The block that the scan must get next.
     pub fn take_due(&mut self) -> Option<Block> {
         let due = self.given.pop_front();
         self.state.delivered += 1;
-        self.set_queued(self.state.queued.saturating_sub(1));
+        self.set_queued(self.state.pinned_buffers.saturating_sub(1));
         due
     }
 
@@ -99,12 +99,12 @@ impl Ledger {
 
     pub fn open(&mut self, id: OperationId, operation: ReadOperation) {
         self.open.push_back((id, operation));
-        self.state.open += 1;
+        self.state.ios_in_progress += 1;
     }
 
     pub fn close(&mut self, id: OperationId) -> Option<ReadOperation> {
-        let place = self.open.iter().position(|(open, _)| *open == id)?;
-        self.state.open -= 1;
-        self.open.remove(place).map(|(_, operation)| operation)
+        let index = self.open.iter().position(|(open, _)| *open == id)?;
+        self.state.ios_in_progress -= 1;
+        self.open.remove(index).map(|(_, operation)| operation)
     }
 }

@@ -47,7 +47,7 @@ impl ServerStream {
             is_sequential: options.is_sequential,
             has_per_buffer_data: options.has_per_buffer_data,
         };
-        let ledger = Ledger::new(StreamState { max_pinned: options.max_pinned, ..postgres.stream_state() });
+        let ledger = Ledger::new(StreamState { max_pinned_buffers: options.max_pinned, ..postgres.stream_state() });
         Self { code, instance, settings, ledger }
     }
 
@@ -124,7 +124,7 @@ impl ReadStream for ServerStream {
     }
 
     fn next(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Buffer>, Halt> {
-        if self.ledger.state.queued == 0 {
+        if self.ledger.state.pinned_buffers == 0 {
             self.resume_from(cx, Stop::Yield)?;
         }
         self.enter(cx, Phase::Running, |instance, requests| {

@@ -51,7 +51,7 @@ impl<'r, 'c, 'y, S: Source> Requests<'r, 'c, 'y, S> {
         pin_limit: u32,
         phase: Phase,
     ) -> Self {
-        let queued_at_delivery = Some(ledger.state.queued).filter(|queued| *queued > 0);
+        let queued_at_delivery = Some(ledger.state.pinned_buffers).filter(|queued| *queued > 0);
         Self { cx, ledger, code, pin_limit, phase, in_batch_mode: false, took_fast_path: false, queued_at_delivery }
     }
 
@@ -161,25 +161,25 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
         let mut flags =
             ServerFlags { request: &request, in_flight: rules.in_flight, offloads: rules.offload_large_reads };
         let read = self.cx.buffer_manager().start_read_buffers(&mut pins, first, wanted, &mut flags)?;
-        for (place, buffer) in pins.iter().enumerate().skip(already_pinned) {
-            if std::mem::replace(&mut request.buffers[place], self.ledger.add_pin(*buffer)) != INVALID_BUFFER {
-                return Err(self.stale_buffer(first + place as u32));
+        for (offset, buffer) in pins.iter().enumerate().skip(already_pinned) {
+            if std::mem::replace(&mut request.buffers[offset], self.ledger.add_pin(*buffer)) != INVALID_BUFFER {
+                return Err(self.stale_buffer(first + offset as u32));
             }
         }
         let blocks = read.map_or(1, |read| read.blocks);
         pins.drain(..blocks as usize);
         self.ledger.forwarded = pins;
-        self.ledger.set_queued(self.ledger.state.queued + blocks);
+        self.ledger.set_queued(self.ledger.state.pinned_buffers + blocks);
         self.took_fast_path |= request.is_single;
         if let Some(read) = read {
             self.ledger.open(request.operation, read);
-            self.count(Observation::ReadOpened { blocks, open: self.ledger.state.open });
+            self.count(Observation::ReadOpened { blocks, open: self.ledger.state.ios_in_progress });
         }
         Ok(read.map(|read| StartedRead { blocks: read.blocks, is_attached: read.kind == ReadKind::Attached }))
     }
 
     fn wait_read(&mut self, operation: OperationId) -> Result<bool, Escape> {
-        self.queued_at_delivery.get_or_insert(self.ledger.state.queued);
+        self.queued_at_delivery.get_or_insert(self.ledger.state.pinned_buffers);
         let limit = held_back_by(&self.ledger.state, self.ledger.stop);
         let read = self.close(operation, "waited for")?;
         let waited = self.cx.buffer_manager().wait_read_buffers(&read, || limit)?;
@@ -202,7 +202,7 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
         if self.phase == Phase::Emptying {
             self.ledger.take_due();
             self.cx.charge_for_block(false);
-            let queued = self.queued_at_delivery.replace(self.ledger.state.queued).unwrap_or(1);
+            let queued = self.queued_at_delivery.replace(self.ledger.state.pinned_buffers).unwrap_or(1);
             self.count(Observation::Delivered { queued });
         }
         self.cx.buffer_manager().release_buffer(buffer);

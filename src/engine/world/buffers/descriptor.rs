@@ -70,7 +70,7 @@ impl Descriptor {
     #[cold]
     fn forget_former_holder(&mut self) {
         match self.other_holders.iter().position(|holder| holder.pins == 0) {
-            Some(place) => _ = self.other_holders.swap_remove(place),
+            Some(index) => _ = self.other_holders.swap_remove(index),
             None => self.holder = self.other_holders.swap_remove(0),
         }
     }

@@ -109,7 +109,12 @@ fn a_compiled_hook_that_answers_has_rhai_s_answer_state_questions_and_operations
         let script = Script::load(source(text.clone())).unwrap_or_else(|error| panic!("{error}"));
         let declared = declarations(&script.source).unwrap();
         let Some(hook) = compile(&declared.ast, "on_read", &declared.fields()) else { continue };
-        let stream = StreamState { distance: draws.random_range(1..9), queued: 2, pending: 1, ..Default::default() };
+        let stream = StreamState {
+            readahead_distance: draws.random_range(1..9),
+            pinned_buffers: 2,
+            pending_read_nblocks: 1,
+            ..Default::default()
+        };
         let scan = ScanState { tuple_bound: draws.random::<bool>().then_some(3), ..Default::default() };
         let view = View { stream: &stream, scan: &scan, host: &FixedHost };
         let read = Read { first_block: 7, blocks: 2, waited: draws.random(), in_backend: false, attached: false };

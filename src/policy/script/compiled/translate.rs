@@ -193,7 +193,7 @@ impl Translator<'_> {
             _ => None,
         };
         // Rhai reads a first argument that is a variable last, which matters only if another argument sets it.
-        code.filter(|_| self.assignments == assignments)
+        if self.assignments == assignments { code } else { None }
     }
 
     fn helper(&mut self, call: &FnCallExpr, has_this: bool, scope: &mut Scope) -> Option<Code> {

@@ -13,10 +13,12 @@ const FEW: usize = 24;
 type Series = Vec<(f64, Estimate)>;
 
 pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -> Vec<Figure> {
-    let (x, places, x_is_log) = x_scale(chart);
+    let (x, positions, x_is_log) = x_scale(chart);
     let series = |first: usize, policy: usize| {
-        let points =
-            places.iter().enumerate().filter_map(|(n, x)| Some((*x, chart.value(first + n * chart.x.stride, policy)?)));
+        let points = positions
+            .iter()
+            .enumerate()
+            .filter_map(|(n, x)| Some((*x, chart.value(first + n * chart.x.stride, policy)?)));
         let mut points: Series = points.collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
         thinned(points)
@@ -63,8 +65,8 @@ fn draw_series(panel: &mut Panel, series: &Series, colour: plotters::style::RGBC
         panel.area(through(|e| e.low).chain(through(|e| e.high).rev()).collect(), colour, 0.2);
     }
     panel.line(through(|e| e.mean).collect(), colour, 1.2 + 1.8 * weight);
-    for point in through(|e| e.mean).filter(|_| series.len() <= FEW) {
-        panel.dot(point, colour, 2.0 + 3.0 * weight);
+    if series.len() <= FEW {
+        through(|e| e.mean).for_each(|point| panel.dot(point, colour, 2.0 + 3.0 * weight));
     }
 }
 
@@ -72,7 +74,10 @@ fn draw_series(panel: &mut Panel, series: &Series, colour: plotters::style::RGBC
 fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
     let labels = &chart.x.labels;
     let bands = || (Scale::bands(labels.iter().cloned()), (0..labels.len()).map(|n| n as f64).collect(), false);
-    let Some((numbers, unit)) = chart.x.numbers.as_ref().filter(|_| labels.len() > 2) else { return bands() };
+    let (numbers, unit) = match &chart.x.numbers {
+        Some(numeric) if labels.len() > 2 => numeric,
+        _ => return bands(),
+    };
     let size = tick_unit(*unit, numbers.iter().copied().fold(0.0, f64::max));
     let numbers: Vec<f64> = numbers.iter().map(|number| number / size).collect();
     let mut sorted = numbers.clone();

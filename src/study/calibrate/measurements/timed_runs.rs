@@ -29,7 +29,7 @@ pub struct TimedRun {
     pub name: String,
     pub outer: Option<String>,
     /// The file and line, and the settings in a few words.
-    pub place: String,
+    pub location: String,
     pub setting: String,
     /// The run as a scenario with one policy and no machine.
     pub scenario: Scenario,
@@ -188,7 +188,7 @@ fn common(row: &Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
     Ok(TimedRun {
         name,
         outer: None,
-        place: row.place(),
+        location: row.location(),
         setting: format!("{}, {depth}", method.word()),
         scenario,
         per_item: None,
@@ -201,9 +201,10 @@ fn common(row: &Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
 
 /// The path of a trace or of probes. Those of the folder above serve the recordings of several machines.
 fn find(row: &Row, folder: &Path, kind: &str, name: &str) -> Result<FileName> {
-    let places = [folder.join(kind), folder.join("."), folder.join("..").join(kind)];
-    let mut paths =
-        places.iter().flat_map(|place| [".csv", ".csv.gz", ""].map(|suffix| place.join(format!("{name}{suffix}"))));
+    let folders = [folder.join(kind), folder.join("."), folder.join("..").join(kind)];
+    let mut paths = folders
+        .iter()
+        .flat_map(|location| [".csv", ".csv.gz", ""].map(|suffix| location.join(format!("{name}{suffix}"))));
     let found = paths.find(|path| path.is_file()).ok_or_else(|| {
         let (name, folder, what) =
             (excerpt(name), folder.join("."), if kind == "traces" { "trace" } else { "file of probes" });

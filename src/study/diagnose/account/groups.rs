@@ -10,20 +10,20 @@ pub struct Group(pub Vec<usize>);
 impl Group {
     pub fn all(statement: &Statement) -> Vec<Self> {
         let mut groups: IndexMap<_, Vec<usize>> = IndexMap::new();
-        for (place, node) in statement.nodes.iter().enumerate() {
+        for (index, node) in statement.nodes.iter().enumerate() {
             let append = statement.way_up(node).take(3).find(|(_, parent)| parent.is_append());
             let name = node.relation.as_ref().or(node.index.as_ref()).map_or("", String::as_str);
             let key = match append {
                 Some((child, _)) => (child.parent, Some((node.name.as_str(), stem(name)))),
-                None => (Some(place), None),
+                None => (Some(index), None),
             };
-            groups.entry(key).or_default().push(place);
+            groups.entry(key).or_default().push(index);
         }
         groups.into_values().map(Self).collect()
     }
 
     pub fn nodes<'a>(&self, statement: &'a Statement) -> impl Iterator<Item = &'a Node> {
-        self.0.iter().map(|place| &statement.nodes[*place])
+        self.0.iter().map(|index| &statement.nodes[*index])
     }
 
     pub fn title(&self, statement: &Statement) -> String {

@@ -113,7 +113,10 @@ fn of_table_scan(node: &Node) -> Reads {
     let streamed = node.stream.and_then(|stream| Some(1.02 * stream.reads * stream.size?));
     let pages = match node.scan {
         // A parallel scan may list only its leader's pages.
-        Some(ScanNode::Bitmap) => node.heap_blocks.filter(|_| node.team == 1.0).unwrap_or(rows.max(node.lossy_blocks)),
+        Some(ScanNode::Bitmap) => match node.heap_blocks {
+            Some(blocks) if node.team == 1.0 => blocks,
+            _ => rows.max(node.lossy_blocks),
+        },
         // The planner knows a table's size well, and charges 1 for each page.
         _ => {
             let planned = node.estimate.map(|estimate| estimate.run_cost * node.loops / node.processes());

@@ -30,13 +30,13 @@ pub struct ModelledScan<'a> {
 impl<'a> ModelledScan<'a> {
     /// None if none of the group's reads could go through a stream.
     pub fn of(statement: &'a Statement, (number, group): (usize, &Group), reads: &[Reads]) -> Option<Self> {
-        let mut members: Vec<usize> = group.0.iter().copied().filter(|place| reads[*place].most_heap() > 0.0).collect();
+        let mut members: Vec<usize> = group.0.iter().copied().filter(|index| reads[*index].most_heap() > 0.0).collect();
         members.sort_by(|a, b| reads[*a].ms.total_cmp(&reads[*b].ms));
-        let all_ms: f64 = members.iter().map(|place| reads[*place].ms).sum();
+        let all_ms: f64 = members.iter().map(|index| reads[*index].ms).sum();
         // Half of the time is spent in members that are larger than the typical one.
         let mut remaining_ms = all_ms / 2.0;
-        let typical = members.iter().copied().find(|place| {
-            remaining_ms -= reads[*place].ms;
+        let typical = members.iter().copied().find(|index| {
+            remaining_ms -= reads[*index].ms;
             remaining_ms <= 0.0
         })?;
         let node = &statement.nodes[typical];
@@ -129,10 +129,10 @@ fn has_unique_keys(statement: &Statement, join: &Node) -> bool {
 }
 
 /// The time of a node and those below it, less the reads that the same change may well take away.
-fn lasting_ms(statement: &Statement, place: usize, reads: &[Reads]) -> f64 {
-    let node = &statement.nodes[place];
+fn lasting_ms(statement: &Statement, index: usize, reads: &[Reads]) -> f64 {
+    let node = &statement.nodes[index];
     let has_short_loops = node.is_rescanned() && node.visited_rows() < 2.0 * SHORT_LOOP * node.loops;
-    let own_ms = node.own.elapsed_ms - if has_short_loops { 0.0 } else { reads[place].heap_ms };
-    let below = node.children.iter().filter(|_| !node.is_blocking() || node.is_rescanned());
-    own_ms.max(0.0) + below.map(|child| lasting_ms(statement, *child, reads)).sum::<f64>()
+    let own_ms = node.own.elapsed_ms - if has_short_loops { 0.0 } else { reads[index].heap_ms };
+    let below = if node.is_blocking() && !node.is_rescanned() { &[] } else { &node.children[..] };
+    own_ms.max(0.0) + below.iter().map(|child| lasting_ms(statement, *child, reads)).sum::<f64>()
 }

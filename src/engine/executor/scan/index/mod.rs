@@ -33,7 +33,7 @@ impl<'a, R: ReadStream> IndexScan<'a, R> {
         let batches = Batches::new(LeafWalk { index: &plan.index, team });
         let source = IndexSource::new(batches, VisibilityMap::of(plan));
         let mut heap = HeapAccess::new(plan, role, source, stream);
-        heap.scan.state.tuple_bound = plan.consumer.limit.filter(|_| plan.consumer.tuple_bound);
+        heap.scan.state.tuple_bound = if plan.consumer.tuple_bound { plan.consumer.limit } else { None };
         Self { heap, team, entry: 0, step_is_fetched: false }
     }
 

@@ -58,17 +58,17 @@ impl<'a> IndexSource<'a> {
     /// Answers false for a block that is already among the recent ones. The search goes from the newest back.
     #[inline(never)]
     fn remember(&mut self, backend: &Backend, block: Block, capacity: u32) -> bool {
-        let place = self.recent.iter().rev().position(|recent| *recent == block);
-        let compared = place.map_or(self.recent.len(), |place| place + 1) as u64;
-        let skipping = if place.is_some() { backend.cpu.fast_path_block } else { Nanos::ZERO };
+        let age = self.recent.iter().rev().position(|recent| *recent == block);
+        let compared = age.map_or(self.recent.len(), |age| age + 1) as u64;
+        let skipping = if age.is_some() { backend.cpu.fast_path_block } else { Nanos::ZERO };
         backend.work(Work::Prefetch, backend.cpu.policy_operation * compared + skipping);
-        if place.is_none() {
+        if age.is_none() {
             if self.recent.len() == capacity as usize {
                 self.recent.pop_front();
             }
             self.recent.push_back(block);
         }
-        place.is_none()
+        age.is_none()
     }
 
     /// Can the step that ends before the entry `step_end` do without its heap page?
