@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Result;
 
@@ -42,11 +42,16 @@ impl Comparison {
         self.folder.path().join("cache")
     }
 
-    fn seconds(&self, binary: &Path, line: &str) -> Result<f64> {
+    fn command(&self, binary: &Path, line: &str) -> Command {
         let mut command = Command::new(binary);
         command.args(line.split_whitespace()).current_dir(&self.folder).env("XDG_CACHE_HOME", self.cache());
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        command
+    }
+
+    fn seconds(&self, binary: &Path, line: &str) -> Result<f64> {
         let began = Instant::now();
-        command.stdout(Stdio::null()).stderr(Stdio::null()).status()?.success().then_some(()).ok_or(line)?;
+        self.command(binary, line).status()?.success().then_some(()).ok_or(line)?;
         Ok(began.elapsed().as_secs_f64())
     }
 
@@ -78,6 +83,35 @@ impl Comparison {
         report.split("Collected :").nth(1)?.split_whitespace().next()?.parse().ok()
     }
 
+    /// A sweep of a hundred settings under each of `seeds`.
+    fn sweep(rows: u64, seeds: u64) -> String {
+        let table = format!("--set workload.layout=random --set workload.rows={rows}");
+        let settings = "--set sweep.postgres.effective_io_concurrency={from=1,to=100,step=1}";
+        format!("run --policy doubling --format csv {table} {settings} --set sweep.seed={{from=1,to={seeds},step=1}}")
+    }
+
+    /// The peak of its resident memory, as Linux last reported it before the command ended.
+    fn megabytes(&self, binary: &Path, line: &str) -> Result<f64> {
+        let mut child = self.command(binary, line).spawn()?;
+        let (status_file, mut kilobytes) = (format!("/proc/{}/status", child.id()), f64::NAN);
+        while child.try_wait()?.is_none() {
+            let status = fs::read_to_string(&status_file).unwrap_or_default();
+            let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+            kilobytes = peak.map_or(Ok(kilobytes), str::parse)?;
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        child.wait()?.success().then_some(kilobytes / 1024.0).ok_or(line.into())
+    }
+
+    fn print_sweeps(&self) -> Result<()> {
+        let seeds = if self.is_brief { 2 } else { 100 };
+        let [small_runs] = self.best(5, [&Self::sweep(2000, seeds)])?;
+        print_figure(&format!("seconds for a sweep of {} points of small runs", 100 * seeds), &small_runs, 2);
+        let peaks = self.binaries.iter().map(|binary| self.megabytes(binary, &Self::sweep(200, 10 * seeds)));
+        print_figure(&format!("MB for a sweep of {} points", 1000 * seeds), &peaks.collect::<Result<Vec<_>>>()?, 0);
+        Ok(())
+    }
+
     pub fn print(&self) -> Result<()> {
         let blocks = if self.is_brief { 1000 } else { 100_000 };
         // The difference between two sizes leaves out the program's start.
@@ -92,8 +126,12 @@ impl Comparison {
         print_figure(&format!("seconds for {} cold random blocks", 10 * blocks), &scan, 3);
         print_figure("seconds to diagnose one scan", &diagnosis, 2);
 
-        let suite = if self.is_brief { "--suite brief.toml --hunt-cases 10" } else { "" };
-        let review = |policy: &str| format!("review {policy} --baseline pg19 --out review {suite}");
+        self.print_sweeps()?;
+
+        let (suite, hunt) = if self.is_brief { ("--suite brief.toml", "--hunt-cases 10") } else { ("", "") };
+        let [suite_alone] = self.best(5, [&format!("review idea.rhai --baseline pg19 {suite} --hunt-cases 0")])?;
+        print_figure("seconds for a first review's suite", &suite_alone, 2);
+        let review = |policy: &str| format!("review {policy} --baseline pg19 --out review --overwrite {suite} {hunt}");
         let [first, edited] = self.best(3, [&review("idea.rhai"), &review("edited.rhai")])?;
         print_figure("seconds for the README's review", &first, 2);
         print_figure("seconds for it after an edit", &edited, 2);

@@ -68,6 +68,12 @@ impl Seed {
         Generator { seed: self.nth(key).0, is_fresh: true, state: None }
     }
 
+    /// The same numbers, which come sooner if more than one is needed.
+    #[inline(always)]
+    pub fn whole_generator(self, key: u64) -> impl Rng {
+        Xoshiro256PlusPlus::seed_from_u64(self.nth(key).0)
+    }
+
     /// The draw from [0, 1) for `key`.
     pub fn unit(self, key: u64) -> f64 {
         self.generator(key).random()

@@ -159,8 +159,9 @@ impl Backend<'_> {
     }
 
     fn wait_for_oldest(&mut self, cause: impl FnOnce(Bottleneck) -> Wait) -> Result<(), Halt> {
-        let world = self.process.catch_up()?;
-        if let Some(read) = world.oldest_read(world.id()) {
+        let id = self.process.id;
+        let mut world = self.process.catch_up()?;
+        if let Some(read) = world.oldest_read(id) {
             world.wait_for_read(read, cause)?;
         }
         Ok(())

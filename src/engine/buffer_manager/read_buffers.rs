@@ -136,7 +136,14 @@ impl BufferManager<'_, '_> {
                 }
             },
             // Under `sync` nothing is under way before the consumer arrives, so a repeat is a second read.
-            Status::Reading(_) | Status::Invalid => return self.start_read(buffers, first, wanted, flags).map(Some),
+            Status::Reading(_) | Status::Invalid => {
+                let started = match buffers.len() {
+                    // Most reads have one block. Saying so lets the compiler drop the loops for them.
+                    1 => self.start_read(&[first_buffer], first, 1, flags),
+                    _ => self.start_read(buffers, first, wanted, flags),
+                };
+                return started.map(Some);
+            }
         }
         self.note(Observation::Hit(Relation::Heap));
         Ok(None)

@@ -1,11 +1,10 @@
 //! The hardware and the kernel. `docs/machines.md` gives the source of each default.
 
-use rand::RngExt;
+use rand::{Rng, RngExt};
 
 use super::{IoMethod, Latency};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::random::Generator;
 use crate::base::settings::{Kind, settings};
 use crate::base::units::{BLOCK_BYTES, Nanos};
 
@@ -213,7 +212,8 @@ impl Cpu {
         self.to_values().durations_mut().map(|cost| *cost).max().unwrap_or_default()
     }
     /// One block's copy out of the kernel's cache: a least time, an exponential tail, and now and then an interruption.
-    pub fn noisy_copy(&self, mut draws: Generator) -> Nanos {
+    #[inline]
+    pub fn noisy_copy(&self, mut draws: impl Rng) -> Nanos {
         let is_interrupted = draws.random_bool(self.interrupted_share);
         let tail = -libm::log(1.0 - draws.random::<f64>());
         let copying = self.copy_block.as_f64() * (1.0 + self.copy_spread * (tail - 1.0));

@@ -6,25 +6,18 @@
 use std::rc::Rc;
 
 use super::DryRun;
+use super::oracle::{Latitude, Oracle, Plan};
 use crate::base::error::Result;
+use crate::base::units::Nanos;
 use crate::engine::config::Setup;
 use crate::engine::executor::session::Foresight;
-use crate::engine::observe::{AccessLog, Cursor, Detail};
+use crate::engine::observe::Detail;
 use crate::engine::run::{Outcome, PolicyUnderTest, run, run_within};
 use crate::policy::builtin::{Fixed, Version19};
 use crate::policy::rules::Start;
 use crate::policy::view::CHEAP_PINS;
-use crate::policy::{Overrides, Policy, PolicyInstance, PolicySpec, Read, Rules, View};
+use crate::policy::{Overrides, PolicyInstance, PolicySpec, Rules};
 use crate::workload::Workload;
-
-#[derive(Clone, Copy, Default)]
-struct Plan {
-    /// Look ahead whenever a miss lies fewer than this many blocks from the consumer. Zero is no prefetching.
-    reach: u32,
-    in_backend: bool,
-    /// Also look ahead while a read is open, so that pinning hits overlaps with it.
-    eager: bool,
-}
 
 #[derive(Clone, Copy)]
 enum Candidate {
@@ -57,35 +50,66 @@ pub fn simulate(
     dry_run: &DryRun,
     detail: Detail,
 ) -> Result<Outcome> {
-    // Candidates rank by their time, and then by their place in the list, with no prefetching before all.
-    let (mut best, mut best_rank, mut best_outcome) =
-        (Candidate::Informed(Plan::default()), (dry_run.elapsed, 0), None);
-    let mut listed: Vec<(u32, Candidate)> = (1..).zip(candidates(setup)).collect();
+    // Candidates rank by their time, and then by their order in the list, with no prefetching before all.
+    let (mut best, mut best_rank) = (Candidate::Informed(Plan::default()), (dry_run.elapsed, 0));
+    let mut best_outcome = None;
+    let has_misses = dry_run.metrics.heap_reads > 0;
+    let mut listed: Vec<(u32, Candidate)> =
+        if has_misses { (1..).zip(candidates(setup)).collect() } else { Vec::new() };
     // One that has fallen behind the best so far is not run to its end, so the likeliest winner goes first.
     listed.sort_by_key(|(_, candidate)| !matches!(candidate, Candidate::Informed(plan) if plan.eager));
-    for (order, candidate) in listed.into_iter().filter(|_| dry_run.metrics.heap_reads > 0) {
-        let outcome = run_within(best_rank.0, setup, workload, &candidate.policy(spec, dry_run), Detail::Counters)?;
-        if let Some(outcome) = outcome.filter(|outcome| (outcome.elapsed, order) < best_rank) {
+    let mut trials: Vec<Trial> = Vec::new();
+    for (order, candidate) in listed {
+        let (elapsed, outcome) = match trials.iter().find(|trial| trial.stands_for(candidate)) {
+            Some(trial) => (trial.elapsed, None),
+            None => {
+                let latitude = Rc::default();
+                let policy = candidate.policy(spec, dry_run, Rc::clone(&latitude));
+                let outcome = run_within(best_rank.0, setup, workload, &policy, Detail::Counters)?;
+                let elapsed = outcome.as_ref().map_or(Nanos::NEVER, |outcome| outcome.elapsed);
+                trials.push(Trial { candidate, latitude, elapsed });
+                (elapsed, outcome)
+            }
+        };
+        if (elapsed, order) < best_rank {
             best = candidate;
-            best_rank = (outcome.elapsed, order);
-            best_outcome = Some(outcome);
+            best_rank = (elapsed, order);
+            best_outcome = outcome;
         }
     }
     match best_outcome {
         Some(outcome) if detail == Detail::Counters => Ok(outcome),
-        _ => run(setup, workload, &best.policy(spec, dry_run), detail),
+        _ => run(setup, workload, &best.policy(spec, dry_run, Rc::default()), detail),
+    }
+}
+
+/// A candidate that has been run.
+struct Trial {
+    candidate: Candidate,
+    latitude: Rc<Latitude>,
+    /// `NEVER` if it fell behind.
+    elapsed: Nanos,
+}
+
+impl Trial {
+    /// `other` would take the same time, so it need not be run to be ranked.
+    fn stands_for(&self, other: Candidate) -> bool {
+        match (self.candidate, other) {
+            (Candidate::Informed(plan), Candidate::Informed(other)) => self.latitude.covers(plan, other),
+            _ => false,
+        }
     }
 }
 
 impl Candidate {
-    fn policy(self, spec: &PolicySpec, dry_run: &DryRun) -> PolicyUnderTest {
+    fn policy(self, spec: &PolicySpec, dry_run: &DryRun, latitude: Rc<Latitude>) -> PolicyUnderTest {
         let (spec, logs) = (spec.clone(), dry_run.logs.clone());
         let make = move |scan: usize| {
             let blind =
                 |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules.clone() }, Overrides::default());
             match self {
                 Self::Informed(plan) => {
-                    spec.instance(Box::new(Oracle { log: logs[scan].clone(), plan, ..Oracle::default() }))
+                    spec.instance(Box::new(Oracle::new(logs[scan].clone(), plan, latitude.clone())))
                 }
                 Self::Constant(distance, _) => blind(Box::new(Fixed { distance }), Start::Immediately),
                 Self::Version19 => blind(Box::<Version19>::default(), Start::AfterSwitches(4)),
@@ -97,78 +121,5 @@ impl Candidate {
             Self::Version19 => Foresight::Stop,
         };
         PolicyUnderTest { foresight, ..PolicyUnderTest::new(make) }
-    }
-}
-
-#[derive(Default)]
-struct Oracle {
-    log: Rc<AccessLog>,
-    plan: Plan,
-    /// The block switch at which the stream began or was last reset.
-    base: u64,
-    miss_ahead: Cursor,
-    miss_at_consumer: Cursor,
-    interruption: Cursor,
-}
-
-impl Oracle {
-    /// The block switch that look-ahead would ask for next.
-    fn frontier(&self, view: &View) -> u64 {
-        self.base + view.delivered() + u64::from(view.queued() + view.pending())
-    }
-
-    /// Does a miss lie in `from..before`, with no rescan or restore since the switch `now`?
-    fn sees_miss(&mut self, now: u64, from: u64, before: u64) -> bool {
-        let miss = self.log.next_miss(from, &mut self.miss_ahead);
-        miss.is_some_and(|miss| miss < before && miss < self.log.next_interruption(now, &mut self.interruption))
-    }
-}
-
-impl Policy for Oracle {
-    fn initial_distance(&mut self, view: &View) -> u32 {
-        self.base = view.scan.run_switches;
-        self.plan.reach
-    }
-
-    fn on_hit(&mut self, _: &View) -> u32 {
-        self.plan.reach
-    }
-
-    fn on_read(&mut self, _: &View, _: Read) -> u32 {
-        self.plan.reach
-    }
-
-    fn look_further(&mut self, view: &View) -> bool {
-        let (frontier, consumer) = (self.frontier(view), self.base + view.delivered());
-        let extends_read = view.pending() > 0 && self.log.extends_read(frontier);
-        let overlaps = self.plan.eager && view.open_reads() > 0;
-        extends_read
-            || overlaps
-            || self.sees_miss(view.scan.run_switches, frontier, consumer + u64::from(view.distance()))
-    }
-
-    fn send_now(&mut self, view: &View) -> bool {
-        !self.log.extends_read(self.frontier(view))
-    }
-
-    fn read_in_backend(&mut self, _: &View) -> bool {
-        self.plan.in_backend
-    }
-
-    /// A miss that is due now gains nothing from a stream.
-    fn should_start(&mut self, view: &View) -> Option<bool> {
-        let now = view.scan.run_switches;
-        Some(self.sees_miss(now, now + 1, now + u64::from(self.plan.reach)))
-    }
-
-    fn should_drop(&mut self, view: &View) -> Option<bool> {
-        let now = view.scan.run_switches;
-        let idle = view.open_reads() == 0 && view.queued() + view.pending() <= 1;
-        Some(
-            idle && self
-                .log
-                .next_miss(now, &mut self.miss_at_consumer)
-                .is_none_or(|miss| miss > now + 4 * u64::from(view.max_pinned())),
-        )
     }
 }

@@ -2,6 +2,7 @@
 
 mod clairvoyant;
 mod lower_bound;
+mod oracle;
 
 use std::rc::Rc;
 

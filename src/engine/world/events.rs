@@ -16,6 +16,8 @@ pub enum Event {
     ThreadStarts(ReadId),
     /// A request reaches the device.
     RequestArrives(RequestId),
+    /// A read reaches the device as one request. Most do, and that request needs no record of its own.
+    ReadArrives(ReadId),
     /// The worker or kernel thread that slept on a read needs a core again.
     PerformerWakes(ReadId),
     ReadEnds(ReadId),
@@ -38,21 +40,14 @@ pub struct EventQueue {
     now: Nanos,
     /// The first events, as a stack with the very first at `top`. Place 0 has the time of the first of the others,
     /// or `NEVER`.
-    near_times: [Nanos; NEAR_PLACES],
-    near_events: [Event; NEAR_PLACES],
+    near: [(Nanos, Event); NEAR_PLACES],
     top: usize,
     far: Ring<(Nanos, Event)>,
 }
 
 impl EventQueue {
     pub fn new() -> Self {
-        Self {
-            now: Nanos::ZERO,
-            near_times: [Nanos::NEVER; NEAR_PLACES],
-            near_events: [Event::IdleTimer; NEAR_PLACES],
-            top: 0,
-            far: Ring::default(),
-        }
+        Self { now: Nanos::ZERO, near: [(Nanos::NEVER, Event::IdleTimer); NEAR_PLACES], top: 0, far: Ring::default() }
     }
 
     pub fn now(&self) -> Nanos {
@@ -63,34 +58,32 @@ impl EventQueue {
     pub fn schedule(&mut self, at: Nanos, event: Event) {
         debug_assert!(at >= self.now, "an event was scheduled in the past");
         let mut below = self.top;
-        if below >= NEAR_PLACES - 1 || at >= self.near_times[0] {
+        if below >= NEAR_PLACES - 1 || at >= self.near[0].0 {
             std::hint::cold_path();
             return self.schedule_far(at, event);
         }
         self.top += 1;
-        while self.near_times[below] <= at && below > 0 {
-            self.near_times[below + 1] = self.near_times[below];
-            self.near_events[below + 1] = self.near_events[below];
+        while self.near[below].0 <= at && below > 0 {
+            self.near[below + 1] = self.near[below];
             below -= 1;
         }
-        self.near_times[below + 1] = at;
-        self.near_events[below + 1] = event;
+        self.near[below + 1] = (at, event);
     }
 
     #[cold]
     fn schedule_far(&mut self, at: Nanos, event: Event) {
         // The stack is full, and its events move aside.
-        if at < self.near_times[0] {
-            (1..=self.top).for_each(|slot| self.far.push_front((self.near_times[slot], self.near_events[slot])));
+        if at < self.near[0].0 {
+            self.near[1..=self.top].iter().for_each(|near| self.far.push_front(*near));
             self.top = 0;
         }
         self.far.insert_sorted((at, event), |(at, _)| *at);
-        self.near_times[0] = self.far.nth(0).0;
+        self.near[0].0 = self.far.nth(0).0;
     }
 
     #[inline]
     pub fn is_due_by(&self, deadline: Nanos) -> bool {
-        self.near_times[self.top % NEAR_PLACES] <= deadline
+        self.near[self.top % NEAR_PLACES].0 <= deadline
     }
 
     /// Takes the next event if `is_wanted` accepts it, and moves the clock to it.
@@ -100,9 +93,12 @@ impl EventQueue {
         if top == 0 {
             return self.pop_far_if(is_wanted);
         }
-        let event = Some(self.near_events[top]).filter(|event| is_wanted(*event))?;
+        let (at, event) = self.near[top];
+        if !is_wanted(event) {
+            return None;
+        }
         self.top = top - 1;
-        self.now = self.near_times[top];
+        self.now = at;
         Some(event)
     }
 
@@ -110,7 +106,7 @@ impl EventQueue {
     fn pop_far_if(&mut self, is_wanted: impl FnOnce(Event) -> bool) -> Option<Event> {
         let (at, event) = self.far.pop_front_if(|(_, event)| is_wanted(*event))?;
         self.now = at;
-        self.near_times[0] = self.far.front().map_or(Nanos::NEVER, |(next, _)| *next);
+        self.near[0].0 = self.far.front().map_or(Nanos::NEVER, |(next, _)| *next);
         Some(event)
     }
 

@@ -236,23 +236,43 @@ impl Kernel {
         self.direct
     }
 
-    /// A read through the file that `opener` has open. The requests that it makes are left in `unsent`.
+    /// A read through the file that `opener` has open. `None` means that it goes to the device as it is. Otherwise the
+    /// requests that it makes are left in `unsent`.
     #[inline(always)]
-    pub fn read(&mut self, id: ReadId, extent: Extent, owner: ScanId, opener: ProcessId, now: Nanos) -> PendingData {
-        let mut pending = PendingData::default();
-        if self.direct {
-            self.requests.add(extent, owner, Some(id));
-            pending.outstanding = 1;
-            return pending;
+    pub fn read(
+        &mut self,
+        id: ReadId,
+        extent: Extent,
+        owner: ScanId,
+        opener: ProcessId,
+        now: Nanos,
+    ) -> Option<PendingData> {
+        match extent.blocks {
+            _ if self.direct => None,
+            // Most reads have one block. Saying so lets the compiler drop the loops for them.
+            1 => self.read_buffered(id, extent.part(extent.first, 1), owner, opener, now),
+            _ => self.read_buffered(id, extent, owner, opener, now),
         }
+    }
+
+    #[inline(always)]
+    fn read_buffered(
+        &mut self,
+        id: ReadId,
+        extent: Extent,
+        owner: ScanId,
+        opener: ProcessId,
+        now: Nanos,
+    ) -> Option<PendingData> {
         let file = &mut self.files[extent.file()];
         let segment = extent.first / SEGMENT_BLOCKS;
         let key = u64::from(opener.0) << 32 | (extent.file() as u64) << 16 | u64::from(segment);
         let open_file = self.open_files.entry(key).or_default();
+        let mut pending = PendingData::default();
         let mut is_all_own = true;
-        let mut block = extent.first;
-        while block < extent.end() {
-            let rest = extent.part(block, extent.end() - block);
+        for offset in 0..extent.blocks {
+            let block = extent.first + offset;
+            let rest = extent.part(block, extent.blocks - offset);
             let (at, wanted) = (u64::from(block % SEGMENT_BLOCKS), u64::from(rest.blocks));
             let is_missing = !file.holds(block);
             let window = if is_missing {
@@ -266,10 +286,13 @@ impl Kernel {
             is_all_own &= is_missing && window.is_none();
             match window {
                 Some(window) => self.requests.load_window(file, extent, window, owner),
+                None if is_missing && extent.blocks == 1 && self.read_ahead.max > 0 => {
+                    file.loaded.insert(block);
+                    return None;
+                }
                 None if is_missing => pending.outstanding += self.requests.load(file, rest, owner, id),
                 None => {}
             }
-            block += 1;
         }
         if self.read_ahead.max == 0 {
             self.requests.split_into_pages();
@@ -277,7 +300,7 @@ impl Kernel {
         if !is_all_own && !file.speculative.is_empty() {
             self.requests.join(file, id, extent, now, &mut pending);
         }
-        pending
+        Some(pending)
     }
 
     pub fn advise(&mut self, extent: Extent, owner: ScanId) {

@@ -169,6 +169,7 @@ impl World {
             Event::WorkerPolls(worker) => self.worker_polls(worker),
             Event::ThreadStarts(read) => self.thread_starts(read),
             Event::RequestArrives(request) => self.request_arrives(request),
+            Event::ReadArrives(read) => self.read_arrives(read),
             Event::PerformerWakes(read) => self.performer_wakes(read),
             Event::ReadEnds(read) => self.end_read(read),
             Event::Sleeps(process) => self.cores.release(process, &mut self.events),

@@ -11,7 +11,6 @@ use super::device::Service;
 use super::events::Event;
 use super::kernel::{PAGES_IN_BLOCK, Request};
 use super::{BackendId, ProcessId, ReadId, RequestId, ScanId, ThreadId, WorkerId, World};
-use crate::base::ring::Ring;
 use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::Bottleneck;
 
@@ -40,12 +39,20 @@ pub struct Read {
     pub(super) bottleneck: Bottleneck,
     /// The latest of the backends that sleep until it ends. Each knows the one before it.
     last_waiter: Option<BackendId>,
-    /// Its position among its owner's handles.
-    handle: usize,
+    /// The reads that its owner had staged before it.
+    serial: u64,
     is_complete: bool,
 }
 
 impl Read {
+    #[inline(always)]
+    fn note_service(&mut self, service: Service) {
+        self.ready = self.ready.max(service.end);
+        // More workers would not help a read that queues at the device as well.
+        if service.was_congested {
+            self.bottleneck = Bottleneck::Device;
+        }
+    }
     pub(super) fn process(&self) -> ProcessId {
         match self.performer {
             Performer::Backend | Performer::Ring => ProcessId::backend(self.owner),
@@ -59,8 +66,9 @@ impl Read {
 pub struct BackendIo {
     /// Its reads that are not complete. Each holds one of its `io_max_concurrency` handles.
     in_flight: u32,
-    /// Those reads, from the oldest on. Younger ones that are complete leave gaps.
-    handles: Ring<Option<ReadId>>,
+    staged: u64,
+    /// Those that were in flight when [`World::oldest_read`] last searched, each with its serial. The oldest is last.
+    by_age: Vec<(u64, ReadId)>,
     /// The backend that began to wait for the same read before this one did.
     earlier_waiter: Option<BackendId>,
     /// io_uring's completion queue: those that have ended, and that nobody has collected.
@@ -92,10 +100,10 @@ impl World {
             ready: Nanos::ZERO,
             bottleneck: Bottleneck::Nowhere,
             last_waiter: None,
-            handle: io.handles.end_position(),
+            serial: io.staged,
             is_complete: false,
         });
-        io.handles.push_back(Some(read));
+        io.staged += 1;
         io.in_flight += 1;
         self.buffers.begin_read(buffers, read);
         read
@@ -105,8 +113,18 @@ impl World {
         self.backends[usize::from(backend)].in_flight
     }
 
-    pub fn oldest_read(&self, backend: BackendId) -> Option<ReadId> {
-        *self.backends[usize::from(backend)].handles.front()?
+    /// Few runs ever ask this, so nothing is kept in order for it. One search answers until all that it found is complete.
+    pub fn oldest_read(&mut self, backend: BackendId) -> Option<ReadId> {
+        let by_age = &mut self.backends[usize::from(backend)].by_age;
+        let is_in_flight = |read: &Read| read.owner == backend && !read.is_complete;
+        let is_over =
+            |(serial, id): &mut (u64, ReadId)| !is_in_flight(&self.reads[*id]) || self.reads[*id].serial != *serial;
+        while by_age.pop_if(is_over).is_some() {}
+        if by_age.is_empty() {
+            by_age.extend(self.reads.iter().filter(|(_, read)| is_in_flight(read)).map(|(id, read)| (read.serial, id)));
+            by_age.sort_unstable_by(|a, b| b.cmp(a));
+        }
+        by_age.last().map(|(_, id)| *id)
     }
 
     pub fn any_read(&self) -> Option<ReadId> {
@@ -158,7 +176,10 @@ impl World {
         // A kernel thread reads through its backend's open file.
         let opener =
             if matches!(performer, Performer::KernelThread(_)) { ProcessId::backend(read.owner) } else { process };
-        let pending = self.kernel.read(id, read.extent, read.scan, opener, now);
+        let blocks = read.extent.blocks;
+        let Some(pending) = self.kernel.read(id, read.extent, read.scan, opener, now) else {
+            return self.submit_whole(id, blocks, performer, process, lead);
+        };
         let cpu = self.submit_requests(lead);
         let read = &mut self.reads[id];
         read.submitted = now + cpu;
@@ -181,19 +202,61 @@ impl World {
         SystemCall { cpu, is_cached }
     }
 
+    /// The rest of a system call whose read goes to the device as one request.
+    #[inline(always)]
+    fn submit_whole(
+        &mut self,
+        id: ReadId,
+        blocks: u32,
+        performer: Performer,
+        process: ProcessId,
+        lead: Nanos,
+    ) -> SystemCall {
+        let (now, present) = (self.now(), self.requests_at_device());
+        let cpu = lead + self.cpu.read_call + self.submission(blocks, present);
+        self.events.schedule(now + cpu, Event::ReadArrives(id));
+        self.reads[id].submitted = now + cpu;
+        match performer {
+            Performer::Backend | Performer::Ring => self.cores.note_system_call(process, now + cpu),
+            Performer::KernelThread(_) | Performer::Worker(_) => {
+                self.cores.release_at(now + cpu, process, &mut self.events)
+            }
+        }
+        SystemCall { cpu, is_cached: false }
+    }
+
+    /// They are counted only if the cost of a submission depends on them.
+    #[inline(always)]
+    fn requests_at_device(&mut self) -> usize {
+        if self.cpu.idle_device_submit > Nanos::ZERO { self.device.occupancy(self.now()) } else { 0 }
+    }
+
+    /// The CPU time of one request, with that of making room for its blocks in the kernel's cache.
+    #[inline(always)]
+    fn submission(&self, blocks: u32, present: usize) -> Nanos {
+        let caching = if self.kernel.is_bypassed() { Nanos::ZERO } else { self.cpu.cache_block };
+        self.cpu.submission(blocks, present) + caching * blocks
+    }
+
     /// Sends the requests that a system call has made on their way to the device. Returns the call's CPU time.
     #[inline(always)]
     fn submit_requests(&mut self, lead: Nanos) -> Nanos {
-        let (cpu, now) = (&self.cpu, self.now());
-        let present = if cpu.idle_device_submit > Nanos::ZERO { self.device.occupancy(now) } else { 0 };
-        let caching = if self.kernel.is_bypassed() { Nanos::ZERO } else { cpu.cache_block };
-        let mut elapsed = lead + cpu.read_call;
+        let (now, present) = (self.now(), self.requests_at_device());
+        let mut elapsed = lead + self.cpu.read_call;
         for (earlier, request) in self.kernel.requests.unsent.iter().enumerate() {
-            elapsed += cpu.submission(request.blocks, present + earlier) + caching * request.blocks;
+            elapsed += self.submission(request.blocks, present + earlier);
             self.events.schedule(now + elapsed, Event::RequestArrives(request.id));
         }
         self.kernel.requests.unsent.clear();
         elapsed
+    }
+
+    #[inline(always)]
+    pub(super) fn read_arrives(&mut self, id: ReadId) {
+        let read = &mut self.reads[id];
+        let service = self.device.read(self.events.now(), read.extent, read.scan);
+        read.note_service(service);
+        self.data_is_due(id);
     }
 
     #[inline(always)]
@@ -237,12 +300,8 @@ impl World {
     #[inline(always)]
     fn note_service(&mut self, id: ReadId, service: Service) {
         let read = &mut self.reads[id];
-        read.ready = read.ready.max(service.end);
+        read.note_service(service);
         read.requests_outstanding -= 1;
-        // More workers would not help a read that queues at the device as well.
-        if service.was_congested {
-            read.bottleneck = Bottleneck::Device;
-        }
         if read.requests_outstanding == 0 {
             self.data_is_due(id);
         }
@@ -271,7 +330,7 @@ impl World {
     pub fn cached_copy_time(&self, id: ReadId) -> Nanos {
         let extent = self.reads[id].extent;
         let key = (extent.file() as u64) << 32 | u64::from(extent.first);
-        self.cpu.noisy_copy(self.noise.generator(key)) + self.copy_time(extent.blocks - 1)
+        self.cpu.noisy_copy(self.noise.whole_generator(key)) + self.copy_time(extent.blocks - 1)
     }
 
     /// A worker verifies checksums too. Under io_uring that falls to whoever collects the read.
@@ -337,14 +396,7 @@ impl World {
         let read = &mut self.reads[id];
         read.is_complete = true;
         self.buffers.end_read(read.first_buffer, read.extent.blocks);
-        let io = &mut self.backends[usize::from(read.owner)];
-        io.in_flight -= 1;
-        if read.handle == io.handles.front_position() {
-            io.handles.pop_front();
-            while io.handles.pop_front_if(Option::is_none).is_some() {}
-        } else {
-            io.handles[read.handle] = None;
-        }
+        self.backends[usize::from(read.owner)].in_flight -= 1;
         self.reads.free(id);
     }
 }
