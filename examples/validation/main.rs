@@ -1,5 +1,8 @@
 //! Prints `docs/validation.md`, which is `page.md` with a table in place of each name in braces.
 
+mod commands;
+#[path = "../../tests/behaviour/support/diagnoses.rs"]
+mod diagnoses;
 mod picture;
 mod published;
 #[path = "../../tests/behaviour/support/queries.rs"]
@@ -8,10 +11,27 @@ mod server;
 mod table;
 mod thread;
 
+use std::error::Error;
+use std::process::ExitCode;
+
+fn main() -> Result<ExitCode, Box<dyn Error>> {
+    // Some figures are what a command prints, so this program also stands in for `prefetchsim`.
+    if std::env::args().nth(1).is_some_and(|first| ["diagnose", "review"].contains(&first.as_str())) {
+        return Ok(prefetchsim::Simulator::new().main());
+    }
+    print_page().map(|()| ExitCode::SUCCESS)
+}
+
 /// With an argument, it also draws the changed rules into that SVG file.
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn print_page() -> Result<(), Box<dyn Error>> {
+    let program = std::env::current_exe()?;
     let effects = queries::Effect::all(&queries::simulate("rules.csv", "query-vm-slow"));
     let tables = [
+        ("{held-out-times}", server::held_out_times()),
+        ("{held-out-directions}", server::held_out_directions()),
+        ("{diagnose-ranges}", commands::diagnose_ranges(&program)),
+        ("{diagnose-statements}", commands::diagnose_statements(&program)),
+        ("{held-out-suites}", commands::held_out_suites(&program)?),
         ("{counters}", server::counters()),
         ("{rules}", server::rules(&effects)),
         ("{predicted-times}", server::predicted_times()),

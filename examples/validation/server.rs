@@ -35,14 +35,57 @@ pub fn predicted_times() -> String {
 }
 
 pub fn fitted_times() -> String {
-    let second = ["second/timings.csv", "second/joins.csv"].map(|file| simulate(file, "second-vm"));
-    let unchanged: Vec<Query> = second.into_iter().flatten().filter(|query| query.text("rule") == "stock").collect();
-    [
-        times("`query-vm-slow`", &simulate("slow-disk.csv", "query-vm-slow")),
-        times("`query-vm`", &simulate("timings.csv", "query-vm")),
-        times("`second-vm`", &unchanged),
-    ]
-    .join("\n")
+    queries::FITTED.map(|(machine, _)| times(&format!("`{machine}`"), &queries::fitted(machine))).join("\n")
+}
+
+pub fn held_out_times() -> String {
+    let row = |what: &str, runs: Vec<&Query>, targets: [f64; 2]| {
+        let count = runs.len();
+        let [median, p90] = queries::time_errors(runs).map(|error| 100.0 * error);
+        let cells = |error: f64, target: f64| {
+            let bold = if error > target { "**" } else { "" };
+            format!("{bold}{error:.1}{bold} | {target}")
+        };
+        format!("| {what} | {count} | % | {} | {} |", cells(median, targets[0]), cells(p90, targets[1]))
+    };
+    let [slow, first, second] = queries::FITTED.map(|(machine, _)| queries::held_out(machine));
+    let mut rows = vec![
+        row("`query-vm-slow`, the 1 ms disk", slow.iter().collect(), [5.0, 15.0]),
+        row("`second-vm`, scans and joins", second.iter().collect(), [10.0, 30.0]),
+        row("`query-vm`", first.iter().collect(), [12.0, 30.0]),
+    ];
+    for (direct_io, path) in [("on", "direct"), ("off", "buffered")] {
+        for method in ["worker", "io_uring", "sync"] {
+            let takes_path = |query: &&Query| query.text("direct_io") == direct_io && query.text("io_method") == method;
+            let runs: Vec<&Query> = first.iter().filter(takes_path).collect();
+            if !runs.is_empty() {
+                rows.push(row(&format!("`query-vm`, {path} `{method}`"), runs, [12.0, 30.0]));
+            }
+        }
+    }
+    rows.join("\n")
+}
+
+/// Whether a held-out prediction has the right sign, where prefetching changed a time by over a quarter.
+pub fn held_out_directions() -> String {
+    const SAME_QUERY: [&str; 9] =
+        ["table", "scan", "direction", "entries", "limit", "heap", "direct_io", "row_work", "probes"];
+    let rows = |machine: &str| {
+        let runs = queries::held_out(machine);
+        let (on, off): (Vec<&Query>, Vec<&Query>) = runs.iter().partition(|query| query.text("prefetch") == "on");
+        let effect = |on: &Query| {
+            let off = off.iter().find(|off| SAME_QUERY.iter().all(|column| on.text(column) == off.text(column)))?;
+            Some(Effect::of(on, off))
+        };
+        let clear =
+            on.into_iter().filter_map(effect).filter(|effect| effect.measured.max(1.0 / effect.measured) > 1.25);
+        let (gains, losses): (Vec<Effect>, Vec<Effect>) = clear.partition(|effect| effect.measured < 1.0);
+        [("Gained", gains), ("Lost", losses)].map(|(change, effects)| {
+            let right = effects.iter().filter(|effect| effect.has_right_sign()).count();
+            format!("| `{machine}` | {change} | cases | {right} | {} |", effects.len())
+        })
+    };
+    ["second-vm", "query-vm"].map(rows).concat().join("\n")
 }
 
 fn times(what: &str, queries: &[Query]) -> String {

@@ -38,7 +38,9 @@ fn follow(page: &str, wanted: impl Fn(&str) -> bool, run: impl Fn(&Folder, &str)
         } else if info.starts_with("sh") {
             printed = wanted(&info).then(|| run(&folder, &body));
             count += usize::from(printed.is_some());
-        } else if let Some(printed) = printed.as_ref().filter(|_| info.ends_with("output")) {
+        } else if let Some(printed) = printed.as_ref()
+            && info.ends_with("output")
+        {
             assert!(one_line(printed).contains(&one_line(&body)), "{page} shows\n{body}\nbut it is now\n{printed}");
         }
     }

@@ -73,9 +73,10 @@ fn extremes() -> Vec<String> {
             let mut values: Vec<String> = kind["enum"].as_array().into_iter().flatten().map(Json::to_string).collect();
             // These are legal at their largest, but then take long.
             let is_work = ["rows", "queries", "rescans", "background_iops"].contains(&key.as_str());
-            values.extend(
-                kind.get("minimum").into_iter().chain(kind.get("maximum").filter(|_| !is_work)).map(Json::to_string),
-            );
+            values.extend(kind.get("minimum").map(Json::to_string));
+            if !is_work {
+                values.extend(kind.get("maximum").map(Json::to_string));
+            }
             let with_units = match kind["pattern"].as_str() {
                 Some(pattern) if pattern.contains("B/s") => &["1MB/s", "1000TB/s"][..],
                 Some(pattern) if pattern.contains('B') => &["0", "128kB", "64MB", "8TB"],

@@ -18,6 +18,7 @@ mod fuzz;
 mod inputs;
 mod joins;
 mod kernel;
+mod library;
 mod measure;
 mod measures;
 mod mechanisms;

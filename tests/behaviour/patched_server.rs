@@ -1,7 +1,11 @@
-//! Agreement with a server that has the index prefetching patch. The bounds are the targets of `docs/validation.md`.
+//! Agreement with a server that has the index prefetching patch. `docs/validation.md` has the figures and the targets.
 
-use crate::support::assert_between;
-use crate::support::queries::{Effect, Query, simulate, time_errors};
+use crate::support::queries::{self, Effect, Query, simulate, time_errors};
+use crate::support::{assert_between, assert_has, path};
+
+/// The median error and the 90th percentile that the model aims at, on runs that a profile has not seen.
+const SLOW_DISK_TARGET: [f64; 2] = [0.05, 0.15];
+const SECOND_MACHINE_TARGET: [f64; 2] = [0.10, 0.30];
 
 #[track_caller]
 fn assert_errors<'a>(queries: impl IntoIterator<Item = &'a Query>, bounds: [f64; 2]) {
@@ -21,43 +25,61 @@ fn the_counters_of_explain_are_exact() {
 fn the_counters_of_both_scans_of_a_join_are_exact() {
     let queries = simulate("join-counters.csv", "query-vm");
     let wrong: Vec<usize> = (0..queries.len()).filter(|n| !queries[*n].has_exact_counters()).collect();
-    assert!(queries.len() > 60 && 50 * wrong.len() <= queries.len(), "{wrong:?}");
+    assert!(queries.len() > 60);
+    assert_eq!(wrong, [0; 0]);
 }
 
 #[test]
-fn times_of_joins_on_the_slow_disk() {
-    assert_errors(&simulate("join-slow-disk.csv", "query-vm-slow"), [0.05, 0.15]);
+fn held_out_tables_meet_the_target_on_the_slow_disk() {
+    assert_errors(&queries::held_out("query-vm-slow"), SLOW_DISK_TARGET);
 }
 
 #[test]
-fn times_on_the_slow_disk() {
-    assert_errors(&simulate("slow-disk.csv", "query-vm-slow"), [0.05, 0.15]);
+fn held_out_tables_meet_the_target_on_the_second_machine() {
+    assert_errors(&queries::held_out("second-vm"), SECOND_MACHINE_TARGET);
+}
+
+/// This machine misses its target, so the test can only ask that calibration was worth the trouble.
+#[test]
+fn held_out_tables_on_the_first_fast_disk_are_nearer_than_another_machine_s_profile_gets() {
+    let own = time_errors(&queries::held_out("query-vm"));
+    let other = time_errors(&queries::recorded_on("query-vm", |_| "second-vm".into()));
+    assert!(own[0] < other[0] && own[1] < other[1], "{own:?} against {other:?}");
 }
 
 #[test]
-fn times_of_queries_that_run_together_or_in_parallel() {
+fn the_readme_gives_the_held_out_errors() {
+    let readme = std::fs::read_to_string(path("README.md")).unwrap();
+    for (machine, _) in queries::FITTED {
+        let [median, p90] = time_errors(&queries::held_out(machine)).map(|error| 100.0 * error);
+        assert_has(&readme, &[&format!("| {median:.0}% | {p90:.0}% |")]);
+    }
+}
+
+#[test]
+fn joins_on_the_slow_disk_meet_the_target_although_its_profile_has_seen_none() {
+    assert_errors(&simulate("join-slow-disk.csv", "query-vm-slow"), SLOW_DISK_TARGET);
+}
+
+#[test]
+fn queries_that_run_together_or_in_parallel_are_near_although_the_profile_has_seen_none() {
     assert_errors(&simulate("clients.csv", "query-vm-slow"), [0.08, 0.25]);
 }
 
+/// This says nothing about predictions. It fails when the model has changed and the profiles were not fitted again.
 #[test]
-fn times_on_the_real_disk() {
-    assert_errors(&simulate("timings.csv", "query-vm"), [0.12, 0.30]);
-}
-
-/// Without the rows that ran the proposal.
-fn second_machine() -> Vec<Query> {
-    let queries = ["second/timings.csv", "second/joins.csv"].into_iter().flat_map(|file| simulate(file, "second-vm"));
-    queries.filter(|query| query.text("rule") == "stock").collect()
-}
-
-#[test]
-fn times_on_the_second_machine() {
-    assert_errors(&second_machine(), [0.10, 0.30]);
+fn each_built_in_profile_follows_the_runs_that_it_was_fitted_to() {
+    for (machine, bounds) in [("query-vm-slow", [0.05, 0.15]), ("query-vm", [0.12, 0.30]), ("second-vm", [0.10, 0.30])]
+    {
+        let fitted = queries::fitted(machine);
+        assert_errors(&fitted, bounds);
+        assert!(time_errors(&fitted)[0] < time_errors(&queries::held_out(machine))[0], "{machine}");
+    }
 }
 
 #[test]
-fn short_loops_over_the_kernel_s_cache_lose_by_prefetching_as_they_do_on_the_server() {
-    let mut joins = second_machine();
+fn held_out_short_loops_over_the_kernel_s_cache_lose_by_prefetching_as_they_do_on_the_server() {
+    let mut joins = queries::held_out("second-vm");
     joins.retain(|query| query.text("join") == "nested-loop" && query.text("heap") == "os");
     let (on, off): (Vec<&Query>, Vec<&Query>) = joins.iter().partition(|query| query.text("prefetch") == "on");
     let effects = on.iter().map(|on| {

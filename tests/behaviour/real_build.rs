@@ -104,7 +104,9 @@ fn our_stream_equals_the_server_s_in_random_scenarios() {
     let (build, folder) = (build(), Folder::new());
     let mut counters: Vec<&str> = COUNTERS.split_whitespace().collect();
     let is_18 = is_version_18(&build);
-    counters.extend(["mean_pinned", "pin_capacity"].iter().filter(|_| !is_18));
+    if !is_18 {
+        counters.extend(["mean_pinned", "pin_capacity"]);
+    }
     let ours = if is_18 { "'{use=\"doubling\", queue_full=\"reset\"}'" } else { "pg19" };
     let mut different = Vec::new();
     for shape in 0..SHAPES {

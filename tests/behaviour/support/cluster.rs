@@ -64,7 +64,7 @@ impl Cluster {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PG")) {
             command.env_remove(name);
         }
-        let own = command.get_envs().find_map(|(name, value)| value.filter(|_| name == "PATH").map(Into::into));
+        let own = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, value)| value.map(Into::into));
         let mut search = own.or(std::env::var_os("PATH")).unwrap();
         search.push(format!(":{}", self.programs.display()));
         command.env("PATH", search).env("PGHOST", self.socket());

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod cluster;
+pub mod diagnoses;
 pub mod queries;
 
 use std::fs;

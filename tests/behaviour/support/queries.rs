@@ -75,18 +75,61 @@ pub fn rows(file: &str) -> Vec<Row> {
     csv::Reader::from_path(format!("{FOLDER}/{file}")).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
-pub fn simulate(file: &str, machine: &str) -> Vec<Query> {
-    simulate_with(file, machine, |scenario| Simulator::new().run_toml(scenario).unwrap().remove(0))
+/// The machines that have a profile without each table, and the files that they were fitted to.
+pub const FITTED: [(&str, &[&str]); 3] = [
+    ("query-vm-slow", &["slow-disk.csv"]),
+    ("query-vm", &["timings.csv"]),
+    ("second-vm", &["second/timings.csv", "second/joins.csv"]),
+];
+
+/// The file of a profile that was fitted as `machine` was, but to no run that uses `table`.
+pub fn profile_without(machine: &str, table: &str) -> String {
+    format!("{FOLDER}/without/{machine}/{table}.toml")
 }
 
-/// `simulate` gives a scenario's only run. Rows of one `group` ran at the same time.
+/// The runs that `machine` was fitted to, as it follows them.
+pub fn fitted(machine: &str) -> Vec<Query> {
+    recorded_on(machine, |_| machine.into())
+}
+
+/// The same runs, each as predicted by a profile that has not seen its table.
+pub fn held_out(machine: &str) -> Vec<Query> {
+    recorded_on(machine, |row| profile_without(machine, &row["table"]))
+}
+
+/// The runs of the unchanged stream that were recorded on `machine`, each simulated on the profile for its row.
+pub fn recorded_on(machine: &str, profile: impl Fn(&Row) -> String + Sync) -> Vec<Query> {
+    let (_, files) = FITTED.into_iter().find(|(name, _)| *name == machine).unwrap();
+    let queries = files.iter().flat_map(|file| simulate_on(file, &profile, only_run));
+    queries.filter(|query| query.text("rule") == "stock").collect()
+}
+
+fn only_run(scenario: &str) -> Run {
+    Simulator::new().run_toml(scenario).unwrap().remove(0)
+}
+
+pub fn simulate(file: &str, machine: &str) -> Vec<Query> {
+    simulate_with(file, machine, only_run)
+}
+
+/// `simulate` gives a scenario's only run.
 pub fn simulate_with(file: &str, machine: &str, simulate: impl Fn(&str) -> Run + Sync) -> Vec<Query> {
+    simulate_on(file, |_| machine.into(), simulate)
+}
+
+/// Rows of one `group` ran at the same time.
+fn simulate_on(
+    file: &str,
+    profile: impl Fn(&Row) -> String + Sync,
+    simulate: impl Fn(&str) -> Run + Sync,
+) -> Vec<Query> {
     let (all, tables) = (rows(file), rows("tables.csv"));
     let groups: Vec<&[Row]> = all.chunk_by(|a, b| a.contains_key("group") && a["group"] == b["group"]).collect();
     let run = |group: &[Row]| {
         let clients = group[1..].iter().map(|row| format!("[[client]]\n{}", backend(row, Some(&group[0]), &tables)));
         let first =
             if group[0].contains_key("join") { join(&group[0], &tables) } else { backend(&group[0], None, &tables) };
+        let machine = profile(&group[0]);
         let run =
             simulate(&format!("machine = '{machine}'\n{}{first}{}", server(&group[0]), String::from_iter(clients)));
         let scans: Vec<Metrics> = run.scans.into_iter().map(|scan| scan.metrics).collect();
@@ -176,12 +219,15 @@ impl Effect {
     /// The unchanged stream comes first in each set of rows.
     pub fn all(queries: &[Query]) -> Vec<Self> {
         let sets = queries.chunk_by(|_, next| next.text("rule") != "stock");
-        let effect = |stock: &Query, changed: &Query| Self {
+        sets.flat_map(|set| set[1..].iter().map(|changed| Self::of(changed, &set[0]))).collect()
+    }
+
+    pub fn of(changed: &Query, unchanged: &Query) -> Self {
+        Self {
             rule: changed.text("rule").into(),
-            measured: changed.number("elapsed_ms") / stock.number("elapsed_ms"),
-            predicted: changed.simulated.elapsed_ms / stock.simulated.elapsed_ms,
-        };
-        sets.flat_map(|set| set[1..].iter().map(|changed| effect(&set[0], changed))).collect()
+            measured: changed.number("elapsed_ms") / unchanged.number("elapsed_ms"),
+            predicted: changed.simulated.elapsed_ms / unchanged.simulated.elapsed_ms,
+        }
     }
 
     pub fn is_clear(&self) -> bool {
