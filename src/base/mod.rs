@@ -2,7 +2,6 @@
 
 pub mod block_map;
 pub mod block_set;
-pub mod distributions;
 pub mod error;
 pub mod format;
 pub mod input;

@@ -1,8 +1,8 @@
 //! Distributions of device latency.
 
 use rand::RngExt;
+use rand_distr::{Distribution, Pareto};
 
-use crate::base::distributions;
 use crate::base::error::{Error, Result};
 use crate::base::random::Generator;
 use crate::base::settings::{FromValue, Kind, ToValue, Value, settings, variants};
@@ -78,6 +78,7 @@ pub struct Spread {
     cv: f64,
     median: f64,
     sigma: f64,
+    factor: rand_distr::LogNormal<f64>,
     least_factor: f64,
     most_factor: f64,
 }
@@ -114,9 +115,10 @@ impl Latency {
     pub fn log_normal(mean: Nanos, cv: f64) -> Self {
         let spread = 1.0 + cv * cv;
         let sigma = libm::log(spread).sqrt();
+        let factor = rand_distr::LogNormal::new(0.0, sigma).expect("a finite `cv` gives a finite sigma");
         let most_factor = libm::exp(MAX_DEVIATIONS * sigma);
         let median = mean.as_f64() / spread.sqrt();
-        Self::LogNormal(Spread { mean, cv, median, sigma, least_factor: 1.0 / most_factor, most_factor })
+        Self::LogNormal(Spread { mean, cv, median, sigma, factor, least_factor: 1.0 / most_factor, most_factor })
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -129,9 +131,8 @@ impl Latency {
     pub(crate) fn draw(&self, generator: impl FnOnce() -> Generator) -> Nanos {
         match self {
             Self::Constant(latency) => *latency,
-            Self::LogNormal(Spread { median, sigma, least_factor, most_factor, .. }) => {
-                let deviations = distributions::normal(&mut generator());
-                let factor = libm::exp(sigma * deviations);
+            Self::LogNormal(Spread { median, factor, least_factor, most_factor, .. }) => {
+                let factor = factor.sample(&mut generator());
                 let factor = if factor < *least_factor { *least_factor } else { factor };
                 Nanos::from_f64(median * if factor > *most_factor { *most_factor } else { factor })
             }
@@ -167,15 +168,8 @@ impl Latency {
         let scale = |latency: Nanos| latency.scaled(factor);
         match self {
             Self::Constant(latency) => Self::Constant(scale(*latency)),
-            &Self::LogNormal(Spread { mean, cv, median, sigma, least_factor, most_factor }) => {
-                Self::LogNormal(Spread {
-                    mean: scale(mean),
-                    cv,
-                    median: median * factor,
-                    sigma,
-                    least_factor,
-                    most_factor,
-                })
+            Self::LogNormal(spread) => {
+                Self::LogNormal(Spread { mean: scale(spread.mean), median: spread.median * factor, ..*spread })
             }
             Self::Empirical { percentiles, tail } => {
                 let points = percentiles.iter().map(|point| Percentile { at: point.at, latency: scale(point.latency) });
@@ -193,7 +187,10 @@ fn draw_empirical(percentiles: &[Percentile], tail: f64, mut generator: Generato
     match percentiles.get(above) {
         Some(_) if above == 0 => base,
         Some(high) => base + (high.latency.as_f64() - base) * (at - low.at) / (high.at - low.at),
-        None => base * distributions::pareto(&mut generator, tail).min(longest_factor(low, tail)),
+        None => {
+            let factor = generator.sample(Pareto::new(1.0, tail).expect("the key's range is positive"));
+            base * factor.min(longest_factor(low, tail))
+        }
     }
 }
 

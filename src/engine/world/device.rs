@@ -2,10 +2,12 @@
 //!
 //! Requests arrive in the order of time and none overtakes another, so a request's end is known on its arrival.
 
+use rand::RngExt;
+use rand_distr::Exp1;
+
 use super::ScanId;
 use crate::base::block_map::BlockMap;
 use crate::base::block_set::BlockSet;
-use crate::base::distributions::exponential;
 use crate::base::random::Seed;
 use crate::base::ring::Ring;
 use crate::base::units::{Block, Extent, Nanos, Relation};
@@ -166,7 +168,7 @@ impl Device {
         traffic.next = traffic.next.max(now.since(traffic.memory));
         while traffic.next <= now {
             let mut draws = traffic.seed.generator(traffic.arrivals);
-            let gap = exponential(&mut draws);
+            let gap: f64 = draws.sample(Exp1);
             self.forget_until(traffic.next);
             self.serve(traffic.next, self.settings.latency.draw(|| draws), 1, None);
             traffic.arrivals += 1;

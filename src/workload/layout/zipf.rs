@@ -1,7 +1,8 @@
 use std::ops::Range;
 
+use rand::RngExt;
+
 use super::{Heap, Placement, Step, steps_by_entry};
-use crate::base::distributions::ZipfRanks;
 use crate::base::random::Seed;
 use crate::base::settings::{Kind, settings};
 use crate::base::units::Block;
@@ -16,17 +17,19 @@ settings! {
 
 impl Skew {
     pub(super) fn place(&self, heap: Heap, seed: Seed) -> impl Placement + use<> {
-        Zipf { ranks: ZipfRanks::new(heap.pages(), self.skew), seed }
+        let ranks =
+            rand_distr::Zipf::new(heap.pages() as f64, self.skew).expect("a table has a page, and no skew is negative");
+        Zipf { ranks, seed }
     }
 }
 
 struct Zipf {
-    ranks: ZipfRanks,
+    ranks: rand_distr::Zipf<f64>,
     seed: Seed,
 }
 
 impl Placement for Zipf {
     fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
-        steps_by_entry(entries.map(|entry| self.ranks.draw(&mut self.seed.generator(entry)) as Block - 1), out);
+        steps_by_entry(entries.map(|entry| self.seed.generator(entry).sample(self.ranks) as Block - 1), out);
     }
 }
