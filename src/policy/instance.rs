@@ -68,7 +68,7 @@ impl PolicySpec {
     }
 
     pub fn instance(&self, hooks: Box<dyn Policy>) -> PolicyInstance {
-        PolicyInstance::new(hooks, self.rules.clone(), self.overrides)
+        PolicyInstance::new(hooks, self.rules, self.overrides)
     }
 }
 

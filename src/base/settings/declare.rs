@@ -33,6 +33,7 @@ macro_rules! settings {
                     Self { $($field: values.get(stringify!($field)),)* }
                 }
 
+                #[allow(clippy::wrong_self_convention, reason = "only some sections are `Copy`")]
                 pub(crate) fn to_values(&self) -> Values {
                     Values::of_fields(Self::SETTINGS, [$(self.$field.to_value()),*])
                 }

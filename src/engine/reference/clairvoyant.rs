@@ -105,8 +105,7 @@ impl Candidate {
     fn policy(self, spec: &PolicySpec, dry_run: &DryRun, latitude: Rc<Latitude>) -> PolicyUnderTest {
         let (spec, logs) = (spec.clone(), dry_run.logs.clone());
         let make = move |scan: usize| {
-            let blind =
-                |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules.clone() }, Overrides::default());
+            let blind = |hooks, start| PolicyInstance::new(hooks, Rules { start, ..spec.rules }, Overrides::default());
             match self {
                 Self::Informed(plan) => {
                     spec.instance(Box::new(Oracle::new(logs[scan].clone(), plan, latitude.clone())))

@@ -26,7 +26,7 @@ struct DryRun {
 impl DryRun {
     fn of(setup: &Setup, workload: &Workload) -> Result<Self> {
         let rules = Rules { start: Start::Never, ..Rules::default() };
-        let make = move |_| PolicyInstance::new(Box::new(Version18), rules.clone(), Overrides::default());
+        let make = move |_| PolicyInstance::new(Box::new(Version18), rules, Overrides::default());
         let tested = PolicyUnderTest { logs_accesses: true, ..PolicyUnderTest::new(make) };
         let Outcome { metrics, elapsed, clients, access_logs, .. } = run(setup, workload, &tested, Detail::Counters)?;
         let logs = access_logs.into_iter().chain(clients.into_iter().flat_map(|client| client.access_logs));

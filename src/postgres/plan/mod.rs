@@ -78,10 +78,13 @@ pub fn for_each_statement(
     Ok(())
 }
 
-/// Each plan with the line on which it begins, in the order of the file.
-fn trees(source: &Source) -> impl Iterator<Item = Result<(u64, Json)>> {
+/// A plan, with the line on which it begins.
+type Tree = (u64, Json);
+
+/// In the order of the file.
+fn trees(source: &Source) -> impl Iterator<Item = Result<Tree>> {
     let name = &source.name;
-    let mut formats: Vec<Box<dyn Iterator<Item = Result<(u64, Json)>>>> = Vec::new();
+    let mut formats: Vec<Box<dyn Iterator<Item = Result<Tree>>>> = Vec::new();
     formats.push(Box::new(text::plans(name, unframed(source))));
     if source.text.contains("Node Type\"") {
         formats.push(Box::new(json_documents(name, unframed(source)).flat_map(plans_in)));
