@@ -57,7 +57,7 @@ fn every_command_has_an_example_and_a_completion() {
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|c| !["", "help"].contains(c))
         .collect();
-    assert!(commands.contains(&"run") && commands.contains(&"completions"), "{commands:?}");
+    assert_eq!(commands.len(), 14);
     for command in commands {
         assert_has(&folder.run(&format!("{command} --help")), &["Example", &format!("prefetchsim {command}")]);
         assert_has(&completions, &[&format!("prefetchsim,{command})")]);
