@@ -74,7 +74,7 @@ impl Simulator {
         if !policies.is_empty() || scenario.policies.is_empty() {
             let arguments =
                 Arguments { policies: policies.iter().map(|name| (*name).into()).collect(), sets: Vec::new() };
-            scenario.policies = Document::empty().parse(&arguments, &loader)?.listed_policies().into();
+            scenario.policies = arguments.listed_policies(&loader)?;
         }
         run(&Sweep::of(&scenario, &loader)?)
     }

@@ -11,7 +11,7 @@ use crate::base::input::text;
 use crate::base::limits;
 use crate::report;
 use crate::report::diagnose::Diagnosis;
-use crate::scenario::{Arguments, Document, Loader};
+use crate::scenario::{Arguments, Loader};
 use crate::store::files;
 use crate::store::outputs;
 use crate::store::seal::Content;
@@ -61,7 +61,7 @@ impl Diagnose {
             policies: self.policies.clone(),
             sets: [&known.for_policies[..], &tried.for_policies].concat(),
         };
-        Document::empty().parse(&policies, loader)?;
+        policies.listed_policies(loader)?;
         let sources = self.plans.iter().map(|path| text::read(path, limits::DATA_BYTES)).collect::<Result<Vec<_>>>()?;
         let question = Question { policies: &self.policies, known, tried, loader, servers: Default::default() };
         let census = Census::of(&sources, &question)?;

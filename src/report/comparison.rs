@@ -42,8 +42,8 @@ pub fn page(grid: &Grid, sweep: Option<&Sweep>) -> Page {
     if !grid.axes.is_empty() && grid.results.shard.is_none() {
         list_best_points(&mut page, grid);
     }
-    let bounds = grid.points.values().flatten().filter(|cell| cell.0[0].metrics.lower_bound_ms.is_some());
-    if let Some(cell) = bounds.into_iter().next()
+    let bounded = grid.points.values().flatten().find(|cell| cell.0[0].metrics.lower_bound_ms.is_some());
+    if let Some(cell) = bounded
         && grid.axes.is_empty()
     {
         page.paragraph(format!(

@@ -84,7 +84,7 @@ impl Experiment {
         }
         if !own.is_empty() {
             let given = Arguments { policies: vec![policy.into()], sets: own };
-            entries[Side::Policy] = Document::empty().parse(&given, &loader)?.first.policies.swap_remove(0);
+            entries[Side::Policy] = given.listed_policies(&loader)?.swap_remove(0);
             arguments[Side::Policy] = inline_toml(&entries[Side::Policy].portable());
         }
         let named = entries.values().map(|entry| (entry.name.clone(), entry.portable()));

@@ -21,6 +21,16 @@ pub fn too_large(name: &str, line: u64) -> Error {
     Error::at_line(name, line, format!("one JSON or YAML document is limited to {}", size_text(limits::DOCUMENT_BYTES)))
 }
 
+/// A parser counts lines from its document's start, so the file's `line` replaces the one in its message.
+pub fn damaged(format: &str, name: &str, line: u64, cause: impl ToString) -> Error {
+    let cause = cause.to_string();
+    Error::at_line(
+        name,
+        line,
+        format!("the {format} is damaged: {}", cause.split(" at line").next().unwrap_or_default()),
+    )
+}
+
 /// Each document that begins a line, or follows another.
 pub fn json_documents(name: &str, lines: impl Iterator<Item = Line>) -> impl Iterator<Item = Result<Document>> {
     let lines = lines.filter(|(_, line)| !line.is_empty());
@@ -36,11 +46,7 @@ pub fn json_documents(name: &str, lines: impl Iterator<Item = Line>) -> impl Ite
         Some(match parsed {
             Ok(tree) => Ok(Document { line, before, tree }),
             Err(_) if input.limit() == 0 => Err(too_large(name, line)),
-            Err(cause) => {
-                let cause = cause.to_string();
-                let cause = format!("the JSON is damaged: {}", cause.split(" at line").next().unwrap_or_default());
-                Err(Error::at_line(name, unread.latest_line, cause))
-            }
+            Err(cause) => Err(damaged("JSON", name, unread.latest_line, cause)),
         })
     })
 }

@@ -45,16 +45,23 @@ pub fn unframed(source: &Source) -> impl Iterator<Item = Line> {
     })
 }
 
+/// Turns a piece of psql's Unicode borders into its ASCII form.
+pub(super) fn ascii_border(c: char) -> char {
+    match c {
+        '│' | '║' => '|',
+        '\u{2500}'..='\u{257f}' => '-',
+        other => other,
+    }
+}
+
 /// Without colours, and with ASCII in place of borders and odd spaces.
 fn plain(line: &str) -> Cow<'_, str> {
     let ascii = |c: char| match c {
-        '│' | '║' => '|',
-        '\u{2500}'..='\u{257f}' => '-',
         '↵' => '+',
         '…' => '.',
         '\u{feff}' => ' ',
         other if other.is_whitespace() => ' ',
-        other => other,
+        other => ascii_border(other),
     };
     if line.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
         return line.into();

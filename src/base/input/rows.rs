@@ -104,10 +104,8 @@ fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
 fn simplify(line: &mut Vec<u8>) {
     if !line.is_ascii() {
         let ascii = |c: char| match c {
-            '│' | '║' => '|',
-            '\u{2500}'..='\u{257f}' => '-',
             '\u{a0}' | '\u{feff}' => ' ',
-            other => other,
+            other => super::frames::ascii_border(other),
         };
         *line = String::from_utf8_lossy(line).chars().map(ascii).collect::<String>().into_bytes();
     }

@@ -39,11 +39,6 @@ impl<T> Pool<T> {
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
         (0..).zip(&self.records)
     }
-
-    /// The lowest number whose record passes the test, which must fail for freed ones.
-    pub fn find(&self, is_wanted: impl FnMut(&T) -> bool) -> Option<u32> {
-        self.records.iter().position(is_wanted).map(|id| id as u32)
-    }
 }
 
 impl<T> Index<u32> for Pool<T> {

@@ -128,7 +128,7 @@ impl World {
     }
 
     pub fn any_read(&self) -> Option<ReadId> {
-        self.reads.find(|read| !read.is_complete)
+        self.reads.iter().find(|(_, read)| !read.is_complete).map(|(id, _)| id)
     }
 
     pub fn is_running(&self, read: ReadId) -> bool {

@@ -11,13 +11,8 @@ pub fn written_limit(statement: &str) -> Option<u64> {
             words.get(at + 2).is_none_or(|next| next.starts_with(char::is_alphabetic) || next.starts_with("/*"));
         match *words.get(at + 1)? {
             "row" | "rows" => Some(1),
-            word => {
-                if is_whole {
-                    word.replace('_', "").parse::<u64>().ok()
-                } else {
-                    None
-                }
-            }
+            word if is_whole => word.replace('_', "").parse::<u64>().ok(),
+            _ => None,
         }
     };
     let is_limit = |at: &usize| {

@@ -102,7 +102,7 @@ fn trees(source: &Source) -> impl Iterator<Item = Result<Tree>> {
     })
 }
 
-fn plans_in(document: Result<Document>) -> Vec<Result<(u64, Json)>> {
+fn plans_in(document: Result<Document>) -> Vec<Result<Tree>> {
     let Document { line, before, tree } = match document {
         Ok(document) => document,
         Err(error) => return vec![Err(error)],

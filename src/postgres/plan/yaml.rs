@@ -1,7 +1,7 @@
 //! The plans in EXPLAIN's YAML format, which has the tree of its JSON format.
 
-use crate::base::error::{Error, Result};
-use crate::base::input::documents::{Document, too_large};
+use crate::base::error::Result;
+use crate::base::input::documents::{Document, damaged, too_large};
 use crate::base::input::frames::Line;
 use crate::base::limits;
 
@@ -34,9 +34,7 @@ pub fn documents(name: &str, lines: impl Iterator<Item = Line>) -> impl Iterator
         }
         let tree = serde_norway::from_str(&text).map_err(|cause| {
             let line = cause.location().and_then(|location| numbers.get(location.line().saturating_sub(1)));
-            let cause = cause.to_string();
-            let cause = format!("the YAML is damaged: {}", cause.split(" at line").next().unwrap_or_default());
-            Error::at_line(name, line.copied().unwrap_or(first), cause)
+            damaged("YAML", name, line.copied().unwrap_or(first), cause)
         });
         Some(tree.map(|tree| Document { line: first, before, tree }))
     })

@@ -110,8 +110,7 @@ pub fn axes(entries: &[Entry], pinned: &[String]) -> Result<Vec<Axis>> {
 
 fn swept(entry: &Entry) -> Result<Swept> {
     let Entry { key, key_origin, node } = entry;
-    let section = key.split('.').next().unwrap_or_default();
-    if ["format", "name", "description", "repeats", "sweep", "plot"].contains(&section) {
+    if ["format", "name", "description", "repeats", "sweep", "plot"].contains(&super::arguments::section(key)) {
         return Err(key_origin.error(format!("`{key}` does not change a run, so it cannot be swept")));
     }
     let values = match &node.data {

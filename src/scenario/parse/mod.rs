@@ -134,6 +134,13 @@ impl Document {
     }
 }
 
+impl Arguments {
+    /// The policies that they name, with their keys set, where there is no scenario.
+    pub fn listed_policies(&self, loader: &Arc<Loader>) -> Result<Vec<super::PolicyEntry>> {
+        Ok(Document::empty().parse(self, loader)?.listed_policies().into())
+    }
+}
+
 /// Applies each `--set` to the tree or to the swept keys, and adds the keys that it fixes to `pinned`. Returns those that
 /// lie within a key that is still swept.
 fn apply(

@@ -1,4 +1,4 @@
-//! The design review: what a change does over a suite of cases,  its extremes, and a short hunt.
+//! The design review: what a change does over a suite of cases, its extremes, and a short hunt.
 
 mod case;
 mod change;

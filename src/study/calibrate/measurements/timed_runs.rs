@@ -202,9 +202,8 @@ fn common(row: &Row, name_column: &str, folder: &Path) -> Result<TimedRun> {
 /// The path of a trace or of probes. Those of the folder above serve the recordings of several machines.
 fn find(row: &Row, folder: &Path, kind: &str, name: &str) -> Result<FileName> {
     let folders = [folder.join(kind), folder.join("."), folder.join("..").join(kind)];
-    let mut paths = folders
-        .iter()
-        .flat_map(|location| [".csv", ".csv.gz", ""].map(|suffix| location.join(format!("{name}{suffix}"))));
+    let mut paths =
+        folders.iter().flat_map(|folder| [".csv", ".csv.gz", ""].map(|suffix| folder.join(format!("{name}{suffix}"))));
     let found = paths.find(|path| path.is_file()).ok_or_else(|| {
         let (name, folder, what) =
             (excerpt(name), folder.join("."), if kind == "traces" { "trace" } else { "file of probes" });

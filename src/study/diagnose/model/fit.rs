@@ -12,7 +12,7 @@ use crate::base::units::{Nanos, rounded};
 use crate::engine::Metrics;
 use crate::engine::config::{Consumer, DeviceOverrides, PostgresOverrides, ScanKind};
 use crate::postgres::plan::ScanNode;
-use crate::scenario::{Arguments, Document, Loader, OFF, Point, PolicyEntry, Scenario};
+use crate::scenario::{Arguments, Loader, OFF, Point, PolicyEntry, Scenario};
 use crate::study::diagnose::changes::{Change, Kind};
 use crate::study::diagnose::server::{NEWEST, Server};
 use crate::study::diagnose::user_keys::UserKeys;
@@ -236,7 +236,7 @@ impl Fitter<'_> {
                 arguments.sets.extend_from_slice(&self.tried.for_policies);
             }
         }
-        let policies = Document::empty().parse(&arguments, self.loader)?.listed_policies().into();
+        let policies = arguments.listed_policies(self.loader)?;
         Scenario { policies, ..self.changed(scenario, change)? }.point(self.loader)
     }
 
