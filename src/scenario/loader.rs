@@ -58,26 +58,18 @@ impl FileName {
     }
 }
 
-struct FileCache<T>(RwLock<HashMap<PathBuf, Arc<T>>>);
+type FileCache<T> = RwLock<HashMap<PathBuf, Arc<T>>>;
 
-impl<T> Default for FileCache<T> {
-    fn default() -> Self {
-        Self(RwLock::default())
+/// The lock is held while loading, so that standard input is read only once.
+fn cached<T>(cache: &FileCache<T>, path: &Path, load: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    if let Some(found) = cache.read().unwrap_or_else(PoisonError::into_inner).get(path) {
+        return Ok(found.clone());
     }
-}
-
-impl<T> FileCache<T> {
-    /// The lock is held while loading, so that standard input is read only once.
-    fn get(&self, path: &Path, load: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        if let Some(found) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(path) {
-            return Ok(found.clone());
-        }
-        let mut loaded = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if !loaded.contains_key(path) {
-            loaded.insert(path.to_owned(), Arc::new(load()?));
-        }
-        Ok(loaded[path].clone())
+    let mut loaded = cache.write().unwrap_or_else(PoisonError::into_inner);
+    if !loaded.contains_key(path) {
+        loaded.insert(path.to_owned(), Arc::new(load()?));
     }
+    Ok(loaded[path].clone())
 }
 
 /// It also gathers the warnings about what it has loaded.
@@ -127,7 +119,7 @@ impl Loader {
     }
 
     pub fn trace(&self, file: &FileName) -> Result<Arc<Trace>> {
-        self.traces.get(file.path(), || {
+        cached(&self.traces, file.path(), || {
             // A copy of a built-in scenario still finds its trace.
             let is_built_in = file.path.as_ref().is_none_or(|path| !path.exists());
             let input = match builtin::TRACES.iter().find(|(name, _)| is_built_in && file.written == *name) {
@@ -144,7 +136,7 @@ impl Loader {
     }
 
     pub fn probes(&self, file: &FileName) -> Result<Arc<ProbeList>> {
-        self.probes.get(file.path(), || {
+        cached(&self.probes, file.path(), || {
             let source = file.read("probes.path", limits::DATA_BYTES)?;
             let (list, warnings) = probes::read(&source)?;
             warnings.iter().for_each(|warning| self.warn(format!("{}: {warning}", source.name)));
@@ -155,9 +147,9 @@ impl Loader {
 
     pub fn machine(&self, name: &FileName) -> Result<Arc<Machine>> {
         if let Some(embedded) = Embedded::find(builtin::MACHINES, &name.written) {
-            return self.machines.get(Path::new(embedded.name), || parse::profile(embedded.source()));
+            return cached(&self.machines, Path::new(embedded.name), || parse::profile(embedded.source()));
         }
-        self.machines.get(name.path(), || {
+        cached(&self.machines, name.path(), || {
             if !name.path().exists() && !name.written.contains(['.', '/']) {
                 let known = Embedded::names(builtin::MACHINES);
                 return Err(Error::of_key("machine", unknown("machine", &name.written, &known)));
@@ -169,7 +161,7 @@ impl Loader {
     }
 
     pub fn script(&self, file: &FileName) -> Result<Arc<Script>> {
-        self.scripts.get(file.path(), || {
+        cached(&self.scripts, file.path(), || {
             let source = file.read("use", limits::SOURCE_BYTES)?;
             self.note_digest(file, xxh3_64(source.text.as_bytes()));
             Script::load(source)
@@ -177,7 +169,7 @@ impl Loader {
     }
 
     pub fn build(&self, folder: &FileName) -> Result<Arc<Build>> {
-        self.builds.get(folder.path(), || {
+        cached(&self.builds, folder.path(), || {
             let build = Build::load(folder.path())?;
             self.note_digest(folder, build.digest() as u64);
             Ok(build)

@@ -86,7 +86,7 @@ impl<'a> Cluster<'a> {
         let program = self.install.program("postgres");
         let mut command = self.scratch.server_command(&program);
         command.arg("-D").arg(&self.data).args(["-c", &format!("config_file={}.conf", self.name)]);
-        command.args(["-c", &format!("cluster_name={}", self.scratch.cluster_name())]);
+        command.args(["-c", &format!("cluster_name={}", self.scratch.cluster_name)]);
         command.stdout(Stdio::null()).stderr(Stdio::piped()).envs(slow_disk.map(SlowDisk::variable));
         let mut process = command.spawn().map_err(|cause| self.scratch.cannot_start(&program, &cause))?;
         let log = Messages::follow(process.stderr.take().expect("its log is a pipe"));

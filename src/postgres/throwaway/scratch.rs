@@ -1,6 +1,5 @@
 //! The folder that holds the throwaway clusters. However this process ends, they are stopped and it is removed.
 
-use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown, lchown};
@@ -26,15 +25,12 @@ const JANITOR: &str = include_str!("janitor.sh");
 /// Only the user who runs the command can change the folder. Under root, the server may pass through it.
 pub struct Scratch {
     path: PathBuf,
+    /// The folder's own name, by which the janitor finds the servers' processes.
+    pub(super) cluster_name: String,
     /// Everything that works in the folder is started in its process group.
     janitor: Arc<Mutex<Child>>,
     group: i32,
     is_root: bool,
-}
-
-/// The folder's own name, by which the janitor finds the servers' processes.
-fn cluster_name(folder: &Path) -> Cow<'_, str> {
-    folder.file_name().unwrap_or_default().to_string_lossy()
 }
 
 impl Scratch {
@@ -50,12 +46,14 @@ impl Scratch {
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(parent.canonicalize().map_err(failure)?)
             .map_err(failure)?;
+        let cluster_name = folder.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut janitor = Command::new("sh");
-        janitor.args(["-c", JANITOR, "sh"]).arg(folder.path()).arg(&*cluster_name(folder.path())).process_group(0);
+        janitor.args(["-c", JANITOR, "sh"]).arg(folder.path()).arg(&cluster_name).process_group(0);
         let janitor =
             janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map_err(failure)?;
         let scratch = Self {
             path: folder.keep(),
+            cluster_name,
             group: janitor.id().cast_signed(),
             janitor: Arc::new(Mutex::new(janitor)),
             is_root: rustix::process::geteuid().is_root(),
@@ -78,10 +76,6 @@ impl Scratch {
 
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    pub(super) fn cluster_name(&self) -> Cow<'_, str> {
-        cluster_name(&self.path)
     }
 
     /// The folder that the user has named.

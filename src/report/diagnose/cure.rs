@@ -36,16 +36,10 @@ impl Cure {
     }
 
     pub fn timed(self, measured_ms: f64, added: Added) -> Self {
-        let [likely_ms, low_ms, high_ms] = times(measured_ms, added).map(Some);
-        Self { likely_ms, low_ms, high_ms, ..self }
+        let after = |ms: f64| (measured_ms + ms).max(0.005 * measured_ms);
+        let (likely, low, high) = (after(added.likely), after(added.low) / NOISE, after(added.high) * NOISE);
+        Self { likely_ms: Some(likely), low_ms: Some(low), high_ms: Some(high), ..self }
     }
-}
-
-/// The likeliest time, and the ends of its range.
-pub fn times(measured_ms: f64, added: Added) -> [f64; 3] {
-    let [likely, low, high] =
-        [added.likely, added.low, added.high].map(|ms| (measured_ms + ms).max(0.005 * measured_ms));
-    [likely, low / NOISE, high * NOISE]
 }
 
 impl Tuning {

@@ -13,8 +13,7 @@ pub use page::{json, page};
 
 use std::collections::BTreeMap;
 
-use crate::base::error::{Result, Source};
-use crate::study::diagnose::{Findings, Question, Study, for_each_statement};
+use crate::study::diagnose::{Findings, Question};
 use answer::Answer;
 use log::Log;
 
@@ -35,18 +34,5 @@ impl Diagnosis {
             log: shapes.map(|shapes| Log::of(&studies, shapes, &question.tried)),
             scenarios,
         }
-    }
-
-    /// Gives the answer for every statement in turn. Those that a log has not kept are worked out again.
-    fn for_each_answer(
-        &self,
-        sources: &[Source],
-        question: &Question,
-        mut take: impl FnMut(&Answer) -> Result<()>,
-    ) -> Result<()> {
-        for_each_statement(sources, |number, statement| match self.answers.get(&number) {
-            Some(answer) => take(answer),
-            None => take(&Answer::of(&Study::new(&statement, question)?, question)),
-        })
     }
 }

@@ -13,7 +13,7 @@ use crate::report::page::{Page, TextTable};
 use crate::store::FORMAT;
 use crate::study::diagnose::changes::Kind;
 use crate::study::diagnose::cures::WORTHWHILE;
-use crate::study::diagnose::{MOST_SIMULATED, Question, SHAPES_SHOWN};
+use crate::study::diagnose::{MOST_SIMULATED, Question, SHAPES_SHOWN, Study, for_each_statement};
 
 /// Reads that were not simulated are mentioned if they take this share of a log's time.
 const NOTABLE: f64 = 0.02;
@@ -47,8 +47,13 @@ struct Answers<'a> {
 impl Serialize for Answers<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut list, mut failure) = (serializer.serialize_seq(None)?, None);
-        let written = self.diagnosis.for_each_answer(self.sources, self.question, |answer| {
-            list.serialize_element(answer).map_err(|cause| Error::new(failure.insert(cause)))
+        let written = for_each_statement(self.sources, |number, statement| {
+            let element = match self.diagnosis.answers.get(&number) {
+                Some(answer) => list.serialize_element(answer),
+                // A log has not kept this one, so it is worked out again.
+                None => list.serialize_element(&Answer::of(&Study::new(&statement, self.question)?, self.question)),
+            };
+            element.map_err(|cause| Error::new(failure.insert(cause)))
         });
         written.map_err(|error| failure.unwrap_or_else(|| S::Error::custom(error)))?;
         list.end()

@@ -125,11 +125,12 @@ fn of_group(
         let what = if blocks_read > 0.0 { plural(blocks_read as u64, "read") } else { "writes".into() };
         Part { node: title.clone(), ms, blocks_read, cause, brief: format!("{what} by the {title}") }
     };
-    let one_at_a_time = |blocks_of: fn(&Reads) -> f64, what: &str, remark: &str| {
+    let read = |blocks_of: fn(&Reads) -> f64, what: &str, manner: &str, remark: &str| {
         let (blocks, ms) = (sum(&|_, reads| blocks_of(reads)), sum(&|_, reads| reads.ms_of(blocks_of(reads))));
         let each = each(statement, first, blocks, ms);
-        part(blocks, ms, format!("It read {} one at a time{each}. {remark}", plural(blocks as u64, what)))
+        part(blocks, ms, format!("It read {}{manner}{each}. {remark}", plural(blocks as u64, what)))
     };
+    let singly = " one at a time";
     let (heap, heap_ms) = (sum(&|_, reads| reads.heap), sum(&|_, reads| reads.heap_ms));
     let index_remark = match first.scan {
         Some(_) => "That count is inferred from its rows and buffers. No look-ahead covers an index.",
@@ -140,19 +141,11 @@ fn of_group(
     let with_computing = if sum(&|node, _| node.own.temp_ms) == 0.0 { ", with the node's computing" } else { "" };
     vec![
         part(heap, heap_ms, if heap > 0.0 { heap_cause(heap, heap_ms) } else { String::new() }),
-        one_at_a_time(|reads| reads.index, "index block", index_remark),
-        one_at_a_time(|reads| reads.toast, "block", toast_remark),
+        read(|reads| reads.index, "index block", singly, index_remark),
+        read(|reads| reads.toast, "block", singly, toast_remark),
         match first.is_any_scan() {
-            true => {
-                let (blocks, ms) = (sum(&|_, reads| reads.other), sum(&|_, reads| reads.ms_of(reads.other)));
-                let each = each(statement, first, blocks, ms);
-                part(
-                    blocks,
-                    ms,
-                    format!("It read {}{each}. {}", plural(blocks as u64, "block"), other_scan_remark(first)),
-                )
-            }
-            false => one_at_a_time(|reads| reads.other, "block", other_node_remark(first)),
+            true => read(|reads| reads.other, "block", "", &other_scan_remark(first)),
+            false => read(|reads| reads.other, "block", singly, other_node_remark(first)),
         },
         part(0.0, sum(&|node, _| node.own.write_ms), "It wrote dirty buffers, which is not modelled.".into()),
         part(

@@ -125,11 +125,6 @@ impl Node {
         Self { data, origin: origin.clone() }
     }
 
-    /// A whole command-line argument, as a string.
-    pub fn word(flag: &str, argument: &str) -> Self {
-        Self { data: Data::Scalar(argument.into()), origin: Origin::of_argument(flag, argument) }
-    }
-
     pub fn empty_table(origin: &Origin) -> Self {
         Self { data: Data::Table(Vec::new()), origin: origin.clone() }
     }

@@ -57,7 +57,7 @@ impl WrittenPolicy {
     pub fn from_argument(argument: &str) -> Result<Self> {
         match argument.starts_with('{') {
             true => Self::new(&Node::from_argument("--policy", argument, 0)?),
-            false => Self::new(&Node::word("--policy", argument)),
+            false => Self::new(&Node::from_json(&argument.into(), &Origin::of_argument("--policy", argument))),
         }
     }
 

@@ -7,11 +7,9 @@ use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
 use crate::engine::{self, Detail, Outcome, Setup};
 use crate::policy::PolicySpec;
 use crate::postgres::Install;
-use crate::postgres::sql::settings;
-use crate::postgres::sql::{LEAF_ENTRIES, Script};
+use crate::postgres::sql::{LEAF_ENTRIES, Script, settings};
 use crate::postgres::throwaway::Contender;
-use crate::scenario::{Loader, Point, TableRef};
-use crate::scenario::{OFF, PolicyEntry};
+use crate::scenario::{Loader, OFF, Point, PolicyEntry, TableRef};
 use crate::study::workloads;
 use crate::workload::Workload;
 

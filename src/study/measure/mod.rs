@@ -9,9 +9,7 @@ use crate::base::units::Nanos;
 use crate::engine::Outcome;
 use crate::postgres::Install;
 use crate::postgres::sql::settings;
-use crate::postgres::throwaway::Bench;
-use crate::postgres::throwaway::Figures;
-use crate::postgres::throwaway::Scratch;
+use crate::postgres::throwaway::{Bench, Figures, Scratch};
 use crate::scenario::{Params, Sweep};
 
 /// One policy at one point, on one server.
