@@ -52,7 +52,8 @@ impl<T: Copy> Ring<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        (0..self.len()).map(|n| self.nth(n))
+        let (slots, front) = (&*self.slots, self.front);
+        (0..self.len()).map(move |n| &slots[front.wrapping_add(n) & (slots.len() - 1)])
     }
 
     #[inline]
@@ -71,12 +72,12 @@ impl<T: Copy> Ring<T> {
         self[front] = item;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop_front(&mut self) -> Option<T> {
         self.pop_front_if(|_| true)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop_front_if(&mut self, is_wanted: impl FnOnce(&T) -> bool) -> Option<T> {
         let item = *self.front().filter(|item| is_wanted(item))?;
         self.front = self.front.wrapping_add(1);
@@ -90,8 +91,10 @@ impl<T: Copy> Ring<T> {
         let (length, slots) = (self.len(), &mut *self.slots);
         let mask = slots.len() - 1;
         let is_later = |other: &T| key(other) > key(&item);
-        let mut position;
-        if length > 0 && is_later(&slots[self.front.wrapping_add(length / 2) & mask]) {
+        let mut position = self.end;
+        if length == 0 || !is_later(&slots[position.wrapping_sub(1) & mask]) {
+            self.end = position.wrapping_add(1);
+        } else if is_later(&slots[self.front.wrapping_add(length / 2) & mask]) {
             position = self.front.wrapping_sub(1);
             self.front = position;
             // The middle item ends this search.
@@ -100,9 +103,8 @@ impl<T: Copy> Ring<T> {
                 position = position.wrapping_add(1);
             }
         } else {
-            position = self.end;
             self.end = position.wrapping_add(1);
-            while position != self.front && is_later(&slots[position.wrapping_sub(1) & mask]) {
+            while is_later(&slots[position.wrapping_sub(1) & mask]) {
                 slots[position & mask] = slots[position.wrapping_sub(1) & mask];
                 position = position.wrapping_sub(1);
             }

@@ -1,7 +1,7 @@
 //! The B-tree over a layout: its leaves, its height, and the order in which a scan meets them.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use enum_map::{EnumMap, enum_map};
 
@@ -17,6 +17,8 @@ use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE, Relation};
 /// Downlinks on an inner page with 4- or 8-byte keys: 70% full after a build, and full at most in the root.
 const INNER_FANOUT: u64 = 285;
 const ROOT_FANOUT: u64 = 407;
+/// A small table is usually scanned by many runs, so an index of at most this many entries keeps the steps of its leaves.
+const MOST_KEPT_ENTRIES: u64 = 250_000;
 
 choice! {
     /// The order in which an index is walked.
@@ -158,6 +160,7 @@ impl IndexSpec {
         };
         Index {
             layout: layout.into(),
+            leaf_steps: vec![OnceLock::new(); if rows <= MOST_KEPT_ENTRIES { leaves as usize } else { 0 }].into(),
             trace,
             shape: self.shape,
             rows_per_page,
@@ -194,6 +197,8 @@ fn inner_levels(leaves: u64, mut next_block: u64, known_levels: Option<usize>) -
 #[derive(Clone)]
 pub struct Index {
     layout: Arc<dyn Placement>,
+    /// By leaf, in index order. Each is worked out when it is first needed.
+    leaf_steps: Arc<[OnceLock<Vec<Step>>]>,
     /// Unless the layout leaves pages empty.
     rows_per_page: Option<u64>,
     trace: Option<Arc<Trace>>,
@@ -282,7 +287,19 @@ impl Index {
     /// Replaces `out` with the steps of these entries.
     pub fn steps(&self, entries: Range<u64>, out: &mut Vec<Step>) {
         out.clear();
-        self.layout.steps(self.flip_range(entries), out);
+        if entries.is_empty() {
+            return;
+        }
+        let batch = self.batch_of(entries.start);
+        let kept = self.leaf_steps.get(self.flip(batch, self.leaves) as usize);
+        match kept {
+            Some(kept) if entries == self.entries_of(batch) => out.extend_from_slice(kept.get_or_init(|| {
+                let mut steps = Vec::new();
+                self.layout.steps(self.flip_range(entries), &mut steps);
+                steps
+            })),
+            _ => self.layout.steps(self.flip_range(entries), out),
+        }
         if self.shape.direction == Direction::Backward {
             out.reverse();
         }

@@ -52,7 +52,12 @@ impl Backend<'_> {
         if self.process.world().has_limited_cores() {
             self.process.catch_up()?;
         }
-        // What does not fit in the workers' queue falls to the backend.
+        if queued == self.staged.len() { Ok(0) } else { self.perform_overflow(queued) }
+    }
+
+    /// What does not fit in the workers' queue falls to the backend.
+    #[cold]
+    fn perform_overflow(&mut self, queued: usize) -> Result<u32, Halt> {
         let mut heap_reads = 0;
         for index in queued..self.staged.len() {
             let read = self.staged[index];

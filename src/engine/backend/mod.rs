@@ -123,20 +123,20 @@ impl<'y> Backend<'y> {
     }
 
     fn swap_account(&mut self, account: &mut Account) {
-        let id = self.process.id;
         std::mem::swap(&mut self.process.scan, &mut account.scan);
         std::mem::swap(&mut self.process.clock.times, &mut account.times);
-        std::mem::swap(self.process.buffers().evictions_by(id), &mut account.evictions);
+        std::mem::swap(&mut self.process.buffer_user.evictions, &mut account.evictions);
     }
 
     /// Ends the running scan. Adds what the world has counted for it to `counters`, and returns its times.
     pub fn finish(&mut self, counters: &mut Counters) -> Result<Times, Halt> {
         self.check()?;
         assert!(self.staged.is_empty(), "a staged read was never submitted");
+        assert_eq!(self.process.buffer_user.pinned, 0, "a backend's count of pins is off");
+        counters.evictions = self.process.buffer_user.evictions;
         let scan = self.process.scan;
         let world = self.process.catch_up()?;
         counters.unused_blocks = world.buffers.unused_blocks(scan);
-        counters.evictions = world.buffers.use_by(world.id()).evictions;
         counters.device = world.device.use_by(scan, world.now());
         Ok(std::mem::take(&mut self.process.clock.times))
     }

@@ -12,7 +12,7 @@ use corosensei::Yielder;
 
 use crate::base::units::{Block, Extent, Nanos, TableId};
 use crate::engine::clock::{Clock, Wait, Work};
-use crate::engine::world::buffers::{Buffer, Buffers};
+use crate::engine::world::buffers::{Buffer, BufferRing, BufferUser, Buffers, Tag};
 use crate::engine::world::reads::SystemCall;
 use crate::engine::world::{BackendId, ReadId, ScanId, World};
 
@@ -35,6 +35,7 @@ pub struct Process<'y> {
     /// The scan that it is running.
     pub scan: ScanId,
     pub clock: Clock,
+    pub buffer_user: BufferUser,
     world: Box<World>,
     /// A lone backend never takes turns.
     turns: Option<Turns<'y>>,
@@ -42,7 +43,8 @@ pub struct Process<'y> {
 
 impl<'y> Process<'y> {
     pub fn new(id: BackendId, world: Box<World>, turns: Option<Turns<'y>>) -> Self {
-        Self { id, scan: id, clock: Clock::default(), world, turns }
+        let buffer_user = BufferUser { backend: id, ..BufferUser::default() };
+        Self { id, scan: id, clock: Clock::default(), buffer_user, world, turns }
     }
 
     /// The process exits.
@@ -121,6 +123,16 @@ impl Process<'_> {
     #[inline]
     pub fn buffers(&mut self) -> &mut Buffers {
         &mut self.world.buffers
+    }
+
+    #[inline(always)]
+    pub fn pin(&mut self, tag: Tag, ring: Option<&mut BufferRing>) -> Option<Buffer> {
+        self.world.buffers.pin(&mut self.buffer_user, tag, ring)
+    }
+
+    #[inline(always)]
+    pub fn unpin(&mut self, buffer: Buffer) {
+        self.world.buffers.unpin(&mut self.buffer_user, buffer);
     }
 
     #[inline(always)]

@@ -43,9 +43,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
     /// `ReleaseBuffer`.
     #[inline(always)]
     pub fn release_buffer(&mut self, buffer: Buffer) {
-        let process = &mut self.backend.process;
-        let id = process.id;
-        process.buffers().unpin(id, buffer);
+        self.backend.process.unpin(buffer);
     }
 
     /// Inlined for the sake of [`Counters::record`].
@@ -58,7 +56,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
         Extent { table: self.table.id, relation, first, blocks }
     }
 
-    #[inline]
+    #[inline(always)]
     fn status(&self, buffer: Buffer) -> Status {
         self.backend.process.world().buffers.status(buffer)
     }
@@ -66,17 +64,15 @@ impl<'b, 'y> BufferManager<'b, 'y> {
     /// Distinct buffers that the backend has pinned, for any of its scans.
     #[inline]
     fn pins_held(&self) -> u32 {
-        let process = &self.backend.process;
-        process.world().buffers.use_by(process.id).pinned
+        self.backend.process.buffer_user.pinned
     }
 
     /// Fails if the page needs a frame and every frame is pinned.
     #[inline(always)]
     fn try_pin(&mut self, relation: Relation, block: Block) -> Option<Buffer> {
         let (held, backend) = (self.pins_held(), &mut *self.backend);
-        let (id, tag) = (backend.process.id, Tag::new(self.table.id, relation, block));
         let ring = if relation == Relation::Heap { self.table.ring.as_mut() } else { None };
-        let buffer = backend.process.buffers().pin(id, tag, ring)?;
+        let buffer = backend.process.pin(Tag::new(self.table.id, relation, block), ring)?;
         let cpu = &backend.cpu;
         if held >= CHEAP_PINS {
             backend.work(Work::Prefetch, cpu.extra_pin + Nanos(cpu.per_hundred_pins.0 * u64::from(held) / 100));

@@ -239,7 +239,11 @@ impl BufferManager<'_, '_> {
             ReadKind::Deferred => self.read_deferred(read).map(|()| true)?,
             ReadKind::Asynchronous | ReadKind::Attached => {
                 let waited = self.status(read.first_buffer) != Status::Valid
-                    && self.wait_for_buffer(read.first_buffer, |below| Wait::Heap(held_back_by().or_queue(below)))?;
+                    && self.wait_for_buffer(
+                        read.first_buffer,
+                        #[inline(always)]
+                        |below| Wait::Heap(held_back_by().or_queue(below)),
+                    )?;
                 if waited {
                     self.note(Observation::Stalls(1));
                     self.note(Observation::IoTime(self.backend.now() - began));

@@ -1,10 +1,9 @@
 //! Distributions of device latency.
 
-use rand::RngExt;
+use rand::{Rng, RngExt};
 use rand_distr::{Distribution, Pareto};
 
 use crate::base::error::{Error, Result};
-use crate::base::random::Generator;
 use crate::base::settings::{FromValue, Kind, ToValue, Value, settings, variants};
 use crate::base::units::Nanos;
 
@@ -128,7 +127,7 @@ impl Latency {
     }
 
     #[inline(always)]
-    pub(crate) fn draw(&self, generator: impl FnOnce() -> Generator) -> Nanos {
+    pub(crate) fn draw<R: Rng>(&self, generator: impl FnOnce() -> R) -> Nanos {
         match self {
             Self::Constant(latency) => *latency,
             Self::LogNormal(Spread { median, factor, least_factor, most_factor, .. }) => {
@@ -179,7 +178,7 @@ impl Latency {
     }
 }
 
-fn draw_empirical(percentiles: &[Percentile], tail: f64, mut generator: Generator) -> f64 {
+fn draw_empirical(percentiles: &[Percentile], tail: f64, mut generator: impl Rng) -> f64 {
     let at = generator.random_range(0.0..100.0);
     let above = percentiles.partition_point(|point| point.at < at);
     let low = &percentiles[above.saturating_sub(1)];

@@ -67,17 +67,17 @@ pub enum Observation {
 /// A sum and the number of its terms.
 #[derive(Clone, Copy, Default)]
 pub struct Mean {
-    sum: u64,
+    sum: u128,
     pub samples: u64,
 }
 
 impl Mean {
     pub fn of(sum: u64, samples: u64) -> Self {
-        Self { sum, samples }
+        Self { sum: sum.into(), samples }
     }
 
     fn add(&mut self, value: u32) {
-        self.sum += u64::from(value);
+        self.sum += u128::from(value);
         self.samples += 1;
     }
 

@@ -70,6 +70,7 @@ impl StreamOptions {
 }
 
 /// What keeps a stream from looking further ahead.
+#[inline(always)]
 fn held_back_by(state: &StreamState, stop: Option<Stop>) -> Limit {
     match stop {
         Some(Stop::End) => Limit::Ending,

@@ -101,7 +101,7 @@ impl Cores {
     }
 
     /// The process sleeps from `moment` on.
-    #[inline]
+    #[inline(always)]
     pub fn release_at(&mut self, moment: Nanos, process: ProcessId, events: &mut EventQueue) {
         if self.are_limited() {
             if moment > events.now() {
@@ -293,7 +293,9 @@ mod tests {
         cores.claim(WORKER, Event::WorkerPolls(0), &mut events);
         cores.release_at(sleeps_at, BACKEND, &mut events);
         loop {
-            match events.pop_if(|_| true).unwrap() {
+            let event = events.next().1.unwrap();
+            events.pop();
+            match event {
                 Event::Sleeps(process) => cores.release(process, &mut events),
                 Event::SchedulerTimer => cores.timer_expires(&mut events),
                 Event::WorkerPolls(_) => return events.now(),

@@ -105,10 +105,12 @@ impl Device {
 
     #[inline]
     fn forget_until(&mut self, now: Nanos) {
-        while self.present.pop_front_if(|(end, _)| *end <= now).is_some() {}
+        while self.present.front().is_some_and(|(end, _)| *end <= now) {
+            self.present.pop_front();
+        }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn read(&mut self, arrival: Nanos, extent: Extent, owner: ScanId) -> Service {
         self.occupancy(arrival);
         let (settings, file) = (&self.settings, &mut self.files[extent.file()]);
@@ -167,7 +169,7 @@ impl Device {
         let Some(mut traffic) = self.background.take() else { return };
         traffic.next = traffic.next.max(now.since(traffic.memory));
         while traffic.next <= now {
-            let mut draws = traffic.seed.generator(traffic.arrivals);
+            let mut draws = traffic.seed.whole_generator(traffic.arrivals);
             let gap: f64 = draws.sample(Exp1);
             self.forget_until(traffic.next);
             self.serve(traffic.next, self.settings.latency.draw(|| draws), 1, None);

@@ -6,7 +6,7 @@ use crate::base::units::Nanos;
 
 /// Its alignment lets it be copied as one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(align(8))]
+#[repr(u32, align(8))]
 pub enum Event {
     /// A backend goes on from where it was suspended.
     Resume(BackendId),
@@ -32,22 +32,23 @@ pub enum Event {
 }
 
 /// The events of a lone backend and its workers nearly always fit in this many places.
-const NEAR_PLACES: usize = 16;
+const NEAR_PLACES: usize = 32;
 
 /// Events are taken in the order of time, and then of scheduling. Most new ones are due before nearly all others or
 /// after nearly all, so sorted lists are faster than a heap.
 pub struct EventQueue {
     now: Nanos,
-    /// The first events, as a stack with the very first at `top`. Place 0 has the time of the first of the others,
-    /// or `NEVER`.
-    near: [(Nanos, Event); NEAR_PLACES],
+    /// The first events, as a stack with the very first at `top`. Place 0 has a copy of the first of the others.
+    near: [(Nanos, Option<Event>); NEAR_PLACES],
     top: usize,
-    far: Ring<(Nanos, Event)>,
+    far: Ring<(Nanos, Option<Event>)>,
 }
+
+const NO_EVENT: (Nanos, Option<Event>) = (Nanos::NEVER, None);
 
 impl EventQueue {
     pub fn new() -> Self {
-        Self { now: Nanos::ZERO, near: [(Nanos::NEVER, Event::IdleTimer); NEAR_PLACES], top: 0, far: Ring::default() }
+        Self { now: Nanos::ZERO, near: [NO_EVENT; NEAR_PLACES], top: 0, far: Ring::default() }
     }
 
     pub fn now(&self) -> Nanos {
@@ -67,7 +68,7 @@ impl EventQueue {
             self.near[below + 1] = self.near[below];
             below -= 1;
         }
-        self.near[below + 1] = (at, event);
+        self.near[below + 1] = (at, Some(event));
     }
 
     #[cold]
@@ -77,37 +78,27 @@ impl EventQueue {
             self.near[1..=self.top].iter().for_each(|near| self.far.push_front(*near));
             self.top = 0;
         }
-        self.far.insert_sorted((at, event), |(at, _)| *at);
-        self.near[0].0 = self.far.nth(0).0;
+        self.far.insert_sorted((at, Some(event)), |(at, _)| *at);
+        self.near[0] = *self.far.nth(0);
     }
 
-    #[inline]
-    pub fn is_due_by(&self, deadline: Nanos) -> bool {
-        self.near[self.top % NEAR_PLACES].0 <= deadline
-    }
-
-    /// Takes the next event if `is_wanted` accepts it, and moves the clock to it.
+    /// The next event and its time, which is `NEVER` if there is none.
     #[inline(always)]
-    pub fn pop_if(&mut self, is_wanted: impl FnOnce(Event) -> bool) -> Option<Event> {
-        let top = self.top % NEAR_PLACES;
-        if top == 0 {
-            return self.pop_far_if(is_wanted);
-        }
-        let (at, event) = self.near[top];
-        if !is_wanted(event) {
-            return None;
-        }
-        self.top = top - 1;
-        self.now = at;
-        Some(event)
+    pub fn next(&self) -> (Nanos, Option<Event>) {
+        self.near[self.top % NEAR_PLACES]
     }
 
-    #[cold]
-    fn pop_far_if(&mut self, is_wanted: impl FnOnce(Event) -> bool) -> Option<Event> {
-        let (at, event) = self.far.pop_front_if(|(_, event)| is_wanted(*event))?;
-        self.now = at;
-        self.near[0].0 = self.far.front().map_or(Nanos::NEVER, |(next, _)| *next);
-        Some(event)
+    /// Takes the next event away, and moves the clock to it. There must be one.
+    #[inline(always)]
+    pub fn pop(&mut self) {
+        self.now = self.next().0;
+        if self.top > 0 {
+            self.top -= 1;
+        } else {
+            std::hint::cold_path();
+            self.far.pop_front();
+            self.near[0] = self.far.front().copied().unwrap_or(NO_EVENT);
+        }
     }
 
     /// No event may be due before `moment`.
@@ -134,8 +125,11 @@ mod tests {
             // The queue grows past the stack and empties again, many times.
             for _ in 0..Seed(2).below(number.into(), if number % 200 < 100 { 2 } else { 5 }) {
                 let first = (!expected.is_empty()).then(|| expected.remove(0));
-                assert!(first.is_none_or(|(at, _)| queue.is_due_by(at)));
-                assert_eq!(queue.pop_if(|_| true).map(|event| (queue.now(), event)), first);
+                assert_eq!(queue.next(), first.map_or(NO_EVENT, |(at, event)| (at, Some(event))));
+                if let Some((at, _)) = first {
+                    queue.pop();
+                    assert_eq!(queue.now(), at);
+                }
             }
         }
     }

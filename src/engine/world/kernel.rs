@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use super::device::Service;
 use super::pool::Pool;
 use super::read_ahead::{OpenFile, ReadAhead, Window};
@@ -205,9 +203,8 @@ impl Requests {
 pub struct Kernel {
     direct: bool,
     read_ahead: ReadAhead,
-    files: Vec<File>,
-    /// Read-ahead follows each process apart, in each 1 GB segment of each relation. The key has all three numbers.
-    open_files: FxHashMap<u64, OpenFile>,
+    /// Each with its open files by 1 GB segment and by process, since read-ahead follows each of those apart.
+    files: Vec<(File, Vec<Vec<OpenFile>>)>,
     pub requests: Requests,
 }
 
@@ -226,8 +223,10 @@ impl Kernel {
                 max: setup.machine.kernel.read_ahead / BLOCK_BYTES,
                 by_context: setup.machine.kernel.context_read_ahead,
             },
-            files: tables.iter().flat_map(|table| Relation::ALL.map(|relation| file(table, relation))).collect(),
-            open_files: FxHashMap::default(),
+            files: tables
+                .iter()
+                .flat_map(|table| Relation::ALL.map(|relation| (file(table, relation), Vec::new())))
+                .collect(),
             requests: Requests::default(),
         }
     }
@@ -264,10 +263,9 @@ impl Kernel {
         opener: ProcessId,
         now: Nanos,
     ) -> Option<PendingData> {
-        let file = &mut self.files[extent.file()];
+        let (file, open_files) = &mut self.files[extent.file()];
         let segment = extent.first / SEGMENT_BLOCKS;
-        let key = u64::from(opener.0) << 32 | (extent.file() as u64) << 16 | u64::from(segment);
-        let open_file = self.open_files.entry(key).or_default();
+        let open_file = grown_to(grown_to(open_files, segment as usize), opener.0 as usize);
         let mut pending = PendingData::default();
         let mut is_all_own = true;
         for offset in 0..extent.blocks {
@@ -304,6 +302,16 @@ impl Kernel {
     }
 
     pub fn advise(&mut self, extent: Extent, owner: ScanId) {
-        self.requests.speculate(&mut self.files[extent.file()], extent, owner);
+        self.requests.speculate(&mut self.files[extent.file()].0, extent, owner);
     }
+}
+
+#[inline(always)]
+fn grown_to<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+    if index < list.len() {
+        return &mut list[index];
+    }
+    std::hint::cold_path();
+    list.resize_with(index + 1, T::default);
+    &mut list[index]
 }

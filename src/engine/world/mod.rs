@@ -72,7 +72,7 @@ pub struct World {
 
 impl World {
     pub fn new(setup: &Setup, tables: &[StoredTable], backends: usize, scans: usize) -> Box<Self> {
-        let buffers = Buffers::new(setup.postgres.buffers(), tables, backends, scans, setup.seed);
+        let buffers = Buffers::new(setup.postgres.buffers(), tables, scans, setup.seed);
         let mut world = Box::new(Self {
             cpu: setup.machine.cpu,
             noise: setup.seed.named("cached reads"),
@@ -109,6 +109,7 @@ impl World {
         self.cores.claim(ProcessId::backend(backend), Event::Resume(backend), &mut self.events)
     }
 
+    #[inline(always)]
     pub fn release_core_at(&mut self, moment: Nanos, backend: BackendId) {
         self.cores.release_at(moment, ProcessId::backend(backend), &mut self.events);
     }
@@ -127,9 +128,12 @@ impl World {
     /// scheduled and the answer is false: it must then suspend itself.
     #[inline(always)]
     pub fn advance_to(&mut self, moment: Nanos, backend: BackendId) -> bool {
-        if self.events.is_due_by(moment) && !self.run_until(moment) {
-            self.resume_at(moment, backend);
-            return false;
+        if self.events.next().0 <= moment {
+            self.run_until(moment);
+            if self.events.next().0 <= moment {
+                self.resume_at(moment, backend);
+                return false;
+            }
         }
         self.events.advance_to(moment);
         true
@@ -137,29 +141,34 @@ impl World {
 
     /// Runs events for a backend that has gone to sleep. Answers true if it is the next to be resumed, and false if it
     /// must suspend itself.
-    #[inline]
+    #[inline(always)]
     pub fn run_until_resumed(&mut self, backend: BackendId) -> bool {
         self.run_until(Nanos::NEVER);
-        self.events.pop_if(|event| event == Event::Resume(backend)).is_some()
+        let is_next = matches!(self.events.next().1, Some(Event::Resume(next)) if next == backend);
+        if is_next {
+            self.events.pop();
+        }
+        is_next
     }
 
     /// Runs events until a backend is to be resumed. `None` means that nothing will ever happen again.
     pub fn next_backend(&mut self) -> Option<BackendId> {
         self.run_until(Nanos::NEVER);
-        let Event::Resume(backend) = self.events.pop_if(|_| true)? else {
-            unreachable!("only a backend stops the world")
-        };
+        let Event::Resume(backend) = self.events.next().1? else { unreachable!("only a backend stops the world") };
+        self.events.pop();
         Some(backend)
     }
 
-    /// Handles the events that are due by `moment`. Answers false if it had to stop at a backend's turn.
+    /// Handles the events that are due by `moment`. It stops early at a backend's turn.
     #[inline(never)]
-    fn run_until(&mut self, moment: Nanos) -> bool {
-        while self.events.is_due_by(moment) {
-            let Some(event) = self.events.pop_if(|event| !matches!(event, Event::Resume(_))) else { return false };
+    fn run_until(&mut self, moment: Nanos) {
+        while let (at, Some(event)) = self.events.next()
+            && at <= moment
+            && !matches!(event, Event::Resume(_))
+        {
+            self.events.pop();
             self.handle(event);
         }
-        true
     }
 
     #[inline(always)]

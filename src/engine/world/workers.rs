@@ -128,9 +128,9 @@ impl World {
         let next = if passes_on { pool.claim_idle(usize::from(id) + 1) } else { None };
         let size = pool.workers.len();
         // The next read has no worker to go to, unless one is idle.
-        if let Some(waiting) = pool.queue.front()
-            && next.is_none()
+        if next.is_none()
             && pool.idle_workers == 0
+            && let Some(waiting) = pool.queue.front()
         {
             self.reads[*waiting].bottleneck = Bottleneck::Workers;
         }

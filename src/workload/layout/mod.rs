@@ -136,8 +136,11 @@ pub trait Placement: Send + Sync {
 fn steps_by_entry(blocks: impl Iterator<Item = Block>, out: &mut Vec<Step>) {
     out.extend(blocks.map(|block| Step { block, entries: 1 }));
     out.dedup_by(|next, step| {
-        step.entries += u32::from(next.block == step.block);
-        next.block == step.block
+        let is_same_block = next.block == step.block;
+        if is_same_block {
+            step.entries += 1;
+        }
+        is_same_block
     });
 }
 

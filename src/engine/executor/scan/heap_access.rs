@@ -67,7 +67,7 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
     }
 
     /// Releases the scan's heap page and pins the next one. This is a block switch.
-    #[inline]
+    #[inline(always)]
     pub fn switch_to(&mut self, backend: &mut Backend, block: Block) -> Result<(), Halt> {
         self.scan.state.switches += 1;
         self.scan.state.block = block;
@@ -98,7 +98,7 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
 
     /// Tells the observers how far look-ahead has come. Without a stream that is 0, and so is its limit. A stopped
     /// stream has no limit.
-    #[inline]
+    #[inline(always)]
     fn note_switch(&mut self, backend: &Backend, block: Block) {
         let stream = self.stream.state();
         let ahead = if self.has_stream { (stream.pinned_buffers + stream.pending_read_nblocks).max(1) } else { 0 };

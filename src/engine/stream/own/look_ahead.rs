@@ -102,7 +102,7 @@ impl Stream {
     }
 
     /// Adds `block` to the pending read if it is a neighbour.
-    #[inline]
+    #[inline(always)]
     fn extend_pending_read(&mut self, cx: &Context<impl Source>, block: Block) -> bool {
         let state = &mut self.state;
         state.sequential = false;

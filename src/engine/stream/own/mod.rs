@@ -105,7 +105,7 @@ impl Stream {
     }
 
     /// Lets the policy move the distance. A stopped stream keeps it for when it resumes.
-    #[inline]
+    #[inline(always)]
     fn update_distance(&mut self, cx: &mut Context<impl Source>, hook: impl FnOnce(&mut PolicyInstance, &View) -> u32) {
         let wanted = cx.ask(&self.state, |policy, view| hook(policy, view).min(policy.distance_ceiling(view)));
         if !self.state.stopped {
@@ -156,7 +156,7 @@ impl Stream {
         Ok(Some(buffer))
     }
 
-    #[inline]
+    #[inline(always)]
     fn can_take_fast_path(&self, cx: &mut Context<impl Source>) -> bool {
         let state = &self.state;
         state.ios_in_progress == 0
@@ -208,7 +208,7 @@ impl ReadStream for Stream {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Buffer>, Halt> {
         if self.state.pinned_buffers == 0 && self.stop == Some(Stop::Yield) {
             self.set_stop(None);

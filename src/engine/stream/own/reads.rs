@@ -31,6 +31,9 @@ impl Stream {
     pub(super) fn allowed_blocks(&mut self, cx: &mut Context<impl Source>) -> u32 {
         let additional = cx.buffer_manager().additional_pin_limit(self.options.pin_limit);
         let state = &mut self.state;
+        if additional >= state.pending_read_nblocks {
+            return state.pending_read_nblocks;
+        }
         let mut buffer_limit = additional.saturating_add(self.forwarded_buffers.len() as u32);
         if buffer_limit == 0 && state.pinned_buffers == 0 {
             // A stream that holds nothing may always pin one block.

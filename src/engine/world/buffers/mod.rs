@@ -57,8 +57,10 @@ impl BufferRing {
     }
 }
 
+/// A backend's own record of what it has done to the pool.
 #[derive(Clone, Copy, Default)]
-pub struct BufferUse {
+pub struct BufferUser {
+    pub backend: BackendId,
     /// Distinct buffers that the backend has pinned.
     pub pinned: u32,
     /// By the scan that it is running.
@@ -77,13 +79,12 @@ pub struct Buffers {
     capacity: u64,
     free_frames: u64,
     hand: usize,
-    by_backend: Vec<BufferUse>,
     /// For each scan, the blocks that it read ahead and that nobody has used.
     unused_blocks: Vec<u64>,
 }
 
 impl Buffers {
-    pub fn new(capacity: u64, tables: &[StoredTable], backends: usize, scans: usize, seed: Seed) -> Self {
+    pub fn new(capacity: u64, tables: &[StoredTable], scans: usize, seed: Seed) -> Self {
         let [heap, index, map] = Relation::ALL
             .map(|relation| tables.iter().map(|table| table.cache.in_buffers(relation).len()).sum::<u64>());
         let share = |room: u64, wanted: u64| if wanted <= room { 1.0 } else { room as f64 / wanted as f64 };
@@ -106,7 +107,6 @@ impl Buffers {
             capacity,
             free_frames: capacity.saturating_sub(heap + index + map),
             hand: 0,
-            by_backend: vec![BufferUse::default(); backends],
             unused_blocks: vec![0; scans],
         }
     }
@@ -114,14 +114,6 @@ impl Buffers {
     /// More was to be cached at the start than there is room for.
     pub fn overflows(&self) -> bool {
         self.overflows
-    }
-
-    pub fn use_by(&self, backend: BackendId) -> &BufferUse {
-        &self.by_backend[usize::from(backend)]
-    }
-
-    pub fn evictions_by(&mut self, backend: BackendId) -> &mut u64 {
-        &mut self.by_backend[usize::from(backend)].evictions
     }
 
     pub fn unused_blocks(&self, scan: ScanId) -> u64 {
@@ -141,6 +133,7 @@ impl Buffers {
         self.descriptors[buffer.0 as usize].block
     }
 
+    #[inline(always)]
     pub fn status(&self, buffer: Buffer) -> Status {
         match &self.descriptors[buffer.0 as usize] {
             Descriptor { read: Some(read), .. } => Status::Reading(*read),
@@ -151,7 +144,7 @@ impl Buffers {
 
     /// Pins a page, and gives it a frame if it has none. Fails if every frame is pinned.
     #[inline(always)]
-    pub fn pin(&mut self, backend: BackendId, tag: Tag, ring: Option<&mut BufferRing>) -> Option<Buffer> {
+    pub fn pin(&mut self, user: &mut BufferUser, tag: Tag, ring: Option<&mut BufferRing>) -> Option<Buffer> {
         let usage_limit = if ring.is_some() { 1 } else { MAX_USAGE };
         let (slot, page) = self.pages.look_up(tag);
         let buffer = match page {
@@ -159,26 +152,29 @@ impl Buffers {
             Page::Idle(contents) => self.describe(tag.block, slot, contents),
             Page::Absent => {
                 match ring {
-                    Some(ring) => self.take_from_ring(backend, slot, ring)?,
-                    None => _ = self.take_frame(backend, slot)?,
+                    Some(ring) => self.take_from_ring(user, slot, ring)?,
+                    None => _ = self.take_frame(user, slot)?,
                 }
                 self.describe(tag.block, slot, Contents { usage: 0, is_valid: false, unused_by: NOBODY })
             }
         };
         let descriptor = &mut self.descriptors[buffer.0 as usize];
         // Only a backend's first pin of a buffer counts as a use.
-        if descriptor.add_pin(backend) {
+        if descriptor.add_pin(user.backend) {
             descriptor.contents.usage += u8::from(descriptor.contents.usage < usage_limit);
-            self.by_backend[usize::from(backend)].pinned += 1;
+            user.pinned += 1;
         }
         Some(buffer)
     }
 
     #[inline(always)]
-    pub fn unpin(&mut self, backend: BackendId, buffer: Buffer) {
-        if self.descriptors[buffer.0 as usize].remove_pin(backend) {
-            self.by_backend[usize::from(backend)].pinned -= 1;
-            self.release_if_idle(buffer);
+    pub fn unpin(&mut self, user: &mut BufferUser, buffer: Buffer) {
+        let descriptor = &mut self.descriptors[buffer.0 as usize];
+        if descriptor.remove_pin(user.backend) {
+            user.pinned -= 1;
+            if descriptor.is_idle() {
+                self.release(buffer);
+            }
         }
     }
 
@@ -197,13 +193,12 @@ impl Buffers {
         buffer
     }
 
+    /// A page that nobody pins or reads needs no descriptor.
     #[inline(always)]
-    fn release_if_idle(&mut self, buffer: Buffer) {
+    fn release(&mut self, buffer: Buffer) {
         let descriptor = &self.descriptors[buffer.0 as usize];
-        if descriptor.is_idle() {
-            self.pages.set(descriptor.slot, Page::Idle(descriptor.contents));
-            self.spare.push(buffer);
-        }
+        self.pages.set(descriptor.slot, Page::Idle(descriptor.contents));
+        self.spare.push(buffer);
     }
 
     /// The buffer of a page that is pinned or being read.
@@ -212,7 +207,7 @@ impl Buffers {
         if let Page::Busy(buffer) = self.pages.peek(tag) { Some(buffer) } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin_read(&mut self, buffers: &[Buffer], read: ReadId) {
         let mut next = buffers[0];
         for buffer in buffers.iter().rev() {
@@ -231,7 +226,9 @@ impl Buffers {
             descriptor.read = None;
             descriptor.contents.is_valid = true;
             let buffer = std::mem::replace(&mut next, descriptor.next_in_read);
-            self.release_if_idle(buffer);
+            if descriptor.is_idle() {
+                self.release(buffer);
+            }
         }
     }
 
@@ -250,22 +247,22 @@ impl Buffers {
     }
 
     #[inline(never)]
-    fn take_from_ring(&mut self, backend: BackendId, slot: Slot, ring: &mut BufferRing) -> Option<()> {
+    fn take_from_ring(&mut self, user: &mut BufferUser, slot: Slot, ring: &mut BufferRing) -> Option<()> {
         ring.next = (ring.next + 1) % ring.frames.len();
         let kept = &mut ring.frames[ring.next];
         let is_reusable =
             |frame: &u32| matches!(self.pages.get(self.frames[*frame as usize]), Page::Idle(c) if c.usage <= 1);
         match kept.filter(is_reusable) {
-            Some(frame) => self.replace(backend, frame as usize, slot),
-            None => *kept = Some(self.take_frame(backend, slot)? as u32),
+            Some(frame) => self.replace(user, frame as usize, slot),
+            None => *kept = Some(self.take_frame(user, slot)? as u32),
         }
         Some(())
     }
 
     #[inline(always)]
-    fn take_frame(&mut self, backend: BackendId, slot: Slot) -> Option<usize> {
+    fn take_frame(&mut self, user: &mut BufferUser, slot: Slot) -> Option<usize> {
         if self.free_frames == 0 {
-            return self.make_room(backend, slot);
+            return self.make_room(user, slot);
         }
         self.free_frames -= 1;
         self.frames.push(slot);
@@ -273,13 +270,13 @@ impl Buffers {
     }
 
     #[inline(never)]
-    fn make_room(&mut self, backend: BackendId, slot: Slot) -> Option<usize> {
+    fn make_room(&mut self, user: &mut BufferUser, slot: Slot) -> Option<usize> {
         if !self.has_initial_frames {
             self.add_initial_frames();
-            return self.take_frame(backend, slot);
+            return self.take_frame(user, slot);
         }
         let frame = self.sweep()?;
-        self.replace(backend, frame, slot);
+        self.replace(user, frame, slot);
         Some(frame)
     }
 
@@ -305,10 +302,10 @@ impl Buffers {
         None
     }
 
-    fn replace(&mut self, backend: BackendId, frame: usize, slot: Slot) {
+    fn replace(&mut self, user: &mut BufferUser, frame: usize, slot: Slot) {
         let evicted = std::mem::replace(&mut self.frames[frame], slot);
         self.pages.set(evicted, Page::Absent);
-        self.by_backend[usize::from(backend)].evictions += 1;
+        user.evictions += 1;
     }
 
     /// The sweep begins with the initial pages, which are the oldest.
@@ -341,7 +338,6 @@ impl Buffers {
 
     pub(super) fn assert_balanced(&self) {
         assert_eq!(self.spare.len(), self.descriptors.len(), "a buffer is still pinned at the end of the run");
-        assert!(self.by_backend.iter().all(|used| used.pinned == 0), "a backend's count of pins is off");
     }
 }
 
@@ -350,44 +346,44 @@ mod tests {
     use super::*;
     use crate::workload::Cache;
 
-    fn with_pool(test: impl FnOnce(&mut Buffers)) {
+    /// A pool of eight frames, and two backends.
+    fn pool() -> (Buffers, [BufferUser; 2]) {
         let cache = Cache::of_heap_pages([].into_iter().collect());
-        test(&mut Buffers::new(8, &[StoredTable::of_heap(100, cache)], 2, 2, Seed(1)));
+        let users = [0, 1].map(|backend| BufferUser { backend, ..BufferUser::default() });
+        (Buffers::new(8, &[StoredTable::of_heap(100, cache)], 2, Seed(1)), users)
     }
 
     fn tag(block: Block) -> Tag {
         Tag::new(0, Relation::Heap, block)
     }
 
-    fn read(pool: &mut Buffers, block: Block) -> Buffer {
-        let buffer = pool.pin(0, tag(block), None).unwrap();
+    fn read(pool: &mut Buffers, user: &mut BufferUser, block: Block) -> Buffer {
+        let buffer = pool.pin(user, tag(block), None).unwrap();
         pool.end_read(buffer, 1);
         buffer
     }
 
     #[test]
     fn the_sweep_spares_pinned_and_popular_pages() {
-        with_pool(|pool| {
-            read(pool, 0);
-            for block in (2..100).flat_map(|block| [1, block]) {
-                let buffer = read(pool, block);
-                pool.unpin(0, buffer);
-            }
-            let resident: Vec<Block> = (0..100).filter(|block| pool.holds(tag(*block))).collect();
-            assert_eq!(resident, [0, 1, 94, 95, 96, 97, 98, 99]);
-        });
+        let (mut pool, [mut user, _]) = pool();
+        read(&mut pool, &mut user, 0);
+        for block in (2..100).flat_map(|block| [1, block]) {
+            let buffer = read(&mut pool, &mut user, block);
+            pool.unpin(&mut user, buffer);
+        }
+        let resident: Vec<Block> = (0..100).filter(|block| pool.holds(tag(*block))).collect();
+        assert_eq!(resident, [0, 1, 94, 95, 96, 97, 98, 99]);
     }
 
     #[test]
     fn a_frame_stays_taken_until_the_last_pin_of_the_last_backend_goes() {
-        with_pool(|pool| {
-            let first = (0..8).map(|block| read(pool, block)).min_by_key(|buffer| buffer.0).unwrap();
-            assert_eq!([pool.pin(0, tag(0), None), pool.pin(1, tag(0), None)], [Some(first); 2]);
-            for backend in [0, 1, 0] {
-                assert_eq!(pool.pin(1, tag(50), None), None);
-                pool.unpin(backend, first);
-            }
-            assert!(pool.pin(1, tag(50), None).is_some() && !pool.holds(tag(0)));
-        });
+        let (mut pool, mut users) = pool();
+        let first = (0..8).map(|block| read(&mut pool, &mut users[0], block)).min_by_key(|buffer| buffer.0).unwrap();
+        assert_eq!(users.each_mut().map(|user| pool.pin(user, tag(0), None)), [Some(first); 2]);
+        for backend in [0, 1, 0] {
+            assert_eq!(pool.pin(&mut users[1], tag(50), None), None);
+            pool.unpin(&mut users[backend], first);
+        }
+        assert!(pool.pin(&mut users[1], tag(50), None).is_some() && !pool.holds(tag(0)));
     }
 }

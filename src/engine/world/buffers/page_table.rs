@@ -9,13 +9,14 @@ use crate::workload::Residency;
 
 const REGION: usize = limits::REGION_PAGES as usize;
 
-/// What the pool knows of a resident page.
+/// What the pool knows of a resident page. Its bytes lie as they do in the table, so that packing costs little.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub struct Contents {
-    pub usage: u8,
-    pub is_valid: bool,
     /// The backend that read it ahead until somebody uses it, or else [`NOBODY`].
     pub unused_by: ScanId,
+    pub usage: u8,
+    pub is_valid: bool,
 }
 
 pub const NOBODY: ScanId = ScanId::MAX;
@@ -33,14 +34,14 @@ const UNTOUCHED: u32 = 0;
 impl Page {
     const BUSY: u32 = 1 << 31;
     const IDLE: u32 = 1 << 30;
-    const VALID: u32 = 1 << 3;
+    const VALID: u32 = 1 << 24;
 
-    #[inline]
+    #[inline(always)]
     fn pack(self) -> u32 {
         match self {
             Self::Absent => 1,
             Self::Idle(Contents { usage, is_valid, unused_by }) => {
-                Self::IDLE | u32::from(unused_by) << 8 | if is_valid { Self::VALID } else { 0 } | u32::from(usage)
+                Self::IDLE | (u32::from(is_valid) * Self::VALID) | u32::from(usage) << 16 | u32::from(unused_by)
             }
             Self::Busy(Buffer(descriptor)) => Self::BUSY | descriptor,
         }
@@ -52,9 +53,9 @@ impl Page {
             1 => Self::Absent,
             Self::BUSY.. => Self::Busy(Buffer(bits - Self::BUSY)),
             _ => Self::Idle(Contents {
-                usage: (bits & 7) as u8,
+                unused_by: bits as ScanId,
+                usage: (bits >> 16) as u8,
                 is_valid: bits & Self::VALID != 0,
-                unused_by: (bits >> 8) as ScanId,
             }),
         }
     }
@@ -141,7 +142,7 @@ impl PageTable {
         Page::unpack(self.pages[slot.0])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, slot: Slot, page: Page) {
         self.pages[slot.0] = page.pack();
     }

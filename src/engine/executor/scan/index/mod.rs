@@ -110,7 +110,7 @@ impl<R: ReadStream> Scan for IndexScan<'_, R> {
         self.heap.source.horizon = self.team.key_range().start.saturating_add(row);
     }
 
-    #[inline]
+    #[inline(always)]
     fn fetch(&mut self, backend: &mut Backend) -> Result<Option<u64>, Halt> {
         let needs_step = self.entry == self.heap.source.consumer.end;
         if needs_step || !self.step_is_fetched {
