@@ -11,4 +11,5 @@ pub mod parallel;
 pub mod random;
 pub mod ring;
 pub mod settings;
+pub mod spacing;
 pub mod units;

@@ -42,8 +42,14 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn needs_baseline(&self) -> bool {
-        self.out.is_some() || !matches!(self.format, Format::Csv | Format::Json)
+    /// A sweep's JSON has its cliffs, which are judged by the speed-up.
+    pub fn needs_baseline(&self, is_sweep: bool) -> bool {
+        match self.format {
+            _ if self.out.is_some() => true,
+            Format::Csv => false,
+            Format::Json => is_sweep,
+            Format::Table | Format::Explain | Format::Markdown => true,
+        }
     }
 
     /// Finds what is wrong with these flags before any time is spent. `timeline` is a file that will be written as well.
@@ -69,9 +75,9 @@ impl Output {
     }
 
     pub fn save_results(&self, folder: &Folder, results: &Results) -> Result<()> {
-        let grid = self.grid(results, false)?;
+        let (grid, with_off) = (self.grid(results, false)?, self.grid(results, true)?);
         let path = folder.file(".json");
-        let json = |out: &mut dyn Write| data::write_json(out, &grid);
+        let json = |out: &mut dyn Write| data::write_json(out, &grid, &with_off);
         if results.shard.is_some() {
             self.outputs().write_with(&path, Content::Results, json)?;
         } else {
@@ -101,13 +107,16 @@ impl Output {
 
     /// With the sweep, the cause of a loss to `off` is sought by running it again.
     pub fn print(&self, results: &Results, sweep: Option<&Sweep>) -> Result<()> {
-        let grid = self.grid(results, self.format != Format::Json)?;
+        let grid = self.grid(results, true)?;
         match self.format {
             Format::Table => console::print(&comparison::page(&grid, sweep).text(console::width())),
             Format::Markdown => console::print(&comparison::page(&grid, sweep).markdown()),
             Format::Explain => console::print(&explain::text(&grid)),
             Format::Csv => console::print_with(|out| data::write_csv(out, results)),
-            Format::Json => console::print_with(|out| data::write_json(out, &grid)),
+            Format::Json => {
+                let listed = self.grid(results, false)?;
+                console::print_with(|out| data::write_json(out, &listed, &grid))
+            }
         }
     }
 }

@@ -58,7 +58,7 @@ impl Run {
                 .into_iter()
                 .flat_map(|found| runner.numbered(found)),
         );
-        let runs = runner.runs(self.shard.unwrap_or(Shard::WHOLE), self.output.needs_baseline());
+        let runs = runner.runs(self.shard.unwrap_or(Shard::WHOLE), self.output.needs_baseline(!sweep.axes.is_empty()));
         let left = runs.iter().filter(|run| !done.contains_key(run)).count();
         if left < runs.len() {
             console::remark(format!("resuming: {} of {} runs are already done", runs.len() - left, runs.len()));

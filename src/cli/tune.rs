@@ -14,7 +14,8 @@ use crate::scenario::Loader;
 use crate::store::seal::Content;
 use crate::study::experiment::Side;
 use crate::study::hunt::Effort;
-use crate::study::tune::{Goal, Range, tune};
+use crate::study::key_range::KeyRange;
+use crate::study::tune::{Goal, tune};
 
 const STEM: &str = "tune";
 
@@ -26,7 +27,7 @@ pub struct Tune {
     policies: PolicyPair,
     /// A parameter or rule key of the policy, and the range to search
     #[arg(long = "param", value_name = "KEY=LOW..HIGH", required = true, num_args = 1..)]
-    ranges: Vec<Range>,
+    ranges: Vec<KeyRange>,
     /// Reject values that make any case slower than the baseline by more than this, such as 10%
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     max_regression: Option<f64>,

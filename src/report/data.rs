@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 use crate::engine::Metrics;
 use crate::scenario::write::value_text;
 use crate::store::{Results, Run};
+use crate::study::cell::Cell;
 use crate::study::grid::Grid;
 use crate::study::{best_point, cliffs};
 
@@ -31,8 +32,8 @@ fn write_rows<T: Sync>(
     Ok(())
 }
 
-/// `grid` must hold only the listed policies.
-pub fn write_json(out: &mut dyn Write, grid: &Grid) -> io::Result<()> {
+/// `grid` must hold only the listed policies. Cliffs are found in `with_off`, as those of the table are.
+pub fn write_json(out: &mut dyn Write, grid: &Grid, with_off: &Grid) -> io::Result<()> {
     fn list<T: Serialize + Sync>(out: &mut dyn Write, name: &str, items: &[T]) -> io::Result<()> {
         write!(out, ",\n  \"{name}\": [\n    ")?;
         write_rows(out, items, ",\n    ", |item| Ok(serde_json::to_vec(item)?))?;
@@ -49,7 +50,7 @@ pub fn write_json(out: &mut dyn Write, grid: &Grid) -> io::Result<()> {
             list(out, "summary", &summary(grid))?;
         }
         if !grid.axes.is_empty() {
-            list(out, "cliffs", &cliffs::find(grid))?;
+            list(out, "cliffs", &cliffs::find(with_off))?;
             list(out, "best_points", &best_points(grid))?;
         }
     }
@@ -60,14 +61,23 @@ fn summary(grid: &Grid) -> Vec<Json> {
     let rows = grid.points.par_iter().flat_map_iter(|(point, cells)| {
         cells.iter().zip(&grid.policies).map(move |(cell, policy)| {
             let speedup = cell.speedup_over(&cells[grid.baseline]);
-            json!({
+            let mut row = json!({
                 "policy": policy,
                 "params": grid.params(*point),
-                "elapsed_ms": cell.estimate(|m| m.elapsed_ms),
+                "elapsed_ms": cell.estimated_time(),
                 "baseline": grid.policies[grid.baseline],
                 "speedup": speedup,
-                "noise": speedup.includes_one(),
-            })
+                "noise": speedup.is_noise(),
+                "collapsed": cell.collapses(),
+            });
+            if let Some([collapsed, held]) = cell.outcomes() {
+                let figures = |part: Cell| {
+                    let speedup = part.speedup_over(&cells[grid.baseline]);
+                    json!({ "repeats": part.runs.len(), "elapsed_ms": part.estimated_time(), "speedup": speedup })
+                };
+                row["outcomes"] = json!({ "collapsed": figures(collapsed), "held": figures(held) });
+            }
+            row
         })
     });
     rows.collect()

@@ -10,7 +10,7 @@ pub fn text(grid: &Grid) -> String {
     let mut texts = Vec::new();
     for (point, cells) in &grid.points {
         let scenario = grid.results.scenario.at(grid.params(*point));
-        texts.extend(cells.iter().flat_map(|cell| &cell.0).map(|run| plans(&scenario, run)));
+        texts.extend(cells.iter().flat_map(|cell| &cell.runs).map(|run| plans(&scenario, run)));
     }
     texts.join("\n")
 }

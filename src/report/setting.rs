@@ -3,7 +3,6 @@
 use crate::base::format::percent;
 use crate::engine::config::{JoinKind, Latency, ScanKind, Spread};
 use crate::scenario::{Entries, JoinEntry, ProbeSource, ScanSpec, StoredScenario};
-use crate::store::Results;
 use crate::workload::Direction;
 use crate::workload::cache::{CacheState, Misses};
 use crate::workload::distribution::Distribution;
@@ -17,16 +16,13 @@ struct Conditions<'a> {
 }
 
 /// The conditions in one line.
-pub fn setting(results: &Results) -> String {
-    let stored = &results.scenario;
+pub fn setting(stored: &StoredScenario) -> String {
     let conditions = |prefixes| Conditions { stored, prefixes, phrases: Vec::new() };
     let mut parts = vec![conditions(vec![String::new()]).scan(&stored.first.main).text()];
     for (number, join) in (1..).zip(&stored.first.joins) {
         parts.push(conditions(vec!["join.".into(), format!("join.{number}.")]).join(join));
     }
-    let mut machine = conditions(vec![String::new()]).machine();
-    machine.phrases.extend(results.shard.map(|shard| format!("shard {shard}")));
-    parts.push(machine.text());
+    parts.push(conditions(vec![String::new()]).machine().text());
     let separator = if parts.len() > 2 { "; " } else { ", " };
     parts.retain(|part| !part.is_empty());
     parts.join(separator)

@@ -33,6 +33,7 @@ pub const SCENARIOS: &[Embedded] = embed!("":
     "nested-loop",
     "correlated",
     "miss-period",
+    "misses",
     "depth",
     "neighbours",
 );

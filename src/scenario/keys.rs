@@ -1,7 +1,7 @@
 //! The sections of a scenario, and the keys that belong to no other folder.
 
 use crate::base::limits;
-use crate::base::settings::{Kind, Setting, choice, settings};
+use crate::base::settings::{Kind, Setting, choice, same_word, settings};
 use crate::engine::config::{Consumer, Cpu, DeviceSettings, KernelSettings, Postgres, Scale, ScanSettings, Visibility};
 use crate::policy::Rules;
 use crate::workload::layout::Heap;
@@ -97,7 +97,7 @@ settings! {
         title: Option<String>;
         /// By default, lines for one axis and heat maps for more. Further axes become small multiples.
         kind: Option<PlotKind>;
-        /// A metric, or "speedup". By default lines show `elapsed_ms` and heat maps the speed-up.
+        /// A heading of the table that `run` prints, or a metric. By default lines show the time and heat maps the speed-up.
         metric: Option<String>;
         /// The swept key along the bottom. By default, the one with the most values.
         x: Option<String>;
@@ -132,6 +132,18 @@ pub fn section_of(key: &str) -> Option<&'static str> {
     let others = [("workload", Heap::SETTINGS), ("workload", Shape::SETTINGS), ("policy", Rules::SETTINGS)];
     let mut sections = SECTIONS.iter().filter(|(name, _)| !["plot", "scale"].contains(name)).chain(&others);
     sections.find(|(_, settings)| settings.iter().any(|setting| setting.name == key)).map(|(name, _)| *name)
+}
+
+/// What to write in place of a word that people use for something that has another name here.
+pub fn hint_for(key: &str) -> Option<&'static str> {
+    let is_one_of = |words: &[&str]| words.iter().any(|word| same_word(word, key));
+    if is_one_of(&["miss_rate", "miss_ratio", "miss_share", "miss_fraction"]) {
+        Some("`cache.heap` is the share of the heap that is cached, so a miss rate of 10% is `cache.heap = 0.9`")
+    } else if is_one_of(&["hit_rate", "hit_ratio", "hit_share", "hit_fraction"]) {
+        Some("`cache.heap` is the share of the heap that is cached, as in `cache.heap = 0.9`")
+    } else {
+        None
+    }
 }
 
 /// Before a `plot.metric`, this asks for the mean over the clients.

@@ -14,7 +14,7 @@ use crate::base::input::text;
 use crate::base::limits;
 use crate::engine::config::Machine;
 use crate::native::Build;
-use crate::policy::script::Script;
+use crate::policy::script::{Script, SlowHook};
 use crate::workload::Trace;
 use crate::workload::files::{probes, trace};
 use crate::workload::probes::ProbeList;
@@ -164,7 +164,15 @@ impl Loader {
         cached(&self.scripts, file.path(), || {
             let source = file.read("use", limits::SOURCE_BYTES)?;
             self.note_digest(file, xxh3_64(source.text.as_bytes()));
-            Script::load(source)
+            let script = Script::load(source)?;
+            for SlowHook { name, line } in &script.slow_hooks {
+                self.warn(format!(
+                    "{}: line {line}: `{name}` is interpreted, which can take ten times as long to simulate. The results \
+                     are the same. A hook is compiled if it has no floats, strings, loops or collections",
+                    script.source.name
+                ));
+            }
+            Ok(script)
         })
     }
 

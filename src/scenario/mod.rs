@@ -8,6 +8,7 @@
 //! Spans and untyped values end in `parse`. A study makes a scenario, or changes a field of one.
 
 pub mod builtin;
+mod column;
 pub mod keys;
 mod loader;
 pub mod parse;
@@ -18,6 +19,7 @@ mod stored;
 mod sweep;
 pub mod write;
 
+pub use column::Column;
 pub use loader::{FileName, Loader};
 pub use parse::{Arguments, Assignment, Document};
 pub use point::{Point, TableRef, TableSpec, first_version_with};
@@ -168,6 +170,19 @@ impl Default for Scenario {
 impl Scenario {
     pub(crate) fn of(main: ScanSpec) -> Self {
         Self { main, ..Self::default() }
+    }
+
+    /// Every client does just what the top level does, under the same policy. No backend is then the one under test.
+    pub(crate) fn has_equal_clients(&self) -> bool {
+        let main = &self.main;
+        let is_equal = |ClientEntry { policy, query, .. }: &ClientEntry| {
+            let is_same_table = match query.has_own_table() {
+                true => query.workload == main.workload && query.cache == main.cache,
+                false => query.workload.shape.direction == main.workload.shape.direction,
+            };
+            policy.is_none() && is_same_table && query.scan == main.scan && query.consumer == main.consumer
+        };
+        self.joins.is_empty() && self.clients.iter().any(|client| client.count > 0) && self.clients.iter().all(is_equal)
     }
 
     /// The inner side of the last join, or else the only scan.

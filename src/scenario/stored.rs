@@ -73,6 +73,11 @@ impl StoredScenario {
         parse::stored::scenario(&self.tree, params).unwrap_or_else(|_| self.first.clone())
     }
 
+    /// See [`Scenario::has_equal_clients`].
+    pub fn has_equal_clients(&self, params: &Params) -> bool {
+        self.client_policies.iter().all(Option::is_none) && self.at(params).has_equal_clients()
+    }
+
     /// Is this key swept, or a table that holds it?
     pub fn is_swept(&self, key: &str) -> bool {
         self.axes.keys().any(|swept| parse::is_within(key, swept))

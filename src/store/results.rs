@@ -79,6 +79,15 @@ impl Run {
         self.params.get(key).map(value_text)
     }
 
+    /// The top-level backend, and then the clients.
+    pub(crate) fn backends(&self) -> impl Iterator<Item = &Metrics> {
+        [&self.metrics].into_iter().chain(self.clients.iter().map(|client| &client.metrics))
+    }
+
+    pub(crate) fn last_to_end(&self) -> &Metrics {
+        self.backends().fold(&self.metrics, |last, next| if next.elapsed_ms > last.elapsed_ms { next } else { last })
+    }
+
     pub(crate) fn record(&mut self, measured: Measured) {
         Measured { metrics: self.metrics, scans: self.scans, clients: self.clients } = measured;
     }

@@ -267,7 +267,7 @@ pub fn watch(point: &Point, side: Side) -> Result<Outcome> {
 /// Equal backends are judged by their total throughput, which is their work over the time of the last to end. So that
 /// one stands for the run.
 pub fn judged(point: &Point, mut measured: Measured) -> Measured {
-    if point.has_equal_clients() {
+    if point.has_equal_clients {
         for client in std::mem::take(&mut measured.clients) {
             if client.metrics.elapsed_ms > measured.metrics.elapsed_ms {
                 measured.metrics = client.metrics;

@@ -1,16 +1,12 @@
 //! Results arranged by point and policy, which is how every report reads them.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-use super::statistics::Estimate;
+use super::cell::Cell;
 use crate::base::error::{Error, Result, unknown};
 use crate::base::units::{Unit, quantity};
-use crate::engine::Metrics;
-use crate::scenario::keys::CLIENT_METRIC;
 use crate::scenario::write::value_text;
 use crate::scenario::{self, OFF, Params};
-use crate::store::{Results, Run};
+use crate::store::Results;
+use std::collections::BTreeMap;
 
 pub struct Axis {
     /// The swept keys. There are several if they move together.
@@ -23,7 +19,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    fn of(swept: &scenario::Axis) -> Self {
+    pub fn of(swept: &scenario::Axis) -> Self {
         let texts = |step: &Params| step.iter().map(|(_, value)| value_text(value)).collect::<Vec<_>>();
         Self {
             keys: swept.keys().map(String::from).collect(),
@@ -38,60 +34,6 @@ impl Axis {
 
     pub fn place_of(&self, point: usize) -> usize {
         point / self.stride % self.labels.len()
-    }
-}
-
-/// One policy's repeats at one point.
-#[derive(Clone, Default)]
-pub struct Cell<'a>(pub Vec<&'a Run>);
-
-impl Cell<'_> {
-    pub fn mean(&self, figure: impl Fn(&Metrics) -> f64) -> f64 {
-        self.0.iter().map(|run| figure(&run.metrics)).sum::<f64>() / self.0.len() as f64
-    }
-
-    pub fn estimate(&self, figure: impl Fn(&Metrics) -> f64) -> Estimate {
-        Estimate::of(&self.0.iter().map(|run| figure(&run.metrics)).collect::<Vec<_>>())
-    }
-
-    /// The mean of a figure over the repeats and over the given clients of each run.
-    pub fn client_mean(&self, clients: Range<usize>, figure: impl Fn(&Metrics) -> f64) -> f64 {
-        let all = self.0.iter().flat_map(|run| run.clients.get(clients.clone()).unwrap_or_default());
-        all.map(|client| figure(&client.metrics)).sum::<f64>() / (self.0.len() * clients.len()).max(1) as f64
-    }
-
-    /// The mean of a figure over the repeats, for one scan of a join.
-    pub fn scan_mean(&self, scan: usize, figure: impl Fn(&Metrics) -> f64) -> f64 {
-        let all = self.0.iter().filter_map(|run| run.scans.get(scan));
-        all.map(|scan| figure(&scan.metrics)).sum::<f64>() / self.0.len() as f64
-    }
-
-    /// The mean over the repeats of the time at which the last backend ends.
-    pub fn time_of_all_backends(&self) -> f64 {
-        let last = |run: &&Run| run.clients.iter().fold(run.metrics.elapsed_ms, |ms, c| ms.max(c.metrics.elapsed_ms));
-        self.0.iter().map(last).sum::<f64>() / self.0.len() as f64
-    }
-
-    /// A metric by its name. One that begins with `client.` is the mean over a run's clients.
-    /// A built PostgreSQL's runs lack some.
-    pub fn named(&self, metric: &str) -> Option<Estimate> {
-        let value = |run: &&Run| match metric.strip_prefix(CLIENT_METRIC) {
-            Some(metric) => {
-                let sum: Option<f64> = run.clients.iter().map(|client| client.metrics.number(metric)).sum();
-                Some(sum? / run.clients.len().max(1) as f64)
-            }
-            None => run.metrics.number(metric),
-        };
-        Some(Estimate::of(&self.0.iter().map(value).collect::<Option<Vec<_>>>()?))
-    }
-
-    pub fn time(&self) -> f64 {
-        self.mean(|metrics| metrics.elapsed_ms)
-    }
-
-    /// Each repeat is compared with the same repeat of `other`.
-    pub fn speedup_over(&self, other: &Self) -> Estimate {
-        Estimate::of_ratios(other.0.iter().zip(&self.0).map(|(a, b)| (a.metrics.elapsed_ms, b.metrics.elapsed_ms)))
     }
 }
 
@@ -123,24 +65,32 @@ impl<'a> Grid<'a> {
         };
         let mut points = BTreeMap::new();
         for run in added.iter().chain(&results.runs) {
-            let cells = points.entry(run.point).or_insert_with(|| vec![Cell::default(); policies.len()]);
+            let cells = points.entry(run.point).or_insert_with(|| {
+                let is_throughput = !run.clients.is_empty() && results.scenario.has_equal_clients(&run.params);
+                vec![Cell { runs: Vec::new(), is_throughput }; policies.len()]
+            });
             if let Some(policy) = policies.iter().position(|name| *name == run.policy) {
-                cells[policy].0.push(run);
+                cells[policy].runs.push(run);
             }
         }
-        points.retain(|_, cells: &mut Vec<Cell>| cells.iter().all(|cell| !cell.0.is_empty()));
+        points.retain(|_, cells: &mut Vec<Cell>| cells.iter().all(|cell| !cell.runs.is_empty()));
         Ok(Self { results, axes: results.scenario.axes.iter().map(Axis::of).collect(), policies, baseline, points })
     }
 
     pub fn params(&self, point: usize) -> &'a Params {
-        &self.points[&point][0].0[0].params
+        &self.points[&point][0].runs[0].params
+    }
+
+    /// Somewhere a policy collapsed in some repeats, and not in others.
+    pub fn has_split_cell(&self) -> bool {
+        self.points.values().flatten().any(|cell| cell.outcomes().is_some())
     }
 
     /// Whether the policy's time ever changes along this axis.
     pub fn affects(&self, axis: &Axis, policy: usize) -> bool {
         self.points.iter().any(|(point, cells)| {
             let first = self.points.get(&(point - axis.place_of(*point) * axis.stride));
-            let clients = |cell: &Cell| cell.client_mean(0..cell.0[0].clients.len(), |m| m.elapsed_ms);
+            let clients = |cell: &Cell| cell.client_mean(0..cell.runs[0].clients.len(), |m| m.elapsed_ms);
             first.is_none_or(|first| {
                 first[policy].time() != cells[policy].time() || clients(&first[policy]) != clients(&cells[policy])
             })

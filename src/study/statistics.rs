@@ -4,27 +4,48 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, OrderStatistics, Statistics};
 
+/// Repeats that all differ from 1 by this factor, on the same side, are not noise however they scatter.
+const CLEAR: f64 = 1.05;
+
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Estimate {
     pub mean: f64,
     /// The ends of the interval. Both equal the mean if there was only one sample.
     pub low: f64,
     pub high: f64,
+    /// The ends are the least sample and the greatest, since an interval would mislead.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_span: bool,
 }
 
 impl Estimate {
+    /// For samples that cannot be negative.
     pub fn of(samples: &[f64]) -> Self {
+        let estimate = Self::by_student(samples);
+        if estimate.low < 0.0 { estimate.spanning(samples) } else { estimate }
+    }
+
+    fn by_student(samples: &[f64]) -> Self {
         let (mean, count) = (samples.mean(), samples.len() as f64);
         let margin = StudentsT::new(0.0, 1.0, count - 1.0)
             .map_or(0.0, |t| t.inverse_cdf(0.975) * samples.std_dev() / count.sqrt());
-        Self { mean, low: mean - margin, high: mean + margin }
+        Self { mean, low: mean - margin, high: mean + margin, is_span: false }
+    }
+
+    pub fn spanning(self, samples: &[f64]) -> Self {
+        Self { low: Statistics::min(samples), high: Statistics::max(samples), is_span: true, ..self }
     }
 
     /// The geometric mean of the ratios within each pair. What the two sides of a pair share cancels out.
-    pub fn of_ratios(pairs: impl Iterator<Item = (f64, f64)>) -> Self {
-        let logs: Vec<f64> = pairs.map(|(above, below)| libm::log(ratio(above, below))).collect();
-        let Self { mean, low, high } = Self::of(&logs);
-        Self { mean: libm::exp(mean), low: libm::exp(low), high: libm::exp(high) }
+    pub fn of_ratios(pairs: impl Iterator<Item = (f64, f64)>, has_two_outcomes: bool) -> Self {
+        let ratios: Vec<f64> = pairs.map(|(above, below)| ratio(above, below)).collect();
+        let Self { mean, low, high, is_span } =
+            Self::by_student(&Vec::from_iter(ratios.iter().copied().map(libm::log)));
+        let estimate = Self { mean: libm::exp(mean), low: libm::exp(low), high: libm::exp(high), is_span };
+        let span = estimate.spanning(&ratios);
+        let is_clear = span.low > CLEAR || span.high < 1.0 / CLEAR;
+        let misleads = estimate.margin() > estimate.mean / 2.0 || estimate.is_noise();
+        if has_two_outcomes || is_clear && misleads { span } else { estimate }
     }
 
     pub fn margin(&self) -> f64 {
@@ -32,8 +53,8 @@ impl Estimate {
     }
 
     /// For a ratio, whether the two sides could be equal.
-    pub fn includes_one(&self) -> bool {
-        (self.low..=self.high).contains(&1.0)
+    pub fn is_noise(&self) -> bool {
+        !self.is_span && (self.low..=self.high).contains(&1.0)
     }
 }
 
@@ -74,7 +95,7 @@ mod tests {
     #[test]
     fn pairing_sees_through_noise_that_both_sides_share() {
         let slow = [10.0, 20.0, 40.0, 15.0];
-        let estimate = Estimate::of_ratios(slow.into_iter().zip([9.0, 18.1, 35.9, 13.5]));
-        assert!(!estimate.includes_one() && estimate.margin() < 0.02);
+        let estimate = Estimate::of_ratios(slow.into_iter().zip([9.0, 18.1, 35.9, 13.5]), false);
+        assert!(!estimate.is_noise() && estimate.margin() < 0.02);
     }
 }

@@ -1,20 +1,19 @@
 //! The parameters with which a policy does best over a suite, under a limit on its worst case.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 
 use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::experiment::{Experiment, Side};
 use super::hunt::{self, Effort, WorstCase};
+use super::key_range::KeyRange;
 use super::statistics::{geometric_mean, ratio};
 use super::suite::SuiteCase;
 use super::workloads;
 use crate::base::error::{Error, Result};
 use crate::base::parallel::try_each;
 use crate::base::random::Seed;
-use crate::base::units::{parse_number, rounded};
 use crate::engine::{self, Detail};
 use crate::policy::PolicySpec;
 use crate::scenario::{Params, Scenario};
@@ -23,43 +22,11 @@ use crate::workload::Workload;
 /// The search first tries `GRID` values across a range, and then halves the step around the best a few times.
 const GRID: u32 = 7;
 const HALVINGS: i32 = 2;
+/// A value may be moved by this share of its range, to have fewer digits.
+const ROUNDING: f64 = 0.005;
 /// One case in this many is held out.
 const HOLD_OUT: usize = 3;
 const MOST_HUNTS: usize = 5;
-
-#[derive(Clone)]
-pub struct Range {
-    key: String,
-    ends: [f64; 2],
-}
-
-impl FromStr for Range {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text.split_once('=').and_then(|(key, range)| Some((key, range.split_once("..")?)));
-        let ends = parts.and_then(|(_, (low, high))| parse_number(low).zip(parse_number(high)));
-        match parts.zip(ends).filter(|(_, (low, high))| low < high && (high - low).is_finite()) {
-            Some(((key, _), ends)) => {
-                Ok(Self { key: key.trim().trim_start_matches("policy.").into(), ends: ends.into() })
-            }
-            None => Err("expected KEY=LOW..HIGH with two numbers, the lower first, such as factor=1..8".into()),
-        }
-    }
-}
-
-impl Range {
-    /// The value at this share of the range. A wide range is spaced logarithmically.
-    fn value(&self, share: f64, is_whole: bool) -> Json {
-        let [low, high] = self.ends;
-        let value = match low >= 0.0 && high >= 8.0 * low.max(f64::from(is_whole)) && (is_whole || low > 0.0) {
-            true if low == 0.0 => libm::pow(high + 1.0, share) - 1.0,
-            true => low * libm::pow(high / low, share),
-            false => low + share * (high - low),
-        };
-        if is_whole { (value.round() as i64).into() } else { rounded(value, 3).clamp(low, high).into() }
-    }
-}
 
 /// Statistics of the policy's time over the baseline's.
 #[derive(Clone, Serialize)]
@@ -91,7 +58,7 @@ impl Trial {
 }
 
 pub struct Goal<'a> {
-    pub ranges: &'a [Range],
+    pub ranges: &'a [KeyRange],
     /// It caps the worst ratio.
     pub limit: Option<f64>,
     /// For each hunt; 0 leaves them out.
@@ -147,26 +114,8 @@ impl<'a> Cases<'a> {
 
 /// Searches one parameter at a time, and hunts the winner. `progress` is called after each trial and each hunt.
 pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress: &dyn Fn()) -> Result<Tuning> {
-    let Goal { ranges, limit, .. } = *goal;
-    let defaults = experiment.entries[Side::Policy].all_keys().to_json();
-    let (mut starts, mut wholes): (Vec<(&str, Json)>, _) = (Vec::new(), Vec::new());
-    for range in ranges {
-        let default = range.key.split('.').fold(&defaults, |table, name| &table[name]);
-        let is_whole = !default.is_f64() && range.ends.iter().all(|end| end.fract() == 0.0);
-        // A bad key or end is refused before any time is spent.
-        for end in [0.0, 1.0] {
-            experiment
-                .with_keys(&Params::from_iter([(&range.key, range.value(end, is_whole))]))
-                .map_err(|error| error.note(format!("in --param {}", range.key)))?;
-        }
-        let is_inside = default.as_f64().is_some_and(|value| (range.ends[0]..=range.ends[1]).contains(&value));
-        if starts.iter().any(|(key, _)| *key == range.key) {
-            return Err(Error::new(format!("--param {} is given twice", range.key)));
-        }
-        starts.push((&range.key, if is_inside { default.clone() } else { range.value(0.5, is_whole) }));
-        wholes.push(is_whole);
-    }
-    let mut params = Params::from_iter(starts);
+    let limit = goal.limit;
+    let (ranges, mut params) = checked(experiment, goal.ranges)?;
     // The split depends on nothing but the suite, so no search can choose it.
     let mut shuffled: Vec<(u64, &SuiteCase)> =
         (0..).map(|n| Seed(1).named("held out").below(n, u64::MAX)).zip(suite).collect();
@@ -188,12 +137,12 @@ pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress:
         Ok(trials.iter().find(|trial| trial.params == *params).map_or((f64::MAX, 0.0), |trial| trial.rank(limit)))
     };
     let mut best = rank(&params)?;
-    for (range, is_whole) in ranges.iter().zip(wholes).cycle().take(2 * ranges.len() - 1) {
+    for range in ranges.iter().cycle().take(2 * ranges.len() - 1) {
         let (step, mut centre) = (1.0 / f64::from(GRID - 1), (0.5, (f64::MAX, f64::MAX)));
         for round in 0..=HALVINGS {
             let around = [-1.0, 1.0].map(|side| (centre.0 + side * step * 0.5_f64.powi(round)).clamp(0.0, 1.0));
             for share in if round == 0 { (0..GRID).map(|n| f64::from(n) * step).collect() } else { around.to_vec() } {
-                let trial = params.with(&range.key, &range.value(share, is_whole));
+                let trial = params.with(&range.key, &range.written(range.number(share, ROUNDING)));
                 let found = rank(&trial)?;
                 if found < centre.1 {
                     centre = (share, found);
@@ -214,6 +163,29 @@ pub fn tune(experiment: &Experiment, suite: &[SuiteCase], goal: &Goal, progress:
         trial.params.iter().map(|(_, value)| (value.as_f64().unwrap_or(0.0) * 1e6) as i128).collect::<Vec<_>>()
     });
     Ok(Tuning { trials, best, tuned, held_out, limit, hunt })
+}
+
+/// Refuses a bad key or end before any time is spent. Returns the ranges as the policy's keys take them, and the values
+/// to begin with: each key's default, or else the middle of its range.
+fn checked(experiment: &Experiment, given: &[KeyRange]) -> Result<(Vec<KeyRange>, Params)> {
+    let defaults = experiment.entries[Side::Policy].all_keys().to_json();
+    let (mut ranges, mut starts): (Vec<KeyRange>, Vec<(String, Json)>) = (Vec::new(), Vec::new());
+    for range in given {
+        let key = range.key.trim_start_matches("policy.");
+        if ranges.iter().any(|earlier| earlier.key == key) {
+            return Err(Error::new(format!("--param {key} is given twice")));
+        }
+        let default = key.split('.').fold(&defaults, |table, name| &table[name]);
+        let range = KeyRange { key: key.into(), is_whole: !default.is_f64() && range.has_whole_ends(), ..*range };
+        for end in range.ends {
+            let with_end = experiment.with_keys(&Params::from_iter([(key, range.written(end))]));
+            with_end.map_err(|error| error.note(format!("in --param {key}")))?;
+        }
+        let is_inside = default.as_f64().is_some_and(|value| (range.ends[0]..=range.ends[1]).contains(&value));
+        starts.push((key.into(), if is_inside { default.clone() } else { range.written(range.number(0.5, ROUNDING)) }));
+        ranges.push(range);
+    }
+    Ok((ranges, Params::from_iter(starts)))
 }
 
 /// Hunts the winner. A case that breaks the limit is then put to every trial, and the new winner is hunted in turn.

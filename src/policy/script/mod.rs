@@ -21,12 +21,23 @@ use fields::QUESTIONS;
 use hooks::HOOKS;
 use tokens::{Tokens, at_word, locate};
 
+/// These run once for a leaf or less often, so their speed hardly matters.
+const RARE_HOOKS: [&str; 4] = ["initial_distance", "batch_limit", "on_queue_full", "should_yield"];
+
 /// A script that has been checked. Rhai's values cannot cross threads, so each thread compiles it for itself.
 pub struct Script {
     pub source: Source,
     pub base: &'static Builtin,
     /// From the script's `PARAMS`.
     pub parameters: Vec<Setting>,
+    pub slow_hooks: Vec<SlowHook>,
+}
+
+/// A hook that runs for each block or read, and cannot be compiled.
+pub struct SlowHook {
+    pub name: &'static str,
+    /// The line of the first thing in it that needs the interpreter.
+    pub line: usize,
 }
 
 /// What the top level of a script has declared.
@@ -47,11 +58,25 @@ impl Declarations {
         names.sort_unstable();
         names
     }
+
+    fn slow_hooks(&self) -> Vec<SlowHook> {
+        // A hook that uses any other field is compiled, but leaves each call to the interpreter.
+        let all_fields = self.state.iter().chain(&self.parameters);
+        let plain = all_fields.filter(|(_, value)| value.is_int() || value.is_bool());
+        let fields: Vec<&str> = plain.map(|(name, _)| name.as_str()).collect();
+        let slow = |name: &'static str| {
+            let obstacle = sandbox::with_engine(|_| compiled::compile(&self.ast, name, &fields)).err()?;
+            Some(SlowHook { name, line: obstacle.line()? })
+        };
+        HOOKS.into_iter().filter(|name| !RARE_HOOKS.contains(name)).filter_map(slow).collect()
+    }
 }
 
 impl Script {
     pub fn load(source: Source) -> Result<Self> {
-        let Declarations { ast, base, parameters, state, .. } = declarations(&source)?;
+        let declared = declarations(&source)?;
+        let slow_hooks = declared.slow_hooks();
+        let Declarations { ast, base, parameters, state, .. } = declared;
         if ast.iter_functions().next().is_none() && base.is_none() {
             return Err(Error::new(format!("{}: the script is empty; it has no hook and no `BASE`", source.name)));
         }
@@ -68,7 +93,7 @@ impl Script {
             })
         };
         let parameters = parameters.iter().map(|(name, default)| parameter(name, default)).collect::<Result<_>>()?;
-        Ok(Self { source, base, parameters })
+        Ok(Self { source, base, parameters, slow_hooks })
     }
 
     pub fn instantiate(self: &Arc<Self>, values: &Values) -> Box<dyn Policy> {

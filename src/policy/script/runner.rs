@@ -52,12 +52,12 @@ impl Program {
         let (ast, fields) = (&declarations.ast, declarations.fields());
         let mut slots = 0;
         let hooks = EnumMap::from_fn(|hook: Hook| match sandbox::with_engine(|_| compile(ast, hook.name(), &fields)) {
-            Some(code) => {
+            Ok(code) => {
                 slots = code.slots.max(slots);
                 HookCode::Compiled(code)
             }
-            None if ast.iter_functions().any(|function| function.name == hook.name()) => HookCode::Interpreted,
-            None => HookCode::Inherited,
+            Err(_) if ast.iter_functions().any(|function| function.name == hook.name()) => HookCode::Interpreted,
+            Err(_) => HookCode::Inherited,
         });
         Self { script, declarations, hooks, slots }
     }

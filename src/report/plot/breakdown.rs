@@ -6,7 +6,7 @@ use super::panel::{Panel, Side};
 use super::scale::{Scale, number};
 use crate::base::format::{time, time_unit};
 use crate::engine::Metrics;
-use crate::study::grid::Cell;
+use crate::study::cell::Cell;
 
 type Cause = (&'static str, u32, fn(&Metrics) -> f64);
 

@@ -5,7 +5,7 @@ use super::palette::{FAINT_INK, Palette};
 use super::panel::{Panel, Side};
 use super::scale::Scale;
 use crate::base::format::percent;
-use crate::study::grid::Cell;
+use crate::study::cell::Cell;
 
 pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Palette) -> Figure {
     let streams: Vec<_> =
@@ -13,7 +13,7 @@ pub fn draw(mut figure: Figure, policies: &[&str], cells: &[Cell], palette: &Pal
     let share = |cell: &Cell, k: usize| {
         cell.mean(|m| m.histogram.get(k).copied().unwrap_or(0) as f64) / cell.mean(|m| m.lookahead_samples as f64)
     };
-    let hidden = policies.iter().zip(cells).filter(|(_, cell)| cell.0.iter().any(|run| run.metrics.server_stream));
+    let hidden = policies.iter().zip(cells).filter(|(_, cell)| cell.runs.iter().any(|run| run.metrics.server_stream));
     let hidden: Vec<&str> = hidden.map(|(policy, _)| *policy).collect();
     if !hidden.is_empty() {
         figure.paragraph(

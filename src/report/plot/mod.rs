@@ -3,6 +3,8 @@
 mod agreement;
 mod breakdown;
 mod cases;
+mod colour_key;
+mod edges;
 mod figure;
 mod histogram;
 mod loops;
@@ -17,6 +19,7 @@ mod trade_off;
 
 pub use agreement::agreement;
 pub use cases::cases_by_group;
+pub use edges::edges;
 pub use figure::Figure;
 pub use stability::stability_map;
 pub use trade_off::trade_off;
@@ -59,7 +62,7 @@ pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Result<Vec<(Stri
         .as_deref()
         .or(Some(grid.results.scenario.name.as_str()).filter(|name| *name != UNNAMED))
         .unwrap_or(&varied);
-    let subtitle = format!("Simulated: {}", setting(grid.results));
+    let subtitle = format!("Simulated: {}", setting(&grid.results.scenario));
     let blank = |what: &str| Figure::new(settings.width.into(), &format!("{title}: {what}"), &subtitle);
     let palette = Palette::new(&grid.policies);
     let figures = match grid.points.values().next() {

@@ -1,14 +1,13 @@
-//! An axis for plotters that is linear, logarithmic or banded as the data decide, with labels in their own unit.
+//! An axis for plotters that is linear, logarithmic, stretched near 1 or banded as the data decide, with labels in their own unit.
 
 use std::ops::Range;
 
 use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
 use plotters::coord::types::RangedCoordf64;
-use plotters::prelude::{IntoLogRange, LogCoord};
 
 use super::text::{TICK_SIZE, pixels, text_width, truncated};
-use crate::base::units::Unit;
-use crate::base::units::{Nanos, rounded, size_text};
+use crate::base::spacing::Spacing;
+use crate::base::units::{Nanos, Unit, rounded, size_text};
 
 /// A longer tick label is cut short.
 const LABEL_WIDTH: f64 = 190.0;
@@ -17,7 +16,7 @@ const MEGABYTE: f64 = 1024.0 * 1024.0;
 #[derive(Clone)]
 pub struct Scale {
     range: Range<f64>,
-    is_log: bool,
+    spacing: Spacing,
     pub ticks: Vec<(f64, String)>,
 }
 
@@ -48,7 +47,7 @@ impl Scale {
         // plotters never ends its search for ticks on a range that is empty or infinite.
         let range = min..if max - min > 1e-9 * max.abs().max(1e-3) { max.min(1e30) } else { min + min.abs().max(1.0) };
         let round = RangedCoordf64::from(range.clone()).key_points(ticks);
-        Self { range, is_log: false, ticks: round.into_iter().map(|at| (at, label(at))).collect() }
+        Self { range, spacing: Spacing::Linear, ticks: round.into_iter().map(|at| (at, label(at))).collect() }
     }
 
     /// plotters would mark only the powers of ten, which are too few for a narrow range.
@@ -62,13 +61,32 @@ impl Scale {
             0..3 => Self::linear(min, max, 6, label).ticks,
             _ => round.into_iter().map(|at| (at, label(at))).collect(),
         };
-        Self { range: min..max, is_log: true, ticks }
+        Self { range: min..max, spacing: Spacing::Log(0.0), ticks }
+    }
+
+    /// For a key's values, with labels in its unit.
+    pub fn spaced([min, max]: [f64; 2], spacing: Spacing, unit: Unit) -> Self {
+        let size = tick_unit(unit, max);
+        let label = |value: f64| quantity(value * size, unit);
+        let round = match spacing {
+            Spacing::Linear => Self::linear(min / size, max / size, 8, label).ticks,
+            Spacing::Log(offset) => Self::logarithmic(min.max(offset) / size, max / size, label).ticks,
+            Spacing::NearOne => {
+                let shares = [0.0, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 1.0];
+                let within = Vec::from_iter(shares.into_iter().filter(|share| (min..=max).contains(share)));
+                match within.len() {
+                    0..3 => Self::linear(min, max, 6, label).ticks,
+                    _ => within.into_iter().map(|share| (share, label(share))).collect(),
+                }
+            }
+        };
+        Self { range: min..max, spacing, ticks: round.into_iter().map(|(at, label)| (at * size, label)).collect() }
     }
 
     /// Equal bands, whose centres are at 0, 1, 2 and so on.
     pub fn bands(labels: impl IntoIterator<Item = String>) -> Self {
         let ticks: Vec<_> = labels.into_iter().enumerate().map(|(n, label)| (n as f64, label)).collect();
-        Self { range: -0.5..ticks.len().max(1) as f64 - 0.5, is_log: false, ticks }
+        Self { range: -0.5..ticks.len().max(1) as f64 - 0.5, spacing: Spacing::Linear, ticks }
     }
 
     pub fn has_names(&self) -> bool {
@@ -89,7 +107,11 @@ impl Scale {
             last = if is_clear { Some(pixel) } else { last };
             is_clear
         };
-        Self { range: self.range(), is_log: self.is_log, ticks: self.ticks.iter().filter(has_room).cloned().collect() }
+        Self {
+            range: self.range(),
+            spacing: self.spacing,
+            ticks: self.ticks.iter().filter(has_room).cloned().collect(),
+        }
     }
 
     pub fn label(&self, tick: f64, room: f64) -> String {
@@ -105,10 +127,8 @@ impl Ranged for Scale {
     /// Values outside the range stay at its edge.
     fn map(&self, value: &f64, limit: (i32, i32)) -> i32 {
         let value = value.max(self.range.start).min(self.range.end);
-        match self.is_log {
-            true => LogCoord::from(self.range().log_scale()).map(&value, limit),
-            false => RangedCoordf64::from(self.range()).map(&value, limit),
-        }
+        let [start, end, place] = [self.range.start, self.range.end, value].map(|value| self.spacing.place_of(value));
+        RangedCoordf64::from(start..end).map(&place, limit)
     }
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {

@@ -3,7 +3,7 @@
 use super::node::{Data, Entry, Node};
 use crate::base::error::{Result, excerpt, newer_format, unknown};
 use crate::base::settings::{FromValue, Kind, Setting, Value, Values, Variant, same_word};
-use crate::scenario::keys::section_of;
+use crate::scenario::keys::{hint_for, section_of};
 
 /// The value of a key of `table`, if it is given.
 pub fn given<T: FromValue>(table: &Node, name: &str, kind: Kind) -> Result<Option<T>> {
@@ -98,7 +98,9 @@ pub fn known_keys(node: &Node, names: &[&str]) -> Result<()> {
             Some(section) if section != "policy" || !names.contains(&"use") => {
                 format!("`{key}` is not a key here; it belongs under [{section}]")
             }
-            _ => unknown("key", key, names),
+            _ => {
+                hint_for(key).map_or_else(|| unknown("key", key, names), |hint| format!("unknown key `{key}`; {hint}"))
+            }
         })),
         None => Ok(()),
     }

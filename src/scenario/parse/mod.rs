@@ -27,8 +27,8 @@ use serde_json::Value as Json;
 
 use super::builtin::{self, Embedded};
 use super::keys::{CLIENT_METRIC, FORMAT, MACHINE_SECTIONS, PlotSettings, TopKeys};
-use super::{Axes, Loader, OFF, Scenario, Sweep, UNNAMED};
-use crate::base::error::{Error, Result, Source, unknown};
+use super::{Axes, Column, Loader, OFF, Scenario, Sweep, UNNAMED};
+use crate::base::error::{Error, Result, Source, nearest, unknown};
 use crate::base::input::text;
 use crate::base::limits;
 use crate::base::settings::kind_of;
@@ -183,10 +183,6 @@ fn check_runs(Spans { tree, swept, .. }: &Spans) -> Result<()> {
 fn plot_settings(node: Option<Node>, axes: &Axes, pinned: &[String], has_client: bool) -> Result<PlotSettings> {
     let Some(node) = node else { return Ok(PlotSettings::default()) };
     let plot: PlotSettings = check::section(&node, &[])?;
-    let fields = Metrics::default().fields();
-    let numeric = fields.iter().filter(|(_, value)| value.is_number()).map(|(name, _)| name);
-    let metrics: Vec<String> = numeric.flat_map(|name| [name.clone(), format!("{CLIENT_METRIC}{name}")]).collect();
-    let metrics = metrics.iter().map(String::as_str).chain(["speedup"]);
     let swept: Vec<&str> = axes.keys().chain(pinned.iter().map(String::as_str)).collect();
     let is_of_clients = plot.metric.as_ref().is_some_and(|metric| metric.starts_with(CLIENT_METRIC));
     if is_of_clients && !has_client && !swept.iter().any(|key| key.starts_with("client")) {
@@ -194,17 +190,35 @@ fn plot_settings(node: Option<Node>, axes: &Axes, pinned: &[String], has_client:
             .closest("metric")
             .error("this is a metric of the clients, and the scenario has no [[client]]"));
     }
-    let named = [
-        ("metric", &plot.metric, "metric", metrics.collect()),
-        ("x", &plot.x, "swept key", swept.clone()),
-        ("y", &plot.y, "swept key", swept),
-    ];
-    for (key, word, what, known) in named {
-        if let Some(word) = word.as_deref().filter(|word| !known.contains(word)) {
-            return Err(node.closest(key).error(unknown(what, word, &known)));
+    plot.metric
+        .iter()
+        .try_for_each(|metric| check_metric(metric).map_err(|cause| node.closest("metric").error(cause)))?;
+    for (key, word) in [("x", &plot.x), ("y", &plot.y)] {
+        if let Some(word) = word.as_deref().filter(|word| !swept.contains(word)) {
+            return Err(node.closest(key).error(unknown("swept key", word, &swept)));
         }
     }
     Ok(plot)
+}
+
+fn check_metric(metric: &str) -> Result<(), String> {
+    let (of_clients, fields) = (metric.strip_prefix(CLIENT_METRIC), Metrics::default().fields());
+    let word = of_clients.unwrap_or(metric);
+    let names: Vec<&str> =
+        fields.iter().filter(|(_, value)| value.is_number()).map(|(name, _)| name.as_str()).collect();
+    match Column::named(word) {
+        Some(Column::Speedup) if of_clients.is_some() => Err("the clients have no speed-up; try `client.time`".into()),
+        Some(_) => Ok(()),
+        None if names.contains(&word) => Ok(()),
+        None => {
+            let (headings, all) =
+                (Column::ALL.map(Column::heading), [&Column::ALL.map(Column::heading), &names[..]].concat());
+            Err(match nearest(word, &all) {
+                Some(_) => unknown("metric", word, &all),
+                None => unknown("metric", word, &headings) + ", or a metric that `--format csv` prints",
+            })
+        }
+    }
 }
 
 impl Scenario {

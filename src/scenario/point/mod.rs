@@ -27,6 +27,8 @@ pub struct Point {
     pub join_tables: Vec<TableRef>,
     pub client_tables: Vec<TableRef>,
     pub policies: Vec<PolicySpec>,
+    /// See [`Scenario::has_equal_clients`].
+    pub has_equal_clients: bool,
     /// The most that one of its runs can take.
     pub memory_bytes: u64,
 }
@@ -58,21 +60,6 @@ impl TableRef {
 }
 
 impl Point {
-    /// Every client does just what the top level does, under the same policy. No backend is then the one under test.
-    pub fn has_equal_clients(&self) -> bool {
-        let Setup { scan, consumer, joins, clients, .. } = &self.setup;
-        let is_same_table = |table: &TableRef| match table {
-            TableRef::Shared(direction) => *direction == self.table.index.direction(),
-            TableRef::Own(own) => (own.index_hash, own.cache_hash) == (self.table.index_hash, self.table.cache_hash),
-        };
-        let is_equal =
-            |client: &Client| client.policy.is_none() && client.scan == *scan && client.consumer == *consumer;
-        joins.is_empty()
-            && clients.iter().any(|client| client.count > 0)
-            && clients.iter().all(is_equal)
-            && self.client_tables.iter().all(is_same_table)
-    }
-
     pub fn setup(&self, repeat: u64) -> Setup {
         Setup { seed: self.seed(repeat), ..self.setup.clone() }
     }
@@ -153,6 +140,7 @@ impl Scenario {
             join_tables: Vec::new(),
             client_tables: Vec::new(),
             policies: self.policies.iter().map(PolicyEntry::spec).collect(),
+            has_equal_clients: self.has_equal_clients(),
             memory_bytes: 0,
         };
         for (number, join) in (1..).zip(&self.joins) {

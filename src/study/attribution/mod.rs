@@ -12,7 +12,7 @@ use crate::base::parallel::try_each;
 use crate::engine::{self, Detail, Metrics};
 use crate::policy::PolicySpec;
 use crate::scenario::{Point, Sweep};
-use crate::store::{Measured, Run};
+use crate::store::Run;
 use crate::workload::Workload;
 use suspects::SPECIFIC;
 
@@ -39,8 +39,6 @@ pub struct Pair<'a> {
     pub repeat: u64,
     pub policies: [&'a PolicySpec; 2],
     pub metrics: [&'a Metrics; 2],
-    /// Is a run of many equal backends judged by the last of them to end?
-    pub by_last_backend: bool,
 }
 
 pub enum Finding {
@@ -72,19 +70,19 @@ impl Trials {
     }
 }
 
-/// What explains the difference between two runs of a sweep, if that is at hand.
-pub fn of_runs(sweep: Option<&Sweep>, runs: [&Run; 2]) -> Finding {
+/// What explains the difference between two runs of a sweep, if that is at hand. `metrics` stand for them.
+pub fn of_runs(sweep: Option<&Sweep>, runs: [&Run; 2], metrics: [&Metrics; 2]) -> Finding {
     let explain = || -> Option<Finding> {
         let (point, repeat) = (sweep?.point(runs[0].point).ok()?, runs[0].repeat);
         let [own, other] = runs.map(|run| point.policies.iter().find(|policy| policy.name == run.policy));
-        let (policies, metrics) = ([own?, other?], runs.map(|run| &run.metrics));
-        let pair = Pair { point: &point, repeat, policies, metrics, by_last_backend: false };
+        let policies = [own?, other?];
+        let pair = Pair { point: &point, repeat, policies, metrics };
         if pair.is_too_long() {
             return Some(Finding::TooLong);
         }
         let workload = workloads::build(&point, repeat);
         let again = engine::simulate(&point.setup(repeat), &workload, policies[0], Detail::Counters).ok()?;
-        if again.metrics.elapsed_ms == metrics[0].elapsed_ms { pair.experiment_on(&workload).ok() } else { None }
+        if again.metrics.elapsed_ms == runs[0].metrics.elapsed_ms { pair.experiment_on(&workload).ok() } else { None }
     };
     explain().unwrap_or(Finding::NotRepeatable)
 }
@@ -105,9 +103,8 @@ impl Pair<'_> {
             let mut changed = setup.clone();
             removed.iter().for_each(|suspect| suspect.remove(&mut changed, workload.main.index.rows));
             let time = |n: usize| {
-                let measured: Measured =
-                    engine::simulate(&changed, workload, self.policies[n], Detail::Counters)?.into();
-                Ok(if self.by_last_backend { judged(self.point, measured) } else { measured }.metrics.elapsed_ms)
+                let outcome = engine::simulate(&changed, workload, self.policies[n], Detail::Counters)?;
+                Ok(judged(self.point, outcome.into()).metrics.elapsed_ms)
             };
             let times = try_each(2, time)?;
             let remaining = (times[0] - times[1]) / (own.elapsed_ms - other.elapsed_ms);

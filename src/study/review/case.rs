@@ -61,7 +61,7 @@ impl Case {
             scenario: given.scenario.clone(),
             client_ms: EnumMap::from_fn(|side: Side| mean_client_ms(side.of(measured))),
             metrics: EnumMap::from_fn(|side: Side| side.of(measured).metrics.clone()),
-            is_throughput: given.point.has_equal_clients(),
+            is_throughput: given.point.has_equal_clients,
             one_read_ms: experiment::one_read_ms(&given.point),
             other_seeds,
         }

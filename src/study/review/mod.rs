@@ -126,13 +126,8 @@ fn highlight(
     let measured: Vec<Measured> =
         outcomes.into_iter().map(|outcome| experiment::judged(point, outcome.into())).collect();
     let [own, base] = [Side::Policy, Side::Baseline].map(|side| &side.of(&measured).metrics);
-    let pair = Pair {
-        point,
-        repeat: 0,
-        policies: Side::COMPARED.map(|side| side.of(&point.policies)),
-        metrics: [own, base],
-        by_last_backend: true,
-    };
+    let pair =
+        Pair { point, repeat: 0, policies: Side::COMPARED.map(|side| side.of(&point.policies)), metrics: [own, base] };
     let cause = pair.explain().map_err(|error| experiment.blame(case, 0, error))?;
     other_seeds.sort_by(f64::total_cmp);
     let times_ms = [own.elapsed_ms, base.elapsed_ms];

@@ -108,7 +108,7 @@ fn a_compiled_hook_that_answers_has_rhai_s_answer_state_questions_and_operations
         );
         let script = Script::load(source(text.clone())).unwrap_or_else(|error| panic!("{error}"));
         let declared = declarations(&script.source).unwrap();
-        let Some(hook) = compile(&declared.ast, "on_read", &declared.fields()) else { continue };
+        let Ok(hook) = compile(&declared.ast, "on_read", &declared.fields()) else { continue };
         let stream = StreamState {
             readahead_distance: draws.random_range(1..9),
             pinned_buffers: 2,
@@ -140,7 +140,7 @@ fn every_hook_of_the_examples_is_compiled() {
     for text in [include_str!("../../../../examples/pg19.rhai"), include_str!("../../../../examples/proposal.rhai")] {
         let declared = declarations(&source(text.into())).unwrap();
         for hook in HOOKS.iter().filter(|hook| text.contains(&format!("fn {hook}("))) {
-            assert!(compile(&declared.ast, hook, &declared.fields()).is_some(), "{hook}");
+            assert!(compile(&declared.ast, hook, &declared.fields()).is_ok(), "{hook}");
         }
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! Rhai counts one operation for each statement, each expression and each call of a function.
 
-use rhai::{AST, ASTFlags, ASTNode, BinaryExpr, Expr, FlowControl, FnCallExpr, ImmutableString, OpAssignment, Stmt};
+use rhai::{
+    AST, ASTFlags, ASTNode, BinaryExpr, Expr, FlowControl, FnCallExpr, ImmutableString, OpAssignment, Position, Stmt,
+};
 
 use super::{Code, CompiledHook, Expression, Frame, Value, operators};
 use crate::policy::script::fields::{QUESTIONS, READ_FIELDS};
@@ -15,12 +17,21 @@ const MAX_NODES: usize = 1000;
 /// Rhai counts one operation for the object of `this.field` or `s.field`, and one for getting at its field.
 const FIELD_ACCESS: u64 = 2;
 
-/// `fields` are those of `this`, in the order of their slots.
-pub fn compile(ast: &AST, hook: &str, fields: &[&str]) -> Option<CompiledHook> {
-    let mut translator = Translator { ast, fields, slots: fields.len(), nodes: 0, assignments: 0, sets_field: false };
-    let code = translator.function(hook, &[Binding::Context], true, 0)?;
+/// `fields` are those of `this`, in the order of their slots. The error is the place of the first thing that only
+/// Rhai can run, if that has one.
+pub fn compile(ast: &AST, hook: &str, fields: &[&str]) -> Result<CompiledHook, Position> {
+    let mut translator = Translator {
+        ast,
+        fields,
+        slots: fields.len(),
+        nodes: 0,
+        assignments: 0,
+        sets_field: false,
+        obstacle: Position::NONE,
+    };
+    let code = translator.function(hook, &[Binding::Context], true, 0).ok_or(translator.obstacle)?;
     let fields_to_save = if translator.sets_field { fields.len() } else { 0 };
-    Some(CompiledHook { code, slots: translator.slots, fields_to_save })
+    Ok(CompiledHook { code, slots: translator.slots, fields_to_save })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,9 +66,17 @@ struct Translator<'a> {
     /// To local variables, so far.
     assignments: usize,
     sets_field: bool,
+    obstacle: Position,
 }
 
 impl Translator<'_> {
+    /// The innermost node that fails is noted first.
+    fn note_obstacle(&mut self, code: Option<Code>, position: Position) -> Option<Code> {
+        if code.is_none() {
+            self.obstacle = self.obstacle.or_else(position);
+        }
+        code
+    }
     fn new_slot(&mut self) -> usize {
         self.slots += 1;
         self.slots - 1
@@ -85,6 +104,11 @@ impl Translator<'_> {
     }
 
     fn statement(&mut self, statement: &Stmt, scope: &mut Scope) -> Option<Code> {
+        let code = self.try_statement(statement, scope);
+        self.note_obstacle(code, statement.position())
+    }
+
+    fn try_statement(&mut self, statement: &Stmt, scope: &mut Scope) -> Option<Code> {
         self.count_node()?;
         let code = match statement {
             Stmt::Noop(_) => constant(Value::UNIT),
@@ -143,6 +167,11 @@ impl Translator<'_> {
     }
 
     fn expression(&mut self, expression: &Expr, scope: &mut Scope) -> Option<Code> {
+        let code = self.try_expression(expression, scope);
+        self.note_obstacle(code, expression.position())
+    }
+
+    fn try_expression(&mut self, expression: &Expr, scope: &mut Scope) -> Option<Code> {
         self.count_node()?;
         let code = match expression {
             Expr::IntegerConstant(number, _) => constant((*number).into()),

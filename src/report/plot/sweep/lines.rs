@@ -1,10 +1,13 @@
 //! A line for each policy, with a band for its confidence interval.
 
 use super::{Chart, Facet, PANELS_PER_PAGE, paginate};
+use crate::base::spacing::Spacing;
+use crate::base::units::Unit;
 use crate::report::plot::figure::Figure;
-use crate::report::plot::palette::{Palette, line_weight};
+use crate::report::plot::palette::{FAINT_INK, Palette, line_weight};
 use crate::report::plot::panel::Panel;
 use crate::report::plot::scale::{Scale, number, quantity, tick_unit};
+use crate::report::plot::text::TICK_SIZE;
 use crate::study::statistics::Estimate;
 
 /// Up to this many values, each has a marker and a tick of its own.
@@ -13,7 +16,7 @@ const FEW: usize = 24;
 type Series = Vec<(f64, Estimate)>;
 
 pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -> Vec<Figure> {
-    let (x, positions, x_is_log) = x_scale(chart);
+    let (x, positions, x_spacing) = x_scale(chart);
     let series = |first: usize, policy: usize| {
         let points = positions
             .iter()
@@ -27,12 +30,20 @@ pub fn pages(chart: &Chart, palette: &Palette, blank: &dyn Fn(&str) -> Figure) -
     let page = |(facets, page): (&[Facet], String)| {
         let panels: Vec<Vec<Series>> =
             facets.iter().map(|(first, _)| (0..policies.len()).map(|p| series(*first, p)).collect()).collect();
-        let (y, y_is_log) = y_scale(chart, panels.iter().flatten().flatten().map(|(_, estimate)| estimate));
+        let (y, y_spacing) = y_scale(chart, panels.iter().flatten().flatten().map(|(_, estimate)| estimate));
         let bands = if chart.grid.results.scenario.first.repeats > 1 { ", with 95% intervals" } else { "" };
         let mut figure = blank(&format!("{}{bands}{page}", chart.quantity()));
         figure.legend(policies.iter().map(|policy| (*policy, palette.of(policy))));
-        let titled = |title: String, is_log: bool| if is_log { format!("{title}, log scale") } else { title };
-        let (x_title, y_title) = (titled(chart.x.title(), x_is_log), titled(chart.quantity(), y_is_log));
+        if chart.grid.has_split_cell() {
+            let key = "Where only some repeats collapsed, the band reaches from the lowest repeat to the highest.";
+            figure.paragraph(key, TICK_SIZE, FAINT_INK);
+        }
+        let titled = |title: String, spacing: Spacing| match spacing {
+            Spacing::Linear => title,
+            Spacing::Log(_) => format!("{title}, log scale"),
+            Spacing::NearOne => format!("{title}, stretched near 1"),
+        };
+        let (x_title, y_title) = (titled(chart.x.title(), x_spacing), titled(chart.quantity(), y_spacing));
         let columns = if facets.len() == 4 { 2 } else { facets.len().min(3) };
         let height = figure.width * if columns == 1 { 0.42 } else { 0.26 };
         let panel = |((_, title), lines): (&Facet, &Vec<Series>)| {
@@ -70,10 +81,11 @@ fn draw_series(panel: &mut Panel, series: &Series, colour: plotters::style::RGBC
     }
 }
 
-/// Also gives each value's place on the scale, and whether that is logarithmic.
-fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
+/// Also gives each value's place on the scale, and how those are spaced.
+fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, Spacing) {
     let labels = &chart.x.labels;
-    let bands = || (Scale::bands(labels.iter().cloned()), (0..labels.len()).map(|n| n as f64).collect(), false);
+    let places = || (0..labels.len()).map(|n| n as f64).collect();
+    let bands = || (Scale::bands(labels.iter().cloned()), places(), Spacing::Linear);
     let (numbers, unit) = match &chart.x.numbers {
         Some(numeric) if labels.len() > 2 => numeric,
         _ => return bands(),
@@ -89,23 +101,30 @@ fn x_scale(chart: &Chart) -> (Scale, Vec<f64>, bool) {
     if wants_log && min <= 0.0 && sorted == numbers {
         return bands();
     }
-    let (is_log, label) = (wants_log && min > 0.0, |value| quantity(value * size, *unit));
-    let mut scale = match is_log {
-        true => Scale::logarithmic(min / libm::pow(max / min, 0.02), max * libm::pow(max / min, 0.02), label),
-        false => Scale::linear(min - 0.02 * (max - min), max + 0.02 * (max - min), 10, label),
+    let spacing = match Spacing::near_one(&numbers) {
+        Some(near_one) if chart.settings.log_x.is_none() && *unit == Unit::Plain => near_one,
+        _ if wants_log && min > 0.0 => Spacing::Log(0.0),
+        _ => Spacing::Linear,
+    };
+    let label = |value| quantity(value * size, *unit);
+    let [from, to] = [-0.02, 1.02].map(|share| spacing.part_way([min, max], share));
+    let mut scale = match spacing {
+        Spacing::Linear => Scale::linear(from, to, 10, label),
+        Spacing::Log(_) => Scale::logarithmic(from, to, label),
+        Spacing::NearOne => Scale::spaced([from, to], spacing, *unit),
     };
     if labels.len() <= FEW || chart.x.keys.len() > 1 {
         scale.ticks = numbers.iter().copied().zip(labels.iter().cloned()).collect();
         scale.ticks.sort_by(|a, b| a.0.total_cmp(&b.0));
     }
-    (scale, numbers, is_log)
+    (scale, numbers, spacing)
 }
 
-fn y_scale<'a>(chart: &Chart, values: impl Iterator<Item = &'a Estimate> + Clone) -> (Scale, bool) {
+fn y_scale<'a>(chart: &Chart, values: impl Iterator<Item = &'a Estimate> + Clone) -> (Scale, Spacing) {
     let min = values.clone().map(|estimate| estimate.mean).fold(f64::MAX, f64::min);
     let max = values.map(|estimate| estimate.high.min(2.0 * estimate.mean)).fold(0.0, f64::max);
     match min > 0.0 && chart.settings.log_y.unwrap_or(max > 15.0 * min) {
-        true => (Scale::logarithmic(min / 1.25, max * 1.25, number), true),
-        false => (Scale::linear(0.0, 1.05 * max, 8, number), false),
+        true => (Scale::logarithmic(min / 1.25, max * 1.25, number), Spacing::Log(0.0)),
+        false => (Scale::linear(0.0, 1.05 * max, 8, number), Spacing::Linear),
     }
 }

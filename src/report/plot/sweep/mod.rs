@@ -5,13 +5,14 @@ mod lines;
 
 use super::figure::Figure;
 use super::palette::Palette;
+use crate::scenario::Column;
 use crate::scenario::keys::{PlotKind, PlotSettings};
-use crate::study::grid::{Axis, Cell, Grid};
+use crate::study::cell::Cell;
+use crate::study::grid::{Axis, Grid};
 use crate::study::statistics::Estimate;
 
 const PANELS_PER_PAGE: usize = 18;
 pub const MAX_PAGES: usize = 8;
-const SPEEDUP: &str = "speedup";
 
 /// The first point of a small multiple, and its title.
 type Facet = (usize, String);
@@ -26,19 +27,23 @@ struct Chart<'a> {
 }
 
 impl Chart<'_> {
+    fn is_speedup(&self) -> bool {
+        Column::named(self.metric) == Some(Column::Speedup)
+    }
+
     fn value(&self, point: usize, policy: usize) -> Option<Estimate> {
         let cells: &[Cell] = self.grid.points.get(&point)?;
-        Some(match self.metric {
-            SPEEDUP => cells[policy].speedup_over(&cells[self.grid.baseline]),
-            metric => cells[policy].named(metric)?,
-        })
+        match self.is_speedup() {
+            true => Some(cells[policy].speedup_over(&cells[self.grid.baseline])),
+            false => cells[policy].named(self.metric),
+        }
     }
 
     fn quantity(&self) -> String {
         match self.metric {
-            SPEEDUP => format!("speed-up over {}", self.grid.policies[self.grid.baseline]),
-            "elapsed_ms" => "elapsed time (ms)".into(),
-            "client.elapsed_ms" => "the clients' time (ms)".into(),
+            _ if self.is_speedup() => format!("speed-up over {}", self.grid.policies[self.grid.baseline]),
+            "time" | "elapsed_ms" => "elapsed time (ms)".into(),
+            "client.time" | "client.elapsed_ms" => "the clients' time (ms)".into(),
             metric => metric
                 .strip_suffix("_ms")
                 .map_or(metric.into(), |name| format!("{name} (ms)"))
@@ -81,8 +86,8 @@ pub fn pages(grid: &Grid, settings: &PlotSettings, palette: &Palette, blank: &dy
             |(_, axis): &(usize, &Axis)| format!("{} = {}", short_title(axis), axis.labels[axis.place_of(point)]);
         others.iter().map(value).collect::<Vec<_>>().join(", ")
     };
-    let default = if y.is_some() && grid.policies.len() > 1 { SPEEDUP } else { "elapsed_ms" };
-    let metric = settings.metric.as_deref().unwrap_or(default);
+    let default = if y.is_some() && grid.policies.len() > 1 { Column::Speedup } else { Column::Time };
+    let metric = settings.metric.as_deref().unwrap_or(default.heading());
     let chart = Chart {
         grid,
         settings,
