@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::base::error::{Error, Result};
 use crate::policy::Policy;
 use crate::policy::builtin::{self, CLAIRVOYANT};
-use crate::report::review::Answer;
+use crate::report::review::{Answer, Request};
 use crate::scenario::{self, Arguments, Assignment, CustomPolicy, Document, Loader, Scenario, Sweep};
 use crate::store::Run;
 use crate::study::experiment::Experiment;
-use crate::study::hunt;
+use crate::study::regions::Effort;
 use crate::{cli, report, study};
 
 /// The built-in policies and any of your own, ready to run.
@@ -83,7 +83,7 @@ impl Simulator {
     pub fn review(&self, policy: &str, baseline: &str) -> Result<Review, Error> {
         let experiment = Experiment::new(policy, baseline, Vec::new(), self.loader().into())?;
         let suite = study::suite::check(&experiment, &scenario::parse::suite::load(None, &[])?)?;
-        let review = study::review::review(&experiment, &suite, &hunt::Effort::SHORT, &|| ())?;
+        let review = study::review::review(&experiment, &suite, Effort::REVIEW, &|_| ())?;
         Ok(Review { answers: report::review::answers(&review), review })
     }
 
@@ -125,11 +125,11 @@ impl Review {
 
     /// Plain text at 72 columns, for a mail.
     pub fn text(&self) -> String {
-        report::review::mail::text(&self.review)
+        report::review::mail::text(&self.review, &Request::default())
     }
 
     /// One self-contained page.
     pub fn html(&self) -> Result<String, Error> {
-        report::review::html(&self.review)
+        report::review::html(&self.review, &Request::default())
     }
 }

@@ -9,13 +9,14 @@ use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::settings::Kind;
-use crate::report;
+use crate::report::{self, regions};
 use crate::scenario::Loader;
+use crate::store::outputs;
 use crate::store::seal::Content;
 use crate::study::experiment::Scripts;
-use crate::study::hunt::{Effort, hunt};
+use crate::study::regions::{Effort, search};
 
-/// Search for the case in which a policy does worst against a baseline
+/// Search for the regions in which a policy loses and wins against a baseline
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  prefetchsim hunt 2d+1 --baseline no-decay --out hunt\n  prefetchsim run hunt/worst.toml"
@@ -23,13 +24,13 @@ use crate::study::hunt::{Effort, hunt};
 pub struct Hunt {
     #[command(flatten)]
     policies: PolicyPair,
-    /// Write the case to worst.toml in this folder
+    /// Write the peak of each region to this folder, and the worst of them to worst.toml
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
     overwrite: Overwrite,
-    /// Cases to try
-    #[arg(long, value_name = "N", default_value_t = 3000)]
+    /// About how many cases to try
+    #[arg(long, value_name = "N", default_value_t = 15_000)]
     #[arg(value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
     cases: u64,
     /// The seed of the search
@@ -46,17 +47,26 @@ pub struct Hunt {
 impl Hunt {
     pub fn execute(self, loader: &Arc<Loader>) -> Result<()> {
         let experiment = self.policies.experiment(loader)?;
-        let file = self.out.map(|out| out.join(report::hunt::FILE));
-        self.overwrite.outputs().allow(Content::HuntedCase.at(&file))?;
+        let possible_files = |out: &PathBuf| {
+            let names = regions::possible_files().chain([regions::WORST_FILE.into()]);
+            Vec::from_iter(Content::HuntedCase.at(names.map(|name| out.join(name))))
+        };
+        self.overwrite.outputs().allow(self.out.iter().flat_map(possible_files))?;
+        console::show_warnings(loader);
         let progress = console::progress("cases", Some(self.cases));
-        let effort = Effort { cases: self.cases as usize, seed: self.seed, allowed_reads: self.allow_reads };
-        let worst = hunt(&experiment, &effort, &|| progress.inc(1))?;
+        let effort = Effort { cases: self.cases, seed: self.seed, allowed_reads: self.allow_reads };
+        let found = search(&experiment, effort, Vec::new(), &|cases| progress.inc(cases))?;
         drop(progress);
-        if let Some(path) = file {
-            let scenario = report::hunt::scenario(&experiment, &worst, Scripts::InPlace);
-            self.overwrite.outputs().write(&path, Content::HuntedCase, scenario)?;
-            console::remark(format!("wrote {}", path.display()));
+        if let Some(out) = &self.out {
+            let cases = regions::saved_cases(&experiment, &found, Scripts::InPlace);
+            for (name, text) in &cases {
+                self.overwrite.outputs().write(&out.join(name), Content::HuntedCase, text)?;
+            }
+            let is_stale = |(path, _): &(PathBuf, Content)| cases.iter().all(|(name, _)| !path.ends_with(name));
+            outputs::remove_stale(possible_files(out).into_iter().filter(is_stale));
+            console::remark(format!("wrote {}, with the peak of each region", out.join(regions::WORST_FILE).display()));
         }
-        self.format.print(|| report::hunt::page(&experiment, &worst), || report::hunt::json(&experiment, &worst))
+        let page = || report::hunt::page(&experiment, &found, self.out.is_some());
+        self.format.print(page, || report::hunt::json(&experiment, &found))
     }
 }

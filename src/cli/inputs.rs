@@ -62,6 +62,11 @@ pub struct SuiteFiles {
 }
 
 impl SuiteFiles {
+    /// Each flag with its file.
+    pub fn flags(&self) -> Vec<(&'static str, PathBuf)> {
+        let added = self.add_suite.iter().map(|file| ("--add-suite", file.clone()));
+        self.suite.iter().map(|file| ("--suite", file.clone())).chain(added).collect()
+    }
     pub fn check(&self, experiment: &Experiment) -> Result<Suite> {
         suite::check(experiment, &scenario::parse::suite::load(self.suite.as_ref(), &self.add_suite)?)
     }

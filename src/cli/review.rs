@@ -10,15 +10,16 @@ use super::overwrite::Overwrite;
 use crate::base::error::{Error, Result};
 use crate::base::format::times;
 use crate::base::limits;
-use crate::report::{self, review::mail};
+use crate::report::review::{OFF_FILE, Request, mail};
+use crate::report::{self, regions};
 use crate::scenario::Loader;
 use crate::store::cache::RunCache;
 use crate::store::outputs::{self, Outputs};
 use crate::store::seal::Content;
 use crate::study;
 use crate::study::experiment::{SCRIPT_FILES, Scripts};
-use crate::study::hunt::Effort;
-use crate::study::review::{Case, Change, PATCH_FILE, case_files, review};
+use crate::study::regions::{Effort, Sign};
+use crate::study::review::{Change, PATCH_FILE, review};
 
 /// Judge a policy against a baseline: a verdict, where it helps and hurts, and why
 #[derive(Args)]
@@ -31,15 +32,18 @@ pub struct Review {
     out: Option<PathBuf>,
     #[command(flatten)]
     overwrite: Overwrite,
-    /// Exit with 1 if any case of the suite is slower than the baseline by more than this, such as 5%
+    /// Exit with 1 if a case of the suite, or a region that is not contrived, is slower than the baseline by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     max_regression: Option<f64>,
     #[command(flatten)]
     suite: SuiteFiles,
-    /// How many further cases to search for a loss that the suite misses; 0 skips the search
-    #[arg(long, value_name = "N", default_value_t = Effort::SHORT.cases as u64)]
+    /// About how many cases beyond the suite to search for regions; 0 skips the search
+    #[arg(long, value_name = "N", default_value_t = Effort::REVIEW.cases)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
     hunt_cases: u64,
+    /// The seed of the search
+    #[arg(long, value_name = "N", default_value_t = Effort::REVIEW.seed)]
+    seed: u64,
     /// Simulate the baseline again instead of using the runs that earlier reviews have kept
     #[arg(long)]
     no_cache: bool,
@@ -64,26 +68,28 @@ fn files<'a>(
         .chain(Content::Mail.at([MAIL_FILE]))
         .chain(Content::Study.at([JSON_FILE]))
         .chain(Content::Patch.at(has_patch.then_some(PATCH_FILE)))
-        .chain(Content::ReviewCase.at(case_files()))
-        .chain(Content::ReviewCase.at(has_hunt.then_some(report::hunt::FILE)))
+        .chain(Content::ReviewCase.at(regions::possible_files().chain([OFF_FILE.into()])))
+        .chain(Content::ReviewCase.at(has_hunt.then_some(regions::WORST_FILE)))
         .chain(Content::Script.at(scripts));
     files.map(|(name, content)| (out.join(name), content))
 }
 
-fn save(review: &study::review::Review, out: &Path, outputs: Outputs) -> Result<()> {
+fn save(review: &study::review::Review, request: &Request, out: &Path, outputs: Outputs) -> Result<()> {
+    // The mail names builds by their paths from the folder, which must exist for that.
+    std::fs::create_dir_all(out).map_err(|cause| Error::new(format!("cannot create {}: {cause}", out.display())))?;
     let mut texts = vec![
-        (PAGE_FILE.to_owned(), Content::Page, report::review::html(review)?),
-        (MAIL_FILE.into(), Content::Mail, mail::text(review)),
+        (PAGE_FILE.to_owned(), Content::Page, report::review::html(review, request)?),
+        (MAIL_FILE.into(), Content::Mail, mail::text(review, request)),
         (JSON_FILE.into(), Content::Study, format!("{:#}", report::review::json(review))),
     ];
-    texts.extend(review.saved_cases().map(|(name, case)| (name, Content::ReviewCase, case.scenario.clone())));
+    let mut cases = regions::saved_cases(&review.experiment, &review.regions, Scripts::Beside);
+    if let Some(worst) = &review.against_off {
+        cases.push((OFF_FILE.into(), review.experiment.scenario_text(&regions::label(worst), worst.case(), Scripts::Beside)));
+    }
+    texts.extend(cases.into_iter().map(|(name, text)| (name, Content::ReviewCase, text)));
     texts.extend(review.experiment.scripts().map(|(name, script)| (name.into(), Content::Script, script)));
     if let Some((name, patch)) = review.patch_file().zip(review.experiment.patch()) {
         texts.push((name.into(), Content::Patch, patch));
-    }
-    if let Some(hunt) = &review.hunt {
-        let scenario = report::hunt::scenario(&review.experiment, &hunt.worst, Scripts::Beside);
-        texts.push((report::hunt::FILE.into(), Content::ReviewCase, scenario));
     }
     for (name, content, text) in &texts {
         outputs.write(&out.join(name), *content, text)?;
@@ -111,41 +117,45 @@ impl Review {
         if !self.no_cache {
             experiment.cache = RunCache::of_user().map_err(warn).ok().map(Arc::new);
         }
+        console::show_warnings(loader);
         let progress = console::progress("cases", Some(suite.len() as u64 + self.hunt_cases));
-        let effort = Effort { cases: self.hunt_cases as usize, ..Effort::SHORT };
-        let review = review(&experiment, &suite, &effort, &|| progress.inc(1));
+        let effort = Effort { cases: self.hunt_cases, seed: self.seed, ..Effort::REVIEW };
+        let review = review(&experiment, &suite, effort, &|cases| progress.inc(cases));
         drop(progress);
         // What has been run is worth keeping even if the policy has failed.
         experiment.cache.iter().for_each(|cache| cache.save().unwrap_or_else(warn));
         let review = review?;
+        let request = Request { folder: self.out.clone(), suites: self.suite.flags() };
         if let Some(out) = &self.out {
-            save(&review, out, self.overwrite.outputs())?;
+            save(&review, &request, out, self.overwrite.outputs())?;
             let page = out.join(PAGE_FILE);
             console::remark(format!("wrote {}, with {MAIL_FILE}, {JSON_FILE} and its cases", page.display()));
         } else if self.format == Format::Table {
-            console::remark("no files were written; add --out DIR to save those that this mail names");
+            console::remark("no files were written; add --out DIR to save the cases and a page with every region");
         }
         match self.format {
-            Format::Table if console::width() >= mail::WIDTH => console::print(&mail::text(&review))?,
-            Format::Table => console::print(&mail::page(&review).text(console::width()))?,
-            format => format.print(|| report::review::page(&review), || report::review::json(&review))?,
+            Format::Table if console::width() >= mail::WIDTH => console::print(&mail::text(&review, &request))?,
+            Format::Table => console::print(&mail::page(&review, &request).text(console::width()))?,
+            format => format.print(|| report::review::page(&review, &request), || report::review::json(&review))?,
         }
-        if self.max_regression.is_some() && review.verdict() == Change::Untested {
-            return Ok(fail_as_untested());
+        Ok(self.max_regression.map_or(Verdict::Passed, |percent| check_regression(&review, percent)))
+    }
+}
+
+fn check_regression(review: &study::review::Review, percent: f64) -> Verdict {
+    if review.verdict() == Change::Untested {
+        return fail_as_untested();
+    }
+    let of_suite = review.cases.iter().flat_map(|case| {
+        let of_clients = (case.confirmed_for_clients(), format!("for other backends in {}", case.label));
+        [(case.confirmed(), format!("in {}", case.label)), of_clients]
+    });
+    let of_region = review.regions.largest(Sign::Loss).map(|loss| (loss.ratio, format!("in {}", regions::label(loss))));
+    match of_suite.chain(of_region).rev().max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((ratio, place)) if ratio > 1.0 + percent / 100.0 => {
+            console::remark(format!("regression over {percent}%: {} the baseline's time {place}", times(ratio)));
+            Verdict::Failed
         }
-        let loss = |case: &Case| case.confirmed().max(case.confirmed_for_clients());
-        let worst = review.cases.iter().rev().max_by(|a, b| loss(a).total_cmp(&loss(b)));
-        match self.max_regression.zip(worst).filter(|(percent, worst)| loss(worst) > 1.0 + percent / 100.0) {
-            Some((percent, worst)) => {
-                let whose = if loss(worst) > worst.confirmed() { " for other backends" } else { "" };
-                console::remark(format!(
-                    "regression over {percent}%: {} the baseline's time{whose} in {}",
-                    times(loss(worst)),
-                    worst.label
-                ));
-                Ok(Verdict::Failed)
-            }
-            None => Ok(Verdict::Passed),
-        }
+        _ => Verdict::Passed,
     }
 }

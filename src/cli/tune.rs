@@ -13,7 +13,6 @@ use crate::report::{self, plot};
 use crate::scenario::Loader;
 use crate::store::seal::Content;
 use crate::study::experiment::Side;
-use crate::study::hunt::Effort;
 use crate::study::key_range::KeyRange;
 use crate::study::tune::{Goal, tune};
 
@@ -34,7 +33,7 @@ pub struct Tune {
     #[command(flatten)]
     suite: SuiteFiles,
     /// How many cases to search for a loss of the best values; 0 skips the search
-    #[arg(long, value_name = "N", default_value_t = Effort::SHORT.cases as u64)]
+    #[arg(long, value_name = "N", default_value_t = 1000)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
     hunt_cases: u64,
     /// Write tune.json and the plot of the trade-off to this folder
@@ -55,9 +54,10 @@ impl Tune {
         if let Some(out) = &self.out {
             outputs.allow(Content::Study.at([out.join("tune.json")]).chain(plot::files(out, STEM)))?;
         }
+        console::show_warnings(loader);
         let progress = console::progress("trials", None);
         let limit = self.max_regression.map(|percent| 1.0 + percent / 100.0);
-        let goal = Goal { ranges: &self.ranges, limit, hunt_cases: self.hunt_cases as usize };
+        let goal = Goal { ranges: &self.ranges, limit, hunt_cases: self.hunt_cases };
         let tuning = tune(&experiment, &suite, &goal, &|| progress.inc(1))?;
         drop(progress);
         let json = report::tune::json(&experiment, &tuning);

@@ -48,6 +48,10 @@ fn evidence(tried: &Trials, cause: Suspect) -> Option<String> {
     (own != other).then(|| format!(" {what}: {own} under {own_name}, and {other} under {other_name}."))
 }
 
+pub fn name(suspect: Suspect) -> &'static str {
+    phrases(suspect).0
+}
+
 /// What it is, and the world without it.
 fn phrases(suspect: Suspect) -> (&'static str, &'static str) {
     match suspect {

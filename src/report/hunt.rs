@@ -2,57 +2,36 @@
 
 use serde_json::{Value as Json, json};
 
-use super::causes;
-use super::page::Page;
-use crate::base::format::{time, times};
-use crate::study::experiment::{Experiment, Scripts, Side};
-use crate::study::hunt::{WorstCase, label};
+use super::page::{Page, shell_line};
+use super::{attribution, regions};
+use crate::base::format::{plural, times};
+use crate::study::experiment::{Experiment, Side};
+use crate::study::regions::{Region, Regions, Sign};
 
-/// The worst case is saved under this name.
-pub const FILE: &str = "worst.toml";
-
-/// Whether other seeds give the same.
-pub fn confirmation(worst: &WorstCase) -> String {
-    let (least, most) = (worst.other_scores[0], worst.other_scores[worst.other_scores.len() - 1]);
-    let range = format!("{} other seeds give {} to {}", worst.other_scores.len(), times(least), times(most));
-    if worst.is_lucky() { format!("Warning: this hangs on one lucky seed; {range}.") } else { format!("{range}.") }
-}
-
-pub fn scenario(experiment: &Experiment, worst: &WorstCase, scripts: Scripts) -> String {
-    let header = format!(
-        "# The first policy takes {} the time of the baseline.\n# {}\n",
-        times(worst.ratio),
-        confirmation(worst)
-    );
-    header + experiment.scenario_text(&label(&worst.case), &worst.case, scripts).as_str()
-}
-
-pub fn page(experiment: &Experiment, worst: &WorstCase) -> Page {
+pub fn page(experiment: &Experiment, found: &Regions, are_saved: bool) -> Page {
     let mut page = Page::default();
     super::unrun::sentences(experiment).into_iter().for_each(|sentences| page.paragraph(sentences));
-    let [policy, baseline] = [Side::Policy, Side::Baseline].map(|side| experiment.name(side));
-    let [own, other] = [&worst.policy, &worst.baseline].map(|measured| time(measured.metrics.elapsed_ms));
-    let allowed = if worst.score < worst.ratio {
-        format!(" With the allowance taken off, that is {}.", times(worst.score))
-    } else {
-        String::new()
+    let [policy, baseline] = Side::COMPARED.map(|side| experiment.name(side));
+    let Some(worst) = found.worst() else { return page };
+    let ordinary = match found.largest(Sign::Loss) {
+        _ if found.losses.is_empty() => " No loss of over 5% was found.".into(),
+        _ if worst.counts_in_verdict() => String::new(),
+        Some(loss) => format!(" That case is contrived. At default or tuned settings the most is {}.", times(loss.ratio)),
+        None => " That case is contrived. At default or tuned settings no loss of over 5% was found.".into(),
     };
-    let ratio = times(worst.ratio);
     page.paragraph(format!(
-        "In the worst case found, {policy} takes {ratio} the time of {baseline}: {own} against {other}.{allowed} {}",
-        confirmation(worst)
+        "In the worst case found, {policy} takes {} the time of {baseline}.{ordinary} The search tried {}.",
+        times(worst.ratio),
+        plural(found.cases_tried, "case")
     ));
-    page.items(
-        experiment
-            .compared()
-            .zip([&worst.policy, &worst.baseline])
-            .map(|(side, measured)| (experiment.name(side).to_owned(), causes::sentence(measured.into()))),
-    );
-    page.command(experiment.command(&worst.case));
+    if found.losses.is_empty() {
+        page.command(experiment.command(worst.case()));
+    }
+    [Sign::Loss, Sign::Win].into_iter().for_each(|sign| regions::show(&mut page, experiment, found, sign, are_saved));
     page
 }
 
-pub fn json(experiment: &Experiment, worst: &WorstCase) -> Json {
+pub fn worst_json(experiment: &Experiment, worst: &Region) -> Json {
     json!({
         "format": crate::store::FORMAT,
         "policy": experiment.name(Side::Policy),
@@ -60,11 +39,20 @@ pub fn json(experiment: &Experiment, worst: &WorstCase) -> Json {
         "not_run": super::unrun::files(experiment),
         "ratio": worst.ratio,
         "ratio_after_allowance": worst.score,
-        "other_seeds": worst.other_scores,
-        "lucky_seed": worst.is_lucky(),
-        "elapsed_ms": worst.policy.metrics.elapsed_ms,
-        "baseline_elapsed_ms": worst.baseline.metrics.elapsed_ms,
-        "scenario": worst.case.portable(),
-        "command": super::page::shell_line(&experiment.command(&worst.case)),
+        "conditions": worst.conditions().word(),
+        "other_seeds": worst.other_seeds,
+        "elapsed_ms": worst.measured[0].metrics.elapsed_ms,
+        "baseline_elapsed_ms": worst.measured[1].metrics.elapsed_ms,
+        "cause": attribution::sentences(&worst.cause),
+        "scenario": worst.case().portable(),
+        "command": shell_line(&experiment.command(worst.case())),
     })
+}
+
+/// The worst case, and all regions.
+pub fn json(experiment: &Experiment, found: &Regions) -> Json {
+    let mut json = found.worst().map_or(json!({}), |worst| worst_json(experiment, worst));
+    json["cases_tried"] = found.cases_tried.into();
+    json["regions"] = regions::all_json(experiment, found);
+    json
 }

@@ -15,6 +15,7 @@ pub mod measure;
 pub mod page;
 pub mod perfetto;
 pub mod plot;
+pub mod regions;
 pub mod review;
 mod setting;
 mod table;

@@ -2,13 +2,12 @@
 
 use serde_json::{Value as Json, json};
 
-use super::hunt;
 use super::page::{Page, TextTable};
-use crate::base::format::{plural, times};
+use super::{hunt, regions};
+use crate::base::format::{capitalized, plural, times};
 use crate::store::seal::MARK;
 use crate::study::experiment::{Experiment, Side};
-use crate::study::hunt::label;
-use crate::study::review::VISIBLE;
+use crate::study::regions::Sign;
 use crate::study::tune::{Score, Tuning};
 
 pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
@@ -43,16 +42,17 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
     };
     let held_out = tuning.held_out.as_ref().map_or("none, as the suite is too small.".into(), summary);
     page.items([("Tuned on".into(), summary(&tuning.best.score)), ("Held out".into(), held_out)]);
-    if let Some(worst) = &tuning.hunt {
-        match worst.holding_loss().filter(|loss| *loss > VISIBLE) {
-            Some(_) => {
-                page.items([(
-                    "Hunted".into(),
-                    format!("the worst case found is {} in {}.", times(worst.ratio), label(&worst.case)),
-                )]);
-                page.command(tuning.tuned.command(&worst.case));
-            }
-            None => page.items([("Hunted".into(), "no loss that holds under other seeds.".into())]),
+    if let Some(found) = &tuning.hunt {
+        let hunted = match found.largest(Sign::Loss) {
+            Some(loss) => format!("the largest loss at default or tuned settings is {}.", times(loss.ratio)),
+            None => "no loss of over 5% at default or tuned settings.".into(),
+        };
+        let of_region = |named: regions::Named| (capitalized(&named.name()), regions::headline(named.region, regions::Needs::Chief));
+        let largest_win = regions::named(found, Sign::Win).find(|named| named.region.counts_in_verdict());
+        let listed = regions::named(found, Sign::Loss).chain(largest_win).map(of_region);
+        page.items([("Hunted".into(), hunted)].into_iter().chain(listed));
+        if let Some(loss) = found.largest(Sign::Loss) {
+            page.command(tuning.tuned.command(loss.case()));
         }
     }
     let mut table = TextTable::new(["trial", "geometric mean", "worst", "worst hunted"], 1);
@@ -79,7 +79,8 @@ pub fn json(experiment: &Experiment, tuning: &Tuning) -> Json {
         "meets_limit": tuning.meets_limit() && (tuning.limit.is_none() || experiment.unrun_changes.is_empty()),
         "tuned_on": tuning.best.score,
         "held_out": tuning.held_out,
-        "hunt": tuning.hunt.as_ref().map(|worst| hunt::json(&tuning.tuned, worst)),
+        "hunt": tuning.hunt.as_ref().and_then(|found| Some(hunt::worst_json(&tuning.tuned, found.worst()?))),
+        "regions": tuning.hunt.as_ref().map_or(json!([]), |found| regions::all_json(&tuning.tuned, found)),
         "trials": tuning.trials,
     })
 }

@@ -145,9 +145,14 @@ impl Scenario {
         Style::Portable.scenario(self)
     }
 
+    /// The same by their dotted names.
+    pub(crate) fn flat_keys(&self) -> Vec<(String, Json)> {
+        flat_keys(&self.portable())
+    }
+
     /// The `--set` arguments that make the default scenario into this one.
     pub(crate) fn set_arguments(&self) -> Vec<String> {
-        flat_keys(&self.portable())
+        self.flat_keys()
             .iter()
             .flat_map(|(key, value)| ["--set".into(), format!("{key}={}", value_text(value))])
             .collect()

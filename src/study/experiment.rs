@@ -117,6 +117,18 @@ impl Experiment {
         Ok(changed)
     }
 
+    pub fn without_cache(&self) -> Self {
+        Self { cache: None, ..self.clone() }
+    }
+
+    /// With no prefetching as the baseline.
+    pub fn against_off(&self) -> Self {
+        let mut changed = self.without_cache();
+        changed.entries[Side::Baseline] = self.entries[Side::NoPrefetch].clone();
+        changed.arguments[Side::Baseline] = OFF.into();
+        changed
+    }
+
     /// If the two are different builds, the difference of their `read_stream.c` files.
     pub fn patch(&self) -> Option<String> {
         let [own, baseline] = Side::COMPARED.map(|side| &self.entries[side]);
@@ -142,6 +154,13 @@ impl Experiment {
         Ok(self.with_worker_pool(scenario.with_sets(&self.sets, &self.loader)?))
     }
 
+    /// The case with one of its keys left out.
+    pub fn case_without(&self, case: &Scenario, left_out: &str) -> Result<Scenario> {
+        let kept = case.flat_keys().into_iter().filter(|(key, _)| key != left_out);
+        let kept: Vec<String> = kept.map(|(key, value)| format!("{key}={}", inline_toml(&value))).collect();
+        Ok(Document::empty().parse(&Arguments { policies: vec![OFF.into()], sets: Assignment::parse_all("--set", &kept)? }, &self.loader)?.first)
+    }
+
     /// Settles a case's kind of worker pool. The user's choice wins over the case's. If neither has one, version 19's
     /// stream gets that version's pool.
     pub fn with_worker_pool(&self, mut case: Scenario) -> Scenario {
@@ -164,7 +183,7 @@ impl Experiment {
 
     /// The case under the policy of each side.
     pub fn point(&self, case: &Scenario) -> Result<Point> {
-        Scenario { policies: self.entries.values().cloned().collect(), ..case.clone() }.point(&self.loader)
+        Scenario { policies: self.entries.values().cloned().collect(), ..case.clone() }.resolve(&self.loader)
     }
 
     /// What each of these sides measures on one workload, which is built only if a side has to run.
@@ -189,18 +208,13 @@ impl Experiment {
         [self.run_command(None), case.set_arguments()].concat()
     }
 
-    /// What `measure` needs beside a saved case. The servers' folders are placeholders.
+    /// The servers that `measure` needs for a case. Their folders are placeholders.
     pub fn server_arguments(&self) -> Vec<String> {
-        let policies = if self.has_build() { self.policy_arguments() } else { Vec::new() };
         let servers = self.compared().filter(|side| !self.entries[*side].is_off());
         let mut servers: Vec<_> =
             servers.map(|side| if side == Side::Policy { "CHANGED/bin" } else { "BASELINE/bin" }).collect();
         servers.extend(servers.is_empty().then_some("BASELINE/bin"));
-        policies
-            .into_iter()
-            .chain(servers.into_iter().flat_map(|server| ["--server", server]))
-            .map(String::from)
-            .collect()
+        servers.into_iter().flat_map(|server| ["--server", server]).map(String::from).collect()
     }
 
     /// A scenario file that runs this case.
@@ -213,23 +227,18 @@ impl Experiment {
                 format!("# Only the command line can name a built PostgreSQL:\n#   {}\n", command.replace('\n', " "));
             return hint + saved.to_toml().as_str();
         }
-        for side in self.compared() {
-            let mut entry = self.entries[side].clone();
-            if scripts == Scripts::Beside && entry.script().is_some() {
-                entry.used = FileName::beside_scenario(SCRIPT_FILES[side.into_usize()]);
-            }
-            saved.policies.push(entry);
-        }
+        saved.policies.extend(self.compared().map(|side| self.saved_entry(side, scripts)));
         saved.to_toml()
     }
 
-    /// The words of the command that runs a saved case.
-    pub fn saved_case_command(&self, file: &str) -> Vec<String> {
-        if self.has_build() {
-            self.run_command(Some(file))
-        } else {
-            ["prefetchsim", "run", file].map(String::from).into()
+    /// A side's policy as a saved case lists it.
+    pub fn saved_entry(&self, side: Side, scripts: Scripts) -> PolicyEntry {
+        let mut entry = self.entries[side].clone();
+        if scripts == Scripts::Beside && entry.script().is_some() {
+            let copied = if self.compared().any(|other| other == side) { side } else { Side::Policy };
+            entry.used = FileName::beside_scenario(SCRIPT_FILES[copied.into_usize()]);
         }
+        entry
     }
 
     /// The text of each script that is compared, with the name of its copy beside the saved cases.
@@ -238,7 +247,11 @@ impl Experiment {
             .filter_map(|side| Some((*side.of(&SCRIPT_FILES), self.entries[side].script()?.source.text.clone())))
     }
 
-    fn has_build(&self) -> bool {
+    pub fn argument(&self, side: Side) -> &str {
+        &self.arguments[side]
+    }
+
+    pub fn has_build(&self) -> bool {
         self.compared().any(|side| self.entries[side].build().is_some())
     }
 

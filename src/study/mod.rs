@@ -11,10 +11,10 @@ pub mod diagnose;
 pub mod edges;
 pub mod experiment;
 pub mod grid;
-pub mod hunt;
 pub mod key_range;
 pub mod latency;
 pub mod measure;
+pub mod regions;
 pub mod review;
 #[cfg(test)]
 mod revision;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::hunt::space::Space;
+use super::experiment::Experiment;
+use super::regions::random_cases;
 use super::sweep::{self};
 use crate::base::parallel::try_each;
-use crate::base::random::Seed;
 use crate::engine::MODEL_REVISION;
 use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
 use crate::scenario::{self, Arguments, Loader, PolicyEntry, Scenario, Sweep};
@@ -36,14 +36,14 @@ fn policies(loader: &Loader) -> Vec<PolicyEntry> {
     arguments.map(|argument| PolicyEntry::from_argument(argument, loader).unwrap()).collect()
 }
 
-/// The review's suite under `pg19`, and random cases of the hunt's under all policies.
+/// The review's suite under `pg19`, and random cases of the search's under all policies.
 fn scenarios(loader: &Arc<Loader>) -> Vec<Sweep> {
     let pg19 = Arguments { policies: vec!["pg19".into()], sets: Vec::new() };
     let groups = scenario::parse::suite::load(None, &[]).unwrap().into_iter();
     let suite = groups.map(|group| group.document.parse(&pg19, loader).unwrap());
-    let space = Space::new();
-    let random = (0..RANDOM_CASES).filter_map(|seed| {
-        let case = Scenario { policies: policies(loader), ..space.case(&space.random(Seed(seed))) };
+    let experiment = Experiment::new("pg19", "pg19", Vec::new(), loader.clone()).unwrap();
+    let random = random_cases(&experiment, RANDOM_CASES).into_iter().filter_map(|case| {
+        let case = Scenario { policies: policies(loader), ..case };
         Sweep::of(&case, loader).ok().filter(|sweep| sweep.point(0).is_ok())
     });
     suite.chain(random).collect()

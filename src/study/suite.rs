@@ -21,6 +21,8 @@ pub struct SuiteCase {
     /// It has no policies.
     pub scenario: Scenario,
     pub point: Point,
+    /// It is from a file, and not from the built-in suite.
+    pub is_users: bool,
 }
 
 impl SuiteCase {
@@ -56,6 +58,7 @@ pub fn check(experiment: &Experiment, groups: &[Group]) -> Result<Suite> {
         Ok(SuiteCase {
             group: group.name.clone(),
             question: group.question,
+            is_users: group.is_users,
             params: sweep.axes.params(point),
             point: experiment.point(&scenario).map_err(|error| sweep.blame(point, error))?,
             scenario,

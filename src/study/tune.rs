@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::experiment::{Experiment, Side};
-use super::hunt::{self, Effort, WorstCase};
 use super::key_range::KeyRange;
+use super::regions::{self, Effort, Regions, Sign};
 use super::statistics::{geometric_mean, ratio};
 use super::suite::SuiteCase;
 use super::workloads;
@@ -62,7 +62,7 @@ pub struct Goal<'a> {
     /// It caps the worst ratio.
     pub limit: Option<f64>,
     /// For each hunt; 0 leaves them out.
-    pub hunt_cases: usize,
+    pub hunt_cases: u64,
 }
 
 pub struct Tuning {
@@ -73,8 +73,8 @@ pub struct Tuning {
     /// This is `None` if the suite is too small to hold a case out.
     pub held_out: Option<Score>,
     pub limit: Option<f64>,
-    /// The worst case that a hunt found against the best trial.
-    pub hunt: Option<WorstCase>,
+    /// What a hunt found for the best trial.
+    pub hunt: Option<Regions>,
 }
 
 impl Tuning {
@@ -188,32 +188,30 @@ fn checked(experiment: &Experiment, given: &[KeyRange]) -> Result<(Vec<KeyRange>
     Ok((ranges, Params::from_iter(starts)))
 }
 
-/// Hunts the winner. A case that breaks the limit is then put to every trial, and the new winner is hunted in turn.
+/// Hunts the winner. A peak that counts and breaks the limit is then put to every trial, and the new winner is hunted in turn.
 fn survive_hunts(
     experiment: &Experiment,
     trials: &mut [Trial],
     mut winner: usize,
     goal: &Goal,
     progress: &dyn Fn(),
-) -> Result<(usize, Option<WorstCase>)> {
-    let effort = Effort { cases: goal.hunt_cases, ..Effort::SHORT };
-    let mut hunts: BTreeMap<usize, WorstCase> = BTreeMap::new();
+) -> Result<(usize, Option<Regions>)> {
+    let effort = Effort { cases: goal.hunt_cases, ..Effort::REVIEW };
+    let mut hunts: BTreeMap<usize, Regions> = BTreeMap::new();
     while goal.hunt_cases > 0 && !hunts.contains_key(&winner) {
-        let earlier: Vec<&WorstCase> = hunts.values().collect();
-        let worst = hunt::hunt_near(&earlier, &experiment.with_keys(&trials[winner].params)?, &effort, &|| ())?;
+        let earlier = hunts.values().flat_map(|regions| &regions.losses).map(|loss| loss.case().clone()).collect();
+        let regions = regions::search(&experiment.with_keys(&trials[winner].params)?, effort, earlier, &|_| ())?;
         progress();
-        let loss = worst.holding_loss().map(|_| worst.ratio);
-        let breaks_limit = loss.zip(goal.limit).is_some_and(|(loss, limit)| loss > limit);
+        let loss = regions.largest(Sign::Loss);
+        let over_limit = loss.filter(|loss| goal.limit.is_some_and(|limit| loss.ratio > limit));
         for (index, trial) in trials.iter_mut().enumerate() {
             let found = match index == winner {
-                true => loss,
-                false => {
-                    breaks_limit.then(|| ratio_on(&experiment.with_keys(&trial.params)?, &worst.case)).transpose()?
-                }
+                true => loss.map(|loss| loss.ratio),
+                false => over_limit.map(|loss| ratio_on(&experiment.with_keys(&trial.params)?, loss.case())).transpose()?,
             };
             trial.hunted = trial.hunted.into_iter().chain(found).reduce(f64::max);
         }
-        hunts.insert(winner, worst);
+        hunts.insert(winner, regions);
         // After the last hunt, only a trial that has been hunted can win.
         let eligible = (0..trials.len()).filter(|index| hunts.len() < MOST_HUNTS || hunts.contains_key(index));
         let rank = |index: usize| trials[index].rank(goal.limit);

@@ -3,35 +3,25 @@
 use super::figure::Figure;
 use super::palette::{BAD, FAINT_INK, GOOD, INK};
 use super::panel::{Panel, Side};
-use super::scale::{Scale, number};
+use super::scale::Scale;
 use super::text::TICK_SIZE;
 use crate::base::format::times;
-use crate::study::review::{Case, Change, Highlight, Ratios};
+use crate::study::review::{Case, Change, Ratios};
 
 const WIDTH: f64 = 900.0;
 const ROW: f64 = 19.0;
 
-pub fn cases_by_group(cases: &[Case], hunted: Option<&Highlight>, baseline: &str) -> Figure {
+pub fn cases_by_group(cases: &[Case], baseline: &str) -> Figure {
     let mut groups: Vec<&[Case]> = cases.chunk_by(|a, b| a.group == b.group).collect();
     groups.reverse();
     let mut figure = Figure::untitled(WIDTH);
     figure.legend([("faster", GOOD), ("within 5%, or not under other seeds", FAINT_INK), ("slower", BAD)]);
     let by_ratio = |a: &&Case, b: &&Case| a.confirmed().total_cmp(&b.confirmed());
     let extremes = [cases.iter().min_by(by_ratio), cases.iter().rev().max_by(by_ratio)];
-    let ratios = || cases.iter().map(Case::ratio).chain(hunted.map(|case| case.ratio));
+    let ratios = || cases.iter().map(Case::ratio);
     let (low, high) = (ratios().fold(0.7, f64::min) / 1.15, ratios().fold(1.4, f64::max) * 1.15);
-    let mut x = Scale::logarithmic(low, high, |ratio| format!("{}x", number(ratio)));
-    if high / low < 20.0 {
-        let steps = [0.1, 0.2, 0.3, 0.5, 0.67, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0];
-        x.ticks = steps
-            .into_iter()
-            .filter(|step| (low..high).contains(step))
-            .map(|step| (step, format!("{step}x")))
-            .collect();
-    }
-    let names = groups.iter().map(|group| group[0].group.clone()).chain(hunted.map(|_| "found by the hunt".into()));
-    let rows = groups.len() + usize::from(hunted.is_some());
-    let y = Scale::bands(names);
+    let (x, rows) = (Scale::of_ratios(low, high), groups.len());
+    let y = Scale::bands(groups.iter().map(|group| group[0].group.clone()));
     let title = format!("time over that of {baseline}, log scale");
     let mut panel = Panel::new((x, &title), (y, ""), ROW * rows.clamp(3, 200) as f64);
     panel.line(vec![(1.0, -0.5), (1.0, rows as f64 - 0.5)], INK, 1.0);
@@ -55,16 +45,9 @@ pub fn cases_by_group(cases: &[Case], hunted: Option<&Highlight>, baseline: &str
             }
         }
     }
-    if let Some(case) = hunted {
-        panel.dot((case.ratio, groups.len() as f64), BAD, 4.5);
-        panel.label((case.ratio, groups.len() as f64), "H".into(), Side::Right, INK);
-    }
     figure.row(vec![panel]);
     for (letter, case) in named {
         figure.paragraph(&format!("{letter}: {} in {}", times(case.ratio()), case.label), TICK_SIZE, colour(case));
-    }
-    if let Some(case) = hunted {
-        figure.paragraph(&format!("H: {} in {}", times(case.ratio), case.label), TICK_SIZE, BAD);
     }
     figure
 }

@@ -10,6 +10,7 @@ mod histogram;
 mod loops;
 mod palette;
 mod panel;
+mod region;
 mod scale;
 mod stability;
 mod sweep;
@@ -21,6 +22,7 @@ pub use agreement::agreement;
 pub use cases::cases_by_group;
 pub use edges::edges;
 pub use figure::Figure;
+pub use region::region_curve;
 pub use stability::stability_map;
 pub use trade_off::trade_off;
 

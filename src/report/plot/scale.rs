@@ -64,6 +64,19 @@ impl Scale {
         Self { range: min..max, spacing: Spacing::Log(0.0), ticks }
     }
 
+    /// For one time over another.
+    pub fn of_ratios(min: f64, max: f64) -> Self {
+        let mut scale = Self::logarithmic(min, max, |ratio| format!("{}x", number(ratio)));
+        if max / min < 20.0 {
+            let fine: &[f64] = if max / min < 2.0 { &[0.9, 1.1] } else { &[] };
+            let mut steps = [&[0.1, 0.2, 0.3, 0.5, 0.67, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0], fine].concat();
+            steps.retain(|step| (min..max).contains(step));
+            steps.sort_by(f64::total_cmp);
+            scale.ticks = steps.into_iter().map(|step| (step, format!("{step}x"))).collect();
+        }
+        scale
+    }
+
     /// For a key's values, with labels in its unit.
     pub fn spaced([min, max]: [f64; 2], spacing: Spacing, unit: Unit) -> Self {
         let size = tick_unit(unit, max);

@@ -10,7 +10,7 @@ use crate::store::seal::MARK;
 use crate::study::experiment::Side;
 use crate::study::review::{Case, Review};
 
-pub fn html(review: &Review) -> Result<String> {
+pub fn html(review: &Review, request: &super::Request) -> Result<String> {
     let (title, policy) = (super::title(review), encode_text(review.experiment.name(Side::Policy)));
     let questions: String = (1..=QUESTIONS).map(|number| format!("<option>{number}</option>")).collect();
     let headings = ["question", "time", "vs baseline", "vs off", "vs clairvoyant", "wasted", "pins"];
@@ -19,7 +19,7 @@ pub fn html(review: &Review) -> Result<String> {
         mark = MARK,
         title = encode_text(&title),
         style = include_str!("style.css"),
-        body = super::page(review).html()?,
+        body = super::page(review, request).html()?,
         policy = policy,
         questions = questions,
         headings = headings.map(|heading| format!("<th><button>{heading}</button></th>")).concat(),

@@ -1,12 +1,14 @@
-//! The review as a mail that a list would read: the verdict, the cases that decide it, and how to check them.
+//! The review as a mail that a list would read: the verdict, the regions that decide it, and how to check them.
 
-use super::{case_sentences, code_of, hunt_weight, summary, title, worst_against_off};
+use super::{OFF_FILE, Request, against_off, code_of, of_suite, title, verdict};
 use crate::base::error::excerpt;
-use crate::base::format::capitalized;
-use crate::report::hunt;
+use crate::base::format::{capitalized, times};
+use crate::report::attribution;
 use crate::report::page::Page;
+use crate::report::regions::{self, Named, Needs};
 use crate::study::experiment::Side;
-use crate::study::review::{Change, Highlight, Review};
+use crate::study::regions::{Conditions, Sign};
+use crate::study::review::{Change, Review};
 
 pub const WIDTH: usize = 72;
 const MOST_LINES: usize = 80;
@@ -23,66 +25,89 @@ const TOPICS: [&str; 8] = [
     "other backends",
 ];
 
-/// What a mail has room for.
-#[derive(Clone, Copy)]
-struct Room {
-    /// The wins, and the losses of the suite.
-    cases: usize,
-    figures_of_questions: bool,
-    code: bool,
-    /// Texts that the user gave are shown whole.
-    long_texts: bool,
+/// What a mail has room for, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Room {
+    /// Texts that the user gave are cut short, and only the two largest regions say where they lie.
+    Least,
+    WholeTexts,
+    Code,
+    /// A further loss and a further win, each of another cause.
+    OtherCauses,
+    FiguresOfQuestions,
 }
-
-const ROOMS: [Room; 5] = [
-    Room { cases: 2, figures_of_questions: true, code: true, long_texts: true },
-    Room { cases: 1, figures_of_questions: true, code: true, long_texts: true },
-    Room { cases: 1, figures_of_questions: false, code: true, long_texts: true },
-    Room { cases: 1, figures_of_questions: false, code: false, long_texts: true },
-    Room { cases: 1, figures_of_questions: false, code: false, long_texts: false },
-];
 
 /// The fullest form that fits.
-pub fn page(review: &Review) -> Page {
+pub fn page(review: &Review, request: &Request) -> Page {
+    let rooms = [Room::FiguresOfQuestions, Room::OtherCauses, Room::Code, Room::WholeTexts];
     let fits = |page: &Page| page.text(WIDTH).lines().count() < MOST_LINES;
-    ROOMS.iter().map(|room| within(review, *room)).find(fits).unwrap_or_else(|| within(review, ROOMS[ROOMS.len() - 1]))
+    let mut pages = rooms.into_iter().map(|room| within(review, request, room));
+    pages.find(fits).unwrap_or_else(|| within(review, request, Room::Least))
 }
 
-pub fn text(review: &Review) -> String {
-    page(review).text(WIDTH)
+pub fn text(review: &Review, request: &Request) -> String {
+    page(review, request).text(WIDTH)
 }
 
-fn within(review: &Review, room: Room) -> Page {
-    let shortened = |text: &str| if room.long_texts { text.to_owned() } else { excerpt(text) };
+fn within(review: &Review, request: &Request, room: Room) -> Page {
+    let file = |named: Named| request.folder.is_some().then(|| named.file());
     let mut page = Page::default();
     page.heading(title(review));
-    page.paragraph(summary(review));
-    page.items([("The change".into(), shortened(&super::difference::sentences(&review.experiment)))]);
+    page.paragraph(verdict(review));
+    let largest = [("Largest win", Sign::Win), ("Largest loss", Sign::Loss)].map(|(name, sign)| (name, counted(review, sign).next()));
+    for (name, named) in largest.into_iter().filter_map(|(name, named)| Some((name, named?))) {
+        page.items([(name.into(), regions::sentences(&review.experiment, named.region, Needs::Chief, file(named)))]);
+    }
+    page.items(others(review, room).into_iter().map(|(name, named)| {
+        let region = named.region;
+        let text = match room {
+            Room::Least => format!("{}, {}.", times(region.ratio), region.conditions().word()),
+            _ => regions::headline(region, Needs::Chief),
+        };
+        let cause = region.suspect().map(|suspect| format!(" The chief cause is {}.", attribution::name(suspect)));
+        let saved = file(named).map(|file| format!(" See {file}."));
+        (name.into(), [Some(text), cause, saved].into_iter().flatten().collect())
+    }));
+
+    let difference = super::difference::sentences(&review.experiment);
+    page.items([("The change".into(), if room == Room::Least { excerpt(&difference) } else { difference })]);
     let code = code_of(review);
-    if room.code && (1..=SHORT_CODE).contains(&code.lines().count()) {
+    if room >= Room::Code && (1..=SHORT_CODE).contains(&code.lines().count()) {
         page.code(code);
     }
-
-    let described =
-        |file: &str, case: &Highlight| format!("{} ({file}). {}", shortened(&case.label), case_sentences(review, case));
-    let mut cases = Vec::new();
-    for (name, kind) in [("Best", "win"), ("Worst", "loss")] {
-        let mut saved = review.saved_cases().filter(|(file, _)| file.starts_with(kind)).take(room.cases);
-        cases.extend(saved.next().map(|(file, case)| (name.to_owned(), described(&file, case))));
-        let counted = saved.filter(|(_, case)| case.counts_in_verdict());
-        cases.extend(counted.map(|(file, case)| (format!("{name} of another kind"), described(&file, case))));
-    }
-    cases.extend(review.hunt.as_ref().map(|_| match review.hunted_loss() {
-        Some((case, loss)) => ("Hunted".into(), format!("{} {}", described(hunt::FILE, case), hunt_weight(loss))),
-        None => ("A short hunt".into(), "found no loss that holds under other seeds.".into()),
-    }));
-    cases.extend(worst_against_off(review).map(|text| ("Against no prefetching".into(), text)));
-    page.items(cases);
+    let mut lines = vec![("The suite".into(), of_suite(review))];
     if review.verdict() != Change::Untested {
-        page.items(questions(review, room));
+        lines.extend(questions(review, room));
     }
-    how_to_check(&mut page, review);
+    let off_file = request.folder.as_ref().map(|_| OFF_FILE);
+    lines.extend(against_off(review, off_file).map(|text| ("Against no prefetching".into(), text)));
+    page.items(lines);
+    how_to_check(&mut page, review, request, room);
     page
+}
+
+fn counted(review: &Review, sign: Sign) -> impl Iterator<Item = Named<'_>> {
+    regions::named(&review.regions, sign).filter(|named| named.region.counts_in_verdict())
+}
+
+/// The regions that get a sentence or two, after the largest win and the largest loss.
+fn others(review: &Review, room: Room) -> Vec<(&'static str, Named<'_>)> {
+    let mut others = Vec::new();
+    for (sign, another) in [(Sign::Loss, "Another loss"), (Sign::Win, "Another win")] {
+        let counted: Vec<Named> = counted(review, sign).collect();
+        let first_default = counted.iter().position(|named| named.region.conditions() == Conditions::Default);
+        let second = first_default.filter(|place| *place > 0).map(|place| counted[place]);
+        others.extend(second.map(|named| (another, named)));
+        let told: Vec<_> = counted.first().into_iter().chain(&second).map(|named| named.region.suspect()).collect();
+        if room >= Room::OtherCauses {
+            others.extend(counted.iter().find(|named| !told.contains(&named.region.suspect())).map(|named| (another, *named)));
+        }
+        if sign == Sign::Loss || counted.is_empty() || room >= Room::OtherCauses {
+            let mut all = regions::named(&review.regions, sign);
+            others.extend(all.find(|named| !named.region.counts_in_verdict()).map(|named| ("Not counted", named)));
+        }
+    }
+    others
 }
 
 /// Questions with nothing to report share a line.
@@ -94,7 +119,7 @@ fn questions(review: &Review, room: Room) -> Vec<(String, String)> {
     let with = |change: Change| {
         asked.iter().filter(|(_, answer)| answer.outcome == Some(change)).map(|(topic, _)| *topic).collect()
     };
-    let mut lines: Vec<(String, String)> = match room.figures_of_questions {
+    let mut lines: Vec<(String, String)> = match room == Room::FiguresOfQuestions {
         true => {
             let changed = asked.iter().filter(|(_, answer)| answer.outcome != Some(Change::Same));
             changed
@@ -117,23 +142,29 @@ fn questions(review: &Review, room: Room) -> Vec<(String, String)> {
     lines
 }
 
-fn how_to_check(page: &mut Page, review: &Review) {
-    let attached: Vec<&str> = review.experiment.scripts().map(|(file, _)| file).chain(review.patch_file()).collect();
-    let code = if attached.is_empty() { String::new() } else { format!(", with {}", attached.join(" and ")) };
-    let simulated = format!("These are simulated results, from prefetchsim {}.", env!("CARGO_PKG_VERSION"));
-    let hunted = review.hunted_loss().map(|(case, _)| (hunt::FILE.to_owned(), case));
-    let mut cases: Vec<_> = review.saved_cases().filter(|(file, _)| file.ends_with("-1.toml")).chain(hunted).collect();
+fn how_to_check(page: &mut Page, review: &Review, request: &Request, room: Room) {
+    let experiment = &review.experiment;
+    let mut text = format!("These are simulated results, from prefetchsim {}.", env!("CARGO_PKG_VERSION"));
+    if request.folder.is_some() {
+        let code = experiment.scripts().map(|(file, _)| file).chain(review.patch_file());
+        let code: String = code.map(|file| format!(", {file}")).collect();
+        text += &format!(" Attached are the cases{code} and review.html, which has every region. Run the commands in their folder.");
+    }
     // The largest loss is the case that a reader will want to check.
-    cases.sort_by(|a, b| b.1.ratio.total_cmp(&a.1.ratio));
-    let Some((first, _)) = cases.first() else { return page.paragraph(simulated) };
-    let real = cases.iter().find_map(|(file, case)| Some((file, case.confirmation.as_ref().ok()?)));
-    let timing = if real.is_some() { ", and the second times one on servers that you have built" } else { "" };
-    page.paragraph(format!(
-        "{simulated} The cases are attached{code}; review.html has the detail. {} simulates a case again{timing}.",
-        if real.is_some() { "The first command" } else { "This command" }
-    ));
-    page.command(review.experiment.saved_case_command(first));
-    if let Some((file, real)) = real {
-        page.command([vec!["prefetchsim".into(), "measure".into(), file.clone()], real.arguments.clone()].concat());
+    let mut cases = counted(review, Sign::Loss).chain(regions::all_named(&review.regions));
+    let Some(named) = cases.next().filter(|_| request.folder.is_some() || room > Room::Least) else {
+        page.paragraph(text + " This repeats the review:");
+        return page.command(request.review(review));
+    };
+    let which = if named.region.sign() == Sign::Loss { "loss" } else { "win" };
+    page.paragraph(format!("{text} These repeat the review, and the {which} of {}:", times(named.region.ratio)));
+    page.command(request.review(review));
+    page.command(request.on_case("run", experiment, named.region, named.file()));
+    if let (Ok(real), Some(_)) = (&named.region.confirmation, &request.folder) {
+        page.paragraph(format!(
+            "This prints its SQL. To time it on your own builds, replace --sql by {}.",
+            real.arguments.join(" ")
+        ));
+        page.command([request.on_case("measure", experiment, named.region, named.file()), vec!["--sql".into()]].concat());
     }
 }

@@ -1,22 +1,27 @@
 //! A design review as a mail, as JSON and as one self-contained page.
 
 mod answers;
+mod commands;
 mod difference;
 mod html;
 pub mod mail;
 
 pub use answers::{Answer, answers};
+pub use commands::Request;
 pub use html::html;
 
 use serde_json::{Value as Json, json};
 
-use super::hunt;
 use super::page::{Page, TextTable, shell_line};
-use super::{attribution, plot, unrun};
-use crate::base::format::{capitalized, percent, time, times};
+use super::{attribution, hunt, plot, regions, unrun};
+use crate::base::format::{capitalized, plural, times};
 use crate::store::seal::MARK;
 use crate::study::experiment::Side;
-use crate::study::review::{Case, Change, Highlight, Hunt, HuntedLoss, Oddity, Review};
+use crate::study::regions::Sign;
+use crate::study::review::{Case, Change, Review};
+
+/// The suite's worst case against no prefetching is saved under this name.
+pub const OFF_FILE: &str = "against-off.toml";
 
 fn title(review: &Review) -> String {
     format!(
@@ -26,8 +31,7 @@ fn title(review: &Review) -> String {
     )
 }
 
-fn summary(review: &Review) -> String {
-    let (ratios, [standing, ..]) = (review.ratios(), review.standings());
+fn verdict(review: &Review) -> String {
     let verdict = match review.verdict() {
         Change::Better => "better",
         Change::Worse => "worse",
@@ -36,77 +40,49 @@ fn summary(review: &Review) -> String {
         Change::Untested => "untested",
     };
     let unrun = unrun::sentences(&review.experiment).map_or(String::new(), |sentences| format!(" {sentences}"));
-    let others = match answers(review).last().and_then(|answer| answer.outcome) {
-        Some(Change::Worse | Change::TradeOff) => " It also slows other backends in some cases.",
-        _ => "",
+    let baseline = review.experiment.name(Side::Baseline);
+    let reach = match [Sign::Win, Sign::Loss].map(|sign| review.regions.largest(sign).map(|region| times(region.ratio))) {
+        [Some(win), Some(loss)] => format!("It takes from {win} to {loss} the time of {baseline}"),
+        [Some(win), None] => format!("It takes down to {win} the time of {baseline}, and no loss of over 5% was found"),
+        [None, Some(loss)] => format!("It takes up to {loss} the time of {baseline}, and no win of over 5% was found"),
+        [None, None] => format!("No case was found that differs from {baseline} by over 5%"),
     };
-    let hunted = review.hunted_loss().map_or(String::new(), |(case, _)| {
-        format!(" Outside the suite, a hunt found a case at {}.", times(case.ratio))
+    let has_contrived = regions::all_named(&review.regions).any(|named| !named.region.counts_in_verdict());
+    let apart = if has_contrived { ", contrived cases apart" } else { "" };
+    let others = review.worst_for_clients().map_or(String::new(), |case| {
+        format!(" It also slows other backends, by up to {} in {}.", times(case.confirmed_for_clients()), case.label)
     });
+    format!("Verdict: {verdict}.{unrun} {reach}{apart}.{others}")
+}
+
+fn of_suite(review: &Review) -> String {
+    let [standing, ..] = review.standings();
+    let search = match review.regions.cases_tried {
+        0 => " No search was made beyond it.".into(),
+        tried => format!(" The search tried {} beyond it.", plural(tried, "case")),
+    };
     format!(
-        "Verdict: {verdict}.{unrun} {} The geometric mean is {} the time of {}.{others}{hunted}",
-        answers::wins_and_losses(&ratios),
+        "{} The geometric mean is {} the time of {}.{search}",
+        answers::wins_and_losses(&review.ratios()),
         times(standing.geometric_mean),
         standing.against
     )
 }
 
-/// A case's ratio and times, whether a loss holds, and the cause.
-fn case_sentences(review: &Review, case: &Highlight) -> String {
-    let [policy, baseline] = Side::COMPARED.map(|side| review.experiment.name(side));
-    let [own, other] = case.times_ms.map(time);
-    let seeds = match case.other_seeds[..] {
-        [least, .., most] if case.ratio > 1.0 => {
-            let range = match [least, most].map(|ratio| percent(ratio - 1.0)) {
-                [_, high] if least < 1.01 => format!("up to {high}"),
-                [low, high] if low == high => high,
-                [low, high] => format!("{low} to {high}"),
-            };
-            format!(", and loses {range} under {} other seeds", case.other_seeds.len())
-        }
-        _ => String::new(),
-    };
-    format!(
-        "{policy} takes {} the time of {baseline} ({own} against {other}){seeds}. {}",
-        times(case.ratio),
-        attribution::sentences(&case.cause)
-    )
-}
-
-fn oddities(loss: &HuntedLoss) -> Vec<String> {
-    let phrase = |oddity: &Oddity| match oddity {
-        Oddity::Key(key) => (*key).into(),
-        Oddity::Layout(layout) => format!("{layout} layout"),
-        Oddity::SmallLoss => "under two reads' time lost".into(),
-    };
-    loss.oddities.iter().map(phrase).collect()
-}
-
-fn hunt_weight(loss: &HuntedLoss) -> String {
-    match &oddities(loss)[..] {
-        [] => "The case is an ordinary one, so it counts in full.".into(),
-        oddities => format!(
-            "The case is unusual ({}), so it has 1/{} of the weight of an ordinary one.",
-            oddities.join(", "),
-            1 + oddities.len()
-        ),
-    }
-}
-
-fn worst_against_off(review: &Review) -> Option<String> {
-    let [baseline, off, _] = review.standings();
-    let policy = review.experiment.name(Side::Policy);
-    let of_baseline = off.worst.for_baseline().ratio_to(Side::NoPrefetch);
-    (baseline.against != off.against && policy != off.against).then(|| {
-        format!(
-            "{policy} takes {} the time on average, and at worst {}, in {}. There {} takes {}.",
-            times(off.geometric_mean),
-            times(off.worst_ratio),
-            off.worst.label,
-            baseline.against,
-            times(of_baseline)
-        )
-    })
+/// `file` is where the case is saved.
+fn against_off(review: &Review, file: Option<&str>) -> Option<String> {
+    let (worst, [baseline, off, _]) = (review.against_off.as_ref()?, review.standings());
+    let cause = worst.suspect().map_or(String::new(), |cause| format!(" Its chief cause is {}.", attribution::name(cause)));
+    Some(format!(
+        "{} takes {} the time on average, and at worst {}, in {}.{cause} There {} takes {}.{}",
+        review.experiment.name(Side::Policy),
+        times(off.geometric_mean),
+        times(off.worst_ratio),
+        off.worst.label,
+        baseline.against,
+        times(off.worst.for_baseline().ratio_to(Side::NoPrefetch)),
+        file.map_or(String::new(), |file| format!(" See {file}."))
+    ))
 }
 
 /// The patch, or the script without its comments.
@@ -117,44 +93,39 @@ fn code_of(review: &Review) -> String {
 }
 
 /// All the detail. Pictures are drawn only for HTML.
-pub fn page(review: &Review) -> Page {
+pub fn page(review: &Review, request: &Request) -> Page {
+    let (experiment, is_saved) = (&review.experiment, request.folder.is_some());
     let mut page = Page::default();
     page.heading(title(review));
-    page.paragraph(summary(review));
+    page.paragraph(verdict(review));
     page.items([("The change".into(), difference::sentences(&review.experiment))]);
     if review.experiment.unrun_changes.len() > unrun::NAMED {
         page.items([("Not run".into(), unrun::files(&review.experiment).join(", "))]);
     }
-    let hunted = review.hunted_loss();
-    page.picture(plot::cases_by_group(
-        &review.cases,
-        hunted.map(|(case, _)| case),
-        review.experiment.name(Side::Baseline),
-    ));
-    page.items(worst_against_off(review).map(|text| ("Against no prefetching".into(), text)));
-    for (heading, highlights) in [("Where it helps", &review.wins), ("Where it hurts", &review.losses)] {
-        page.heading(heading);
-        if highlights.is_empty() {
-            page.paragraph("Nowhere in the suite by more than 2%.");
-        }
-        highlights.iter().for_each(|case| show_case(&mut page, review, case));
+    let mut table = TextTable::new(["region", "conditions", "where", "peak"], 3);
+    table.rows.extend(regions::all_named(&review.regions).map(|named| {
+        let region = named.region;
+        vec![named.name(), region.conditions().word().into(), regions::circumstances(region, regions::Needs::Chief), times(region.ratio)]
+    }));
+    if !table.rows.is_empty() {
+        page.table(table);
     }
-    if review.hunt.is_some() {
-        page.heading("What a short hunt found");
-        match hunted {
-            Some((case, loss)) => {
-                show_case(&mut page, review, case);
-                page.paragraph(format!(
-                    "{} A hunt finds something against nearly any change, so the logarithm of its loss is divided by one \
-                     plus the number of unusual things that its case needs.",
-                    hunt_weight(loss)
-                ));
-            }
-            None => page.paragraph("No loss that holds under other seeds."),
+    for (heading, sign) in [("Where it helps", Sign::Win), ("Where it hurts", Sign::Loss)] {
+        page.heading(heading);
+        if review.regions.of_sign(sign).is_empty() {
+            page.paragraph("No case was found in which it does by over 5%.");
         }
+        regions::show(&mut page, experiment, &review.regions, sign, is_saved);
+    }
+    page.heading("The suite");
+    page.paragraph(of_suite(review));
+    page.picture(plot::cases_by_group(&review.cases, experiment.name(Side::Baseline)));
+    if let Some((text, worst)) = against_off(review, is_saved.then_some(OFF_FILE)).zip(review.against_off.as_ref()) {
+        page.items([("Against no prefetching".into(), text)]);
+        page.command(experiment.command(worst.case()));
     }
     show_answers(&mut page, review);
-    confirmations(&mut page, review);
+    confirmations(&mut page, review, request);
     for (file, script) in review.experiment.scripts() {
         page.heading(format!("The script {file}"));
         page.code(script);
@@ -168,39 +139,25 @@ pub fn page(review: &Review) -> Page {
     page
 }
 
-fn show_case(page: &mut Page, review: &Review, case: &Highlight) {
-    page.items([(capitalized(&case.label), case_sentences(review, case))]);
-    page.picture(plot::bare_look_ahead(&case.timelines));
-    page.command(case.command.clone());
-}
-
-fn confirmations(page: &mut Page, review: &Review) {
-    let hunted = review.hunted_loss().map(|(case, _)| (hunt::FILE.to_owned(), case));
-    let cases: Vec<_> = review.saved_cases().chain(hunted).collect();
-    if cases.is_empty() {
+fn confirmations(page: &mut Page, review: &Review, request: &Request) {
+    if regions::all_named(&review.regions).next().is_none() {
         return;
     }
     page.heading("To confirm on a real server");
-    page.paragraph(
-        "`review --out` saves these cases. In its folder, each command builds one case on throwaway servers and times it. \
-         Name the folders of your own servers' programs. A prediction is for the case's machine, which may not be like yours.",
-    );
-    for (file, case) in cases {
-        let label = capitalized(&case.label);
-        match &case.confirmation {
+    let place = if request.folder.is_some() { "In this page's folder, each" } else { "Each" };
+    page.paragraph(format!(
+        "{place} command builds one peak on throwaway servers and times it. Put the folders of your own servers in place \
+         of the words in capitals. A prediction is for the case's machine, which may not be like yours."
+    ));
+    let [policy, baseline] = Side::COMPARED.map(|side| review.experiment.name(side));
+    for named in regions::all_named(&review.regions) {
+        let (region, name) = (named.region, capitalized(&named.name()));
+        match &region.confirmation {
             Ok(real) => {
-                page.items([(
-                    label,
-                    format!(
-                        "{} is predicted to take {} the time of {}.",
-                        review.experiment.name(Side::Policy),
-                        times(case.ratio),
-                        review.experiment.name(Side::Baseline)
-                    ),
-                )]);
-                page.command([vec!["prefetchsim".into(), "measure".into(), file], real.arguments.clone()].concat());
+                page.items([(name, format!("{policy} is predicted to take {} the time of {baseline}.", times(region.ratio)))]);
+                page.command([request.on_case("measure", &review.experiment, region, named.file()), real.arguments.clone()].concat());
             }
-            Err(error) => page.items([(label, format!("this cannot be confirmed, since {error}."))]),
+            Err(error) => page.items([(name, format!("this cannot be confirmed, since {error}."))]),
         }
     }
 }
@@ -240,16 +197,7 @@ fn shared_weaknesses(page: &mut Page, review: &Review) {
 }
 
 pub fn json(review: &Review) -> Json {
-    let highlight = |h: &Highlight| {
-        json!({
-            "case": h.label,
-            "ratio": h.ratio,
-            "other_seeds": h.other_seeds,
-            "cause": attribution::sentences(&h.cause),
-            "experiments": h.cause.trials(),
-            "command": shell_line(&h.command),
-        })
-    };
+    let of_sign = |sign| Json::from_iter(regions::named(&review.regions, sign).map(|named| regions::json(&review.experiment, named)));
     let [baseline, off, clairvoyant] = review
         .standings()
         .map(|s| json!({ "geometric_mean": s.geometric_mean, "worst": s.worst_ratio, "worst_case": s.worst.label }));
@@ -257,6 +205,7 @@ pub fn json(review: &Review) -> Json {
         json!({
             "case": case.label,
             "question": case.question,
+            "conditions": case.conditions.word(),
             "elapsed_ms": case.own().elapsed_ms,
             "vs_baseline": case.ratio(),
             "vs_baseline_confirmed": case.confirmed(),
@@ -271,13 +220,7 @@ pub fn json(review: &Review) -> Json {
             "command": shell_line(&review.experiment.command(&case.scenario)),
         })
     };
-    let of_hunt = |found: &Hunt| {
-        let mut json = hunt::json(&review.experiment, &found.worst);
-        json["cause"] = attribution::sentences(&found.shown.cause).into();
-        json["counts_as"] = json!(found.loss.as_ref().map(|loss| loss.counts_as));
-        json["unusual"] = json!(found.loss.as_ref().map(oddities));
-        json
-    };
+    let worst = review.regions.worst().filter(|_| review.effort.cases > 0);
     let mut json = json!({
         "generator": MARK,
         "format": crate::store::FORMAT,
@@ -285,12 +228,14 @@ pub fn json(review: &Review) -> Json {
         "policy": review.experiment.name(Side::Policy),
         "baseline": review.experiment.name(Side::Baseline),
         "verdict": review.verdict().word(),
-        "summary": summary(review),
+        "summary": format!("{} {}", verdict(review), of_suite(review)),
+        "seed": review.effort.seed,
+        "regions": regions::all_json(&review.experiment, &review.regions),
         "answers": answers(review),
         "against": { "baseline": baseline, "off": off, "clairvoyant": clairvoyant },
-        "losses": review.losses.iter().map(highlight).collect::<Vec<_>>(),
-        "wins": review.wins.iter().map(highlight).collect::<Vec<_>>(),
-        "hunt": review.hunt.as_ref().map(of_hunt),
+        "losses": of_sign(Sign::Loss),
+        "wins": of_sign(Sign::Win),
+        "hunt": worst.map(|worst| hunt::worst_json(&review.experiment, worst)),
         "cases": review.cases.iter().map(case).collect::<Vec<_>>(),
     });
     if let Some(patch) = review.experiment.patch() {

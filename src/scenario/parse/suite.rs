@@ -16,19 +16,22 @@ pub struct Group {
     /// The review's question that the group bears on, counted from 1.
     pub question: usize,
     pub document: Document,
+    /// It is from a file, and not from the built-in suite.
+    pub is_users: bool,
 }
 
 /// The built-in suite, or `replacement`, followed by the `additions`.
 pub fn load(replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Vec<Group>> {
     let first = replacement.map_or_else(|| Node::parse(SUITE[0].source(), None), |path| parse_file(path));
     let mut groups = Vec::new();
-    for root in std::iter::once(first).chain(additions.iter().map(|path| parse_file(path))) {
+    let additions = additions.iter().map(|path| (parse_file(path), true));
+    for (root, is_users) in [(first, replacement.is_some())].into_iter().chain(additions) {
         let root = root?;
         check::format(&root, "suite", FORMAT)?;
         check::known_keys(&root, &["format", "group"])?;
         match &root.closest("group").data {
             Data::List(items) if !items.is_empty() => {
-                groups.extend(items.iter().cloned().map(group).collect::<Result<Vec<_>>>()?);
+                groups.extend(items.iter().map(|item| group(item.clone(), is_users)).collect::<Result<Vec<_>>>()?);
             }
             _ => return Err(root.closest("group").error("a suite needs at least one [[group]]")),
         }
@@ -36,7 +39,7 @@ pub fn load(replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Vec<
     Ok(groups)
 }
 
-fn group(mut scenario: Node) -> Result<Group> {
+fn group(mut scenario: Node, is_users: bool) -> Result<Group> {
     let missing = |key: &str| scenario.error(format!("a group needs a `{key}`"));
     let name = check::given(&scenario, "name", Kind::Text)?.ok_or_else(|| missing("name"))?;
     let question: Option<u64> = check::given(&scenario, "question", Kind::Count(1, QUESTIONS as u64))?;
@@ -49,6 +52,6 @@ fn group(mut scenario: Node) -> Result<Group> {
         scenario.entries().iter().filter(|entry| ["policy", "repeats", "plot"].contains(&entry.key.as_str()));
     match unusable.next().or(swept_policy) {
         Some(entry) => Err(entry.key_origin.error(format!("a group has no `{}`; the review decides that", entry.key))),
-        None => Ok(Group { name, question, document: Document(scenario) }),
+        None => Ok(Group { name, question, document: Document(scenario), is_users }),
     }
 }

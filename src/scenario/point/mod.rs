@@ -118,7 +118,8 @@ impl Scenario {
         self.resolve(loader)
     }
 
-    pub(super) fn resolve(&self, loader: &Loader) -> Result<Point> {
+    /// For values that are known to be within their ranges.
+    pub(crate) fn resolve(&self, loader: &Loader) -> Result<Point> {
         let machine = self.scale.apply(self.unscaled_machine(loader)?)?;
         let TableRef::Own(table) = self.main.table(loader)? else {
             return Err(Error::of_key("workload", "the top level needs a layout or a trace"));

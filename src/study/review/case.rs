@@ -7,6 +7,7 @@ use crate::engine::Metrics;
 use crate::scenario::{Params, Scenario};
 use crate::store::Measured;
 use crate::study::experiment::{self, Side};
+use crate::study::regions::Conditions;
 use crate::study::statistics::{percentile, ratio};
 use crate::study::suite::SuiteCase;
 
@@ -17,6 +18,9 @@ pub struct Case {
     pub question: usize,
     pub params: Params,
     pub scenario: Scenario,
+    pub conditions: Conditions,
+    /// It is from a file, and not from the built-in suite.
+    pub is_users: bool,
     pub metrics: EnumMap<Side, Metrics>,
     /// It has many equal backends, and `metrics` are those of the last to end.
     pub is_throughput: bool,
@@ -52,19 +56,25 @@ fn client_ratio(own_ms: Option<f64>, other_ms: Option<f64>) -> f64 {
 }
 
 impl Case {
-    pub fn new(given: &SuiteCase, measured: &[Measured], other_seeds: Vec<TimeRatios>) -> Self {
+    pub fn new(given: &SuiteCase, conditions: Conditions, measured: &[Measured], other_seeds: Vec<TimeRatios>) -> Self {
         Self {
             label: given.label(),
             group: given.group.clone(),
             question: given.question,
             params: given.params.clone(),
             scenario: given.scenario.clone(),
+            conditions,
+            is_users: given.is_users,
             client_ms: EnumMap::from_fn(|side: Side| mean_client_ms(side.of(measured))),
             metrics: EnumMap::from_fn(|side: Side| side.of(measured).metrics.clone()),
             is_throughput: given.point.has_equal_clients,
             one_read_ms: experiment::one_read_ms(&given.point),
             other_seeds,
         }
+    }
+
+    pub fn counts_in_verdict(&self) -> bool {
+        self.is_users || self.conditions < Conditions::Contrived
     }
 
     /// The policy's time over the baseline's.

@@ -14,7 +14,7 @@ const SLOW_NANOS: f64 = 300_000.0;
 const TOLERATED: f64 = 1.05;
 
 pub struct Confirmation {
-    /// The arguments of `measure` that follow the scenario.
+    /// The arguments of `measure` that follow the scenario and the policies.
     pub arguments: Vec<String>,
 }
 

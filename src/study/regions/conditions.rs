@@ -1,0 +1,88 @@
+//! How ordinary a case is.
+
+use crate::engine::config::{IoMethod, Postgres, PostgresOverrides, ScanSettings};
+use crate::scenario::{ScanSpec, Scenario};
+use crate::workload::cache::CacheState;
+use crate::workload::layout::Layout;
+
+/// The built-in machines that stand for common hardware. The others were fitted to one machine each.
+pub const STOCK_MACHINES: [&str; 7] =
+    ["nvme", "sata-ssd", "hdd", "ebs-gp3", "ebs-io2", "azure-premium", "page-server"];
+
+/// From the most ordinary to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Conditions {
+    /// Every server setting at its default, a stock machine as it is, and an everyday table, cache and query.
+    Default,
+    /// Also settings that people are advised to change.
+    Tuned,
+    Contrived,
+}
+
+impl Conditions {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Default => "default",
+            Self::Tuned => "tuned",
+            Self::Contrived => "contrived",
+        }
+    }
+
+    /// What a case shares with `given`, which has the keys that the user set for every case, never counts against it.
+    pub fn of(case: &Scenario, given: &Scenario) -> Self {
+        let is_stock = case.machine.written == given.machine.written || STOCK_MACHINES.contains(&&*case.machine.written);
+        let is_as_it_is =
+            (&case.device, &case.cpu, &case.kernel, &case.scale) == (&given.device, &given.cpu, &given.kernel, &given.scale);
+        let inner = case.joins.iter().map(|join| &join.inner);
+        let mut scans = [&case.main].into_iter().chain(inner).chain(case.clients.iter().map(|client| &client.query));
+        match is_stock && is_as_it_is && scans.all(|scan| is_everyday(scan, &given.main)) {
+            true => Self::of_server(&case.postgres, &given.postgres),
+            false => Self::Contrived,
+        }
+    }
+
+    fn of_server(own: &PostgresOverrides, given: &PostgresOverrides) -> Self {
+        let usual = given.over(Postgres::default());
+        let actual = own.over(usual.clone());
+        let (usual_pool, pool) = (Postgres { version: Some(19), ..usual.clone() }.worker_pool(), actual.worker_pool());
+        let has_pool = actual.has_dynamic_pool();
+        let of_size = |size: u32, usual: u32| match size.cmp(&usual) {
+            std::cmp::Ordering::Less => Self::Contrived,
+            std::cmp::Ordering::Equal => Self::Default,
+            std::cmp::Ordering::Greater => Self::Tuned,
+        };
+        let of_method = match actual.io_method {
+            method if method == usual.io_method => Self::Default,
+            IoMethod::IoUring | IoMethod::Worker => Self::Tuned,
+            IoMethod::Sync => Self::Contrived,
+        };
+        let has_other_change = actual.is_older_than(18) && actual.version != usual.version
+            || (actual.direct_io, &actual.debug_io_direct) != (usual.direct_io, &usual.debug_io_direct)
+            || (actual.shared_buffers, actual.max_connections) != (usual.shared_buffers, usual.max_connections)
+            || actual.io_max_concurrency != usual.io_max_concurrency
+            || (pool.launch_interval, pool.idle_timeout) != (usual_pool.launch_interval, usual_pool.idle_timeout);
+        let each = [
+            of_method,
+            of_size(actual.effective_io_concurrency, usual.effective_io_concurrency),
+            of_size(actual.io_combine_limit, usual.io_combine_limit),
+            of_size(pool.min_workers, if has_pool { usual_pool.min_workers } else { usual.io_workers }),
+            of_size(pool.max_workers, if has_pool { usual_pool.max_workers } else { usual.io_workers }),
+            if has_other_change { Self::Contrived } else { Self::Default },
+        ];
+        each.into_iter().fold(Self::Default, Self::max)
+    }
+}
+
+/// The layouts and caches that are left out here were made to break a heuristic.
+fn is_everyday(own: &ScanSpec, given: &ScanSpec) -> bool {
+    let is_contrived_layout = matches!(own.layout(), Some(Layout::MissPattern(_) | Layout::Periodic(_)));
+    let is_pattern = matches!(own.cache.heap, CacheState::Pattern(_));
+    let is_usual = |is_default: bool, is_given: bool| is_default || is_given;
+    let (leaf, usual_leaf) = (own.workload.shape.items_per_leaf, crate::workload::Shape::default().items_per_leaf);
+    is_usual(!is_contrived_layout, own.layout() == given.layout())
+        && is_usual(!is_pattern, own.cache.heap == given.cache.heap)
+        && is_usual(leaf == usual_leaf, leaf == given.workload.shape.items_per_leaf)
+        && is_usual(own.scan.max_batches == ScanSettings::default().max_batches, own.scan.max_batches == given.scan.max_batches)
+        && is_usual(own.consumer.cpu_phases.is_none(), own.consumer.cpu_phases == given.consumer.cpu_phases)
+        && is_usual(!own.consumer.tuple_bound, given.consumer.tuple_bound)
+}

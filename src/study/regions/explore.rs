@@ -1,0 +1,170 @@
+//! The broad part of the search. It keeps the best case of each kind and breeds from all of those, as the MAP-Elites
+//! method does (Mouret and Clune, 2015), so that one large effect does not crowd the others out.
+
+use std::collections::{BTreeMap, HashSet};
+
+use rand::{Rng, RngExt};
+
+use super::CASE_COST;
+use super::breed::Breeder;
+use super::conditions::Conditions;
+use super::knobs::plain_case;
+use super::trial::{Bench, QueryKind, Sign, Symptom, Trial};
+use crate::base::error::Result;
+use crate::base::parallel::try_each;
+use crate::base::random::Seed;
+use crate::scenario::Scenario;
+use crate::workload::cache::{CacheState, Misses};
+use crate::workload::layout::Layout;
+
+const GENERATION: u64 = 64;
+/// The share of the budget that goes on random cases before any is bred, and the share of later cases that are random.
+const RANDOM_START: f64 = 0.2;
+const RANDOM_LATER: f64 = 0.15;
+/// A case that is never run costs this much, so that a search in which few are valid still ends.
+const DISCARDED_COST: u64 = 100;
+/// A smaller difference, as a logarithm, is not worth further seeds.
+const LEAST_SIZE: f64 = 0.02;
+
+/// A kind of case. Each has room for one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Niche {
+    sign: Sign,
+    conditions: Conditions,
+    query: QueryKind,
+    symptom: Symptom,
+    layout: Option<&'static str>,
+    is_cold: bool,
+    is_in_kernel: bool,
+}
+
+impl Niche {
+    fn of(trial: &Trial, sign: Sign) -> Self {
+        let scan = trial.case.last_scan();
+        Self {
+            sign,
+            conditions: trial.conditions,
+            query: QueryKind::of(&trial.case),
+            symptom: trial.symptom,
+            layout: scan.layout().map(Layout::word),
+            is_cold: scan.cache.heap == CacheState::Cold,
+            is_in_kernel: scan.cache.misses != Misses::Device,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Archive {
+    best: BTreeMap<Niche, Trial>,
+    tried: HashSet<u64>,
+    /// The case with the largest ratio, however small that is.
+    pub worst: Option<Trial>,
+    /// Of the cases that were valid.
+    pub runs: u64,
+    spent: u64,
+}
+
+impl Archive {
+    /// The largest first.
+    pub fn ranked(&self, sign: Sign, is_wanted: impl Fn(Conditions) -> bool) -> Vec<&Trial> {
+        let of_kind = self.best.iter().filter(|(niche, _)| niche.sign == sign && is_wanted(niche.conditions));
+        let mut ranked: Vec<&Trial> = of_kind.map(|(_, trial)| trial).collect();
+        ranked.sort_by(|a, b| b.size(sign).total_cmp(&a.size(sign)));
+        ranked
+    }
+
+    fn bar(&self, niche: &Niche) -> f64 {
+        self.best.get(niche).map_or(LEAST_SIZE, |trial| trial.size(niche.sign))
+    }
+
+    /// Runs the cases that are new, and keeps each that is the best of its kind.
+    fn admit(&mut self, bench: &Bench, mut cases: Vec<Scenario>) -> Result<()> {
+        self.spent += DISCARDED_COST * cases.len() as u64;
+        cases.retain(|case| self.tried.insert(Trial::identity(case)));
+        let run = |n: usize| {
+            let Some(mut trial) = bench.prepare(&cases[n]) else { return Ok(None) };
+            bench.run_next(&mut trial)?;
+            let niche = Niche::of(&trial, if trial.size(Sign::Loss) >= 0.0 { Sign::Loss } else { Sign::Win });
+            let is_better = bench.beats(&mut trial, niche.sign, self.bar(&niche))?;
+            Ok(Some((trial, is_better.then_some(niche))))
+        };
+        for (trial, niche) in try_each(cases.len(), run)?.into_iter().flatten() {
+            self.runs += 1;
+            self.spent += trial.cost;
+            if self.worst.as_ref().is_none_or(|worst| trial.size(Sign::Loss) > worst.size(Sign::Loss)) {
+                self.worst = Some(trial.clone());
+            }
+            if let Some(niche) = niche.filter(|niche| trial.size(niche.sign) > self.bar(niche)) {
+                self.best.insert(niche, trial);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Spends as much as `cases` of average cost would take, and tells `progress` of those. `starts` are tried first.
+pub fn explore(bench: &Bench, starts: Vec<Scenario>, cases: u64, seed: Seed, progress: &dyn Fn(u64)) -> Result<Archive> {
+    let budget = cases * CASE_COST;
+    let (mut archive, plain) = (Archive::default(), bench.experiment.with_worker_pool(plain_case()));
+    archive.admit(bench, starts)?;
+    archive.spent = 0;
+    for generation in (0..).map(|number| seed.nth(number)) {
+        let before = archive.spent;
+        let random_share = if (before as f64) < RANDOM_START * budget as f64 { 1.0 } else { RANDOM_LATER };
+        let parents = Parents::of(&archive);
+        let offspring = |number: usize| {
+            let mut random = generation.whole_generator(number as u64);
+            let (sign, conditions) = draw_aim(&mut random);
+            let chosen = [0, 1].map(|_| parents.draw(&mut random, sign, conditions));
+            let (is_random, is_crossed) = (random.random_bool(random_share), random.random_bool(0.2));
+            let mut breeder = Breeder { random, conditions, given: &bench.experiment.bare };
+            Ok(match chosen {
+                [Some(parent), Some(other)] if !is_random && is_crossed => breeder.cross(parent, other),
+                [Some(parent), _] if !is_random => breeder.mutate(parent),
+                _ => breeder.random_case(&plain),
+            })
+        };
+        archive.admit(bench, try_each(GENERATION as usize, offspring)?)?;
+        progress(archive.spent.min(budget) / CASE_COST - before / CASE_COST);
+        if archive.spent >= budget {
+            break;
+        }
+    }
+    Ok(archive)
+}
+
+/// Losses under ordinary conditions decide a review, so they get most of the search.
+const AIMS: [(Sign, Conditions, f64); 6] = [
+    (Sign::Loss, Conditions::Default, 0.42),
+    (Sign::Loss, Conditions::Tuned, 0.18),
+    (Sign::Loss, Conditions::Contrived, 0.1),
+    (Sign::Win, Conditions::Default, 0.18),
+    (Sign::Win, Conditions::Tuned, 0.08),
+    (Sign::Win, Conditions::Contrived, 0.04),
+];
+
+fn draw_aim(random: &mut impl Rng) -> (Sign, Conditions) {
+    let mut left: f64 = random.random();
+    let drawn = AIMS.into_iter().find(|(.., share)| {
+        left -= share;
+        left < 0.0
+    });
+    drawn.map_or((Sign::Loss, Conditions::Default), |(sign, conditions, _)| (sign, conditions))
+}
+
+/// For each aim, the cases that may be bred from, the largest first.
+struct Parents<'a>(BTreeMap<(Sign, Conditions), Vec<&'a Trial>>);
+
+impl<'a> Parents<'a> {
+    fn of(archive: &'a Archive) -> Self {
+        let ranked = |(sign, most, _)| ((sign, most), archive.ranked(sign, |conditions| conditions <= most));
+        Self(AIMS.map(ranked).into())
+    }
+
+    /// Any can be drawn, but the largest far more often.
+    fn draw(&self, random: &mut impl Rng, sign: Sign, conditions: Conditions) -> Option<&'a Scenario> {
+        let ranked = &self.0[&(sign, conditions)];
+        let rank = ranked.len() as f64 * random.random::<f64>().powi(3);
+        ranked.get(rank as usize).map(|trial| &trial.case)
+    }
+}

@@ -1,0 +1,183 @@
+//! The regions in which a policy wins or loses against a baseline: what `review`, `hunt` and `tune` search for.
+//!
+//! ```text
+//! explore: the best case of each kind  ->  climb: its peak, stripped  ->  region: its cause  ->  needs: its bounds
+//! ```
+
+mod breed;
+mod climb;
+mod conditions;
+mod confirmation;
+mod explore;
+mod knob;
+mod knobs;
+mod line;
+mod needs;
+mod region;
+mod trial;
+
+pub use conditions::Conditions;
+pub use line::Extent;
+pub use needs::Need;
+pub use region::{FromSuite, Region};
+pub use trial::Sign;
+
+use std::collections::HashSet;
+
+use super::experiment::Experiment;
+use super::review::NOTICEABLE;
+use crate::base::error::{Error, Result};
+use crate::base::parallel::try_each;
+use crate::base::random::Seed;
+use crate::scenario::Scenario;
+use climb::Climb;
+use explore::Archive;
+use trial::{Bench, QueryKind, Trial};
+
+/// What a case takes on average, in block accesses. The budget counts those, since a clock would not repeat.
+const CASE_COST: u64 = 9000;
+/// The share of the budget that goes on exploring. The rest is for climbing.
+const EXPLORED: f64 = 0.65;
+/// How many cases of each sign are climbed from, by their conditions.
+const FINALISTS: [(Conditions, usize); 3] = [(Conditions::Default, 4), (Conditions::Tuned, 2), (Conditions::Contrived, 1)];
+/// There are at most this many regions of each sign: those, and three from a suite.
+pub const MOST_REGIONS: usize = 10;
+/// A case is not climbed from if its size is under this share of a finalist's that is as ordinary.
+const MINOR: f64 = 0.2;
+/// A region is listed beside a more ordinary one of its kind only if its size is this many times as large.
+const NOTABLY_LARGER: f64 = 1.25;
+
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// About this many are tried.
+    pub cases: u64,
+    pub seed: u64,
+    /// A difference of this many reads for each query is not counted.
+    pub allowed_reads: f64,
+}
+
+impl Effort {
+    pub const REVIEW: Self = Self { cases: 5000, seed: 1, allowed_reads: 0.0 };
+}
+
+#[derive(Default)]
+pub struct Regions {
+    /// The largest first, whatever their conditions.
+    pub losses: Vec<Region>,
+    pub wins: Vec<Region>,
+    /// If there is no loss, the case that came nearest to one.
+    nearest_to_loss: Option<Region>,
+    /// The valid cases that were explored.
+    pub cases_tried: u64,
+}
+
+/// `starts` are tried first. `progress` is told of `effort.cases` in all.
+pub fn search(
+    experiment: &Experiment,
+    effort: Effort,
+    starts: Vec<Scenario>,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Regions> {
+    // Hardly any of these runs would be asked for again, and they would crowd the suite's out of the cache.
+    let experiment = &experiment.without_cache();
+    let bench = &Bench::new(experiment, effort.allowed_reads);
+    let explored_cases = (EXPLORED * effort.cases as f64) as u64;
+    let seed = Seed(effort.seed).named("regions");
+    let archive = explore::explore(bench, starts, explored_cases, seed, progress)?;
+    let finalists = [Sign::Loss, Sign::Win].map(|sign| finalists(&archive, sign)).concat();
+    let cases_for_each = (effort.cases - explored_cases) / finalists.len().max(1) as u64;
+    let climb = |n: usize| {
+        let (sign, start) = finalists[n];
+        let peak = Climb::from(start.clone(), sign, bench).peak(cases_for_each * CASE_COST)?;
+        let region = Region::at_typical_seed(peak, bench)?;
+        progress(cases_for_each);
+        Ok(Some(region).filter(|region| sign.size_of(region.score) > libm::log(NOTICEABLE)))
+    };
+    let peaks: Vec<Region> = try_each(finalists.len(), climb)?.into_iter().flatten().collect();
+    let mut regions = Regions { cases_tried: archive.runs, ..Regions::default() };
+    regions.add(distinct(peaks), bench)?;
+    if regions.losses.is_empty() {
+        let nearest = archive.worst.ok_or_else(|| Error::new("no case of the search is valid with these `--set` keys"))?;
+        regions.nearest_to_loss = Some(Region::at_typical_seed(nearest, bench)?);
+    }
+    Ok(regions)
+}
+
+/// The best cases of different kinds.
+fn finalists(archive: &Archive, sign: Sign) -> Vec<(Sign, &Trial)> {
+    let mut chosen: Vec<(Sign, &Trial)> = Vec::new();
+    for (conditions, most) in FINALISTS {
+        let ranked = archive.ranked(sign, |own| own == conditions);
+        let rivals = chosen.iter().map(|(_, trial)| trial).chain(&ranked);
+        let least = MINOR * rivals.map(|trial| trial.size(sign)).fold(0.0, f64::max);
+        let mut kinds = HashSet::new();
+        let is_wanted = |trial: &&Trial| trial.size(sign) > least && kinds.insert((QueryKind::of(&trial.case), trial.symptom));
+        chosen.extend(ranked.into_iter().filter(is_wanted).take(most).map(|trial| (sign, trial)));
+    }
+    chosen
+}
+
+/// Several climbs can end in one region.
+fn distinct(mut peaks: Vec<Region>) -> Vec<Region> {
+    peaks.sort_by(|a, b| a.conditions().cmp(&b.conditions()).then(b.size().total_cmp(&a.size())));
+    let mut kept: Vec<Region> = Vec::new();
+    for peak in peaks {
+        let covers = |other: &Region| {
+            other.sign() == peak.sign() && other.is_of_same_kind(&peak) && peak.size() <= NOTABLY_LARGER * other.size()
+        };
+        if !kept.iter().any(covers) {
+            kept.push(peak);
+        }
+    }
+    kept
+}
+
+impl Regions {
+    fn add(&mut self, mut regions: Vec<Region>, bench: &Bench) -> Result<()> {
+        let found = try_each(regions.len(), |n| needs::find(&regions[n].peak, regions[n].score, bench))?;
+        for (region, found) in regions.iter_mut().zip(found) {
+            (region.needs, region.curve) = found;
+        }
+        for region in regions {
+            let list = if region.sign() == Sign::Loss { &mut self.losses } else { &mut self.wins };
+            let size = |region: &Region| region.sign().size_of(region.ratio);
+            list.insert(list.partition_point(|other| size(other) >= size(&region)), region);
+        }
+        Ok(())
+    }
+
+    /// Lists a case of a suite as it is.
+    pub fn add_from_suite(&mut self, experiment: &Experiment, case: &Scenario, origin: FromSuite) -> Result<()> {
+        let region = Region::of_suite(experiment, case, origin)?;
+        let experiment = &experiment.without_cache();
+        let mut bench = Bench::new(experiment, 0.0);
+        bench.make_room_for(&region.peak);
+        self.add(vec![region], &bench)
+    }
+
+    pub fn of_sign(&self, sign: Sign) -> &[Region] {
+        if sign == Sign::Loss { &self.losses } else { &self.wins }
+    }
+
+    /// The largest that counts in a verdict.
+    pub fn largest(&self, sign: Sign) -> Option<&Region> {
+        self.of_sign(sign).iter().find(|region| region.counts_in_verdict())
+    }
+
+    /// The worst case of a search, which need not be a loss.
+    pub fn worst(&self) -> Option<&Region> {
+        self.losses.first().or(self.nearest_to_loss.as_ref())
+    }
+}
+
+/// Valid cases under any conditions.
+#[cfg(test)]
+pub fn random_cases(experiment: &Experiment, count: u64) -> Vec<Scenario> {
+    let bench = Bench::new(experiment, 0.0);
+    let draw = |number: u64| {
+        let (random, conditions) = (Seed(1).whole_generator(number), Conditions::Contrived);
+        let case = breed::Breeder { random, conditions, given: &experiment.bare }.random_case(&knobs::plain_case());
+        Some(bench.prepare(&case)?.case)
+    };
+    (0..).filter_map(draw).take(count as usize).collect()
+}
