@@ -57,6 +57,14 @@ pub fn show_warnings(loader: &Loader) {
     loader.take_warnings().iter().for_each(|warning| remark(format!("warning: {}", printable(warning))));
 }
 
+/// Runs a search. The warnings about the user's inputs come first. Those about the cases that it makes are dropped.
+pub fn searching<T>(loader: &Loader, search: impl FnOnce() -> T) -> T {
+    show_warnings(loader);
+    let found = search();
+    loader.take_warnings();
+    found
+}
+
 /// In a pipe, tables are never cut.
 pub fn width() -> usize {
     let from_terminal = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));

@@ -30,7 +30,7 @@ pub struct Hunt {
     #[command(flatten)]
     overwrite: Overwrite,
     /// About how many cases to try
-    #[arg(long, value_name = "N", default_value_t = 15_000)]
+    #[arg(long, value_name = "N", default_value_t = 20_000)]
     #[arg(value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
     cases: u64,
     /// The seed of the search
@@ -52,11 +52,11 @@ impl Hunt {
             Vec::from_iter(Content::HuntedCase.at(names.map(|name| out.join(name))))
         };
         self.overwrite.outputs().allow(self.out.iter().flat_map(possible_files))?;
-        console::show_warnings(loader);
-        let progress = console::progress("cases", Some(self.cases));
         let effort = Effort { cases: self.cases, seed: self.seed, allowed_reads: self.allow_reads };
-        let found = search(&experiment, effort, Vec::new(), &|cases| progress.inc(cases))?;
-        drop(progress);
+        let found = console::searching(loader, || {
+            let progress = console::progress("cases", Some(self.cases));
+            search(&experiment, effort, Vec::new(), &|cases| progress.inc(cases))
+        })?;
         if let Some(out) = &self.out {
             let cases = regions::saved_cases(&experiment, &found, Scripts::InPlace);
             for (name, text) in &cases {

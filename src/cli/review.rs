@@ -84,7 +84,10 @@ fn save(review: &study::review::Review, request: &Request, out: &Path, outputs: 
     ];
     let mut cases = regions::saved_cases(&review.experiment, &review.regions, Scripts::Beside);
     if let Some(worst) = &review.against_off {
-        cases.push((OFF_FILE.into(), review.experiment.scenario_text(&regions::label(worst), worst.case(), Scripts::Beside)));
+        cases.push((
+            OFF_FILE.into(),
+            review.experiment.scenario_text(&regions::label(worst), worst.case(), Scripts::Beside),
+        ));
     }
     texts.extend(cases.into_iter().map(|(name, text)| (name, Content::ReviewCase, text)));
     texts.extend(review.experiment.scripts().map(|(name, script)| (name.into(), Content::Script, script)));
@@ -117,11 +120,11 @@ impl Review {
         if !self.no_cache {
             experiment.cache = RunCache::of_user().map_err(warn).ok().map(Arc::new);
         }
-        console::show_warnings(loader);
-        let progress = console::progress("cases", Some(suite.len() as u64 + self.hunt_cases));
         let effort = Effort { cases: self.hunt_cases, seed: self.seed, ..Effort::REVIEW };
-        let review = review(&experiment, &suite, effort, &|cases| progress.inc(cases));
-        drop(progress);
+        let review = console::searching(loader, || {
+            let progress = console::progress("cases", Some(suite.len() as u64 + self.hunt_cases));
+            review(&experiment, &suite, effort, &|cases| progress.inc(cases))
+        });
         // What has been run is worth keeping even if the policy has failed.
         experiment.cache.iter().for_each(|cache| cache.save().unwrap_or_else(warn));
         let review = review?;

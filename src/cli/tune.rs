@@ -33,7 +33,7 @@ pub struct Tune {
     #[command(flatten)]
     suite: SuiteFiles,
     /// How many cases to search for a loss of the best values; 0 skips the search
-    #[arg(long, value_name = "N", default_value_t = 1000)]
+    #[arg(long, value_name = "N", default_value_t = 2000)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
     hunt_cases: u64,
     /// Write tune.json and the plot of the trade-off to this folder
@@ -54,12 +54,12 @@ impl Tune {
         if let Some(out) = &self.out {
             outputs.allow(Content::Study.at([out.join("tune.json")]).chain(plot::files(out, STEM)))?;
         }
-        console::show_warnings(loader);
-        let progress = console::progress("trials", None);
         let limit = self.max_regression.map(|percent| 1.0 + percent / 100.0);
         let goal = Goal { ranges: &self.ranges, limit, hunt_cases: self.hunt_cases };
-        let tuning = tune(&experiment, &suite, &goal, &|| progress.inc(1))?;
-        drop(progress);
+        let tuning = console::searching(loader, || {
+            let progress = console::progress("trials", None);
+            tune(&experiment, &suite, &goal, &|| progress.inc(1))
+        })?;
         let json = report::tune::json(&experiment, &tuning);
         if let Some(out) = &self.out {
             outputs.write(&out.join("tune.json"), Content::Study, format!("{json:#}"))?;

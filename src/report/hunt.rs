@@ -16,11 +16,13 @@ pub fn page(experiment: &Experiment, found: &Regions, are_saved: bool) -> Page {
     let ordinary = match found.largest(Sign::Loss) {
         _ if found.losses.is_empty() => " No loss of over 5% was found.".into(),
         _ if worst.counts_in_verdict() => String::new(),
-        Some(loss) => format!(" That case is contrived. At default or tuned settings the most is {}.", times(loss.ratio)),
+        Some(loss) => {
+            format!(" That case is contrived. At default or tuned settings the most is {}.", times(loss.ratio))
+        }
         None => " That case is contrived. At default or tuned settings no loss of over 5% was found.".into(),
     };
     page.paragraph(format!(
-        "In the worst case found, {policy} takes {} the time of {baseline}.{ordinary} The search tried {}.",
+        "In the worst case found, {policy} takes {} the time of {baseline}.{ordinary} The search tried over {}.",
         times(worst.ratio),
         plural(found.cases_tried, "case")
     ));

@@ -47,7 +47,9 @@ pub fn page(experiment: &Experiment, tuning: &Tuning) -> Page {
             Some(loss) => format!("the largest loss at default or tuned settings is {}.", times(loss.ratio)),
             None => "no loss of over 5% at default or tuned settings.".into(),
         };
-        let of_region = |named: regions::Named| (capitalized(&named.name()), regions::headline(named.region, regions::Needs::Chief));
+        let of_region = |named: regions::Named| {
+            (capitalized(&named.name()), regions::headline(named.region, regions::Needs::Chief))
+        };
         let largest_win = regions::named(found, Sign::Win).find(|named| named.region.counts_in_verdict());
         let listed = regions::named(found, Sign::Loss).chain(largest_win).map(of_region);
         page.items([("Hunted".into(), hunted)].into_iter().chain(listed));

@@ -158,7 +158,12 @@ impl Experiment {
     pub fn case_without(&self, case: &Scenario, left_out: &str) -> Result<Scenario> {
         let kept = case.flat_keys().into_iter().filter(|(key, _)| key != left_out);
         let kept: Vec<String> = kept.map(|(key, value)| format!("{key}={}", inline_toml(&value))).collect();
-        Ok(Document::empty().parse(&Arguments { policies: vec![OFF.into()], sets: Assignment::parse_all("--set", &kept)? }, &self.loader)?.first)
+        Ok(Document::empty()
+            .parse(
+                &Arguments { policies: vec![OFF.into()], sets: Assignment::parse_all("--set", &kept)? },
+                &self.loader,
+            )?
+            .first)
     }
 
     /// Settles a case's kind of worker pool. The user's choice wins over the case's. If neither has one, version 19's

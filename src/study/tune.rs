@@ -207,7 +207,9 @@ fn survive_hunts(
         for (index, trial) in trials.iter_mut().enumerate() {
             let found = match index == winner {
                 true => loss.map(|loss| loss.ratio),
-                false => over_limit.map(|loss| ratio_on(&experiment.with_keys(&trial.params)?, loss.case())).transpose()?,
+                false => {
+                    over_limit.map(|loss| ratio_on(&experiment.with_keys(&trial.params)?, loss.case())).transpose()?
+                }
             };
             trial.hunted = trial.hunted.into_iter().chain(found).reduce(f64::max);
         }

@@ -24,7 +24,9 @@ pub fn region_curve(region: &Region, baseline: &str) -> Option<Figure> {
 
     let colour = if region.sign() == Sign::Loss { BAD } else { GOOD };
     // The shade ends halfway to the first value that is outside.
-    let halfway = |inside: f64, outside: Option<&f64>| outside.map_or(inside, |outside| spacing.part_way([inside, *outside], 0.5));
+    let halfway = |inside: f64, outside: Option<&f64>| {
+        outside.map_or(inside, |outside| spacing.part_way([inside, *outside], 0.5))
+    };
     let [first, last] = curve.within;
     let left = halfway(first, values.iter().rfind(|value| **value < first));
     let right = halfway(last, values.iter().find(|value| **value > last));

@@ -64,7 +64,8 @@ pub fn saved_cases(experiment: &Experiment, regions: &Regions, scripts: Scripts)
 }
 
 pub fn scenario(experiment: &Experiment, region: &Region, scripts: Scripts) -> String {
-    let header = format!("# The first policy takes {} the time of the baseline{}.\n", times(region.ratio), seeds(region));
+    let header =
+        format!("# The first policy takes {} the time of the baseline{}.\n", times(region.ratio), seeds(region));
     header + experiment.scenario_text(&label(region), region.case(), scripts).as_str()
 }
 
@@ -92,7 +93,8 @@ pub fn circumstances(region: &Region, wanted: Needs) -> String {
         !is_main && phrases::is_length(&need.key) && matches!(need.extent, Extent::Range { is_open: [false, true], .. })
     };
     let needs = region.needs.iter().filter(|need| wanted == Needs::All || !is_length(need));
-    let mut needs: Vec<String> = needs.filter_map(|need| phrases::need(&need.key, &need.extent, region.case())).collect();
+    let mut needs: Vec<String> =
+        needs.filter_map(|need| phrases::need(&need.key, &need.extent, region.case())).collect();
     needs.dedup();
     let query = phrases::query(region.case());
     if needs.is_empty() { query } else { format!("{query} with {}", phrases::listed(needs)) }
@@ -128,7 +130,8 @@ fn seeds(region: &Region) -> String {
 pub fn peak_sentences(experiment: &Experiment, region: &Region, file: Option<String>) -> String {
     let [policy, baseline] = Side::COMPARED.map(|side| experiment.name(side));
     let [own, other] = region.measured.each_ref().map(|measured| time(measured.metrics.elapsed_ms));
-    let names: Vec<String> = file.into_iter().chain(region.from_suite.as_ref().map(|origin| origin.label.clone())).collect();
+    let names: Vec<String> =
+        file.into_iter().chain(region.from_suite.as_ref().map(|origin| origin.label.clone())).collect();
     let names = if names.is_empty() { String::new() } else { format!(" ({})", names.join(": ")) };
     let allowed = match region.score == region.ratio {
         true => String::new(),
@@ -147,7 +150,10 @@ pub fn sentences(experiment: &Experiment, region: &Region, needs: Needs, file: O
 pub fn show(page: &mut Page, experiment: &Experiment, regions: &Regions, sign: Sign, are_saved: bool) {
     for named in named(regions, sign) {
         let region = named.region;
-        page.items([(capitalized(&named.name()), sentences(experiment, region, Needs::All, are_saved.then(|| named.file())))]);
+        page.items([(
+            capitalized(&named.name()),
+            sentences(experiment, region, Needs::All, are_saved.then(|| named.file())),
+        )]);
         if let Some(curve) = plot::region_curve(region, experiment.name(Side::Baseline)) {
             page.picture(curve);
         }

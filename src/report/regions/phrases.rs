@@ -54,7 +54,7 @@ pub fn is_length(key: &str) -> bool {
     ["workload.rows", "consumer.limit", "scan.entries", "probes.entries"].iter().any(|end| key.ends_with(end))
 }
 
-/// There is none for what [`query`] has said.
+/// There is none for what [`query`] has said, nor for how often it is run.
 pub fn need(key: &str, extent: &Extent, case: &Scenario) -> Option<String> {
     let amount = amount(extent, if is_share(key) { percent } else { |number| number.to_string() });
     let word = if let Extent::Value(Json::String(word)) = extent { word.as_str() } else { "" };
@@ -66,7 +66,7 @@ pub fn need(key: &str, extent: &Extent, case: &Scenario) -> Option<String> {
         (_, false) => "inner table",
     };
     Some(match (own_key, word) {
-        ("kind", _) => return None,
+        ("kind" | "consumer.queries", _) => return None,
         ("scan.kind", _) if !is_outer => return None,
         ("machine", _) => format!("machine {amount}"),
         ("consumer.limit", _) if is_outer => format!("{amount} outer rows"),
@@ -75,12 +75,15 @@ pub fn need(key: &str, extent: &Extent, case: &Scenario) -> Option<String> {
         ("cache.heap", "os") => format!("the {table} in the kernel's cache"),
         ("cache.heap", _) if is_number => format!("{amount} of the {table} cached"),
         (setting, _) if setting.starts_with("postgres.") => format!("{} {amount}", &setting["postgres.".len()..]),
-        _ if is_outer => format!("{key} = {amount}"),
+        _ if is_outer => format!("{key} {amount}"),
         ("cache.misses", "device") => "no misses in the kernel's cache".into(),
         ("cache.misses", "os") => "all misses in the kernel's cache".into(),
         ("cache.misses", _) => format!("{amount} of the misses in the kernel's cache"),
         ("cache.index", "cold" | "cached") => format!("a {word} index"),
         ("workload.layout", _) => format!("a {word} layout"),
+        ("workload.run_pages", _) => format!("runs of {amount} pages"),
+        ("workload.cycles", _) => format!("{amount} cycles"),
+        ("workload.period", _) => format!("a period of {amount}"),
         ("workload.direction", _) => format!("a {word} scan"),
         ("workload.rows", _) => format!("{amount} rows in the {table}"),
         ("workload.rows_per_page", _) if amount == "1" => "one row on a page".into(),
@@ -94,8 +97,10 @@ pub fn need(key: &str, extent: &Extent, case: &Scenario) -> Option<String> {
         (taken, _) if taken.starts_with("probes.taken") => "a varying number of matches taken".into(),
         ("probes.keys", _) => format!("{word} keys"),
         ("probes.repeats", _) => format!("{amount} of the keys repeated"),
+        ("scan.parallel_workers", _) => format!("{amount} parallel workers"),
+        ("cache.index", "os") => "the index in the kernel's cache".into(),
         ("client.count", _) => format!("{amount} other backends"),
-        _ => format!("{key} = {amount}"),
+        _ => format!("{key} {amount}"),
     })
 }
 

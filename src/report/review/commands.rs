@@ -23,7 +23,8 @@ impl Request {
             let [path, folder] = [Path::new(word), self.folder.as_ref()?].map(|path| path.canonicalize().ok());
             pathdiff::diff_paths(path?, folder?).filter(|_| Path::new(word).is_relative())
         };
-        from_folder().map_or(word.into(), |path| Path::new(".").join(path).display().to_string().replacen("./../", "../", 1))
+        from_folder()
+            .map_or(word.into(), |path| Path::new(".").join(path).display().to_string().replacen("./../", "../", 1))
     }
 
     fn policy(&self, experiment: &Experiment, side: Side) -> String {
@@ -48,7 +49,8 @@ impl Request {
         for (flag, file) in &self.suites {
             words.extend([(*flag).into(), self.relocated(&file.to_string_lossy())]);
         }
-        let numbers = [("--hunt-cases", effort.cases, Effort::REVIEW.cases), ("--seed", effort.seed, Effort::REVIEW.seed)];
+        let numbers =
+            [("--hunt-cases", effort.cases, Effort::REVIEW.cases), ("--seed", effort.seed, Effort::REVIEW.seed)];
         for (flag, number, _) in numbers.into_iter().filter(|(_, number, default)| number != default) {
             words.extend([flag.into(), number.to_string()]);
         }

@@ -54,7 +54,8 @@ fn within(review: &Review, request: &Request, room: Room) -> Page {
     let mut page = Page::default();
     page.heading(title(review));
     page.paragraph(verdict(review));
-    let largest = [("Largest win", Sign::Win), ("Largest loss", Sign::Loss)].map(|(name, sign)| (name, counted(review, sign).next()));
+    let largest = [("Largest win", Sign::Win), ("Largest loss", Sign::Loss)]
+        .map(|(name, sign)| (name, counted(review, sign).next()));
     for (name, named) in largest.into_iter().filter_map(|(name, named)| Some((name, named?))) {
         page.items([(name.into(), regions::sentences(&review.experiment, named.region, Needs::Chief, file(named)))]);
     }
@@ -100,7 +101,9 @@ fn others(review: &Review, room: Room) -> Vec<(&'static str, Named<'_>)> {
         others.extend(second.map(|named| (another, named)));
         let told: Vec<_> = counted.first().into_iter().chain(&second).map(|named| named.region.suspect()).collect();
         if room >= Room::OtherCauses {
-            others.extend(counted.iter().find(|named| !told.contains(&named.region.suspect())).map(|named| (another, *named)));
+            others.extend(
+                counted.iter().find(|named| !told.contains(&named.region.suspect())).map(|named| (another, *named)),
+            );
         }
         if sign == Sign::Loss || counted.is_empty() || room >= Room::OtherCauses {
             let mut all = regions::named(&review.regions, sign);
@@ -148,7 +151,9 @@ fn how_to_check(page: &mut Page, review: &Review, request: &Request, room: Room)
     if request.folder.is_some() {
         let code = experiment.scripts().map(|(file, _)| file).chain(review.patch_file());
         let code: String = code.map(|file| format!(", {file}")).collect();
-        text += &format!(" Attached are the cases{code} and review.html, which has every region. Run the commands in their folder.");
+        text += &format!(
+            " Attached are the cases{code} and review.html, which has every region. Run the commands in their folder."
+        );
     }
     // The largest loss is the case that a reader will want to check.
     let mut cases = counted(review, Sign::Loss).chain(regions::all_named(&review.regions));
@@ -165,6 +170,8 @@ fn how_to_check(page: &mut Page, review: &Review, request: &Request, room: Room)
             "This prints its SQL. To time it on your own builds, replace --sql by {}.",
             real.arguments.join(" ")
         ));
-        page.command([request.on_case("measure", experiment, named.region, named.file()), vec!["--sql".into()]].concat());
+        page.command(
+            [request.on_case("measure", experiment, named.region, named.file()), vec!["--sql".into()]].concat(),
+        );
     }
 }

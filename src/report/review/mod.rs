@@ -41,7 +41,8 @@ fn verdict(review: &Review) -> String {
     };
     let unrun = unrun::sentences(&review.experiment).map_or(String::new(), |sentences| format!(" {sentences}"));
     let baseline = review.experiment.name(Side::Baseline);
-    let reach = match [Sign::Win, Sign::Loss].map(|sign| review.regions.largest(sign).map(|region| times(region.ratio))) {
+    let reach = match [Sign::Win, Sign::Loss].map(|sign| review.regions.largest(sign).map(|region| times(region.ratio)))
+    {
         [Some(win), Some(loss)] => format!("It takes from {win} to {loss} the time of {baseline}"),
         [Some(win), None] => format!("It takes down to {win} the time of {baseline}, and no loss of over 5% was found"),
         [None, Some(loss)] => format!("It takes up to {loss} the time of {baseline}, and no win of over 5% was found"),
@@ -59,7 +60,7 @@ fn of_suite(review: &Review) -> String {
     let [standing, ..] = review.standings();
     let search = match review.regions.cases_tried {
         0 => " No search was made beyond it.".into(),
-        tried => format!(" The search tried {} beyond it.", plural(tried, "case")),
+        tried => format!(" The search tried over {} beyond it.", plural(tried, "case")),
     };
     format!(
         "{} The geometric mean is {} the time of {}.{search}",
@@ -72,7 +73,8 @@ fn of_suite(review: &Review) -> String {
 /// `file` is where the case is saved.
 fn against_off(review: &Review, file: Option<&str>) -> Option<String> {
     let (worst, [baseline, off, _]) = (review.against_off.as_ref()?, review.standings());
-    let cause = worst.suspect().map_or(String::new(), |cause| format!(" Its chief cause is {}.", attribution::name(cause)));
+    let cause =
+        worst.suspect().map_or(String::new(), |cause| format!(" Its chief cause is {}.", attribution::name(cause)));
     Some(format!(
         "{} takes {} the time on average, and at worst {}, in {}.{cause} There {} takes {}.{}",
         review.experiment.name(Side::Policy),
@@ -105,7 +107,12 @@ pub fn page(review: &Review, request: &Request) -> Page {
     let mut table = TextTable::new(["region", "conditions", "where", "peak"], 3);
     table.rows.extend(regions::all_named(&review.regions).map(|named| {
         let region = named.region;
-        vec![named.name(), region.conditions().word().into(), regions::circumstances(region, regions::Needs::Chief), times(region.ratio)]
+        vec![
+            named.name(),
+            region.conditions().word().into(),
+            regions::circumstances(region, regions::Needs::Chief),
+            times(region.ratio),
+        ]
     }));
     if !table.rows.is_empty() {
         page.table(table);
@@ -154,8 +161,14 @@ fn confirmations(page: &mut Page, review: &Review, request: &Request) {
         let (region, name) = (named.region, capitalized(&named.name()));
         match &region.confirmation {
             Ok(real) => {
-                page.items([(name, format!("{policy} is predicted to take {} the time of {baseline}.", times(region.ratio)))]);
-                page.command([request.on_case("measure", &review.experiment, region, named.file()), real.arguments.clone()].concat());
+                page.items([(
+                    name,
+                    format!("{policy} is predicted to take {} the time of {baseline}.", times(region.ratio)),
+                )]);
+                page.command(
+                    [request.on_case("measure", &review.experiment, region, named.file()), real.arguments.clone()]
+                        .concat(),
+                );
             }
             Err(error) => page.items([(name, format!("this cannot be confirmed, since {error}."))]),
         }
@@ -197,7 +210,9 @@ fn shared_weaknesses(page: &mut Page, review: &Review) {
 }
 
 pub fn json(review: &Review) -> Json {
-    let of_sign = |sign| Json::from_iter(regions::named(&review.regions, sign).map(|named| regions::json(&review.experiment, named)));
+    let of_sign = |sign| {
+        Json::from_iter(regions::named(&review.regions, sign).map(|named| regions::json(&review.experiment, named)))
+    };
     let [baseline, off, clairvoyant] = review
         .standings()
         .map(|s| json!({ "geometric_mean": s.geometric_mean, "worst": s.worst_ratio, "worst_case": s.worst.label }));

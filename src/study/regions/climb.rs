@@ -2,11 +2,14 @@
 
 use std::collections::HashSet;
 
+use super::DISCARDED_COST;
+use super::breed::Breeder;
 use super::conditions::Conditions;
 use super::knob::Knob;
 use super::knobs::KNOBS;
 use super::trial::{Bench, QueryKind, Sign, Trial};
 use crate::base::error::Result;
+use crate::base::random::Seed;
 use crate::scenario::Scenario;
 
 /// A step must add this share to the size, so that the climb does not follow noise.
@@ -31,14 +34,22 @@ impl<'a> Climb<'a> {
         Self { bench, sign, conditions, query, tried: [Trial::identity(&start.case)].into(), best: start, spent: 0 }
     }
 
-    /// Turns one knob at a time, until none helps or `budget` block accesses are spent. Then it strips the case.
-    pub fn peak(mut self, budget: u64) -> Result<Trial> {
-        let mut has_gained = true;
-        while std::mem::take(&mut has_gained) {
+    /// Turns one knob at a time. Where none helps, it tries several at once, until `budget` block accesses are spent.
+    /// Then it strips the case.
+    pub fn peak(mut self, budget: u64, seed: Seed) -> Result<Trial> {
+        let (random, given) = (seed.whole_generator(0), &self.bench.experiment.bare);
+        let mut breeder = Breeder { random, conditions: self.conditions, given };
+        while self.spent < budget {
+            let mut has_gained = false;
             for knob in KNOBS.iter() {
                 while self.spent < budget && self.step(knob)? {
                     has_gained = true;
                 }
+            }
+            while self.spent < budget && !has_gained {
+                let once = breeder.mutate(&self.best.case);
+                has_gained = self.take_if_better(&breeder.mutate(&once))?;
+                self.spent += DISCARDED_COST;
             }
         }
         self.strip()
@@ -51,12 +62,16 @@ impl<'a> Climb<'a> {
         let own = if knob.is_ordered { knob.notch_of(&self.best.case) } else { None };
         let mut has_gained = false;
         for notch in (0..knob.notches.len()).filter(|notch| own.is_none_or(|own| own.abs_diff(*notch) <= 2)) {
-            let (case, bar) = (knob.turn(&self.best.case, notch), (1.0 + LEAST_GAIN) * self.best.size(self.sign));
-            if QueryKind::of(&case) == self.query && self.tried.insert(Trial::identity(&case)) {
-                has_gained |= self.take_if_above(bar, &case)?;
-            }
+            has_gained |= self.take_if_better(&knob.turn(&self.best.case, notch))?;
         }
         Ok(has_gained)
+    }
+
+    fn take_if_better(&mut self, case: &Scenario) -> Result<bool> {
+        let bar = (1.0 + LEAST_GAIN) * self.best.size(self.sign);
+        Ok(QueryKind::of(case) == self.query
+            && self.tried.insert(Trial::identity(case))
+            && self.take_if_above(bar, case)?)
     }
 
     fn take_if_above(&mut self, bar: f64, case: &Scenario) -> Result<bool> {
@@ -70,7 +85,7 @@ impl<'a> Climb<'a> {
         Ok(is_above)
     }
 
-    /// Gives each key its plain value, and then each size its least, if that keeps the effect. The settings go first,
+    /// Gives each key its plain value, and then the table its least size, if that keeps the effect. The settings go first,
     /// since they decide how ordinary the case is.
     fn strip(mut self) -> Result<Trial> {
         let bar = KEPT * self.best.size(self.sign);
@@ -81,8 +96,8 @@ impl<'a> Climb<'a> {
                 self.conditions = self.best.conditions;
             }
         }
-        for knob in KNOBS.iter().rev().filter(|knob| knob.is_size) {
-            while let Some(smaller) = knob.notch_of(&self.best.case).filter(|own| Some(*own) != knob.plain)
+        if let Some(knob) = KNOBS.iter().find(|knob| knob.is_table_size()) {
+            while let Some(smaller) = knob.notch_of(&self.best.case)
                 && smaller > 0
                 && self.take_if_above(bar, &knob.turn(&self.best.case, smaller - 1))?
                 && knob.notch_of(&self.best.case) == Some(smaller - 1)

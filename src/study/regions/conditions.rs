@@ -1,13 +1,12 @@
 //! How ordinary a case is.
 
-use crate::engine::config::{IoMethod, Postgres, PostgresOverrides, ScanSettings};
-use crate::scenario::{ScanSpec, Scenario};
-use crate::workload::cache::CacheState;
+use crate::engine::config::{IoMethod, Postgres, PostgresOverrides, ScanKind, ScanSettings};
+use crate::scenario::{ProbeSource, ScanSpec, Scenario};
+use crate::workload::cache::{CacheState, Misses};
 use crate::workload::layout::Layout;
 
 /// The built-in machines that stand for common hardware. The others were fitted to one machine each.
-pub const STOCK_MACHINES: [&str; 7] =
-    ["nvme", "sata-ssd", "hdd", "ebs-gp3", "ebs-io2", "azure-premium", "page-server"];
+pub const STOCK_MACHINES: [&str; 7] = ["nvme", "sata-ssd", "hdd", "ebs-gp3", "ebs-io2", "azure-premium", "page-server"];
 
 /// From the most ordinary to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,12 +29,17 @@ impl Conditions {
 
     /// What a case shares with `given`, which has the keys that the user set for every case, never counts against it.
     pub fn of(case: &Scenario, given: &Scenario) -> Self {
-        let is_stock = case.machine.written == given.machine.written || STOCK_MACHINES.contains(&&*case.machine.written);
-        let is_as_it_is =
-            (&case.device, &case.cpu, &case.kernel, &case.scale) == (&given.device, &given.cpu, &given.kernel, &given.scale);
+        let is_stock =
+            case.machine.written == given.machine.written || STOCK_MACHINES.contains(&&*case.machine.written);
+        let is_as_it_is = (&case.device, &case.cpu, &case.kernel, &case.scale)
+            == (&given.device, &given.cpu, &given.kernel, &given.scale);
         let inner = case.joins.iter().map(|join| &join.inner);
         let mut scans = [&case.main].into_iter().chain(inner).chain(case.clients.iter().map(|client| &client.query));
-        match is_stock && is_as_it_is && scans.all(|scan| is_everyday(scan, &given.main)) {
+        match is_stock
+            && is_as_it_is
+            && !abandons_a_table_scan(case)
+            && scans.all(|scan| is_everyday(scan, &given.main))
+        {
             true => Self::of_server(&case.postgres, &given.postgres),
             false => Self::Contrived,
         }
@@ -73,6 +77,23 @@ impl Conditions {
     }
 }
 
+/// A planner that expects a scan to stop early prefers an index scan.
+fn abandons_a_table_scan(case: &Scenario) -> bool {
+    let stops_early = match case.joins.last().map(|join| &join.probes) {
+        Some(ProbeSource::Drawn(probes)) => probes.taken.is_some(),
+        Some(ProbeSource::File(_)) => false,
+        None => case.main.consumer.limit.is_some(),
+    };
+    stops_early && case.last_scan().scan.kind != ScanKind::Index
+}
+
+/// The kernel's cache fills in runs of pages. It has single pages here and there only if the table is read at random.
+fn has_odd_kernel_cache(spec: &ScanSpec) -> bool {
+    let is_read_at_random =
+        spec.scan.kind == ScanKind::Index && matches!(spec.layout(), Some(Layout::Random | Layout::Zipf(_)));
+    matches!(spec.cache.misses, Misses::KernelShare(_)) && !is_read_at_random
+}
+
 /// The layouts and caches that are left out here were made to break a heuristic.
 fn is_everyday(own: &ScanSpec, given: &ScanSpec) -> bool {
     let is_contrived_layout = matches!(own.layout(), Some(Layout::MissPattern(_) | Layout::Periodic(_)));
@@ -81,8 +102,12 @@ fn is_everyday(own: &ScanSpec, given: &ScanSpec) -> bool {
     let (leaf, usual_leaf) = (own.workload.shape.items_per_leaf, crate::workload::Shape::default().items_per_leaf);
     is_usual(!is_contrived_layout, own.layout() == given.layout())
         && is_usual(!is_pattern, own.cache.heap == given.cache.heap)
+        && is_usual(!has_odd_kernel_cache(own), own.cache.misses == given.cache.misses)
         && is_usual(leaf == usual_leaf, leaf == given.workload.shape.items_per_leaf)
-        && is_usual(own.scan.max_batches == ScanSettings::default().max_batches, own.scan.max_batches == given.scan.max_batches)
+        && is_usual(
+            own.scan.max_batches == ScanSettings::default().max_batches,
+            own.scan.max_batches == given.scan.max_batches,
+        )
         && is_usual(own.consumer.cpu_phases.is_none(), own.consumer.cpu_phases == given.consumer.cpu_phases)
         && is_usual(!own.consumer.tuple_bound, given.consumer.tuple_bound)
 }

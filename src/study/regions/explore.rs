@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use rand::{Rng, RngExt};
 
-use super::CASE_COST;
 use super::breed::Breeder;
 use super::conditions::Conditions;
 use super::knobs::plain_case;
+use super::survey::Survey;
 use super::trial::{Bench, QueryKind, Sign, Symptom, Trial};
+use super::{CASE_COST, DISCARDED_COST};
 use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::base::random::Seed;
@@ -18,13 +19,15 @@ use crate::workload::cache::{CacheState, Misses};
 use crate::workload::layout::Layout;
 
 const GENERATION: u64 = 64;
-/// The share of the budget that goes on random cases before any is bred, and the share of later cases that are random.
-const RANDOM_START: f64 = 0.2;
-const RANDOM_LATER: f64 = 0.15;
-/// A case that is never run costs this much, so that a search in which few are valid still ends.
-const DISCARDED_COST: u64 = 100;
+/// The survey may take this share of the budget.
+const SURVEYED: f64 = 0.7;
+/// After it, this share of the cases is random, and the others are bred.
+const RANDOM: f64 = 0.25;
 /// A smaller difference, as a logarithm, is not worth further seeds.
 const LEAST_SIZE: f64 = 0.02;
+
+/// Nor is one under this share of the largest so far. Its case is kept only to be bred from.
+const MINOR: f64 = 0.6;
 
 /// A kind of case. Each has room for one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,11 +84,17 @@ impl Archive {
     fn admit(&mut self, bench: &Bench, mut cases: Vec<Scenario>) -> Result<()> {
         self.spent += DISCARDED_COST * cases.len() as u64;
         cases.retain(|case| self.tried.insert(Trial::identity(case)));
+        let largest = BTreeMap::from(AIMS.map(|(sign, conditions, _)| {
+            let ranked = self.ranked(sign, |own| own <= conditions);
+            ((sign, conditions), ranked.first().map_or(0.0, |trial| trial.size(sign)))
+        }));
         let run = |n: usize| {
             let Some(mut trial) = bench.prepare(&cases[n]) else { return Ok(None) };
             bench.run_next(&mut trial)?;
             let niche = Niche::of(&trial, if trial.size(Sign::Loss) >= 0.0 { Sign::Loss } else { Sign::Win });
-            let is_better = bench.beats(&mut trial, niche.sign, self.bar(&niche))?;
+            let (size, bar) = (trial.size(niche.sign), self.bar(&niche));
+            let is_minor = size < MINOR * largest.get(&(niche.sign, niche.conditions)).unwrap_or(&0.0);
+            let is_better = if is_minor { size > bar } else { bench.beats(&mut trial, niche.sign, bar)? };
             Ok(Some((trial, is_better.then_some(niche))))
         };
         for (trial, niche) in try_each(cases.len(), run)?.into_iter().flatten() {
@@ -103,20 +112,30 @@ impl Archive {
 }
 
 /// Spends as much as `cases` of average cost would take, and tells `progress` of those. `starts` are tried first.
-pub fn explore(bench: &Bench, starts: Vec<Scenario>, cases: u64, seed: Seed, progress: &dyn Fn(u64)) -> Result<Archive> {
+pub fn explore(
+    bench: &Bench,
+    starts: Vec<Scenario>,
+    cases: u64,
+    seed: Seed,
+    progress: &dyn Fn(u64),
+) -> Result<Archive> {
     let budget = cases * CASE_COST;
     let (mut archive, plain) = (Archive::default(), bench.experiment.with_worker_pool(plain_case()));
     archive.admit(bench, starts)?;
     archive.spent = 0;
+    let (survey, mut surveyed) = (Survey::new(seed.named("survey")), 0);
     for generation in (0..).map(|number| seed.nth(number)) {
         let before = archive.spent;
-        let random_share = if (before as f64) < RANDOM_START * budget as f64 { 1.0 } else { RANDOM_LATER };
+        let is_surveying = (before as f64) < SURVEYED * budget as f64;
         let parents = Parents::of(&archive);
         let offspring = |number: usize| {
+            if is_surveying && let Some(case) = survey.case(surveyed + number, &plain) {
+                return Ok(case);
+            }
             let mut random = generation.whole_generator(number as u64);
             let (sign, conditions) = draw_aim(&mut random);
             let chosen = [0, 1].map(|_| parents.draw(&mut random, sign, conditions));
-            let (is_random, is_crossed) = (random.random_bool(random_share), random.random_bool(0.2));
+            let (is_random, is_crossed) = (random.random_bool(RANDOM), random.random_bool(0.2));
             let mut breeder = Breeder { random, conditions, given: &bench.experiment.bare };
             Ok(match chosen {
                 [Some(parent), Some(other)] if !is_random && is_crossed => breeder.cross(parent, other),
@@ -125,6 +144,7 @@ pub fn explore(bench: &Bench, starts: Vec<Scenario>, cases: u64, seed: Seed, pro
             })
         };
         archive.admit(bench, try_each(GENERATION as usize, offspring)?)?;
+        surveyed += GENERATION as usize;
         progress(archive.spent.min(budget) / CASE_COST - before / CASE_COST);
         if archive.spent >= budget {
             break;

@@ -4,9 +4,13 @@ use serde_json::Value as Json;
 
 use crate::base::settings::{ToValue, Value};
 use crate::engine::config::ScanKind;
-use crate::scenario::Scenario;
+use crate::scenario::{Entries, ScanSpec, Scenario};
 use crate::workload::Direction;
 use crate::workload::cache::{CacheState, Misses};
+
+/// A query of at most this many rows is run this many times, each at another place in the index.
+const SHORT_QUERY: u64 = 100;
+const SHORT_QUERIES: u64 = 20;
 
 /// One of a knob's values.
 pub struct Notch {
@@ -28,7 +32,8 @@ type Read = Box<dyn Fn(&Scenario) -> Option<Option<Value>> + Send + Sync>;
 type Write = Box<dyn Fn(&mut Scenario, usize) + Send + Sync>;
 
 pub struct Knob {
-    key: &'static str,
+    /// Within its owner.
+    pub key: &'static str,
     owner: Owner,
     pub notches: Vec<Notch>,
     pub is_ordered: bool,
@@ -117,6 +122,10 @@ impl Knob {
         ["postgres.", "cpu.", "scale."].iter().any(|section| self.key.starts_with(section))
     }
 
+    pub fn is_table_size(&self) -> bool {
+        self.key == "workload.rows"
+    }
+
     /// As `--set` would name it for this case.
     pub fn key_in(&self, case: &Scenario) -> String {
         match (self.owner, case.joins.len()) {
@@ -133,7 +142,10 @@ impl Knob {
     /// The case's own value, which need not be one of the notches.
     pub fn value_in(&self, case: &Scenario) -> Option<Notch> {
         let value = (self.read)(case)?;
-        Some(Notch { written: value.as_ref().map_or(Json::Null, Value::to_json), number: value.as_ref().and_then(number_of) })
+        Some(Notch {
+            written: value.as_ref().map_or(Json::Null, Value::to_json),
+            number: value.as_ref().and_then(number_of),
+        })
     }
 
     /// The notch that the case has, or else the nearest.
@@ -151,14 +163,33 @@ impl Knob {
         let mut turned = case.clone();
         (self.write)(&mut turned, notch);
         tidy(&mut turned);
-        if case.has_equal_clients() {
-            turned.clients.iter_mut().for_each(|client| client.query = turned.main.clone());
+        if case.clients.is_empty() || case.has_equal_clients() {
+            let main = &turned.main;
+            let mut copy = ScanSpec {
+                scan: main.scan.clone(),
+                consumer: main.consumer.clone(),
+                ..ScanSpec::of(Entries::OfMainTable)
+            };
+            copy.workload.shape.direction = main.workload.shape.direction;
+            // Long scans of one table would only trail each other.
+            turned.clients.retain(|_| copy.consumer.queries.is_some());
+            turned.clients.iter_mut().for_each(|client| client.query = copy.clone());
         }
         turned
     }
 }
 
 fn tidy(case: &mut Scenario) {
+    // The time of one short query is mostly luck.
+    let main = &mut case.main;
+    let rows = main.consumer.limit.into_iter().chain(main.scan.entries).min();
+    let is_short =
+        case.joins.is_empty() && main.scan.kind == ScanKind::Index && rows.is_some_and(|rows| rows <= SHORT_QUERY);
+    main.consumer.queries = is_short.then_some(SHORT_QUERIES);
+    // A planner gives workers only to a long scan that runs to its end.
+    if is_short || main.consumer.limit.is_some() {
+        main.scan.parallel_workers = 0;
+    }
     let is_direct = case.postgres.direct_io == Some(true);
     for spec in [&mut case.main].into_iter().chain(case.joins.iter_mut().map(|join| &mut join.inner)) {
         if spec.scan.kind != ScanKind::Index {
@@ -172,6 +203,10 @@ fn tidy(case: &mut Scenario) {
         let fills_table = spec.layout().is_some() && spec.scan.entries >= Some(spec.workload.heap.rows);
         if spec.scan.kind == ScanKind::Sequential || fills_table {
             spec.scan.entries = None;
+        }
+        // The knobs say this in two keys.
+        if spec.cache.heap == CacheState::Kernel {
+            (spec.cache.heap, spec.cache.misses) = (CacheState::Cold, Misses::Kernel);
         }
         if spec.layout().is_some_and(|layout| layout.decides_cache()) {
             spec.cache.heap = CacheState::Cold;

@@ -27,7 +27,8 @@ const SELDOM: f64 = 0.05;
 
 /// Every small number, since a loss can lie between two early doublings of the distance.
 const COUNTS: [u64; 26] = [
-    1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 30, 40, 60, 100, 150, 200, 300, 500, 1000, 2000, 5000, 10_000, 50_000, 200_000,
+    1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 30, 40, 60, 100, 150, 200, 300, 500, 1000, 2000, 5000, 10_000, 50_000,
+    200_000,
 ];
 
 /// The case that random ones are made from.
@@ -127,7 +128,8 @@ fn table() -> Vec<Knob> {
         };
     }
     vec![
-        Knob::new("workload.layout", words, |case| Some(case.last_scan().layout()?.word().into()), set_layout).turned(ALWAYS),
+        Knob::new("workload.layout", words, |case| Some(case.last_scan().layout()?.word().into()), set_layout)
+            .turned(ALWAYS),
         of_layout!(Runs.run_pages, [2, 4, 8, 16, 32, 64]).plain_at(16),
         of_layout!(Shuffle.row_scatter, [8.0, 60.0, 250.0, 1000.0]),
         of_layout!(Cyclic.cycles, [2, 7, 30, 100, 1000]).plain_at(100),
@@ -165,7 +167,8 @@ fn table() -> Vec<Knob> {
 fn cache() -> Vec<Knob> {
     let shares = [0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.99, 0.997, 0.999].map(CacheState::Fraction);
     let shares = [CacheState::Cold].into_iter().chain(shares).chain([CacheState::Cached]);
-    let misses = [Misses::Device, Misses::KernelShare(0.5), Misses::KernelShare(0.9), Misses::KernelShare(0.99), Misses::Kernel];
+    let misses =
+        [Misses::Device, Misses::KernelShare(0.5), Misses::KernelShare(0.9), Misses::KernelShare(0.99), Misses::Kernel];
     fn own_cache(case: &mut Scenario) -> Option<&mut crate::workload::CacheSettings> {
         Some(case.last_scan_mut()).filter(|spec| spec.has_own_table()).map(|spec| &mut spec.cache)
     }
@@ -233,24 +236,33 @@ fn query() -> Vec<Knob> {
     fn outer(case: &mut Scenario) -> Option<&mut ScanSpec> {
         (!case.joins.is_empty()).then_some(&mut case.main)
     }
-    let can_have_copies = |case: &Scenario| case.joins.is_empty() && (case.clients.is_empty() || case.has_equal_clients());
+    let can_have_copies = |case: &Scenario| {
+        case.joins.is_empty()
+            && case.main.consumer.queries.is_some()
+            && (case.clients.is_empty() || case.has_equal_clients())
+    };
     let copies = move |case: &Scenario| can_have_copies(case).then(|| case.clients.first().map(|client| client.count));
     let set_copies = |case: &mut Scenario, count: Option<u32>| {
         case.clients = Vec::from_iter(count.map(|count| ClientEntry { count, policy: None, query: case.main.clone() }));
     };
     vec![
         Knob::of("scan.entries", or_none(COUNTS), |case| Some(&mut alone(case)?.scan.entries)).size().turned(OFTEN),
-        Knob::of("consumer.limit", or_none(COUNTS), |case| Some(&mut alone(case)?.consumer.limit)).size().turned(ALWAYS),
+        Knob::of("consumer.limit", or_none(COUNTS), |case| Some(&mut alone(case)?.consumer.limit))
+            .size()
+            .turned(ALWAYS),
         Knob::of("consumer.limit", [5, 20, 60, 200, 600].map(Some), |case| Some(&mut outer(case)?.consumer.limit))
             .size()
             .turned(ALWAYS),
         Knob::of("cache.heap", [CacheState::Cached, CacheState::Cold], |case| Some(&mut outer(case)?.cache.heap)),
         Knob::of("consumer.restore_every", or_none([5, 20, 100, 500, 2000]), |case| {
-            Some(alone(case)?).filter(|spec| spec.scan.kind == ScanKind::Index).map(|spec| &mut spec.consumer.restore_every)
+            Some(alone(case)?)
+                .filter(|spec| spec.scan.kind == ScanKind::Index)
+                .map(|spec| &mut spec.consumer.restore_every)
         })
         .size()
         .turned(SOMETIMES),
-        Knob::of("scan.parallel_workers", [0, 2], |case| Some(&mut alone(case)?.scan.parallel_workers)).turned(SOMETIMES),
+        Knob::of("scan.parallel_workers", [0, 2], |case| Some(&mut alone(case)?.scan.parallel_workers))
+            .turned(SOMETIMES),
         Knob::new("client.count", none_or([1, 3, 7]), copies, set_copies).ordered().turned(SELDOM),
     ]
 }
@@ -261,7 +273,8 @@ fn server() -> Vec<Knob> {
         ($key:ident, $values:expr, default $default:expr, if $applies:expr) => {{
             let applies: fn(&Scenario) -> bool = $applies;
             let get = move |case: &Scenario| applies(case).then(|| case.postgres.$key.unwrap_or($default));
-            let set = |case: &mut Scenario, value: u32| case.postgres.$key = Some(value).filter(|value| *value != $default);
+            let set =
+                |case: &mut Scenario, value: u32| case.postgres.$key = Some(value).filter(|value| *value != $default);
             Knob::new(concat!("postgres.", stringify!($key)), $values, get, set).ordered().plain_at($default)
         }};
     }
@@ -272,8 +285,10 @@ fn server() -> Vec<Knob> {
         case.postgres.dynamic_pool_key().is_some() || case.postgres.version == Some(19)
     }
     vec![
-        Knob::of("postgres.io_method", none_or([IoMethod::IoUring, IoMethod::Sync]), |case| Some(&mut case.postgres.io_method))
-            .turned(ALWAYS),
+        Knob::of("postgres.io_method", none_or([IoMethod::IoUring, IoMethod::Sync]), |case| {
+            Some(&mut case.postgres.io_method)
+        })
+        .turned(ALWAYS),
         setting!(effective_io_concurrency, [1, 4, 16, 32, 64, 128, 256], default 16, if |_| true).turned(OFTEN),
         setting!(io_combine_limit, [4, 16, 32, 64], default 16, if |_| true).turned(SOMETIMES),
         setting!(io_workers, [1, 3, 8, 16, 32], default 3, if |case| has_workers(case) && !has_growing_pool(case))

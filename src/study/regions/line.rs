@@ -21,7 +21,10 @@ const LEAST_POINTS: usize = 5;
 pub enum Extent {
     Value(Json),
     /// An end is open if the effect was still there at the last value that was tried.
-    Range { ends: [f64; 2], is_open: [bool; 2] },
+    Range {
+        ends: [f64; 2],
+        is_open: [bool; 2],
+    },
 }
 
 /// The ratio along one key.
@@ -115,7 +118,8 @@ impl<'a> Line<'a> {
         if !self.knob.is_ordered {
             let is_outside = try_each(self.len(), |n| Ok(n != peak && !self.is_inside(self.median_ratio(n)?)))?;
             let are_most_outside = 2 * is_outside.iter().filter(|is_outside| **is_outside).count() >= last;
-            let is_needed = are_most_outside || self.knob.is_setting() || self.plain.is_some_and(|plain| is_outside[plain]);
+            let is_needed =
+                are_most_outside || self.knob.is_setting() || self.plain.is_some_and(|plain| is_outside[plain]);
             return Ok(if is_needed { peak..=peak } else { 0..=last });
         }
         let is_outside = |place: usize, seed: u64| Ok(Some(!self.is_inside(self.ratio(place, seed)?)));

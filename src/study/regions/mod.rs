@@ -14,6 +14,7 @@ mod knobs;
 mod line;
 mod needs;
 mod region;
+mod survey;
 mod trial;
 
 pub use conditions::Conditions;
@@ -35,11 +36,16 @@ use explore::Archive;
 use trial::{Bench, QueryKind, Trial};
 
 /// What a case takes on average, in block accesses. The budget counts those, since a clock would not repeat.
-const CASE_COST: u64 = 9000;
+const CASE_COST: u64 = 12_000;
+/// Making a case costs this much even if it is never run, so that a search in which few are valid still ends.
+const DISCARDED_COST: u64 = 300;
 /// The share of the budget that goes on exploring. The rest is for climbing.
-const EXPLORED: f64 = 0.65;
+const EXPLORED: f64 = 0.6;
+/// The climb to a loss at default settings gets this many times the budget of another.
+const DEFAULT_LOSS_WEIGHT: u64 = 4;
 /// How many cases of each sign are climbed from, by their conditions.
-const FINALISTS: [(Conditions, usize); 3] = [(Conditions::Default, 4), (Conditions::Tuned, 2), (Conditions::Contrived, 1)];
+const FINALISTS: [(Conditions, usize); 3] =
+    [(Conditions::Default, 4), (Conditions::Tuned, 2), (Conditions::Contrived, 1)];
 /// There are at most this many regions of each sign: those, and three from a suite.
 pub const MOST_REGIONS: usize = 10;
 /// A case is not climbed from if its size is under this share of a finalist's that is as ordinary.
@@ -57,7 +63,7 @@ pub struct Effort {
 }
 
 impl Effort {
-    pub const REVIEW: Self = Self { cases: 5000, seed: 1, allowed_reads: 0.0 };
+    pub const REVIEW: Self = Self { cases: 10_000, seed: 1, allowed_reads: 0.0 };
 }
 
 #[derive(Default)]
@@ -85,19 +91,25 @@ pub fn search(
     let seed = Seed(effort.seed).named("regions");
     let archive = explore::explore(bench, starts, explored_cases, seed, progress)?;
     let finalists = [Sign::Loss, Sign::Win].map(|sign| finalists(&archive, sign)).concat();
-    let cases_for_each = (effort.cases - explored_cases) / finalists.len().max(1) as u64;
+    let weight = |(sign, start): &(Sign, &Trial)| match (sign, start.conditions) {
+        (Sign::Loss, Conditions::Default) => DEFAULT_LOSS_WEIGHT,
+        _ => 1,
+    };
     let climb = |n: usize| {
         let (sign, start) = finalists[n];
-        let peak = Climb::from(start.clone(), sign, bench).peak(cases_for_each * CASE_COST)?;
+        let cases = (effort.cases - explored_cases) * weight(&finalists[n]) / finalists.iter().map(weight).sum::<u64>();
+        let peak =
+            Climb::from(start.clone(), sign, bench).peak(cases * CASE_COST, seed.named("climb").nth(n as u64))?;
         let region = Region::at_typical_seed(peak, bench)?;
-        progress(cases_for_each);
+        progress(cases);
         Ok(Some(region).filter(|region| sign.size_of(region.score) > libm::log(NOTICEABLE)))
     };
     let peaks: Vec<Region> = try_each(finalists.len(), climb)?.into_iter().flatten().collect();
     let mut regions = Regions { cases_tried: archive.runs, ..Regions::default() };
     regions.add(distinct(peaks), bench)?;
     if regions.losses.is_empty() {
-        let nearest = archive.worst.ok_or_else(|| Error::new("no case of the search is valid with these `--set` keys"))?;
+        let nearest =
+            archive.worst.ok_or_else(|| Error::new("no case of the search is valid with these `--set` keys"))?;
         regions.nearest_to_loss = Some(Region::at_typical_seed(nearest, bench)?);
     }
     Ok(regions)
@@ -111,7 +123,8 @@ fn finalists(archive: &Archive, sign: Sign) -> Vec<(Sign, &Trial)> {
         let rivals = chosen.iter().map(|(_, trial)| trial).chain(&ranked);
         let least = MINOR * rivals.map(|trial| trial.size(sign)).fold(0.0, f64::max);
         let mut kinds = HashSet::new();
-        let is_wanted = |trial: &&Trial| trial.size(sign) > least && kinds.insert((QueryKind::of(&trial.case), trial.symptom));
+        let is_wanted =
+            |trial: &&Trial| trial.size(sign) > least && kinds.insert((QueryKind::of(&trial.case), trial.symptom));
         chosen.extend(ranked.into_iter().filter(is_wanted).take(most).map(|trial| (sign, trial)));
     }
     chosen

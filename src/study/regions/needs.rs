@@ -32,7 +32,8 @@ pub fn find(peak: &Trial, peak_ratio: f64, bench: &Bench) -> Result<(Vec<Need>, 
         let key = knob.key_in(&peak.case);
         (key == "machine" || keys.iter().any(|(own, _)| *own == key)) && (knob.is_ordered || knob.plain.is_some())
     };
-    let lines: Vec<Line> = KNOBS.iter().filter(is_varied).filter_map(|knob| Line::through(peak, knob, bench, sign, bar)).collect();
+    let lines: Vec<Line> =
+        KNOBS.iter().filter(is_varied).filter_map(|knob| Line::through(peak, knob, bench, sign, bar)).collect();
     let mut stretches: Vec<_> = lines.iter().zip(try_each(lines.len(), |n| lines[n].stretch())?).collect();
     stretches.sort_by(|a, b| a.0.share(&a.1).total_cmp(&b.0.share(&b.1)));
     let mut curve = None;

@@ -101,7 +101,6 @@ impl Region {
         })
     }
 
-
     pub fn case(&self) -> &Scenario {
         &self.peak.case
     }

@@ -18,8 +18,8 @@ const MOST_STEPS: u64 = 12_000;
 /// A larger table would not fit in shared buffers, whatever share of it is to be cached.
 const MOST_PAGES: u64 = 400_000;
 /// A case is run under about this many steps' worth of seeds, since short ones depend more on luck.
-const STEPS_TO_SETTLE: u64 = 15_000;
-const SEEDS: std::ops::RangeInclusive<u64> = 3..=15;
+const STEPS_TO_SETTLE: u64 = 10_000;
+const SEEDS: std::ops::RangeInclusive<u64> = 2..=11;
 /// What starting a run takes, in block accesses.
 const RUN_COST: u64 = 300;
 
@@ -124,9 +124,12 @@ impl Trial {
         xxh3_64(format!("{case:?}").as_bytes())
     }
 
-    /// The mean of the logarithms of its ratios, counted this way.
+    /// The mean of the logarithms of its ratios, counted this way. Half their deviation is taken off, so that the
+    /// search prefers a case that does not depend on luck.
     pub fn size(&self, sign: Sign) -> f64 {
-        self.ratios.iter().map(|ratio| sign.size_of(*ratio)).sum::<f64>() / self.ratios.len().max(1) as f64
+        let (sizes, count) = (self.ratios.iter().map(|ratio| sign.size_of(*ratio)), self.ratios.len().max(1) as f64);
+        let mean = sizes.clone().sum::<f64>() / count;
+        mean - 0.5 * (sizes.map(|size| (size - mean).powi(2)).sum::<f64>() / count).sqrt()
     }
 
     pub fn seeds(&self) -> u64 {
@@ -153,7 +156,8 @@ impl<'a> Bench<'a> {
     /// With the user's `--set` applied. There is none if that is no valid scenario, or too large a one.
     pub fn prepare(&self, case: &Scenario) -> Option<Trial> {
         let trial = self.experiment.case(case).and_then(|case| self.trial(case)).ok()?;
-        let can_be_cached = |table: &TableSpec| table.index.heap_pages() <= MOST_PAGES || table.cache.heap == CacheState::Cold;
+        let can_be_cached =
+            |table: &TableSpec| table.index.heap_pages() <= MOST_PAGES || table.cache.heap == CacheState::Cold;
         (trial.steps <= self.most_steps && trial.point.tables().all(can_be_cached)).then_some(trial)
     }
 
@@ -180,7 +184,9 @@ impl<'a> Bench<'a> {
         trial.ratios.push(score);
         let backends = 1 + trial.case.clients.iter().map(|client| u64::from(client.count)).sum::<u64>();
         let accesses = |m: &Metrics| m.heap_hits + 2 * m.heap_blocks_read + 4 * (m.index_hits + m.index_blocks_read);
-        trial.cost += 2 * RUN_COST + building_steps(&trial.point) + backends * (accesses(own) + accesses(other));
+        // Backends that take turns cost half as much again.
+        let all_accesses = (accesses(own) + accesses(other)) * if backends > 1 { 3 * backends / 2 } else { 1 };
+        trial.cost += 2 * RUN_COST + building_steps(&trial.point) + all_accesses;
         Ok(())
     }
 

@@ -41,12 +41,19 @@ pub struct Review {
 }
 
 /// `progress` is told of each case of the suite and of the search.
-pub fn review(experiment: &Experiment, suite: &Suite, effort: Effort, progress: &(dyn Fn(u64) + Sync)) -> Result<Review> {
+pub fn review(
+    experiment: &Experiment,
+    suite: &Suite,
+    effort: Effort,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Review> {
     let cases = try_each(suite.len(), |n| run_case(experiment, &suite[n]).inspect(|_| progress(1)))?;
     let extremes = [Sign::Loss, Sign::Win].map(|sign| extremes(&cases, sign));
     let mut regions = Regions::default();
     if effort.cases > 0 {
-        let starts = extremes.iter().flatten().map(|case| case.scenario.clone()).collect();
+        // The search has no knobs for backends that do something else.
+        let can_be_varied = |case: &&&Case| case.scenario.clients.is_empty() || case.is_throughput;
+        let starts = extremes.iter().flatten().filter(can_be_varied).map(|case| case.scenario.clone()).collect();
         regions = regions::search(experiment, effort, starts, progress)?;
     }
     for (sign, extremes) in [Sign::Loss, Sign::Win].into_iter().zip(extremes) {
@@ -149,7 +156,8 @@ impl Review {
 
     /// The case that counts in which other backends are slowed most, if that is noticeable.
     pub fn worst_for_clients(&self) -> Option<&Case> {
-        let slowed = self.cases.iter().filter(|case| case.counts_in_verdict() && case.confirmed_for_clients() > NOTICEABLE);
+        let slowed =
+            self.cases.iter().filter(|case| case.counts_in_verdict() && case.confirmed_for_clients() > NOTICEABLE);
         slowed.rev().max_by(|a, b| a.confirmed_for_clients().total_cmp(&b.confirmed_for_clients()))
     }
 
@@ -158,7 +166,8 @@ impl Review {
         if !self.experiment.unrun_changes.is_empty() {
             return Change::Untested;
         }
-        let [loss, win] = [Sign::Loss, Sign::Win].map(|sign| self.regions.largest(sign).map_or(1.0, |region| region.ratio));
+        let [loss, win] =
+            [Sign::Loss, Sign::Win].map(|sign| self.regions.largest(sign).map_or(1.0, |region| region.ratio));
         let for_clients = self.worst_for_clients().map_or(1.0, Case::confirmed_for_clients);
         Ratios(vec![win, loss.max(for_clients)]).change()
     }
