@@ -77,8 +77,12 @@ impl Suspect {
         let make_free = |costs: &mut [&mut Nanos]| costs.iter_mut().for_each(|cost| **cost = Nanos::ZERO);
         match self {
             UnusedReads => {
-                if scan.kind == ScanKind::Index {
-                    scan.entries = Some(consumer.entries_per_scan(scan.entries_in_range(rows)));
+                let of_clients = clients.iter_mut().map(|client| (&mut client.scan, &client.consumer));
+                for (scan, consumer) in of_clients.chain([(scan, &*consumer)]) {
+                    let needed = consumer.entries_per_scan(scan.entries_in_range(rows));
+                    if scan.kind == ScanKind::Index && needed < rows {
+                        scan.entries = Some(needed);
+                    }
                 }
                 joins.iter_mut().for_each(|join| join.probes = join.probes.without_unused_entries());
             }

@@ -153,13 +153,13 @@ pub fn explore(
     Ok(archive)
 }
 
-/// Losses under ordinary conditions decide a review, so they get most of the search.
+/// Losses under ordinary conditions decide a review, so they get most of the breeding, on top of the whole survey.
 const AIMS: [(Sign, Conditions, f64); 6] = [
-    (Sign::Loss, Conditions::Default, 0.42),
-    (Sign::Loss, Conditions::Tuned, 0.18),
-    (Sign::Loss, Conditions::Contrived, 0.1),
-    (Sign::Win, Conditions::Default, 0.18),
-    (Sign::Win, Conditions::Tuned, 0.08),
+    (Sign::Loss, Conditions::Default, 0.3),
+    (Sign::Loss, Conditions::Tuned, 0.25),
+    (Sign::Loss, Conditions::Contrived, 0.2),
+    (Sign::Win, Conditions::Default, 0.12),
+    (Sign::Win, Conditions::Tuned, 0.09),
     (Sign::Win, Conditions::Contrived, 0.04),
 ];
 

@@ -12,6 +12,9 @@ use crate::workload::cache::{CacheState, Misses};
 const SHORT_QUERY: u64 = 100;
 const SHORT_QUERIES: u64 = 20;
 
+/// A planner gives two workers only to a scan of this many pages, three times `min_parallel_table_scan_size`.
+const PAGES_FOR_TWO_WORKERS: u64 = 3072;
+
 /// One of a knob's values.
 pub struct Notch {
     /// As a scenario has it. It is null for a key that is left out.
@@ -186,8 +189,9 @@ fn tidy(case: &mut Scenario) {
     let is_short =
         case.joins.is_empty() && main.scan.kind == ScanKind::Index && rows.is_some_and(|rows| rows <= SHORT_QUERY);
     main.consumer.queries = is_short.then_some(SHORT_QUERIES);
-    // A planner gives workers only to a long scan that runs to its end.
-    if is_short || main.consumer.limit.is_some() {
+    let heap = &main.workload.heap;
+    let pages = main.scan.entries_in_range(heap.rows).min(heap.rows / heap.rows_per_page);
+    if pages < PAGES_FOR_TWO_WORKERS || main.consumer.limit.is_some() {
         main.scan.parallel_workers = 0;
     }
     let is_direct = case.postgres.direct_io == Some(true);

@@ -60,7 +60,7 @@ fn queries() -> Vec<Turns> {
         &each("consumer.limit", [2000]),
         &each("consumer.restore_every", [Some(20), Some(100), Some(500), None]),
     );
-    let to_its_end = vec![("consumer.limit", Json::Null), ("workload.rows", json!(2000))];
+    let to_its_end = vec![("consumer.limit", Json::Null), ("workload.rows", json!(4000))];
     let kinds = crossed(&each("scan.kind", ["index", "bitmap", "sequential"]), &each("scan.parallel_workers", [0, 2]));
 
     let mostly_one = json!([{ "count": 1, "weight": 19.0 }, { "count": 20, "weight": 1.0 }]);
