@@ -83,6 +83,7 @@ impl Cause {
             }
             Ending if m.wasted_heap_blocks == 0 => return None,
             Ending => format!("it read {} that nobody used", plural(m.wasted_heap_blocks, "block")),
+            Leaves if m.index_blocks_read == 0 => "it waited for pages that other backends were reading".into(),
             Leaves => format!("it read {}", plural(m.index_blocks_read, "index page")),
             RunningReads => "look-ahead waited for running reads, which EXPLAIN does not show".into(),
             Parallel => "it waited for them to start, to pass on a leaf or to end".into(),

@@ -43,6 +43,7 @@ pub fn worst_json(experiment: &Experiment, worst: &Region) -> Json {
         "ratio_after_allowance": worst.score,
         "conditions": worst.conditions().word(),
         "other_seeds": worst.other_seeds,
+        "lucky_seed": worst.is_lucky(),
         "elapsed_ms": worst.measured[0].metrics.elapsed_ms,
         "baseline_elapsed_ms": worst.measured[1].metrics.elapsed_ms,
         "cause": attribution::sentences(&worst.cause),

@@ -86,24 +86,23 @@ impl Rows<'_> {
         self.figures([time_text(cell), significant(throughput, 3), speedup], &|figure| cell.mean(figure))
     }
 
-    /// The scans of a join, and the clients unless all backends are equal.
+    /// The scans of a join, and the clients. Equal backends have one speed-up, which is that of them all.
     fn parts(&self, results: &Results) -> Vec<Row> {
         let (cell, first) = (self.cell, self.cell.runs[0]);
         let part = |name: String, mean_of: &dyn Fn(&Cell, &dyn Fn(&Metrics) -> f64) -> f64| {
             let [own_ms, baseline_ms] = [cell, self.baseline].map(|cell| mean_of(cell, &|m| m.elapsed_ms));
             let throughput = significant(mean_of(cell, &|m| m.queries_per_second), 3);
-            let first_figures = [time(own_ms), throughput, times(ratio(baseline_ms, own_ms))];
+            let speedup = if cell.is_throughput { String::new() } else { times(ratio(baseline_ms, own_ms)) };
+            let first_figures = [time(own_ms), throughput, speedup];
             (name, self.figures(first_figures, &|figure| mean_of(cell, figure)))
         };
         let scans = first.scans.len();
         let mut rows: Vec<Row> =
             (0..scans).map(|scan| part(scan_name(scan, scans), &|cell, figure| cell.scan_mean(scan, figure))).collect();
-        if !cell.is_throughput {
-            for (name, clients) in client_groups(results, first) {
-                rows.push(part(name, &|cell, figure| cell.client_mean(clients.clone(), figure)));
-            }
-            rows.extend((first.clients.len() > 1).then(|| self.all_backends()));
+        for (name, clients) in client_groups(results, first) {
+            rows.push(part(name, &|cell, figure| cell.client_mean(clients.clone(), figure)));
         }
+        rows.extend((first.clients.len() > 1 && !cell.is_throughput).then(|| self.all_backends()));
         rows
     }
 
@@ -154,7 +153,7 @@ fn client_groups(results: &Results, run: &Run) -> Vec<(String, Range<usize>)> {
 }
 
 fn time_text(cell: &Cell) -> String {
-    let estimate = cell.estimated_time();
+    let estimate = cell.shown_time();
     let (scale, unit) = time_unit(estimate.mean);
     let [mean, low, high] = [estimate.mean, estimate.low, estimate.high].map(|ms| significant(ms * scale, 3));
     match cell.runs.len() {

@@ -56,6 +56,11 @@ impl<'a> Cell<'a> {
         self.estimate(&self.samples(|metrics| metrics.elapsed_ms))
     }
 
+    /// The same for a reader, to whom an interval that reaches below zero would make no sense.
+    pub fn shown_time(&self) -> Estimate {
+        self.shown(&self.samples(|metrics| metrics.elapsed_ms))
+    }
+
     /// A metric or a column of the table, by its name. One that begins with `client.` is the mean over a run's clients.
     /// A built PostgreSQL's runs lack some.
     pub fn named(&self, metric: &str) -> Option<Estimate> {
@@ -68,12 +73,17 @@ impl<'a> Cell<'a> {
             }
             None => figure(self.judged(run), metric),
         };
-        Some(self.estimate(&self.runs.iter().map(value).collect::<Option<Vec<_>>>()?))
+        Some(self.shown(&self.runs.iter().map(value).collect::<Option<Vec<_>>>()?))
     }
 
     fn estimate(&self, samples: &[f64]) -> Estimate {
         let estimate = Estimate::of(samples);
         if self.outcomes().is_some() { estimate.spanning(samples) } else { estimate }
+    }
+
+    fn shown(&self, samples: &[f64]) -> Estimate {
+        let estimate = self.estimate(samples);
+        if estimate.low < 0.0 { estimate.spanning(samples) } else { estimate }
     }
 
     /// Each repeat is compared with the same repeat of `other`.

@@ -20,6 +20,7 @@ const DIGESTS: &[(u32, u64)] = &[
     (4, 0x76ca_5421_f9e9_7dee),
     (5, 0x81bf_c19e_bc5a_632b),
     (6, 0x4961_acf9_038b_984d),
+    (7, 0xad47_dfaf_a7ba_0d13),
 ];
 
 const RANDOM_CASES: u64 = 200;

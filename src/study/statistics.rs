@@ -19,13 +19,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// For samples that cannot be negative.
     pub fn of(samples: &[f64]) -> Self {
-        let estimate = Self::by_student(samples);
-        if estimate.low < 0.0 { estimate.spanning(samples) } else { estimate }
-    }
-
-    fn by_student(samples: &[f64]) -> Self {
         let (mean, count) = (samples.mean(), samples.len() as f64);
         let margin = StudentsT::new(0.0, 1.0, count - 1.0)
             .map_or(0.0, |t| t.inverse_cdf(0.975) * samples.std_dev() / count.sqrt());
@@ -39,8 +33,7 @@ impl Estimate {
     /// The geometric mean of the ratios within each pair. What the two sides of a pair share cancels out.
     pub fn of_ratios(pairs: impl Iterator<Item = (f64, f64)>, has_two_outcomes: bool) -> Self {
         let ratios: Vec<f64> = pairs.map(|(above, below)| ratio(above, below)).collect();
-        let Self { mean, low, high, is_span } =
-            Self::by_student(&Vec::from_iter(ratios.iter().copied().map(libm::log)));
+        let Self { mean, low, high, is_span } = Self::of(&Vec::from_iter(ratios.iter().copied().map(libm::log)));
         let estimate = Self { mean: libm::exp(mean), low: libm::exp(low), high: libm::exp(high), is_span };
         let span = estimate.spanning(&ratios);
         let is_clear = span.low > CLEAR || span.high < 1.0 / CLEAR;

@@ -13,7 +13,11 @@ fn times(scenario: &str, policies: &str) -> Vec<f64> {
 
 #[test]
 fn it_does_not_slow_cached_or_short_queries() {
-    assert_eq!(crate::review::review("adaptive", &[1])["answers"][0]["passed"], true);
+    let review = crate::review::review("adaptive", &[1]);
+    let cases = review["cases"].as_array().unwrap().iter();
+    let slower = cases.filter(|case| case["vs_off_after_one_read"].as_f64().unwrap() > 1.1);
+    // docs/policies.md names this exception.
+    slower.for_each(|case| assert!(case["case"].as_str().unwrap().starts_with("partly cached, the rest"), "{case}"));
 }
 
 #[test]

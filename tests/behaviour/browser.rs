@@ -29,7 +29,7 @@ const READER: &str = r##"<script>
 fn the_page_stands_alone_sorts_filters_and_keeps_names_as_text() {
     let (folder, name) = (Folder::new(), "</title><script>injected=1</script>");
     folder.write("idea.toml", format!("use = 'doubling'\nname = '{name}'"));
-    let review = folder.json("review idea.toml --out review");
+    let review = folder.json("review idea.toml --hunt-cases 200 --out review");
     folder.write("page.html", folder.read("review/review.html").replace("</body>", &format!("{READER}</body>")));
     let mut chromium = Command::new(std::env::var_os("CHROMIUM").unwrap_or("chromium".into()));
     chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]);

@@ -230,8 +230,11 @@ fn a_script_can_keep_a_view_and_use_a_table_but_not_grow_without_limit() {
             .unwrap(),
     );
     assert!(
-        printed.lines().count() > 1
-            && printed.lines().all(|line| line.split_once(" now=").is_some_and(|(prev, now)| prev[5..] != *now)),
+        printed.lines().count() > 2
+            && printed
+                .lines()
+                .filter(|line| !line.starts_with("warning: "))
+                .all(|line| line.split_once(" now=").is_some_and(|(prev, now)| prev[5..] != *now)),
         "{printed}"
     );
     let [table] = simulate(&format!("policy = '{}'\nworkload.layout = 'random'", input("script-const-array.rhai")));

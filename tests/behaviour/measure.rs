@@ -191,7 +191,7 @@ fn what_is_measured_gives_the_scenario_s_answer_or_is_refused() {
 fn a_mail_asks_for_a_slowed_disk_only_where_that_gives_the_case_s_ratio() {
     let mail = |keys: &str| {
         let suite = format!("[[group]]\nname = 'g'\nquestion = 2\ndevice.latency = '1ms'\n{keys}");
-        Folder::new().write("s.toml", suite).run("review pg19 --baseline off --suite s.toml --hunt-cases 0")
+        Folder::new().write("s.toml", suite).run("review pg19 --baseline off --suite s.toml --hunt-cases 0 --out o")
     };
     assert_has(&mail("workload = { layout = 'random', rows = 3000 }\npostgres.direct_io = true"), &["--latency 1ms"]);
     for keys in ["workload.rows = 20000", "workload.layout = 'random'\npostgres.direct_io = true\ndevice.iops = 1200"] {

@@ -61,7 +61,7 @@ fn an_edited_file_is_the_user_s_and_stale_ones_of_ours_go() {
     let (folder, review) = (Folder::new(), "review doubling --suite s.toml --out o --hunt-cases");
     folder.write("s.toml", SUITE).run(&format!("{review} 10"));
     folder.write("o/.prefetchsim-partial-a1B2c3", "half").run(&format!("{review} 0"));
-    assert_eq!(folder.list("o"), ["review.html", "review.json", "review.txt", "win-1.toml"]);
+    assert_eq!(folder.list("o"), ["review.html", "review.json", "review.txt"]);
     folder
         .write("o/review.txt", format!("Hi all,\n{}", folder.read("o/review.txt")))
         .refuses(&format!("{review} 0"), &["review.txt"]);
@@ -70,7 +70,7 @@ fn an_edited_file_is_the_user_s_and_stale_ones_of_ours_go() {
 #[test]
 fn what_another_command_or_the_user_left_in_the_folder_stays() {
     let folder = Folder::new();
-    folder.write("s.toml", SUITE).write("o/.partial-backup", "mine").run("hunt 2d+1 --cases 10 --out o");
+    folder.write("s.toml", SUITE).write("o/.partial-backup", "mine").run("hunt pg19 --cases 10 --out o");
     let hunted = folder.read("o/worst.toml");
     folder.run("review yield --suite s.toml --hunt-cases 0 --out o");
     assert_eq!((folder.read("o/worst.toml"), folder.read("o/.partial-backup")), (hunted, "mine".into()));

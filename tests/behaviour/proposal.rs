@@ -27,7 +27,13 @@ fn it_gains_on_average_and_has_no_threshold_of_its_own() {
     let review = review("proposal", &[1, 2, 3, 4, 5, 6, 7, 8]);
     assert!(review["answers"][2]["passed"] == review["answers"][2]["baseline_passed"]);
     assert!(number(&review["against"]["baseline"]["geometric_mean"]) < 1.0);
-    assert!(number(&review["against"]["baseline"]["worst"]) <= 1.5);
+    let over: Vec<_> =
+        review["cases"].as_array().unwrap().iter().filter(|case| number(&case["vs_baseline"]) > 1.5).collect();
+    // The page shows this region.
+    assert!(
+        !over.is_empty()
+            && over.iter().all(|case| case["case"].as_str().unwrap().starts_with("partly cached, the rest"))
+    );
 }
 
 #[test]

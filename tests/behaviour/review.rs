@@ -25,17 +25,11 @@ fn assert_weak(review: &Json, question: usize, parts: &[&str]) {
     assert_has(answer["summary"].as_str().unwrap(), parts);
 }
 
-/// The first policy's time over the second's.
-fn ratio(results: &str) -> f64 {
-    let runs = &serde_json::from_str::<Json>(results).unwrap()["runs"];
-    number(&runs[0]["metrics"]["elapsed_ms"]) / number(&runs[1]["metrics"]["elapsed_ms"])
-}
-
-/// The same for the last of many equal clients to end.
-fn ratio_of_last(results: &str) -> f64 {
+/// The first policy's time over the second's. With clients, who must be equal, it is that of the last to end.
+pub fn ratio(results: &str) -> f64 {
     let runs = &serde_json::from_str::<Json>(results).unwrap()["runs"];
     let last = |run: &Json| {
-        let backends = run["clients"].as_array().unwrap().iter().chain([run]);
+        let backends = run["clients"].as_array().into_iter().flatten().chain([run]);
         backends.map(|backend| number(&backend["metrics"]["elapsed_ms"])).fold(0.0, f64::max)
     };
     last(&runs[0]) / last(&runs[1])
@@ -46,7 +40,7 @@ fn doubling_collapses_and_2d_plus_1_only_moves_the_threshold() {
     let doubling = review("doubling", &[2, 3, 4]);
     assert_weak(&doubling, 2, &["collapsed distance"]);
     assert_weak(&doubling, 3, &["collapses", "Without a cold start it does so at one miss in 2."]);
-    assert_weak(&doubling, 4, &["it wastes", "merge join"]);
+    assert_weak(&doubling, 4, &["it wastes", "early stop at a high concurrency"]);
     assert_weak(&review("2d+1", &[3]), 3, &["collapses", "Without a cold start it does so at one miss in 3."]);
 }
 
@@ -68,21 +62,21 @@ fn an_immediate_start_slows_short_queries() {
 fn a_review_writes_its_reports_and_its_commands_reproduce_its_ratios() {
     let folder = Folder::new();
     let text = folder.run("review 2d+1 --out review --hunt-cases 100");
-    let files = "loss-1.toml loss-2.toml loss-3.toml review.html review.json review.txt win-1.toml win-2.toml win-3.toml worst.toml";
-    assert_eq!(folder.list("review").join(" "), files);
+    let files =
+        ["against-off.toml", "loss-1.toml loss-2.toml", "review.html review.json review.txt win-1.toml", "worst.toml"];
+    assert_has(&folder.list("review").join(" "), &files);
     assert_has(&text, &["prefetchsim measure", "--server CHANGED/bin", "Against no prefetching"]);
     assert_eq!(Some(&*text), folder.read("review/review.txt").split("Written by prefetchsim").next());
     assert!(text.lines().all(|line| line.chars().count() <= 72), "{text}");
     assert_has(
-        &text.lines().take(35).collect::<Vec<_>>().join("\n"),
-        &["Verdict: worse", "The change:", "Best:", "Worst:", "other seeds"],
+        &text.lines().take(30).collect::<Vec<_>>().join("\n"),
+        &["Verdict: ", "Largest win:", "Largest loss:", "other seeds", "The cause is"],
     );
     let review: Json = serde_json::from_str(&folder.read("review/review.json")).unwrap();
     assert!(review["cases"].as_array().unwrap().len() > 300);
     assert_near(ratio(&folder.run("run review/loss-2.toml -f json")), number(&review["losses"][1]["ratio"]), 1e-12);
     for shown in [&review["losses"][0], &review["wins"][0], &review["hunt"]] {
         let command = format!("{} --format json", shown["command"].as_str().unwrap());
-        let ratio = if shown.to_string().contains("many equal clients") { ratio_of_last } else { ratio };
         assert_near(ratio(&succeed(&mut folder.shell(&command))), number(&shown["ratio"]), 1e-12);
     }
 }

@@ -76,7 +76,7 @@ fn repeats_tell_a_difference_from_noise() {
 fn cliffs_are_jumps_and_new_winners_but_not_steady_growth() {
     let folder = Folder::new();
     let collapse = "run miss-period -p doubling -s repeats=1 -s 'sweep.workload.period=[4, 6, 8, 12, 16, 24, 32]'";
-    assert_has(&folder.run(collapse), &["workload.period 12 -> 16: doubling becomes"]);
+    assert_has(&folder.run(collapse), &["workload.period 12 -> 16: doubling collapses"]);
     assert_has(
         &folder.run("run stream-start -p always -s consumer.queries=30"),
         &["8 -> 16: the winner changes from off to always"],

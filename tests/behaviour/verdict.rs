@@ -1,7 +1,8 @@
-//! A review says what a reader could check: hunted losses count, causes are tried, and the mail stands alone.
+//! A review says what a reader could check: regions count, causes are tried, and the mail stands alone.
 
 use serde_json::Value as Json;
 
+use crate::review::ratio;
 use crate::support::{Folder, assert_has, assert_near, number, one_line};
 
 /// Keeps part of the distance across a reset, which helps a little and now and then hurts a lot.
@@ -23,12 +24,16 @@ fn a_hunted_loss_turns_a_gain_into_a_trade_off() {
     let review =
         |flags: &str| folder.json(&format!("review keep.rhai --set policy.divisor=1 --suite suite.toml {flags}"));
     assert_eq!(review("--hunt-cases 0")["verdict"], "better");
-    let hunted = review("--out o");
-    let (hunt, unusual) = (&hunted["hunt"], hunted["hunt"]["unusual"].as_array().unwrap().len());
-    let size = number(&hunt["ratio"]).min(number(&hunt["other_seeds"][4]));
-    assert_near(number(&hunt["counts_as"]), libm::pow(size, 1.0 / (1 + unusual) as f64), 1e-9);
+    let hunted = review("--hunt-cases 300 --out o");
     assert_eq!(hunted["verdict"], "trade-off");
-    assert_has(&folder.read("o/review.html"), &["found by the hunt"]);
+    assert_has(&folder.read("o/review.html"), &["Where it hurts", "Loss 1", "the region; every other key"]);
+    let gated = |cases: u32| {
+        let line = format!(
+            "review keep.rhai -s policy.divisor=1 --suite suite.toml --max-regression 25% --hunt-cases {cases}"
+        );
+        folder.command(&line).output().unwrap().status.code()
+    };
+    assert_eq!([gated(0), gated(300)], [Some(0), Some(1)]);
 }
 
 #[test]
@@ -47,7 +52,8 @@ fn tune_hunts_its_winner() {
             && (hunted["best"]["divisor"] != 1 || hunted["meets_limit"] == false),
         "{hunted}"
     );
-    let holds = hunted["hunt"]["lucky_seed"] == false && number(&hunted["hunt"]["ratio"]) > 1.25;
+    let mut regions = hunted["regions"].as_array().unwrap().iter();
+    let holds = regions.any(|region| region["conditions"] != "contrived" && number(&region["ratio"]) > 1.25);
     assert!(!holds || hunted["meets_limit"] == false, "{hunted}");
 }
 
@@ -59,7 +65,14 @@ fn a_case_has_one_ratio() {
         .run("review '{use=\"fixed\",distance=1}' --suite suite.toml --hunt-cases 0");
     let mail = one_line(&mail);
     let ratio = &mail.split_once("(up to ").unwrap().1[..5];
-    assert_has(&mail, &[&format!("The mean is {ratio}"), &format!("fixed takes {ratio} the time of pg19")]);
+    assert_has(
+        &mail,
+        &[
+            &format!("The mean is {ratio}"),
+            &format!("It takes up to {ratio} the time of pg19"),
+            &format!("Largest loss: up to {ratio}"),
+        ],
+    );
 }
 
 #[test]
@@ -72,14 +85,13 @@ fn the_mail_is_short_and_its_attachments_run_anywhere() {
     folder.write("mine/keep.rhai", long_script).write("mine/slow.rhai", "fn on_read(s) { s.distance + 1 }");
     let mail = folder.run("review mine/keep.rhai --baseline mine/slow.rhai --hunt-cases 50 --out sent");
     assert!(mail.lines().count() <= 80, "{mail}");
-    assert_has(&one_line(&mail), &["change.rhai and baseline.rhai"]);
+    assert_has(&one_line(&mail), &["change.rhai, baseline.rhai"]);
     std::fs::remove_dir_all(folder.path("mine")).unwrap();
     std::fs::rename(folder.path("sent"), folder.path("received")).unwrap();
     let review: Json = serde_json::from_str(&folder.read("received/review.json")).unwrap();
-    let runs = folder.json("run received/win-1.toml")["runs"].take();
-    let [own, other] = [0, 1].map(|run| number(&runs[run]["metrics"]["elapsed_ms"]));
-    assert_near(own / other, number(&review["wins"][0]["ratio"]), 1e-12);
+    assert_near(ratio(&folder.run("run received/win-1.toml -f json")), number(&review["wins"][0]["ratio"]), 1e-12);
     folder.run("run received/worst.toml");
+    folder.run("run received/against-off.toml");
 }
 
 #[test]

@@ -165,7 +165,9 @@ fn how_to_check(page: &mut Page, review: &Review, request: &Request, room: Room)
     page.paragraph(format!("{text} These repeat the review, and the {which} of {}:", times(named.region.ratio)));
     page.command(request.review(review));
     page.command(request.on_case("run", experiment, named.region, named.file()));
-    if let (Ok(real), Some(_)) = (&named.region.confirmation, &request.folder) {
+    if let Ok(real) = &named.region.confirmation
+        && (request.folder.is_some() || room == Room::FiguresOfQuestions)
+    {
         page.paragraph(format!(
             "This prints its SQL. To time it on your own builds, replace --sql by {}.",
             real.arguments.join(" ")

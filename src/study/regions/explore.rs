@@ -20,7 +20,7 @@ use crate::workload::layout::Layout;
 
 const GENERATION: u64 = 64;
 /// The survey may take this share of the budget.
-const SURVEYED: f64 = 0.7;
+const SURVEYED: f64 = 0.75;
 /// After it, this share of the cases is random, and the others are bred.
 const RANDOM: f64 = 0.25;
 /// A smaller difference, as a logarithm, is not worth further seeds.

@@ -135,9 +135,11 @@ fn table() -> Vec<Knob> {
         of_layout!(Cyclic.cycles, [2, 7, 30, 100, 1000]).plain_at(100),
         of_layout!(MissPattern.period, [2, 3, 5, 8, 16, 32, 64, 128, 300, 600, 1000]).plain_at(32),
         of_layout!(MissPattern.cold_prefix, [0, 1, 3, 10, 50]),
-        Knob::of("workload.rows", [2000, 4000, 10_000, 50_000, 200_000, 1_000_000], |case| Some(&mut generated(case)?.rows))
-            .size()
-            .turned(ALWAYS),
+        Knob::of("workload.rows", [2000, 4000, 10_000, 50_000, 200_000, 1_000_000], |case| {
+            Some(&mut generated(case)?.rows)
+        })
+        .size()
+        .turned(ALWAYS),
         Knob::of("workload.rows_per_page", [1, 5, 21, 61, 157], |case| Some(&mut generated(case)?.rows_per_page))
             .ordered()
             .plain_at(61)

@@ -36,11 +36,11 @@ use explore::Archive;
 use trial::{Bench, QueryKind, Trial};
 
 /// What a case takes on average, in block accesses. The budget counts those, since a clock would not repeat.
-const CASE_COST: u64 = 12_000;
+const CASE_COST: u64 = 14_000;
 /// Making a case costs this much even if it is never run, so that a search in which few are valid still ends.
 const DISCARDED_COST: u64 = 300;
 /// The share of the budget that goes on exploring. The rest is for climbing.
-const EXPLORED: f64 = 0.6;
+const EXPLORED: f64 = 0.65;
 /// The climb to a loss at default settings gets this many times the budget of another.
 const DEFAULT_LOSS_WEIGHT: u64 = 4;
 /// How many cases of each sign are climbed from, by their conditions.
@@ -50,8 +50,8 @@ const FINALISTS: [(Conditions, usize); 3] =
 pub const MOST_REGIONS: usize = 10;
 /// A case is not climbed from if its size is under this share of a finalist's that is as ordinary.
 const MINOR: f64 = 0.2;
-/// A region is listed beside a more ordinary one of its kind only if its size is this many times as large.
-const NOTABLY_LARGER: f64 = 1.25;
+/// A region is listed beside a more ordinary one of its kind only if it goes further by this factor.
+const FURTHER: f64 = 1.1;
 
 #[derive(Clone, Copy)]
 pub struct Effort {
@@ -136,7 +136,9 @@ fn distinct(mut peaks: Vec<Region>) -> Vec<Region> {
     let mut kept: Vec<Region> = Vec::new();
     for peak in peaks {
         let covers = |other: &Region| {
-            other.sign() == peak.sign() && other.is_of_same_kind(&peak) && peak.size() <= NOTABLY_LARGER * other.size()
+            other.sign() == peak.sign()
+                && other.is_of_same_kind(&peak)
+                && peak.size() <= other.size() + libm::log(FURTHER)
         };
         if !kept.iter().any(covers) {
             kept.push(peak);

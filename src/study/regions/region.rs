@@ -11,6 +11,7 @@ use crate::scenario::Scenario;
 use crate::store::Measured;
 use crate::study::attribution::{Finding, Pair, Suspect};
 use crate::study::experiment::{self, Experiment, Side};
+use crate::study::review::{NOTICEABLE, OTHER_SEEDS};
 use crate::study::statistics::{percentile, ratio};
 use crate::study::timelines::NamedTimeline;
 
@@ -71,7 +72,7 @@ impl Region {
     /// It keeps its seed, so that it has the ratio that is printed for it elsewhere.
     fn as_given(peak: Trial, from_suite: Option<FromSuite>, bench: &Bench) -> Result<Self> {
         let score = |n: usize| Ok(bench.score(&peak.point, &bench.measure(&peak.case, &peak.point, 1 + n as u64)?));
-        let other_seeds = try_each(crate::study::review::OTHER_SEEDS as usize, score)?;
+        let other_seeds = try_each(OTHER_SEEDS as usize, score)?;
         Self::new(peak, from_suite, other_seeds, bench)
     }
 
@@ -120,6 +121,12 @@ impl Region {
     /// The logarithm of its score, without the sign.
     pub fn size(&self) -> f64 {
         self.sign().size_of(self.score)
+    }
+
+    /// Less than half of its size remains under a typical seed. That can happen only if the user chose the seed.
+    pub fn is_lucky(&self) -> bool {
+        self.size() > libm::log(NOTICEABLE)
+            && self.sign().size_of(percentile(&self.other_seeds, 50)) < 0.5 * self.size()
     }
 
     /// What takes most of the difference with it.

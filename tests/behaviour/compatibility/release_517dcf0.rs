@@ -34,7 +34,7 @@ fn assert_same_fields(old: &Json, new: &Json, place: &str) {
     let is_same_type = std::mem::discriminant(old) == std::mem::discriminant(new);
     assert!(is_same_type || old.is_null(), "{place} was {old}, and is {new}");
     match old {
-        Json::Object(_) if place.ends_with(".params") || place == "hunt.json.scenario" => {}
+        Json::Object(_) if place.ends_with(".params") || place.ends_with(".scenario") && place.contains("hunt") => {}
         Json::Object(fields) => {
             for (key, value) in fields {
                 let place = format!("{place}.{key}");
