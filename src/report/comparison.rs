@@ -30,7 +30,9 @@ pub fn page(grid: &Grid, sweep: Option<&Sweep>) -> Page {
             true => "Where all backends do the same".into(),
             false => format!("Since all {} backends do the same", 1 + cell.runs[0].clients.len()),
         };
-        page.paragraph(format!("{equal}, a row is about the last of them to end, and any queries/s are those of all."));
+        page.paragraph(format!(
+            "{equal}, a policy's row is about the last of them to end, and any queries/s are those of all."
+        ));
     }
     page.items(measured(grid));
     if grid.results.scenario.first.repeats > 1 && grid.results.shard.is_none() {

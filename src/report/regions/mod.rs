@@ -130,15 +130,20 @@ fn seeds(region: &Region) -> String {
 pub fn peak_sentences(experiment: &Experiment, region: &Region, file: Option<String>) -> String {
     let [policy, baseline] = Side::COMPARED.map(|side| experiment.name(side));
     let [own, other] = region.measured.each_ref().map(|measured| time(measured.metrics.elapsed_ms));
-    let names: Vec<String> =
-        file.into_iter().chain(region.from_suite.as_ref().map(|origin| origin.label.clone())).collect();
-    let names = if names.is_empty() { String::new() } else { format!(" ({})", names.join(": ")) };
+    let place = region
+        .from_suite
+        .as_ref()
+        .map_or(format!("on {}", region.case().machine.written), |origin| origin.label.clone());
+    let file = file.map_or(String::new(), |file| format!("{file}, "));
     let allowed = match region.score == region.ratio {
         true => String::new(),
         false => format!(". Without the allowed reads that is {}", times(region.score)),
     };
     let cause = attribution::sentences(&region.cause);
-    format!("At the peak{names}, {policy} takes {own} and {baseline} {other}{allowed}{}. {cause}", seeds(region))
+    format!(
+        "At the peak ({file}{place}), {policy} takes {own} and {baseline} {other}{allowed}{}. {cause}",
+        seeds(region)
+    )
 }
 
 pub fn sentences(experiment: &Experiment, region: &Region, needs: Needs, file: Option<String>) -> String {

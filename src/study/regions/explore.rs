@@ -15,7 +15,7 @@ use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::base::random::Seed;
 use crate::scenario::Scenario;
-use crate::workload::cache::{CacheState, Misses};
+use crate::workload::cache::CacheState;
 use crate::workload::layout::Layout;
 
 const GENERATION: u64 = 64;
@@ -51,7 +51,7 @@ impl Niche {
             symptom: trial.symptom,
             layout: scan.layout().map(Layout::word),
             is_cold: scan.cache.heap == CacheState::Cold,
-            is_in_kernel: scan.cache.misses != Misses::Device,
+            is_in_kernel: trial.is_in_kernel(),
         }
     }
 }

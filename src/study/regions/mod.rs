@@ -45,9 +45,9 @@ const EXPLORED: f64 = 0.65;
 const DEFAULT_LOSS_WEIGHT: u64 = 4;
 /// How many cases of each sign are climbed from, by their conditions.
 const FINALISTS: [(Conditions, usize); 3] =
-    [(Conditions::Default, 4), (Conditions::Tuned, 2), (Conditions::Contrived, 1)];
+    [(Conditions::Default, 5), (Conditions::Tuned, 2), (Conditions::Contrived, 1)];
 /// There are at most this many regions of each sign: those, and three from a suite.
-pub const MOST_REGIONS: usize = 10;
+pub const MOST_REGIONS: usize = 11;
 /// A case is not climbed from if its size is under this share of a finalist's that is as ordinary.
 const MINOR: f64 = 0.2;
 /// A region is listed beside a more ordinary one of its kind only if it goes further by this factor.
@@ -115,17 +115,21 @@ pub fn search(
     Ok(regions)
 }
 
-/// The best cases of different kinds.
+/// The best cases of different kinds. One effect often shows in every kind of query, so up to half of the places go
+/// first to cases that differ in more than that.
 fn finalists(archive: &Archive, sign: Sign) -> Vec<(Sign, &Trial)> {
     let mut chosen: Vec<(Sign, &Trial)> = Vec::new();
     for (conditions, most) in FINALISTS {
-        let ranked = archive.ranked(sign, |own| own == conditions);
+        let mut ranked = archive.ranked(sign, |own| own == conditions);
         let rivals = chosen.iter().map(|(_, trial)| trial).chain(&ranked);
         let least = MINOR * rivals.map(|trial| trial.size(sign)).fold(0.0, f64::max);
+        ranked.retain(|trial| trial.size(sign) > least);
+        let mut effects = HashSet::new();
+        let of_new_effect = ranked.iter().filter(|trial| effects.insert((trial.symptom, trial.is_in_kernel())));
         let mut kinds = HashSet::new();
-        let is_wanted =
-            |trial: &&Trial| trial.size(sign) > least && kinds.insert((QueryKind::of(&trial.case), trial.symptom));
-        chosen.extend(ranked.into_iter().filter(is_wanted).take(most).map(|trial| (sign, trial)));
+        let is_new = |trial: &&&Trial| kinds.insert((QueryKind::of(&trial.case), trial.symptom, trial.is_in_kernel()));
+        let picked = of_new_effect.take(most.div_ceil(2)).chain(&ranked).filter(is_new);
+        chosen.extend(picked.take(most).map(|trial| (sign, *trial)));
     }
     chosen
 }

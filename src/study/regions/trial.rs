@@ -10,7 +10,7 @@ use crate::scenario::{Point, ScanSpec, Scenario, TableSpec};
 use crate::store::Measured;
 use crate::study::experiment::{self, Experiment, Side};
 use crate::study::statistics::ratio;
-use crate::workload::cache::CacheState;
+use crate::workload::cache::{CacheState, Misses};
 use crate::workload::layout::Layout;
 
 /// The search makes no case with more block switches than this.
@@ -20,6 +20,8 @@ const MOST_PAGES: u64 = 400_000;
 /// A case is run under about this many steps' worth of seeds, since short ones depend more on luck.
 const STEPS_TO_SETTLE: u64 = 10_000;
 const SEEDS: std::ops::RangeInclusive<u64> = 2..=11;
+/// A scan of this many rows is a long one, wherever it stops.
+const LONG_SCAN: u64 = 1000;
 /// What starting a run takes, in block accesses.
 const RUN_COST: u64 = 300;
 
@@ -44,7 +46,7 @@ impl Sign {
 /// What a case's query does with its scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum QueryKind {
-    WholeRange,
+    LongScan,
     EarlyStop,
     NestedLoop,
     MergeJoin,
@@ -64,10 +66,10 @@ impl QueryKind {
             Self::MergeJoin
         } else if case.main.scan.kind != ScanKind::Index {
             Self::TableScan
-        } else if stop.is_some_and(|stop| case.main.scan.entries.is_none_or(|entries| stop < entries)) {
+        } else if stop.is_some_and(|stop| stop < case.main.scan.entries.unwrap_or(u64::MAX).min(LONG_SCAN)) {
             Self::EarlyStop
         } else {
-            Self::WholeRange
+            Self::LongScan
         }
     }
 }
@@ -130,6 +132,12 @@ impl Trial {
         let (sizes, count) = (self.ratios.iter().map(|ratio| sign.size_of(*ratio)), self.ratios.len().max(1) as f64);
         let mean = sizes.clone().sum::<f64>() / count;
         mean - 0.5 * (sizes.map(|size| (size - mean).powi(2)).sum::<f64>() / count).sqrt()
+    }
+
+    /// The kernel has some or all of the blocks that are missed.
+    pub fn is_in_kernel(&self) -> bool {
+        let cache = &self.case.last_scan().cache;
+        cache.misses != Misses::Device || cache.heap == CacheState::Kernel
     }
 
     pub fn seeds(&self) -> u64 {
