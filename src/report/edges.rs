@@ -35,7 +35,8 @@ pub fn page(search: &EdgeSearch, map: &EdgeMap) -> Page {
     } else {
         page.table(wording.table(&map.lines));
         page.paragraph(format!(
-            "The shares are those of the seeds that are past the edge. Past a break-even, the policy is slower than {}. \
+            "The figures are the values at which a tenth, half and nine tenths of the seeds are past the edge. Past a \
+             break-even, the policy is slower than {}. \
              The last column has the edge in a scan a quarter as long, if that is elsewhere.",
             map.baseline
         ));
@@ -60,27 +61,33 @@ impl Wording<'_> {
     fn sentences(&self, line: &Line) -> String {
         let mut sentences = Vec::new();
         for (kind, boundaries) in &line.boundaries {
-            for edge in &boundaries.edges {
+            for (number, edge) in boundaries.edges.iter().enumerate() {
                 let is_at_collapse = |other: &Edge| other.past == edge.past && self.shares(other) == self.shares(edge);
                 sentences.push(match kind {
                     Kind::BreakEven if line.boundaries[Kind::Collapse].edges.iter().any(is_at_collapse) => {
                         format!("Where it collapses, it loses to {}.", self.baseline)
                     }
-                    _ => self.of_edge(kind, edge),
+                    _ => self.of_edge(kind, edge, number > 0 && edge.past == Past::Below),
                 });
             }
             if boundaries.edges.is_empty() {
                 sentences.push(self.without_edge(kind, boundaries.throughout));
             }
+            let has_answer = !boundaries.edges.is_empty() || boundaries.throughout.is_some();
+            if kind == Kind::Collapse && has_answer && line.has_too_few_reads {
+                sentences.push("That leaves out the values at which its stream makes too few reads to tell.".into());
+            }
         }
         let [least, most] = [f64::min, f64::max].map(|pick| line.median_speedups().map(|(_, own)| own).reduce(pick));
         if let Some((least, most)) = least.zip(most).filter(|(least, most)| times(*least) != times(*most)) {
-            sentences.push(format!("Its speed-up runs from {} to {}.", times(least), times(most)));
+            let (values, [least, most]) = (line.speedups.len(), [least, most].map(times));
+            sentences.push(format!("At {values} values across the range, its speed-up runs from {least} to {most}."));
         }
         sentences.join(" ")
     }
 
-    fn of_edge(&self, kind: Kind, edge: &Edge) -> String {
+    /// `ends_a_stretch` if the edge before it began one.
+    fn of_edge(&self, kind: Kind, edge: &Edge, ends_a_stretch: bool) -> String {
         let what = match kind {
             Kind::Collapse => "Look-ahead collapses".into(),
             Kind::BreakEven => format!("It loses to {}", self.baseline),
@@ -104,7 +111,10 @@ impl Wording<'_> {
             }
             WhenShorter::Leaves => " A scan a quarter as long has no such edge in this range.".into(),
         };
-        format!("{what} from {half} {direction}{seeds}.{length}")
+        match ends_a_stretch {
+            true => format!("It does so only as far as {half}{seeds}.{length}"),
+            false => format!("{what} from {half} {direction}{seeds}.{length}"),
+        }
     }
 
     fn without_edge(&self, kind: Kind, throughout: Option<bool>) -> String {

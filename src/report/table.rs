@@ -12,8 +12,10 @@ use crate::study::cell::Cell;
 use crate::study::grid::{Axis, Grid};
 use crate::study::statistics::{Estimate, ratio};
 
+type Figure<'a> = &'a dyn Fn(&Metrics) -> f64;
+
 /// The mean of a figure, over whatever a row is about.
-type Mean<'a> = &'a dyn Fn(&dyn Fn(&Metrics) -> f64) -> f64;
+type Mean<'a> = &'a dyn Fn(Figure) -> f64;
 
 /// The name of what a row is about, and its figures.
 type Row = (String, Vec<String>);
@@ -89,7 +91,7 @@ impl Rows<'_> {
     /// The scans of a join, and the clients. Equal backends have one speed-up, which is that of them all.
     fn parts(&self, results: &Results) -> Vec<Row> {
         let (cell, first) = (self.cell, self.cell.runs[0]);
-        let part = |name: String, mean_of: &dyn Fn(&Cell, &dyn Fn(&Metrics) -> f64) -> f64| {
+        let part = |name: String, mean_of: &dyn Fn(&Cell, Figure) -> f64| {
             let [own_ms, baseline_ms] = [cell, self.baseline].map(|cell| mean_of(cell, &|m| m.elapsed_ms));
             let throughput = significant(mean_of(cell, &|m| m.queries_per_second), 3);
             let speedup = if cell.is_throughput { String::new() } else { times(ratio(baseline_ms, own_ms)) };

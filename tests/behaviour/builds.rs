@@ -350,7 +350,8 @@ fn the_commands_of_the_docs_run() {
     assert!(lines.len() >= 5);
     for line in lines {
         let is_over_suite = line.contains(" review ") || line.contains(" tune ");
-        let brief = line.replace("--cases 5000", "--cases 50") + if is_over_suite { " --suite one.toml" } else { "" };
+        let brief = line.replace("--cases 5000", "--cases 50")
+            + if is_over_suite { " --suite one.toml --hunt-cases 50" } else { "" };
         succeed(folder.shell(&brief).env("HOME", folder.root()));
     }
 }

@@ -49,6 +49,12 @@ fn a_break_even_is_where_two_policies_take_the_same_time() {
 }
 
 #[test]
+fn equal_times_are_no_loss_and_a_stretch_has_both_its_ends() {
+    let line = "threshold nested-loop -p pg19 -s consumer.limit=50 -s join.cache.misses=device --along join.probes.taken=1..100";
+    assert_has(&Folder::new().run(line), &["It loses to off from 4 up", "It does so only as far as"]);
+}
+
+#[test]
 fn a_second_key_makes_a_map_which_is_the_same_on_any_number_of_threads() {
     let folder = Folder::new();
     let map = |jobs: u32| {

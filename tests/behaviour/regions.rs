@@ -36,6 +36,9 @@ fn a_hunt_finds_a_known_loss_at_default_settings_and_each_peak_runs_again() {
     assert!(ratios.is_sorted_by(|a, b| a >= b) && ratios[ratios.len() - 1] < 1.0, "{ratios:?}");
     assert_eq!(regions(&found)[0]["scenario"], "loss-1.toml");
     for region in regions(&found) {
+        // Only a scan's end can be left out, so no other range is open above.
+        let summary = region["summary"].as_str().unwrap();
+        assert!(!summary.contains("or more rows in the") && !summary.contains("or more matches"), "{summary}");
         let file = format!("o/{}", region["scenario"].as_str().unwrap());
         assert_near(ratio(&folder.run(&format!("run {file} -f json"))), number(&region["ratio"]), 1e-12);
         if region["conditions"] == "default" {

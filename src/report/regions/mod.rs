@@ -82,7 +82,7 @@ pub fn label(region: &Region) -> String {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Needs {
     All,
-    /// A range that is open above only asks for a query that is long enough, and is left out unless it is the main one.
+    /// A range that reaches the highest value only asks for a query that is long enough, and is left out unless it is the main one.
     Chief,
 }
 
@@ -90,7 +90,7 @@ pub enum Needs {
 pub fn circumstances(region: &Region, wanted: Needs) -> String {
     let is_length = |need: &Need| {
         let is_main = region.curve.as_ref().is_some_and(|curve| curve.key == need.key);
-        !is_main && phrases::is_length(&need.key) && matches!(need.extent, Extent::Range { is_open: [false, true], .. })
+        !is_main && phrases::is_length(&need.key) && matches!(need.extent, Extent::Range { reaches_highest: true, .. })
     };
     let needs = region.needs.iter().filter(|need| wanted == Needs::All || !is_length(need));
     let mut needs: Vec<String> =
@@ -130,18 +130,19 @@ fn seeds(region: &Region) -> String {
 pub fn peak_sentences(experiment: &Experiment, region: &Region, file: Option<String>) -> String {
     let [policy, baseline] = Side::COMPARED.map(|side| experiment.name(side));
     let [own, other] = region.measured.each_ref().map(|measured| time(measured.metrics.elapsed_ms));
-    let place = region
+    let file = file.map_or(String::new(), |file| format!("{file}, "));
+    let machine = &region.case().machine.written;
+    let origin = region
         .from_suite
         .as_ref()
-        .map_or(format!("on {}", region.case().machine.written), |origin| origin.label.clone());
-    let file = file.map_or(String::new(), |file| format!("{file}, "));
+        .map_or(String::new(), |origin| format!(" The peak is the suite's {}.", origin.label));
     let allowed = match region.score == region.ratio {
         true => String::new(),
         false => format!(". Without the allowed reads that is {}", times(region.score)),
     };
     let cause = attribution::sentences(&region.cause);
     format!(
-        "At the peak ({file}{place}), {policy} takes {own} and {baseline} {other}{allowed}{}. {cause}",
+        "At the peak ({file}on {machine}), {policy} takes {own} and {baseline} {other}{allowed}{}.{origin} {cause}",
         seeds(region)
     )
 }

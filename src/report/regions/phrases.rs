@@ -32,8 +32,8 @@ pub fn query(case: &Scenario) -> String {
 pub fn amount(extent: &Extent, show: fn(f64) -> String) -> String {
     match extent {
         Extent::Value(value) => value.as_f64().map_or(value_text(value), show),
-        Extent::Range { ends: [_, high], is_open: [true, false] } => format!("up to {}", show(*high)),
-        Extent::Range { ends: [low, _], is_open: [false, true] } => format!("{} or more", show(*low)),
+        Extent::Range { ends: [_, high], is_open: [true, false], .. } => format!("up to {}", show(*high)),
+        Extent::Range { ends: [low, _], is_open: [false, true], .. } => format!("{} or more", show(*low)),
         Extent::Range { ends: [low, high], .. } => format!("{} to {}", show(*low), show(*high)),
     }
 }

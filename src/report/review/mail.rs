@@ -169,7 +169,7 @@ fn how_to_check(page: &mut Page, review: &Review, request: &Request, room: Room)
         && (request.folder.is_some() || room == Room::FiguresOfQuestions)
     {
         page.paragraph(format!(
-            "This prints its SQL. To time it on your own builds, replace --sql by {}.",
+            "This prints its SQL, which can be long. To time it on your own builds, replace --sql by {}.",
             real.arguments.join(" ")
         ));
         page.command(

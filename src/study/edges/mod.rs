@@ -24,6 +24,8 @@ const ROWS: u32 = 9;
 const LEAST_SEEDS: u64 = 20;
 /// Two policies that never differ by this factor have no break-even, only noise.
 const LEAST_DIFFERENCE: f64 = 1.01;
+/// A speed-up above this is printed as 1.00x. It is taken for noise, unless the policy alone has collapsed.
+const LOSING: f64 = 0.995;
 /// These keys are the scan's length themselves.
 const LENGTHS: [&str; 4] = ["workload.rows", "scan.entries", "consumer.limit", "consumer.stop_after"];
 
@@ -65,6 +67,8 @@ pub struct Line {
     pub policy: String,
     pub params: Params,
     pub boundaries: EnumMap<Kind, Boundaries>,
+    /// At some values, the stream made too few reads to tell whether it collapses.
+    pub has_too_few_reads: bool,
     /// At evenly spread values, the speed-up over the baseline under a few seeds.
     pub speedups: Vec<(f64, Vec<f64>)>,
 }
@@ -172,10 +176,11 @@ struct LineSearch<'a> {
 impl LineSearch<'_> {
     fn line(&self) -> Result<Line> {
         let EdgeSearch { sweep, along, values, .. } = self.search;
-        let mut speedups = Vec::new();
+        let (mut speedups, mut has_too_few_reads) = (Vec::new(), false);
         for position in search::first_positions(values.len()) {
             let under_seed = |seed: usize| self.speedup(position, seed as u64, Length::Whole);
             speedups.push((values[position], try_each(FIRST_SEEDS as usize, under_seed)?));
+            has_too_few_reads |= self.is_past(Kind::Collapse, position, 0, Length::Whole)?.is_none();
         }
         let differs = speedups.iter().flat_map(|(_, all)| all).any(|own| own.max(1.0 / own) > LEAST_DIFFERENCE);
         let boundaries = enum_map! {
@@ -183,7 +188,13 @@ impl LineSearch<'_> {
             kind => self.boundaries(kind)?,
         };
         let params = sweep.axes.params(self.first_point).without(std::slice::from_ref(&along.key));
-        Ok(Line { policy: sweep.first.policies[self.policy].name.clone(), params, boundaries, speedups })
+        Ok(Line {
+            policy: sweep.first.policies[self.policy].name.clone(),
+            params,
+            boundaries,
+            has_too_few_reads,
+            speedups,
+        })
     }
 
     fn key(&self, position: usize, repeat: u64, length: Length) -> RunKey {
@@ -197,10 +208,14 @@ impl LineSearch<'_> {
     }
 
     fn is_past(&self, kind: Kind, position: usize, repeat: u64, length: Length) -> Result<Option<bool>> {
-        Ok(match kind {
-            Kind::Collapse => self.runs.get(self.key(position, repeat, length))?.has_collapsed,
-            Kind::BreakEven => Some(self.speedup(position, repeat, length)? < 1.0),
-        })
+        let own = self.key(position, repeat, length);
+        let has_collapsed = self.runs.get(own)?.has_collapsed;
+        if kind == Kind::Collapse {
+            return Ok(has_collapsed);
+        }
+        let of_baseline = self.runs.get(RunKey { policy: self.search.baseline, ..own })?.has_collapsed;
+        let bar = if has_collapsed == Some(true) && of_baseline != Some(true) { 1.0 } else { LOSING };
+        Ok(Some(self.speedup(position, repeat, length)? < bar))
     }
 
     fn boundaries(&self, kind: Kind) -> Result<Boundaries> {

@@ -125,6 +125,11 @@ impl Knob {
         ["postgres.", "cpu.", "scale."].iter().any(|section| self.key.starts_with(section))
     }
 
+    /// A reader would assume its plain value, so any other is always named.
+    pub fn is_assumed_plain(&self) -> bool {
+        self.is_setting() || self.key == "cache.misses"
+    }
+
     pub fn is_table_size(&self) -> bool {
         self.key == "workload.rows"
     }

@@ -20,10 +20,12 @@ const LEAST_POINTS: usize = 5;
 #[derive(Clone)]
 pub enum Extent {
     Value(Json),
-    /// An end is open if the effect was still there at the last value that was tried.
     Range {
         ends: [f64; 2],
+        /// The key has no value beyond that end, or the effect is there without the key too.
         is_open: [bool; 2],
+        /// The effect was still there at the highest value that the search has for the key.
+        reaches_highest: bool,
     },
 }
 
@@ -140,8 +142,8 @@ impl<'a> Line<'a> {
     pub fn need(&self, stretch: RangeInclusive<usize>) -> Option<Extent> {
         let (first, last) = (*stretch.start(), *stretch.end());
         match self.plain.filter(|plain| stretch.contains(plain)) {
-            // The effect is there at the default too, but it reaches its peak only under other conditions.
-            Some(plain) if self.knob.is_setting() => {
+            // The effect is there at the default too, but it does not reach its peak there.
+            Some(plain) if self.knob.is_assumed_plain() => {
                 Some(self.extent(if plain < self.peak { plain + 1..=last } else { first..=plain - 1 }))
             }
             Some(plain) if self.cases[plain].0.written.is_null() && !self.knob.is_size => None,
@@ -150,11 +152,23 @@ impl<'a> Line<'a> {
     }
 
     fn extent(&self, stretch: RangeInclusive<usize>) -> Extent {
-        let is_open = [*stretch.start() == 0, *stretch.end() == self.len() - 1];
         let notches: Vec<&Notch> = self.cases[stretch].iter().map(|(notch, _)| notch).collect();
         let mut numbers = notches.iter().filter_map(|notch| notch.number);
         match (numbers.next(), numbers.next_back()) {
-            (Some(low), high) if notches.len() > 1 => Extent::Range { ends: [low, high.unwrap_or(low)], is_open },
+            (Some(low), high) if notches.len() > 1 => {
+                let (high, last) = (high.unwrap_or(low), notches[notches.len() - 1]);
+                let is_lowest = self.knob.notches[0].number == Some(low) && low <= 1.0;
+                Extent::Range {
+                    ends: [low, high],
+                    is_open: [is_lowest, last.written.is_null()],
+                    reaches_highest: self
+                        .knob
+                        .notches
+                        .iter()
+                        .filter_map(|notch| notch.number)
+                        .all(|other| other <= high),
+                }
+            }
             _ => Extent::Value(notches[0].written.clone()),
         }
     }

@@ -152,22 +152,30 @@ fn distinct(mut peaks: Vec<Region>) -> Vec<Region> {
 }
 
 impl Regions {
+    fn list(&mut self, sign: Sign) -> &mut Vec<Region> {
+        if sign == Sign::Loss { &mut self.losses } else { &mut self.wins }
+    }
     fn add(&mut self, mut regions: Vec<Region>, bench: &Bench) -> Result<()> {
         let found = try_each(regions.len(), |n| needs::find(&regions[n].peak, regions[n].score, bench))?;
         for (region, found) in regions.iter_mut().zip(found) {
             (region.needs, region.curve) = found;
         }
         for region in regions {
-            let list = if region.sign() == Sign::Loss { &mut self.losses } else { &mut self.wins };
+            let list = self.list(region.sign());
             let size = |region: &Region| region.sign().size_of(region.ratio);
             list.insert(list.partition_point(|other| size(other) >= size(&region)), region);
         }
         Ok(())
     }
 
-    /// Lists a case of a suite as it is.
+    /// Lists a case of a suite as it is, in place of any smaller region of its kind.
     pub fn add_from_suite(&mut self, experiment: &Experiment, case: &Scenario, origin: FromSuite) -> Result<()> {
         let region = Region::of_suite(experiment, case, origin)?;
+        let is_repeated = |other: &Region| {
+            let is_covered = other.conditions() == region.conditions() && other.size() <= region.size();
+            is_covered && other.from_suite.is_none() && other.is_of_same_kind(&region)
+        };
+        self.list(region.sign()).retain(|other| !is_repeated(other));
         let experiment = &experiment.without_cache();
         let mut bench = Bench::new(experiment, 0.0);
         bench.make_room_for(&region.peak);

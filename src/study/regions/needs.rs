@@ -37,7 +37,10 @@ pub fn find(peak: &Trial, peak_ratio: f64, bench: &Bench) -> Result<(Vec<Need>, 
     let mut stretches: Vec<_> = lines.iter().zip(try_each(lines.len(), |n| lines[n].stretch())?).collect();
     stretches.sort_by(|a, b| a.0.share(&a.1).total_cmp(&b.0.share(&b.1)));
     let mut curve = None;
-    if let Some((line, stretch)) = stretches.iter_mut().find(|(line, _)| line.can_be_drawn()) {
+    // The table's shape only rescales the other keys, which are mostly in rows, so it is drawn last.
+    let drawable = stretches.iter_mut().filter(|(line, _)| line.can_be_drawn());
+    let rank = |(line, stretch): &&mut (&Line, _)| (line.share(stretch) == 1.0, line.key.contains("workload.rows"));
+    if let Some((line, stretch)) = drawable.min_by_key(rank) {
         let (drawn, surer_stretch) = line.curve()?;
         (curve, *stretch) = (Some(drawn), surer_stretch);
     }
