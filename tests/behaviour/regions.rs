@@ -63,7 +63,7 @@ fn a_region_has_its_bounds_and_says_where_the_loss_turns_into_a_win() {
 
     let size_at = |limit: u32| {
         let command = format!("{} --set consumer.limit={limit} -f json", region["command"].as_str().unwrap());
-        ratio(&succeed(&mut folder.shell(&command))).ln() / number(&region["ratio"]).ln()
+        libm::log(ratio(&succeed(&mut folder.shell(&command)))) / libm::log(number(&region["ratio"]))
     };
     assert!(size_at(low) > 0.25 && size_at(high) > 0.25 && size_at(low - 1) < 0.5 && size_at(2 * high) < 0.0);
 }

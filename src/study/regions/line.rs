@@ -6,12 +6,12 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value as Json;
 
+use super::NOTICEABLE;
 use super::knob::{Knob, Notch};
 use super::trial::{Bench, Sign, Trial};
 use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::study::edges::search::{Past, Tally};
-use crate::study::review::NOTICEABLE;
 use crate::study::statistics::percentile;
 
 /// A curve has at least this many points.

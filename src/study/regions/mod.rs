@@ -26,7 +26,6 @@ pub use trial::Sign;
 use std::collections::HashSet;
 
 use super::experiment::Experiment;
-use super::review::NOTICEABLE;
 use crate::base::error::{Error, Result};
 use crate::base::parallel::try_each;
 use crate::base::random::Seed;
@@ -35,6 +34,10 @@ use climb::Climb;
 use explore::Archive;
 use trial::{Bench, QueryKind, Trial};
 
+/// A difference from the baseline that counts as a win or a loss.
+pub const NOTICEABLE: f64 = 1.05;
+/// A case that keeps its own seed is checked under this many others.
+pub const OTHER_SEEDS: u64 = 3;
 /// What a case takes on average, in block accesses. The budget counts those, since a clock would not repeat.
 const CASE_COST: u64 = 14_000;
 /// Making a case costs this much even if it is never run, so that a search in which few are valid still ends.

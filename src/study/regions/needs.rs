@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+use super::NOTICEABLE;
 use super::knob::Knob;
 use super::knobs::KNOBS;
 use super::line::{Curve, Extent, Line};
@@ -9,7 +10,6 @@ use super::trial::{Bench, Sign, Trial};
 use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::scenario::parse::is_within;
-use crate::study::review::NOTICEABLE;
 
 /// A case is in the region while it has this share of the peak's size, and a noticeable one.
 const KEPT: f64 = 1.0 / 3.0;

@@ -5,13 +5,13 @@ use super::confirmation::Confirmation;
 use super::line::Curve;
 use super::needs::Need;
 use super::trial::{Bench, QueryKind, Sign, Trial};
+use super::{NOTICEABLE, OTHER_SEEDS};
 use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::scenario::Scenario;
 use crate::store::Measured;
 use crate::study::attribution::{Finding, Pair, Suspect};
 use crate::study::experiment::{self, Experiment, Side};
-use crate::study::review::{NOTICEABLE, OTHER_SEEDS};
 use crate::study::statistics::{percentile, ratio};
 use crate::study::timelines::NamedTimeline;
 

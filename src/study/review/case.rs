@@ -2,12 +2,11 @@
 
 use enum_map::EnumMap;
 
-use super::change::NOTICEABLE;
 use crate::engine::Metrics;
 use crate::scenario::{Params, Scenario};
 use crate::store::Measured;
 use crate::study::experiment::{self, Side};
-use crate::study::regions::Conditions;
+use crate::study::regions::{Conditions, NOTICEABLE};
 use crate::study::statistics::{percentile, ratio};
 use crate::study::suite::SuiteCase;
 

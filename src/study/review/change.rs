@@ -1,7 +1,6 @@
 //! What a change did to a set of cases.
 
-/// A difference from the baseline that counts as a win or a loss.
-pub const NOTICEABLE: f64 = 1.05;
+use crate::study::regions::NOTICEABLE;
 /// A mix of wins and losses is not a trade-off if the smaller sum of logarithms is under this share of the larger. A
 /// loss beyond [`SERIOUS`] always makes it one.
 const SLIGHT: f64 = 0.1;

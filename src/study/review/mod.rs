@@ -4,12 +4,12 @@ mod case;
 mod change;
 
 pub use case::Case;
-pub use change::{Change, NOTICEABLE, Ratios};
+pub use change::{Change, Ratios};
 
 use std::collections::HashSet;
 
 use super::experiment::{Experiment, Side};
-use super::regions::{self, Conditions, Effort, FromSuite, Regions, Sign};
+use super::regions::{self, Conditions, Effort, FromSuite, NOTICEABLE, OTHER_SEEDS, Regions, Sign};
 use super::statistics::geometric_mean;
 use super::suite::{Suite, SuiteCase};
 use crate::base::error::Result;
@@ -18,7 +18,6 @@ use case::TimeRatios;
 
 /// A smaller difference is not tried under other seeds.
 const VISIBLE: f64 = 1.02;
-pub const OTHER_SEEDS: u64 = 3;
 /// Without a search, this many cases of the suite are shown as losses, and as many as wins.
 const FROM_SUITE: usize = 3;
 pub const PATCH_FILE: &str = "change.diff";
