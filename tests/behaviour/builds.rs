@@ -194,8 +194,10 @@ fn a_review_of_two_builds_shows_their_difference() {
     let mail = folder.run("review ./short/ --baseline mine --suite one.toml --hunt-cases 20 --out review");
     assert_has(
         &mail,
-        &["short against mine", "Verdict: worse", "- stream->distance = stream_distance; + stream->distance = 1;"],
+        &["short against mine", "Depth: worse", "- stream->distance = stream_distance; + stream->distance = 1;"],
     );
+    // A distance of 1 wastes nothing, so the search also finds a win at early stops.
+    assert_has(&mail, &["Verdict: a trade-off", "prefetchsim run loss-1.toml --policy ../short --policy ../mine"]);
     assert_has(&folder.read("review/review.html"), &["/* &lt;b&gt; */"]);
     assert_has(&folder.read("review/worst.toml"), &["prefetchsim run THIS_FILE --policy ./short/ --policy mine"]);
     assert_eq!(runs(&folder, "review/worst.toml -p short -p mine").len(), 2);
