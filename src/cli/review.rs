@@ -75,8 +75,6 @@ fn files<'a>(
 }
 
 fn save(review: &study::review::Review, request: &Request, out: &Path, outputs: Outputs) -> Result<()> {
-    // The mail names builds by their paths from the folder, which must exist for that.
-    std::fs::create_dir_all(out).map_err(|cause| Error::new(format!("cannot create {}: {cause}", out.display())))?;
     let mut texts = vec![
         (PAGE_FILE.to_owned(), Content::Page, report::review::html(review, request)?),
         (MAIL_FILE.into(), Content::Mail, mail::text(review, request)),

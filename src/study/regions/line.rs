@@ -95,7 +95,7 @@ impl<'a> Line<'a> {
             return Ok(*ratio);
         }
         let Trial { case, point, .. } = &self.cases[place].1;
-        let ratio = self.bench.score(point, &self.bench.measure(case, point, seed)?);
+        let ratio = self.bench.run_and_score(case, point, seed)?;
         known().insert((place, seed), ratio);
         Ok(ratio)
     }

@@ -54,7 +54,7 @@ impl Region {
         let seeded = |n: usize| {
             let case = Scenario { seed: peak.case.seed + 1 + n as u64, ..peak.case.clone() };
             let point = bench.experiment.point(&case)?;
-            Ok((bench.score(&point, &bench.measure(&case, &point, 0)?), case, point))
+            Ok((bench.run_and_score(&case, &point, 0)?, case, point))
         };
         let mut runs = try_each((peak.seeds().max(LEAST_SEEDS) | 1) as usize, seeded)?;
         let median = percentile(&Vec::from_iter(runs.iter().map(|run| run.0)), 50);
@@ -71,7 +71,7 @@ impl Region {
 
     /// It keeps its seed, so that it has the ratio that is printed for it elsewhere.
     fn as_given(peak: Trial, from_suite: Option<FromSuite>, bench: &Bench) -> Result<Self> {
-        let score = |n: usize| Ok(bench.score(&peak.point, &bench.measure(&peak.case, &peak.point, 1 + n as u64)?));
+        let score = |n: usize| bench.run_and_score(&peak.case, &peak.point, 1 + n as u64);
         let other_seeds = try_each(OTHER_SEEDS as usize, score)?;
         Self::new(peak, from_suite, other_seeds, bench)
     }
@@ -123,7 +123,7 @@ impl Region {
         self.sign().size_of(self.score)
     }
 
-    /// Less than half of its size remains under a typical seed. That can happen only if the user chose the seed.
+    /// Less than half of its size remains under a typical seed. That can happen to a peak that keeps its own seed.
     pub fn is_lucky(&self) -> bool {
         self.size() > libm::log(NOTICEABLE)
             && self.sign().size_of(percentile(&self.other_seeds, 50)) < 0.5 * self.size()

@@ -176,7 +176,11 @@ impl<'a> Bench<'a> {
         if own > other { ratio(own - allowance, other) } else { ratio(own, other - allowance) }
     }
 
-    pub fn measure(&self, case: &Scenario, point: &Point, repeat: u64) -> Result<Vec<Measured>> {
+    pub fn run_and_score(&self, case: &Scenario, point: &Point, repeat: u64) -> Result<f64> {
+        Ok(self.score(point, &self.measure(case, point, repeat)?))
+    }
+
+    fn measure(&self, case: &Scenario, point: &Point, repeat: u64) -> Result<Vec<Measured>> {
         let measured = self.experiment.measure(point, &Side::COMPARED, repeat);
         measured.map_err(|error| self.experiment.blame(case, repeat, error))
     }
