@@ -54,7 +54,15 @@ pub const STREAM_REQUESTS: u32 = 1_000_000;
 pub const STREAM_SECONDS: u32 = 2;
 /// Any one duration, in seconds.
 pub const DURATION_SECONDS: u64 = 60;
+/// Processes of a whole server at one time.
+pub const SERVER_PROCESSES: u16 = 1000;
+/// Tables and indexes of a whole server, each partition counted. `MAX_RELATIONS` in its C is larger.
+pub const SERVER_RELATIONS: usize = 4000;
+/// Bytes in the cache of tables that have been built for whole servers.
+pub const TABLE_CACHE_BYTES: u64 = 8 << 30;
 /// Rows, or pages, in a table that is built on a real server.
 pub const REAL_ROWS: u64 = 100_000_000;
+/// Entries on a leaf of a new B-tree with distinct keys of 4 or 8 bytes.
+pub const REAL_LEAF_ENTRIES: u64 = 366;
 /// Queries, rescans and outer rows of one connection to a real server.
 pub const REAL_PROBES: u64 = 1_000_000;

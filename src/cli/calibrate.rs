@@ -9,7 +9,7 @@ use super::overwrite::Overwrite;
 use crate::base::error::Result;
 use crate::base::format::{percent, plural};
 use crate::engine::config::KernelSettings;
-use crate::postgres::Install;
+use crate::native::Install;
 use crate::postgres::throwaway;
 use crate::postgres::throwaway::Scratch;
 use crate::report::{calibration, plot};

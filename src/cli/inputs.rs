@@ -16,24 +16,45 @@ use crate::study::suite::{self, Suite};
 pub struct Inputs {
     /// A TOML file, or the name of a built-in scenario [default: every key at its default]
     pub scenario: Option<String>,
-    /// A built-in policy, the folder of a built PostgreSQL, a .rhai script or a .toml policy file; replaces the scenario's list
+    /// A built-in policy, the bin folder or the build tree of a PostgreSQL, a .rhai script or a .toml policy file; replaces the scenario's list
     #[arg(long = "policy", short, value_name = "P", num_args = 1)]
     policies: Vec<String>,
     /// Change a key, such as postgres.io_workers=8, policy.start=immediately or 'sweep.scan.max_batches=[4,8]'
     #[arg(long = "set", short, value_name = "KEY=VALUE")]
     sets: Vec<String>,
+    #[command(flatten)]
+    sql: SqlFiles,
+}
+
+#[derive(Args)]
+struct SqlFiles {
+    /// Time this SQL in place of the table and the query: a file, or a built-in statement. Each policy must be a whole server
+    #[arg(long, value_name = "FILE")]
+    statement: Option<String>,
+    /// A script for psql that makes the statement's tables. It is run once, in real time
+    #[arg(long, value_name = "FILE", requires = "statement")]
+    setup: Option<String>,
+}
+
+impl SqlFiles {
+    /// Each flag is the key of the same name.
+    fn with(&self, sets: &[String]) -> Result<Vec<Assignment>> {
+        let files = [("statement", &self.statement), ("setup", &self.setup)];
+        let files = files.into_iter().filter_map(|(key, file)| Some(Assignment::of_file(key, file.as_ref()?)));
+        Ok(files.chain(Assignment::parse_all("--set", sets)?).collect())
+    }
 }
 
 impl Inputs {
     pub fn open(self) -> Result<(Document, Arguments)> {
         let document = self.scenario.as_deref().map_or_else(|| Ok(Document::empty()), Document::open)?;
-        Ok((document, Arguments { policies: self.policies, sets: Assignment::parse_all("--set", &self.sets)? }))
+        Ok((document, Arguments { policies: self.policies, sets: self.sql.with(&self.sets)? }))
     }
 }
 
 #[derive(Args)]
 pub struct PolicyPair {
-    /// A built-in policy, the folder of a built PostgreSQL, a .rhai script, a .toml policy file, or a table:
+    /// A built-in policy, the bin folder or the build tree of a PostgreSQL, a .rhai script, a .toml policy file, or a table:
     /// '{use="doubling", start="immediately"}'
     #[arg(value_name = "P")]
     policy: String,
@@ -43,11 +64,13 @@ pub struct PolicyPair {
     /// Change a key in every case, such as machine=ebs-gp3; policy.KEY changes the policy under test
     #[arg(long = "set", short, value_name = "KEY=VALUE")]
     sets: Vec<String>,
+    #[command(flatten)]
+    sql: SqlFiles,
 }
 
 impl PolicyPair {
     pub fn experiment(&self, loader: &Arc<Loader>) -> Result<Experiment> {
-        Experiment::new(&self.policy, &self.baseline, Assignment::parse_all("--set", &self.sets)?, loader.clone())
+        Experiment::new(&self.policy, &self.baseline, self.sql.with(&self.sets)?, loader.clone())
     }
 }
 

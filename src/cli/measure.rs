@@ -9,7 +9,7 @@ use super::inputs::Inputs;
 use crate::base::error::{Error, Result};
 use crate::base::units::{Nanos, parse_duration};
 use crate::engine::config::ScanKind;
-use crate::postgres::Install;
+use crate::native::Install;
 use crate::postgres::throwaway::Scratch;
 use crate::report;
 use crate::scenario::{Arguments, Document, Loader, OFF, PolicyEntry, Sweep};

@@ -86,6 +86,7 @@ pub fn main(mut loader: Loader) -> ExitCode {
         Ok(pool) => pool.install(|| dispatch(arguments.command, &loader)),
         Err(cause) => Err(Error::new(format!("cannot start the threads: {cause}; try fewer --jobs"))),
     };
+    crate::postgres::hosted::clean_up();
     console::show_warnings(&loader);
     match outcome {
         Ok(verdict) => ExitCode::from(u8::from(verdict == Verdict::Failed)),

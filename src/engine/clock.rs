@@ -62,6 +62,8 @@ pub enum Limit {
     Device,
     /// Look-ahead had asked for all there was, or the stream was being reset or closed.
     Ending,
+    /// One of the limits of a whole server's own stream, which cannot be told apart from outside.
+    Unseen,
 }
 
 impl Limit {

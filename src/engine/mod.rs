@@ -1,6 +1,7 @@
 //! One run: a world and the backends in it. No files, threads or printing.
 //!
 //! ```text
+//! hosted/           a whole, real server in place of the next three layers
 //! executor/         the nodes that take rows, and the scans; each scan has its own table, stream, policy and counters
 //! stream/           the read stream: ours, driven by a policy, or that of a built PostgreSQL
 //! buffer_manager/   the server's calls for pinning and reading pages
@@ -16,6 +17,7 @@ mod clock;
 pub mod config;
 mod executor;
 mod footprint;
+pub mod hosted;
 pub mod load_test;
 pub mod observe;
 mod reference;
@@ -32,7 +34,7 @@ pub use footprint::footprint;
 pub use observe::{Detail, Metrics, Timeline};
 pub use run::{Outcome, sessions};
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::policy::{PolicyFactory, PolicySpec};
 use crate::workload::Workload;
 
@@ -40,9 +42,10 @@ use crate::workload::Workload;
 /// `study/revision.rs` fails until you do.
 pub const MODEL_REVISION: u32 = 7;
 
-/// Runs the top-level backend under `policy`, beside the setup's clients.
+/// Runs the top-level backend under `policy`, beside the setup's clients. A whole server is for [`hosted`] to run.
 pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {
     match &policy.factory {
+        PolicyFactory::WholeServer(_) => Err(Error::new(format!("this cannot be done with a whole server, as `{}` is", policy.name))),
         PolicyFactory::Policy(_) | PolicyFactory::Server(_) => {
             run::run(setup, workload, &run::PolicyUnderTest::of(policy), detail)
         }

@@ -21,18 +21,26 @@ pub fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or(path.to_owned())
 }
 
-/// Runs the compiler with the tree's headers. `CC` wins over the tree's own compiler, which is the one that can link
-/// an object made with `-flto`.
+/// Runs the compiler with the tree's headers. The tree's own compiler is the one that can link an object made with
+/// `-flto`.
 pub fn compile(tree: &Tree, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
-    let chosen = std::env::var("CC").ok().and_then(|command| shlex::split(&command));
-    let words = chosen.into_iter().chain(tree.compiler.clone()).find(|words| !words.is_empty());
-    let compiler: Vec<OsString> = words.unwrap_or(vec!["cc".into()]).into_iter().map(OsString::from).collect();
-    run(&compiler, "a C compiler, which CC can name", |cc| {
+    compile_with(tree.compiler.clone(), |cc| {
         for folder in [&tree.build, &tree.source] {
             cc.arg("-I").arg(absolute(&folder.join("src/include")));
         }
         arguments(cc.args(["-w", "-D_GNU_SOURCE"]))
     })
+}
+
+/// `CC` wins over the `preferred` command.
+pub fn compile_with(
+    preferred: Option<Vec<String>>,
+    arguments: impl FnOnce(&mut Command) -> &mut Command,
+) -> Result<Output> {
+    let chosen = std::env::var("CC").ok().and_then(|command| shlex::split(&command));
+    let words = chosen.into_iter().chain(preferred).find(|words| !words.is_empty());
+    let compiler: Vec<OsString> = words.unwrap_or(vec!["cc".into()]).into_iter().map(OsString::from).collect();
+    run(&compiler, "a C compiler, which CC can name", arguments)
 }
 
 pub fn first_lines(complaints: &str) -> String {

@@ -1,19 +1,25 @@
-//! The read stream of a PostgreSQL that the user has built.
+//! A PostgreSQL that the user has built: its read stream alone, or the whole installed server.
 //!
 //! `tree` finds the object that their build made of `read_stream.c`. `link` joins it with `stand_in.c`, which plays the
 //! server around it. `library` loads the result, and `calls` is what it may then ask of the engine.
+//!
+//! `server` compiles the C in `forward/`, with which an `install` is started.
 
 pub mod calls;
 mod compiler;
 mod faults;
+mod install;
 mod library;
 mod link;
 mod preprocessed;
+mod server;
 mod settings;
 mod sources;
 mod tree;
 
+pub use install::Install;
 pub use library::Instance;
+pub use server::Server;
 
 use std::path::{Path, PathBuf};
 

@@ -116,7 +116,7 @@ fn build_folder(folder: &Path) -> Result<PathBuf> {
         [] if folder.join("src/include/postgres.h").is_file() => {
             "this PostgreSQL is not built; build it, or name the folder that it was built in".to_owned()
         }
-        [] => "a folder can be a policy only if a PostgreSQL has been built in it; an installed copy will not do"
+        [] => "a folder can be a policy only if a PostgreSQL has been built or installed in it"
             .to_owned(),
         [first, second, ..] => {
             format!("it has several builds; name one, such as {} or {}", first.display(), second.display())

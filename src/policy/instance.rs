@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::rules::{self, InFlight, QueueFull, Rules, Start};
 use super::{Policy, Version18, View};
-use crate::native::Build;
+use crate::base::settings::Values;
+use crate::native::{Build, Server};
 
 /// Makes the policy for one query.
 #[derive(Clone)]
@@ -13,6 +14,8 @@ pub enum PolicyFactory {
     Policy(Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>),
     /// The stream of a built PostgreSQL, which makes its own decisions. The rule keys make the scan's.
     Server(Arc<ServerCode>),
+    /// An installed server, which makes every decision itself.
+    WholeServer(Arc<WholeServer>),
     /// Only the engine can make this one, since it needs the future.
     Clairvoyant,
 }
@@ -21,6 +24,12 @@ pub struct ServerCode {
     pub build: Arc<Build>,
     /// The values of its parameters.
     pub arguments: Vec<i32>,
+}
+
+pub struct WholeServer {
+    pub server: Arc<Server>,
+    /// Those that the policy's keys change.
+    pub settings: Values,
 }
 
 impl fmt::Debug for PolicyFactory {
@@ -58,13 +67,17 @@ impl PolicySpec {
         self.instance(match &self.factory {
             PolicyFactory::Policy(make) => make(),
             // These hooks leave each of the scan's decisions to its key.
-            PolicyFactory::Server(_) => Box::new(Version18),
+            PolicyFactory::Server(_) | PolicyFactory::WholeServer(_) => Box::new(Version18),
             PolicyFactory::Clairvoyant => unreachable!("only the engine can make the reference"),
         })
     }
 
     pub fn server(&self) -> Option<&Arc<ServerCode>> {
         if let PolicyFactory::Server(code) = &self.factory { Some(code) } else { None }
+    }
+
+    pub fn whole_server(&self) -> Option<&WholeServer> {
+        if let PolicyFactory::WholeServer(whole) = &self.factory { Some(whole) } else { None }
     }
 
     pub fn instance(&self, hooks: Box<dyn Policy>) -> PolicyInstance {

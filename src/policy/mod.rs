@@ -8,7 +8,7 @@ pub mod rules;
 pub mod script;
 pub mod view;
 
-pub use instance::{Overrides, PolicyFactory, PolicyInstance, PolicySpec, ServerCode};
+pub use instance::{Overrides, PolicyFactory, PolicyInstance, PolicySpec, ServerCode, WholeServer};
 pub use interface::{Policy, Read, Version18};
 pub use rules::{InFlight, QueueFull, Rules};
 pub use view::View;

@@ -1,7 +1,7 @@
 //! All that talks to a real server, or reads what one printed.
 
 pub mod capture;
-mod install;
+pub mod hosted;
 mod messages;
 pub mod plan;
 mod psql;
@@ -9,4 +9,3 @@ pub mod recordings;
 pub mod sql;
 pub mod throwaway;
 
-pub use install::Install;

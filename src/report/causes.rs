@@ -15,7 +15,7 @@ impl Cause {
         match self {
             Cpu => "CPU",
             Cores => "the cores",
-            Synchronous if m.streams == 0 => "reads one at a time",
+            Synchronous if m.streams == 0 && m.server.is_none() => "reads one at a time",
             Synchronous => "reads that the backend performed itself",
             Distance if m.achieved_distance.max(m.mean_pinned) < HARDLY_AHEAD => "a collapsed distance",
             Distance => "the distance",
@@ -29,7 +29,10 @@ impl Cause {
             Device => "the device",
             Ending if m.wasted_heap_blocks == 0 => "the last reads of a scan",
             Ending => "closing and resetting the stream",
+            Leaves if m.server.is_some() => "index reads",
             Leaves => "leaf reads",
+            LookAhead => "its own look-ahead",
+            RunningReads if m.server.is_some() => "locks and timers",
             RunningReads => "hidden waits",
             Parallel => "the other processes of the scan",
         }
@@ -38,6 +41,11 @@ impl Cause {
     /// Results of the first release lack the figures on the device and the achieved distance, which then read 0.
     fn evidence(self, m: &Metrics) -> Option<String> {
         Some(match self {
+            Synchronous | RunningReads if m.server.is_some() => return None,
+            LookAhead => format!(
+                "it waited for reads that had not queued anywhere, with {:.1} in flight on average",
+                m.own_queue_depth
+            ),
             Cpu => {
                 let overhead = Some((m.io_cpu_ms + m.prefetch_cpu_ms) / m.cpu_ms).filter(|share| *share >= NOTABLE)?;
                 format!("{} of that goes on I/O calls and the stream", percent(overhead))

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use crate::base::units::{Nanos, Relation};
 use crate::engine::Timeline;
-use crate::engine::observe::Wait;
+use crate::engine::observe::{Limit, Wait};
 use crate::store::seal::MARK;
 use crate::study::timelines::NamedTimeline;
 
@@ -57,6 +57,7 @@ fn write_events(policy: &str, timeline: &Timeline, emit: &mut dyn FnMut(Json) ->
             emit(span("cpu", BACKEND, computing_since, *from))?;
         }
         let name = match wait {
+            Wait::Heap(Limit::Unseen) => "heap wait: look-ahead".into(),
             Wait::Heap(limit) => format!("heap wait: {limit:?}").to_lowercase(),
             Wait::Hidden => "hidden wait".into(),
             Wait::Handle(_) => "hidden wait: io_max_concurrency".into(),

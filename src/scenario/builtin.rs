@@ -58,6 +58,10 @@ pub const MACHINES: &[Embedded] = embed!("machines/":
 
 /// The cases of a design review.
 pub const SUITE: &[Embedded] = embed!("": "suite");
+/// Those of a review of whole servers, and of a review of one statement.
+pub const SERVER_SUITES: &[Embedded] = embed!("": "server-suite", "statement-suite");
+
+pub const STATEMENTS: &[Embedded] = embed!("": "statements");
 
 pub const TRACES: &[(&str, &[u8])] = &[
     ("traces/orders.csv.gz", include_bytes!("../../scenarios/traces/orders.csv.gz")),

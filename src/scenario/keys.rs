@@ -33,6 +33,11 @@ settings! {
         repeats: u64 = "1", Kind::Count(1, limits::RUNS);
         /// A built-in machine or a profile file. It gives `[device]`, `[cpu]` and `[kernel]`.
         machine: String = "nvme";
+        /// SQL that a whole server runs in place of the table and the query: a built-in statement, or on the command
+        /// line a file.
+        statement: Option<String>;
+        /// A script for psql that makes the tables of a statement's file. Only the command line can name it.
+        setup: Option<String>;
     }
 }
 

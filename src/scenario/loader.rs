@@ -9,13 +9,14 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::CustomPolicy;
 use super::builtin::{self, Embedded};
 use super::parse;
+use super::statements::{BuiltinStatement, STATEMENTS};
 use crate::base::error::{Error, Result, Source, unknown};
 use crate::base::input::text;
 use crate::base::limits;
 use crate::engine::config::Machine;
-use crate::native::Build;
+use crate::native::{Build, Server};
 use crate::policy::script::{Script, SlowHook};
-use crate::workload::Trace;
+use crate::workload::{Statement, Trace};
 use crate::workload::files::{probes, trace};
 use crate::workload::probes::ProbeList;
 
@@ -83,6 +84,8 @@ pub struct Loader {
     machines: FileCache<Machine>,
     scripts: FileCache<Script>,
     builds: FileCache<Build>,
+    servers: FileCache<Server>,
+    statements: FileCache<Statement>,
     digests: Mutex<BTreeSet<(String, u64)>>,
     /// Each with whether it has been shown. A point is resolved many times, and gives the same ones each time.
     warnings: Mutex<BTreeMap<String, bool>>,
@@ -173,6 +176,33 @@ impl Loader {
                 ));
             }
             Ok(script)
+        })
+    }
+
+    pub fn server(&self, folder: &FileName) -> Result<Arc<Server>> {
+        cached(&self.servers, folder.path(), || {
+            let server = Server::load(folder.path())?;
+            self.note_digest(folder, server.digest as u64);
+            Ok(server)
+        })
+    }
+
+    pub fn statement(&self, named: &FileName, setup: Option<&FileName>) -> Result<Arc<Statement>> {
+        let both = PathBuf::from(format!("{:?}", (named.path(), setup.map(FileName::path))));
+        cached(&self.statements, &both, || match (BuiltinStatement::find(&named.written), setup) {
+            (Some(builtin), None) => builtin.load(),
+            (Some(_), Some(_)) => Err(Error::of_key("setup", "a built-in statement makes its own tables")),
+            (None, _) if !named.path().exists() && !named.written.contains(['.', '/', ' ']) && named.written != "-" => {
+                let known: Vec<&str> = STATEMENTS.iter().map(|statement| statement.name.as_str()).collect();
+                Err(Error::of_key("statement", unknown("statement", &named.written, &known)))
+            }
+            (None, _) => {
+                let none = || Ok(Source { name: String::new(), text: String::new() });
+                let script = setup.map_or_else(none, |file| file.read("setup", limits::DATA_BYTES))?;
+                let statement = Statement::new(&named.read("statement", limits::SOURCE_BYTES)?, script)?;
+                self.note_digest(named, xxh3_64(format!("{statement:?}").as_bytes()));
+                Ok(statement)
+            }
         })
     }
 

@@ -15,6 +15,7 @@ pub mod parse;
 mod point;
 mod policy;
 pub mod schema;
+pub mod statements;
 mod stored;
 mod sweep;
 pub mod write;
@@ -64,6 +65,9 @@ pub struct Scenario {
     pub kernel: KernelOverrides,
     /// `[scale]`.
     pub scale: Scale,
+    /// A built-in statement or a file of SQL, in place of the table and the query; and the file that makes its tables.
+    pub(crate) statement: Option<FileName>,
+    pub(crate) setup: Option<FileName>,
     pub(crate) joins: Vec<JoinEntry>,
     pub(crate) clients: Vec<ClientEntry>,
     pub(crate) policies: Vec<PolicyEntry>,
@@ -159,6 +163,8 @@ impl Default for Scenario {
             cpu: CpuOverrides::default(),
             kernel: KernelOverrides::default(),
             scale: Scale::default(),
+            statement: None,
+            setup: None,
             joins: Vec::new(),
             clients: Vec::new(),
             policies: Vec::new(),
@@ -183,6 +189,11 @@ impl Scenario {
             policy.is_none() && is_same_table && query.scan == main.scan && query.consumer == main.consumer
         };
         self.joins.is_empty() && self.clients.iter().any(|client| client.count > 0) && self.clients.iter().all(is_equal)
+    }
+
+    /// It names SQL of the user's, as only a command line may.
+    pub(crate) fn has_own_sql(&self) -> bool {
+        self.statement.as_ref().is_some_and(|named| statements::BuiltinStatement::find(&named.written).is_none())
     }
 
     /// The inner side of the last join, or else the only scan.

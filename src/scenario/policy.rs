@@ -7,11 +7,12 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::FileName;
 use crate::base::settings::{Setting, Values};
-use crate::native::Build;
+use crate::engine::config::Postgres;
+use crate::native::{Build, Server};
 use crate::policy::builtin::{self, Builtin, CLAIRVOYANT};
 use crate::policy::rules::{InFlight, OnReset, QueueFull, RuleOverrides, Rules, Start};
 use crate::policy::script::Script;
-use crate::policy::{Overrides, Policy, PolicyFactory, PolicySpec, ServerCode};
+use crate::policy::{Overrides, Policy, PolicyFactory, PolicySpec, ServerCode, WholeServer};
 
 pub const OFF: &str = "off";
 
@@ -32,6 +33,7 @@ pub enum Code {
     Script(Arc<Script>),
     Custom(Arc<CustomPolicy>),
     Build(Arc<Build>),
+    Server(Arc<Server>),
     Clairvoyant,
 }
 
@@ -48,7 +50,7 @@ impl Code {
             Self::Builtin(builtin) => Some(builtin),
             Self::Script(script) => Some(script.base),
             Self::Custom(custom) => Some(custom.base),
-            Self::Build(_) | Self::Clairvoyant => None,
+            Self::Build(_) | Self::Server(_) | Self::Clairvoyant => None,
         }
     }
 
@@ -58,7 +60,21 @@ impl Code {
     }
 
     pub fn decides_in_stream(&self, key: &str) -> bool {
-        matches!(self, Self::Build(_)) && STREAM_KEYS.contains(&key)
+        match self {
+            Self::Build(_) => STREAM_KEYS.contains(&key),
+            Self::Server(_) => Rules::SETTINGS.iter().any(|rule| rule.name == key),
+            _ => false,
+        }
+    }
+
+    /// A server's setting becomes a parameter when it is first named, unless the scenario has a key for it.
+    pub fn learn(&self, key: &str) {
+        if let Self::Server(server) = self
+            && key != "use"
+            && Postgres::SETTINGS.iter().all(|setting| setting.name != key)
+        {
+            server.learn(key);
+        }
     }
 
     pub fn parameters(&self) -> Vec<Setting> {
@@ -66,6 +82,7 @@ impl Code {
             Self::Builtin(builtin) => builtin.settings.to_vec(),
             Self::Script(script) => [script.base.settings, &script.parameters].concat(),
             Self::Build(build) => build.parameters.clone(),
+            Self::Server(server) => server.parameters(),
             Self::Custom(_) | Self::Clairvoyant => Vec::new(),
         }
     }
@@ -97,6 +114,7 @@ impl Code {
             Self::Builtin(builtin) => Some(builtin.name.into()),
             Self::Script(script) => Some(script.source.text.clone()),
             Self::Build(build) => Some(build.digest().to_string()),
+            Self::Server(server) => Some(format!("whole {}", server.digest)),
             Self::Clairvoyant => Some(CLAIRVOYANT.into()),
             Self::Custom(_) => None,
         }
@@ -143,9 +161,22 @@ impl PolicyEntry {
         if let Code::Build(build) = &self.code { Some(build) } else { None }
     }
 
+    pub fn server(&self) -> Option<&Server> {
+        if let Code::Server(server) = &self.code { Some(server) } else { None }
+    }
+
+    /// It is a built or an installed PostgreSQL.
+    pub fn is_native(&self) -> bool {
+        matches!(self.code, Code::Build(_) | Code::Server(_))
+    }
+
     /// Is its stream that of version 19, or based on it?
     pub fn is_of_version_19(&self) -> bool {
-        self.code.base().is_some_and(|base| base.is_of_version_19) || self.build().is_some_and(|b| b.has_growing_pool)
+        match &self.code {
+            Code::Build(build) => build.has_growing_pool,
+            Code::Server(server) => server.install.has_worker_pool,
+            other => other.base().is_some_and(|base| base.is_of_version_19),
+        }
     }
 
     pub fn rules(&self) -> Rules {
@@ -177,6 +208,7 @@ impl PolicyEntry {
             Code::Build(build) => {
                 PolicyFactory::Server(Arc::new(ServerCode { arguments: build.arguments(&parameters), build }))
             }
+            Code::Server(server) => PolicyFactory::WholeServer(Arc::new(WholeServer { server, settings: parameters })),
             Code::Clairvoyant => PolicyFactory::Clairvoyant,
         };
         let overrides = Overrides {

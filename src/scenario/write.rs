@@ -91,8 +91,16 @@ impl Style {
             } else {
                 value_text(&self.file(&scenario.machine))
             },
+            statement: scenario.statement.as_ref().map(|named| match scenario.has_own_sql() {
+                true => value_text(&self.file(named)),
+                false => named.written.clone(),
+            }),
+            setup: scenario.setup.as_ref().map(|file| value_text(&self.file(file))),
         });
         self.add_scan(&mut top, &scenario.main);
+        if scenario.statement.is_some() {
+            top.retain(|section, _| !["workload", "scan", "consumer"].contains(&section.as_str()));
+        }
         self.add(&mut top, "postgres", table(&scenario.postgres.to_values()));
         self.add(&mut top, "device", table(&scenario.device.to_values()));
         self.add(&mut top, "cpu", table(&scenario.cpu.to_values()));

@@ -26,12 +26,14 @@ pub enum Cause {
     Leaves,
     RunningReads,
     Parallel,
+    /// Any limit of a whole server's own streams.
+    LookAhead,
 }
 
 use Cause::*;
 
 impl Cause {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 15] = [
         Cpu,
         Cores,
         Synchronous,
@@ -46,10 +48,11 @@ impl Cause {
         Leaves,
         RunningReads,
         Parallel,
+        LookAhead,
     ];
 
     /// All causes: the one that limits the run, and then the rest by their time.
-    pub fn ranked(m: &Metrics) -> [Self; 14] {
+    pub fn ranked(m: &Metrics) -> [Self; 15] {
         let mut causes = Self::ALL;
         causes.sort_by(|a, b| b.time(m).total_cmp(&a.time(m)));
         if causes[0] == Cpu && causes[1].hides_computing(m) {
@@ -61,7 +64,7 @@ impl Cause {
     /// True if reads run nearly all the time and the scan still waits for them. Faster computing would then only mean
     /// longer waits.
     fn hides_computing(self, m: &Metrics) -> bool {
-        let is_overlapped = matches!(self, Distance | Pins | Slots | Handles | Workers | Device);
+        let is_overlapped = matches!(self, Distance | LookAhead | Pins | Slots | Handles | Workers | Device);
         is_overlapped && self.time(m) >= SATURATED * m.process_ms() && m.own_queue_depth >= BUSY
     }
 
@@ -80,6 +83,7 @@ impl Cause {
             Ending => m.wait_ending_ms,
             Leaves => m.index_wait_ms,
             Parallel => m.hidden_parallel_ms,
+            LookAhead => m.wait_look_ahead_ms(),
             RunningReads => {
                 let for_handles = m.hidden_handles_ms + m.hidden_workers_ms + m.hidden_device_ms;
                 m.hidden_wait_ms - for_handles - m.hidden_core_ms - m.hidden_parallel_ms

@@ -12,6 +12,11 @@ const LEAST_READS: u64 = 8;
 pub fn has_collapsed(whole: &Metrics, scans: &[ScanRun]) -> Option<bool> {
     let scans = scans.iter().map(|scan| &scan.metrics);
     let m = scans.max_by(|a, b| a.heap_wait_ms.total_cmp(&b.heap_wait_ms)).unwrap_or(whole);
+    if let Some(server) = &m.server {
+        let can_tell = server.has_stream_means && m.stream_reads >= LEAST_READS;
+        let waits_ms = m.wait_look_ahead_ms() + m.wait_synchronous_ms;
+        return can_tell.then_some(m.mean_pinned < HARDLY_AHEAD && waits_ms > m.heap_wait_ms / 2.0);
+    }
     if m.streams == 0 || m.stream_reads < LEAST_READS * m.streams.max(m.resets) {
         return None;
     }

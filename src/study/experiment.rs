@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use enum_map::{Enum, EnumMap, enum_map};
 
-use super::workloads;
+use super::{simulation, workloads};
 use crate::base::error::{Error, Result};
 use crate::base::memory;
 use crate::engine::config::{Postgres, PostgresOverrides};
-use crate::engine::{self, Detail, Outcome};
+use crate::engine::{Detail, Outcome};
 use crate::policy::builtin::CLAIRVOYANT;
 use crate::scenario::parse::distinct_names;
 use crate::scenario::write::inline_toml;
@@ -198,7 +198,7 @@ impl Experiment {
         let measure = |side: &Side| {
             let policy = side.of(&point.policies);
             let run =
-                || engine::simulate(&point.setup(repeat), &workload, policy, Detail::Counters).map(Measured::from);
+                || simulation::simulate(&point.setup(repeat), &workload, policy, Detail::Counters).map(Measured::from);
             let cache = if *side == Side::Policy { None } else { self.cache.as_ref() };
             match cache.and_then(|cache| Some((cache, point.describe_run(policy, repeat)?))) {
                 Some((cache, inputs)) => cache.get_or_run(&inputs, run),
@@ -279,7 +279,7 @@ impl Experiment {
 /// One side's first repeat, with its timelines.
 pub fn watch(point: &Point, side: Side) -> Result<Outcome> {
     let _turn = memory::wait_for_turn(point.memory_bytes);
-    engine::simulate(&point.setup(0), &workloads::build(point, 0), side.of(&point.policies), Detail::Slices)
+    simulation::simulate(&point.setup(0), &workloads::build(point, 0), side.of(&point.policies), Detail::Slices)
 }
 
 /// Equal backends are judged by their total throughput, which is their work over the time of the last to end. So that

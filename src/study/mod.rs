@@ -18,6 +18,7 @@ pub mod regions;
 pub mod review;
 #[cfg(test)]
 mod revision;
+mod simulation;
 pub mod statistics;
 pub mod suite;
 pub mod sweep;

@@ -5,12 +5,13 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
+use super::simulation;
 use super::timelines::NamedTimeline;
 use super::workloads::{self, Pool};
 use crate::base::error::{Error, Result};
 use crate::base::memory;
 use crate::base::parallel::try_each;
-use crate::engine::{self, Detail, Metrics};
+use crate::engine::{Detail, Metrics};
 use crate::scenario::{Point, Sweep};
 use crate::store::shard::Shard;
 use crate::store::{Measured, Results, Run};
@@ -28,7 +29,7 @@ pub struct SweepRunner<'a> {
 
 /// The first repeat of a point under its first policy.
 pub fn run_first_policy(point: &Point, workload: &Workload) -> Result<Metrics> {
-    Ok(engine::simulate(&point.setup(0), workload, &point.policies[0], Detail::Counters)?.metrics)
+    Ok(simulation::simulate(&point.setup(0), workload, &point.policies[0], Detail::Counters)?.metrics)
 }
 
 impl<'a> SweepRunner<'a> {
@@ -113,7 +114,7 @@ impl<'a> SweepRunner<'a> {
             let point = self.sweep.point(run.point)?;
             let _turn = memory::wait_for_turn(point.memory_bytes);
             let (workload, policy) = (pool.take(&point, run.repeat), &point.policies[number % self.policies()]);
-            let outcome = engine::simulate(&point.setup(run.repeat), &workload, policy, Detail::Counters);
+            let outcome = simulation::simulate(&point.setup(run.repeat), &workload, policy, Detail::Counters);
             let measured = outcome.map_err(|error| self.sweep.blame(run.point, error))?.into();
             finished(*number, &measured)?;
             run.record(measured);
@@ -134,7 +135,7 @@ impl<'a> SweepRunner<'a> {
         try_each(point.policies.len(), |policy| {
             let _turn = memory::wait_for_turn(point.memory_bytes);
             let spec = &point.policies[policy];
-            Ok(NamedTimeline::take_all(&spec.name, &mut engine::simulate(&point.setup(0), &workload, spec, detail)?))
+            Ok(NamedTimeline::take_all(&spec.name, &mut simulation::simulate(&point.setup(0), &workload, spec, detail)?))
         })
     }
 }

@@ -10,11 +10,11 @@ use super::key_range::KeyRange;
 use super::regions::{self, Effort, Regions, Sign};
 use super::statistics::{geometric_mean, ratio};
 use super::suite::SuiteCase;
-use super::workloads;
+use super::{simulation, workloads};
 use crate::base::error::{Error, Result};
 use crate::base::parallel::try_each;
 use crate::base::random::Seed;
-use crate::engine::{self, Detail};
+use crate::engine::Detail;
 use crate::policy::PolicySpec;
 use crate::scenario::{Params, Scenario};
 use crate::workload::Workload;
@@ -88,7 +88,7 @@ impl Tuning {
 struct Cases<'a>(Vec<(&'a SuiteCase, Workload, f64)>);
 
 fn time(experiment: &Experiment, case: &SuiteCase, workload: &Workload, policy: &PolicySpec) -> Result<f64> {
-    let outcome = engine::simulate(&case.point.setup(0), workload, policy, Detail::Counters);
+    let outcome = simulation::simulate(&case.point.setup(0), workload, policy, Detail::Counters);
     Ok(outcome.map_err(|error| case.blame(experiment, 0, error))?.metrics.elapsed_ms)
 }
 

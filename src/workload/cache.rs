@@ -293,6 +293,12 @@ impl Cache {
         Self { buffers, kernel: enum_map! { _ => Residency::Nothing }, kernel_mirrors_buffers: false }
     }
 
+    /// With whole relations in the kernel's cache, and nothing in shared buffers.
+    pub fn of_kernel(is_cached: EnumMap<Relation, bool>) -> Self {
+        let kernel = is_cached.map(|_, is_cached| if is_cached { Residency::Whole { pages: 0 } } else { Residency::Nothing });
+        Self { buffers: enum_map! { _ => Residency::Nothing }, kernel, kernel_mirrors_buffers: false }
+    }
+
     /// The same cache, after a heap page has been read into shared buffers.
     pub fn with_heap_page(&self, block: Block) -> Self {
         let mut cache = self.clone();

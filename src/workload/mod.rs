@@ -7,6 +7,7 @@ pub mod hit_pattern;
 mod index;
 pub mod layout;
 pub mod probes;
+mod statement;
 mod trace;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use cache::{Cache, CacheSettings, KernelContents, Residency};
 pub use index::{Direction, Index, IndexSpec, Shape};
 pub use layout::Step;
+pub use statement::{Statement, WholeCache};
 pub use trace::Trace;
 
 /// A table with its index, and what is cached of both.

@@ -7,7 +7,7 @@ mod process;
 pub mod scheduler;
 
 pub use io_method::synchronous_wait;
-pub use process::Halt;
+pub use process::{Halt, Handover, Process, Turns};
 
 use std::cell::{Cell, OnceCell};
 
@@ -18,7 +18,6 @@ use super::world::{ReadId, ScanId};
 use crate::base::error::Error;
 use crate::base::random::Seed;
 use crate::base::units::Nanos;
-use process::Process;
 
 /// The clock is checked against this often enough that it cannot overflow.
 const END_OF_TIME: Nanos = Nanos(1 << 61);

@@ -144,6 +144,10 @@ impl Process<'_> {
         self.world.scan_positions[usize::from(table)] = block;
     }
 
+    pub fn spare_from_preemption(&mut self) {
+        self.world.spare_from_preemption(self.id);
+    }
+
     /// Resumes a sleeping backend `delay` after this one's own present.
     pub fn wake(&mut self, sleeper: BackendId, delay: Nanos) {
         let moment = self.clock.now() + delay;

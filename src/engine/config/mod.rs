@@ -18,8 +18,11 @@ pub use machine::{
 pub use postgres::{IoMethod, PoolSettings, Postgres, PostgresOverrides};
 pub use scan::{ScanKind, ScanSettings};
 
+use std::sync::Arc;
+
 use crate::base::random::Seed;
 use crate::policy::PolicySpec;
+use crate::workload::{Statement, WholeCache};
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -29,6 +32,8 @@ pub struct Setup {
     pub consumer: Consumer,
     pub joins: Vec<Join>,
     pub clients: Vec<Client>,
+    /// SQL in place of the scan, which only a whole server can run, with the caches of its tables and of its indexes.
+    pub statement: Option<(Arc<Statement>, [WholeCache; 2])>,
     pub seed: Seed,
 }
 
@@ -59,6 +64,7 @@ impl Default for Setup {
             consumer: Consumer::default(),
             joins: Vec::new(),
             clients: Vec::new(),
+            statement: None,
             seed: Seed(1),
         }
     }

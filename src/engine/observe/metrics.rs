@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Counters;
+use super::server::PRIVATE;
+use super::{Counters, ServerFigures};
 use crate::base::units::Nanos;
 use crate::base::units::Relation::{Heap, Index, Map};
 use crate::engine::clock::{Bottleneck, Limit, Times, Wait, Work};
@@ -40,10 +41,13 @@ pub struct Metrics {
     #[serde(deserialize_with = "null_as_default")]
     pub drained_calls: u64,
     /// Resets of the stream, the closing one left out.
+    #[serde(deserialize_with = "null_as_default")]
     pub resets: u64,
     /// Pauses for a full batch queue or the throttle.
+    #[serde(deserialize_with = "null_as_default")]
     pub pauses: u64,
     /// Yields.
+    #[serde(deserialize_with = "null_as_default")]
     pub yields: u64,
     /// Blocks put back because the limit on reads or pins was reached.
     #[serde(deserialize_with = "null_as_default")]
@@ -61,16 +65,20 @@ pub struct Metrics {
     #[serde(deserialize_with = "null_as_default")]
     pub histogram: Vec<u64>,
     /// Blocks really queued: the `avg` of EXPLAIN (IO).
+    #[serde(deserialize_with = "null_as_default")]
     pub mean_pinned: f64,
     /// Reads at the device, averaged over time: iostat's `aqu-sz`.
     pub mean_queue_depth: f64,
     /// Heap blocks that the stream read and the consumer never used.
+    #[serde(deserialize_with = "null_as_default")]
     pub wasted_heap_blocks: u64,
     /// Leaves that look-ahead loaded and that were dropped before the consumer reached them.
+    #[serde(deserialize_with = "null_as_default")]
     pub wasted_leaves: u64,
     /// Queries over the elapsed time.
     pub queries_per_second: f64,
     /// What EXPLAIN shows under `I/O Timings`: submitting and waiting, without hidden waits.
+    #[serde(deserialize_with = "null_as_default")]
     pub io_time_ms: f64,
     /// The part of `cpu_ms` spent on system calls, hand-offs, copies and checksums.
     pub io_cpu_ms: f64,
@@ -79,50 +87,65 @@ pub struct Metrics {
     /// Heap waits for reads that the backend performed itself.
     pub wait_synchronous_ms: f64,
     /// Heap waits while only the distance held look-ahead back.
+    #[serde(deserialize_with = "null_as_default")]
     pub wait_distance_ms: f64,
     /// Heap waits while the stream had paused or yielded, or drained a full batch queue.
+    #[serde(deserialize_with = "null_as_default")]
     pub wait_stopped_ms: f64,
     /// Heap waits at the limit on pins.
+    #[serde(deserialize_with = "null_as_default")]
     pub wait_pins_ms: f64,
     /// Heap waits at the limit on open reads.
+    #[serde(deserialize_with = "null_as_default")]
     pub wait_slots_ms: f64,
     /// Heap waits while every worker was busy.
     pub wait_workers_ms: f64,
     /// Heap waits while reads queued at the device.
     pub wait_device_ms: f64,
     /// Heap waits after look-ahead had reached the end, or while the stream was reset or closed.
+    #[serde(deserialize_with = "null_as_default")]
     pub wait_ending_ms: f64,
     /// Streams created.
+    #[serde(deserialize_with = "null_as_default")]
     pub streams: u64,
     /// Reads that a stream opened, attached ones included: the `count` of EXPLAIN (IO).
+    #[serde(deserialize_with = "null_as_default")]
     pub stream_reads: u64,
     /// Those that were waited for: its `waits`, and the "stalls" of February 2026.
+    #[serde(deserialize_with = "null_as_default")]
     pub stream_waits: u64,
     /// Their mean size in blocks: its `size`.
+    #[serde(deserialize_with = "null_as_default")]
     pub stream_read_size: f64,
     /// Open reads just after each was opened: its `in-progress`.
+    #[serde(deserialize_with = "null_as_default")]
     pub mean_open_reads: f64,
     /// The most blocks queued: its `max`.
+    #[serde(deserialize_with = "null_as_default")]
     pub peak_pinned: u32,
     /// The stream's `max_pinned_buffers`: its `capacity`.
     #[serde(deserialize_with = "null_as_default")]
     pub pin_capacity: u32,
     /// The most batches held at once.
+    #[serde(deserialize_with = "null_as_default")]
     pub peak_batches: u32,
     /// Entries that look-ahead passed over as repeats or all-visible.
+    #[serde(deserialize_with = "null_as_default")]
     pub skipped: u64,
     /// Reads cut short by a block that was cached or being read.
+    #[serde(deserialize_with = "null_as_default")]
     pub forwarded: u64,
     /// Advice calls under `sync`.
     pub advice_calls: u64,
     /// Pages evicted from shared buffers.
+    #[serde(deserialize_with = "null_as_default")]
     pub evictions: u64,
     /// More was to be cached at the start than shared buffers hold. The rest began in the kernel's cache.
     pub cache_overflowed: bool,
     /// A time that no policy can beat. Only `clairvoyant` has it.
     pub lower_bound_ms: Option<f64>,
     /// The blocks that look-ahead had really taken, queued or pending, averaged over the block switches.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub achieved_distance: f64,
     /// This backend's own requests at the device, averaged over time.
     #[serde(default)]
@@ -140,41 +163,40 @@ pub struct Metrics {
     #[serde(default)]
     pub hidden_parallel_ms: f64,
     /// The part spent at `io_max_concurrency`, while nothing below was saturated.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub hidden_handles_ms: f64,
     /// The same while every worker was busy.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub hidden_workers_ms: f64,
     /// The same while reads queued at the device.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub hidden_device_ms: f64,
     /// The part of `heap_hits` that came from closing the stream, after EXPLAIN has printed its plan.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub closing_hits: u64,
     /// The same for `heap_blocks_read`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub closing_blocks_read: u64,
     /// The most I/O workers that the pool had.
     #[serde(default)]
     pub peak_io_workers: u32,
     /// Times that a scan began or was rescanned: EXPLAIN's `loops`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub loops: u64,
     /// The part of `heap_hits` that came from the resets of rescans and restores. EXPLAIN shows it in the scan's parent.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub reset_hits: u64,
     /// The same for `heap_blocks_read`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub reset_blocks_read: u64,
     /// The stream was that of a built PostgreSQL. The figures that need its private variables are then null in results,
     /// and 0 here.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub server_stream: bool,
+    /// For the run of a whole server, of which more figures are null.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) server: Option<Box<ServerFigures>>,
 }
-
-/// The figures that need a stream's private variables. A version 19 stream reports its capacity all the same.
-const PRIVATE: [&str; 6] =
-    ["drained_calls", "ungets", "mean_distance", "lookahead_distance", "lookahead_samples", "histogram"];
 
 impl Serialize for Metrics {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -183,6 +205,7 @@ impl Serialize for Metrics {
         }
         let mut fields = self.fields();
         fields.insert("server_stream".into(), true.into());
+        fields.extend(self.server.iter().map(|server| ("server".into(), serde_json::json!(server))));
         fields.serialize(serializer)
     }
 }
@@ -280,6 +303,12 @@ impl Metrics {
         self.cpu_ms + self.heap_wait_ms + self.hidden_wait_ms + self.index_wait_ms
     }
 
+    /// The heap waits of a whole server that the limits of its own streams have caused.
+    pub(crate) fn wait_look_ahead_ms(&self) -> f64 {
+        let seen = self.wait_synchronous_ms + self.wait_workers_ms + self.wait_device_ms;
+        if self.server.is_some() { (self.heap_wait_ms - seen).max(0.0) } else { 0.0 }
+    }
+
     /// The `hit` of a scan's `Buffers` in EXPLAIN, which leaves out the resets and the closing of its stream.
     pub(crate) fn explained_hits(&self) -> u64 {
         self.heap_hits.saturating_add(self.index_hits).saturating_sub(self.closing_hits).saturating_sub(self.reset_hits)
@@ -296,7 +325,10 @@ impl Metrics {
         let Ok(serde_json::Value::Object(mut fields)) = Self::serialize(self, serde_json::value::Serializer) else {
             unreachable!("a struct of numbers serializes as an object")
         };
+        fields.shift_remove("server");
+        self.server.iter().flat_map(|server| server.unknown()).for_each(|name| fields[name] = serde_json::Value::Null);
         if fields.shift_remove("server_stream").is_some() {
+            // A version 19 stream reports its capacity.
             for name in PRIVATE.into_iter().chain((self.pin_capacity == 0).then_some("pin_capacity")) {
                 fields[name] = serde_json::Value::Null;
             }

@@ -3,14 +3,18 @@
 mod access_log;
 mod counters;
 mod loops;
+mod marks;
 mod metrics;
 mod report;
+mod server;
 mod timeline;
 
-pub use super::clock::{LOG_LIMIT, Wait};
+pub use super::clock::{LOG_LIMIT, Limit, Wait};
 pub use access_log::{AccessLog, Cursor};
 pub use counters::{Counters, DeviceUse, ExplainCounters, IoStats, Mean, Observation};
 pub use loops::{LoopProfile, TypicalSwitch};
+pub use marks::{Mark, Marks};
 pub use metrics::Metrics;
 pub use report::Report;
+pub use server::{ServerFigures, Unmodelled};
 pub use timeline::{Detail, DeviceRead, Slice, Timeline};

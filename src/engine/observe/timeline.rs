@@ -58,6 +58,8 @@ pub struct Timeline {
     pub device_reads: Vec<DeviceRead>,
     pub distances: Vec<(Nanos, u32)>,
     pub elapsed: Nanos,
+    /// It is a whole server's, and so has no look-ahead.
+    pub is_of_server: bool,
     logs_events: bool,
     slice_rows: u64,
     pixel_rows: u64,
@@ -69,6 +71,10 @@ impl Timeline {
         let planned_rows = planned_rows.max(1);
         let (slice_rows, pixel_rows) = (planned_rows.div_ceil(SLICES), planned_rows.div_ceil(PIXELS));
         Self { slice_rows, pixel_rows, logs_events: detail == Detail::Events, ..Self::default() }
+    }
+
+    pub(super) fn of_server(rows: u64) -> Self {
+        Self { is_of_server: true, ..Self::new(rows, Detail::Slices) }
     }
 
     /// A log of events has reached its limit, and so ends before the run does.
@@ -90,15 +96,19 @@ impl Timeline {
     ) {
         let waited = clock.times.all_waits();
         self.loops.note_switch(ahead, waited);
-        if row >= self.open.row + self.slice_rows {
-            self.end_slice(row, clock.now(), waited, queue_integral());
-        }
+        self.reach(row, clock.now(), waited, queue_integral);
         self.open.least_ahead = self.open.least_ahead.into_iter().chain(distance.map(|_| ahead)).min();
         self.trace_look_ahead(row, ahead);
         let distance = distance.unwrap_or(0);
         let changed = self.distances.last().is_none_or(|(_, last)| *last != distance);
         if self.logs_events && changed && self.distances.len() < LOG_LIMIT {
             self.distances.push((clock.now(), distance));
+        }
+    }
+
+    pub(super) fn reach(&mut self, row: u64, now: Nanos, waited: Nanos, queue_integral: impl FnOnce() -> f64) {
+        if row >= self.open.row + self.slice_rows {
+            self.end_slice(row, now, waited, queue_integral());
         }
     }
 

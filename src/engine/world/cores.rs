@@ -44,6 +44,8 @@ struct Task {
     was_preempted: bool,
     /// The time that it has spent off its core for that reason.
     time_lost: Nanos,
+    /// It has a backend's number, but is an I/O worker of a whole server.
+    is_spared: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -127,6 +129,10 @@ impl Cores {
             let core = self.core_of(waker);
             self.task(sleeper).core.get_or_insert(core);
         }
+    }
+
+    pub fn spare_from_preemption(&mut self, process: ProcessId) {
+        self.task(process).is_spared = true;
     }
 
     #[inline]
@@ -265,7 +271,7 @@ impl Cores {
     /// Workers and kernel threads spend nearly all their time in system calls, and soon sleep by themselves.
     fn preemption_due(&self, core: usize) -> Nanos {
         let core = &self.cores[core];
-        let can_be_preempted = core.running.is_some_and(ProcessId::is_backend);
+        let can_be_preempted = core.running.is_some_and(|process| process.is_backend() && !self.tasks[process.0 as usize].is_spared);
         if can_be_preempted { core.slice_end.max(core.in_kernel_until) } else { Nanos::NEVER }
     }
 

@@ -301,6 +301,11 @@ impl Kernel {
         Some(pending)
     }
 
+    pub fn note_written(&mut self, extent: Extent) {
+        let (file, _) = &mut self.files[extent.file()];
+        (extent.first..extent.end()).for_each(|block| _ = file.add(block));
+    }
+
     pub fn advise(&mut self, extent: Extent, owner: ScanId) {
         self.requests.speculate(&mut self.files[extent.file()].0, extent, owner);
     }

@@ -7,6 +7,7 @@ pub mod buffers;
 mod cores;
 pub mod device;
 mod events;
+mod guest_reads;
 mod kernel;
 mod pool;
 mod read_ahead;

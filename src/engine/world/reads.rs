@@ -72,7 +72,7 @@ pub struct BackendIo {
     /// The backend that began to wait for the same read before this one did.
     earlier_waiter: Option<BackendId>,
     /// io_uring's completion queue: those that have ended, and that nobody has collected.
-    uncollected: Vec<ReadId>,
+    pub(super) uncollected: Vec<ReadId>,
     /// Where the read that last woke this backend had to queue.
     bottleneck: Bottleneck,
 }
@@ -88,10 +88,17 @@ impl World {
     /// Defines a read of buffers that are pinned and invalid. Others can wait for it from now on.
     #[inline(always)]
     pub fn stage(&mut self, owner: BackendId, scan: ScanId, extent: Extent, buffers: &[Buffer]) -> ReadId {
+        let read = self.define(owner, scan, extent, buffers[0]);
+        self.buffers.begin_read(buffers, read);
+        read
+    }
+
+    #[inline(always)]
+    pub(super) fn define(&mut self, owner: BackendId, scan: ScanId, extent: Extent, first_buffer: Buffer) -> ReadId {
         let io = &mut self.backends[usize::from(owner)];
         let read = self.reads.insert(Read {
             extent,
-            first_buffer: buffers[0],
+            first_buffer,
             owner,
             scan,
             performer: Performer::Backend,
@@ -105,7 +112,6 @@ impl World {
         });
         io.staged += 1;
         io.in_flight += 1;
-        self.buffers.begin_read(buffers, read);
         read
     }
 
@@ -380,22 +386,32 @@ impl World {
     fn complete_ended(&mut self, owner: BackendId) -> Nanos {
         let mut work = Nanos::ZERO;
         while let Some(id) = self.backends[usize::from(owner)].uncollected.pop() {
-            let read = &self.reads[id];
-            work += self.cpu.checksum_block * read.extent.blocks;
-            // What the submitting call did not find cached is copied once it has arrived.
-            if read.performer == Performer::Ring && read.ready > read.submitted {
-                work += self.copy_time(read.extent.blocks);
-            }
+            work += self.collecting_time(id);
             self.complete(id);
         }
         work
     }
 
     #[inline(always)]
+    pub(super) fn collecting_time(&self, id: ReadId) -> Nanos {
+        let read = &self.reads[id];
+        // What the submitting call did not find cached is copied once it has arrived.
+        let is_uncopied = read.performer == Performer::Ring && read.ready > read.submitted;
+        let copying = if is_uncopied { self.copy_time(read.extent.blocks) } else { Nanos::ZERO };
+        self.cpu.checksum_block * read.extent.blocks + copying
+    }
+
+    #[inline(always)]
     fn complete(&mut self, id: ReadId) {
+        let read = &self.reads[id];
+        self.buffers.end_read(read.first_buffer, read.extent.blocks);
+        self.forget(id);
+    }
+
+    #[inline(always)]
+    pub(super) fn forget(&mut self, id: ReadId) {
         let read = &mut self.reads[id];
         read.is_complete = true;
-        self.buffers.end_read(read.first_buffer, read.extent.blocks);
         self.backends[usize::from(read.owner)].in_flight -= 1;
         self.reads.free(id);
     }

@@ -18,8 +18,7 @@ use crate::engine::{self, Setup};
 use crate::policy::PolicySpec;
 use crate::workload::Workload;
 
-/// Entries on a leaf of a new B-tree with keys of 4 or 8 bytes.
-pub const LEAF_ENTRIES: u64 = 366;
+pub use crate::base::limits::REAL_LEAF_ENTRIES as LEAF_ENTRIES;
 
 /// All that a script makes lies in this schema, which it creates.
 pub const SCHEMA: &str = "prefetchsim_case";
@@ -114,7 +113,7 @@ impl Script {
 }
 
 fn cannot_build(what: impl std::fmt::Display) -> Error {
-    Error::new(format!("`measure` cannot build {what}"))
+    Error::new(format!("a real server cannot be given {what}"))
 }
 
 /// A literal of `int[]`.

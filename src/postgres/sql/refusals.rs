@@ -9,7 +9,10 @@ use crate::engine::config::{Consumer, ScanKind, ScanSettings};
 const MAX_BATCHES: u32 = 64;
 
 pub fn check(setup: &Setup) -> Result<()> {
-    refuse_any([(setup.postgres.is_older_than(18), "a `postgres.version` before 18")])?;
+    refuse_any([
+        (setup.postgres.is_older_than(18), "a `postgres.version` before 18"),
+        (setup.statement.is_some(), "a statement, which only runs on the simulated machine"),
+    ])?;
     let joined = setup.joins.iter().map(|join| (&join.scan, &join.consumer));
     let clients = setup.clients.iter().map(|client| (&client.scan, &client.consumer));
     let mut scans = [(&setup.scan, &setup.consumer)].into_iter().chain(joined).chain(clients);

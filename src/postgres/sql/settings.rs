@@ -12,14 +12,28 @@ const SPARE_CONNECTIONS: u64 = 4;
 const SMALLEST_POOL: u64 = 384 << 20;
 const DEFAULT_WORKER_PROCESSES: u32 = 8;
 
+/// What runs at one time.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub connections: u64,
+    pub parallel_workers: u32,
+}
+
+impl Load {
+    pub fn of(script: &Script) -> Self {
+        let parallel_workers = script.connections.iter().map(|connection| connection.parallel_workers).sum();
+        Self { connections: script.connections.len() as u64, parallel_workers }
+    }
+}
+
 /// The lines of postgresql.conf. Version 19 has a pool of workers that sizes itself, and no `io_workers`.
-pub fn configuration(postgres: &Postgres, script: &Script, has_worker_pool: bool) -> Result<Vec<String>> {
+pub fn configuration(postgres: &Postgres, load: Load, has_worker_pool: bool) -> Result<Vec<String>> {
+    let Load { connections, parallel_workers } = load;
     // One more connection controls the run.
-    if script.connections.len() as u64 >= postgres.max_connections {
-        let needed = script.connections.len() + 1;
+    if connections >= postgres.max_connections {
+        let needed = connections + 1;
         return Err(Error::new(format!("the run needs {needed} connections; raise `postgres.max_connections`")));
     }
-    let parallel_workers: u32 = script.connections.iter().map(|connection| connection.parallel_workers).sum();
     let mut lines = vec![
         format!("io_method = {}", postgres.io_method.word()),
         format!("io_max_combine_limit = {}", postgres.io_combine_limit.max(Postgres::DEFAULT_COMBINE_LIMIT)),

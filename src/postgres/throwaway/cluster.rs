@@ -1,6 +1,8 @@
 //! A throwaway cluster, which listens only on a socket in its own data folder.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{Seek, Write};
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
@@ -9,8 +11,8 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::Scratch;
 use super::slow_disk::SlowDisk;
-use crate::base::error::{Error, Result};
-use crate::postgres::Install;
+use crate::base::error::{Error, Result, Source};
+use crate::native::Install;
 use crate::postgres::messages::Messages;
 
 pub const USER: &str = "prefetchsim";
@@ -61,18 +63,23 @@ struct Postmaster {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn create(scratch: &'a Scratch, install: &'a Install, number: usize) -> Result<Self> {
-        let (initdb, name) = (install.program("initdb"), format!("server-{number}"));
-        let data = scratch.path().join(&name);
+    /// The folder of this name has been filled already.
+    pub fn of_folder(scratch: &'a Scratch, install: &'a Install, name: String) -> Self {
+        Self { scratch, install, data: scratch.path().join(&name), name, postmaster: None }
+    }
+
+    /// The `options` are for initdb.
+    pub fn create(scratch: &'a Scratch, install: &'a Install, name: String, options: &[&str]) -> Result<Self> {
+        let (initdb, data) = (install.program("initdb"), scratch.path().join(&name));
         fs::create_dir(&data).map_err(|cause| Error::in_file(&data, cause))?;
         scratch.give_to_server(&data)?;
         let mut command = scratch.server_command(&initdb);
         command.args(["--no-sync", "--auth=trust", "--locale=C", "--username", USER, "--pgdata"]).arg(&data);
-        let output = command.output().map_err(|cause| scratch.cannot_start(&initdb, &cause))?;
+        let output = command.args(options).output().map_err(|cause| scratch.cannot_start(&initdb, &cause))?;
         if !output.status.success() {
             return Err(Error::in_file(&initdb, String::from_utf8_lossy(&output.stderr).trim()));
         }
-        Ok(Self { scratch, install, name, data, postmaster: None })
+        Ok(Self::of_folder(scratch, install, name))
     }
 
     /// Starts the server, or starts it anew, with these lines in its configuration.
@@ -101,6 +108,35 @@ impl<'a> Cluster<'a> {
             std::thread::sleep(Duration::from_millis(10));
         }
         slow_disk.map_or(Ok(()), SlowDisk::check_loaded)
+    }
+
+    /// Runs a script with psql, in the user's own folder so that it finds any files that it names.
+    pub fn run_script(&mut self, script: &Source) -> Result<()> {
+        let program = self.install.program("psql");
+        let failure = |cause| Error::in_file(&program, cause);
+        let (folder, mut input) = (File::open(&self.data).map_err(failure)?, tempfile::tempfile().map_err(failure)?);
+        input.write_all(script.text.as_bytes()).and_then(|()| input.rewind()).map_err(failure)?;
+        let mut psql = self.scratch.command(&program);
+        psql.arg(format!("--host=/proc/{}/fd/{}", std::process::id(), folder.as_raw_fd()));
+        psql.args(["--port=5432", "--dbname=postgres", "--username", USER, "--no-psqlrc", "--quiet"]);
+        psql.args(["--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse", "--command=SELECT setseed(0)", "--file=-"]);
+        psql.env("PGCLIENTENCODING", "UTF8").current_dir(".").stdin(input).stdout(Stdio::null());
+        let output = psql.output().map_err(failure)?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let complaint = String::from_utf8_lossy(&output.stderr).replace("psql:<stdin>:", &format!("{}: line ", script.name));
+        Err(self.blame(Error::new(complaint.trim())))
+    }
+
+    /// Leaves the folder as a clean shutdown does.
+    pub fn shut_down(mut self) -> Result<()> {
+        let Some(Postmaster { process, .. }) = &mut self.postmaster else { return Ok(()) };
+        let _ = kill_process(Pid::from_child(process), Signal::INT);
+        match process.wait() {
+            Ok(status) if status.success() => Ok(()),
+            _ => Err(self.blame(Error::new("the server did not shut down cleanly"))),
+        }
     }
 
     /// Names the server in an error of one of its sessions, and adds the cause that a session cannot see.

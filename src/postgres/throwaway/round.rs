@@ -14,8 +14,8 @@ use super::{Scratch, page_cache, statistics};
 use crate::base::error::{Error, Result};
 use crate::base::units::Nanos;
 use crate::engine::config::{IoMethod, Postgres};
-use crate::postgres::Install;
-use crate::postgres::sql::settings;
+use crate::native::Install;
+use crate::postgres::sql::settings::{self, Load};
 use crate::postgres::sql::{Connection, RealTable, SCHEMA, Script};
 
 /// Each pass gives a buffer to one worker. After this many, each of three has had 96% of them.
@@ -50,7 +50,7 @@ impl<'a> Bench<'a> {
     pub fn create(scratch: &'a Scratch, installs: &'a [Install], latency: Option<Nanos>) -> Result<Vec<Self>> {
         let slow_disk = latency.map(|latency| SlowDisk::build(scratch, latency).map(Rc::new)).transpose()?;
         let bench = |(number, install)| {
-            let (cluster, slow_disk) = (Cluster::create(scratch, install, number)?, slow_disk.clone());
+            let (cluster, slow_disk) = (Cluster::create(scratch, install, format!("server-{number}"), &[])?, slow_disk.clone());
             Ok(Self {
                 sessions: Vec::new(),
                 cluster,
@@ -70,7 +70,7 @@ impl<'a> Bench<'a> {
 
     /// Gives the server the script's settings, its tables and its connections.
     pub fn prepare(&mut self, postgres: &Postgres, script: &Script) -> Result<()> {
-        let configuration = settings::configuration(postgres, script, self.cluster.install.has_worker_pool)?;
+        let configuration = settings::configuration(postgres, Load::of(script), self.cluster.install.has_worker_pool)?;
         let restarts = configuration != self.configuration;
         if restarts {
             self.sessions.clear();

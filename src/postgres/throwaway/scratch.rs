@@ -26,7 +26,7 @@ const JANITOR: &str = include_str!("janitor.sh");
 pub struct Scratch {
     path: PathBuf,
     /// The folder's own name, by which the janitor finds the servers' processes.
-    pub(super) cluster_name: String,
+    pub(in crate::postgres) cluster_name: String,
     /// Everything that works in the folder is started in its process group.
     janitor: Arc<Mutex<Child>>,
     group: i32,
@@ -79,7 +79,7 @@ impl Scratch {
     }
 
     /// The folder that the user has named.
-    pub(super) fn parent(&self) -> &Path {
+    pub(in crate::postgres) fn parent(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
@@ -97,7 +97,7 @@ impl Scratch {
     }
 
     /// Makes a file or a folder the server's alone.
-    pub(super) fn give_to_server(&self, path: &Path) -> Result<()> {
+    pub(in crate::postgres) fn give_to_server(&self, path: &Path) -> Result<()> {
         let failure = |cause| Error::in_file(path, cause);
         fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(failure)?;
         if self.is_root {
@@ -106,7 +106,7 @@ impl Scratch {
         Ok(())
     }
 
-    pub(super) fn free_bytes(&self) -> Result<u64> {
+    pub(in crate::postgres) fn free_bytes(&self) -> Result<u64> {
         let disk = rustix::fs::statvfs(&self.path).map_err(|cause| Error::in_file(self.parent(), cause))?;
         Ok(disk.f_bavail * disk.f_frsize)
     }
@@ -123,7 +123,7 @@ impl Scratch {
     }
 
     /// A program that works in the folder. No variable can point it at another cluster.
-    pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+    pub(in crate::postgres) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")) {
             command.env_remove(name);
@@ -133,7 +133,7 @@ impl Scratch {
     }
 
     /// The same, as the user that the server runs as.
-    pub(super) fn server_command(&self, program: &Path) -> Command {
+    pub(in crate::postgres) fn server_command(&self, program: &Path) -> Command {
         let mut command = self.command(program);
         if self.is_root {
             command.uid(NOBODY).gid(SERVER_GROUP);
@@ -142,7 +142,7 @@ impl Scratch {
     }
 
     /// The error for a program of the server's that could not be started.
-    pub(super) fn cannot_start(&self, program: &Path, cause: &std::io::Error) -> Error {
+    pub(in crate::postgres) fn cannot_start(&self, program: &Path, cause: &std::io::Error) -> Error {
         let hint = match self.is_root && cause.kind() == std::io::ErrorKind::PermissionDenied {
             true => "; under root the server runs as `nobody`, who must be able to enter --server and --data",
             false => "",

@@ -11,12 +11,13 @@ use crate::study::cell::Cell;
 type Cause = (&'static str, u32, fn(&Metrics) -> f64);
 
 /// In Paul Tol's light set, to keep them apart from the policies' colours.
-const CAUSES: [Cause; 11] = [
+const CAUSES: [Cause; 12] = [
     ("CPU: the query", 0x555555, |m| m.cpu_ms - m.io_cpu_ms - m.prefetch_cpu_ms),
     ("CPU: I/O calls and stream", 0xaaaaaa, |m| m.io_cpu_ms + m.prefetch_cpu_ms),
     ("leaf reads", 0x77aadd, |m| m.index_wait_ms),
     ("synchronous reads", 0xeedd88, |m| m.wait_synchronous_ms),
     ("distance too short", 0xee8866, |m| m.wait_distance_ms),
+    ("a server's look-ahead", 0xcc6677, Metrics::wait_look_ahead_ms),
     ("paused or yielded", 0xffaabb, |m| m.wait_stopped_ms),
     ("I/O slots or pins", 0xbbcc33, |m| m.wait_slots_ms + m.wait_pins_ms),
     ("workers busy", 0x44bb99, |m| m.wait_workers_ms),

@@ -31,6 +31,13 @@ impl Assignment {
         arguments.iter().map(|argument| Self::parse(flag, argument.as_ref())).collect()
     }
 
+    /// For the flag that has this key's name. Its value is a file's name, and never TOML.
+    pub fn of_file(key: &str, file: &str) -> Self {
+        let origin = Origin::of_argument(&format!("--{key}"), file);
+        let entry = Entry { key: key.into(), node: Node::from_json(&file.into(), &origin), key_origin: origin };
+        Self { entry, text: format!("{key}={file}") }
+    }
+
     fn parse(flag: &str, text: &str) -> Result<Self> {
         let Some((key, _)) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
             return Err(Error::new(format!("{flag} {text}: expected KEY=VALUE, as in {flag} postgres.io_workers=8")));

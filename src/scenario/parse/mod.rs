@@ -112,7 +112,8 @@ impl Document {
         let mut tree = Tree { root, policies };
         let exceptions = apply(&arguments.sets, &mut tree, &mut swept, &mut pinned, loader)?;
         let listed = tree.policies.len();
-        if !tree.policies.iter().any(|entry| entry.uses(OFF) || entry.name == OFF) {
+        let has_statement = tree.root.get("statement").is_some() || swept.iter().any(|entry| entry.key == "statement");
+        if !has_statement && !tree.policies.iter().any(|entry| entry.uses(OFF) || entry.name == OFF) {
             tree.policies.push(WrittenPolicy::from_argument(OFF)?);
         }
         let plot = tree.root.take("plot");

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::check;
-use super::node::{Data, Node, Origin};
+use super::node::{Data, Entry, Node, Origin};
 use crate::base::error::{Result, unknown};
 use crate::base::limits;
-use crate::base::settings::{FromValue, Value};
-use crate::native::Build;
+use crate::base::settings::{FromValue, Kind, Value};
+use crate::base::units::quantity;
+use crate::engine::config::Postgres;
+use crate::native::{Build, Server};
 use crate::policy::builtin::{self, BUILTINS, CLAIRVOYANT};
 use crate::policy::rules::{QueueFull, RuleOverrides, Rules, YieldRule};
 use crate::scenario::keys::FORMAT;
@@ -68,6 +70,7 @@ impl WrittenPolicy {
     /// Does `policy.KEY`, which is meant for every policy, concern this one?
     pub fn takes(&self, key: &str, loader: &Loader) -> Result<bool> {
         let code = code(used(&self.node)?, loader)?;
+        code.learn(key);
         let has_key =
             key == "use" || Rules::SETTINGS.iter().chain(&code.parameters()).any(|setting| setting.name == key);
         Ok(has_key && !code.is_reference() && !code.decides_in_stream(key))
@@ -77,6 +80,9 @@ impl WrittenPolicy {
         let used = used(&self.node)?;
         let bare = PolicyEntry::new(self.name.clone(), used.file_name(), code(used, loader)?);
         let entry = bare.clone().with_keys_of(&self.node)?;
+        if entry.server().is_some() {
+            self.node.entries().iter().filter(|given| given.key != "use").try_for_each(check_is_harmless)?;
+        }
         if entry.code.is_reference() && self.node.entries().len() > 1 {
             loader.warn(format!("`{}` is a reference, so its rule keys have no effect", self.name));
             return Ok(bare);
@@ -104,6 +110,16 @@ impl PolicyEntry {
         if let Some(name) = node.get("name") {
             return Err(name.error("a policy's `name` can be given only in its own entry"));
         }
+        for given in node.entries().iter().filter(|_| self.server().is_some()) {
+            if Postgres::SETTINGS.iter().any(|setting| setting.name == given.key) {
+                return Err(given.key_origin.error(format!("this is a key of the scenario; set `postgres.{}`", given.key)));
+            }
+            self.code.learn(&given.key);
+            let is_known = self.code.parameters().iter().any(|setting| setting.name == given.key);
+            if !is_known && given.key != "use" {
+                return Err(given.key_origin.error(format!("{} has no setting `{}`", self.used.written, given.key)));
+            }
+        }
         let own = self.code.parameters();
         self.parameters = check::table(node, &[&own, RuleOverrides::SETTINGS], &["use", "name"])?;
         self.overrides = RuleOverrides::from_value(&Value::Table(self.parameters.clone()));
@@ -116,6 +132,15 @@ impl PolicyEntry {
         }
         Ok(self)
     }
+}
+
+/// Some of a server's settings name a program or a library, so a file can give only numbers and switches.
+fn check_is_harmless(given: &Entry) -> Result<()> {
+    let value = given.node.text().unwrap_or_default();
+    if given.node.origin.input.is_command_line || quantity(&value).is_some() || Kind::Switch.parse(&value).is_ok() {
+        return Ok(());
+    }
+    Err(given.node.error("only the command line can give a server's setting a value that is neither a number nor a switch"))
 }
 
 fn check_never_pauses(build: &Build, rules: &Rules, node: &Node) -> Result<()> {
@@ -141,7 +166,7 @@ fn code(used: &Node, loader: &Loader) -> Result<Code> {
     } else if has_extension(used, ".rhai") {
         loader.script(&file).map(Code::Script).map_err(|error| used.locate(error))
     } else if is_folder(used) && loader.may_run_builds && used.origin.input.is_command_line {
-        loader.build(&file).map(Code::Build)
+        if Server::is_in(file.path()) { loader.server(&file).map(Code::Server) } else { loader.build(&file).map(Code::Build) }
     } else if is_folder(used) {
         let cause = "a folder is a built PostgreSQL, whose code would be run, so only the command line can name it";
         Err(used.error(format!("{cause}; use --policy")))
@@ -224,8 +249,10 @@ fn file_stem_or_name(node: &Node) -> String {
     let name = node.text().unwrap_or_default();
     let text = |part: Option<&std::ffi::OsStr>| part.map(|part| part.to_string_lossy().into_owned());
     let short = if name.contains('/') && is_folder(node) {
+        let folder = Path::new(&name);
+        let folder = folder.parent().filter(|_| folder.ends_with("bin")).unwrap_or(folder);
         // A folder such as ~/pg19 must not pass for the built-in policy.
-        text(Path::new(&name).file_name()).filter(|last| builtin::find(last).is_err() && last != CLAIRVOYANT)
+        text(folder.file_name()).filter(|last| builtin::find(last).is_err() && last != CLAIRVOYANT)
     } else if has_extension(node, ".rhai") || has_extension(node, ".toml") {
         text(Path::new(&name).file_stem())
     } else {

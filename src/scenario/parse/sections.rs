@@ -8,8 +8,9 @@ use crate::base::error::{Result, unknown};
 use crate::base::settings::{FromValue, Setting, Value, same_word};
 use crate::engine::config::Consumer;
 use crate::scenario::keys::{ClientKeys, JoinConsumerKeys, ProbeFileKeys, TRACE, TopKeys, TraceKeys};
+use crate::scenario::statements::BuiltinStatement;
 use crate::scenario::sweep::Change;
-use crate::scenario::{ClientEntry, Entries, JoinEntry, Loader, ProbeSource, ScanSpec, Scenario, WorkloadSettings};
+use crate::scenario::{ClientEntry, Entries, FileName, JoinEntry, Loader, ProbeSource, ScanSpec, Scenario, WorkloadSettings};
 use crate::workload::Shape;
 use crate::workload::layout::{Heap, Layout};
 
@@ -33,7 +34,7 @@ impl SectionParser<'_> {
     pub fn scenario(&self, tree: &Tree) -> Result<Scenario> {
         let TopKeys { name, description, repeats, .. } = top_keys(&tree.root)?;
         let mut scenario = Scenario { name, description, repeats, ..Scenario::default() };
-        for section in ["seed", "machine"].into_iter().chain(SECTIONS) {
+        for section in ["seed", "machine", "statement", "setup"].into_iter().chain(SECTIONS) {
             if section == "policy" || tree.root.get(section).is_some() {
                 self.change(section, tree)?(&mut scenario);
             }
@@ -47,6 +48,8 @@ impl SectionParser<'_> {
         Ok(match section {
             "seed" => set(top_keys(root)?.seed, |scenario| &mut scenario.seed),
             "machine" => set(top_keys(root).map(|_| node.file_name())?, |scenario| &mut scenario.machine),
+            "statement" => set(sql_file(root, section)?, |scenario| &mut scenario.statement),
+            "setup" => set(sql_file(root, section)?, |scenario| &mut scenario.setup),
             "workload" => set(self.workload(node)?, |scenario| &mut scenario.main.workload),
             "cache" => set(check::section(node, &[])?, |scenario| &mut scenario.main.cache),
             "scan" => set(check::section(node, &[])?, |scenario| &mut scenario.main.scan),
@@ -141,12 +144,26 @@ impl SectionParser<'_> {
         if policy.as_ref().is_some_and(|policy| policy.is_clairvoyant()) {
             return Err(node.closest("policy").error("`clairvoyant` can only be the policy under test"));
         }
+        if policy.as_ref().is_some_and(|policy| policy.server().is_some()) {
+            return Err(node.closest("policy").error("a whole server runs every backend, so it cannot be one client's"));
+        }
         Ok(ClientEntry { count, policy, query })
     }
 }
 
 fn top_keys(root: &Node) -> Result<TopKeys> {
     check::section(root, &[&SECTIONS[..], &["sweep", "plot"]].concat())
+}
+
+/// SQL runs with the user's rights, so a scenario that has come by mail must not bring any.
+fn sql_file(root: &Node, key: &str) -> Result<Option<FileName>> {
+    let node = top_keys(root).map(|_| root.closest(key))?;
+    let file = node.file_name();
+    if node.origin.input.is_command_line || key == "statement" && BuiltinStatement::find(&file.written).is_some() {
+        return Ok(Some(file));
+    }
+    let cause = format!("a file of SQL would be run, so only the command line can name it; use --{key}");
+    Err(node.error(if key == "setup" { cause } else { format!("this is no built-in statement, and {cause}") }))
 }
 
 fn each<Item, T>(items: &[Item], parse: impl Fn(&Item) -> Result<T>) -> Result<Vec<T>> {

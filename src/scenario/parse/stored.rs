@@ -20,7 +20,8 @@ pub fn axes_and_plot(stored: &Json) -> Result<(Axes, PlotSettings)> {
 
 /// The point with these swept values, without its policies or its clients'.
 pub fn scenario(stored: &Json, params: &Params) -> Result<Scenario> {
-    let (origin, loader) = (Origin::generated(false), Loader::default());
+    // It may name SQL, since a scenario without policies is never run.
+    let (origin, loader) = (Origin::generated(true), Loader::default());
     let mut tree = Tree { root: Node::empty_table(&origin), policies: Vec::new() };
     let keys = stored.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value));
     let is_needed = |key: &str| !["name", "policy", "sweep", "plot"].iter().any(|section| is_within(key, section));

@@ -2,6 +2,7 @@
 
 mod joins;
 mod postgres;
+mod statement;
 
 pub use postgres::first_version_with;
 pub(super) use postgres::stored_postgres;
@@ -120,6 +121,9 @@ impl Scenario {
 
     /// For values that are known to be within their ranges.
     pub(crate) fn resolve(&self, loader: &Loader) -> Result<Point> {
+        if self.statement.is_some() || self.setup.is_some() {
+            return self.resolve_statement(loader);
+        }
         let machine = self.scale.apply(self.unscaled_machine(loader)?)?;
         let TableRef::Own(table) = self.main.table(loader)? else {
             return Err(Error::of_key("workload", "the top level needs a layout or a trace"));
@@ -131,6 +135,7 @@ impl Scenario {
             consumer: self.main.consumer.clone(),
             joins: Vec::new(),
             clients: Vec::new(),
+            statement: None,
             seed: Seed(self.seed),
         };
         setup.machine.device.check()?;
@@ -152,6 +157,10 @@ impl Scenario {
         }
         if point.setup.postgres.direct_io && point.tables().any(|table| table.cache.relies_on_kernel()) {
             loader.warn("direct I/O bypasses the kernel's cache, so with it \"os\" is the same as \"cold\"".into());
+        }
+        // Every policy must meet the table that a server can build.
+        if self.policies.iter().any(|entry| entry.server().is_some()) && point.cut_leaves() {
+            loader.warn(format!("a real index has at most {} entries on a leaf, so every policy gets that", limits::REAL_LEAF_ENTRIES));
         }
         point.check_size(self.policies.iter().position(PolicyEntry::is_clairvoyant))?;
         Ok(point)
@@ -175,6 +184,19 @@ impl Point {
     /// The top level's, and those that joins and clients have of their own.
     pub fn tables(&self) -> impl Iterator<Item = &TableSpec> {
         self.join_tables.iter().chain(&self.client_tables).filter_map(TableRef::own).chain([&self.table])
+    }
+
+    /// Gives each index no more entries on a leaf than a real one has. Answers whether any had more.
+    pub fn cut_leaves(&mut self) -> bool {
+        let others = self.join_tables.iter_mut().chain(&mut self.client_tables).filter_map(TableRef::own_mut);
+        let mut has_cut = false;
+        for table in others.chain([&mut self.table]) {
+            if table.index.cut_leaves(limits::REAL_LEAF_ENTRIES) {
+                table.index_hash = Seed(table.index_hash).named("cut leaves").0;
+                has_cut = true;
+            }
+        }
+        has_cut
     }
 
     fn index_of<'a>(&'a self, table: &'a TableRef) -> &'a IndexSpec {

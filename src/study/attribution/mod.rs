@@ -6,10 +6,10 @@ mod suspects;
 use serde::Serialize;
 
 use super::experiment::judged;
-use super::workloads;
+use super::{simulation, workloads};
 use crate::base::error::Result;
 use crate::base::parallel::try_each;
-use crate::engine::{self, Detail, Metrics};
+use crate::engine::{Detail, Metrics};
 use crate::policy::PolicySpec;
 use crate::scenario::{Point, Sweep};
 use crate::store::Run;
@@ -81,7 +81,7 @@ pub fn of_runs(sweep: Option<&Sweep>, runs: [&Run; 2], metrics: [&Metrics; 2]) -
             return Some(Finding::TooLong);
         }
         let workload = workloads::build(&point, repeat);
-        let again = engine::simulate(&point.setup(repeat), &workload, policies[0], Detail::Counters).ok()?;
+        let again = simulation::simulate(&point.setup(repeat), &workload, policies[0], Detail::Counters).ok()?;
         if again.metrics.elapsed_ms == runs[0].metrics.elapsed_ms { pair.experiment_on(&workload).ok() } else { None }
     };
     explain().unwrap_or(Finding::NotRepeatable)
@@ -103,7 +103,7 @@ impl Pair<'_> {
             let mut changed = setup.clone();
             removed.iter().for_each(|suspect| suspect.remove(&mut changed, workload.main.index.rows));
             let time = |n: usize| {
-                let outcome = engine::simulate(&changed, workload, self.policies[n], Detail::Counters)?;
+                let outcome = simulation::simulate(&changed, workload, self.policies[n], Detail::Counters)?;
                 Ok(judged(self.point, outcome.into()).metrics.elapsed_ms)
             };
             let times = try_each(2, time)?;

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use crate::base::error::Result;
 use crate::base::memory;
 use crate::engine::config::ScanKind;
-use crate::engine::{self, Detail};
+use crate::engine::Detail;
 use crate::scenario::{Point, Sweep};
 use crate::study::collapse::has_collapsed;
 use crate::study::experiment::judged;
-use crate::study::workloads;
+use crate::study::{simulation, workloads};
 
 /// An edge is sought again in a scan that is this many times shorter.
 const SHORTER: u64 = 4;
@@ -59,7 +59,7 @@ impl<'a> Runs<'a> {
         let point = if key.length == Length::Whole { self.sweep.point(key.point)? } else { self.shortened(key.point)? };
         let _turn = memory::wait_for_turn(point.memory_bytes);
         let (setup, workload) = (point.setup(key.repeat), workloads::build(&point, key.repeat));
-        let outcome = engine::simulate(&setup, &workload, &point.policies[key.policy], Detail::Counters);
+        let outcome = simulation::simulate(&setup, &workload, &point.policies[key.policy], Detail::Counters);
         let measured = judged(&point, outcome.map_err(|error| self.sweep.blame(key.point, error))?.into());
         (self.progress)();
         let has_collapsed = has_collapsed(&measured.metrics, &measured.scans);

@@ -4,13 +4,13 @@ use crate::base::error::{Error, Result};
 use crate::base::format::time;
 use crate::base::units::Nanos;
 use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
-use crate::engine::{self, Detail, Outcome, Setup};
+use crate::engine::{Detail, Outcome, Setup};
 use crate::policy::PolicySpec;
-use crate::postgres::Install;
+use crate::native::Install;
 use crate::postgres::sql::{LEAF_ENTRIES, Script, settings};
 use crate::postgres::throwaway::Contender;
-use crate::scenario::{Loader, OFF, Point, PolicyEntry, TableRef};
-use crate::study::workloads;
+use crate::scenario::{Loader, OFF, Point, PolicyEntry};
+use crate::study::{simulation, workloads};
 use crate::workload::Workload;
 
 /// A departure changes the answer if it moves a backend's predicted time by more than this factor.
@@ -43,11 +43,8 @@ impl RealCase {
         if latency.is_some() {
             Self::check_slow_disk(&point)?;
         }
-        let (as_given, mut has_cut_leaves) = (point.clone(), false);
-        let others = point.join_tables.iter_mut().chain(&mut point.client_tables).filter_map(TableRef::own_mut);
-        for table in others.chain([&mut point.table]) {
-            has_cut_leaves |= table.index.cut_leaves(LEAF_ENTRIES);
-        }
+        let as_given = point.clone();
+        let has_cut_leaves = point.cut_leaves();
         let (mut setup, workload) = (point.setup(0), workloads::build(&point, 0));
         let script = Script::new(&setup, &workload, &point.policies[0])?;
         settings::shrink_shared_buffers(&mut setup, &script);
@@ -82,7 +79,7 @@ impl RealCase {
     /// Refuses the case if what a server can run would give another answer than the scenario, under this policy.
     pub fn check_is_faithful(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<()> {
         let check = |setup: &Setup, workload: &Workload, cause: &str, way_out: &str| {
-            let as_given = engine::simulate(setup, workload, policy, Detail::Counters)?;
+            let as_given = simulation::simulate(setup, workload, policy, Detail::Counters)?;
             let Some([given, built]) = differing_times(&as_given, &self.predict(policy, latency)?) else {
                 return Ok(());
             };
@@ -111,12 +108,12 @@ impl RealCase {
     pub fn sql(&self, server: Option<&Install>, is_off: bool) -> Result<String> {
         let postgres = &self.setup.postgres;
         let has_worker_pool = server.map_or(postgres.has_dynamic_pool(), |server| server.has_worker_pool);
-        let configuration = settings::configuration(postgres, &self.script, has_worker_pool)?;
+        let configuration = settings::configuration(postgres, settings::Load::of(&self.script), has_worker_pool)?;
         self.script.text(&configuration, &settings::of_session(postgres), &self.prefetches(is_off))
     }
 
     pub fn predict(&self, policy: &PolicySpec, latency: Option<Nanos>) -> Result<Outcome> {
-        engine::simulate(&on_disk(self.setup.clone(), latency), &self.workload, policy, Detail::Counters)
+        simulation::simulate(&on_disk(self.setup.clone(), latency), &self.workload, policy, Detail::Counters)
     }
 
     /// A server cannot take the stream from a bitmap or sequential scan. Under `off` it has one that reads a block at a
@@ -127,7 +124,7 @@ impl RealCase {
         setup.postgres.io_combine_limit = 1;
         let entry = format!("{{ use = '{}', start = 'table-scans' }}", own_policy(server));
         let policy = PolicyEntry::from_argument(&entry, loader)?.spec();
-        engine::simulate(&setup, &self.workload, &policy, Detail::Counters)
+        simulation::simulate(&setup, &self.workload, &policy, Detail::Counters)
     }
 
     /// For each connection.

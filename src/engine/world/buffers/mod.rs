@@ -14,7 +14,7 @@ use page_table::{Contents, File, NOBODY, Page, PageTable, Slot};
 const MAX_USAGE: u8 = 5;
 
 /// A pinned buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Buffer(u32);
 
 impl Buffer {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::base::error::Result;
 use crate::base::random::Seed;
 use crate::engine::config::IoMethod;
-use crate::postgres::Install;
+use crate::native::Install;
 use crate::scenario::{Loader, ScanSpec, Scenario};
 use crate::study::workloads;
 use crate::workload::layout::{Cyclic, Layout, Runs, Shuffle};

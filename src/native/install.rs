@@ -15,6 +15,8 @@ pub struct Install {
     pub version: u32,
     pub has_index_prefetching: bool,
     pub has_worker_pool: bool,
+    /// It can take the time from the processor's own counter.
+    pub has_clock_source: bool,
 }
 
 impl Install {
@@ -43,7 +45,7 @@ impl Install {
         if version < OLDEST_VERSION {
             return Err(Error::in_file(
                 given,
-                format!("this is version {version}; measuring needs {OLDEST_VERSION} or later"),
+                format!("this is version {version}; only {OLDEST_VERSION} or later can be run"),
             ));
         }
         let settings = ask("--describe-config")?;
@@ -53,6 +55,7 @@ impl Install {
             version,
             has_index_prefetching: has("enable_indexscan_prefetch"),
             has_worker_pool: has("io_min_workers"),
+            has_clock_source: has("timing_clock_source"),
             folder,
         })
     }
@@ -61,8 +64,16 @@ impl Install {
         self.folder.join(name)
     }
 
+    /// There is none if the server has no such setting.
+    pub fn default_of(&self, setting: &str) -> Option<String> {
+        let mut postgres = Command::new(self.program("postgres"));
+        // It wants a data folder, and looks there only for further settings.
+        let output = postgres.args(["-C", setting, "--config-file=/dev/null", "-D"]).arg(&self.folder).output().ok()?;
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+
     /// EXPLAIN has the option IO.
-    pub(super) fn explains_io(&self) -> bool {
+    pub fn explains_io(&self) -> bool {
         self.version > OLDEST_VERSION && self.has_worker_pool
     }
 

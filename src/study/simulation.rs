@@ -1,0 +1,35 @@
+//! One run, under a policy of any kind.
+
+use crate::base::error::{Error, Result};
+use crate::base::format::time;
+use crate::engine::{self, Detail, Metrics, Outcome, Setup};
+use crate::policy::PolicySpec;
+use crate::postgres::hosted;
+use crate::workload::Workload;
+
+pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {
+    if policy.whole_server().is_some() {
+        return hosted::simulate(setup, workload, policy, detail);
+    } else if setup.statement.is_some() {
+        let cause = format!("`{}` is no whole server, and so cannot run a statement", policy.name);
+        return Err(Error::new(format!("{cause}; name the bin folder of an installed PostgreSQL")));
+    }
+    engine::simulate(setup, workload, policy, detail)
+}
+
+/// Two runs of one case must agree in every figure. Only the user's own server can break that.
+pub fn check_repeats(policy: &PolicySpec, first: &Metrics, again: &Metrics) -> Result<()> {
+    if first == again {
+        return Ok(());
+    }
+    let (fields, other_fields) = (first.fields(), again.fields());
+    let difference = match fields.iter().find(|(name, value)| other_fields[*name] != **value) {
+        Some((name, value)) => format!("`{name}` was {value} and then {}", other_fields[name]),
+        None => format!("it took {} both times, but its plan or its writes differed", time(first.elapsed_ms)),
+    };
+    Err(Error::new(format!(
+        "`{}` does not repeat: {difference}. The server or the SQL depends on something that is not simulated, such as a \
+         process's number, the processor's own counter or a strong random number",
+        policy.name
+    )))
+}
