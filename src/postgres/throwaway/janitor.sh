@@ -6,13 +6,14 @@ read -r _
 # The postmasters, initdb and psql are in this process group.
 kill -s INT 0
 
+# The brackets in each pattern keep grep from finding itself.
 processes() { grep -lszx -e "$1" /proc/[0-9]*/cmdline | cut -d / -f 3; }
 
 # A postmaster's children have groups of their own, and one that is stuck heeds no other signal. A postmaster that has
 # lost its children cleans up and exits by itself, so it gets two seconds for that.
 for try in $(seq 200); do
-    children=$(processes "postgres: $2: .*")
-    postmasters=$(processes "cluster_name=$2")
+    children=$(processes "[p]ostgres: $2: .*")
+    postmasters=$(processes "[c]luster_name=$2")
     [ -n "$children$postmasters" ] || break
     kill -s KILL $children
     [ "$try" -lt 40 ] || kill -s KILL $postmasters
