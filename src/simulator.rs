@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::policy::Policy;
 use crate::policy::builtin::{self, CLAIRVOYANT};
 use crate::report::review::{Answer, Request};
-use crate::scenario::{self, Arguments, Assignment, CustomPolicy, Document, Loader, Scenario, Sweep};
+use crate::scenario::{Arguments, Assignment, CustomPolicy, Document, Loader, Scenario, Sweep};
 use crate::store::Run;
 use crate::study::experiment::Experiment;
 use crate::study::regions::Effort;
@@ -82,8 +82,8 @@ impl Simulator {
     /// The design review of `prefetchsim review`, on the built-in suite. Each policy is a name or a file.
     pub fn review(&self, policy: &str, baseline: &str) -> Result<Review, Error> {
         let experiment = Experiment::new(policy, baseline, Vec::new(), self.loader().into())?;
-        let suite = study::suite::check(&experiment, &scenario::parse::suite::load(None, &[])?)?;
-        let review = study::review::review(&experiment, &suite, Effort::REVIEW, &|_| ())?;
+        let suite = study::suite::load(&experiment, None, &[])?;
+        let review = study::review::review(&experiment, &suite, Effort::of_review(&experiment), &|_| ())?;
         Ok(Review { answers: report::review::answers(&review), review })
     }
 

@@ -14,7 +14,7 @@ use crate::scenario::Loader;
 use crate::store::outputs;
 use crate::store::seal::Content;
 use crate::study::experiment::Scripts;
-use crate::study::regions::{Effort, search};
+use crate::study::regions::{Effort, Reach, search};
 
 /// Search for the regions in which a policy loses and wins against a baseline
 #[derive(Args)]
@@ -29,10 +29,9 @@ pub struct Hunt {
     out: Option<PathBuf>,
     #[command(flatten)]
     overwrite: Overwrite,
-    /// About how many cases to try
-    #[arg(long, value_name = "N", default_value_t = 20_000)]
-    #[arg(value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
-    cases: u64,
+    /// About how many cases to try [default: 20000, or 300 for whole servers]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(10..=limits::RUNS))]
+    cases: Option<u64>,
     /// The seed of the search
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
@@ -52,9 +51,10 @@ impl Hunt {
             Vec::from_iter(Content::HuntedCase.at(names.map(|name| out.join(name))))
         };
         self.overwrite.outputs().allow(self.out.iter().flat_map(possible_files))?;
-        let effort = Effort { cases: self.cases, seed: self.seed, allowed_reads: self.allow_reads };
+        let cases = self.cases.unwrap_or(Reach::of(&experiment).hunt_cases);
+        let effort = Effort { cases, seed: self.seed, allowed_reads: self.allow_reads };
         let found = console::searching(loader, || {
-            let progress = console::progress("cases", Some(self.cases));
+            let progress = console::progress("cases", Some(cases));
             search(&experiment, effort, Vec::new(), &|cases| progress.inc(cases))
         })?;
         if let Some(out) = &self.out {

@@ -1,14 +1,16 @@
 //! The flags that say which scenario or which policies are meant.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
 
-use crate::base::error::Result;
+use super::console;
+use crate::base::error::{Error, Result};
 use crate::base::settings::{FromValue, Kind};
 use crate::base::units::parse_number;
-use crate::scenario::{self, Arguments, Assignment, Document, Loader};
+use crate::native::Server;
+use crate::scenario::{Arguments, Assignment, Document, Loader};
 use crate::study::experiment::Experiment;
 use crate::study::suite::{self, Suite};
 
@@ -70,7 +72,27 @@ pub struct PolicyPair {
 
 impl PolicyPair {
     pub fn experiment(&self, loader: &Arc<Loader>) -> Result<Experiment> {
-        Experiment::new(&self.policy, &self.baseline, self.sql.with(&self.sets)?, loader.clone())
+        let sets = self.sql.with(&self.sets)?;
+        let are_trees =
+            [&self.policy, &self.baseline].map(Path::new).iter().all(|path| path.is_dir() && !Server::is_in(path));
+        if are_trees && self.sql.statement.is_some() {
+            return self
+                .on_servers(loader)
+                .map_err(|error| Error::new(format!("a statement needs whole servers: {error}")));
+        }
+        Experiment::new(&self.policy, &self.baseline, sets, loader.clone()).inspect(announce_servers)
+    }
+
+    /// For two build trees. The error says how to get their servers.
+    pub fn on_servers(&self, loader: &Arc<Loader>) -> Result<Experiment> {
+        Experiment::of_servers([&self.policy, &self.baseline], self.sql.with(&self.sets)?, loader.clone())
+            .inspect(announce_servers)
+    }
+}
+
+fn announce_servers(experiment: &Experiment) {
+    if let Some([own, baseline]) = experiment.trees.as_ref().map(|trees| &trees.servers) {
+        console::remark(format!("running the whole servers in {} and {}", own.display(), baseline.display()));
     }
 }
 
@@ -91,7 +113,7 @@ impl SuiteFiles {
         self.suite.iter().map(|file| ("--suite", file.clone())).chain(added).collect()
     }
     pub fn check(&self, experiment: &Experiment) -> Result<Suite> {
-        suite::check(experiment, &scenario::parse::suite::load(self.suite.as_ref(), &self.add_suite)?)
+        suite::load(experiment, self.suite.as_ref(), &self.add_suite)
     }
 }
 

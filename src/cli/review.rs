@@ -17,13 +17,15 @@ use crate::store::cache::RunCache;
 use crate::store::outputs::{self, Outputs};
 use crate::store::seal::Content;
 use crate::study;
-use crate::study::experiment::{SCRIPT_FILES, Scripts};
+use crate::study::experiment::{Experiment, SCRIPT_FILES, Scripts};
 use crate::study::regions::{Effort, Sign};
 use crate::study::review::{Change, PATCH_FILE, review};
 
 /// Judge a policy against a baseline: a verdict, where it helps and hurts, and why
 #[derive(Args)]
-#[command(after_help = "Example:\n  prefetchsim review 2d+1 --baseline doubling --out review")]
+#[command(after_help = "Examples:\n  prefetchsim review 2d+1 --baseline doubling --out review\n  \
+    prefetchsim review ~/mine/bin --baseline ~/master/bin\n  \
+    prefetchsim review ~/mine/bin --baseline ~/master/bin --setup tables.sql --statement vacuum.sql")]
 pub struct Review {
     #[command(flatten)]
     policies: PolicyPair,
@@ -37,12 +39,11 @@ pub struct Review {
     max_regression: Option<f64>,
     #[command(flatten)]
     suite: SuiteFiles,
-    /// About how many cases beyond the suite to search for regions; 0 skips the search
-    #[arg(long, value_name = "N", default_value_t = Effort::REVIEW.cases)]
-    #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
-    hunt_cases: u64,
+    /// About how many cases beyond the suite to search for regions; 0 skips the search [default: 10000, or 40 for whole servers]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
+    hunt_cases: Option<u64>,
     /// The seed of the search
-    #[arg(long, value_name = "N", default_value_t = Effort::REVIEW.seed)]
+    #[arg(long, value_name = "N", default_value_t = Effort::SEED)]
     seed: u64,
     /// Simulate the baseline again instead of using the runs that earlier reviews have kept
     #[arg(long)]
@@ -101,31 +102,42 @@ fn save(review: &study::review::Review, request: &Request, out: &Path, outputs: 
 }
 
 pub(super) fn fail_as_untested() -> Verdict {
-    console::remark("--max-regression is not met, since a part of the change was not run");
+    console::remark("--max-regression is not met, since a part of the change was not run or not timed");
     Verdict::Failed
 }
 
 impl Review {
-    pub fn execute(self, loader: &Arc<Loader>) -> Result<Verdict> {
-        let mut experiment = self.policies.experiment(loader)?;
+    fn review(&self, mut experiment: Experiment, loader: &Loader) -> Result<study::review::Review> {
+        let usual = Effort::of_review(&experiment);
+        let effort = Effort { cases: self.hunt_cases.unwrap_or(usual.cases), seed: self.seed, ..usual };
         let suite = self.suite.check(&experiment)?;
         let has_patch = experiment.patch().is_some();
         if let Some(out) = &self.out {
             let scripts = experiment.scripts().map(|(name, _)| name);
-            self.overwrite.outputs().allow(files(out, scripts, has_patch, self.hunt_cases > 0))?;
+            self.overwrite.outputs().allow(files(out, scripts, has_patch, effort.cases > 0))?;
         }
         let warn = |error: Error| loader.warn(format!("the cache of runs is not kept: {error}; --no-cache skips it"));
         if !self.no_cache {
             experiment.cache = RunCache::of_user().map_err(warn).ok().map(Arc::new);
         }
-        let effort = Effort { cases: self.hunt_cases, seed: self.seed, ..Effort::REVIEW };
         let review = console::searching(loader, || {
-            let progress = console::progress("cases", Some(suite.len() as u64 + self.hunt_cases));
+            let progress = console::progress("cases", Some(suite.len() as u64 + effort.cases));
             review(&experiment, &suite, effort, &|cases| progress.inc(cases))
         });
         // What has been run is worth keeping even if the policy has failed.
         experiment.cache.iter().for_each(|cache| cache.save().unwrap_or_else(warn));
-        let review = review?;
+        review
+    }
+
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<Verdict> {
+        let mut review = self.review(self.policies.experiment(loader)?, loader)?;
+        // The change may be to a kind of stream that only the rest of the server has.
+        if review.verdict() == Change::Same && review.experiment.compares_builds() && review.patch_file().is_some() {
+            match self.policies.on_servers(loader) {
+                Ok(of_servers) => review = self.review(of_servers, loader)?,
+                Err(error) => review.experiment.without_servers = Some(error),
+            }
+        }
         let request = Request { folder: self.out.clone(), suites: self.suite.flags() };
         if let Some(out) = &self.out {
             save(&review, &request, out, self.overwrite.outputs())?;

@@ -23,7 +23,8 @@ use crate::study::sweep::SweepRunner;
 #[derive(Args)]
 #[command(after_help = "Examples:\n  prefetchsim run orders --out out\n  \
     prefetchsim run orders --policy pg19 --set machine=ebs-gp3 --format explain\n  \
-    prefetchsim run accounts --set 'sweep.postgres.io_workers=[1,3,8]'")]
+    prefetchsim run accounts --set 'sweep.postgres.io_workers=[1,3,8]'\n  \
+    prefetchsim run --policy ~/mine/bin --setup tables.sql --statement vacuum.sql --set machine=ebs-gp3")]
 pub struct Run {
     #[command(flatten)]
     inputs: Inputs,

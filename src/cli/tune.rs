@@ -14,6 +14,7 @@ use crate::scenario::Loader;
 use crate::store::seal::Content;
 use crate::study::experiment::Side;
 use crate::study::key_range::KeyRange;
+use crate::study::regions::Reach;
 use crate::study::tune::{Goal, tune};
 
 const STEM: &str = "tune";
@@ -32,10 +33,9 @@ pub struct Tune {
     max_regression: Option<f64>,
     #[command(flatten)]
     suite: SuiteFiles,
-    /// How many cases to search for a loss of the best values; 0 skips the search
-    #[arg(long, value_name = "N", default_value_t = 2000)]
-    #[arg(value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
-    hunt_cases: u64,
+    /// How many cases to search for a loss of the best values; 0 skips the search [default: 2000, or 40 for whole servers]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=limits::RUNS))]
+    hunt_cases: Option<u64>,
     /// Write tune.json and the plot of the trade-off to this folder
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -55,7 +55,8 @@ impl Tune {
             outputs.allow(Content::Study.at([out.join("tune.json")]).chain(plot::files(out, STEM)))?;
         }
         let limit = self.max_regression.map(|percent| 1.0 + percent / 100.0);
-        let goal = Goal { ranges: &self.ranges, limit, hunt_cases: self.hunt_cases };
+        let hunt_cases = self.hunt_cases.unwrap_or(Reach::of(&experiment).tune_cases);
+        let goal = Goal { ranges: &self.ranges, limit, hunt_cases };
         let tuning = console::searching(loader, || {
             let progress = console::progress("trials", None);
             tune(&experiment, &suite, &goal, &|| progress.inc(1))
@@ -68,7 +69,7 @@ impl Tune {
             console::remark(format!("wrote to {}: tune (.json, .svg, .png)", out.display()));
         }
         self.format.print(|| report::tune::page(&experiment, &tuning), || &json)?;
-        if limit.is_some() && !experiment.unrun_changes.is_empty() {
+        if limit.is_some() && experiment.is_untested() {
             return Ok(super::review::fail_as_untested());
         }
         Ok(if tuning.meets_limit() { Verdict::Passed } else { Verdict::Failed })

@@ -45,7 +45,9 @@ pub const MODEL_REVISION: u32 = 7;
 /// Runs the top-level backend under `policy`, beside the setup's clients. A whole server is for [`hosted`] to run.
 pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {
     match &policy.factory {
-        PolicyFactory::WholeServer(_) => Err(Error::new(format!("this cannot be done with a whole server, as `{}` is", policy.name))),
+        PolicyFactory::WholeServer(_) => {
+            Err(Error::new(format!("this cannot be done with a whole server, as `{}` is", policy.name)))
+        }
         PolicyFactory::Policy(_) | PolicyFactory::Server(_) => {
             run::run(setup, workload, &run::PolicyUnderTest::of(policy), detail)
         }

@@ -3,7 +3,8 @@
 //! `tree` finds the object that their build made of `read_stream.c`. `link` joins it with `stand_in.c`, which plays the
 //! server around it. `library` loads the result, and `calls` is what it may then ask of the engine.
 //!
-//! `server` compiles the C in `forward/`, with which an `install` is started.
+//! `server` compiles the C in `forward/`, with which an `install` is started. `trees` leads from two build trees to
+//! their servers.
 
 pub mod calls;
 mod compiler;
@@ -16,10 +17,12 @@ mod server;
 mod settings;
 mod sources;
 mod tree;
+mod trees;
 
 pub use install::Install;
 pub use library::Instance;
 pub use server::Server;
+pub use trees::InstalledChange;
 
 use std::path::{Path, PathBuf};
 
@@ -121,9 +124,7 @@ impl Build {
 
     /// The unified diff from the other's `read_stream.c` to its own.
     pub fn patch_against(&self, other: &Self) -> String {
-        let (old, new) = (other.tree.text(STREAM_SOURCE), self.tree.text(STREAM_SOURCE));
-        let diff = similar::TextDiff::from_lines(&old, &new);
-        diff.unified_diff().header(&format!("a/{STREAM_SOURCE}"), &format!("b/{STREAM_SOURCE}")).to_string()
+        self.tree.patch_against(&other.tree, STREAM_SOURCE)
     }
 
     /// The files of code that are not run, and in which it differs from the other build, or else from its last commit.

@@ -26,10 +26,12 @@ const SIZES: [&str; 3] = ["#define BLCKSZ ", "#define RELSEG_SIZE ", "#define XL
 const STANDARD_SIZES: [&str; 3] = ["8192", "131072", "8192"];
 
 /// The server checks the value when it starts.
-const ANY_VALUE: Kind = Kind::Either(&[Kind::Integer(i64::MIN, i64::MAX), Kind::Number(f64::MIN, f64::MAX), Kind::Text]);
+const ANY_VALUE: Kind =
+    Kind::Either(&[Kind::Integer(i64::MIN, i64::MAX), Kind::Number(f64::MIN, f64::MAX), Kind::Text]);
 
 pub struct Server {
     pub install: Install,
+    pub has_io_uring: bool,
     /// The compiled library.
     pub library: Vec<u8>,
     /// A hash of its program and its modules.
@@ -53,7 +55,8 @@ impl Server {
         let install = Install::open(folder)?;
         let [headers, includes, shared, modules] = folders_of(&install)?;
         let Ok(configuration) = fs::read_to_string(headers.join("pg_config.h")) else {
-            let cause = format!("the server's headers are not in {}; install its development package", headers.display());
+            let cause =
+                format!("the server's headers are not in {}; install its development package", headers.display());
             return Err(Error::in_file(folder, cause));
         };
         let sizes = SIZES.map(|start| configuration.lines().find_map(|line| line.strip_prefix(start)));
@@ -61,10 +64,12 @@ impl Server {
             return Err(Error::in_file(folder, "only a server with blocks of 8 kB and files of 1 GB can be simulated"));
         }
         if !shared.join("extension/pg_prewarm.control").is_file() {
-            let cause = "its contrib modules are missing, which set the caches; run `make -C contrib install` in its tree";
+            let cause =
+                "its contrib modules are missing, which set the caches; run `make -C contrib install` in its tree";
             return Err(Error::in_file(folder, cause));
         }
-        let mut modules: Vec<PathBuf> = fs::read_dir(&modules).into_iter().flatten().flatten().map(|e| e.path()).collect();
+        let mut modules: Vec<PathBuf> =
+            fs::read_dir(&modules).into_iter().flatten().flatten().map(|e| e.path()).collect();
         modules.retain(|module| module.extension().is_some_and(|extension| extension == "so") && !module.is_symlink());
         modules.sort();
         let formats = FORMAT_HEADERS.map(|name| headers.join(name)).into_iter();
@@ -73,6 +78,7 @@ impl Server {
             digest: digest_of([install.program("postgres")].into_iter().chain(modules)),
             data_format: digest_of(formats.chain(CATALOG_FILES.map(|name| shared.join(name)))),
             parameters: Mutex::default(),
+            has_io_uring: configuration.lines().any(|line| line.starts_with("#define USE_LIBURING")),
             install,
         })
     }
@@ -121,7 +127,11 @@ fn compile(headers: &Path, includes: &Path) -> Result<Vec<u8>> {
     }
     let output = compiler::compile_with(None, |cc| {
         cc.current_dir(&scratch).args(FLAGS.split(' ')).arg("-I").arg(headers).arg("-idirafter").arg(includes);
-        cc.args(SOURCES.iter().map(|(name, _)| name).filter(|name| name.ends_with(".c"))).args(["-o", "forward.so", "-ldl"])
+        cc.args(SOURCES.iter().map(|(name, _)| name).filter(|name| name.ends_with(".c"))).args([
+            "-o",
+            "forward.so",
+            "-ldl",
+        ])
     })?;
     if !output.status.success() {
         let complaints = compiler::first_lines(&String::from_utf8_lossy(&output.stderr));

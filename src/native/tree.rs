@@ -86,6 +86,19 @@ impl Tree {
         text_of(&self.source.join(file))
     }
 
+    /// The unified diff from the other's version of a file to its own.
+    pub fn patch_against(&self, other: &Self, file: &str) -> String {
+        let (old, new) = (other.text(file), self.text(file));
+        similar::TextDiff::from_lines(&old, &new)
+            .unified_diff()
+            .header(&format!("a/{file}"), &format!("b/{file}"))
+            .to_string()
+    }
+
+    pub fn is_of_meson(&self) -> bool {
+        self.object.ends_with(MESON_OBJECT)
+    }
+
     pub fn is_newer_than_object(&self, file: &Path) -> bool {
         modified(file) > modified(&self.object)
     }
@@ -116,8 +129,7 @@ fn build_folder(folder: &Path) -> Result<PathBuf> {
         [] if folder.join("src/include/postgres.h").is_file() => {
             "this PostgreSQL is not built; build it, or name the folder that it was built in".to_owned()
         }
-        [] => "a folder can be a policy only if a PostgreSQL has been built or installed in it"
-            .to_owned(),
+        [] => "a folder can be a policy only if a PostgreSQL has been built or installed in it".to_owned(),
         [first, second, ..] => {
             format!("it has several builds; name one, such as {} or {}", first.display(), second.display())
         }

@@ -8,4 +8,3 @@ mod psql;
 pub mod recordings;
 pub mod sql;
 pub mod throwaway;
-

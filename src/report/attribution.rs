@@ -39,6 +39,9 @@ fn evidence(tried: &Trials, cause: Suspect) -> Option<String> {
         UnusedReads => ("Unused pages", |m| (m.wasted_heap_blocks + m.wasted_leaves) as f64),
         Combining => ("Blocks in a read", |m| m.stream_read_size.max(1.0)),
         KernelReadAhead | DeviceQueue => ("Requests to the device", |m| m.device_reads as f64),
+        Restores | Latency if tried.metrics.iter().any(|m| m.server.is_some()) => {
+            ("Reads in flight", |m| m.own_queue_depth)
+        }
         Restores | Latency => ("Blocks of look-ahead", |m| m.achieved_distance),
         _ => return None,
     };

@@ -47,6 +47,7 @@ pub fn page(grid: &Grid, sweep: Option<&Sweep>) -> Page {
         page.heading("What limited each policy, at its worst point");
     }
     page.items(limits::of_each_policy(grid, sweep));
+    super::server::show(&mut page, grid);
     if !grid.axes.is_empty() && grid.results.shard.is_none() {
         list_best_points(&mut page, grid);
     }

@@ -20,6 +20,7 @@ fn plans(scenario: &Scenario, run: &Run) -> String {
     let params = if run.params.is_empty() { String::new() } else { format!(", {}", run.params) };
     let repeat = if scenario.repeats == 1 { String::new() } else { format!(", repeat {}", run.repeat) };
     let own = match run.scans.len() {
+        _ if run.metrics.server.is_some() => of_server(scenario, &run.metrics),
         0 => lone_scan(&node_name(&scenario.main.scan), &run.metrics),
         scans => join(scenario, run, scenario.joins.len().min(scans - 1)),
     };
@@ -30,6 +31,17 @@ fn plans(scenario: &Scenario, run: &Run) -> String {
         text += &format!("\n-- client {number} beside {}\n{plan}", run.policy);
     }
     text
+}
+
+/// A whole server's figures are known only for all of its plan together.
+fn of_server(scenario: &Scenario, m: &Metrics) -> Vec<String> {
+    let plan = super::server::plan_of(m);
+    let heading = match &scenario.statement {
+        Some(statement) if plan.is_empty() => statement.written.clone(),
+        Some(_) => plan.join("\n"),
+        None => plan.join(", "),
+    };
+    scan(heading, m)
 }
 
 fn node_name(scan: &ScanSettings) -> String {
@@ -95,8 +107,12 @@ fn scan(heading: String, m: &Metrics) -> Vec<String> {
         lines.push(format!("            histogram {}", buckets.join(", ")));
     }
     lines.push(buffers(m.explained_hits(), m.explained_reads()));
-    if m.explained_reads() > 0 {
+    let server = m.server.as_ref();
+    if m.explained_reads() > 0 && server.is_none() {
         lines.push(format!("  I/O Timings: shared read={:.3}", m.io_time_ms));
+    }
+    if server.is_some_and(|server| !server.has_stream_means) {
+        return lines;
     }
     // Version 19's EXPLAIN (IO).
     if m.peak_pinned > 0 {

@@ -6,10 +6,11 @@ use super::page::Page;
 use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
 use crate::scenario::Loader;
 use crate::scenario::builtin::{Embedded, MACHINES, SCENARIOS};
+use crate::scenario::statements::STATEMENTS;
 use crate::workload::layout::Layout;
 
 /// Each kind, with its names and descriptions.
-fn catalogue(loader: &Loader) -> [(&'static str, Vec<(String, String)>); 4] {
+fn catalogue(loader: &Loader) -> [(&'static str, Vec<(String, String)>); 5] {
     let embedded = |files: &[Embedded]| files.iter().map(|file| (file.name.into(), file.description() + ".")).collect();
     let reference = (CLAIRVOYANT, "A reference that knows the future, and shows how much is left to win.");
     let custom = loader.custom.iter().map(|custom| (custom.name.as_str(), "Added by this program."));
@@ -24,6 +25,7 @@ fn catalogue(loader: &Loader) -> [(&'static str, Vec<(String, String)>); 4] {
         ("layouts", layouts.map(owned).collect()),
         ("machines", embedded(MACHINES)),
         ("scenarios", embedded(SCENARIOS)),
+        ("statements", STATEMENTS.iter().map(|own| (own.name.clone(), format!("{}.", own.description))).collect()),
     ]
 }
 

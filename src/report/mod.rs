@@ -17,6 +17,7 @@ pub mod perfetto;
 pub mod plot;
 pub mod regions;
 pub mod review;
+mod server;
 mod setting;
 mod table;
 pub mod threshold;

@@ -18,8 +18,12 @@ struct Conditions<'a> {
 /// The conditions in one line.
 pub fn setting(stored: &StoredScenario) -> String {
     let conditions = |prefixes| Conditions { stored, prefixes, phrases: Vec::new() };
-    let mut parts = vec![conditions(vec![String::new()]).scan(&stored.first.main).text()];
-    for (number, join) in (1..).zip(&stored.first.joins) {
+    let top_level = conditions(vec![String::new()]);
+    let mut parts = vec![match &stored.first.statement {
+        Some(statement) => top_level.statement(&statement.written).text(),
+        None => top_level.scan(&stored.first.main).text(),
+    }];
+    for (number, join) in (1..).zip(&stored.first.joins).filter(|_| stored.first.statement.is_none()) {
         parts.push(conditions(vec!["join.".into(), format!("join.{number}.")]).join(join));
     }
     parts.push(conditions(vec![String::new()]).machine().text());
@@ -60,6 +64,20 @@ impl Conditions<'_> {
         );
         let buffering = if scenario.postgres.direct_io == Some(true) { "direct" } else { "buffered" };
         self.add("postgres.direct_io", format!("{buffering} I/O"));
+        self
+    }
+
+    fn statement(mut self, name: &str) -> Self {
+        self.add("statement", format!("statement {name}"));
+        let cache = &self.stored.first.main.cache;
+        for (key, what, state) in [("cache.heap", "tables", &cache.heap), ("cache.index", "indexes", &cache.index)] {
+            let place = match state {
+                CacheState::Cached => "cached",
+                CacheState::Cold if key == "cache.index" || cache.misses == Misses::Device => "cold",
+                _ => "in the kernel's cache",
+            };
+            self.add(key, format!("{what} {place}"));
+        }
         self
     }
 

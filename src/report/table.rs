@@ -126,11 +126,12 @@ impl Rows<'_> {
     fn figures(&self, [time, throughput, speedup]: [String; 3], mean: Mean) -> Vec<String> {
         let dash_if_zero = |mean: f64, digits: usize| if mean == 0.0 { "-".into() } else { format!("{mean:.digits$}") };
         let text = |column: &Column| {
-            let mean = mean(&|m| column.of(m).unwrap_or(0.0));
+            let mean = mean(&|m| column.of(m).unwrap_or(f64::NAN));
             match column {
                 Column::Time => time.clone(),
                 Column::Throughput => throughput.clone(),
                 Column::Speedup => speedup.clone(),
+                _ if mean.is_nan() => "?".into(),
                 Column::Stalls | Column::Wasted => count(mean),
                 Column::Distance => dash_if_zero(mean, 2),
                 Column::InFlight | Column::ReadSize => dash_if_zero(mean, 1),

@@ -1,4 +1,4 @@
-//! The part of a change that a comparison of builds has not run.
+//! The part of a change that a comparison of builds or servers has not run.
 
 use crate::base::error::printable;
 use crate::study::experiment::Experiment;
@@ -10,14 +10,30 @@ pub fn files(experiment: &Experiment) -> Vec<String> {
     experiment.unrun_changes.iter().map(|file| printable(&file.to_string_lossy())).collect()
 }
 
+pub fn listed(files: &[String]) -> Option<String> {
+    match files.len() {
+        0 => None,
+        1..=NAMED => Some(files.join(", ")),
+        count => Some(format!("{} and {} more files", files[..NAMED].join(", "), count - NAMED)),
+    }
+}
+
 pub fn sentences(experiment: &Experiment) -> Option<String> {
-    let files = files(experiment);
-    let listed = match files.len() {
-        0 => return None,
-        1..=NAMED => files.join(", "),
-        count => format!("{} and {} more files", files[..NAMED].join(", "), count - NAMED),
-    };
+    let remedy = experiment.without_servers.as_ref().map(|remedy| format!("To run the whole servers, {remedy}."));
+    let parts: Vec<String> = [of_files(experiment), of_defaults(experiment), remedy].into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| parts.join(" "))
+}
+
+fn of_defaults(experiment: &Experiment) -> Option<String> {
+    let first = experiment.overridden_defaults.first()?;
     Some(format!(
-        "The change includes {listed}, which prefetchsim does not run. The figures are for read_stream.c alone."
+        "The two have different defaults for {}, which every case sets by itself. To compare those, sweep postgres.{first} \
+         with `run`.",
+        experiment.overridden_defaults.join(" and ")
     ))
+}
+
+fn of_files(experiment: &Experiment) -> Option<String> {
+    let listed = listed(&files(experiment))?;
+    Some(format!("The change includes {listed}, which was not run. The figures are for read_stream.c alone."))
 }

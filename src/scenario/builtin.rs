@@ -56,10 +56,8 @@ pub const MACHINES: &[Embedded] = embed!("machines/":
     "vondra",
 );
 
-/// The cases of a design review.
-pub const SUITE: &[Embedded] = embed!("": "suite");
-/// Those of a review of whole servers, and of a review of one statement.
-pub const SERVER_SUITES: &[Embedded] = embed!("": "server-suite", "statement-suite");
+/// The cases of a design review: the usual ones, those for whole servers, and those for one statement.
+pub const SUITES: &[Embedded] = embed!("": "suite", "server-suite", "statement-suite");
 
 pub const STATEMENTS: &[Embedded] = embed!("": "statements");
 

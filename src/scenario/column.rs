@@ -44,14 +44,18 @@ impl Column {
         }
     }
 
-    /// A speed-up takes two runs, so one has none.
+    /// A speed-up takes two runs, so one has none. A whole server does not show everything.
     pub fn of(self, m: &Metrics) -> Option<f64> {
         Some(match self {
             Self::Time => m.elapsed_ms,
             Self::Throughput => m.queries_per_second,
             Self::Speedup => return None,
             Self::Stalls => m.stalls as f64,
-            Self::Distance => m.achieved_distance,
+            Self::Distance => match &m.server {
+                Some(server) => server.has_stream_means.then_some(m.mean_pinned)?,
+                None => m.achieved_distance,
+            },
+            Self::Wasted if m.server.as_ref().is_some_and(|server| !server.has_waste) => return None,
             Self::InFlight => m.own_queue_depth,
             Self::ReadSize => m.heap_blocks_read as f64 / m.heap_reads.max(1) as f64,
             Self::Wasted => m.wasted_heap_blocks as f64 + m.wasted_leaves as f64,

@@ -13,6 +13,9 @@ pub const FORMAT: u64 = 1;
 /// The sections that are lists of numbered entries.
 pub const LISTS: [&str; 2] = ["client", "join"];
 
+/// The keys that name SQL. Each has a flag of the same name.
+pub const SQL_KEYS: [&str; 2] = ["statement", "setup"];
+
 /// The `layout` of a workload that has a `path`.
 pub const TRACE: &str = "trace";
 

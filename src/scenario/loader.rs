@@ -16,9 +16,9 @@ use crate::base::limits;
 use crate::engine::config::Machine;
 use crate::native::{Build, Server};
 use crate::policy::script::{Script, SlowHook};
-use crate::workload::{Statement, Trace};
 use crate::workload::files::{probes, trace};
 use crate::workload::probes::ProbeList;
+use crate::workload::{Statement, Trace};
 
 /// A file, or the name of something that is built in. `"ebs-gp3".into()` makes one.
 #[derive(Clone, Debug, PartialEq, Eq)]

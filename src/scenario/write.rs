@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::builtin::{Embedded, MACHINES};
-use super::keys::{ClientKeys, FORMAT, LISTS, MACHINE_SECTIONS, TOGETHER, TRACE, TopKeys};
+use super::keys::{ClientKeys, FORMAT, LISTS, MACHINE_SECTIONS, SQL_KEYS, TOGETHER, TRACE, TopKeys};
 use super::point::stored_postgres;
 use super::{Entries, FileName, PolicyEntry, ProbeSource, ScanSpec, Scenario, Sweep};
 use crate::base::error::Result;
@@ -158,12 +158,26 @@ impl Scenario {
         flat_keys(&self.portable())
     }
 
-    /// The `--set` arguments that make the default scenario into this one.
+    /// The arguments that make the default scenario into this one.
     pub(crate) fn set_arguments(&self) -> Vec<String> {
-        self.flat_keys()
-            .iter()
-            .flat_map(|(key, value)| ["--set".into(), format!("{key}={}", value_text(value))])
-            .collect()
+        let argument = |(key, value): &(String, Json)| match SQL_KEYS.contains(&key.as_str()) {
+            true => [format!("--{key}"), value_text(value)],
+            false => ["--set".into(), format!("{key}={}", value_text(value))],
+        };
+        self.flat_keys().iter().flat_map(argument).collect()
+    }
+
+    /// Those that name the user's own SQL, as no file may.
+    pub(crate) fn sql_arguments(&self) -> Vec<String> {
+        let files = SQL_KEYS.into_iter().zip([&self.statement, &self.setup]).filter(|_| self.has_own_sql());
+        files.filter_map(|(key, file)| Some([format!("--{key}"), file.as_ref()?.portable()])).flatten().collect()
+    }
+
+    /// The text of a scenario file that runs it, with [`Self::sql_arguments`].
+    pub(crate) fn to_toml_without_own_sql(&self) -> String {
+        let mut tree = self.portable();
+        tree.retain(|key, _| !self.has_own_sql() || !SQL_KEYS.contains(&key.as_str()));
+        file_text(&tree)
     }
 
     /// The text of a scenario file that runs it from any folder.

@@ -48,6 +48,10 @@ impl RunCache {
     /// `inputs` must describe all that the result depends on, besides the program.
     pub fn get_or_run(&self, inputs: &str, run: impl FnOnce() -> Result<Measured>) -> Result<Measured> {
         let key = format!("{:032x}", xxh3_128_with_seed(inputs.as_bytes(), self.program));
+        let of_this_review = self.used.lock().unwrap_or_else(PoisonError::into_inner).lines.get(&key).cloned();
+        if let Some(measured) = of_this_review.and_then(|line| parse(&line)) {
+            return Ok(measured);
+        }
         let found = self.stored.get(&key).and_then(|line| Some((parse(line)?, line.clone())));
         let (measured, line) = match found {
             Some(found) => found,

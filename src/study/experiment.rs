@@ -1,17 +1,19 @@
 //! A policy against a baseline and the two references: what `review`, `hunt` and `tune` have in common.
 
 use std::cell::LazyCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use enum_map::{Enum, EnumMap, enum_map};
 
-use super::{simulation, workloads};
+use super::{simulation, unmodelled, workloads};
 use crate::base::error::{Error, Result};
 use crate::base::memory;
 use crate::engine::config::{Postgres, PostgresOverrides};
 use crate::engine::{Detail, Outcome};
+use crate::native::{InstalledChange, Server};
 use crate::policy::builtin::CLAIRVOYANT;
+use crate::postgres::hosted;
 use crate::scenario::parse::distinct_names;
 use crate::scenario::write::inline_toml;
 use crate::scenario::{
@@ -63,13 +65,37 @@ pub struct Experiment {
     loader: Arc<Loader>,
     /// The builds' changed files that are not run. With any of them, there is no verdict.
     pub unrun_changes: Vec<PathBuf>,
-    /// For the sides that do not depend on the policy under test.
+    /// Why the installed servers of two builds could not be run in their place, as what to do about it.
+    pub without_servers: Option<Error>,
+    /// The two build trees whose installed servers these are.
+    pub trees: Option<Arc<InstalledChange>>,
+    /// The settings that every case gives, and for which two whole servers have different defaults. With any of them,
+    /// there is no verdict either.
+    pub overridden_defaults: Vec<&'static str>,
+    /// For the sides that do not depend on the policy under test, and for any whole server.
     pub cache: Option<Arc<RunCache>>,
 }
 
 impl Experiment {
-    /// A `--set policy.KEY` changes only the policy under test.
+    /// A `--set policy.KEY` changes only the policy under test. Two build trees whose change their streams alone cannot
+    /// show stand for their installed servers.
     pub fn new(policy: &str, baseline: &str, sets: Vec<Assignment>, loader: Arc<Loader>) -> Result<Self> {
+        let of_servers = || Self::of_servers([policy, baseline], sets.clone(), loader.clone());
+        match Self::as_named(policy, baseline, sets.clone(), loader.clone()) {
+            Ok(named) if named.unrun_changes.is_empty() || !named.compares_builds() => Ok(named),
+            Ok(named) => Ok(of_servers().unwrap_or_else(|error| Self { without_servers: Some(error), ..named })),
+            Err(error) => of_servers().map_err(|_| error),
+        }
+    }
+
+    pub fn of_servers(trees: [&str; 2], sets: Vec<Assignment>, loader: Arc<Loader>) -> Result<Self> {
+        let change = InstalledChange::between(trees.map(Path::new))?;
+        let [policy, baseline] = change.servers.each_ref().map(|folder| folder.to_string_lossy());
+        let experiment = Self::as_named(&policy, &baseline, sets, loader)?;
+        Ok(Self { trees: Some(change.into()), ..experiment })
+    }
+
+    fn as_named(policy: &str, baseline: &str, sets: Vec<Assignment>, loader: Arc<Loader>) -> Result<Self> {
         let mut arguments = enum_map! {
             Side::Policy => policy.to_owned(),
             Side::Baseline => baseline.to_owned(),
@@ -101,11 +127,29 @@ impl Experiment {
             (None, Some(baseline)) => baseline.unrun_changes(None)?,
             (None, None) => Vec::new(),
         };
-        let mut experiment =
-            Self { entries, arguments, sets, bare: Scenario::default(), loader, unrun_changes, cache: None };
+        let servers = entries[Side::Policy].server().zip(entries[Side::Baseline].server());
+        let mut experiment = Self {
+            overridden_defaults: servers.map(|(own, other)| differing_defaults(own, other)).unwrap_or_default(),
+            entries,
+            arguments,
+            sets,
+            bare: Scenario::default(),
+            loader,
+            unrun_changes,
+            without_servers: None,
+            trees: None,
+            cache: None,
+        };
         let bare = experiment.sweep(Document::empty())?;
         bare.point(0)?;
         experiment.bare = bare.first;
+        if experiment.bare.statement.is_some()
+            && experiment.compared().any(|side| experiment.entries[side].server().is_none())
+        {
+            return Err(Error::new(
+                "only whole servers can run a statement; name two bin folders, the second with --baseline",
+            ));
+        }
         Ok(experiment)
     }
 
@@ -117,22 +161,31 @@ impl Experiment {
         Ok(changed)
     }
 
-    pub fn without_cache(&self) -> Self {
-        Self { cache: None, ..self.clone() }
+    /// Hardly any of a search's runs is asked for again, and they would crowd the suite's out of the cache. Those of a
+    /// whole server are few and slow, and so are kept.
+    pub fn for_search(&self) -> Self {
+        Self { cache: self.cache.clone().filter(|_| self.has_server()), ..self.clone() }
     }
 
     /// With no prefetching as the baseline.
     pub fn against_off(&self) -> Self {
-        let mut changed = self.without_cache();
+        let mut changed = self.for_search();
         changed.entries[Side::Baseline] = self.entries[Side::NoPrefetch].clone();
         changed.arguments[Side::Baseline] = OFF.into();
         changed
     }
 
-    /// If the two are different builds, the difference of their `read_stream.c` files.
+    /// If the two are different builds, the difference of the files that are run.
     pub fn patch(&self) -> Option<String> {
+        if let Some(trees) = &self.trees {
+            return Some(trees.patch.clone());
+        }
         let [own, baseline] = Side::COMPARED.map(|side| &self.entries[side]);
         if own.used == baseline.used { None } else { Some(own.build()?.patch_against(baseline.build()?)) }
+    }
+
+    pub fn warn(&self, warning: String) {
+        self.loader.warn(warning);
     }
 
     pub fn name(&self, side: Side) -> &str {
@@ -180,7 +233,13 @@ impl Experiment {
             postgres.io_workers = None;
         }
         let has_stream_of_19 = Side::COMPARED.iter().any(|side| self.entries[*side].is_of_version_19());
-        if has_stream_of_19 && !names_pool(postgres) && postgres.version.is_none() {
+        let lacks_pool =
+            |side: &Side| self.entries[*side].server().is_some_and(|server| !server.install.has_worker_pool);
+        if has_stream_of_19
+            && !Side::COMPARED.iter().any(lacks_pool)
+            && !names_pool(postgres)
+            && postgres.version.is_none()
+        {
             postgres.io_min_workers = Some(Postgres::DEFAULT_MIN_WORKERS);
         }
         Scenario { policies: Vec::new(), ..case }
@@ -199,7 +258,7 @@ impl Experiment {
             let policy = side.of(&point.policies);
             let run =
                 || simulation::simulate(&point.setup(repeat), &workload, policy, Detail::Counters).map(Measured::from);
-            let cache = if *side == Side::Policy { None } else { self.cache.as_ref() };
+            let cache = self.cache.as_ref().filter(|_| *side != Side::Policy || policy.whole_server().is_some());
             match cache.and_then(|cache| Some((cache, point.describe_run(policy, repeat)?))) {
                 Some((cache, inputs)) => cache.get_or_run(&inputs, run),
                 None => run(),
@@ -208,16 +267,35 @@ impl Experiment {
         sides.iter().map(|side| Ok(judged(point, measure(side)?))).collect()
     }
 
+    /// `watched` is what the two have measured in a run of their first repeat that came from no cache.
+    pub fn check_repeats(&self, point: &Point, watched: &[Measured]) -> Result<()> {
+        let measured = self.measure(point, &Side::COMPARED, 0)?;
+        let check = |side: Side| {
+            simulation::check_repeats(side.of(&point.policies), &side.of(&measured).metrics, &side.of(watched).metrics)
+        };
+        Side::COMPARED.into_iter().try_for_each(check)
+    }
+
+    /// Refuses a case that a whole server cannot be given.
+    pub fn check_can_run(&self, point: &Point) -> Result<()> {
+        let (setup, workload) = (point.setup(0), workloads::build(point, 0));
+        self.compared().try_for_each(|side| hosted::check(&setup, &workload, side.of(&point.policies)))
+    }
+
     /// The words of a command that runs this case, from the folder that the experiment was started in.
     pub fn command(&self, case: &Scenario) -> Vec<String> {
         [self.run_command(None), case.set_arguments()].concat()
     }
 
-    /// The servers that `measure` needs for a case. Their folders are placeholders.
+    /// The servers that `measure` needs for a case. Their folders are placeholders, unless the policies name them.
     pub fn server_arguments(&self) -> Vec<String> {
         let servers = self.compared().filter(|side| !self.entries[*side].is_off());
-        let mut servers: Vec<_> =
-            servers.map(|side| if side == Side::Policy { "CHANGED/bin" } else { "BASELINE/bin" }).collect();
+        let folder = |side: Side| match self.entries[side].server() {
+            Some(_) => self.entries[side].used.written.as_str(),
+            None if side == Side::Policy => "CHANGED/bin",
+            None => "BASELINE/bin",
+        };
+        let mut servers: Vec<_> = servers.map(folder).collect();
         servers.extend(servers.is_empty().then_some("BASELINE/bin"));
         servers.into_iter().flat_map(|server| ["--server", server]).map(String::from).collect()
     }
@@ -226,11 +304,11 @@ impl Experiment {
     pub fn scenario_text(&self, name: &str, case: &Scenario, scripts: Scripts) -> String {
         let mut saved = Scenario { name: Some(name.into()), ..case.clone() };
         if self.has_build() {
-            let command =
-                shlex::try_join(self.run_command(Some("THIS_FILE")).iter().map(String::as_str)).unwrap_or_default();
+            let command = [self.run_command(Some("THIS_FILE")), case.sql_arguments()].concat();
+            let command = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
             let hint =
                 format!("# Only the command line can name a built PostgreSQL:\n#   {}\n", command.replace('\n', " "));
-            return hint + saved.to_toml().as_str();
+            return hint + saved.to_toml_without_own_sql().as_str();
         }
         saved.policies.extend(self.compared().map(|side| self.saved_entry(side, scripts)));
         saved.to_toml()
@@ -256,8 +334,22 @@ impl Experiment {
         &self.arguments[side]
     }
 
+    /// A side is a built or an installed PostgreSQL.
     pub fn has_build(&self) -> bool {
-        self.compared().any(|side| self.entries[side].build().is_some())
+        self.compared().any(|side| self.entries[side].is_native())
+    }
+
+    pub fn compares_builds(&self) -> bool {
+        Side::COMPARED.iter().all(|side| self.entries[*side].build().is_some())
+    }
+
+    pub fn has_server(&self) -> bool {
+        Side::COMPARED.iter().any(|side| self.entries[*side].server().is_some())
+    }
+
+    /// A part of the difference between the two is not run.
+    pub fn is_untested(&self) -> bool {
+        !self.unrun_changes.is_empty() || !self.overridden_defaults.is_empty()
     }
 
     fn policy_arguments(&self) -> Vec<&str> {
@@ -274,6 +366,13 @@ impl Experiment {
         let command = shlex::try_join(self.command(&case).iter().map(String::as_str)).unwrap_or_default();
         error.note(format!("to see it again: {command}"))
     }
+}
+
+fn differing_defaults(own: &Server, other: &Server) -> Vec<&'static str> {
+    let names = Postgres::SETTINGS.iter().map(|setting| setting.name).filter(|name| name.contains("io_"));
+    let differs =
+        |name: &&str| own.install.default_of(name).zip(other.install.default_of(name)).is_some_and(|(a, b)| a != b);
+    names.filter(differs).collect()
 }
 
 /// One side's first repeat, with its timelines.
@@ -293,6 +392,12 @@ pub fn judged(point: &Point, mut measured: Measured) -> Measured {
         }
     }
     measured
+}
+
+/// The two sides differ so much in I/O that takes no time that their times cannot be compared.
+pub fn is_unjudged(point: &Point, measured: &[Measured]) -> bool {
+    let read_ms = point.setup.machine.device.latency.mean() / 1e6;
+    unmodelled::differs_much(Side::COMPARED.map(|side| &side.of(measured).metrics), read_ms)
 }
 
 /// The time of one read for each query, in milliseconds. Any policy that looks ahead can lose that much when a scan

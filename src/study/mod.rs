@@ -25,4 +25,5 @@ pub mod sweep;
 pub mod threshold;
 pub mod timelines;
 pub mod tune;
+pub mod unmodelled;
 mod workloads;

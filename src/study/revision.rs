@@ -7,11 +7,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::experiment::Experiment;
 use super::regions::random_cases;
-use super::sweep::{self};
+use super::sweep;
 use crate::base::parallel::try_each;
 use crate::engine::MODEL_REVISION;
 use crate::policy::builtin::{BUILTINS, CLAIRVOYANT};
-use crate::scenario::{self, Arguments, Loader, PolicyEntry, Scenario, Sweep};
+use crate::scenario::builtin::SUITES;
+use crate::scenario::{Arguments, Loader, PolicyEntry, Scenario, Sweep, parse};
 
 /// Each revision, with the digest of its results. A line is added for a new revision, and none is ever changed.
 const DIGESTS: &[(u32, u64)] = &[
@@ -40,9 +41,9 @@ fn policies(loader: &Loader) -> Vec<PolicyEntry> {
 /// The review's suite under `pg19`, and random cases of the search's under all policies.
 fn scenarios(loader: &Arc<Loader>) -> Vec<Sweep> {
     let pg19 = Arguments { policies: vec!["pg19".into()], sets: Vec::new() };
-    let groups = scenario::parse::suite::load(None, &[]).unwrap().into_iter();
-    let suite = groups.map(|group| group.document.parse(&pg19, loader).unwrap());
     let experiment = Experiment::new("pg19", "pg19", Vec::new(), loader.clone()).unwrap();
+    let groups = parse::suite::load(&SUITES[0], None, &[]).unwrap().into_iter();
+    let suite = groups.map(|group| group.document.parse(&pg19, loader).unwrap());
     let random = random_cases(&experiment, RANDOM_CASES).into_iter().filter_map(|case| {
         let case = Scenario { policies: policies(loader), ..case };
         Sweep::of(&case, loader).ok().filter(|sweep| sweep.point(0).is_ok())

@@ -1,12 +1,15 @@
 //! The cases of a suite, each checked and ready to run: what `review` and `tune` work on.
 
+use std::path::PathBuf;
+
 use serde_json::Value as Json;
 
 use super::experiment::Experiment;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::parallel::try_each;
-use crate::scenario::parse::suite::Group;
+use crate::scenario::builtin::SUITES;
+use crate::scenario::parse::{self, suite::Group};
 use crate::scenario::write::value_text;
 use crate::scenario::{Params, Point, Scenario};
 
@@ -14,7 +17,7 @@ pub type Suite = Vec<SuiteCase>;
 
 pub struct SuiteCase {
     pub group: String,
-    /// The review's question that the case bears on, counted from 1.
+    /// The review's question that the case bears on, counted from 1. A statement has 0.
     pub question: usize,
     /// The group's swept keys.
     pub params: Params,
@@ -42,7 +45,41 @@ impl SuiteCase {
     }
 }
 
-pub fn check(experiment: &Experiment, groups: &[Group]) -> Result<Suite> {
+/// The built-in suite that suits the experiment, or `replacement`, followed by the `additions`.
+pub fn load(experiment: &Experiment, replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Suite> {
+    let [usual, of_servers, of_statement] = SUITES else { unreachable!("there are three built-in suites") };
+    let builtin = match experiment.bare.statement {
+        Some(_) => of_statement,
+        None if experiment.has_server() => of_servers,
+        None => usual,
+    };
+    let suite = check(experiment, &parse::suite::load(builtin, replacement, additions)?)?;
+    if experiment.has_server() { for_servers(experiment, suite) } else { Ok(suite) }
+}
+
+/// Leaves out the built-in cases that the two cannot both run, and says why.
+fn for_servers(experiment: &Experiment, suite: Suite) -> Result<Suite> {
+    let are_both_servers = experiment.compared().all(|side| experiment.entries[side].server().is_some());
+    let refusal = |case: &SuiteCase| match case.scenario.statement {
+        Some(_) if !are_both_servers => Some(Error::new("only whole servers can run a statement")),
+        _ => experiment.check_can_run(&case.point).err(),
+    };
+    let refusals = try_each(suite.len(), |number| Ok(refusal(&suite[number])))?;
+    let (mut kept, mut first_refusal) = (Vec::new(), None);
+    for (case, refusal) in suite.into_iter().zip(refusals) {
+        match refusal {
+            None => kept.push(case),
+            Some(error) if case.is_users => return Err(error.note(format!("in {}", case.label()))),
+            Some(error) => {
+                experiment.warn(format!("some cases of the suite are left out: {error}"));
+                first_refusal.get_or_insert(error);
+            }
+        }
+    }
+    first_refusal.filter(|_| kept.is_empty()).map_or(Ok(kept), Err)
+}
+
+fn check(experiment: &Experiment, groups: &[Group]) -> Result<Suite> {
     let sweeps = groups.iter().map(|group| experiment.sweep(group.document.clone())).collect::<Result<Vec<_>>>()?;
     if sweeps.iter().map(|sweep| sweep.points() as u64).sum::<u64>() > limits::CASES {
         return Err(Error::new(format!("a suite is limited to {} cases", limits::CASES)));
@@ -55,11 +92,13 @@ pub fn check(experiment: &Experiment, groups: &[Group]) -> Result<Suite> {
     try_each(cases.len(), |number| {
         let (group, sweep, point) = cases[number];
         let scenario = experiment.with_worker_pool(sweep.scenario(point));
+        // Each of several statements is a group of its own.
+        let params = sweep.axes.params(point);
         Ok(SuiteCase {
-            group: group.name.clone(),
-            question: group.question,
+            group: params.get("statement").map_or(group.name.clone(), value_text),
+            question: if scenario.statement.is_some() { 0 } else { group.question },
             is_users: group.is_users,
-            params: sweep.axes.params(point),
+            params: params.without(&["statement".into()]),
             point: experiment.point(&scenario).map_err(|error| sweep.blame(point, error))?,
             scenario,
         })

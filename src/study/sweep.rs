@@ -12,7 +12,8 @@ use crate::base::error::{Error, Result};
 use crate::base::memory;
 use crate::base::parallel::try_each;
 use crate::engine::{Detail, Metrics};
-use crate::scenario::{Point, Sweep};
+use crate::scenario::write::inline_toml;
+use crate::scenario::{Point, Scenario, Sweep};
 use crate::store::shard::Shard;
 use crate::store::{Measured, Results, Run};
 use crate::workload::Workload;
@@ -108,14 +109,23 @@ impl<'a> SweepRunner<'a> {
         let keys_of = |number: usize| self.workload_keys[number / self.policies()];
         pending.par_sort_unstable_by_key(|(number, _)| (keys_of(*number), *number));
         let pool = Pool::new(pending.iter().map(|(number, _)| keys_of(*number)));
+        let first_of =
+            |policy: usize| pending.iter().map(|(number, _)| *number).find(|own| own % self.policies() == policy);
+        let first_runs: Vec<usize> = (0..self.policies()).filter_map(first_of).collect();
         try_each(pending.len(), |position| {
             let (number, run) = &pending[position];
             let mut run = run.lock().unwrap_or_else(PoisonError::into_inner);
             let point = self.sweep.point(run.point)?;
             let _turn = memory::wait_for_turn(point.memory_bytes);
             let (workload, policy) = (pool.take(&point, run.repeat), &point.policies[number % self.policies()]);
-            let outcome = simulation::simulate(&point.setup(run.repeat), &workload, policy, Detail::Counters);
-            let measured = outcome.map_err(|error| self.sweep.blame(run.point, error))?.into();
+            let simulate = || simulation::simulate(&point.setup(run.repeat), &workload, policy, Detail::Counters);
+            let outcome = simulate().and_then(|outcome| {
+                if policy.whole_server().is_some() && first_runs.contains(number) {
+                    simulation::check_repeats(policy, &outcome.metrics, &simulate()?.metrics)?;
+                }
+                Ok(outcome)
+            });
+            let measured = outcome.map_err(|error| self.blame(&run, number % self.policies(), error))?.into();
             finished(*number, &measured)?;
             run.record(measured);
             Ok(())
@@ -127,6 +137,20 @@ impl<'a> SweepRunner<'a> {
         Ok(())
     }
 
+    /// A whole server's failure comes with a command for that run alone.
+    fn blame(&self, run: &Run, policy: usize, error: Error) -> Error {
+        let scenario = Scenario { repeats: run.repeat + 1, ..self.sweep.scenario(run.point) };
+        let (entry, error) = (&scenario.policies[policy], self.sweep.blame(run.point, error));
+        if entry.server().is_none() {
+            return error;
+        }
+        let is_plain = entry.given_keys().iter().next().is_none();
+        let policy = if is_plain { entry.used.written.clone() } else { inline_toml(&entry.portable()) };
+        let sets = Scenario { policies: Vec::new(), ..scenario.clone() }.set_arguments();
+        let words = ["prefetchsim", "run", "--policy", &policy].into_iter().chain(sets.iter().map(String::as_str));
+        error.note(format!("to see it again: {}", shlex::try_join(words).unwrap_or_default()))
+    }
+
     /// Simulates the first repeat of the first point again, in detail. Returns each policy's timelines, one for each
     /// scan that has one.
     pub fn timelines(&self, detail: Detail) -> Result<Vec<Vec<NamedTimeline>>> {
@@ -135,7 +159,10 @@ impl<'a> SweepRunner<'a> {
         try_each(point.policies.len(), |policy| {
             let _turn = memory::wait_for_turn(point.memory_bytes);
             let spec = &point.policies[policy];
-            Ok(NamedTimeline::take_all(&spec.name, &mut simulation::simulate(&point.setup(0), &workload, spec, detail)?))
+            Ok(NamedTimeline::take_all(
+                &spec.name,
+                &mut simulation::simulate(&point.setup(0), &workload, spec, detail)?,
+            ))
         })
     }
 }

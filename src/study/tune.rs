@@ -196,7 +196,7 @@ fn survive_hunts(
     goal: &Goal,
     progress: &dyn Fn(),
 ) -> Result<(usize, Option<Regions>)> {
-    let effort = Effort { cases: goal.hunt_cases, ..Effort::REVIEW };
+    let effort = Effort { cases: goal.hunt_cases, ..Effort::of_review(experiment) };
     let mut hunts: BTreeMap<usize, Regions> = BTreeMap::new();
     while goal.hunt_cases > 0 && !hunts.contains_key(&winner) {
         let earlier = hunts.values().flat_map(|regions| &regions.losses).map(|loss| loss.case().clone()).collect();

@@ -295,7 +295,8 @@ impl Cache {
 
     /// With whole relations in the kernel's cache, and nothing in shared buffers.
     pub fn of_kernel(is_cached: EnumMap<Relation, bool>) -> Self {
-        let kernel = is_cached.map(|_, is_cached| if is_cached { Residency::Whole { pages: 0 } } else { Residency::Nothing });
+        let kernel =
+            is_cached.map(|_, is_cached| if is_cached { Residency::Whole { pages: 0 } } else { Residency::Nothing });
         Self { buffers: enum_map! { _ => Residency::Nothing }, kernel, kernel_mirrors_buffers: false }
     }
 

@@ -12,7 +12,6 @@ use crate::engine::config::Cpu;
 use crate::engine::observe::{Counters, Observation};
 use crate::policy::view::CHEAP_PINS;
 
-
 #[derive(Default)]
 pub struct Meter {
     pins: u32,

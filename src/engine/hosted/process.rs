@@ -196,7 +196,8 @@ impl<'a, 'y> HostedProcess<'a, 'y> {
         shared.roster.borrow_mut().collect_ring_reads(&mut world);
         let is_parked = shared.roster.borrow_mut().park(id, &mut world);
         if is_parked {
-            let is_parallel = role.session().is_some_and(|session| shared.roster.borrow().has_parallel_workers(session));
+            let is_parallel =
+                role.session().is_some_and(|session| shared.roster.borrow().has_parallel_workers(session));
             let mut wait = if is_parallel { Wait::Team } else { Wait::Hidden };
             world.sleep(|_| {
                 wait = shared.roster.borrow_mut().entry(id).woken_by.filter(|_| sleep.is_for_read).unwrap_or(wait);

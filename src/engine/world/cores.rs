@@ -271,7 +271,8 @@ impl Cores {
     /// Workers and kernel threads spend nearly all their time in system calls, and soon sleep by themselves.
     fn preemption_due(&self, core: usize) -> Nanos {
         let core = &self.cores[core];
-        let can_be_preempted = core.running.is_some_and(|process| process.is_backend() && !self.tasks[process.0 as usize].is_spared);
+        let can_be_preempted =
+            core.running.is_some_and(|process| process.is_backend() && !self.tasks[process.0 as usize].is_spared);
         if can_be_preempted { core.slice_end.max(core.in_kernel_until) } else { Nanos::NEVER }
     }
 

@@ -31,9 +31,11 @@ mod linux {
     impl Core {
         /// Takes the core that the system has put this thread on, unless another run has it.
         pub fn claim() -> Option<Self> {
-            let (allowed, mut taken) = (sched_getaffinity(None).ok()?, TAKEN.lock().unwrap_or_else(PoisonError::into_inner));
+            let (allowed, mut taken) =
+                (sched_getaffinity(None).ok()?, TAKEN.lock().unwrap_or_else(PoisonError::into_inner));
             let (current, cores) = (sched_getcpu(), (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)));
-            let number = cores.min_by_key(|core| (taken.iter().filter(|other| *other == core).count(), *core != current))?;
+            let number =
+                cores.min_by_key(|core| (taken.iter().filter(|other| *other == core).count(), *core != current))?;
             let mut only = CpuSet::new();
             only.set(number);
             sched_setaffinity(None, &only).ok()?;

@@ -73,7 +73,9 @@ impl Files {
         match file.kind {
             FileKind::Relation(_) => {}
             FileKind::Temporary => self.counted.temporary_blocks += bytes.max(0) as u64,
-            FileKind::Catalog | FileKind::Wal | FileKind::Other => self.counted.catalog_blocks_read += bytes.max(0) as u64,
+            FileKind::Catalog | FileKind::Wal | FileKind::Other => {
+                self.counted.catalog_blocks_read += bytes.max(0) as u64
+            }
         }
     }
 

@@ -57,7 +57,8 @@ impl DataFolder {
             }
             folder.bytes += metadata.len();
             // A link cannot lead to another file system.
-            if sharing == Sharing::UntilWritten && FileKind::of(&name).is_shared() && fs::hard_link(&from, &to).is_ok() {
+            if sharing == Sharing::UntilWritten && FileKind::of(&name).is_shared() && fs::hard_link(&from, &to).is_ok()
+            {
                 folder.shared.insert(name.into());
                 return Ok(());
             }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::client::{Purpose, Request};
 use super::relations::LISTING;
-use super::tables::Tables;
 use crate::base::error::{Error, Result};
 use crate::base::random::Seed;
-use crate::engine::config::Postgres;
+use crate::engine::config::{IoMethod, Postgres};
 use crate::engine::hosted::guest::IndexShape;
 use crate::engine::{self, Session, Setup};
 use crate::policy::{PolicySpec, WholeServer};
@@ -55,7 +54,6 @@ pub struct SessionScript {
 }
 
 pub struct Job {
-    pub tables: Tables,
     /// Each is `name = value`, and a later one wins.
     pub configuration: Vec<String>,
     /// The top level's comes first. It is prepared last, and sets the caches.
@@ -82,6 +80,7 @@ impl Job {
 
     fn of_scenario(setup: &Setup, workload: &Workload, policy: &PolicySpec, whole: &WholeServer) -> Result<Self> {
         let (script, explains_io) = (Script::new(setup, workload, policy)?, whole.server.install.explains_io());
+        script.tables.iter().try_for_each(|table| table.check_pages())?;
         let (planned, caches) = engine::sessions(setup, workload, policy);
         let names: Vec<String> = whole.settings.iter().map(|(name, _)| format!("'{name}'")).collect();
         // The policy's keys win over the scenario's SQL. Each reading of the clock is slow to simulate.
@@ -93,7 +92,8 @@ impl Job {
         let mut sessions = Vec::new();
         for ((connection, session), prefetches) in script.connections.iter().zip(&planned).zip(prefetches(setup)?) {
             let switches = if prefetches { String::new() } else { connection.without_prefetching() };
-            let settings = format!("SET search_path = {SCHEMA};\n{}{own_settings}{switches}", connection.planner_settings);
+            let settings =
+                format!("SET search_path = {SCHEMA};\n{}{own_settings}{switches}", connection.planner_settings);
             // Planning it once reads what a backend then keeps, such as an index's metapage.
             let preparation = [settings, format!("EXPLAIN {}", connection.statements[0].sql)];
             let timed = connection.each_explained(if explains_io { ", IO, FORMAT JSON" } else { ", FORMAT JSON" });
@@ -107,7 +107,6 @@ impl Job {
         sessions[0].preparation.push(Request::new(filling, Purpose::Effect));
         let names = script.tables.iter().map(|table| [table.name.clone(), table.index_name()]);
         Ok(Self {
-            tables: Tables::of_scenario(&script)?,
             configuration: Vec::new(),
             sessions,
             indexes: (0..caches.len()).map(|table| index_shape(&planned, table)).collect(),
@@ -129,7 +128,6 @@ impl Job {
             .chain([Request::new(filling_whole(of_kinds), Purpose::Effect)]);
         let (preparation, timed) = (preparation.collect(), statement.timed.iter().map(request).collect());
         Self {
-            tables: Tables::of_statement(statement),
             configuration: Vec::new(),
             sessions: vec![SessionScript { preparation, timed, has_implied_merge: false }],
             caches: Caches::Whole { of_kinds, buffers: setup.postgres.buffers() },
@@ -194,6 +192,12 @@ fn index_shape(sessions: &[Session], table: usize) -> IndexShape {
 
 fn configuration(setup: &Setup, load: Load, whole: &WholeServer) -> Result<Vec<String>> {
     let install = &whole.server.install;
+    if setup.postgres.io_method == IoMethod::IoUring && !whole.server.has_io_uring {
+        return Err(Error::new(format!("{} has no io_uring; configure it with --with-liburing", install.name)));
+    }
+    if setup.postgres.is_older_than(18) {
+        return Err(Error::new("a whole server cannot be given a `postgres.version` before 18"));
+    }
     let mut postgres = setup.postgres.clone();
     if postgres.has_dynamic_pool() {
         // A server that has just started has none left over, so they are asked for.

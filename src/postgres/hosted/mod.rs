@@ -34,10 +34,16 @@ use crate::workload::Workload;
 use client::Client;
 use job::Job;
 use server::RunningServer;
+use tables::Tables;
 use workshop::Workshop;
 
 /// It replaces the limit on a run's real time.
 pub const SECONDS_VARIABLE: &str = "PREFETCHSIM_SERVER_SECONDS";
+
+/// Refuses what a whole server cannot be given, without starting one. Any other policy passes.
+pub fn check(setup: &Setup, workload: &Workload, policy: &PolicySpec) -> Result<()> {
+    policy.whole_server().map_or(Ok(()), |whole| Job::new(setup, workload, policy, whole).map(drop))
+}
 
 /// `policy` must be a whole server.
 pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {
@@ -47,7 +53,11 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
     let off = || engine::simulate(setup, workload, &PolicyEntry::built_in(OFF).spec(), Detail::Counters);
     let needed = job.script.is_some().then(off).transpose()?;
     let workshop = Workshop::shared()?;
-    let folder = tables::folder_for_run(&workshop, &whole.server, &job.tables)?;
+    let tables = match (&job.script, &setup.statement) {
+        (Some(script), _) => Tables::of_scenario(script)?,
+        (None, statement) => Tables::of_statement(&statement.as_ref().expect("a job has one of the two").0),
+    };
+    let folder = tables::folder_for_run(&workshop, &whole.server, &tables)?;
     let time_limit = time_limit(folder.bytes, needed.as_ref())?;
     let _core = core::Core::claim();
     let server = Rc::new(RefCell::new(RunningServer::start(&workshop, &whole.server, folder, &job, time_limit)?));
@@ -58,8 +68,11 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
 
     // Backends that share a table read blocks for each other.
     let needed = needed.filter(|_| setup.clients.iter().all(|client| client.has_own_table));
-    let needed: Vec<u64> =
-        needed.iter().flat_map(|off| [off].into_iter().chain(&off.clients)).map(|own| own.metrics.heap_blocks_read).collect();
+    let needed: Vec<u64> = needed
+        .iter()
+        .flat_map(|off| [off].into_iter().chain(&off.clients))
+        .map(|own| own.metrics.heap_blocks_read)
+        .collect();
     let all_metrics = [&mut outcome.metrics].into_iter().chain(outcome.clients.iter_mut().map(|own| &mut own.metrics));
     for (session, (metrics, client)) in all_metrics.zip(&server.clients).enumerate() {
         let mut figures = ServerFigures { plan: client.plan.clone(), ..ServerFigures::default() };
@@ -78,7 +91,13 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
 }
 
 /// Checks a scenario's plans, and takes the counters of EXPLAIN (IO) from them.
-fn add_explained(metrics: &mut Metrics, known: &mut ServerFigures, job: &Job, session: usize, client: &Client) -> Result<()> {
+fn add_explained(
+    metrics: &mut Metrics,
+    known: &mut ServerFigures,
+    job: &Job,
+    session: usize,
+    client: &Client,
+) -> Result<()> {
     let Some(script) = &job.script else { return Ok(()) };
     let connection = &script.connections[session];
     let (explained, _) = figures::of_plans(&client.output, connection, job.explains_io)?;

@@ -63,8 +63,8 @@ impl Relations {
                 relations.overflow = cached.map(|own| own.blocks).sum::<u64>() > *buffers;
                 for own in &listed {
                     // What has not fitted has at least passed through the kernel. A table's maps go with its indexes.
-                    let [of_own, of_maps] =
-                        [of_kind(own), index].map(|cache| cache.is_in_kernel || cache.is_in_buffers && relations.overflow);
+                    let [of_own, of_maps] = [of_kind(own), index]
+                        .map(|cache| cache.is_in_kernel || cache.is_in_buffers && relations.overflow);
                     let main = if own.is_index { Relation::Index } else { Relation::Heap };
                     let cache = Cache::of_kernel(enum_map! { fork => if fork == main { of_own } else { of_maps } });
                     let table = relations.add_table(StoredTable { blocks: EnumMap::default(), cache: cache.into() });
@@ -75,7 +75,10 @@ impl Relations {
             }
         }
         // All that is in a new file has just been written.
-        relations.add_table(StoredTable { blocks: EnumMap::default(), cache: Cache::of_kernel(enum_map! { _ => true }).into() });
+        relations.add_table(StoredTable {
+            blocks: EnumMap::default(),
+            cache: Cache::of_kernel(enum_map! { _ => true }).into(),
+        });
         Ok(relations)
     }
 

@@ -149,7 +149,10 @@ impl Entry {
             if metadata.is_dir() {
                 return fs::create_dir(to);
             } else if !metadata.is_file() {
-                return Err(io::Error::other(format!("{} is no plain file; a tablespace is not simulated", path.display())));
+                return Err(io::Error::other(format!(
+                    "{} is no plain file; a tablespace is not simulated",
+                    path.display()
+                )));
             }
             bytes += metadata.len();
             fs::rename(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop))?;

@@ -34,8 +34,29 @@ pub enum Kind {
 const KINDS: [Kind; 23] = {
     use Kind::*;
     [
-        Computed, ReadClock, SetAlarm, Pause, AwaitLatch, AwaitSemaphore, PostSemaphore, SendSignal, Forked, Seed, Exit,
-        Receive, Send, EndQuery, Open, Read, Advise, Write, Truncate, Sync, SubmitRead, AwaitRing, Unmodelled,
+        Computed,
+        ReadClock,
+        SetAlarm,
+        Pause,
+        AwaitLatch,
+        AwaitSemaphore,
+        PostSemaphore,
+        SendSignal,
+        Forked,
+        Seed,
+        Exit,
+        Receive,
+        Send,
+        EndQuery,
+        Open,
+        Read,
+        Advise,
+        Write,
+        Truncate,
+        Sync,
+        SubmitRead,
+        AwaitRing,
+        Unmodelled,
     ]
 };
 

@@ -36,13 +36,20 @@ impl Workshop {
 
     fn new() -> Result<Self> {
         let make = |folder: PathBuf| DirBuilder::new().recursive(true).mode(0o700).create(&folder).map(|()| folder);
-        let of_user = etcetera::choose_base_strategy().ok().map(|folders| folders.cache_dir().join("prefetchsim/tables"));
+        let of_user =
+            etcetera::choose_base_strategy().ok().map(|folders| folders.cache_dir().join("prefetchsim/tables"));
         let cache = of_user.and_then(|folder| make(folder).ok());
         // Beside the cache, a run can link to its files. Root's cache is closed to the user that the server runs as.
         let beside = cache.as_ref().and_then(|cache| cache.parent()).filter(|_| !rustix::process::geteuid().is_root());
         let scratch = Scratch::new(beside.unwrap_or(&std::env::temp_dir()))?;
-        let for_this_command = || make(scratch.path().join("tables")).map_err(|cause| Error::in_file(scratch.path(), cause));
-        Ok(Self { cache: cache.map_or_else(for_this_command, Ok)?, scratch, folders: AtomicUsize::new(0), libraries: Mutex::default() })
+        let for_this_command =
+            || make(scratch.path().join("tables")).map_err(|cause| Error::in_file(scratch.path(), cause));
+        Ok(Self {
+            cache: cache.map_or_else(for_this_command, Ok)?,
+            scratch,
+            folders: AtomicUsize::new(0),
+            libraries: Mutex::default(),
+        })
     }
 
     /// The name is relative to the scratch folder, whose own path may have a space that the loader would cut at.

@@ -89,7 +89,9 @@ SET max_parallel_workers_per_gather = {parallel_workers};
 
     /// Its statements under EXPLAIN ANALYZE. Each of the further `options` begins with a comma.
     pub fn each_explained(&self, options: &str) -> impl Iterator<Item = String> {
-        self.statements.iter().map(move |query| format!("EXPLAIN (ANALYZE, BUFFERS, TIMING OFF{options})\n{};\n", query.sql))
+        self.statements
+            .iter()
+            .map(move |query| format!("EXPLAIN (ANALYZE, BUFFERS, TIMING OFF{options})\n{};\n", query.sql))
     }
 
     pub fn explained(&self, options: &str) -> String {

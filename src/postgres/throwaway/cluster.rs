@@ -125,7 +125,8 @@ impl<'a> Cluster<'a> {
         if output.status.success() {
             return Ok(());
         }
-        let complaint = String::from_utf8_lossy(&output.stderr).replace("psql:<stdin>:", &format!("{}: line ", script.name));
+        let complaint =
+            String::from_utf8_lossy(&output.stderr).replace("psql:<stdin>:", &format!("{}: line ", script.name));
         Err(self.blame(Error::new(complaint.trim())))
     }
 

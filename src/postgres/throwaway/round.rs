@@ -28,8 +28,8 @@ const WARMED_SESSIONS: usize = 8;
 pub struct Contender {
     /// For each connection, whether it prefetches.
     pub prefetches: Vec<bool>,
-    /// The settings that its build has added, with their values.
-    pub settings: Vec<(&'static str, i32)>,
+    /// The settings that its build has added, or that its keys change, with their values.
+    pub settings: Vec<(&'static str, String)>,
 }
 
 /// A server, with the tables of the latest script.
@@ -50,7 +50,8 @@ impl<'a> Bench<'a> {
     pub fn create(scratch: &'a Scratch, installs: &'a [Install], latency: Option<Nanos>) -> Result<Vec<Self>> {
         let slow_disk = latency.map(|latency| SlowDisk::build(scratch, latency).map(Rc::new)).transpose()?;
         let bench = |(number, install)| {
-            let (cluster, slow_disk) = (Cluster::create(scratch, install, format!("server-{number}"), &[])?, slow_disk.clone());
+            let (cluster, slow_disk) =
+                (Cluster::create(scratch, install, format!("server-{number}"), &[])?, slow_disk.clone());
             Ok(Self {
                 sessions: Vec::new(),
                 cluster,
@@ -148,7 +149,10 @@ impl<'a> Bench<'a> {
         for ((session, connection), prefetches) in
             sessions.iter_mut().zip(&script.connections).zip(&contender.prefetches)
         {
-            let own = contender.settings.iter().map(|(name, value)| format!("SET {name} = {value};\n"));
+            let own = contender
+                .settings
+                .iter()
+                .map(|(name, value)| format!("SET {name} = '{}';\n", value.replace('\'', "''")));
             let switches: String = if *prefetches { own.collect() } else { connection.without_prefetching() };
             let switches = settings::of_session(postgres) + switches.as_str();
             queries.push(TimedQueries::new(session, script, connection, &switches, install.explains_io())?);

@@ -85,14 +85,19 @@ pub fn for_results(grid: &Grid, timelines: &[NamedTimeline]) -> Result<Vec<(Stri
     Ok(result_stems(!grid.axes.is_empty()).into_iter().zip(figures).collect())
 }
 
-/// The look-ahead plot without a title, for a page that has its own headings.
+/// The look-ahead plot without a title, for a page that has its own headings. Of a whole server, the reads in flight
+/// and the stalls stand in for it.
 pub fn bare_look_ahead(timelines: &[NamedTimeline]) -> Figure {
     let (rows, mut figure): (Vec<_>, _) =
         (timelines.iter().filter(|named| named.client.is_none()).collect(), Figure::untitled(900.0));
     let mut policies: Vec<&str> = rows.iter().map(|named| named.policy.as_str()).collect();
     policies.dedup();
     let palette = Palette::new(&policies);
-    timeline::draw_look_ahead(&mut figure, &rows, &palette, 150.0);
+    if rows.iter().any(|named| named.timeline.is_of_server) {
+        timeline::draw_rows(&mut figure, &rows, &palette);
+    } else {
+        timeline::draw_look_ahead(&mut figure, &rows, &palette, 150.0);
+    }
     figure
 }
 

@@ -16,8 +16,11 @@ const MAX_ROWS: usize = 40;
 type Quantity = fn(&Slice) -> f64;
 
 pub fn draw(mut figure: Figure, timelines: &[&NamedTimeline], palette: &Palette) -> Figure {
-    let top_level: Vec<_> = timelines.iter().copied().filter(|named| named.client.is_none()).collect();
-    draw_look_ahead(&mut figure, &top_level, palette, 240.0);
+    let top_level: Vec<_> =
+        timelines.iter().copied().filter(|named| named.client.is_none() && !named.timeline.is_of_server).collect();
+    if timelines.iter().all(|named| !named.timeline.is_of_server) || top_level.iter().any(|named| has_stream(named)) {
+        draw_look_ahead(&mut figure, &top_level, palette, 240.0);
+    }
     draw_rows(&mut figure, &timelines[..timelines.len().min(MAX_ROWS)], palette);
     figure
 }
@@ -62,17 +65,19 @@ fn draw_along_scan(figure: &mut Figure, timelines: &[&NamedTimeline], palette: &
 }
 
 /// Each row has its own backend's scan along the bottom, as a share, since clients' scans differ in length.
-fn draw_rows(figure: &mut Figure, rows: &[&NamedTimeline], palette: &Palette) {
+pub fn draw_rows(figure: &mut Figure, rows: &[&NamedTimeline], palette: &Palette) {
     let slices = rows.iter().flat_map(|named| &named.timeline.slices);
     let deepest = slices.map(|slice| slice.reads_in_flight).fold(1.0, f64::max);
     let columns: [(&str, Scale, Quantity); 2] = [
         ("its own reads in flight", Scale::linear(0.0, deepest, 4, number), |slice| slice.reads_in_flight),
         ("time stalled", Scale::linear(0.0, 1.0, 3, percent), |slice| slice.stalled),
     ];
+    let has_server = rows.iter().any(|named| named.timeline.is_of_server);
+    let progress = if has_server { "share of its work done" } else { "share of its entries consumed" };
     for (row, named) in rows.iter().enumerate() {
         let slices = &named.timeline.slices;
         let length = slices.last().map_or(1, |last| last.end_row.max(1)) as f64;
-        let x_title = if row + 1 == rows.len() { "share of its entries consumed" } else { "" };
+        let x_title = if row + 1 == rows.len() { progress } else { "" };
         let panel = |(title, y, value): &(&str, Scale, Quantity)| {
             let mut panel = Panel::new((Scale::linear(0.0, 1.0, 6, percent), x_title), (y.clone(), ""), ROW_HEIGHT);
             panel.title = format!("{}: {title}", named.name());

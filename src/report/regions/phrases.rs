@@ -10,6 +10,9 @@ use crate::study::regions::Extent;
 
 /// What the query is. Needs on the keys that this covers are not said again.
 pub fn query(case: &Scenario) -> String {
+    if let Some(statement) = &case.statement {
+        return format!("the statement {}", statement.path().file_name().unwrap_or_default().display());
+    }
     let consumer = &case.main.consumer;
     let scan = match case.last_scan().scan.kind {
         ScanKind::Bitmap => "bitmap scan",
@@ -66,7 +69,7 @@ pub fn need(key: &str, extent: &Extent, case: &Scenario) -> Option<String> {
         (_, false) => "inner table",
     };
     Some(match (own_key, word) {
-        ("kind" | "consumer.queries", _) => return None,
+        ("kind" | "consumer.queries" | "statement" | "setup", _) => return None,
         ("scan.kind", _) if !is_outer => return None,
         ("machine", _) => format!("machine {amount}"),
         ("consumer.limit", _) if is_outer => format!("{amount} outer rows"),

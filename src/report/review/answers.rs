@@ -93,6 +93,15 @@ const ALL: [(&str, Judge); QUESTIONS] = [
     ("What does it do to other backends?", neighbours),
 ];
 
+/// The questions whose weaknesses are found by watching the look-ahead.
+const ABOUT_LOOK_AHEAD: [usize; 3] = [3, 4, 6];
+
+fn not_judged(_: &[&Case]) -> Judgement {
+    Judgement::passed(
+        "Only the times are compared, since too little of a whole server's look-ahead can be seen.".into(),
+    )
+}
+
 pub fn answers(review: &Review) -> Vec<Answer> {
     (1..).zip(ALL).map(|(number, (question, judge))| answer(review, number, question, judge)).collect()
 }
@@ -104,7 +113,7 @@ fn answer(review: &Review, number: usize, question: &'static str, judge: Judge) 
     let confirmed = |case: &&Case| if counts_clients(case) { case.confirmed_for_clients() } else { case.confirmed() };
     let ratio = |case: &&Case| if counts_clients(case) { case.client_ratio(Side::Baseline) } else { case.ratio() };
     let ratios = Ratios(cases.iter().map(confirmed).collect());
-    let change = if review.experiment.unrun_changes.is_empty() { ratios.change() } else { Change::Untested };
+    let change = if review.experiment.is_untested() { Change::Untested } else { ratios.change() };
     let not_asked = String::from("Not asked: the suite has no case for it.");
     let unasked = Answer {
         question,
@@ -119,6 +128,8 @@ fn answer(review: &Review, number: usize, question: &'static str, judge: Judge) 
     if cases.is_empty() {
         return unasked;
     }
+    let is_unseen = review.experiment.has_server() && ABOUT_LOOK_AHEAD.contains(&number);
+    let judge = if is_unseen { not_judged } else { judge };
     let of_baseline: Vec<Case> = cases.iter().map(|case| case.for_baseline()).collect();
     let Judgement { summary, weakness } = judge(&cases);
     let whose =

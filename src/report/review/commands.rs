@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::scenario::keys::SQL_KEYS;
 use crate::scenario::write::inline_toml;
 use crate::study::experiment::{Experiment, Scripts, Side};
 use crate::study::regions::{Effort, Region};
@@ -32,7 +33,7 @@ impl Request {
             return experiment.argument(side).into();
         }
         let mut entry = experiment.saved_entry(side, Scripts::Beside);
-        if entry.build().is_some() {
+        if entry.is_native() {
             entry.used.written = self.relocated(&entry.used.written);
         }
         let is_plain = experiment.argument(side) == experiment.entries[side].used.written;
@@ -44,13 +45,16 @@ impl Request {
         let [policy, baseline] = Side::COMPARED.map(|side| self.policy(experiment, side));
         let mut words = vec!["prefetchsim".into(), "review".into(), policy, "--baseline".into(), baseline];
         for (key, value) in experiment.sets.iter().filter_map(|set| set.text.split_once('=')) {
-            words.extend(["--set".into(), format!("{key}={}", self.relocated(value))]);
+            words.extend(match SQL_KEYS.contains(&key) {
+                true => [format!("--{key}"), self.relocated(value)],
+                false => ["--set".into(), format!("{key}={}", self.relocated(value))],
+            });
         }
         for (flag, file) in &self.suites {
             words.extend([(*flag).into(), self.relocated(&file.to_string_lossy())]);
         }
-        let numbers =
-            [("--hunt-cases", effort.cases, Effort::REVIEW.cases), ("--seed", effort.seed, Effort::REVIEW.seed)];
+        let usual = Effort::of_review(experiment);
+        let numbers = [("--hunt-cases", effort.cases, usual.cases), ("--seed", effort.seed, usual.seed)];
         for (flag, number, _) in numbers.into_iter().filter(|(_, number, default)| number != default) {
             words.extend([flag.into(), number.to_string()]);
         }
@@ -65,9 +69,7 @@ impl Request {
         if !is_saved || experiment.has_build() {
             words.extend(experiment.compared().flat_map(|side| ["--policy".into(), self.policy(experiment, side)]));
         }
-        if !is_saved {
-            words.extend(region.case().set_arguments());
-        }
+        words.extend(if is_saved { region.case().sql_arguments() } else { region.case().set_arguments() });
         words
     }
 }

@@ -1,5 +1,7 @@
 //! How the policy differs from the baseline, in a few sentences.
 
+use crate::base::error::printable;
+use crate::report::unrun;
 use crate::scenario::write::inline_toml;
 use crate::scenario::{Code, PolicyEntry};
 use crate::study::experiment::{Experiment, Side};
@@ -16,6 +18,10 @@ pub fn sentences(experiment: &Experiment) -> String {
         (true, false) => format!("{} with other keys.", own.used.written),
         (false, _) => other_code(own, experiment.patch()),
     };
+    if let Some(trees) = &experiment.trees {
+        let files: Vec<String> = trees.files.iter().map(|file| printable(&file.to_string_lossy())).collect();
+        text += &format!(" The trees differ in {}.", unrun::listed(&files).unwrap_or("no file of code".into()));
+    }
     if !keys.is_empty() {
         text += &format!(" It has {}.", keys.join(", "));
     }

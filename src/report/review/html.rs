@@ -30,6 +30,9 @@ pub fn html(review: &Review, request: &super::Request) -> Result<String> {
 
 fn row(review: &Review, case: &Case) -> String {
     let ratio = |side: Side| {
+        if !case.has(side) {
+            return "<td data-value=\"0\"></td>".into();
+        }
         let ratio = case.ratio_to(side);
         let class = if ratio > 1.1 {
             " class=\"slower\""
@@ -40,16 +43,17 @@ fn row(review: &Review, case: &Case) -> String {
         };
         format!("<td data-value=\"{ratio}\"{class}>{}</td>", times(ratio))
     };
+    let shown = |count: Option<u64>| count.map_or(String::new(), |count| count.to_string());
     format!(
         "<tr><td class=\"words\"><details><summary>{}</summary><code>{}</code></details></td><td>{}</td>\
          <td data-value=\"{}\">{}</td>{}<td>{}</td><td>{}</td></tr>\n",
         encode_text(&case.label),
         encode_text(&shell_line(&review.experiment.command(&case.scenario))),
-        case.question,
+        shown(Some(case.question as u64).filter(|question| *question > 0)),
         case.own().elapsed_ms,
         time(case.own().elapsed_ms),
         [Side::Baseline, Side::NoPrefetch, Side::Reference].map(ratio).concat(),
-        case.wasted_pages(),
-        case.own().peak_pinned,
+        shown(case.known_waste()),
+        shown(case.known_pins()),
     )
 }

@@ -1,6 +1,6 @@
 //! The review as a mail that a list would read: the verdict, the regions that decide it, and how to check them.
 
-use super::{OFF_FILE, Request, against_off, code_of, of_suite, title, verdict};
+use super::{OFF_FILE, Request, against_off, code_of, of_suite, servers, title, verdict};
 use crate::base::error::excerpt;
 use crate::base::format::{capitalized, times};
 use crate::report::attribution;
@@ -82,7 +82,11 @@ fn within(review: &Review, request: &Request, room: Room) -> Page {
     }
     let off_file = request.folder.as_ref().map(|_| OFF_FILE);
     lines.extend(against_off(review, off_file).map(|text| ("Against no prefetching".into(), text)));
+    lines.extend(servers::untimed(review));
     page.items(lines);
+    if room >= Room::WholeTexts {
+        servers::plans(&mut page, review);
+    }
     how_to_check(&mut page, review, request, room);
     page
 }

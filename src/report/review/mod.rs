@@ -5,6 +5,7 @@ mod commands;
 mod difference;
 mod html;
 pub mod mail;
+mod servers;
 
 pub use answers::{Answer, answers};
 pub use commands::Request;
@@ -53,18 +54,19 @@ fn verdict(review: &Review) -> String {
     let others = review.worst_for_clients().map_or(String::new(), |case| {
         format!(" It also slows other backends, by up to {} in {}.", times(case.confirmed_for_clients()), case.label)
     });
-    format!("Verdict: {verdict}.{unrun} {reach}{apart}.{others}")
+    format!("Verdict: {verdict}.{unrun} {reach}{apart}.{others}{}", servers::caveats(review))
 }
 
 fn of_suite(review: &Review) -> String {
-    let [standing, ..] = review.standings();
+    let standing = review.standing(Side::Baseline).expect("a suite has a case");
     let search = match review.regions.cases_tried {
         0 => " No search was made beyond it.".into(),
         tried => format!(" The search tried over {} beyond it.", plural(tried, "case")),
     };
     format!(
-        "{} The geometric mean is {} the time of {}.{search}",
+        "{}{} The geometric mean is {} the time of {}.{search}",
         answers::wins_and_losses(&review.ratios()),
+        servers::groups_that_move(review).unwrap_or_default(),
         times(standing.geometric_mean),
         standing.against
     )
@@ -72,7 +74,7 @@ fn of_suite(review: &Review) -> String {
 
 /// `file` is where the case is saved.
 fn against_off(review: &Review, file: Option<&str>) -> Option<String> {
-    let (worst, [baseline, off, _]) = (review.against_off.as_ref()?, review.standings());
+    let (worst, off) = (review.against_off.as_ref()?, review.standing(Side::NoPrefetch)?);
     let cause =
         worst.suspect().map_or(String::new(), |cause| format!(" Its chief cause is {}.", attribution::name(cause)));
     Some(format!(
@@ -81,7 +83,7 @@ fn against_off(review: &Review, file: Option<&str>) -> Option<String> {
         times(off.geometric_mean),
         times(off.worst_ratio),
         off.worst.label,
-        baseline.against,
+        review.experiment.name(Side::Baseline),
         times(off.worst.for_baseline().ratio_to(Side::NoPrefetch)),
         file.map_or(String::new(), |file| format!(" See {file}."))
     ))
@@ -126,19 +128,23 @@ pub fn page(review: &Review, request: &Request) -> Page {
     }
     page.heading("The suite");
     page.paragraph(of_suite(review));
+    page.items(servers::untimed(review));
+    servers::plans(&mut page, review);
     page.picture(plot::cases_by_group(&review.cases, experiment.name(Side::Baseline)));
     if let Some((text, worst)) = against_off(review, is_saved.then_some(OFF_FILE)).zip(review.against_off.as_ref()) {
         page.items([("Against no prefetching".into(), text)]);
         page.command(experiment.command(worst.case()));
     }
-    show_answers(&mut page, review);
+    if review.cases.iter().any(|case| case.question > 0) {
+        show_answers(&mut page, review);
+    }
     confirmations(&mut page, review, request);
     for (file, script) in review.experiment.scripts() {
         page.heading(format!("The script {file}"));
         page.code(script);
     }
     if let Some(patch) = review.experiment.patch().filter(|patch| !patch.is_empty()) {
-        page.heading("The change to read_stream.c");
+        page.heading(if experiment.trees.is_some() { "The patch" } else { "The change to read_stream.c" });
         page.code(patch);
     }
     shared_weaknesses(&mut page, review);
@@ -152,9 +158,12 @@ fn confirmations(page: &mut Page, review: &Review, request: &Request) {
     }
     page.heading("To confirm on a real server");
     let place = if request.folder.is_some() { "In this page's folder, each" } else { "Each" };
+    let folders = match review.experiment.compared().all(|side| review.experiment.entries[side].server().is_some()) {
+        true => "",
+        false => " Put the folders of your own servers in place of the words in capitals.",
+    };
     page.paragraph(format!(
-        "{place} command builds one peak on throwaway servers and times it. Put the folders of your own servers in place \
-         of the words in capitals. A prediction is for the case's machine, which may not be like yours."
+        "{place} command builds one peak on throwaway servers and times it.{folders} A prediction is for the case's machine, which may not be like yours."
     ));
     let [policy, baseline] = Side::COMPARED.map(|side| review.experiment.name(side));
     for named in regions::all_named(&review.regions) {
@@ -188,9 +197,9 @@ fn show_answers(page: &mut Page, review: &Review) {
         (format!("{number}. {}", answer.question), format!("{change}{}{weakness}", answer.effect))
     }));
     let mut table = TextTable::new(["time over that of", "worst case", "geometric mean", "worst"], 2);
+    let standings = Side::ALL[1..].iter().filter_map(|side| review.standing(*side));
     table.rows.extend(
-        review
-            .standings()
+        standings
             .map(|s| vec![s.against.to_owned(), s.worst.label.clone(), times(s.geometric_mean), times(s.worst_ratio)]),
     );
     // The baseline may be one of the references.
@@ -213,11 +222,13 @@ pub fn json(review: &Review) -> Json {
     let of_sign = |sign| {
         Json::from_iter(regions::named(&review.regions, sign).map(|named| regions::json(&review.experiment, named)))
     };
-    let [baseline, off, clairvoyant] = review
-        .standings()
-        .map(|s| json!({ "geometric_mean": s.geometric_mean, "worst": s.worst_ratio, "worst_case": s.worst.label }));
+    let [baseline, off, clairvoyant] = [Side::Baseline, Side::NoPrefetch, Side::Reference].map(|side| {
+        let s = review.standing(side)?;
+        Some(json!({ "geometric_mean": s.geometric_mean, "worst": s.worst_ratio, "worst_case": s.worst.label }))
+    });
     let case = |case: &Case| {
-        json!({
+        let if_run = |side: Side, ratio: f64| case.has(side).then_some(ratio);
+        let mut json = json!({
             "case": case.label,
             "question": case.question,
             "conditions": case.conditions.word(),
@@ -226,14 +237,19 @@ pub fn json(review: &Review) -> Json {
             "vs_baseline_confirmed": case.confirmed(),
             "vs_baseline_after_one_read": case.after_one_read(Side::Baseline),
             "clients_vs_baseline": case.client_ms[Side::Policy].is_some().then(|| case.client_ratio(Side::Baseline)),
-            "vs_off": case.ratio_to(Side::NoPrefetch),
-            "vs_off_after_one_read": case.loss_to_off(),
-            "vs_clairvoyant": case.ratio_to(Side::Reference),
+            "vs_off": if_run(Side::NoPrefetch, case.ratio_to(Side::NoPrefetch)),
+            "vs_off_after_one_read": if_run(Side::NoPrefetch, case.loss_to_off()),
+            "vs_clairvoyant": if_run(Side::Reference, case.ratio_to(Side::Reference)),
             "lower_bound_ms": case.metrics[Side::Reference].lower_bound_ms,
-            "wasted_pages": case.wasted_pages(),
-            "peak_pinned": case.own().peak_pinned,
+            "wasted_pages": case.known_waste(),
+            "peak_pinned": case.known_pins(),
             "command": shell_line(&review.experiment.command(&case.scenario)),
-        })
+        });
+        if review.experiment.has_server() {
+            json["servers"] = json!(Side::COMPARED.map(|side| &case.metrics[side].server));
+            json["unjudged"] = case.is_unjudged.into();
+        }
+        json
     };
     let worst = review.regions.worst().filter(|_| review.effort.cases > 0);
     let mut json = json!({

@@ -112,7 +112,9 @@ impl PolicyEntry {
         }
         for given in node.entries().iter().filter(|_| self.server().is_some()) {
             if Postgres::SETTINGS.iter().any(|setting| setting.name == given.key) {
-                return Err(given.key_origin.error(format!("this is a key of the scenario; set `postgres.{}`", given.key)));
+                return Err(given
+                    .key_origin
+                    .error(format!("this is a key of the scenario; set `postgres.{}`", given.key)));
             }
             self.code.learn(&given.key);
             let is_known = self.code.parameters().iter().any(|setting| setting.name == given.key);
@@ -140,7 +142,9 @@ fn check_is_harmless(given: &Entry) -> Result<()> {
     if given.node.origin.input.is_command_line || quantity(&value).is_some() || Kind::Switch.parse(&value).is_ok() {
         return Ok(());
     }
-    Err(given.node.error("only the command line can give a server's setting a value that is neither a number nor a switch"))
+    Err(given
+        .node
+        .error("only the command line can give a server's setting a value that is neither a number nor a switch"))
 }
 
 fn check_never_pauses(build: &Build, rules: &Rules, node: &Node) -> Result<()> {
@@ -166,7 +170,11 @@ fn code(used: &Node, loader: &Loader) -> Result<Code> {
     } else if has_extension(used, ".rhai") {
         loader.script(&file).map(Code::Script).map_err(|error| used.locate(error))
     } else if is_folder(used) && loader.may_run_builds && used.origin.input.is_command_line {
-        if Server::is_in(file.path()) { loader.server(&file).map(Code::Server) } else { loader.build(&file).map(Code::Build) }
+        if Server::is_in(file.path()) {
+            loader.server(&file).map(Code::Server)
+        } else {
+            loader.build(&file).map(Code::Build)
+        }
     } else if is_folder(used) {
         let cause = "a folder is a built PostgreSQL, whose code would be run, so only the command line can name it";
         Err(used.error(format!("{cause}; use --policy")))

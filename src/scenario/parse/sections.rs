@@ -7,10 +7,12 @@ use super::policy::WrittenPolicy;
 use crate::base::error::{Result, unknown};
 use crate::base::settings::{FromValue, Setting, Value, same_word};
 use crate::engine::config::Consumer;
-use crate::scenario::keys::{ClientKeys, JoinConsumerKeys, ProbeFileKeys, TRACE, TopKeys, TraceKeys};
+use crate::scenario::keys::{ClientKeys, JoinConsumerKeys, ProbeFileKeys, SQL_KEYS, TRACE, TopKeys, TraceKeys};
 use crate::scenario::statements::BuiltinStatement;
 use crate::scenario::sweep::Change;
-use crate::scenario::{ClientEntry, Entries, FileName, JoinEntry, Loader, ProbeSource, ScanSpec, Scenario, WorkloadSettings};
+use crate::scenario::{
+    ClientEntry, Entries, FileName, JoinEntry, Loader, ProbeSource, ScanSpec, Scenario, WorkloadSettings,
+};
 use crate::workload::Shape;
 use crate::workload::layout::{Heap, Layout};
 
@@ -34,7 +36,7 @@ impl SectionParser<'_> {
     pub fn scenario(&self, tree: &Tree) -> Result<Scenario> {
         let TopKeys { name, description, repeats, .. } = top_keys(&tree.root)?;
         let mut scenario = Scenario { name, description, repeats, ..Scenario::default() };
-        for section in ["seed", "machine", "statement", "setup"].into_iter().chain(SECTIONS) {
+        for section in ["seed", "machine"].into_iter().chain(SQL_KEYS).chain(SECTIONS) {
             if section == "policy" || tree.root.get(section).is_some() {
                 self.change(section, tree)?(&mut scenario);
             }
@@ -145,7 +147,9 @@ impl SectionParser<'_> {
             return Err(node.closest("policy").error("`clairvoyant` can only be the policy under test"));
         }
         if policy.as_ref().is_some_and(|policy| policy.server().is_some()) {
-            return Err(node.closest("policy").error("a whole server runs every backend, so it cannot be one client's"));
+            return Err(node
+                .closest("policy")
+                .error("a whole server runs every backend, so it cannot be one client's"));
         }
         Ok(ClientEntry { count, policy, query })
     }

@@ -6,23 +6,23 @@ use super::node::{Data, Node};
 use super::{Document, check, parse_file};
 use crate::base::error::Result;
 use crate::base::settings::Kind;
-use crate::scenario::builtin::SUITE;
+use crate::scenario::builtin::Embedded;
 use crate::scenario::keys::FORMAT;
 
 pub const QUESTIONS: usize = 8;
 
 pub struct Group {
     pub name: String,
-    /// The review's question that the group bears on, counted from 1.
+    /// The review's question that the group bears on, counted from 1. A statement bears on none, and has 0.
     pub question: usize,
     pub document: Document,
     /// It is from a file, and not from the built-in suite.
     pub is_users: bool,
 }
 
-/// The built-in suite, or `replacement`, followed by the `additions`.
-pub fn load(replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Vec<Group>> {
-    let first = replacement.map_or_else(|| Node::parse(SUITE[0].source(), None), |path| parse_file(path));
+/// The `builtin` suite, or `replacement`, followed by the `additions`.
+pub fn load(builtin: &Embedded, replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Vec<Group>> {
+    let first = replacement.map_or_else(|| Node::parse(builtin.source(), None), |path| parse_file(path));
     let mut groups = Vec::new();
     let additions = additions.iter().map(|path| (parse_file(path), true));
     for (root, is_users) in [(first, replacement.is_some())].into_iter().chain(additions) {
@@ -43,7 +43,9 @@ fn group(mut scenario: Node, is_users: bool) -> Result<Group> {
     let missing = |key: &str| scenario.error(format!("a group needs a `{key}`"));
     let name = check::given(&scenario, "name", Kind::Text)?.ok_or_else(|| missing("name"))?;
     let question: Option<u64> = check::given(&scenario, "question", Kind::Count(1, QUESTIONS as u64))?;
-    let question = question.ok_or_else(|| missing("question"))? as usize;
+    let is_swept = |sweep: &Node| sweep.get("statement").is_some();
+    let has_statement = scenario.get("statement").is_some() || scenario.get("sweep").is_some_and(is_swept);
+    let question = question.or((has_statement || !is_users).then_some(0)).ok_or_else(|| missing("question"))? as usize;
     scenario.take("name");
     scenario.take("question");
     let swept_policy =

@@ -160,7 +160,10 @@ impl Scenario {
         }
         // Every policy must meet the table that a server can build.
         if self.policies.iter().any(|entry| entry.server().is_some()) && point.cut_leaves() {
-            loader.warn(format!("a real index has at most {} entries on a leaf, so every policy gets that", limits::REAL_LEAF_ENTRIES));
+            loader.warn(format!(
+                "a real index has at most {} entries on a leaf, so every policy gets that",
+                limits::REAL_LEAF_ENTRIES
+            ));
         }
         point.check_size(self.policies.iter().position(PolicyEntry::is_clairvoyant))?;
         Ok(point)

@@ -11,6 +11,7 @@ use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::engine::{Detail, Metrics};
 use crate::policy::PolicySpec;
+use crate::postgres::hosted;
 use crate::scenario::{Point, Sweep};
 use crate::store::Run;
 use crate::workload::Workload;
@@ -25,6 +26,7 @@ pub const LITTLE: f64 = 0.25;
 const TIE: f64 = 0.1;
 /// Longer runs are not repeated, since the answer would take many times as long as the run.
 const MOST_ACCESSES: u64 = 3_000_000;
+const MOST_SERVER_ACCESSES: u64 = 100_000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
@@ -99,9 +101,13 @@ impl Pair<'_> {
         let [own, other] = self.metrics;
         let (slow, fast) = if own.elapsed_ms >= other.elapsed_ms { (own, other) } else { (other, own) };
         let setup = self.point.setup(self.repeat);
-        let trial = |removed: Vec<Suspect>| -> Result<Trial> {
+        let without = |removed: &[Suspect]| {
             let mut changed = setup.clone();
             removed.iter().for_each(|suspect| suspect.remove(&mut changed, workload.main.index.rows));
+            changed
+        };
+        let trial = |removed: Vec<Suspect>| -> Result<Trial> {
+            let changed = without(&removed);
             let time = |n: usize| {
                 let outcome = simulation::simulate(&changed, workload, self.policies[n], Detail::Counters)?;
                 Ok(judged(self.point, outcome.into()).metrics.elapsed_ms)
@@ -110,8 +116,14 @@ impl Pair<'_> {
             let remaining = (times[0] - times[1]) / (own.elapsed_ms - other.elapsed_ms);
             Ok(Trial { removed, share: (1.0 - remaining).clamp(0.0, 1.0) })
         };
-        let suspects: Vec<Suspect> =
-            SPECIFIC.into_iter().filter(|suspect| suspect.is_plausible(&setup, slow, fast)).collect();
+        let can_be_run = |suspect: &Suspect| {
+            let changed = without(&[*suspect]);
+            self.policies.iter().all(|policy| hosted::check(&changed, workload, policy).is_ok())
+        };
+        let suspects: Vec<Suspect> = SPECIFIC
+            .into_iter()
+            .filter(|suspect| suspect.is_plausible(&setup, slow, fast) && can_be_run(suspect))
+            .collect();
         let mut trials = try_each(suspects.len(), |n| trial(vec![suspects[n]]))?;
         let is_open = |trials: &[Trial]| trials.iter().all(|trial| trial.share < MOST);
         let mut ranked = trials.clone();
@@ -131,6 +143,8 @@ impl Pair<'_> {
     }
 
     fn is_too_long(&self) -> bool {
-        self.metrics[0].heap_hits + self.metrics[0].heap_blocks_read > MOST_ACCESSES
+        let has_server = self.policies.iter().any(|policy| policy.whole_server().is_some());
+        self.metrics[0].heap_hits + self.metrics[0].heap_blocks_read
+            > if has_server { MOST_SERVER_ACCESSES } else { MOST_ACCESSES }
     }
 }

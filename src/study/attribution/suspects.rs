@@ -48,24 +48,26 @@ impl Suspect {
     pub fn is_plausible(self, setup: &Setup, slow: &Metrics, fast: &Metrics) -> bool {
         let is_notable = |ms: f64| ms > 0.1 * (slow.elapsed_ms - fast.elapsed_ms);
         let has_more = |count: fn(&Metrics) -> u64| count(slow) as f64 > 1.05 * count(fast) as f64;
+        // A whole server's streams cannot be seen from outside, so they cannot rule anything out.
+        let may_reset = slow.resets > 0 || slow.server.is_some();
+        let may_have_stream = slow.stream_reads > 0 || slow.server.is_some();
         match self {
             UnusedReads => {
                 has_more(|m| m.wasted_heap_blocks + m.wasted_leaves)
                     || slow.resets > 0 && is_notable(slow.prefetch_cpu_ms)
             }
             Restores => {
-                slow.resets > 0
-                    && (setup.consumer.restore_every.is_some() || setup.joins.iter().any(|join| join.is_merge()))
+                may_reset && (setup.consumer.restore_every.is_some() || setup.joins.iter().any(|join| join.is_merge()))
             }
             Bookkeeping => is_notable(slow.prefetch_cpu_ms - fast.prefetch_cpu_ms),
-            HandOffs => setup.postgres.io_method != IoMethod::Sync && slow.stream_reads > 0,
+            HandOffs => setup.postgres.io_method != IoMethod::Sync && may_have_stream,
             Combining => fast.stream_read_size > 1.2 * slow.stream_read_size.max(1.0),
             KernelReadAhead => !setup.postgres.direct_io && has_more(|m| m.device_reads),
             Calls => is_notable(slow.io_cpu_ms - fast.io_cpu_ms),
             Pins => is_notable(slow.wait_pins_ms),
             Workers => is_notable(slow.wait_workers_ms + slow.hidden_workers_ms),
             OtherBackends => !setup.clients.is_empty(),
-            Cores => setup.machine.cpu.cores.is_some() && slow.stream_reads > 0,
+            Cores => setup.machine.cpu.cores.is_some() && may_have_stream,
             DeviceQueue => is_notable(slow.wait_device_ms + slow.hidden_device_ms),
             Self::Latency => slow.device_reads > 0,
         }

@@ -22,6 +22,9 @@ const FLAG: &str = "--along";
 const POSITIONS: u32 = 256;
 const ROWS: u32 = 9;
 const LEAST_SEEDS: u64 = 20;
+/// A whole server's runs are slow, so it gets fewer values and seeds.
+const SERVER_POSITIONS: u32 = 32;
+const SERVER_SEEDS: u64 = 5;
 /// Two policies that never differ by this factor have no break-even, only noise.
 const LEAST_DIFFERENCE: f64 = 1.01;
 /// A speed-up above this is printed as 1.00x. It is taken for noise, unless the policy alone has collapsed.
@@ -119,8 +122,12 @@ impl EdgeSearch {
         }
         let ranges: Vec<KeyRange> =
             ranges.iter().map(|range| checked(range, &document, &arguments, loader)).collect::<Result<_>>()?;
+        let has_server =
+            document.clone().parse(&arguments, loader)?.first.policies.iter().any(|entry| entry.server().is_some());
+        let (positions, least_seeds) =
+            if has_server { (SERVER_POSITIONS, SERVER_SEEDS) } else { (POSITIONS, LEAST_SEEDS) };
         let mut sets = vec!["repeats=1".to_owned()];
-        for (range, count) in ranges.iter().zip([POSITIONS, ROWS]).rev() {
+        for (range, count) in ranges.iter().zip([positions, ROWS]).rev() {
             let values: Json = range.numbers(count).into_iter().map(|number| range.written(number)).collect();
             sets.push(format!("sweep.{}={}", range.key, inline_toml(&values)));
         }
@@ -132,8 +139,8 @@ impl EdgeSearch {
         if sweep.listed == 1 && baseline == 0 {
             return Err(Error::new("the only policy is the baseline; name another with --policy"));
         }
-        let (along, seeds) = (ranges[0].clone(), given.first.repeats.max(LEAST_SEEDS));
-        Ok(Self { values: along.numbers(POSITIONS), along, seeds, baseline, sweep })
+        let (along, seeds) = (ranges[0].clone(), given.first.repeats.max(least_seeds));
+        Ok(Self { values: along.numbers(positions), along, seeds, baseline, sweep })
     }
 
     /// `progress` is called after each run.
@@ -233,7 +240,7 @@ impl LineSearch<'_> {
     }
 
     fn when_shorter(&self, kind: Kind, edge: &search::Edge) -> Result<WhenShorter> {
-        if LENGTHS.contains(&self.search.along.key.as_str()) {
+        if LENGTHS.contains(&self.search.along.key.as_str()) || self.search.sweep.first.statement.is_some() {
             return Ok(WhenShorter::NotTried);
         }
         let is_past = |position, repeat| self.is_past(kind, position, repeat, Length::Quarter);

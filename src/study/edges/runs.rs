@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crate::base::error::Result;
 use crate::base::memory;
-use crate::engine::config::ScanKind;
 use crate::engine::Detail;
+use crate::engine::config::ScanKind;
 use crate::scenario::{Point, Sweep};
 use crate::study::collapse::has_collapsed;
 use crate::study::experiment::judged;

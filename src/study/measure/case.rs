@@ -5,10 +5,11 @@ use crate::base::format::time;
 use crate::base::units::Nanos;
 use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
 use crate::engine::{Detail, Outcome, Setup};
-use crate::policy::PolicySpec;
 use crate::native::Install;
+use crate::policy::PolicySpec;
 use crate::postgres::sql::{LEAF_ENTRIES, Script, settings};
 use crate::postgres::throwaway::Contender;
+use crate::scenario::write::value_text;
 use crate::scenario::{Loader, OFF, Point, PolicyEntry};
 use crate::study::{simulation, workloads};
 use crate::workload::Workload;
@@ -162,11 +163,13 @@ impl RealCase {
     }
 
     pub(super) fn contender(&self, policy: usize, is_off: bool) -> Contender {
-        let code = self.point.policies[policy].server();
+        let (code, whole) = (self.point.policies[policy].server(), self.point.policies[policy].whole_server());
+        let of_whole = whole.iter().flat_map(|whole| whole.settings.iter());
+        let of_whole = of_whole.map(|(name, value)| (name, value_text(&value.to_json())));
         let settings = code.iter().flat_map(|code| code.build.parameters.iter().zip(&code.arguments));
         Contender {
             prefetches: self.prefetches(is_off),
-            settings: settings.map(|(setting, value)| (setting.name, *value)).collect(),
+            settings: settings.map(|(setting, value)| (setting.name, value.to_string())).chain(of_whole).collect(),
         }
     }
 }

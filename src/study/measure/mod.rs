@@ -100,7 +100,11 @@ impl Measurement<'_> {
                 let of_server =
                     prefetching.map_or(own_policy(server), |other| &self.sweep.first.policies[other.policy].name);
                 case.check_clients(self.is_off(policy), of_server)?;
-                settings::configuration(&case.setup.postgres, settings::Load::of(&case.script), server.has_worker_pool)?;
+                settings::configuration(
+                    &case.setup.postgres,
+                    settings::Load::of(&case.script),
+                    server.has_worker_pool,
+                )?;
                 let mut connections = case.script.connections.iter().zip(case.prefetches(self.is_off(policy)));
                 if !server.has_index_prefetching
                     && connections.any(|(own, prefetches)| own.has_index_scan && prefetches)

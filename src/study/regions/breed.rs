@@ -4,7 +4,7 @@ use rand::{Rng, RngExt};
 
 use super::conditions::Conditions;
 use super::knob::Knob;
-use super::knobs::KNOBS;
+use super::knobs::knobs_for;
 use crate::scenario::Scenario;
 
 /// A knob is left as it is if this many draws all fall outside the conditions.
@@ -23,7 +23,7 @@ impl<R: Rng> Breeder<'_, R> {
         // Most contrived values lie on knobs of their own, which no everyday case turns.
         let least_chance = if self.conditions == Conditions::Contrived { 0.15 } else { 0.0 };
         let mut case = plain.clone();
-        for knob in KNOBS.iter() {
+        for knob in knobs_for(plain) {
             if self.random.random_bool(knob.chance.max(least_chance)) {
                 self.try_to_turn(&mut case, knob, None);
             }
@@ -35,8 +35,9 @@ impl<R: Rng> Breeder<'_, R> {
     pub fn mutate(&mut self, parent: &Scenario) -> Scenario {
         let mut case = parent.clone();
         let mut turns = 1 + (0..3).take_while(|_| self.random.random_bool(0.5)).count();
-        for _ in 0..KNOBS.len() {
-            let knob = &KNOBS[self.random.random_range(0..KNOBS.len())];
+        let knobs = knobs_for(parent);
+        for _ in 0..knobs.len() {
+            let knob = &knobs[self.random.random_range(0..knobs.len())];
             let near = if knob.is_ordered && self.random.random_bool(0.6) { knob.notch_of(&case) } else { None };
             turns -= usize::from(self.try_to_turn(&mut case, knob, near));
             if turns == 0 {
@@ -49,7 +50,7 @@ impl<R: Rng> Breeder<'_, R> {
     /// Gives a case about a third of another's values.
     pub fn cross(&mut self, parent: &Scenario, other: &Scenario) -> Scenario {
         let mut case = parent.clone();
-        for knob in KNOBS.iter() {
+        for knob in knobs_for(parent) {
             if self.random.random_bool(0.35)
                 && let Some(notch) = knob.notch_of(other)
                 && knob.notch_of(&case).is_some_and(|own| own != notch)

@@ -6,7 +6,7 @@ use super::DISCARDED_COST;
 use super::breed::Breeder;
 use super::conditions::Conditions;
 use super::knob::Knob;
-use super::knobs::KNOBS;
+use super::knobs::knobs_for;
 use super::trial::{Bench, QueryKind, Sign, Trial};
 use crate::base::error::Result;
 use crate::base::random::Seed;
@@ -41,7 +41,7 @@ impl<'a> Climb<'a> {
         let mut breeder = Breeder { random, conditions: self.conditions, given };
         while self.spent < budget {
             let mut has_gained = false;
-            for knob in KNOBS.iter() {
+            for knob in knobs_for(&self.best.case) {
                 while self.spent < budget && self.step(knob)? {
                     has_gained = true;
                 }
@@ -89,14 +89,14 @@ impl<'a> Climb<'a> {
     /// since they decide how ordinary the case is.
     fn strip(mut self) -> Result<Trial> {
         let bar = KEPT * self.best.size(self.sign);
-        for knob in KNOBS.iter().rev() {
+        for knob in knobs_for(&self.best.case).iter().rev() {
             let own = knob.notch_of(&self.best.case);
             if let Some(plain) = knob.plain.filter(|plain| knob.applies_to(&self.best.case) && own != Some(*plain)) {
                 self.take_if_above(bar, &knob.turn(&self.best.case, plain))?;
                 self.conditions = self.best.conditions;
             }
         }
-        if let Some(knob) = KNOBS.iter().find(|knob| knob.is_table_size()) {
+        if let Some(knob) = knobs_for(&self.best.case).iter().find(|knob| knob.is_table_size()) {
             while let Some(smaller) = knob.notch_of(&self.best.case)
                 && smaller > 0
                 && self.take_if_above(bar, &knob.turn(&self.best.case, smaller - 1))?

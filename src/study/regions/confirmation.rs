@@ -39,7 +39,11 @@ impl Confirmation {
         let mut arguments = experiment.server_arguments();
         let mean = point.setup(0).machine.device.latency.mean();
         let latency = Nanos::from_f64(rounded(mean, 2));
-        if mean >= SLOW_NANOS && slow_disk_keeps_ratio(&real, point, latency).unwrap_or(false) {
+        // Trying the imitation takes eight more runs, which are slow on a whole server.
+        if mean >= SLOW_NANOS
+            && !experiment.has_server()
+            && slow_disk_keeps_ratio(&real, point, latency).unwrap_or(false)
+        {
             arguments.extend(["--latency".into(), latency.to_string()]);
         }
         Ok(Self { arguments })

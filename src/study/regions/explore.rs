@@ -18,7 +18,6 @@ use crate::scenario::Scenario;
 use crate::workload::cache::CacheState;
 use crate::workload::layout::Layout;
 
-const GENERATION: u64 = 64;
 /// The survey may take this share of the budget.
 const SURVEYED: f64 = 0.75;
 /// After it, this share of the cases is random, and the others are bred.
@@ -120,13 +119,16 @@ pub fn explore(
     progress: &dyn Fn(u64),
 ) -> Result<Archive> {
     let budget = cases * CASE_COST;
-    let (mut archive, plain) = (Archive::default(), bench.experiment.with_worker_pool(plain_case()));
+    let (given, generation_size) = (&bench.experiment.bare, bench.reach.generation as usize);
+    let plain = bench.experiment.with_worker_pool(if given.statement.is_some() { given.clone() } else { plain_case() });
+    let mut archive = Archive::default();
     archive.admit(bench, starts)?;
     archive.spent = 0;
     let (survey, mut surveyed) = (Survey::new(seed.named("survey")), 0);
     for generation in (0..).map(|number| seed.nth(number)) {
         let before = archive.spent;
-        let is_surveying = (before as f64) < SURVEYED * budget as f64;
+        // The survey's tables are too large to build.
+        let is_surveying = (before as f64) < SURVEYED * budget as f64 && bench.reach.real_size.is_none();
         let parents = Parents::of(&archive);
         let offspring = |number: usize| {
             if is_surveying && let Some(case) = survey.case(surveyed + number, &plain) {
@@ -136,15 +138,15 @@ pub fn explore(
             let (sign, conditions) = draw_aim(&mut random);
             let chosen = [0, 1].map(|_| parents.draw(&mut random, sign, conditions));
             let (is_random, is_crossed) = (random.random_bool(RANDOM), random.random_bool(0.2));
-            let mut breeder = Breeder { random, conditions, given: &bench.experiment.bare };
+            let mut breeder = Breeder { random, conditions, given };
             Ok(match chosen {
                 [Some(parent), Some(other)] if !is_random && is_crossed => breeder.cross(parent, other),
                 [Some(parent), _] if !is_random => breeder.mutate(parent),
                 _ => breeder.random_case(&plain),
             })
         };
-        archive.admit(bench, try_each(GENERATION as usize, offspring)?)?;
-        surveyed += GENERATION as usize;
+        archive.admit(bench, try_each(generation_size, offspring)?)?;
+        surveyed += generation_size;
         progress(archive.spent.min(budget) / CASE_COST - before / CASE_COST);
         if archive.spent >= budget {
             break;

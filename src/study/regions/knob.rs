@@ -170,6 +170,9 @@ impl Knob {
     pub fn turn(&self, case: &Scenario, notch: usize) -> Scenario {
         let mut turned = case.clone();
         (self.write)(&mut turned, notch);
+        if turned.statement.is_some() {
+            return turned;
+        }
         tidy(&mut turned);
         if case.clients.is_empty() || case.has_equal_clients() {
             let main = &turned.main;

@@ -15,10 +15,18 @@ use crate::workload::probes::{Keys, ProbeSettings};
 use crate::workload::{Direction, Shape};
 
 /// Those that decide which others apply come first.
-pub static KNOBS: LazyLock<Vec<Knob>> = LazyLock::new(|| {
+static OF_SCANS: LazyLock<Vec<Knob>> = LazyLock::new(|| {
     let of_last_scan = [table(), cache(), probes()].into_iter().flatten().map(|knob| knob.owned_by(Owner::LastScan));
     [vec![join()], of_last_scan.collect(), query(), server(), machine()].into_iter().flatten().collect()
 });
+
+/// A statement has no table or query to vary.
+static OF_STATEMENTS: LazyLock<Vec<Knob>> =
+    LazyLock::new(|| [whole_caches(), server(), machine()].into_iter().flatten().collect());
+
+pub fn knobs_for(case: &Scenario) -> &'static [Knob] {
+    if case.statement.is_some() { &OF_STATEMENTS } else { &OF_SCANS }
+}
 
 const ALWAYS: f64 = 1.0;
 const OFTEN: f64 = 0.5;
@@ -182,6 +190,14 @@ fn cache() -> Vec<Knob> {
             Some(&mut own_cache(case)?.index)
         })
         .turned(SOMETIMES),
+    ]
+}
+
+fn whole_caches() -> Vec<Knob> {
+    let states = || [CacheState::Cold, CacheState::Kernel, CacheState::Cached];
+    vec![
+        Knob::of("cache.heap", states(), |case| Some(&mut case.main.cache.heap)).turned(OFTEN),
+        Knob::of("cache.index", states(), |case| Some(&mut case.main.cache.index)).turned(OFTEN),
     ]
 }
 

@@ -102,7 +102,7 @@ impl<'a> Line<'a> {
 
     /// A bound need not be as sure as the peak, so it gets about half the seeds.
     fn seeds(&self, place: usize) -> u64 {
-        (self.cases[place].1.seeds() / 2) | 1
+        (self.cases[place].1.seeds / 2) | 1
     }
 
     fn median_ratio(&self, place: usize) -> Result<f64> {

@@ -13,6 +13,7 @@ mod knob;
 mod knobs;
 mod line;
 mod needs;
+mod reach;
 mod region;
 mod survey;
 mod trial;
@@ -20,6 +21,7 @@ mod trial;
 pub use conditions::Conditions;
 pub use line::Extent;
 pub use needs::Need;
+pub use reach::Reach;
 pub use region::{FromSuite, Region};
 pub use trial::Sign;
 
@@ -36,8 +38,6 @@ use trial::{Bench, QueryKind, Trial};
 
 /// A difference from the baseline that counts as a win or a loss.
 pub const NOTICEABLE: f64 = 1.05;
-/// A case that keeps its own seed is checked under this many others.
-pub const OTHER_SEEDS: u64 = 3;
 /// What a case takes on average, in block accesses. The budget counts those, since a clock would not repeat.
 const CASE_COST: u64 = 14_000;
 /// Making a case costs this much even if it is never run, so that a search in which few are valid still ends.
@@ -46,10 +46,7 @@ const DISCARDED_COST: u64 = 300;
 const EXPLORED: f64 = 0.65;
 /// The climb to a loss at default settings gets this many times the budget of another.
 const DEFAULT_LOSS_WEIGHT: u64 = 4;
-/// How many cases of each sign are climbed from, by their conditions.
-const FINALISTS: [(Conditions, usize); 3] =
-    [(Conditions::Default, 5), (Conditions::Tuned, 2), (Conditions::Contrived, 1)];
-/// There are at most this many regions of each sign: those, and three from a suite.
+/// There are at most this many regions of each sign: those that are climbed to, and three from a suite.
 pub const MOST_REGIONS: usize = 11;
 /// A case is not climbed from if its size is under this share of a finalist's that is as ordinary.
 const MINOR: f64 = 0.2;
@@ -66,7 +63,11 @@ pub struct Effort {
 }
 
 impl Effort {
-    pub const REVIEW: Self = Self { cases: 10_000, seed: 1, allowed_reads: 0.0 };
+    pub const SEED: u64 = 1;
+
+    pub fn of_review(experiment: &Experiment) -> Self {
+        Self { cases: Reach::of(experiment).review_cases, seed: Self::SEED, allowed_reads: 0.0 }
+    }
 }
 
 #[derive(Default)]
@@ -87,13 +88,12 @@ pub fn search(
     starts: Vec<Scenario>,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Regions> {
-    // Hardly any of these runs would be asked for again, and they would crowd the suite's out of the cache.
-    let experiment = &experiment.without_cache();
+    let experiment = &experiment.for_search();
     let bench = &Bench::new(experiment, effort.allowed_reads);
     let explored_cases = (EXPLORED * effort.cases as f64) as u64;
     let seed = Seed(effort.seed).named("regions");
     let archive = explore::explore(bench, starts, explored_cases, seed, progress)?;
-    let finalists = [Sign::Loss, Sign::Win].map(|sign| finalists(&archive, sign)).concat();
+    let finalists = [Sign::Loss, Sign::Win].map(|sign| finalists(&archive, sign, bench.reach)).concat();
     let weight = |(sign, start): &(Sign, &Trial)| match (sign, start.conditions) {
         (Sign::Loss, Conditions::Default) => DEFAULT_LOSS_WEIGHT,
         _ => 1,
@@ -120,9 +120,9 @@ pub fn search(
 
 /// The best cases of different kinds. One effect often shows in every kind of query, so up to half of the places go
 /// first to cases that differ in more than that.
-fn finalists(archive: &Archive, sign: Sign) -> Vec<(Sign, &Trial)> {
+fn finalists<'a>(archive: &'a Archive, sign: Sign, reach: &Reach) -> Vec<(Sign, &'a Trial)> {
     let mut chosen: Vec<(Sign, &Trial)> = Vec::new();
-    for (conditions, most) in FINALISTS {
+    for (conditions, most) in reach.finalists {
         let mut ranked = archive.ranked(sign, |own| own == conditions);
         let rivals = chosen.iter().map(|(_, trial)| trial).chain(&ranked);
         let least = MINOR * rivals.map(|trial| trial.size(sign)).fold(0.0, f64::max);
@@ -179,7 +179,7 @@ impl Regions {
             is_covered && other.from_suite.is_none() && other.is_of_same_kind(&region)
         };
         self.list(region.sign()).retain(|other| !is_repeated(other));
-        let experiment = &experiment.without_cache();
+        let experiment = &experiment.for_search();
         let mut bench = Bench::new(experiment, 0.0);
         bench.make_room_for(&region.peak);
         self.add(vec![region], &bench)

@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::NOTICEABLE;
 use super::knob::Knob;
-use super::knobs::KNOBS;
+use super::knobs::knobs_for;
 use super::line::{Curve, Extent, Line};
 use super::trial::{Bench, Sign, Trial};
 use crate::base::error::Result;
@@ -32,8 +32,11 @@ pub fn find(peak: &Trial, peak_ratio: f64, bench: &Bench) -> Result<(Vec<Need>, 
         let key = knob.key_in(&peak.case);
         (key == "machine" || keys.iter().any(|(own, _)| *own == key)) && (knob.is_ordered || knob.plain.is_some())
     };
-    let lines: Vec<Line> =
-        KNOBS.iter().filter(is_varied).filter_map(|knob| Line::through(peak, knob, bench, sign, bar)).collect();
+    let lines: Vec<Line> = knobs_for(&peak.case)
+        .iter()
+        .filter(is_varied)
+        .filter_map(|knob| Line::through(peak, knob, bench, sign, bar))
+        .collect();
     let mut stretches: Vec<_> = lines.iter().zip(try_each(lines.len(), |n| lines[n].stretch())?).collect();
     stretches.sort_by(|a, b| a.0.share(&a.1).total_cmp(&b.0.share(&b.1)));
     let mut curve = None;

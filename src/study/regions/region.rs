@@ -1,11 +1,11 @@
 //! A family of cases with one cause, as its peak shows it.
 
+use super::NOTICEABLE;
 use super::conditions::Conditions;
 use super::confirmation::Confirmation;
 use super::line::Curve;
 use super::needs::Need;
 use super::trial::{Bench, QueryKind, Sign, Trial};
-use super::{NOTICEABLE, OTHER_SEEDS};
 use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::scenario::Scenario;
@@ -15,8 +15,6 @@ use crate::study::experiment::{self, Experiment, Side};
 use crate::study::statistics::{percentile, ratio};
 use crate::study::timelines::NamedTimeline;
 
-/// A peak is run under at least this many seeds that the search has not used.
-const LEAST_SEEDS: u64 = 7;
 /// The first seed whose ratio is within this factor of the median stands for the case.
 const TYPICAL: f64 = 1.01;
 
@@ -56,7 +54,7 @@ impl Region {
             let point = bench.experiment.point(&case)?;
             Ok((bench.run_and_score(&case, &point, 0)?, case, point))
         };
-        let mut runs = try_each((peak.seeds().max(LEAST_SEEDS) | 1) as usize, seeded)?;
+        let mut runs = try_each((peak.seeds.max(bench.reach.fresh_seeds) | 1) as usize, seeded)?;
         let median = percentile(&Vec::from_iter(runs.iter().map(|run| run.0)), 50);
         let typical = runs.iter().position(|run| run.0.max(median) <= TYPICAL * run.0.min(median));
         (_, peak.case, peak.point) = runs.remove(typical.unwrap_or(0));
@@ -72,7 +70,7 @@ impl Region {
     /// It keeps its seed, so that it has the ratio that is printed for it elsewhere.
     fn as_given(peak: Trial, from_suite: Option<FromSuite>, bench: &Bench) -> Result<Self> {
         let score = |n: usize| bench.run_and_score(&peak.case, &peak.point, 1 + n as u64);
-        let other_seeds = try_each(OTHER_SEEDS as usize, score)?;
+        let other_seeds = try_each(bench.reach.other_seeds as usize, score)?;
         Self::new(peak, from_suite, other_seeds, bench)
     }
 
@@ -84,6 +82,9 @@ impl Region {
         let timelines =
             watched.flat_map(|(side, outcome)| NamedTimeline::take_all(experiment.name(side), outcome)).collect();
         let measured = [(); 2].map(|()| experiment::judged(point, outcomes.remove(0).into()));
+        if experiment.has_server() {
+            experiment.check_repeats(point, &measured).map_err(blame)?;
+        }
         let metrics = measured.each_ref().map(|measured| &measured.metrics);
         let policies = Side::COMPARED.map(|side| side.of(&point.policies));
         other_seeds.sort_by(f64::total_cmp);

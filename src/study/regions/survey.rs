@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 use serde_json::{Value as Json, json};
 
 use super::conditions::STOCK_MACHINES;
-use super::knobs::KNOBS;
+use super::knobs::knobs_for;
 use crate::base::random::Seed;
 use crate::scenario::Scenario;
 
@@ -38,7 +38,7 @@ impl Survey {
         // With one row on a page, each row is a read, so the cases are as short as they can be.
         let table = [("workload.rows", json!(200_000)), ("workload.rows_per_page", json!(1))];
         let turn = |case: Scenario, (key, value): &(&str, Json)| {
-            let mut knobs = KNOBS.iter().filter(|knob| knob.key == *key && knob.applies_to(&case));
+            let mut knobs = knobs_for(&case).iter().filter(|knob| knob.key == *key && knob.applies_to(&case));
             let found =
                 knobs.find_map(|knob| Some((knob, knob.notches.iter().position(|notch| notch.written == *value)?)));
             found.map_or(case.clone(), |(knob, notch)| knob.turn(&case, notch))

@@ -2,7 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::CASE_COST;
 use super::conditions::Conditions;
+use super::reach::Reach;
 use crate::base::error::Result;
 use crate::engine::Metrics;
 use crate::engine::config::{JoinKind, ScanKind};
@@ -10,6 +12,7 @@ use crate::scenario::{Point, ScanSpec, Scenario, TableSpec};
 use crate::store::Measured;
 use crate::study::experiment::{self, Experiment, Side};
 use crate::study::statistics::ratio;
+use crate::workload::IndexSpec;
 use crate::workload::cache::{CacheState, Misses};
 use crate::workload::layout::Layout;
 
@@ -19,7 +22,6 @@ const MOST_STEPS: u64 = 12_000;
 const MOST_PAGES: u64 = 400_000;
 /// A case is run under about this many steps' worth of seeds, since short ones depend more on luck.
 const STEPS_TO_SETTLE: u64 = 10_000;
-const SEEDS: std::ops::RangeInclusive<u64> = 2..=11;
 /// A scan of this many rows is a long one, wherever it stops.
 const LONG_SCAN: u64 = 1000;
 /// What starting a run takes, in block accesses.
@@ -52,13 +54,17 @@ pub enum QueryKind {
     MergeJoin,
     TableScan,
     ManyBackends,
+    /// With a hash of its name.
+    Statement(u64),
 }
 
 impl QueryKind {
     pub fn of(case: &Scenario) -> Self {
         let (consumer, join) = (&case.main.consumer, case.joins.last().map(|join| join.settings.kind));
         let stop = consumer.limit.or(consumer.stop_after);
-        if !case.clients.is_empty() {
+        if let Some(statement) = &case.statement {
+            Self::Statement(xxh3_64(statement.written.as_bytes()))
+        } else if !case.clients.is_empty() {
             Self::ManyBackends
         } else if join == Some(JoinKind::NestedLoop) || consumer.rescans.is_some() {
             Self::NestedLoop
@@ -101,6 +107,7 @@ impl Symptom {
 /// Makes trials, and runs them.
 pub struct Bench<'a> {
     pub experiment: &'a Experiment,
+    pub reach: &'static Reach,
     /// A difference of this many reads for each query is not counted.
     allowed_reads: f64,
     most_steps: u64,
@@ -112,6 +119,8 @@ pub struct Trial {
     pub conditions: Conditions,
     pub point: Point,
     pub steps: u64,
+    /// How many it is to be run under.
+    pub seeds: u64,
     /// Under each seed so far.
     ratios: Vec<f64>,
     /// Under the first.
@@ -139,15 +148,11 @@ impl Trial {
         let cache = &self.case.last_scan().cache;
         cache.misses != Misses::Device || cache.heap == CacheState::Kernel
     }
-
-    pub fn seeds(&self) -> u64 {
-        (STEPS_TO_SETTLE / self.steps.max(1)).clamp(*SEEDS.start(), *SEEDS.end())
-    }
 }
 
 impl<'a> Bench<'a> {
     pub fn new(experiment: &'a Experiment, allowed_reads: f64) -> Self {
-        Self { experiment, allowed_reads, most_steps: MOST_STEPS }
+        Self { experiment, reach: Reach::of(experiment), allowed_reads, most_steps: MOST_STEPS }
     }
 
     /// Allows cases as long as this one, unless those would take too long to vary.
@@ -158,7 +163,8 @@ impl<'a> Bench<'a> {
     pub fn trial(&self, case: Scenario) -> Result<Trial> {
         let point = self.experiment.point(&case)?;
         let (steps, conditions) = (steps_of(&case, &point), Conditions::of(&case, &self.experiment.bare));
-        Ok(Trial { case, conditions, point, steps, ratios: Vec::new(), symptom: Symptom::default(), cost: 0 })
+        let seeds = (STEPS_TO_SETTLE / steps.max(1)).clamp(*self.reach.seeds.start(), *self.reach.seeds.end());
+        Ok(Trial { case, conditions, point, steps, seeds, ratios: Vec::new(), symptom: Symptom::default(), cost: 0 })
     }
 
     /// With the user's `--set` applied. There is none if that is no valid scenario, or too large a one.
@@ -166,11 +172,22 @@ impl<'a> Bench<'a> {
         let trial = self.experiment.case(case).and_then(|case| self.trial(case)).ok()?;
         let can_be_cached =
             |table: &TableSpec| table.index.heap_pages() <= MOST_PAGES || table.cache.heap == CacheState::Cold;
-        (trial.steps <= self.most_steps && trial.point.tables().all(can_be_cached)).then_some(trial)
+        let is_small = trial.steps <= self.most_steps && trial.point.tables().all(can_be_cached);
+        (is_small && self.can_be_built(&trial)).then_some(trial)
+    }
+
+    fn can_be_built(&self, Trial { case, point, .. }: &Trial) -> bool {
+        let Some([most_rows, most_pages]) = self.reach.real_size else { return true };
+        let sum = |size: fn(&IndexSpec) -> u64| point.tables().map(|table| size(&table.index)).sum::<u64>();
+        let is_small = sum(IndexSpec::rows) <= most_rows && sum(IndexSpec::heap_pages) <= most_pages;
+        (is_small || case.statement.is_some()) && self.experiment.check_can_run(point).is_ok()
     }
 
     /// The policy's time over the baseline's, with the allowed reads taken off the slower.
     pub fn score(&self, point: &Point, measured: &[Measured]) -> f64 {
+        if experiment::is_unjudged(point, measured) {
+            return 1.0;
+        }
         let [own, other] = Side::COMPARED.map(|side| side.of(measured).metrics.elapsed_ms);
         let allowance = (self.allowed_reads * experiment::one_read_ms(point)).min((own - other).abs());
         if own > other { ratio(own - allowance, other) } else { ratio(own, other - allowance) }
@@ -198,13 +215,15 @@ impl<'a> Bench<'a> {
         let accesses = |m: &Metrics| m.heap_hits + 2 * m.heap_blocks_read + 4 * (m.index_hits + m.index_blocks_read);
         // Backends that take turns cost half as much again.
         let all_accesses = (accesses(own) + accesses(other)) * if backends > 1 { 3 * backends / 2 } else { 1 };
-        trial.cost += 2 * RUN_COST + building_steps(&trial.point) + all_accesses;
+        // Starting a server takes about as long as most of these cases do.
+        let is_real = self.reach.real_size.is_some();
+        trial.cost += if is_real { CASE_COST } else { 2 * RUN_COST + building_steps(&trial.point) + all_accesses };
         Ok(())
     }
 
     /// Answers whether its size over all its seeds is above `bar`. It is given up as soon as that is unlikely.
     pub fn beats(&self, trial: &mut Trial, sign: Sign, bar: f64) -> Result<bool> {
-        while (trial.ratios.len() as u64) < trial.seeds() {
+        while (trial.ratios.len() as u64) < trial.seeds {
             // The fewer the seeds so far, and the shorter the case, the more may be bad luck.
             let luck = 0.4 / (trial.ratios.len() as f64 * (1.0 + trial.steps as f64 / 1000.0)).sqrt();
             if !trial.ratios.is_empty() && trial.size(sign) <= bar - luck * bar.abs() {
@@ -218,6 +237,9 @@ impl<'a> Bench<'a> {
 
 /// About how many block switches a run makes.
 fn steps_of(case: &Scenario, point: &Point) -> u64 {
+    if case.statement.is_some() {
+        return 0;
+    }
     let switches = |spec: &ScanSpec, entries: u64| {
         let goes_by_page = matches!(spec.layout(), Some(Layout::Sequential | Layout::MissPattern(_) | Layout::Runs(_)));
         let is_by_page = goes_by_page || spec.scan.kind == ScanKind::Sequential;

@@ -1,6 +1,6 @@
 //! One case of a review, with the results of all four policies.
 
-use enum_map::EnumMap;
+use enum_map::{Enum, EnumMap};
 
 use crate::engine::Metrics;
 use crate::scenario::{Params, Scenario};
@@ -20,7 +20,10 @@ pub struct Case {
     pub conditions: Conditions,
     /// It is from a file, and not from the built-in suite.
     pub is_users: bool,
+    /// They are all 0 for a side that it [has](Self::has) not.
     pub metrics: EnumMap<Side, Metrics>,
+    /// See [`experiment::is_unjudged`]. It then counts as neither a win nor a loss.
+    pub is_unjudged: bool,
     /// It has many equal backends, and `metrics` are those of the last to end.
     pub is_throughput: bool,
     /// The clients' mean time under each policy, if there are clients.
@@ -64,12 +67,20 @@ impl Case {
             scenario: given.scenario.clone(),
             conditions,
             is_users: given.is_users,
-            client_ms: EnumMap::from_fn(|side: Side| mean_client_ms(side.of(measured))),
-            metrics: EnumMap::from_fn(|side: Side| side.of(measured).metrics.clone()),
+            client_ms: EnumMap::from_fn(|side: Side| measured.get(side.into_usize()).and_then(mean_client_ms)),
+            metrics: EnumMap::from_fn(|side: Side| {
+                measured.get(side.into_usize()).map(|own| own.metrics.clone()).unwrap_or_default()
+            }),
+            is_unjudged: experiment::is_unjudged(&given.point, measured),
             is_throughput: given.point.has_equal_clients,
             one_read_ms: experiment::one_read_ms(&given.point),
             other_seeds,
         }
+    }
+
+    /// The references cannot run a statement.
+    pub fn has(&self, side: Side) -> bool {
+        self.scenario.statement.is_none() || Side::COMPARED.contains(&side)
     }
 
     pub fn counts_in_verdict(&self) -> bool {
@@ -92,7 +103,7 @@ impl Case {
         let others: Vec<f64> = self.other_seeds.iter().map(whose).collect();
         let holds =
             || others.iter().all(|other| *other > 1.0) && percentile(&others, 50) > NOTICEABLE.min(found.sqrt());
-        if found <= 1.0 || others.is_empty() || holds() { found } else { 1.0 }
+        if !self.is_unjudged && (found <= 1.0 || others.is_empty() || holds()) { found } else { 1.0 }
     }
 
     pub fn confirmed(&self) -> f64 {
@@ -122,7 +133,8 @@ impl Case {
 
     /// [`Self::ratio_to`], after taking off one read for each query that waits for the device.
     pub fn after_one_read(&self, side: Side) -> f64 {
-        let forgiven = if self.metrics[Side::NoPrefetch].heap_wait_ms > 0.0 { self.one_read_ms } else { 0.0 };
+        let waiting = if self.has(Side::NoPrefetch) { Side::NoPrefetch } else { Side::Baseline };
+        let forgiven = if self.metrics[waiting].heap_wait_ms > 0.0 { self.one_read_ms } else { 0.0 };
         ratio(self.own().elapsed_ms - forgiven, self.metrics[side].elapsed_ms)
     }
 
@@ -132,6 +144,15 @@ impl Case {
 
     pub fn wasted_pages(&self) -> u64 {
         self.own().wasted_heap_blocks + self.own().wasted_leaves
+    }
+
+    /// A whole server does not always show this.
+    pub fn known_waste(&self) -> Option<u64> {
+        self.own().server.as_ref().is_none_or(|server| server.has_waste).then(|| self.wasted_pages())
+    }
+
+    pub fn known_pins(&self) -> Option<u64> {
+        self.own().server.as_ref().is_none_or(|server| server.has_stream_counts).then(|| self.own().peak_pinned.into())
     }
 
     /// The heap pages that the scan had to read, and the index pages that it had to visit.

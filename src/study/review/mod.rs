@@ -8,8 +8,8 @@ pub use change::{Change, Ratios};
 
 use std::collections::HashSet;
 
-use super::experiment::{Experiment, Side};
-use super::regions::{self, Conditions, Effort, FromSuite, NOTICEABLE, OTHER_SEEDS, Regions, Sign};
+use super::experiment::{self, Experiment, Side};
+use super::regions::{self, Conditions, Effort, FromSuite, NOTICEABLE, Reach, Regions, Sign};
 use super::statistics::geometric_mean;
 use super::suite::{Suite, SuiteCase};
 use crate::base::error::Result;
@@ -47,6 +47,12 @@ pub fn review(
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Review> {
     let cases = try_each(suite.len(), |n| run_case(experiment, &suite[n]).inspect(|_| progress(1)))?;
+    if let Some(first) = suite.first().filter(|_| experiment.has_server()) {
+        let watch =
+            |n: usize| Ok(experiment::judged(&first.point, experiment::watch(&first.point, Side::COMPARED[n])?.into()));
+        let checked = try_each(2, watch).and_then(|again| experiment.check_repeats(&first.point, &again));
+        checked.map_err(|error| first.blame(experiment, 0, error))?;
+    }
     let extremes = [Sign::Loss, Sign::Win].map(|sign| extremes(&cases, sign));
     let mut regions = Regions::default();
     if effort.cases > 0 {
@@ -68,9 +74,10 @@ fn run_case(experiment: &Experiment, given: &SuiteCase) -> Result<Case> {
     let measure = |sides: &[Side], repeat: u64| {
         experiment.measure(&given.point, sides, repeat).map_err(|error| given.blame(experiment, repeat, error))
     };
-    let measured = measure(&Side::ALL, 0)?;
+    let has_references = given.scenario.statement.is_none();
+    let measured = measure(if has_references { &Side::ALL } else { &Side::COMPARED }, 0)?;
     let TimeRatios { own, clients } = TimeRatios::of(&measured);
-    let repeats = if own.max(clients) > VISIBLE { OTHER_SEEDS } else { 0 };
+    let repeats = if own.max(clients) > VISIBLE { Reach::of(experiment).other_seeds } else { 0 };
     let other_seeds = (1..=repeats).map(|repeat| Ok(TimeRatios::of(&measure(&Side::COMPARED, repeat)?)));
     let conditions = Conditions::of(&given.scenario, &experiment.bare);
     Ok(Case::new(given, conditions, &measured, other_seeds.collect::<Result<_>>()?))
@@ -117,7 +124,7 @@ fn unmatched<'a>(extremes: &[&'a Case], regions: &Regions, sign: Sign) -> Vec<&'
 fn worst_against_off(experiment: &Experiment, cases: &[Case]) -> Result<Option<regions::Region>> {
     let has_off = experiment.compared().any(|side| experiment.entries[side].is_off());
     let loss = |case: &Case| case.ratio_to(Side::NoPrefetch);
-    let worst = cases.iter().rev().max_by(|a, b| loss(a).total_cmp(&loss(b)));
+    let worst = cases.iter().filter(|case| case.has(Side::NoPrefetch)).rev().max_by(|a, b| loss(a).total_cmp(&loss(b)));
     let Some(worst) = worst.filter(|case| !has_off && loss(case) > NOTICEABLE) else { return Ok(None) };
     regions::Region::of_suite(&experiment.against_off(), &worst.scenario, worst.origin()).map(Some)
 }
@@ -129,18 +136,12 @@ impl Case {
 }
 
 impl Review {
-    /// How the policy compares with the baseline, with `off` and with `clairvoyant`.
-    pub fn standings(&self) -> [Standing<'_>; 3] {
-        [Side::Baseline, Side::NoPrefetch, Side::Reference].map(|side| {
-            let worst = self
-                .cases
-                .iter()
-                .rev()
-                .max_by(|a, b| a.ratio_to(side).total_cmp(&b.ratio_to(side)))
-                .unwrap_or(&self.cases[0]);
-            let geometric_mean = geometric_mean(self.cases.iter().map(|case| case.ratio_to(side)));
-            Standing { against: self.experiment.name(side), geometric_mean, worst, worst_ratio: worst.ratio_to(side) }
-        })
+    /// How the policy compares with the baseline, with `off` or with `clairvoyant`. Neither of those can run a statement.
+    pub fn standing(&self, side: Side) -> Option<Standing<'_>> {
+        let cases = || self.cases.iter().filter(|case| case.has(side));
+        let worst = cases().rev().max_by(|a, b| a.ratio_to(side).total_cmp(&b.ratio_to(side)))?;
+        let geometric_mean = geometric_mean(cases().map(|case| case.ratio_to(side)));
+        Some(Standing { against: self.experiment.name(side), geometric_mean, worst, worst_ratio: worst.ratio_to(side) })
     }
 
     /// Each case's ratio, with a loss counted only if other seeds confirm it.
@@ -162,7 +163,7 @@ impl Review {
 
     /// It weighs the largest win against the largest loss, which may be one of other backends.
     pub fn verdict(&self) -> Change {
-        if !self.experiment.unrun_changes.is_empty() {
+        if self.experiment.is_untested() || self.cases.iter().any(|case| case.is_unjudged && case.counts_in_verdict()) {
             return Change::Untested;
         }
         let [loss, win] =

@@ -67,6 +67,12 @@ impl StabilityTest {
         document.set_default("workload.rows_per_page", "1");
         document.set_default("cache.index", "cached");
         let sweep = document.parse(arguments, loader)?;
+        if let Some(server) = sweep.first.policies.iter().find(|entry| entry.server().is_some()) {
+            let cause = format!("the look-ahead of `{}`, a whole server, cannot be watched along a scan", server.name);
+            return Err(Error::new(format!(
+                "{cause}; find its edges with --along, as in --along cache.heap=0.5..0.999"
+            )));
+        }
         if !matches!(sweep.first.main.layout(), Some(Layout::MissPattern(_))) {
             return Err(sweep.blame(0, Error::of_key("workload.layout", "threshold needs the layout \"miss-pattern\"")));
         }

@@ -51,7 +51,8 @@ impl RunningServer {
                 ForEngine(Call::Sleep { awaited: Awaited::Ring(first as u64), timeout: None, is_for_read: true })
             }
             Kind::PostSemaphore => ForEngine(Call::PostSemaphore(first as u64)),
-            Kind::SendSignal => match self.find(|process| i64::from(process.pid) == first && (1..64).contains(&second)) {
+            Kind::SendSignal => match self.find(|process| i64::from(process.pid) == first && (1..64).contains(&second))
+            {
                 Some((target, _)) => ForEngine(Call::Signal { target, number: second as u32 }),
                 None => Answered(1),
             },
@@ -73,7 +74,9 @@ impl RunningServer {
                 Answered(0)
             }
             Kind::EndQuery => match role {
-                Role::Leader(own) if self.is_timed && self.ends_with_executor && self.clients[own].requests.is_empty() => {
+                Role::Leader(own)
+                    if self.is_timed && self.ends_with_executor && self.clients[own].requests.is_empty() =>
+                {
                     ForEngine(Call::LastQueryEnded)
                 }
                 _ => Answered(0),

@@ -14,7 +14,13 @@ const CALLS_TO_NOTICE: usize = 200;
 
 impl RunningServer {
     /// Answers a process's call, and waits for its next.
-    pub(super) fn exchange(&mut self, number: ProcessNumber, value: u64, text: &[u8], allowance: Allowance) -> Result<Message> {
+    pub(super) fn exchange(
+        &mut self,
+        number: ProcessNumber,
+        value: u64,
+        text: &[u8],
+        allowance: Allowance,
+    ) -> Result<Message> {
         if self.began.elapsed() > self.time_limit {
             return Err(self.overdue("it has not finished"));
         }
@@ -58,8 +64,10 @@ impl RunningServer {
     /// Stops the server. To a fault of its own, this adds what its sessions wait for and the end of its log.
     pub fn add_evidence(&mut self, mut error: Error) -> Error {
         let sleepers = (0..).zip(&self.processes).filter(|(number, _)| self.running != Some(*number));
-        let of_sessions = sleepers.filter_map(|(_, process)| process.as_ref()).filter(|own| own.role.session().is_some());
-        let mut events: Vec<&str> = of_sessions.map(|own| own.wait_event.as_str()).filter(|name| !name.is_empty()).collect();
+        let of_sessions =
+            sleepers.filter_map(|(_, process)| process.as_ref()).filter(|own| own.role.session().is_some());
+        let mut events: Vec<&str> =
+            of_sessions.map(|own| own.wait_event.as_str()).filter(|name| !name.is_empty()).collect();
         events.sort_unstable();
         events.dedup();
         if self.has_fault && !events.is_empty() {

@@ -30,7 +30,6 @@ use crate::engine::hosted::guest::{
 use crate::native::Server;
 use crate::postgres::messages::Messages;
 
-
 pub struct RunningServer {
     pub clients: Vec<Client>,
     pub files: Files,

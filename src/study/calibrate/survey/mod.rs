@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Result, Source};
 use crate::engine::config::IoMethod;
-use crate::policy::rules::Start;
 use crate::native::Install;
+use crate::policy::rules::Start;
 use crate::postgres::throwaway::{Bench, Contender, Figures, Scratch};
 use crate::scenario::Loader;
 use crate::store::files;
