@@ -22,7 +22,13 @@ type Row = (String, Vec<String>);
 
 pub fn table(grid: &Grid) -> TextTable {
     let has_queries = grid.results.scenario.first.main.consumer.queries.is_some();
-    let columns = Vec::from_iter(Column::ALL.into_iter().filter(|column| has_queries || *column != Column::Throughput));
+    let is_shown = |column: &Column| match column {
+        Column::Throughput => has_queries,
+        Column::Speedup => true,
+        // Whole servers do not show every figure.
+        _ => grid.points.values().flatten().any(|cell| column.of(&cell.runs[0].metrics).is_some()),
+    };
+    let columns = Vec::from_iter(Column::ALL.into_iter().filter(is_shown));
     let heading = |column: &Column| match column {
         Column::Speedup if grid.uses(grid.baseline) != OFF => format!("vs {}", grid.policies[grid.baseline]),
         _ => column.heading().into(),

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use enum_map::{EnumMap, enum_map};
 
 use super::Trace;
+use super::btree::Btree;
 use super::layout::{Heap, Layout, Placement, Step};
 use crate::base::block_set::BlockSet;
 use crate::base::error::{Error, Result};
@@ -14,9 +15,6 @@ use crate::base::random::Seed;
 use crate::base::settings::{Kind, choice, settings};
 use crate::base::units::{Block, HEAP_BLOCKS_PER_MAP_PAGE, Relation};
 
-/// Downlinks on an inner page with 4- or 8-byte keys: 70% full after a build, and full at most in the root.
-const INNER_FANOUT: u64 = 285;
-const ROOT_FANOUT: u64 = 407;
 /// A small table is usually scanned by many runs, so an index of at most this many entries keeps the steps of its leaves.
 const MOST_KEPT_ENTRIES: u64 = 250_000;
 
@@ -146,14 +144,16 @@ impl IndexSpec {
         };
         let (rows, trace) = (self.rows(), self.trace().cloned());
         let named_leaves = trace.as_ref().map_or(&[][..], |trace| &trace.leaves);
-        let (leaves, leaf_blocks_end) = match named_leaves.iter().map(|(_, block)| *block).max() {
-            Some(highest) => (named_leaves.len() as u64, u64::from(highest) + 1),
-            None => (rows.div_ceil(self.shape.items_per_leaf), rows.div_ceil(self.shape.items_per_leaf)),
-        };
+        let named_last = named_leaves.iter().map(|(_, block)| *block).max();
+        let leaves = named_last.map_or_else(|| rows.div_ceil(self.shape.items_per_leaf), |_| named_leaves.len() as u64);
+        let last_leaf = named_last.unwrap_or_else(|| Btree::leaf_block(leaves.saturating_sub(1)));
         let known_levels = trace.as_ref().and_then(|trace| Some(trace.inner_pages.as_ref()?.len()));
         let heap_pages = layout.heap_pages().unwrap_or(table_pages);
-        let levels = inner_levels(leaves, leaf_blocks_end, known_levels);
-        let index_pages = levels.first().map_or(leaf_blocks_end, |root| root.first_block + 1);
+        let tree = match (named_last, known_levels) {
+            (None, None) => Btree::built(leaves),
+            _ => Btree::traced(leaves, last_leaf, known_levels),
+        };
+        let index_pages = u64::from(last_leaf.max(tree.last_inner_block().unwrap_or(0))) + 1;
         let rows_per_page = match &self.entries {
             Entries::Generated(_, heap) if heap_pages == table_pages => Some(heap.rows_per_page),
             _ => None,
@@ -166,31 +166,11 @@ impl IndexSpec {
             rows_per_page,
             rows,
             leaves,
-            levels,
+            tree,
             heap_pages,
             index_pages,
         }
     }
-}
-
-#[derive(Clone)]
-struct Level {
-    first_block: u64,
-    pages: u64,
-}
-
-/// The levels above the leaves, root first. Their pages are numbered after the leaves, with a gap before each level
-/// so that a descent never looks sequential.
-fn inner_levels(leaves: u64, mut next_block: u64, known_levels: Option<usize>) -> Vec<Level> {
-    let (mut levels, mut below) = (Vec::new(), leaves);
-    while known_levels.map_or(below > 1, |known| levels.len() < known) {
-        let is_root = known_levels.map_or(below <= ROOT_FANOUT, |known| levels.len() + 1 == known);
-        below = if is_root { 1 } else { below.div_ceil(INNER_FANOUT) };
-        next_block += INNER_FANOUT;
-        levels.insert(0, Level { first_block: next_block, pages: below });
-        next_block += below;
-    }
-    levels
 }
 
 /// Entries and batches are numbered in scan order, so its users need not know the direction.
@@ -204,7 +184,7 @@ pub struct Index {
     trace: Option<Arc<Trace>>,
     shape: Shape,
     leaves: u64,
-    levels: Vec<Level>,
+    tree: Btree,
     pub rows: u64,
     /// One more than the highest block of each relation.
     pub heap_pages: u64,
@@ -316,18 +296,17 @@ impl Index {
 
     pub fn leaf_block(&self, batch: u64) -> Block {
         let leaf = self.flip(batch, self.leaves);
-        self.named_leaves().map_or(leaf as Block, |leaves| leaves[leaf as usize].1)
+        self.named_leaves().map_or_else(|| Btree::leaf_block(leaf), |leaves| leaves[leaf as usize].1)
     }
 
     /// The inner pages on the way from the root to a batch's leaf.
     pub fn descent(&self, batch: u64) -> impl Iterator<Item = Block> {
-        let leaf = self.flip(batch, self.leaves);
-        self.levels.iter().map(move |level| (level.first_block + leaf * level.pages / self.leaves) as Block)
+        self.tree.descent(self.flip(batch, self.leaves))
     }
 
     /// The blocks of each inner level, root first.
-    pub(super) fn inner_blocks(&self) -> impl Iterator<Item = Range<Block>> {
-        self.levels.iter().map(|level| level.first_block as Block..(level.first_block + level.pages) as Block)
+    pub(super) fn inner_blocks(&self) -> impl Iterator<Item = impl Iterator<Item = Block>> {
+        self.tree.inner_blocks()
     }
 }
 

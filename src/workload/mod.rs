@@ -1,5 +1,6 @@
 //! What a scan meets: the index entries in order, the heap page of each, and what is cached at the start.
 
+mod btree;
 pub mod cache;
 pub mod distribution;
 pub mod files;

@@ -336,6 +336,11 @@ impl Metrics {
         fields
     }
 
+    /// Leaves it as it would be read from a file.
+    pub(crate) fn forget_unknown(&mut self) {
+        *self = serde_json::from_value(serde_json::json!(self)).expect("it reads what it writes");
+    }
+
     /// A numeric figure by its name.
     pub(crate) fn number(&self, name: &str) -> Option<f64> {
         if name == "elapsed_ms" { Some(self.elapsed_ms) } else { self.fields().get(name)?.as_f64() }

@@ -37,6 +37,9 @@ const FIXED: [&str; 10] = [
 /// The backend then sets the caches by itself, so no I/O worker is started for that.
 const READING_ALONE: &str = "SET LOCAL maintenance_io_concurrency = 0; SET LOCAL effective_io_concurrency = 0;\n";
 
+/// A server that has just started its I/O workers would not start another one yet.
+const RESTING: &str = "SELECT pg_sleep_for(current_setting('io_worker_launch_interval')::interval)";
+
 /// What the kernel's cache begins with.
 #[derive(Clone)]
 pub enum Caches {
@@ -74,6 +77,9 @@ impl Job {
         };
         let load = job.script.as_ref().map_or(Load { connections: 1, parallel_workers: 0 }, Load::of);
         job.configuration = configuration(setup, load, whole)?;
+        if whole.server.install.has_worker_pool {
+            job.sessions[0].preparation.push(Request::new(RESTING, Purpose::Effect));
+        }
         job.sessions[0].preparation.push(Request::new(LISTING, Purpose::Listing));
         Ok(job)
     }

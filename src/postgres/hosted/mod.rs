@@ -86,6 +86,7 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
         }
         metrics.cache_overflowed = server.files.relations.overflow;
         (metrics.server_stream, metrics.server) = (true, Some(figures.into()));
+        metrics.forget_unknown();
     }
     Ok(outcome)
 }

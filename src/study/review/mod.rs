@@ -46,13 +46,13 @@ pub fn review(
     effort: Effort,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Review> {
-    let cases = try_each(suite.len(), |n| run_case(experiment, &suite[n]).inspect(|_| progress(1)))?;
     if let Some(first) = suite.first().filter(|_| experiment.has_server()) {
         let watch =
             |n: usize| Ok(experiment::judged(&first.point, experiment::watch(&first.point, Side::COMPARED[n])?.into()));
         let checked = try_each(2, watch).and_then(|again| experiment.check_repeats(&first.point, &again));
         checked.map_err(|error| first.blame(experiment, 0, error))?;
     }
+    let cases = try_each(suite.len(), |n| run_case(experiment, &suite[n]).inspect(|_| progress(1)))?;
     let extremes = [Sign::Loss, Sign::Win].map(|sign| extremes(&cases, sign));
     let mut regions = Regions::default();
     if effort.cases > 0 {
