@@ -41,3 +41,5 @@ mod traces;
 mod verdict;
 mod version_19;
 mod versions;
+mod whole_server;
+mod whole_server_agreement;

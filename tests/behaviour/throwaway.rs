@@ -5,9 +5,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
-use std::time::Duration;
 
 use crate::support::cluster::{is_root, programs};
+use crate::support::processes::{processes, signal, wait_for};
 use crate::support::{Folder, assert_has, errors, succeed};
 
 const MEASURE: &str = "measure -s workload.layout=random -s workload.rows=20000 -s workload.rows_per_page=10";
@@ -76,20 +76,6 @@ impl Running {
         wait_for(|| is_clean().then_some(()));
         output
     }
-}
-
-fn processes(pattern: &[&str]) -> Vec<String> {
-    let found = Command::new("pgrep").args(pattern).output().unwrap();
-    String::from_utf8_lossy(&found.stdout).lines().map(String::from).collect()
-}
-
-fn signal(name: &str, process: &str) {
-    succeed(Command::new("kill").args(["-s", name, process]));
-}
-
-fn wait_for<T>(found: impl Fn() -> Option<T>) -> T {
-    let mut tries = (0..6000).inspect(|_| std::thread::sleep(Duration::from_millis(20)));
-    tries.find_map(|_| found()).expect("it happens within two minutes")
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod diagnoses;
+pub mod processes;
 pub mod queries;
 
 use std::fs;
