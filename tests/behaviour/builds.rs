@@ -257,6 +257,40 @@ fn a_change_to_code_that_is_not_run_gets_no_verdict() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL 18 and a C compiler"]
+fn a_change_that_the_streams_do_not_show_is_reviewed_on_the_installed_servers() {
+    let folder = with_build();
+    build(&folder, "base", &simple(), "-fPIC");
+    // Under root, the server's user must be able to enter it.
+    succeed(&mut folder.shell("chmod 755 ."));
+    for tree in ["mine", "base"] {
+        let prefix = folder.path(&format!("{tree}-installed"));
+        folder.write(&format!("{tree}/src/Makefile.global"), format!("prefix := {}\n", prefix.display()));
+        folder.write(&format!("{tree}/src/.gitignore"), "/Makefile.global\n/backend/postgres");
+        folder.write(&format!("{tree}/src/backend/postgres"), "").write(&format!("{tree}/src/backend/vacuum.c"), tree);
+    }
+    let review =
+        || folder.run("review mine --baseline base --suite one.toml --hunt-cases 0 -s postgres.version=18 -o out");
+    let backdate = || succeed(&mut folder.shell("find mine base -type f -exec touch -d 2020-01-01 {} +"));
+    folder.write("one.toml", ONE_CASE);
+    assert_has(&review(), &["Verdict: untested", "run `make install", "which has no server in"]);
+
+    let install =
+        format!("for tree in mine base; do mkdir $tree-installed; ln -s '{}' $tree-installed/bin; done", programs());
+    succeed(&mut folder.shell(&install));
+    backdate();
+    assert_has(&review(), &["Verdict: the same", "whole server"]);
+    assert_has(&folder.read("out/change.diff"), &["vacuum.c", "+mine"]);
+
+    folder.write("mine/src/backend/vacuum.c", "edited");
+    assert_has(&review(), &["Verdict: untested", "whose src/backend/vacuum.c is newer than its server"]);
+
+    folder.write("mine/src/backend/vacuum.c", "base").write(&format!("mine/{SOURCE}"), simple() + "/* More. */\n");
+    backdate();
+    assert_has(&review(), &["Verdict: the same", "whole server"]);
+}
+
+#[test]
 #[ignore = "needs PostgreSQL 18's headers and a C compiler"]
 fn without_a_second_tree_a_checkout_s_own_edits_are_found() {
     let folder = with_build();

@@ -11,7 +11,7 @@ use crate::study::review::{Case, Review};
 use crate::study::unmodelled;
 
 /// A sentence names this many groups.
-const NAMED: usize = 8;
+const NAMED: usize = 10;
 
 /// Each group with the ratio that is furthest from 1.
 pub fn groups_that_move(review: &Review) -> Option<String> {
