@@ -53,7 +53,8 @@ pub fn load(experiment: &Experiment, replacement: Option<&PathBuf>, additions: &
         None if experiment.has_server() => of_servers,
         None => usual,
     };
-    let suite = check(experiment, &parse::suite::load(builtin, replacement, additions)?)?;
+    let groups = parse::suite::load(builtin, replacement, additions, experiment.bare.statement.is_some())?;
+    let suite = check(experiment, &groups)?;
     if experiment.has_server() { for_servers(experiment, suite) } else { Ok(suite) }
 }
 

@@ -271,7 +271,7 @@ fn a_change_that_the_streams_do_not_show_is_reviewed_on_the_installed_servers() 
     }
     let review =
         || folder.run("review mine --baseline base --suite one.toml --hunt-cases 0 -s postgres.version=18 -o out");
-    let backdate = || succeed(&mut folder.shell("find mine base -type f -exec touch -d 2020-01-01 {} +"));
+    let backdate = || succeed(&mut folder.shell("find mine base -type f ! -name '*.o' -exec touch -d 2020-01-01 {} +"));
     folder.write("one.toml", ONE_CASE);
     assert_has(&review(), &["Verdict: untested", "run `make install", "which has no server in"]);
 

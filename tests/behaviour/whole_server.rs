@@ -91,7 +91,7 @@ fn each_run_starts_from_the_same_data_and_its_writes_are_shown() {
     let printed = folder.run(&line);
     assert_has(&printed, &["Counted but not timed", "blocks of WAL written"]);
     assert_eq!(folder.run(&line), printed);
-    assert_has(&folder.run("report out"), &["Counted but not timed"]);
+    assert_has(&folder.run("merge out"), &["Counted but not timed"]);
 }
 
 #[test]

@@ -64,6 +64,8 @@ pub struct PoolSettings {
     pub max_workers: u32,
     pub launch_interval: Nanos,
     pub idle_timeout: Option<Nanos>,
+    /// Version 18's rule: a worker wakes a peer for each of up to two reads that it leaves in the queue.
+    pub wakes_in_pairs: bool,
 }
 
 impl PostgresOverrides {
@@ -112,6 +114,7 @@ impl Postgres {
             max_workers,
             launch_interval: self.io_worker_launch_interval.unwrap_or(Nanos::MILLISECOND * 100u32),
             idle_timeout: self.io_worker_idle_timeout.map_or(Some(Nanos::MILLISECOND * 60_000u32), |timeout| timeout.0),
+            wakes_in_pairs: self.is_older_than(19),
         }
     }
 

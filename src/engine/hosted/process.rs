@@ -19,7 +19,7 @@ use crate::engine::world::World;
 const LATCH_SIGNAL: u32 = libc::SIGURG as u32;
 const ALARM_SIGNAL: u32 = libc::SIGALRM as u32;
 /// Processes that compute side by side take turns of at least this long, since each turn is slow to simulate.
-const LEAST_ALLOWANCE: Nanos = Nanos(2000);
+const LEAST_ALLOWANCE: Nanos = Nanos(1000);
 const MOST_ALLOWANCE: Nanos = Nanos(1_000_000);
 
 pub enum Ending {
@@ -111,7 +111,8 @@ impl<'a, 'y> HostedProcess<'a, 'y> {
         let allowance = Allowance {
             time: world.next_event().since(now).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE),
             per_row: self.cpu.per_tuple,
-            per_access: self.cpu.buffer_hit,
+            // Any access may be a miss. Too high a guess only brings the process back early.
+            per_access: self.cpu.buffer_hit + self.cpu.cold_page + self.cpu.worker_enqueue,
         };
         let answer = Answer { value, signals: std::mem::take(&mut entry.signals), completions, allowance };
         self.shared.guest.borrow_mut().run(id, answer).map_err(|error| {

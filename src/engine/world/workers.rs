@@ -1,7 +1,8 @@
 //! `io_method = worker`: one queue for all backends, and a pool of processes that each perform one read at a time.
 //!
 //! The rules are version 19's. A backend wakes the lowest idle worker, each worker that finds a backlog wakes the next,
-//! and the pool grows when that chain runs out. A pool of fixed size has the same minimum and maximum.
+//! and the pool grows when that chain runs out. A pool of fixed size has the same minimum and maximum. Version 18 differs
+//! only in how workers wake each other.
 
 use super::events::Event;
 use super::reads::Performer;
@@ -120,6 +121,9 @@ impl World {
             pool.wants_to_grow = false;
             return self.cores.release_at(now, ProcessId::worker(id), &mut self.events);
         };
+        if pool.settings.wakes_in_pairs {
+            return self.wake_pair_and_perform(id, read);
+        }
         // A worker that is often woken in vain does not pass the wake-up on.
         let passes_on = !pool.queue.is_empty() && worker.wakeups <= worker.reads;
         worker.reads += 1;
@@ -141,6 +145,21 @@ impl World {
             }
         }
         let signalling = self.signal(next, ProcessId::worker(id));
+        self.perform(read, Performer::Worker(id), signalling);
+    }
+
+    #[inline(never)]
+    fn wake_pair_and_perform(&mut self, id: WorkerId, read: ReadId) {
+        let (mut signalling, mut served) = (Nanos::ZERO, 0);
+        while served < self.workers.queue.len().min(2)
+            && let Some(peer) = self.workers.claim_idle(0)
+        {
+            signalling += self.signal(Some(peer), ProcessId::worker(id));
+            served += 1;
+        }
+        if let Some(waiting) = self.workers.queue.front().filter(|_| served == 0) {
+            self.reads[*waiting].bottleneck = Bottleneck::Workers;
+        }
         self.perform(read, Performer::Worker(id), signalling);
     }
 

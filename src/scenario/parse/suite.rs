@@ -20,8 +20,14 @@ pub struct Group {
     pub is_users: bool,
 }
 
-/// The `builtin` suite, or `replacement`, followed by the `additions`.
-pub fn load(builtin: &Embedded, replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Vec<Group>> {
+/// The `builtin` suite, or `replacement`, followed by the `additions`. In a review of one statement, no group needs a
+/// question.
+pub fn load(
+    builtin: &Embedded,
+    replacement: Option<&PathBuf>,
+    additions: &[PathBuf],
+    is_for_statement: bool,
+) -> Result<Vec<Group>> {
     let first = replacement.map_or_else(|| Node::parse(builtin.source(), None), |path| parse_file(path));
     let mut groups = Vec::new();
     let additions = additions.iter().map(|path| (parse_file(path), true));
@@ -31,7 +37,12 @@ pub fn load(builtin: &Embedded, replacement: Option<&PathBuf>, additions: &[Path
         check::known_keys(&root, &["format", "group"])?;
         match &root.closest("group").data {
             Data::List(items) if !items.is_empty() => {
-                groups.extend(items.iter().map(|item| group(item.clone(), is_users)).collect::<Result<Vec<_>>>()?);
+                groups.extend(
+                    items
+                        .iter()
+                        .map(|item| group(item.clone(), is_users, is_for_statement))
+                        .collect::<Result<Vec<_>>>()?,
+                );
             }
             _ => return Err(root.closest("group").error("a suite needs at least one [[group]]")),
         }
@@ -39,13 +50,14 @@ pub fn load(builtin: &Embedded, replacement: Option<&PathBuf>, additions: &[Path
     Ok(groups)
 }
 
-fn group(mut scenario: Node, is_users: bool) -> Result<Group> {
+fn group(mut scenario: Node, is_users: bool, is_for_statement: bool) -> Result<Group> {
     let missing = |key: &str| scenario.error(format!("a group needs a `{key}`"));
     let name = check::given(&scenario, "name", Kind::Text)?.ok_or_else(|| missing("name"))?;
     let question: Option<u64> = check::given(&scenario, "question", Kind::Count(1, QUESTIONS as u64))?;
     let is_swept = |sweep: &Node| sweep.get("statement").is_some();
     let has_statement = scenario.get("statement").is_some() || scenario.get("sweep").is_some_and(is_swept);
-    let question = question.or((has_statement || !is_users).then_some(0)).ok_or_else(|| missing("question"))? as usize;
+    let question =
+        question.or((has_statement || is_for_statement).then_some(0)).ok_or_else(|| missing("question"))? as usize;
     scenario.take("name");
     scenario.take("question");
     let swept_policy =
