@@ -13,6 +13,8 @@ pub struct Install {
     pub name: String,
     folder: PathBuf,
     pub version: u32,
+    /// Those that it lists, which a developer's are not.
+    pub settings: Vec<String>,
     pub has_index_prefetching: bool,
     pub has_worker_pool: bool,
     /// It can take the time from the processor's own counter.
@@ -48,14 +50,17 @@ impl Install {
                 format!("this is version {version}; only {OLDEST_VERSION} or later can be run"),
             ));
         }
-        let settings = ask("--describe-config")?;
-        let has = |setting: &str| settings.lines().any(|line| line.split('\t').next() == Some(setting));
+        let described = ask("--describe-config")?;
+        let settings: Vec<String> =
+            described.lines().filter_map(|line| line.split('\t').next()).map(String::from).collect();
+        let has = |setting: &str| settings.iter().any(|name| name == setting);
         Ok(Self {
             name: given.display().to_string(),
             version,
             has_index_prefetching: has("enable_indexscan_prefetch"),
             has_worker_pool: has("io_min_workers"),
             has_clock_source: has("timing_clock_source"),
+            settings,
             folder,
         })
     }

@@ -122,6 +122,9 @@ impl Wording<'_> {
         match (kind, throughout) {
             (Kind::Collapse, Some(true)) => "Look-ahead is collapsed all along.".into(),
             (Kind::Collapse, Some(false)) => "Look-ahead holds all along.".into(),
+            (Kind::Collapse, None) if self.search.sweep.first.policies.iter().any(|entry| entry.server().is_some()) => {
+                "No collapse can be told, since the stream makes too few reads or its distance cannot be seen.".into()
+            }
             (Kind::Collapse, None) => "Its stream makes too few reads in a row to collapse.".into(),
             (Kind::BreakEven, Some(true)) => format!("It loses to {baseline} all along."),
             (Kind::BreakEven, Some(false)) => format!("It does not lose to {baseline}."),

@@ -1,9 +1,12 @@
 //! What only a whole server's runs have: a plan, and I/O that takes no time.
 
+use std::collections::HashSet;
+
 use super::page::Page;
 use crate::base::format::plural;
 use crate::engine::Metrics;
 use crate::engine::observe::Unmodelled;
+use crate::store::Run;
 use crate::study::grid::Grid;
 use crate::study::unmodelled;
 
@@ -61,6 +64,7 @@ pub fn show(page: &mut Page, grid: &Grid) {
         ))
     };
     page.items((0..grid.policies.len()).filter_map(most_of));
+    // Stored results lack the machine's own latency, and a slow disk's errs on the side of saying so.
     let read_ms = grid.results.scenario.first.device.latency.as_ref().map_or(1.0, |latency| latency.mean() / 1e6);
     let is_unfair = |policy: &usize| {
         runs_of(*policy)
@@ -74,9 +78,15 @@ pub fn show(page: &mut Page, grid: &Grid) {
         ));
     }
     if has_statement && !grid.results.scenario.is_swept("statement") {
-        show_plans(
-            page,
-            (0..grid.policies.len()).flat_map(|own| runs_of(own).map(move |run| (grid.policies[own], run))),
-        );
+        let mut named: Vec<(String, &Metrics)> = Vec::new();
+        for (policy, name) in grid.policies.iter().enumerate() {
+            let mut runs: Vec<_> = grid.points.values().map(|cells| cells[policy].runs[0]).collect();
+            let mut seen = HashSet::new();
+            runs.retain(|run| seen.insert(plan_of(&run.metrics)));
+            let label =
+                |run: &Run| if runs.len() > 1 { format!("{name}, first at {}", run.params) } else { (*name).into() };
+            named.extend(runs.iter().map(|run| (label(run), &run.metrics)));
+        }
+        show_plans(page, named.iter().map(|(name, metrics)| (name.as_str(), *metrics)));
     }
 }

@@ -173,13 +173,6 @@ impl Scenario {
         files.filter_map(|(key, file)| Some([format!("--{key}"), file.as_ref()?.portable()])).flatten().collect()
     }
 
-    /// The text of a scenario file that runs it, with [`Self::sql_arguments`].
-    pub(crate) fn to_toml_without_own_sql(&self) -> String {
-        let mut tree = self.portable();
-        tree.retain(|key, _| !self.has_own_sql() || !SQL_KEYS.contains(&key.as_str()));
-        file_text(&tree)
-    }
-
     /// The text of a scenario file that runs it from any folder.
     pub fn to_toml(&self) -> String {
         file_text(&self.portable())

@@ -65,7 +65,9 @@ impl Cause {
     /// longer waits.
     fn hides_computing(self, m: &Metrics) -> bool {
         let is_overlapped = matches!(self, Distance | LookAhead | Pins | Slots | Handles | Workers | Device);
-        is_overlapped && self.time(m) >= SATURATED * m.process_ms() && m.own_queue_depth >= BUSY
+        // A statement may compute in one phase and wait in another. Its runs have no figure for waste.
+        let is_one_scan = m.server.as_ref().is_none_or(|server| server.has_waste);
+        is_overlapped && is_one_scan && self.time(m) >= SATURATED * m.process_ms() && m.own_queue_depth >= BUSY
     }
 
     pub fn time(self, m: &Metrics) -> f64 {

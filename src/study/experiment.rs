@@ -308,7 +308,7 @@ impl Experiment {
             let command = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
             let hint =
                 format!("# Only the command line can name a built PostgreSQL:\n#   {}\n", command.replace('\n', " "));
-            return hint + saved.to_toml_without_own_sql().as_str();
+            return hint + saved.to_toml().as_str();
         }
         saved.policies.extend(self.compared().map(|side| self.saved_entry(side, scripts)));
         saved.to_toml()

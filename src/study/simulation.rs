@@ -11,8 +11,8 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
     if policy.whole_server().is_some() {
         return hosted::simulate(setup, workload, policy, detail);
     } else if setup.statement.is_some() {
-        let cause = format!("`{}` is no whole server, and so cannot run a statement", policy.name);
-        return Err(Error::new(format!("{cause}; name the bin folder of an installed PostgreSQL")));
+        let cause = format!("only a whole server can run a statement, and `{}` is none", policy.name);
+        return Err(Error::new(format!("{cause}; give --policy the bin folder of an installed PostgreSQL")));
     }
     engine::simulate(setup, workload, policy, detail)
 }

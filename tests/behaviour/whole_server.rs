@@ -56,7 +56,11 @@ fn runs_give_the_same_bytes_beside_a_busy_loop_on_every_core() {
     let (first, is_done) = (folder.run(&line), AtomicBool::new(false));
     let others = std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !is_done.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let outputs = [1, 2, 3, 4].map(|jobs| folder.command(&format!("{line} -j {jobs}")).output());
         is_done.store(true, Ordering::Relaxed);
@@ -101,7 +105,60 @@ fn a_setting_of_the_server_is_a_parameter() {
     let results = Folder::new().json(&format!("{line} -s 'sweep.policy.maintenance_io_concurrency=[1, 16]'"));
     let [alone, many] = metrics(&results)[..] else { panic!("two runs") };
     assert!(number(&alone["elapsed_ms"]) > 5.0 * number(&many["elapsed_ms"]));
-    Folder::new().refuses(&format!("{line} -s policy.listen_addresses=localhost"), &["cannot be changed"]);
+    for (set, cause) in [
+        ("policy.listen_addresses=localhost", "cannot be changed"),
+        ("policy.start=never", "has no setting `start`"),
+        ("policy.work_men=64", "did you mean `work_mem`"),
+        ("policy.io_method=sync", "set `postgres.io_method`"),
+        ("postgres.work_mem=64", "set `policy.work_mem`"),
+        ("policy.work_mem=1", "it does not start: 1 kB is outside the valid range"),
+    ] {
+        Folder::new().refuses(&format!("{line} -s {set}"), &[cause]);
+    }
+    let overruled = format!("{} -s postgres.effective_io_concurrency=64", run_statement());
+    let output = folder_with("SET effective_io_concurrency = 0; SELECT 1").command(&overruled).output().unwrap();
+    assert_has(&errors(&output), &["the SQL names `effective_io_concurrency`"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn the_plan_that_is_shown_is_the_one_that_ran() {
+    let statement =
+        "CREATE INDEX ON t (k); BEGIN; SET LOCAL enable_indexscan = off; SELECT pad FROM t WHERE k = 5; COMMIT";
+    let results = folder_with(statement).json(&run_statement());
+    assert_has(&metrics(&results)[0]["server"]["plan"][0].to_string(), &["Bitmap Heap Scan on t"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_dump_s_tables_are_read_from_the_disk_wherever_they_lie_and_its_edits_are_seen() {
+    let folder = folder_with("SELECT count(*), length(lo_get(7)) FROM t");
+    let setup =
+        "SET allow_in_place_tablespaces = on; CREATE TABLESPACE here LOCATION ''; SET default_tablespace = here;
+        \\i more.sql
+        ALTER TABLE t OWNER TO postgres;
+        SELECT lo_from_bytea(7, string_agg(sha512(k::text::bytea), '')) FROM generate_series(1, 12800) k;";
+    folder.write("tables.sql", setup);
+    let line = format!("{} -s 'sweep.seed=[1, 2]' -o out --overwrite", run_statement());
+    let blocks_read = |pages: &str| {
+        let results = folder.write("more.sql", TABLE.replace("1, 500", pages)).json(&line);
+        number(&metrics(&results)[0]["heap_blocks_read"])
+    };
+    // The large object has 800 kB.
+    let (many, few) = (blocks_read("1, 500"), blocks_read("1, 100"));
+    assert!(many - few == 400.0 && few >= 200.0, "{many} and {few}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL 18"]
+fn a_saved_case_of_a_statement_runs_only_with_that_statement() {
+    let (folder, server) = (folder_with("ANALYZE t"), programs());
+    let sql = "--setup tables.sql --statement timed.sql";
+    folder.write("one.toml", "[[group]]\nname = 'cold'\npostgres = { direct_io = true, io_combine_limit = 1 }");
+    let change = "-s policy.maintenance_io_concurrency=0";
+    folder.run(&format!("review '{server}' -b '{server}' {change} {sql} --suite one.toml --hunt-cases 0 -o out"));
+    folder.refuses(&format!("run out/loss-1.toml -p '{server}'"), &["use --statement"]);
+    assert_has(&folder.run(&format!("run out/loss-1.toml -p '{server}' {sql}")), &["statement timed.sql"]);
 }
 
 #[test]
@@ -154,7 +211,7 @@ fn a_crash_a_hang_and_a_run_that_does_not_repeat_are_reported() {
 
     let endless = folder_with("DO 'BEGIN LOOP END LOOP; END'");
     let output = endless.command(&line).env("PREFETCHSIM_SERVER_SECONDS", "3").output().unwrap();
-    assert_has(&errors(&output), &["it hangs", "its log ends", again]);
+    assert_has(&errors(&output), &["it seems to hang", "its log ends", again]);
 
     let by_chance = "SELECT pg_sleep(abs(hashtext(gen_random_uuid()::text)) / 1e7)";
     folder_with(by_chance).refuses(&line, &["does not repeat", again]);
@@ -167,7 +224,8 @@ fn only_the_user_can_reach_a_server_and_nothing_is_left_whatever_is_killed() {
     fs::set_permissions(folder.root(), PermissionsExt::from_mode(0o755)).unwrap();
     for (name, is_for_postmaster) in [("INT", false), ("KILL", false), ("KILL", true)] {
         let mut shell = folder.shell(&format!("umask 0; exec prefetchsim {}", run_statement()));
-        let command = shell.env("TMPDIR", folder.root()).stderr(Stdio::piped()).spawn().unwrap();
+        shell.env("TMPDIR", folder.root()).env("PREFETCHSIM_SERVER_SECONDS", "10");
+        let command = shell.stderr(Stdio::piped()).spawn().unwrap();
         let children = |parent: &str, pattern: &str| processes(&["-P", parent, "-f", pattern]);
         let (postmaster, all) = wait_for(|| {
             let postmaster = children(&command.id().to_string(), "postgres -D").pop()?;
@@ -189,7 +247,7 @@ fn only_the_user_can_reach_a_server_and_nothing_is_left_whatever_is_killed() {
 #[test]
 fn a_statement_needs_a_whole_server_and_only_the_command_line_can_name_one() {
     let folder = folder_with("SELECT 1");
-    folder.refuses("run -p pg19 --statement analyze", &["no whole server"]);
+    folder.refuses("run -p pg19 --statement analyze", &["only a whole server can run a statement"]);
     folder.refuses("review pg19 -b doubling --statement analyze", &["only whole servers can run a statement"]);
     folder.write("bin/postgres", "").write("sent.toml", "policy = './bin'");
     folder.refuses("run sent.toml", &["command line"]);

@@ -36,6 +36,8 @@ typedef enum {
     EXIT,
     RECEIVE,
     SEND,
+    START_QUERY,
+    PLAN,
     END_QUERY,
     OPEN,
     READ,
@@ -67,6 +69,7 @@ typedef struct {
 } Caller;
 
 #define MAX_RELATIONS 4096
+#define MAX_TEXT 65536
 
 /* channel.c */
 bool is_forwarding(void);

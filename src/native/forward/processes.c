@@ -120,7 +120,7 @@ ssize_t recv(int socket __attribute__((unused)), void *buffer, size_t room, int 
 }
 
 ssize_t send(int socket __attribute__((unused)), const void *buffer, size_t bytes, int flags __attribute__((unused))) {
-    size_t part = bytes < 65536 ? bytes : 65536;
+    size_t part = bytes < MAX_TEXT ? bytes : MAX_TEXT;
     forward((Call){SEND, .text_bytes = part}, buffer);
     return part;
 }

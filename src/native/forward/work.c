@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 
 #include "access/transam.h"
+#include "commands/explain.h"
+#include "commands/explain_state.h"
 #include "common/pg_prng.h"
 #include "executor/executor.h"
 #include "executor/instrument.h"
@@ -56,8 +58,9 @@ static bool is_scan(const PlanState *node) {
 /* ExecProcNodeFirst, which runs a node with or without its instrumentation. */
 static ExecProcNodeMtd run_node;
 
+static NodeTag running = T_Invalid;
+
 static TupleTableSlot *next_row(PlanState *node) {
-    static NodeTag running = T_Invalid;
     NodeTag parent = running;
     running = nodeTag(node);
     TupleTableSlot *row = run_node(node);
@@ -103,9 +106,18 @@ static dlist_node *find_pending_head(void) {
     return node;
 }
 
+static void send_plan(QueryDesc *query) {
+    ExplainState *explained = NewExplainState();
+    explained->costs = false;
+    ExplainPrintPlan(explained, query);
+    forward((Call){PLAN, .text_bytes = Min(explained->str->len, MAX_TEXT)}, explained->str->data);
+}
+
 static void start_query(QueryDesc *query, int flags) {
     *pending_head = *pending_head ?: find_pending_head();
     standard_ExecutorStart(query, flags);
+    if (running == T_Invalid && forward((Call){.kind = START_QUERY}, NULL))
+        send_plan(query);
     watch_node(query->planstate, NULL);
 }
 

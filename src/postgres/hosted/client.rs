@@ -22,8 +22,8 @@ pub struct Request {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Effect,
-    /// Not every statement has one, so an error is passed over.
-    Plan,
+    /// It only fills the backend's own caches, and an error is passed over.
+    WarmUp,
     Listing,
     Output,
 }
@@ -40,7 +40,6 @@ pub struct Client {
     current: Request,
     outgoing: BytesMut,
     incoming: BytesMut,
-    pub plan: Vec<String>,
     pub listing: String,
     pub output: String,
 }
@@ -59,7 +58,6 @@ impl Client {
             current: Request::new("", Purpose::Effect),
             outgoing,
             incoming: BytesMut::new(),
-            plan: Vec::new(),
             listing: String::new(),
             output: String::new(),
         })
@@ -82,15 +80,11 @@ impl Client {
         self.incoming.extend_from_slice(bytes);
         while let Some(message) = Message::parse(&mut self.incoming).map_err(misunderstood)? {
             match (message, self.current.purpose) {
-                (Message::DataRow(_), Purpose::Effect) | (Message::ErrorResponse(_), Purpose::Plan) => {}
-                (Message::DataRow(row), purpose) => {
+                (Message::ErrorResponse(_), Purpose::WarmUp) => {}
+                (Message::DataRow(row), purpose @ (Purpose::Listing | Purpose::Output)) => {
                     let first = row.ranges().next().map_err(misunderstood)?.flatten().unwrap_or_default();
                     let text = String::from_utf8_lossy(&row.buffer()[first]);
-                    match purpose {
-                        Purpose::Plan => self.plan.push(text.into()),
-                        Purpose::Listing => self.listing += &text,
-                        Purpose::Output | Purpose::Effect => self.output += &text,
-                    }
+                    *if purpose == Purpose::Listing { &mut self.listing } else { &mut self.output } += &text;
                 }
                 (Message::ErrorResponse(body), _) => return Err(self.failure(&message_of(&body))),
                 (Message::CopyInResponse(_), _) => return Err(self.failure("a timed COPY cannot read from STDIN")),

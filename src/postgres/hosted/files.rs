@@ -6,6 +6,8 @@ use crate::engine::observe::Unmodelled;
 
 /// `FirstNormalObjectId`.
 const FIRST_OF_USER: u32 = 16_384;
+/// `pg_largeobject` and its index, which are catalogs that hold the user's data.
+pub const LARGE_OBJECTS: (u32, u32) = (2613, 2683);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FileKind {
@@ -33,8 +35,11 @@ impl FileKind {
         match (number, segment.parse()) {
             _ if folder.contains("pgsql_tmp") => Self::Temporary,
             _ if folder == "pg_wal" => Self::Wal,
-            (Some(number), Ok(segment)) if folder == "global" || folder.starts_with("base/") => {
-                if number >= FIRST_OF_USER { Self::Relation(segment) } else { Self::Catalog }
+            (Some(number), Ok(segment))
+                if ["global", "base/", "pg_tblspc/"].iter().any(|own| folder.starts_with(own)) =>
+            {
+                let is_of_user = number >= FIRST_OF_USER || <[u32; 2]>::from(LARGE_OBJECTS).contains(&number);
+                if is_of_user { Self::Relation(segment) } else { Self::Catalog }
             }
             _ => Self::Other,
         }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::client::{Purpose, Request};
-use super::relations::LISTING;
+use super::files::LARGE_OBJECTS;
+use super::relations::listing;
 use crate::base::error::{Error, Result};
 use crate::base::random::Seed;
 use crate::engine::config::{IoMethod, Postgres};
@@ -37,8 +38,10 @@ const FIXED: [&str; 10] = [
 /// The backend then sets the caches by itself, so no I/O worker is started for that.
 const READING_ALONE: &str = "SET LOCAL maintenance_io_concurrency = 0; SET LOCAL effective_io_concurrency = 0;\n";
 
-/// A server that has just started its I/O workers would not start another one yet.
-const RESTING: &str = "SELECT pg_sleep_for(current_setting('io_worker_launch_interval')::interval)";
+/// Each of the first I/O workers has put off the launch of a further one, which would not be so in a server that has
+/// been up for long.
+const RESTING: &str = "SELECT pg_sleep_for(
+    current_setting('io_worker_launch_interval')::interval * current_setting('io_min_workers')::int)";
 
 /// What the kernel's cache begins with.
 #[derive(Clone)]
@@ -80,7 +83,7 @@ impl Job {
         if whole.server.install.has_worker_pool {
             job.sessions[0].preparation.push(Request::new(RESTING, Purpose::Effect));
         }
-        job.sessions[0].preparation.push(Request::new(LISTING, Purpose::Listing));
+        job.sessions[0].preparation.push(Request::new(listing(), Purpose::Listing));
         Ok(job)
     }
 
@@ -128,7 +131,8 @@ impl Job {
             place: Some((statement.name.clone(), command.line)),
             ..Request::new(&command.text, Purpose::Effect)
         };
-        let plan = |command: &Command| Request::new(format!("EXPLAIN (COSTS OFF) {}", command.text), Purpose::Plan);
+        // Planning reads what a backend then keeps. Without an option of its own, EXPLAIN would take ANALYZE for one.
+        let plan = |command: &Command| Request::new(format!("EXPLAIN (COSTS OFF) {}", command.text), Purpose::WarmUp);
         let preparation = (statement.preparation.iter().map(request))
             .chain(statement.timed.iter().map(plan))
             .chain([Request::new(filling_whole(of_kinds), Purpose::Effect)]);
@@ -166,7 +170,7 @@ SELECT set_config('search_path', string_agg(extnamespace::regnamespace::text, ',
   FROM pg_extension WHERE extname IN ('pg_buffercache', 'pg_prewarm');
 SELECT pg_buffercache_evict_all(), setseed(0);
 SELECT count(pg_prewarm(oid, 'buffer', fork))
-  FROM (SELECT * FROM pg_class WHERE oid >= 16384 ORDER BY oid) relation, unnest('{{main,vm,fsm}}'::text[]) fork
+  FROM (SELECT * FROM pg_class WHERE oid >= 16384 OR oid IN {LARGE_OBJECTS:?} ORDER BY oid) relation, unnest('{{main,vm,fsm}}'::text[]) fork
   WHERE CASE WHEN relkind = 'i' OR fork <> 'main' THEN {index} ELSE {heap} END AND pg_relation_size(oid, fork) > 0;"
     )
 }

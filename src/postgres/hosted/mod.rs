@@ -24,6 +24,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
+
 use super::throwaway::figures;
 use crate::base::error::{Error, Result};
 use crate::engine::observe::ServerFigures;
@@ -73,9 +75,11 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
         .flat_map(|off| [off].into_iter().chain(&off.clients))
         .map(|own| own.metrics.heap_blocks_read)
         .collect();
+    let plans: IndexSet<&String> = server.plans.iter().collect();
+    let plan: Vec<String> = plans.iter().flat_map(|plan| plan.lines()).map(String::from).collect();
     let all_metrics = [&mut outcome.metrics].into_iter().chain(outcome.clients.iter_mut().map(|own| &mut own.metrics));
     for (session, (metrics, client)) in all_metrics.zip(&server.clients).enumerate() {
-        let mut figures = ServerFigures { plan: client.plan.clone(), ..ServerFigures::default() };
+        let mut figures = ServerFigures { plan: plan.clone(), ..ServerFigures::default() };
         if let Some(needed) = needed.get(session) {
             metrics.wasted_heap_blocks = metrics.heap_blocks_read.saturating_sub(*needed);
             figures.has_waste = true;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use enum_map::{EnumMap, enum_map};
 use serde::Deserialize;
 
+use super::files::LARGE_OBJECTS;
 use super::job::Caches;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -13,12 +14,16 @@ use crate::engine::hosted::StoredTable;
 use crate::workload::Cache;
 
 /// It answers with a list of [`Listed`].
-pub const LISTING: &str = "\
+pub fn listing() -> String {
+    format!(
+        "\
 SELECT coalesce(json_agg(listed ORDER BY oid), '[]') FROM (
   SELECT oid::int8, relname AS name, relkind = 'i' AS is_index, pg_relation_filepath(oid) AS path,
     pg_relation_size(oid) / 8192 AS blocks, pg_relation_size(oid, 'vm') / 8192 AS map_blocks,
     pg_relation_size(oid, 'fsm') / 8192 AS free_space_blocks
-  FROM pg_class WHERE oid >= 16384 AND pg_relation_filepath(oid) IS NOT NULL) listed";
+  FROM pg_class WHERE (oid >= 16384 OR oid IN {LARGE_OBJECTS:?}) AND pg_relation_filepath(oid) IS NOT NULL) listed"
+    )
+}
 
 #[derive(Deserialize)]
 struct Listed {

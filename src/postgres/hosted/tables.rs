@@ -39,47 +39,46 @@ pub struct Tables {
     scripts: Vec<Source>,
     /// The disk space that they need, as far as that is known.
     bytes: u64,
-    /// They depend on files whose changes we would not notice.
-    is_for_one_command: bool,
+    /// See [`Statement::occasion`].
+    occasion: Option<SystemTime>,
 }
 
 impl Tables {
     pub fn of_scenario(script: &Script) -> Result<Self> {
         let creation = Source { name: "the scenario's tables".into(), text: script.creation()? };
         let bytes = script.tables.iter().map(RealTable::bytes).sum();
-        Ok(Self { scripts: vec![creation], bytes, is_for_one_command: false })
+        Ok(Self { scripts: vec![creation], bytes, occasion: None })
     }
 
     pub fn of_statement(statement: &Statement) -> Self {
         let Source { name, text } = &statement.setup;
         let extensions = Source { name: "the extensions that set the caches".into(), text: EXTENSIONS.into() };
-        let scripts = vec![Source { name: name.clone(), text: text.clone() }, extensions];
-        Self { scripts, bytes: 0, is_for_one_command: may_read_files(text) }
+        let owner = Source { name: "the role that dumps name".into(), text: "CREATE ROLE postgres SUPERUSER".into() };
+        let scripts = vec![owner, Source { name: name.clone(), text: text.clone() }, extensions];
+        Self { scripts, bytes: 0, occasion: statement.occasion }
     }
 }
 
-/// It errs on the side of building again.
-fn may_read_files(script: &str) -> bool {
-    const READERS: [&str; 10] =
-        ["\\i", "\\copy", "\\!", "`", "from '", "program '", "pg_read_", "lo_import", "_fdw", "dblink"];
-    let words: Vec<String> = script.split_whitespace().map(str::to_ascii_lowercase).collect();
-    let text = words.join(" ");
-    READERS.iter().any(|reader| text.contains(reader))
+/// The templates have been removed, and the server's own message about that would look like damage.
+fn explain_missing_template(error: Error) -> Error {
+    match TEMPLATES.iter().any(|template| error.to_string().contains(&format!("\"{template}"))) {
+        true => error.note("a setup works in the database `postgres`, and cannot create another"),
+        false => error,
+    }
 }
 
 pub fn folder_for_run(workshop: &Workshop, server: &Server, tables: &Tables) -> Result<DataFolder> {
-    let command = tables.is_for_one_command.then(|| workshop.scratch.path());
     let scripts: Vec<u128> = tables.scripts.iter().map(|script| xxh3_128(script.text.as_bytes())).collect();
     let build = || {
         workshop.scratch.check_room(tables.bytes)?;
         let folder = copy_of_entry(workshop, server, "empty", Sharing::Nothing, || initialize(workshop, server))?;
         let mut cluster = Cluster::of_folder(&workshop.scratch, &server.install, folder.name.clone());
         cluster.start(&BUILDING.map(String::from), None)?;
-        tables.scripts.iter().try_for_each(|script| cluster.run_script(script))?;
+        tables.scripts.iter().try_for_each(|script| cluster.run_script(script)).map_err(explain_missing_template)?;
         cluster.shut_down()?;
         Ok(folder)
     };
-    copy_of_entry(workshop, server, &format!("{scripts:?} {command:?}"), Sharing::UntilWritten, build)
+    copy_of_entry(workshop, server, &format!("{:?}", (scripts, tables.occasion)), Sharing::UntilWritten, build)
 }
 
 fn initialize(workshop: &Workshop, server: &Server) -> Result<DataFolder> {

@@ -19,6 +19,8 @@ pub enum Kind {
     Exit,
     Receive,
     Send,
+    StartQuery,
+    Plan,
     EndQuery,
     Open,
     Read,
@@ -31,7 +33,7 @@ pub enum Kind {
     Unmodelled,
 }
 
-const KINDS: [Kind; 23] = {
+const KINDS: [Kind; 25] = {
     use Kind::*;
     [
         Computed,
@@ -47,6 +49,8 @@ const KINDS: [Kind; 23] = {
         Exit,
         Receive,
         Send,
+        StartQuery,
+        Plan,
         EndQuery,
         Open,
         Read,

@@ -40,16 +40,21 @@ impl Request {
         if is_plain { entry.used.written } else { inline_toml(&entry.portable()) }
     }
 
+    /// The review's own, for the keys that are wanted.
+    fn set_arguments(&self, experiment: &Experiment, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let sets = experiment.sets.iter().filter_map(|set| set.text.split_once('=')).filter(|(key, _)| is_wanted(key));
+        let argument = |(key, value)| match SQL_KEYS.contains(&key) {
+            true => [format!("--{key}"), self.relocated(value)],
+            false => ["--set".into(), format!("{key}={}", self.relocated(value))],
+        };
+        sets.flat_map(argument).collect()
+    }
+
     pub fn review(&self, review: &Review) -> Vec<String> {
         let (experiment, effort) = (&review.experiment, review.effort);
         let [policy, baseline] = Side::COMPARED.map(|side| self.policy(experiment, side));
         let mut words = vec!["prefetchsim".into(), "review".into(), policy, "--baseline".into(), baseline];
-        for (key, value) in experiment.sets.iter().filter_map(|set| set.text.split_once('=')) {
-            words.extend(match SQL_KEYS.contains(&key) {
-                true => [format!("--{key}"), self.relocated(value)],
-                false => ["--set".into(), format!("{key}={}", self.relocated(value))],
-            });
-        }
+        words.extend(self.set_arguments(experiment, |_| true));
         for (flag, file) in &self.suites {
             words.extend([(*flag).into(), self.relocated(&file.to_string_lossy())]);
         }
@@ -69,7 +74,10 @@ impl Request {
         if !is_saved || experiment.has_build() {
             words.extend(experiment.compared().flat_map(|side| ["--policy".into(), self.policy(experiment, side)]));
         }
-        words.extend(if is_saved { region.case().sql_arguments() } else { region.case().set_arguments() });
+        words.extend(match is_saved {
+            true => self.set_arguments(experiment, |key| SQL_KEYS.contains(&key)),
+            false => region.case().set_arguments(),
+        });
         words
     }
 }

@@ -43,7 +43,10 @@ fn other_code(own: &PolicyEntry, patch: Option<String>) -> String {
         (Code::Build(_), Some("")) => format!("the build in {used}, whose read_stream.c is the baseline's."),
         (Code::Build(_), Some(_)) => format!("the read_stream.c of the build in {used}."),
         (Code::Build(_), None) => format!("the read_stream.c of the build in {used}, and nothing else of that tree."),
-        (Code::Server(server), _) => format!("the whole server in {used}, which is {}.", server.install.description()),
+        (Code::Server(server), _) => {
+            let scans = if server.install.has_index_prefetching { ", with index prefetching" } else { "" };
+            format!("the whole server in {used}, which is version {}{scans}.", server.install.version)
+        }
         (Code::Script(script), _) => format!("the script {used}, on top of {}.", script.base.name),
         (Code::Builtin(builtin), _) => format!("the built-in policy {}. {}", builtin.name, builtin.doc),
         (Code::Custom(_) | Code::Clairvoyant, _) => format!("the policy {used}."),

@@ -6,6 +6,7 @@ use super::node::{Data, Entry, Node, Origin};
 use super::policy::WrittenPolicy;
 use crate::base::error::{Error, Result, unknown};
 use crate::base::limits;
+use crate::engine::config::Postgres;
 use crate::policy::Rules;
 use crate::scenario::Loader;
 use crate::scenario::keys::LISTS;
@@ -100,12 +101,23 @@ impl Tree {
         }
         match key.split_once('.') {
             Some(("policy", path)) => return assign_to_policies(&mut self.policies, path, origin, &value, loader),
+            Some(("postgres", name)) if self.is_setting_of_server(name, loader)? => {
+                return Err(origin.error(format!("this setting is a parameter of the server; set `policy.{name}`")));
+            }
             Some((list, path)) if LISTS.contains(&list) => {
                 assign_to_entries(&mut self.root, list, path, origin, value)?
             }
             _ => self.root.set(key, origin, value),
         }
         Ok(())
+    }
+
+    fn is_setting_of_server(&self, name: &str, loader: &Loader) -> Result<bool> {
+        if Postgres::SETTINGS.iter().any(|setting| setting.name == name) {
+            return Ok(false);
+        }
+        let takes = |entry: &WrittenPolicy| Ok(entry.is_server(loader)? && entry.takes(name, loader)?);
+        Ok(self.policies.iter().map(takes).collect::<Result<Vec<bool>>>()?.contains(&true))
     }
 }
 
@@ -139,7 +151,7 @@ fn assign_to_policies(
         entry.node.set(key, origin, value.clone());
         return Ok(());
     }
-    let mut is_taken = Rules::SETTINGS.iter().any(|setting| section(path) == setting.name);
+    let mut is_taken = false;
     for entry in policies.iter_mut() {
         if entry.takes(section(path), loader)? {
             entry.node.set(path, origin, value.clone());
@@ -147,6 +159,16 @@ fn assign_to_policies(
         }
     }
     if is_taken {
+        return Ok(());
+    }
+    // A whole server knows best why the key is none of its settings.
+    for entry in policies.iter_mut() {
+        if entry.is_server(loader)? {
+            entry.node.set(path, origin, value.clone());
+            return Ok(());
+        }
+    }
+    if Rules::SETTINGS.iter().any(|setting| section(path) == setting.name) {
         return Ok(());
     }
     let names =

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::check;
 use super::node::{Data, Entry, Node, Origin};
-use crate::base::error::{Result, unknown};
+use crate::base::error::{Result, nearest, unknown};
 use crate::base::limits;
 use crate::base::settings::{FromValue, Kind, Value};
 use crate::base::units::quantity;
@@ -67,6 +67,10 @@ impl WrittenPolicy {
         self.node.get("use").and_then(Node::text).is_some_and(|used| used.eq_ignore_ascii_case(name))
     }
 
+    pub fn is_server(&self, loader: &Loader) -> Result<bool> {
+        Ok(matches!(code(used(&self.node)?, loader)?, Code::Server(_)))
+    }
+
     /// Does `policy.KEY`, which is meant for every policy, concern this one?
     pub fn takes(&self, key: &str, loader: &Loader) -> Result<bool> {
         let code = code(used(&self.node)?, loader)?;
@@ -110,7 +114,7 @@ impl PolicyEntry {
         if let Some(name) = node.get("name") {
             return Err(name.error("a policy's `name` can be given only in its own entry"));
         }
-        for given in node.entries().iter().filter(|_| self.server().is_some()) {
+        for (given, server) in node.entries().iter().filter_map(|given| Some((given, self.server()?))) {
             if Postgres::SETTINGS.iter().any(|setting| setting.name == given.key) {
                 return Err(given
                     .key_origin
@@ -119,7 +123,16 @@ impl PolicyEntry {
             self.code.learn(&given.key);
             let is_known = self.code.parameters().iter().any(|setting| setting.name == given.key);
             if !is_known && given.key != "use" {
-                return Err(given.key_origin.error(format!("{} has no setting `{}`", self.used.written, given.key)));
+                let listed: Vec<&str> = server.install.settings.iter().map(String::as_str).collect();
+                let hint = match given.node.entries().is_empty() {
+                    true => {
+                        nearest(&given.key, &listed).map_or(String::new(), |name| format!("; did you mean `{name}`?"))
+                    }
+                    false => "; give an extension's setting with SET in the statement".into(),
+                };
+                return Err(given
+                    .key_origin
+                    .error(format!("{} has no setting `{}`{hint}", self.used.written, given.key)));
             }
         }
         let own = self.code.parameters();

@@ -136,7 +136,9 @@ impl EdgeSearch {
         let policies = &sweep.first.policies;
         let listed = policies.iter().position(|entry| is_baseline(entry) || baseline == OFF && entry.is_off());
         let baseline = if is_listed { listed.unwrap_or(0) } else { sweep.listed - 1 };
-        if sweep.listed == 1 && baseline == 0 {
+        if sweep.listed == 1 && sweep.first.statement.is_some() {
+            return Err(Error::new("a statement has no `off` to compare with; name a second server with --baseline"));
+        } else if sweep.listed == 1 && baseline == 0 {
             return Err(Error::new("the only policy is the baseline; name another with --policy"));
         }
         let (along, seeds) = (ranges[0].clone(), given.first.repeats.max(least_seeds));

@@ -70,7 +70,7 @@ impl StabilityTest {
         if let Some(server) = sweep.first.policies.iter().find(|entry| entry.server().is_some()) {
             let cause = format!("the look-ahead of `{}`, a whole server, cannot be watched along a scan", server.name);
             return Err(Error::new(format!(
-                "{cause}; find its edges with --along, as in --along cache.heap=0.5..0.999"
+                "{cause}; find its edges with --along, as in --along device.latency=20us..5ms"
             )));
         }
         if !matches!(sweep.first.main.layout(), Some(Layout::MissPattern(_))) {

@@ -11,6 +11,9 @@ use crate::postgres::hosted::files::{FileKind, OpenFile};
 use crate::postgres::hosted::process::RealProcess;
 use crate::postgres::hosted::wire::{Kind, Message};
 
+/// A statement may run any number of queries, and the first of them stand for the rest.
+const MOST_PLANS: usize = 20;
+
 pub enum Handled {
     /// It takes no time, and this is its result.
     Answered(u64),
@@ -71,6 +74,14 @@ impl RunningServer {
             Kind::Send => {
                 let session = session.or(self.latest_session()).ok_or_else(|| refusal("send, outside a session"))?;
                 self.clients[session].receive(&message.text).inspect_err(|_| self.has_fault = false)?;
+                Answered(0)
+            }
+            Kind::StartQuery => {
+                let is_of_statement = self.is_timed && !self.ends_with_executor && role == Role::Leader(0);
+                Answered((is_of_statement && self.plans.len() < MOST_PLANS).into())
+            }
+            Kind::Plan => {
+                self.plans.push(message.text());
                 Answered(0)
             }
             Kind::EndQuery => match role {

@@ -44,7 +44,9 @@ impl RunningServer {
 
     fn overdue(&self, what: &str) -> Error {
         let seconds = self.time_limit.as_secs();
-        Error::new(format!("it hangs: {what} in {seconds} s of real time. If it needs longer, set {SECONDS_VARIABLE}"))
+        Error::new(format!(
+            "it seems to hang: {what} in {seconds} s of real time. If it needs longer, set {SECONDS_VARIABLE}"
+        ))
     }
 
     /// Only the postmaster can learn the signal, and it also logs the statement.
@@ -78,6 +80,9 @@ impl RunningServer {
             return error;
         }
         let log = self.log.last_lines();
+        if let Some((_, cause)) = log.last().and_then(|line| line.split_once("FATAL:")).filter(|_| !self.is_timed) {
+            return Error::new(format!("it does not start: {}", cause.trim()));
+        }
         error.note(format!("its log ends:\n{}", log[log.len().saturating_sub(LOG_LINES)..].join("\n")))
     }
 }

@@ -33,6 +33,8 @@ use crate::postgres::messages::Messages;
 pub struct RunningServer {
     pub clients: Vec<Client>,
     pub files: Files,
+    /// Of the queries that a statement has run.
+    pub plans: Vec<String>,
     sessions: Vec<SessionScript>,
     caches: Caches,
     indexes: Vec<IndexShape>,
@@ -97,6 +99,7 @@ impl RunningServer {
         Ok(Self {
             clients,
             files: Files::default(),
+            plans: Vec::new(),
             sessions: job.sessions.clone(),
             caches: job.caches.clone(),
             indexes: job.indexes.clone(),
