@@ -2,9 +2,11 @@
 
 use std::io::{self, Read};
 
+use enum_map::Enum;
+
 use crate::engine::hosted::guest::{Allowance, Completion};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
 pub enum Kind {
     Computed,
     ReadClock,
@@ -32,37 +34,6 @@ pub enum Kind {
     AwaitRing,
     Unmodelled,
 }
-
-const KINDS: [Kind; 25] = {
-    use Kind::*;
-    [
-        Computed,
-        ReadClock,
-        SetAlarm,
-        Pause,
-        AwaitLatch,
-        AwaitSemaphore,
-        PostSemaphore,
-        SendSignal,
-        Forked,
-        Seed,
-        Exit,
-        Receive,
-        Send,
-        StartQuery,
-        Plan,
-        EndQuery,
-        Open,
-        Read,
-        Advise,
-        Write,
-        Truncate,
-        Sync,
-        SubmitRead,
-        AwaitRing,
-        Unmodelled,
-    ]
-};
 
 /// A process whose memory is damaged may send anything, and no sound call has more than this of either.
 const MOST_RELATIONS_OR_BYTES: i64 = 1 << 20;
@@ -104,7 +75,8 @@ impl Message {
         let [kind, arguments @ .., text_bytes] = words::<9>(input)?;
         let [is_io_worker, slot, leader_slot, pins, rows @ .., relations] = words::<8>(input)?;
         let are_sizes_sound = [text_bytes, relations].iter().all(|size| (0..MOST_RELATIONS_OR_BYTES).contains(size));
-        let kind = *KINDS.get(kind as usize).filter(|_| are_sizes_sound).ok_or(io::ErrorKind::InvalidData)?;
+        let is_sound = are_sizes_sound && (kind as usize) < Kind::LENGTH;
+        let kind = is_sound.then(|| Kind::from_usize(kind as usize)).ok_or(io::ErrorKind::InvalidData)?;
         let counts = |_| {
             let [oid, accesses, scans, returned, fetched] = words(input)?.map(i64::cast_unsigned);
             Ok(RelationCounts { oid, accesses, scans, returned, fetched })
