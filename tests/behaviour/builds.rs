@@ -377,17 +377,24 @@ fn the_commands_of_the_docs_run() {
         folder
             .write(&format!("{tree}/src/backend/utils/misc/guc_parameters.dat"), settings.replace("'2' }", "'1000' }"));
     }
-    folder.write("one.toml", ONE_CASE);
+    folder.write("one.toml", ONE_CASE).write("analyze.toml", "[[group]]\nname = 'sample'\nstatement = 'analyze'");
+    let install = "chmod 755 .; for own in mine master; do mkdir -p installed/$own; ln -s \"$PG_BINDIR\" installed/$own/bin; done";
+    succeed(&mut folder.shell(install));
     let pages = [read("README.md"), read("docs/builds.md"), read("docs/guide-review.md")];
     let blocks = pages.iter().flat_map(|page| page.split("```sh needs=build\n").skip(1));
     let lines = blocks.flat_map(|block| block.lines().take_while(|line| line.starts_with("prefetchsim ")));
-    // These trees have a stream, but no server to measure.
+    // The installed servers lack the patch, and so cannot be measured on these cases.
     let lines: Vec<&str> = lines.filter(|line| !line.starts_with("prefetchsim measure ")).collect();
     assert!(lines.len() >= 5);
     for line in lines {
-        let is_over_suite = line.contains(" review ") || line.contains(" tune ");
-        let brief = line.replace("--cases 5000", "--cases 50")
-            + if is_over_suite { " --suite one.toml --hunt-cases 50" } else { "" };
+        let is_over_suite = line.starts_with("prefetchsim review ") || line.starts_with("prefetchsim tune ");
+        let shortening = match (is_over_suite, line.contains("/installed/")) {
+            (false, _) => "",
+            (true, false) => " --suite one.toml --hunt-cases 50",
+            // The two servers are the same, so a setting stands in for the patch.
+            (true, true) => " --suite analyze.toml --hunt-cases 0 --set policy.maintenance_io_concurrency=0",
+        };
+        let brief = line.replace("--cases 5000", "--cases 50") + shortening;
         succeed(folder.shell(&brief).env("HOME", folder.root()));
     }
 }

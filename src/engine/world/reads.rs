@@ -395,10 +395,12 @@ impl World {
     #[inline(always)]
     pub(super) fn collecting_time(&self, id: ReadId) -> Nanos {
         let read = &self.reads[id];
+        let mut time = self.cpu.checksum_block * read.extent.blocks;
         // What the submitting call did not find cached is copied once it has arrived.
-        let is_uncopied = read.performer == Performer::Ring && read.ready > read.submitted;
-        let copying = if is_uncopied { self.copy_time(read.extent.blocks) } else { Nanos::ZERO };
-        self.cpu.checksum_block * read.extent.blocks + copying
+        if read.performer == Performer::Ring && read.ready > read.submitted {
+            time += self.copy_time(read.extent.blocks);
+        }
+        time
     }
 
     #[inline(always)]

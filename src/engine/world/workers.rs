@@ -148,6 +148,7 @@ impl World {
         self.perform(read, Performer::Worker(id), signalling);
     }
 
+    #[cold]
     #[inline(never)]
     fn wake_pair_and_perform(&mut self, id: WorkerId, read: ReadId) {
         let (mut signalling, mut served) = (Nanos::ZERO, 0);
