@@ -122,7 +122,7 @@ impl Wording<'_> {
         match (kind, throughout) {
             (Kind::Collapse, Some(true)) => "Look-ahead is collapsed all along.".into(),
             (Kind::Collapse, Some(false)) => "Look-ahead holds all along.".into(),
-            (Kind::Collapse, None) if self.search.sweep.first.policies.iter().any(|entry| entry.server().is_some()) => {
+            (Kind::Collapse, None) if self.search.sweep.first.has_server() => {
                 "No collapse can be told, since the stream makes too few reads or its distance cannot be seen.".into()
             }
             (Kind::Collapse, None) => "Its stream makes too few reads in a row to collapse.".into(),

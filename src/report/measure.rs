@@ -6,8 +6,8 @@ use serde_json::{Value as Json, json};
 
 use super::page::{Page, TextTable};
 use crate::base::format::{percent, plural, time, times};
+use crate::base::limits::REAL_LEAF_ENTRIES;
 use crate::engine::Metrics;
-use crate::postgres::sql::LEAF_ENTRIES;
 use crate::postgres::throwaway::Figures;
 use crate::study::measure::{Comparison, Departure, Measurement};
 
@@ -118,7 +118,7 @@ fn describe(departure: Departure) -> String {
         }
         Departure::CutLeaves => {
             format!(
-                "The index was built with {LEAF_ENTRIES} entries on each leaf, and the scenario has more. {harmless}"
+                "The index was built with {REAL_LEAF_ENTRIES} entries on each leaf, and the scenario has more. {harmless}"
             )
         }
         Departure::StreamUnderOff => {

@@ -191,6 +191,11 @@ impl Scenario {
         self.joins.is_empty() && self.clients.iter().any(|client| client.count > 0) && self.clients.iter().all(is_equal)
     }
 
+    /// One of its policies is a whole server.
+    pub(crate) fn has_server(&self) -> bool {
+        self.policies.iter().any(|entry| entry.server().is_some())
+    }
+
     /// It names SQL of the user's, as only a command line may.
     pub(crate) fn has_own_sql(&self) -> bool {
         self.statement.as_ref().is_some_and(|named| statements::BuiltinStatement::find(&named.written).is_none())

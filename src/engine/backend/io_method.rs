@@ -1,7 +1,7 @@
 //! A backend's side of the I/O methods: handing reads over, performing them itself, and waiting for them.
 
 use super::process::CaughtUp;
-use super::{Backend, Halt};
+use super::{Backend, Halt, Process};
 use crate::base::units::{Extent, Nanos, Relation};
 use crate::engine::clock::{Bottleneck, Limit, Wait, Work};
 use crate::engine::config::IoMethod;
@@ -16,6 +16,22 @@ const LARGE_READ_BLOCKS: u32 = 4;
 /// What a wait outside any stream is charged to.
 pub fn synchronous_wait(relation: Relation) -> Wait {
     if relation == Relation::Heap { Wait::Heap(Limit::Synchronous) } else { Wait::Index }
+}
+
+impl Process<'_> {
+    /// Makes the system call for a read, and sleeps until its data is there. Returns the time that copying it will take.
+    #[inline(always)]
+    pub fn perform_read(&mut self, read: ReadId) -> Result<Nanos, Halt> {
+        let mut world = self.catch_up()?;
+        let extent = world.extent_of(read);
+        let call = world.perform(read, Performer::Backend, Nanos::ZERO);
+        world.pay_for(&call);
+        if call.is_cached {
+            return Ok(self.world().cached_copy_time(read));
+        }
+        self.sleep(|_| synchronous_wait(extent.relation))?;
+        Ok(self.world().copy_time(extent.blocks))
+    }
 }
 
 impl Backend<'_> {
@@ -111,17 +127,9 @@ impl Backend<'_> {
 
     #[inline(never)]
     fn perform(&mut self, read: ReadId) -> Result<(), Halt> {
-        let mut world = self.process.catch_up()?;
-        let extent = world.extent_of(read);
-        let call = world.perform(read, Performer::Backend, Nanos::ZERO);
-        world.pay_for(&call);
-        let copying = if call.is_cached {
-            self.process.world().cached_copy_time(read)
-        } else {
-            self.process.sleep(|_| synchronous_wait(extent.relation))?;
-            self.process.world().copy_time(extent.blocks)
-        };
-        self.work(Work::Io, copying + self.cpu.checksum_block * extent.blocks);
+        let blocks = self.process.world().extent_of(read).blocks;
+        let copying = self.process.perform_read(read)?;
+        self.work(Work::Io, copying + self.cpu.checksum_block * blocks);
         self.process.catch_up()?.end_read(read);
         Ok(())
     }

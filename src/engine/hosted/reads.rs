@@ -4,7 +4,7 @@ use super::guest::{RingRead, Role};
 use super::process::HostedProcess;
 use super::roster::wait_for;
 use crate::base::units::{Extent, Nanos, Relation};
-use crate::engine::backend::{Halt, synchronous_wait};
+use crate::engine::backend::Halt;
 use crate::engine::clock::{Bottleneck, Work};
 use crate::engine::observe::Observation;
 use crate::engine::world::ScanId;
@@ -29,14 +29,7 @@ impl HostedProcess<'_, '_> {
         let mut world = self.process.catch_up()?;
         let id = world.id();
         let read = world.define_guest_read(id, scan, extent);
-        let call = world.perform(read, Performer::Backend, Nanos::ZERO);
-        world.pay_for(&call);
-        let copying = if call.is_cached {
-            self.process.world().cached_copy_time(read)
-        } else {
-            self.process.sleep(|_| synchronous_wait(extent.relation))?;
-            self.process.world().copy_time(extent.blocks)
-        };
+        let copying = self.process.perform_read(read)?;
         self.work(Work::Io, copying + self.cpu.checksum_block * extent.blocks);
         let at_device = self.process.catch_up()?.end_guest_read(read);
         if self.role != Role::IoWorker {

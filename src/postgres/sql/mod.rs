@@ -18,8 +18,6 @@ use crate::engine::{self, Setup};
 use crate::policy::PolicySpec;
 use crate::workload::Workload;
 
-pub use crate::base::limits::REAL_LEAF_ENTRIES as LEAF_ENTRIES;
-
 /// All that a script makes lies in this schema, which it creates.
 pub const SCHEMA: &str = "prefetchsim_case";
 

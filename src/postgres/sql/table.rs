@@ -3,8 +3,9 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::{LEAF_ENTRIES, array, cannot_build, list};
+use super::{array, cannot_build, list};
 use crate::base::error::{Error, Result};
+use crate::base::limits::REAL_LEAF_ENTRIES;
 use crate::base::units::{BLOCK_BYTES, Block};
 use crate::base::{limits, memory};
 use crate::engine::ScanPlan;
@@ -82,7 +83,7 @@ impl RealTable {
     /// The most disk space that it takes while it is made.
     pub fn bytes(&self) -> u64 {
         const STAGED_ENTRY_BYTES: u64 = 80;
-        self.pages() * BLOCK_BYTES + self.index.batches() * LEAF_ENTRIES * STAGED_ENTRY_BYTES
+        self.pages() * BLOCK_BYTES + self.index.batches() * REAL_LEAF_ENTRIES * STAGED_ENTRY_BYTES
     }
 
     fn row_overhead(&self) -> u64 {
@@ -185,7 +186,7 @@ DROP TABLE {name}_pages;
         let last = self.index.batches() - 1;
         let has_lone_entry = last > 0 && self.index.entries_of(last).count() == 1;
         let leaves = (0..last + u64::from(has_lone_entry)).map(|leaf| self.index.entries_of(leaf));
-        let room = |entries: u64| LEAF_ENTRIES.saturating_sub(entries);
+        let room = |entries: u64| REAL_LEAF_ENTRIES.saturating_sub(entries);
         let short = leaves.map(|entries| (2 * entries.end as i64 - 1, room(entries.end - entries.start)));
         let (keys, counts): (Vec<i64>, Vec<u64>) = short.filter(|(_, room)| *room > 0).unzip();
         let merge_keys = self.merge_keys_of(&keys);

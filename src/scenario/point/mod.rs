@@ -159,7 +159,7 @@ impl Scenario {
             loader.warn("direct I/O bypasses the kernel's cache, so with it \"os\" is the same as \"cold\"".into());
         }
         // Every policy must meet the table that a server can build.
-        if self.policies.iter().any(|entry| entry.server().is_some()) && point.cut_leaves() {
+        if self.has_server() && point.cut_leaves() {
             loader.warn(format!(
                 "a real index has at most {} entries on a leaf, so every policy gets that",
                 limits::REAL_LEAF_ENTRIES

@@ -122,8 +122,7 @@ impl EdgeSearch {
         }
         let ranges: Vec<KeyRange> =
             ranges.iter().map(|range| checked(range, &document, &arguments, loader)).collect::<Result<_>>()?;
-        let has_server =
-            document.clone().parse(&arguments, loader)?.first.policies.iter().any(|entry| entry.server().is_some());
+        let has_server = document.clone().parse(&arguments, loader)?.first.has_server();
         let (positions, least_seeds) =
             if has_server { (SERVER_POSITIONS, SERVER_SEEDS) } else { (POSITIONS, LEAST_SEEDS) };
         let mut sets = vec!["repeats=1".to_owned()];

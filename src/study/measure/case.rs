@@ -2,12 +2,13 @@
 
 use crate::base::error::{Error, Result};
 use crate::base::format::time;
+use crate::base::limits::REAL_LEAF_ENTRIES;
 use crate::base::units::Nanos;
 use crate::engine::config::{Client, DeviceSettings, IoMethod, Latency, Machine};
 use crate::engine::{Detail, Outcome, Setup};
 use crate::native::Install;
 use crate::policy::PolicySpec;
-use crate::postgres::sql::{LEAF_ENTRIES, Script, settings};
+use crate::postgres::sql::{Script, settings};
 use crate::postgres::throwaway::Contender;
 use crate::scenario::write::value_text;
 use crate::scenario::{Loader, OFF, Point, PolicyEntry};
@@ -22,7 +23,7 @@ const TOLERATED: f64 = 1.05;
 pub enum Departure {
     /// The slow disk has no kernel before it.
     DirectIo,
-    /// Distinct keys cannot fill a leaf with over [`LEAF_ENTRIES`].
+    /// Distinct keys cannot fill a leaf with over [`REAL_LEAF_ENTRIES`].
     CutLeaves,
     /// A table scan cannot do without its stream, so under `off` that reads a block at a time.
     StreamUnderOff,
@@ -90,9 +91,9 @@ impl RealCase {
         };
         let mut setup = on_disk(self.setup.clone(), latency);
         if let Some(uncut) = &self.uncut {
-            let cause = format!("a real index of distinct keys has at most {LEAF_ENTRIES} entries on a leaf");
+            let cause = format!("a real index of distinct keys has at most {REAL_LEAF_ENTRIES} entries on a leaf");
             let way_out =
-                format!("set `workload.items_per_leaf` to {LEAF_ENTRIES}, or take a trace's `leaf` column out");
+                format!("set `workload.items_per_leaf` to {REAL_LEAF_ENTRIES}, or take a trace's `leaf` column out");
             check(&setup, &workloads::build(uncut, 0), &cause, &way_out)?;
         }
         if self.is_buffered && latency.is_some() {
