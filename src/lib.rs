@@ -59,7 +59,7 @@ pub mod settings {
     pub use crate::base::units::Nanos;
     pub use crate::engine::config::{
         Consumer, CpuOverrides, DeviceOverrides, IoMethod, KernelOverrides, Latency, PostgresOverrides, Scale,
-        ScanKind, ScanSettings, Visibility,
+        ScanKind, ScanSettings, StreamFlag, Visibility,
     };
     pub use crate::scenario::{Entries, FileName, ScanSpec, WorkloadSettings};
     pub use crate::workload::cache::{CacheState, Misses};

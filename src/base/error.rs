@@ -1,8 +1,11 @@
 //! Errors that name the file, the place and the cause.
 
+use std::any::Any;
 use std::fmt::{self, Display};
 use std::ops::Range;
+use std::panic::RefUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
@@ -12,7 +15,13 @@ pub struct Error {
     text: String,
     /// The dotted key of a scenario that is at fault, while the error does not yet show where that was written.
     key: Option<String>,
+    /// What the layers that it has passed through know of it, each as a type of their own.
+    facts: Vec<Arc<dyn Any + Send + Sync>>,
 }
+
+/// Its facts are only ever read.
+impl std::panic::UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,7 +34,7 @@ pub struct Source {
 
 impl Error {
     pub(crate) fn new(cause: impl Display) -> Self {
-        Self { text: printable(&cause.to_string()), key: None }
+        Self { text: printable(&cause.to_string()), key: None, facts: Vec::new() }
     }
 
     /// For values that are each in range but do not go together.
@@ -82,7 +91,23 @@ impl Error {
 
     /// Adds a line that says what was being done.
     pub(crate) fn note(self, note: impl Display) -> Self {
-        Self::new(format!("{self}\nnote: {note}"))
+        let noted = Self::new(format!("{self}\nnote: {note}"));
+        Self { facts: self.facts, ..noted }
+    }
+
+    /// With something put before its text.
+    pub(crate) fn about(self, subject: impl Display) -> Self {
+        let whole = Self::new(format!("{subject}: {self}"));
+        Self { facts: self.facts, ..whole }
+    }
+
+    pub(crate) fn with_fact(mut self, fact: impl Any + Send + Sync) -> Self {
+        self.facts.push(Arc::new(fact));
+        self
+    }
+
+    pub(crate) fn fact<T: Any>(&self) -> Option<&T> {
+        self.facts.iter().find_map(|fact| fact.downcast_ref())
     }
 }
 

@@ -57,6 +57,13 @@ pub fn show_warnings(loader: &Loader) {
     loader.take_warnings().iter().for_each(|warning| remark(format!("warning: {}", printable(warning))));
 }
 
+pub fn show_messages_of_builds(loader: &Loader) {
+    for (folder, messages) in loader.messages_of_builds() {
+        let said = |message| printable(&format!("warning: the read stream of {} said: {message}", folder.display()));
+        messages.iter().map(said).for_each(remark);
+    }
+}
+
 /// Runs a search. The warnings about the user's inputs come first. Those about the cases that it makes are dropped.
 pub fn searching<T>(loader: &Loader, search: impl FnOnce() -> T) -> T {
     show_warnings(loader);

@@ -10,7 +10,7 @@ use crate::scenario::builtin::{Embedded, MACHINES, SCENARIOS, STATEMENTS, SUITES
 #[derive(Args)]
 #[command(after_help = "Examples:\n  prefetchsim list\n  prefetchsim list ebs-gp3 > my-disk.toml")]
 pub struct List {
-    /// A machine, a scenario, `statements`, or a review's cases (`suite`, `server-suite` or `statement-suite`), to print its TOML
+    /// A machine, a scenario, `statements`, or a review's cases (`suite`, `stream-suite`, `server-suite` or `statement-suite`), to print its TOML
     name: Option<String>,
     /// How the list is printed
     #[arg(long, short, value_enum, default_value = "table", ignore_case = true)]

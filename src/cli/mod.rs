@@ -4,6 +4,7 @@ mod calibrate;
 mod capture;
 mod console;
 mod diagnose;
+mod fault;
 mod hunt;
 mod inputs;
 mod list;
@@ -89,7 +90,10 @@ pub fn main(mut loader: Loader) -> ExitCode {
     crate::postgres::hosted::clean_up();
     console::show_warnings(&loader);
     match outcome {
-        Ok(verdict) => ExitCode::from(u8::from(verdict == Verdict::Failed)),
+        Ok(verdict) => {
+            console::show_messages_of_builds(&loader);
+            ExitCode::from(u8::from(verdict == Verdict::Failed))
+        }
         Err(error) => {
             console::remark(format!("error: {error}"));
             ExitCode::from(2)

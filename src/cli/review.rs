@@ -5,11 +5,13 @@ use clap::Args;
 
 use super::Verdict;
 use super::console::{self, Format};
+use super::fault;
 use super::inputs::{PolicyPair, SuiteFiles, percentage};
 use super::overwrite::Overwrite;
 use crate::base::error::{Error, Result};
 use crate::base::format::times;
 use crate::base::limits;
+use crate::native::NeedsWholeServer;
 use crate::report::review::{OFF_FILE, Request, mail};
 use crate::report::{self, regions};
 use crate::scenario::Loader;
@@ -18,7 +20,8 @@ use crate::store::outputs::{self, Outputs};
 use crate::store::seal::Content;
 use crate::study;
 use crate::study::experiment::{Experiment, SCRIPT_FILES, Scripts};
-use crate::study::regions::{Effort, Sign};
+use crate::study::faults::FoundBySearch;
+use crate::study::regions::{Effort, Reach, Sign};
 use crate::study::review::{Change, PATCH_FILE, review};
 
 /// Judge a policy against a baseline: a verdict, where it helps and hurts, and why
@@ -72,7 +75,7 @@ fn files<'a>(
         .chain(Content::ReviewCase.at(regions::possible_files().chain([OFF_FILE.into()])))
         .chain(Content::ReviewCase.at(has_hunt.then_some(regions::WORST_FILE)))
         .chain(Content::Script.at(scripts));
-    files.map(|(name, content)| (out.join(name), content))
+    files.map(|(name, content)| (out.join(name), content)).chain(fault::files(out))
 }
 
 fn save(review: &study::review::Review, request: &Request, out: &Path, outputs: Outputs) -> Result<()> {
@@ -121,7 +124,10 @@ impl Review {
             experiment.cache = RunCache::of_user().map_err(warn).ok().map(Arc::new);
         }
         let review = console::searching(loader, || {
-            let progress = console::progress("cases", Some(suite.len() as u64 + effort.cases));
+            let progress = console::progress(
+                "cases",
+                Some(suite.len() as u64 + Reach::fault_cases(&experiment, effort.cases) + effort.cases),
+            );
             review(&experiment, &suite, effort, &|cases| progress.inc(cases))
         });
         // What has been run is worth keeping even if the policy has failed.
@@ -129,15 +135,38 @@ impl Review {
         review
     }
 
-    pub fn execute(self, loader: &Arc<Loader>) -> Result<Verdict> {
-        let mut review = self.review(self.policies.experiment(loader)?, loader)?;
-        // The change may be to a kind of stream that only the rest of the server has.
-        if review.verdict() == Change::Same && review.experiment.compares_builds() && review.patch_file().is_some() {
-            match self.policies.on_servers(loader) {
-                Ok(of_servers) => review = self.review(of_servers, loader)?,
-                Err(error) => review.experiment.without_servers = Some(error),
-            }
+    /// Two builds are reviewed again on their whole servers, if their streams alone cannot run the change or show it.
+    fn review_as_needed(&self, loader: &Arc<Loader>) -> Result<study::review::Review> {
+        let experiment = self.policies.experiment(loader)?;
+        if !experiment.compares_builds() {
+            return self.review(experiment, loader);
         }
+        // A stream that changes the order only in the odd cases of the search for faults does not mean to.
+        let reorders =
+            |error: &Error| error.fact::<NeedsWholeServer>().is_some() && error.fact::<FoundBySearch>().is_none();
+        match self.review(experiment, loader) {
+            Ok(mut review) if review.is_unshown() => match self.policies.on_servers(loader) {
+                Ok(of_servers) => self.review(of_servers, loader),
+                Err(remedy) => {
+                    review.experiment.without_servers = Some(remedy);
+                    Ok(review)
+                }
+            },
+            Err(error) if reorders(&error) => match self.policies.on_servers(loader) {
+                Ok(mut of_servers) => {
+                    of_servers.has_reordering_stream = true;
+                    self.review(of_servers, loader)
+                }
+                Err(_) => Err(error),
+            },
+            reviewed => reviewed,
+        }
+    }
+
+    pub fn execute(self, loader: &Arc<Loader>) -> Result<Verdict> {
+        let review = self
+            .review_as_needed(loader)
+            .map_err(|error| fault::explain(error, self.out.as_deref(), self.overwrite.outputs()))?;
         let request = Request { folder: self.out.clone(), suites: self.suite.flags() };
         if let Some(out) = &self.out {
             save(&review, &request, out, self.overwrite.outputs())?;

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::Args;
 
-use super::console;
 use super::inputs::Inputs;
 use super::results::Output;
+use super::{console, fault};
 use crate::base::error::{Error, Result};
 use crate::engine::Detail;
 use crate::report::perfetto;
@@ -48,6 +48,15 @@ impl Run {
         let runner = SweepRunner::check(&sweep)?;
         let mut results = Results::of(&sweep, self.shard)?;
         let mut folder = self.output.prepare(&results, self.perfetto.as_deref())?;
+        let natives = sweep.first.policies.iter().filter(|entry| entry.is_native());
+        if let Some((counting, other)) =
+            natives.clone().find(|own| own.counts_blocks()).zip(natives.clone().find(|own| !own.counts_blocks()))
+        {
+            loader.warn(format!(
+                "`{}` pays for its basic blocks, and `{}` does not count its own",
+                counting.name, other.name
+            ));
+        }
         console::show_warnings(loader);
 
         let (journal, done) = folder.as_ref().map(|folder| folder.journal()).transpose()?.unzip();
@@ -76,7 +85,8 @@ impl Run {
             if !is_disk_full.into_inner() {
                 journal.map(Journal::remove).transpose()?;
             }
-            return Err(error);
+            let explained = |found| fault::of_run(&found, self.perfetto.as_deref(), self.output.outputs());
+            return Err(runner.fault(&error).map_or(error, explained));
         }
         drop(progress);
 

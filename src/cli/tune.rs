@@ -60,7 +60,8 @@ impl Tune {
         let tuning = console::searching(loader, || {
             let progress = console::progress("trials", None);
             tune(&experiment, &suite, &goal, &|| progress.inc(1))
-        })?;
+        });
+        let tuning = tuning.map_err(|error| super::fault::explain(error, None, outputs))?;
         let json = report::tune::json(&experiment, &tuning);
         if let Some(out) = &self.out {
             outputs.write(&out.join("tune.json"), Content::Study, format!("{json:#}"))?;

@@ -117,6 +117,21 @@ impl Clock {
     }
 }
 
+/// A basic block takes under a nanosecond, so the fractions are carried over.
+#[derive(Default)]
+pub struct BlockMeter {
+    hundredths: u64,
+}
+
+impl BlockMeter {
+    #[inline]
+    pub fn time_for(&mut self, basic_blocks: u64, per_hundred: Nanos) -> Nanos {
+        let hundredths = basic_blocks.saturating_mul(per_hundred.0).saturating_add(self.hundredths);
+        self.hundredths = hundredths % 100;
+        Nanos(hundredths / 100)
+    }
+}
+
 /// Time by its cause.
 #[derive(Default)]
 pub struct Times {

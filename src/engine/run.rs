@@ -12,6 +12,7 @@ use super::observe::{AccessLog, Detail, Metrics, Report, Timeline};
 use super::world::{ScanId, StoredTable, World};
 use crate::base::error::Result;
 use crate::base::units::{Nanos, TableId};
+use crate::native::CodeAddress;
 use crate::policy::{PolicyInstance, PolicySpec, ServerCode};
 use crate::workload::{Cache, IndexedTable, Workload};
 
@@ -24,6 +25,8 @@ pub struct Outcome {
     pub timelines: Vec<Timeline>,
     /// In the scenario's order, each entry as often as its `count`.
     pub clients: Vec<Outcome>,
+    /// The basic blocks that any process has run, if the policy counts them. Some may be listed twice.
+    pub reached: Vec<CodeAddress>,
     pub(super) elapsed: Nanos,
     pub(super) access_logs: Vec<AccessLog>,
 }
@@ -63,9 +66,9 @@ pub fn run_within(
     let mut planner = Planner::new(setup, workload, tested.logs_accesses);
     let sessions = planner.sessions(tested, detail);
     let workers: Vec<usize> = sessions.iter().map(|session| session.outer.scan.parallel_workers as usize).collect();
-    let (tasks, scans) = tasks(sessions, deadline);
+    let (tasks, scans) = tasks(sessions, deadline, detail);
     let mut world = World::new(setup, &planner.tables, tasks.len(), scans);
-    world.device.log = (detail == Detail::Events).then(Vec::new);
+    world.device.log = (detail >= Detail::Events).then(Vec::new);
     let Some((mut world, processes)) = scheduler::run(setup, world, tasks)? else { return Ok(None) };
     let mut processes = processes.into_iter();
     let mut outcomes = workers.into_iter().filter_map(|workers| {
@@ -77,6 +80,11 @@ pub fn run_within(
     });
     let mut outcome = outcomes.next().expect("the top level is always there");
     outcome.clients = outcomes.collect();
+    // A client may have a policy of its own, whose addresses mean something else.
+    let follows_policy = setup.clients.iter().flat_map(|client| (0..client.count).map(|_| client.policy.is_none()));
+    for (client, _) in outcome.clients.iter_mut().zip(follows_policy).filter(|(_, follows)| *follows) {
+        outcome.reached.append(&mut client.reached);
+    }
     if let Some((timeline, reads)) = outcome.timelines.first_mut().zip(world.device.log.take()) {
         timeline.device_reads = reads;
     }
@@ -91,7 +99,7 @@ pub fn sessions(setup: &Setup, workload: &Workload, policy: &PolicySpec) -> (Vec
 }
 
 /// Each session's leader, followed by its workers. Also returns the number of all their scans.
-fn tasks(sessions: Vec<Session>, deadline: Nanos) -> (Vec<Task<Vec<Report>>>, usize) {
+fn tasks(sessions: Vec<Session>, deadline: Nanos, detail: Detail) -> (Vec<Task<Vec<Report>>>, usize) {
     let mut tasks: Vec<Task<Vec<Report>>> = Vec::new();
     let mut scans: usize = sessions.iter().map(|session| 1 + session.outer.scan.parallel_workers as usize).sum();
     for session in sessions {
@@ -103,6 +111,9 @@ fn tasks(sessions: Vec<Session>, deadline: Nanos) -> (Vec<Task<Vec<Report>>>, us
             scans += joins;
             tasks.push(Box::new(move |backend| {
                 backend.give_up_after(deadline);
+                if detail == Detail::Calls {
+                    backend.log_calls();
+                }
                 executor::run(backend, &query, role, first_inner)
             }));
         }
@@ -124,6 +135,7 @@ fn outcome_of(mut scans: Vec<Report>, world: &World) -> Outcome {
         timelines: scans.iter_mut().filter_map(|scan| scan.timeline.take()).collect(),
         clients: Vec::new(),
         elapsed: whole.elapsed,
+        reached: whole.reached,
         access_logs: scans.into_iter().filter_map(|scan| scan.access_log).collect(),
     }
 }

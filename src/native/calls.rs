@@ -1,5 +1,6 @@
-//! What passes between the engine and a server's stream. `stand_in.c` declares the two structs in the same order.
+//! What passes between the engine and a server's stream. `stand_in/engine.c` declares the C types in the same order.
 
+use super::CodeAddress;
 use crate::base::units::{Block, Nanos};
 
 /// A buffer as the server numbers it, from 1.
@@ -37,8 +38,40 @@ pub struct ReadRequest<'a> {
     pub is_synchronous: bool,
 }
 
+/// How far the stream's code has come since its last request.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    /// There is none if it has returned.
+    pub place: Option<CodeAddress>,
+    pub basic_blocks: u64,
+}
+
+/// The kind of a message below ERROR.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(dead_code, reason = "only the C makes them")]
+pub enum Manner {
+    Debugs,
+    Logs,
+    Warns,
+    Prints,
+}
+
+impl Manner {
+    pub fn labelled(self, text: &str) -> String {
+        match self {
+            Self::Debugs => format!("DEBUG: {text}"),
+            Self::Logs => format!("LOG: {text}"),
+            Self::Warns => format!("WARNING: {text}"),
+            Self::Prints => text.into(),
+        }
+    }
+}
+
 /// All that a server's stream can ask of the engine.
 pub trait Calls {
+    /// It comes before each request, and when the code has returned or crashed.
+    fn arrive(&mut self, progress: Progress);
     fn next_block(&mut self) -> Result<NextBlock, Escape>;
 
     /// Returns `None` for a hit.
@@ -49,18 +82,27 @@ pub trait Calls {
 
     fn abandon_read(&mut self, operation: OperationId) -> Result<(), Escape>;
 
+    fn has_read_ended(&mut self, operation: OperationId) -> Result<bool, Escape>;
+
     fn release_buffer(&mut self, buffer: BufferNumber) -> Result<(), Escape>;
 
     fn block_of(&mut self, buffer: BufferNumber) -> Result<Block, Escape>;
 
-    fn additional_pin_limit(&mut self) -> u32;
+    fn additional_pin_limit(&mut self, is_local: bool) -> u32;
 
     fn set_batch_mode(&mut self, is_on: bool) -> Result<(), Escape>;
 
+    fn submit_staged(&mut self) -> Result<(), Escape>;
+
     fn read_clock(&mut self) -> Nanos;
+
+    fn say(&mut self, manner: Manner, text: &str);
 
     /// The stream has done `what`, such as "crashed", and the run must end.
     fn fail(&mut self, what: &str) -> Escape;
+
+    /// It has made no request for too long, and the run must end.
+    fn time_out(&mut self) -> Escape;
 }
 
 #[repr(C)]
@@ -74,14 +116,21 @@ pub struct StreamSettings {
     pub shared_buffers: u32,
     pub max_connections: u32,
     pub pin_limit: u32,
-    /// 0 without a ring.
-    pub ring_buffers: u32,
+    /// 0 without a strategy.
+    pub strategy_pin_limit: u32,
+    /// 0 for a permanent table.
+    pub local_pin_limit: u32,
     pub uses_sync: bool,
     pub uses_io_uring: bool,
     pub direct_io: bool,
     pub batch_mode: bool,
     pub is_sequential: bool,
     pub has_per_buffer_data: bool,
+    pub is_for_maintenance: bool,
+    pub is_full: bool,
+    pub is_of_catalog: bool,
+    pub lacks_relation: bool,
+    pub keeps_statistics: bool,
 }
 
 /// The server's `IOStats`.

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "this module handles the signals of the user's C")]
 
 use std::cell::Cell;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -20,10 +20,17 @@ struct InC {
     ticks: u32,
 }
 
+/// A signal that has ended the C code.
+#[derive(Clone, Copy)]
+pub struct Interruption {
+    signal: c_int,
+    /// The instruction that was running, and the one that has called it if it is in a function such as `memcpy`.
+    pub addresses: [usize; 2],
+}
+
 thread_local! {
     static IN_C: Cell<Option<InC>> = const { Cell::new(None) };
-    /// The signal that has ended it.
-    static FAULT: Cell<Option<c_int>> = const { Cell::new(None) };
+    static FAULT: Cell<Option<Interruption>> = const { Cell::new(None) };
 }
 
 const CRASHES: [(c_int, &str); 6] = [
@@ -63,13 +70,16 @@ pub fn leave_c() {
     IN_C.set(None);
 }
 
-/// What the C code has done, if a signal has ended it.
 #[inline]
-pub fn take() -> Option<String> {
-    FAULT.take().map(|signal| match CRASHES.iter().find(|(crash, _)| *crash == signal) {
-        Some((_, name)) => format!("crashed with {name}"),
-        None => format!("made no request for {} s; is it blocked, or in an endless loop?", limits::STREAM_SECONDS),
-    })
+pub fn take() -> Option<Interruption> {
+    FAULT.take()
+}
+
+impl Interruption {
+    /// There is none if it was stopped for taking too long.
+    pub fn crash(&self) -> Option<&'static str> {
+        CRASHES.iter().find(|(crash, _)| *crash == self.signal).map(|(_, name)| *name)
+    }
 }
 
 pub fn watch_this_thread() {
@@ -95,8 +105,8 @@ fn install_handler(signal: c_int) -> libc::sigaction {
     // spare stack, which Rust provides, so that it also works after an endless recursion.
     unsafe {
         let [mut action, mut former]: [libc::sigaction; 2] = std::mem::zeroed();
-        action.sa_sigaction = on_signal as extern "C" fn(c_int) as usize;
-        action.sa_flags = libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART;
+        action.sa_sigaction = on_signal as extern "C" fn(c_int, *mut c_void, *mut c_void) as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART;
         libc::sigaction(signal, &action, &mut former);
         former
     }
@@ -112,14 +122,40 @@ fn send_ticks() {
     }
 }
 
-extern "C" fn on_signal(signal: c_int) {
+/// See [`Interruption::addresses`]. `context` is the third argument of a signal's handler.
+fn interrupted_addresses(signal: c_int, context: *mut c_void) -> [usize; 2] {
+    cfg_select! {
+        all(target_os = "linux", target_arch = "x86_64") => {
+            // SAFETY: the kernel has filled it in.
+            let registers = unsafe { (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
+            let [running, stack] = [libc::REG_RIP, libc::REG_RSP].map(|register| registers[register as usize] as usize);
+            FAULT.set(Some(Interruption { signal, addresses: [running, 0] }));
+            // SAFETY: if the stack has overflowed, this crashes as well, and that handler escapes with what is set above.
+            [running, unsafe { (stack as *const usize).read_volatile() }.wrapping_sub(1)]
+        }
+        all(target_os = "linux", target_arch = "aarch64") => {
+            let _ = signal;
+            // SAFETY: the kernel has filled it in.
+            let state = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext };
+            [state.pc as usize, (state.regs[30] as usize).wrapping_sub(1)]
+        }
+        _ => {
+            let _ = (signal, context);
+            [0; 2]
+        }
+    }
+}
+
+extern "C" fn on_signal(signal: c_int, _: *mut c_void, context: *mut c_void) {
     let crash = CRASHES.iter().position(|(crash, _)| *crash == signal);
     match (IN_C.get(), crash) {
         (Some(in_c), None) if in_c.ticks < limits::STREAM_SECONDS * TICKS_PER_SECOND => {
             IN_C.set(Some(InC { ticks: in_c.ticks + 1, ..in_c }));
         }
         (Some(in_c), _) => {
-            FAULT.set(Some(signal));
+            if FAULT.get().is_none() {
+                FAULT.set(Some(Interruption { signal, addresses: interrupted_addresses(signal, context) }));
+            }
             // SAFETY: the C code was entered through a call that set the way out, and this frame owns nothing.
             unsafe { (in_c.escape)() }
         }

@@ -1,7 +1,14 @@
 //! The folder of a PostgreSQL's programs, and what that server can do.
 
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use super::compiler;
+use super::counted_code::HOOK;
 
 use crate::base::error::{Error, Result};
 
@@ -19,11 +26,54 @@ pub struct Install {
     pub has_worker_pool: bool,
     /// It can take the time from the processor's own counter.
     pub has_clock_source: bool,
+    /// A library with a hook for basic blocks that does nothing. Programs that count them cannot run without one.
+    idle_hook: Option<File>,
+}
+
+/// The address sanitizer's library wants to be loaded first, and its search for leaks needs threads.
+const SANITIZER_OPTIONS: (&str, &str) = ("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
+
+/// A file that is missing does not.
+pub(super) fn mentions_hook(binary: &Path) -> bool {
+    memchr::memmem::find(&fs::read(binary).unwrap_or_default(), format!("{HOOK}\0").as_bytes()).is_some()
+}
+
+/// The file has no name. Every child inherits it, and so any user can load it.
+fn idle_hook() -> Result<File> {
+    let library = compiler::library(&[("hook.c", &format!("void {HOOK}(void) {{}}"))], |cc| cc)?;
+    let write = || {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&library)?;
+        file.set_permissions(Permissions::from_mode(0o555))?;
+        rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
+        Ok(file)
+    };
+    write().map_err(|cause: std::io::Error| Error::new(format!("cannot write a temporary file: {cause}")))
+}
+
+fn environment(idle_hook: Option<&File>) -> Vec<(&'static str, String)> {
+    let variables = |hook: &File| {
+        let (name, options) = SANITIZER_OPTIONS;
+        vec![("LD_PRELOAD", format!("/proc/self/fd/{}", hook.as_raw_fd())), (name, options.into())]
+    };
+    idle_hook.map_or(Vec::new(), variables)
 }
 
 impl Install {
-    /// Takes the folder of the programs, or the one above it.
+    /// For a server that is to be timed for real. Takes the folder of the programs, or the one above it.
     pub fn open(given: &Path) -> Result<Self> {
+        if ["postgres", "bin/postgres"].iter().any(|program| mentions_hook(&given.join(program))) {
+            let cause = "this server counts its basic blocks, which slows it; build it without -fsanitize-coverage";
+            return Err(Error::in_file(given, cause));
+        }
+        Self::with_hook(given, None)
+    }
+
+    pub(super) fn for_simulation(given: &Path) -> Result<Self> {
+        Self::with_hook(given, Some(idle_hook()?))
+    }
+
+    fn with_hook(given: &Path, idle_hook: Option<File>) -> Result<Self> {
         let has_programs =
             |folder: &PathBuf| ["postgres", "initdb", "psql"].iter().all(|name| folder.join(name).is_file());
         let folder = [given.into(), given.join("bin")].into_iter().find(has_programs).ok_or_else(|| {
@@ -34,7 +84,8 @@ impl Install {
         })?;
         let folder = std::path::absolute(&folder).map_err(|cause| Error::in_file(given, cause))?;
         let ask = |option: &str| {
-            let output = Command::new(folder.join("postgres")).arg(option).output();
+            let output =
+                Command::new(folder.join("postgres")).envs(environment(idle_hook.as_ref())).arg(option).output();
             let output = output.map_err(|cause| Error::in_file(given, format!("cannot run postgres: {cause}")))?;
             Ok::<_, Error>(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
         };
@@ -62,7 +113,13 @@ impl Install {
             has_clock_source: has("timing_clock_source"),
             settings,
             folder,
+            idle_hook,
         })
+    }
+
+    /// The variables that each of its programs needs.
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        environment(self.idle_hook.as_ref())
     }
 
     pub fn program(&self, name: &str) -> PathBuf {
@@ -72,6 +129,7 @@ impl Install {
     /// There is none if the server has no such setting.
     pub fn default_of(&self, setting: &str) -> Option<String> {
         let mut postgres = Command::new(self.program("postgres"));
+        postgres.envs(self.environment());
         // It wants a data folder, and looks there only for further settings.
         let output = postgres.args(["-C", setting, "--config-file=/dev/null", "-D"]).arg(&self.folder).output().ok()?;
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())

@@ -6,16 +6,16 @@
 
 #![allow(unsafe_code, reason = "this module calls the user's C")]
 
-use std::cell::RefCell;
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::io::Write;
+use std::cell::{Cell, RefCell};
+use std::ffi::c_int;
 use std::rc::Rc;
 
-use super::calls::{BufferNumber, Calls, Escape, NextBlock, OperationId, ReadRequest, Statistics, StreamSettings};
-use super::faults;
+use super::callbacks::{Call, Context, ENGINE, Engine};
+use super::calls::{BufferNumber, Calls, Escape, Progress, Statistics, StreamSettings};
+use super::faults::{self, Interruption};
+use super::machine_code::{BLOCK_SPACING, Binary, CodeAddress};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::units::Block;
 
 /// A linked library, as the bytes of its file.
 pub struct Linked {
@@ -33,7 +33,14 @@ pub struct ParameterRange {
     pub most: c_int,
 }
 
-type Context = *mut c_void;
+/// `stand_in_progress`.
+#[repr(C)]
+struct RawProgress {
+    call_site: usize,
+    basic_blocks: u64,
+    reached: *const Cell<bool>,
+    places: usize,
+}
 type Step = unsafe extern "C" fn(Context) -> bool;
 
 /// One thread's copy of a library.
@@ -49,6 +56,9 @@ struct Loaded {
     exit: unsafe extern "C" fn(),
     escape: faults::Escape,
     parameters: *const ParameterRange,
+    progress: *mut RawProgress,
+    /// Its code lies between this address and its global variables.
+    base: usize,
     globals: *mut [u8],
     /// The global variables as they were when it was loaded.
     pristine: Vec<u8>,
@@ -75,12 +85,11 @@ impl Loaded {
     fn load(linked: &Linked) -> Result<Self, Box<dyn std::error::Error>> {
         faults::watch_this_thread();
         // The loader gives a second copy only for a second file.
-        let mut file = tempfile::NamedTempFile::new()?;
-        file.write_all(&linked.bytes)?;
+        let file = Binary::of_bytes(&linked.bytes)?;
         // SAFETY: the user has named this build on the command line, in order to run its code. Each symbol has the
-        // type that `stand_in.c` gives it, and stays valid because the library is kept beside it.
+        // type that the stand-in gives it, and stays valid because the library is kept beside it.
         unsafe {
-            let library = libloading::Library::new(file.path())?;
+            let library = libloading::Library::new(&file.path)?;
             let find_globals = *library.get::<unsafe extern "C" fn(*mut usize) -> *mut u8>("stand_in_globals")?;
             let mut bytes = 0;
             let start = find_globals(&mut bytes);
@@ -97,12 +106,27 @@ impl Loaded {
                 exit: *library.get("stand_in_exit")?,
                 escape: *library.get("stand_in_escape")?,
                 parameters: *library.get("stand_in_parameters")?,
+                progress: *library.get("stand_in_progress")?,
+                base: library.get::<unsafe extern "C" fn() -> usize>("stand_in_base")?(),
                 globals,
                 pristine: (*globals).to_vec(),
                 resident: RefCell::new(Rc::new((*globals).to_vec().into())),
                 _library: library,
             })
         }
+    }
+}
+
+impl Loaded {
+    fn code_bytes(&self) -> usize {
+        self.globals.addr() - self.base
+    }
+
+    #[inline]
+    fn within_code(&self, address: usize) -> Option<CodeAddress> {
+        Some(address.wrapping_sub(self.base))
+            .filter(|offset| *offset < self.code_bytes())
+            .map(|offset| CodeAddress(offset as u64))
     }
 }
 
@@ -119,27 +143,46 @@ pub struct Instance {
     loaded: Rc<Loaded>,
     globals: Rc<RefCell<Vec<u8>>>,
     scan: usize,
-    /// One count for each scan that shares these global variables.
-    sharers: Rc<()>,
-}
-
-/// What the C code's requests need.
-struct Call<'a> {
-    instance: &'a Instance,
-    calls: &'a mut dyn Calls,
-    requests: u32,
+    /// The basic blocks that it has run, by their addresses. Each scan that shares the global variables shares this.
+    reached: Rc<[Cell<bool>]>,
 }
 
 impl Instance {
-    pub fn new(linked: &Linked) -> Result<Self> {
+    pub fn new(linked: &Linked, counts_blocks: bool) -> Result<Self> {
         let loaded = Loaded::of(linked)?;
-        Ok(Self { globals: Rc::new(loaded.pristine.clone().into()), loaded, scan: 0, sharers: Rc::default() })
+        let places = if counts_blocks { loaded.code_bytes() / BLOCK_SPACING as usize } else { 0 };
+        let reached = std::iter::repeat_n(Cell::new(false), places).collect();
+        let instance = Self { globals: Rc::new(loaded.pristine.clone().into()), loaded, scan: 0, reached };
+        instance.make_resident();
+        let progress = RawProgress { call_site: 0, basic_blocks: 0, reached: instance.reached.as_ptr(), places };
+        // SAFETY: it is one of this backend's global variables, and the array lasts as long as they do.
+        unsafe { instance.loaded.progress.write(progress) };
+        Ok(instance)
+    }
+
+    pub fn reached(&self) -> Vec<CodeAddress> {
+        let places = (0..).zip(self.reached.iter()).filter(|(_, is_reached)| is_reached.get());
+        places.map(|(place, _)| CodeAddress(place * BLOCK_SPACING)).collect()
+    }
+
+    /// For when the C code has just given up control, and so this backend's global variables are in place.
+    #[inline]
+    pub(super) fn take_progress(&self) -> Progress {
+        // SAFETY: only this thread uses the copy, and none of its code is running.
+        let raw = unsafe { &mut *self.loaded.progress };
+        // The instruction of a call lies just before its return address.
+        let place = self.loaded.within_code(std::mem::take(&mut raw.call_site).wrapping_sub(1));
+        Progress { place, basic_blocks: std::mem::take(&mut raw.basic_blocks) }
     }
 
     /// The same copy, for the backend's scan with this number.
     pub fn for_scan(&self, scan: usize) -> Self {
         assert!(scan <= limits::JOINS, "the stand-in has no room for this scan");
-        Self { loaded: self.loaded.clone(), globals: self.globals.clone(), scan, sharers: self.sharers.clone() }
+        Self { loaded: self.loaded.clone(), globals: self.globals.clone(), scan, reached: self.reached.clone() }
+    }
+
+    pub fn scan(&self) -> usize {
+        self.scan
     }
 
     #[inline]
@@ -164,7 +207,7 @@ impl Instance {
     }
 
     #[inline]
-    fn pass_control_to_c(&self) {
+    pub(super) fn pass_control_to_c(&self) {
         self.make_resident();
         faults::enter_c(self.loaded.escape);
     }
@@ -176,9 +219,23 @@ impl Instance {
         let has_returned = function((&raw mut call).cast());
         faults::leave_c();
         match faults::take() {
-            Some(fault) => Err(call.calls.fail(&fault)),
-            None if has_returned => Ok(()),
+            Some(interruption) => Err(self.fail_by(interruption, call.calls)),
+            None if has_returned => {
+                call.calls.arrive(Progress { place: None, ..self.take_progress() });
+                Ok(())
+            }
             None => Err(Escape),
+        }
+    }
+
+    #[cold]
+    fn fail_by(&self, interruption: Interruption, calls: &mut dyn Calls) -> Escape {
+        let place = interruption.addresses.into_iter().find_map(|address| self.loaded.within_code(address));
+        // The blocks of an endless loop depend on the real time.
+        calls.arrive(Progress { place, basic_blocks: 0 });
+        match interruption.crash() {
+            Some(crash) => calls.fail(&format!("crashed with {crash}")),
+            None => calls.time_out(),
         }
     }
 
@@ -223,126 +280,11 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        if Rc::strong_count(&self.sharers) > 1 {
+        if Rc::strong_count(&self.reached) > 1 {
             return;
         }
         self.make_resident();
         // SAFETY: it unmaps this backend's allocations, and no code of the stream runs for this backend again.
         unsafe { (self.loaded.exit)() };
     }
-}
-
-/// `Engine` of `stand_in.c`.
-#[repr(C)]
-struct Engine {
-    next_block: extern "C" fn(Context) -> i64,
-    start_read: extern "C" fn(Context, usize, *mut BufferNumber, Block, *mut c_int, bool, bool, bool) -> i64,
-    wait_read: extern "C" fn(Context, usize) -> i64,
-    abandon_read: extern "C" fn(Context, usize) -> i64,
-    release_buffer: extern "C" fn(Context, BufferNumber) -> i64,
-    block_of: extern "C" fn(Context, BufferNumber) -> i64,
-    additional_pin_limit: extern "C" fn(Context) -> i64,
-    set_batch_mode: extern "C" fn(Context, bool) -> i64,
-    read_clock: extern "C" fn(Context) -> i64,
-    fail: extern "C" fn(Context, *const c_char) -> i64,
-}
-
-static ENGINE: Engine = Engine {
-    next_block,
-    start_read,
-    wait_read,
-    abandon_read,
-    release_buffer,
-    block_of,
-    additional_pin_limit,
-    set_batch_mode,
-    read_clock,
-    fail,
-};
-
-const END_OF_STREAM: i64 = Block::MAX as i64;
-const PAUSE: i64 = END_OF_STREAM + 1;
-const ATTACHED: i64 = 2;
-const RUN_IS_OVER: i64 = -1;
-
-/// Answers one request. Other backends may run meanwhile.
-#[inline]
-fn serve(context: Context, request: impl FnOnce(&mut dyn Calls) -> Result<i64, Escape>) -> i64 {
-    faults::leave_c();
-    // SAFETY: the stand-in passes back the pointer that `Instance::enter` gave it, whose frame is still there.
-    let call = unsafe { &mut *context.cast::<Call>() };
-    call.requests += 1;
-    let answer = match call.requests > limits::STREAM_REQUESTS {
-        true => {
-            Err(call.calls.fail(&format!("made {} requests in one call; is this an endless loop?", call.requests - 1)))
-        }
-        false => request(call.calls),
-    };
-    call.instance.pass_control_to_c();
-    answer.unwrap_or(RUN_IS_OVER)
-}
-
-extern "C" fn next_block(context: Context) -> i64 {
-    serve(context, |calls| {
-        Ok(match calls.next_block()? {
-            NextBlock::Block(block) => block.into(),
-            NextBlock::End => END_OF_STREAM,
-            NextBlock::Pause => PAUSE,
-        })
-    })
-}
-
-extern "C" fn start_read(
-    context: Context,
-    operation: usize,
-    buffers: *mut BufferNumber,
-    first: Block,
-    blocks: *mut c_int,
-    is_single: bool,
-    issues_advice: bool,
-    is_synchronous: bool,
-) -> i64 {
-    // SAFETY: both are on the stand-in's stack, and it has checked that the array has that many places.
-    let (buffers, blocks) = unsafe { (std::slice::from_raw_parts_mut(buffers, *blocks as usize), &mut *blocks) };
-    let operation = OperationId(operation);
-    serve(context, |calls| {
-        let read =
-            calls.start_read(ReadRequest { operation, buffers, first, is_single, issues_advice, is_synchronous })?;
-        *blocks = read.map_or(1, |read| read.blocks) as c_int;
-        Ok(read.map_or(0, |read| if read.is_attached { ATTACHED } else { 1 }))
-    })
-}
-
-extern "C" fn wait_read(context: Context, operation: usize) -> i64 {
-    serve(context, |calls| calls.wait_read(OperationId(operation)).map(i64::from))
-}
-
-extern "C" fn abandon_read(context: Context, operation: usize) -> i64 {
-    serve(context, |calls| calls.abandon_read(OperationId(operation)).map(|()| 0))
-}
-
-extern "C" fn release_buffer(context: Context, buffer: BufferNumber) -> i64 {
-    serve(context, |calls| calls.release_buffer(buffer).map(|()| 0))
-}
-
-extern "C" fn block_of(context: Context, buffer: BufferNumber) -> i64 {
-    serve(context, |calls| calls.block_of(buffer).map(i64::from))
-}
-
-extern "C" fn additional_pin_limit(context: Context) -> i64 {
-    serve(context, |calls| Ok(calls.additional_pin_limit().into()))
-}
-
-extern "C" fn set_batch_mode(context: Context, is_on: bool) -> i64 {
-    serve(context, |calls| calls.set_batch_mode(is_on).map(|()| 0))
-}
-
-extern "C" fn read_clock(context: Context) -> i64 {
-    serve(context, |calls| Ok(calls.read_clock().0 as i64))
-}
-
-extern "C" fn fail(context: Context, what: *const c_char) -> i64 {
-    // SAFETY: the stand-in has made the text with `vsnprintf`, which ends it.
-    let what = unsafe { CStr::from_ptr(what) }.to_string_lossy();
-    serve(context, |calls| Err(calls.fail(&what)))
 }

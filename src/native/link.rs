@@ -1,4 +1,4 @@
-//! Links a tree's `read_stream` object with `stand_in.c`, which is the only file that is compiled here.
+//! Links a tree's `read_stream` object with the stand-in, which is all that is compiled here.
 
 use std::fs;
 
@@ -8,10 +8,13 @@ use super::compiler::{self, absolute};
 use super::library::Linked;
 use super::settings::IntSetting;
 use super::tree::{STREAM_SOURCE, Tree};
+use super::{NeedsWholeServer, hooks};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 
-const STAND_IN: &str = include_str!("stand_in.c");
+const SOURCES: [(&str, &str); 8] = sources!(
+    "stand_in": "stand_in.c", "engine.c", "buffers.c", "instrumentation.c", "memory.c", "messages.c", "server.c", "scan.c"
+);
 
 /// Binding all other symbols inside the library lets it take an object that was compiled for an executable. It also
 /// gives that object our clock in place of the C library's.
@@ -19,13 +22,14 @@ const EXPORTS: &str = "{ global: stand_in_*; local: *; };";
 const FLAGS: &str = "-shared -fPIC -O2 -fno-strict-aliasing -fwrapv -U_FORTIFY_SOURCE";
 const LINKER_FLAGS: &str = "-Wl,--no-undefined,--version-script=exports,-z,now,-z,relro -lm";
 
-/// `features` are the names of `stand_in.c`'s switches that hold for this tree.
-pub fn link(tree: &Tree, features: &[&str], settings: &[IntSetting]) -> Result<Linked> {
+/// `features` are the names of the stand-in's switches that hold for this tree, and `symbols` are its object's.
+pub fn link(tree: &Tree, features: &[&str], settings: &[IntSetting], symbols: &[String]) -> Result<Linked> {
     let in_scratch =
         |cause: std::io::Error| Error::new(format!("cannot link the stream in a temporary folder: {cause}"));
     let scratch = tempfile::tempdir().map_err(in_scratch)?;
-    let header = tree_header(tree, features, settings);
-    for (name, text) in [("stand_in.c", STAND_IN), ("exports", EXPORTS), ("tree.h", &header)] {
+    let hooks: Vec<String> = symbols.iter().filter_map(|symbol| hooks::definition(symbol)).collect();
+    let header = format!("{}#define HOOKS {}\n", tree_header(tree, features, settings), hooks.join(" "));
+    for (name, text) in SOURCES.into_iter().chain([("exports", EXPORTS), ("tree.h", &header)]) {
         fs::write(scratch.path().join(name), text).map_err(in_scratch)?;
     }
     let output = compiler::compile(tree, |cc| {
@@ -33,7 +37,8 @@ pub fn link(tree: &Tree, features: &[&str], settings: &[IntSetting]) -> Result<L
         cc.args(["-o", "stream.so", "stand_in.c"]).arg(absolute(&tree.object)).args(LINKER_FLAGS.split(' '))
     })?;
     if !output.status.success() {
-        return Err(Error::in_file(&tree.build, explain(&String::from_utf8_lossy(&output.stderr))));
+        let cause = explain(&String::from_utf8_lossy(&output.stderr));
+        return Err(Error::in_file(&tree.build, cause).with_fact(NeedsWholeServer));
     }
     let bytes = fs::read(scratch.path().join("stream.so")).map_err(in_scratch)?;
     Ok(Linked { digest: xxh3_128(&bytes), bytes })
@@ -68,8 +73,8 @@ fn explain(complaints: &str) -> String {
     missing.dedup();
     if !missing.is_empty() {
         return format!(
-            "its read_stream.c uses {}, which prefetchsim does not provide; only that one file is run, so a helper or \
-             a variable must be in it, unless the variable is an `int` setting",
+            "its read_stream.c uses {}, which prefetchsim does not provide when it runs that file alone; install the \
+             server, and name its bin folder",
             missing.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
         );
     }

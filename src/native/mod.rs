@@ -1,38 +1,59 @@
 //! A PostgreSQL that the user has built: its read stream alone, or the whole installed server.
 //!
-//! `tree` finds the object that their build made of `read_stream.c`. `link` joins it with `stand_in.c`, which plays the
-//! server around it. `library` loads the result, and `calls` is what it may then ask of the engine.
+//! `tree` finds the object that their build made of `read_stream.c`. `link` joins it with the C in `stand_in/`, which
+//! plays the server around it. `library` loads the result, and `calls` is what it may then ask of the engine.
 //!
 //! `server` compiles the C in `forward/`, with which an `install` is started. `trees` leads from two build trees to
 //! their servers.
+//!
+//! For either kind, `machine_code` leads from an address to a line, `counted_code` has the lines whose basic blocks are
+//! counted, and `changed_lines` has those that differ between two trees.
 
+/// The names and the texts of our own C files in a folder.
+macro_rules! sources {
+    ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!($folder, "/", $name)))),*] };
+}
+
+mod callbacks;
 pub mod calls;
+mod changed_lines;
 mod compiler;
+mod counted_code;
 mod faults;
+mod hooks;
 mod install;
 mod library;
 mod link;
+mod machine_code;
 mod preprocessed;
 mod server;
 mod settings;
+mod source_change;
 mod sources;
 mod tree;
 mod trees;
 
+pub use changed_lines::ChangedLines;
+pub use counted_code::{CountedCode, CountedLine, CountedLines};
 pub use install::Install;
 pub use library::Instance;
+pub use machine_code::{Binary, CodeAddress, SourceLine, SourceMap};
 pub use server::Server;
+pub use source_change::{SourceChange, within_tree};
+pub use tree::STREAM_SOURCE;
 pub use trees::InstalledChange;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::base::error::{Error, Result};
 use crate::base::settings::{Kind, Setting, Value, Values};
 use library::{Linked, ParameterRange};
 use settings::IntSetting;
-use tree::{STREAM_SOURCE, Tree};
+use tree::Tree;
 
-/// The settings that `stand_in.c` takes from the scenario, by their variables.
+/// The settings that the stand-in takes from the scenario, by their variables.
 const SCENARIO_SETTINGS: [&str; 9] = [
     "effective_io_concurrency",
     "maintenance_io_concurrency",
@@ -44,6 +65,9 @@ const SCENARIO_SETTINGS: [&str; 9] = [
     "NBuffers",
     "MaxConnections",
 ];
+
+/// The fact of an error that the stream alone cannot get past, and its whole server could.
+pub struct NeedsWholeServer;
 
 /// A build's stream, linked and ready to run.
 pub struct Build {
@@ -62,6 +86,13 @@ pub struct Build {
     pub offloads_large_reads: bool,
     /// Its pool of I/O workers grows and shrinks.
     pub has_growing_pool: bool,
+    /// Its index scans have a stream.
+    pub has_index_prefetching: bool,
+    pub has_assertions: bool,
+    /// It was compiled with `-fsanitize-coverage=trace-pc`.
+    pub counts_blocks: bool,
+    /// One message from each place that has logged or printed any.
+    messages: Mutex<BTreeMap<Option<CodeAddress>, String>>,
 }
 
 impl Build {
@@ -82,9 +113,13 @@ impl Build {
             ("HAS_STATISTICS", has_statistics),
             ("HAS_WAIT_RESULT", buffer_manager.contains("bool WaitReadBuffers(")),
             ("HAS_FOREIGN_IO", buffer_manager.contains("foreign_io;")),
+            ("HAS_SMGR_STREAMS", has("read_stream_begin_smgr_relation")),
+            // Otherwise io_uring's completions are seen only in a wait, which the engine does not model.
+            ("HAS_COMPLETION_CHECK", tree.text("src/include/storage/aio_internal.h").contains("(*check_one)")),
+            ("HAS_ADDRESS_SANITIZER", has("__asan_init") && cfg!(target_arch = "x86_64")),
         ];
         let features: Vec<&str> = features.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect();
-        let linked = link::link(&tree, &features, &added)?;
+        let linked = link::link(&tree, &features, &added, &symbols)?;
         let parameters =
             added.iter().zip(library::parameter_ranges(&linked)?).map(|(setting, range)| declare(setting, range));
         Ok(Self {
@@ -94,6 +129,10 @@ impl Build {
             attaches: buffer_manager.contains("foreign_io"),
             offloads_large_reads: tree.text("src/backend/storage/aio/method_io_uring.c").contains("should_use_async"),
             has_growing_pool: tree.text("src/backend/storage/aio/method_worker.c").contains("io_max_workers"),
+            has_index_prefetching: tree.text("src/include/optimizer/cost.h").contains("enable_indexscan_prefetch"),
+            has_assertions: tree.has_assertions(),
+            counts_blocks: has(counted_code::HOOK),
+            messages: Mutex::default(),
             tree,
             linked,
             added_settings: added,
@@ -110,7 +149,30 @@ impl Build {
     }
 
     pub fn instance(&self) -> Result<Instance> {
-        Instance::new(&self.linked)
+        Instance::new(&self.linked, self.counts_blocks)
+    }
+
+    pub fn binary(&self) -> Result<Binary> {
+        Binary::of_bytes(&self.linked.bytes)
+    }
+
+    /// Of a place's messages the least is kept, since the first depends on the threads.
+    pub fn note_message(&self, place: Option<CodeAddress>, text: String) {
+        let mut messages = self.messages.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = messages.entry(place).or_insert_with(|| text.clone());
+        if text < *kept {
+            *kept = text;
+        }
+    }
+
+    pub fn messages(&self) -> Vec<String> {
+        self.messages.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+
+    /// Its `read_stream.c` and the other's. Without another it is that of its last commit, if it is a checkout.
+    pub fn stream_sources(&self, other: Option<&Self>) -> Option<[String; 2]> {
+        let committed = || sources::committed(&self.tree, STREAM_SOURCE);
+        Some([self.tree.text(STREAM_SOURCE), other.map(|other| other.tree.text(STREAM_SOURCE)).or_else(committed)?])
     }
 
     /// The values of its [`Self::parameters`], in their order.
@@ -131,7 +193,7 @@ impl Build {
     pub fn unrun_changes(&self, other: Option<&Self>) -> Result<Vec<PathBuf>> {
         let settings: Vec<_> = [self].into_iter().chain(other).flat_map(|build| &build.added_settings).collect();
         match other {
-            Some(other) => sources::differing([&self.tree, &other.tree], &settings),
+            Some(other) => sources::differing([&self.tree.source, &other.tree.source], &settings),
             None => sources::uncommitted(&self.tree, &settings),
         }
     }

@@ -3,13 +3,22 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::compiler;
 use super::tree::{STREAM_SOURCE, Tree};
+use super::{NeedsWholeServer, compiler};
 use crate::base::error::{Error, Result};
 
 /// The server fills these in. The stand-in does not, so a rule that looks at one would be simulated wrongly.
-const UNSET_FIELDS: [&str; 7] =
-    ["io_return", "io_wref", "relpages", "reltuples", "relallvisible", "relallfrozen", "smgr_cached_nblocks"];
+const UNSET_FIELDS: [&str; 9] = [
+    "io_return",
+    "aio_index",
+    "generation_upper",
+    "generation_lower",
+    "relpages",
+    "reltuples",
+    "relallvisible",
+    "relallfrozen",
+    "smgr_cached_nblocks",
+];
 
 /// Refuses a tree whose object does not do what its source would do in a server.
 pub fn check(tree: &Tree) -> Result<()> {
@@ -32,10 +41,11 @@ pub fn check(tree: &Tree) -> Result<()> {
     }
     let names: Vec<String> = unset_fields.iter().map(|name| format!("`{name}`")).collect();
     let cause = format!(
-        "its read_stream.c uses {}, which prefetchsim does not simulate, so nothing can be predicted for it",
+        "its read_stream.c uses {}, which prefetchsim does not simulate when it runs that file alone; install the \
+         server, and name its bin folder",
         names.join(" and ")
     );
-    Err(Error::in_file(&tree.build, cause))
+    Err(Error::in_file(&tree.build, cause).with_fact(NeedsWholeServer))
 }
 
 /// Reads a line such as `# 12 "/usr/include/stdio.h" 1 3 4`, in which the flag 3 marks a header of the system's.

@@ -7,17 +7,14 @@ use std::sync::{Mutex, PoisonError};
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Install, compiler};
+use super::counted_code::HOOK;
+use super::install::mentions_hook;
+use super::{Binary, Install, compiler};
 use crate::base::error::{Error, Result};
 use crate::base::settings::{Kind, Setting};
 
-macro_rules! sources {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("forward/", $name)))),*] };
-}
-
-const SOURCES: [(&str, &str); 7] =
-    sources!("forward.h", "channel.c", "files.c", "processes.c", "rings.c", "unmodelled.c", "work.c");
-const FLAGS: &str = "-shared -fPIC -O2 -fno-strict-aliasing -fwrapv -U_FORTIFY_SOURCE -D_GNU_SOURCE -w -idirafter .";
+const SOURCES: [(&str, &str); 8] = sources!("forward": "forward.h", "blocks.c", "channel.c", "files.c", "processes.c", "rings.c", "unmodelled.c", "work.c");
+const FLAGS: &str = "-fno-strict-aliasing -fwrapv -U_FORTIFY_SOURCE -D_GNU_SOURCE -idirafter . -ldl";
 
 /// Servers that agree in these can use each other's data folder. The second list has what initdb puts in the catalogs.
 const FORMAT_HEADERS: [&str; 3] = ["catalog/catversion.h", "catalog/pg_control.h", "access/xlog_internal.h"];
@@ -32,6 +29,10 @@ const ANY_VALUE: Kind =
 pub struct Server {
     pub install: Install,
     pub has_io_uring: bool,
+    pub has_assertions: bool,
+    modules: Vec<PathBuf>,
+    /// Those of its program and its modules that report the basic blocks which they run.
+    counting: Vec<PathBuf>,
     /// The compiled library.
     pub library: Vec<u8>,
     /// A hash of its program and its modules.
@@ -52,7 +53,7 @@ impl Server {
         if cfg!(not(target_os = "linux")) {
             return Err(Error::in_file(folder, "a whole server can be simulated only on Linux"));
         }
-        let install = Install::open(folder)?;
+        let install = Install::for_simulation(folder)?;
         let [headers, includes, shared, modules] = folders_of(&install)?;
         let Ok(configuration) = fs::read_to_string(headers.join("pg_config.h")) else {
             let cause =
@@ -73,14 +74,33 @@ impl Server {
         modules.retain(|module| module.extension().is_some_and(|extension| extension == "so") && !module.is_symlink());
         modules.sort();
         let formats = FORMAT_HEADERS.map(|name| headers.join(name)).into_iter();
+        let binaries = || [install.program("postgres")].into_iter().chain(modules.clone());
+        let has = |switch: &str| configuration.lines().any(|line| line.starts_with(&format!("#define {switch} ")));
         Ok(Self {
             library: compile(&headers, &includes).map_err(|error| Error::in_file(folder, error))?,
-            digest: digest_of([install.program("postgres")].into_iter().chain(modules)),
+            digest: digest_of(binaries()),
+            counting: binaries().filter(|binary| imports_hook(binary)).collect(),
             data_format: digest_of(formats.chain(CATALOG_FILES.map(|name| shared.join(name)))),
             parameters: Mutex::default(),
-            has_io_uring: configuration.lines().any(|line| line.starts_with("#define USE_LIBURING")),
+            has_io_uring: has("USE_LIBURING"),
+            has_assertions: has("USE_ASSERT_CHECKING"),
+            modules,
             install,
         })
+    }
+
+    pub fn counts_blocks(&self) -> bool {
+        !self.counting.is_empty()
+    }
+
+    pub fn counted_binaries(&self) -> Vec<Binary> {
+        self.binaries().into_iter().filter(|binary| self.counting.contains(&binary.path)).collect()
+    }
+
+    /// Its program comes first.
+    pub fn binaries(&self) -> Vec<Binary> {
+        let modules = self.modules.iter().cloned().map(Binary::module);
+        [Binary::program(self.install.program("postgres"))].into_iter().chain(modules).collect()
     }
 
     pub fn parameters(&self) -> Vec<Setting> {
@@ -104,7 +124,7 @@ impl Server {
 fn folders_of(install: &Install) -> Result<[PathBuf; 4]> {
     let program = install.program("pg_config");
     let options = ["--includedir-server", "--includedir", "--sharedir", "--pkglibdir"];
-    let output = Command::new(&program).args(options).output();
+    let output = Command::new(&program).envs(install.environment()).args(options).output();
     let output = output.map_err(|cause| Error::in_file(&program, format!("cannot be run: {cause}")))?;
     let folders: Vec<PathBuf> = String::from_utf8_lossy(&output.stdout).lines().map(PathBuf::from).collect();
     folders.try_into().map_err(|_| Error::in_file(&program, "it does not name the server's folders"))
@@ -117,25 +137,14 @@ fn digest_of(files: impl Iterator<Item = PathBuf>) -> u128 {
     hasher.digest128()
 }
 
+/// A binary that has its own definition of the hook never calls ours.
+fn imports_hook(binary: &Path) -> bool {
+    mentions_hook(binary) && compiler::imports(binary).is_ok_and(|symbols| symbols.iter().any(|name| name == HOOK))
+}
+
 /// Only our own C is compiled, against the server's headers.
 fn compile(headers: &Path, includes: &Path) -> Result<Vec<u8>> {
-    let in_scratch = |cause: std::io::Error| Error::new(format!("cannot compile in a temporary folder: {cause}"));
-    let scratch = tempfile::tempdir().map_err(in_scratch)?;
     // A server that was built with an older C library asks for a header whose contents have since moved to locale.h.
-    for (name, text) in SOURCES.into_iter().chain([("xlocale.h", "")]) {
-        fs::write(scratch.path().join(name), text).map_err(in_scratch)?;
-    }
-    let output = compiler::compile_with(None, |cc| {
-        cc.current_dir(&scratch).args(FLAGS.split(' ')).arg("-I").arg(headers).arg("-idirafter").arg(includes);
-        cc.args(SOURCES.iter().map(|(name, _)| name).filter(|name| name.ends_with(".c"))).args([
-            "-o",
-            "forward.so",
-            "-ldl",
-        ])
-    })?;
-    if !output.status.success() {
-        let complaints = compiler::first_lines(&String::from_utf8_lossy(&output.stderr));
-        return Err(Error::new(format!("the library that forwards its calls does not fit its headers:\n{complaints}")));
-    }
-    fs::read(scratch.path().join("forward.so")).map_err(in_scratch)
+    let sources = [&SOURCES[..], &[("xlocale.h", "")]].concat();
+    compiler::library(&sources, |cc| cc.args(FLAGS.split(' ')).arg("-I").arg(headers).arg("-idirafter").arg(includes))
 }

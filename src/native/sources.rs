@@ -13,7 +13,7 @@ use super::settings::{IntSetting, without_declarations};
 use super::tree::{STREAM_SOURCE, Tree};
 use crate::base::error::{Error, Result};
 
-const CODE_FOLDERS: [&str; 2] = ["src", "contrib"];
+pub const CODE_FOLDERS: [&str; 2] = ["src", "contrib"];
 
 /// Any file there counts as code, unless the tree's `.gitignore` calls it a product of the build, or it is one of
 /// these: prose, a test's script or data, or what a tool has left behind.
@@ -22,8 +22,7 @@ const NOT_CODE: &str = "README* *.md *.sgml *.po *.sample typedefs.list \
     *.orig *.rej *.bak *.patch *.diff *.log *~ tags TAGS Makefile.global";
 
 /// The tree's files of code, relative to its root.
-fn code_files(tree: &Tree) -> Result<BTreeSet<PathBuf>> {
-    let root = &tree.source;
+fn code_files(root: &Path) -> Result<BTreeSet<PathBuf>> {
     let failure = |cause: ignore::Error| Error::in_file(root, format!("its source cannot be listed: {cause}"));
     let mut overrides = OverrideBuilder::new(root);
     for pattern in NOT_CODE.split_whitespace() {
@@ -53,29 +52,36 @@ fn differ(texts: [&[u8]; 2], settings: &[&IntSetting]) -> bool {
     without_declarations(&texts[0], settings) != without_declarations(&texts[1], settings)
 }
 
-fn bytes_of(tree: &Tree, file: &Path) -> Vec<u8> {
-    fs::read(tree.source.join(file)).unwrap_or_default()
+fn bytes_of(root: &Path, file: &Path) -> Vec<u8> {
+    fs::read(root.join(file)).unwrap_or_default()
 }
 
-pub fn differing(trees: [&Tree; 2], settings: &[&IntSetting]) -> Result<Vec<PathBuf>> {
+pub fn differing(trees: [&Path; 2], settings: &[&IntSetting]) -> Result<Vec<PathBuf>> {
     let files = &code_files(trees[0])? | &code_files(trees[1])?;
     let differs = |file: &PathBuf| differ([&bytes_of(trees[0], file), &bytes_of(trees[1], file)], settings);
     Ok(files.into_par_iter().filter(differs).collect())
 }
 
+/// There is no output if the tree is no checkout, or if git fails.
+fn git(tree: &Tree, arguments: &[&str]) -> Option<Vec<u8>> {
+    let mut git = tree.source.join(".git").exists().then(|| Command::new("git"))?;
+    let output = git.arg("--no-optional-locks").args(arguments).current_dir(&tree.source).output().ok()?;
+    output.status.success().then_some(output.stdout)
+}
+
+/// A file's text at the last commit.
+pub fn committed(tree: &Tree, file: &str) -> Option<String> {
+    git(tree, &["show", &format!("HEAD:{file}")]).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// Without a second tree, only a checkout can tell what has been changed: the files that differ from its last commit.
 pub fn uncommitted(tree: &Tree, settings: &[&IntSetting]) -> Result<Vec<PathBuf>> {
-    let git = |arguments: &[&str]| {
-        let output = Command::new("git").arg("--no-optional-locks").args(arguments).current_dir(&tree.source).output();
-        output.map(|output| output.stdout).unwrap_or_default()
-    };
-    if !tree.source.join(".git").exists() {
-        return Ok(Vec::new());
-    }
-    let (listing, files) = (git(&["diff", "--name-only", "HEAD"]), code_files(tree)?);
+    let Some(listing) = git(tree, &["diff", "--name-only", "HEAD"]) else { return Ok(Vec::new()) };
+    let files = code_files(&tree.source)?;
     let differs = |name: &&str| {
         let file = Path::new(name);
-        files.contains(file) && differ([&git(&["show", &format!("HEAD:{name}")]), &bytes_of(tree, file)], settings)
+        files.contains(file)
+            && differ([committed(tree, name).unwrap_or_default().as_bytes(), &bytes_of(&tree.source, file)], settings)
     };
     Ok(String::from_utf8_lossy(&listing).lines().filter(differs).map(PathBuf::from).collect())
 }

@@ -26,7 +26,7 @@ pub struct Tree {
 }
 
 /// A file that is missing is empty.
-fn text_of(path: &Path) -> String {
+pub fn text_of(path: &Path) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
@@ -93,6 +93,10 @@ impl Tree {
             .unified_diff()
             .header(&format!("a/{file}"), &format!("b/{file}"))
             .to_string()
+    }
+
+    pub fn has_assertions(&self) -> bool {
+        text_of(&self.build.join(CONFIG_HEADER)).lines().any(|line| line.starts_with("#define USE_ASSERT_CHECKING"))
     }
 
     pub fn is_of_meson(&self) -> bool {

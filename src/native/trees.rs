@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::sources;
-use super::tree::{STREAM_SOURCE, Tree};
+use super::SourceChange;
+use super::tree::Tree;
 use crate::base::error::{Error, Result};
 
 /// Where make and meson both leave the server.
@@ -17,7 +17,7 @@ const MOST_PATCHED_FILES: usize = 200;
 pub struct InstalledChange {
     /// The folders of the programs.
     pub servers: [PathBuf; 2],
-    pub files: Vec<PathBuf>,
+    pub change: SourceChange,
     /// From the second tree to the first.
     pub patch: String,
 }
@@ -26,18 +26,17 @@ impl InstalledChange {
     /// The error says how to get the two servers.
     pub fn between(folders: [&Path; 2]) -> Result<Self> {
         let trees = [Tree::find(folders[0])?, Tree::find(folders[1])?];
-        let mut files = sources::differing(trees.each_ref(), &[])?;
-        files.extend((trees[0].text(STREAM_SOURCE) != trees[1].text(STREAM_SOURCE)).then(|| STREAM_SOURCE.into()));
-        files.sort();
+        let change = SourceChange::between(trees.each_ref().map(|tree| tree.source.as_path()))?;
+        let files = &change.files;
         if trees[0].prefix == trees[1].prefix {
             let cause = "configure each tree with a prefix of its own, and install both with their contrib modules";
             return Err(Error::new(cause));
         }
         let patched = files.iter().filter(|_| files.len() <= MOST_PATCHED_FILES).map(|file| file.to_string_lossy());
         Ok(Self {
-            servers: [installed_server(&trees[0], &files)?, installed_server(&trees[1], &files)?],
+            servers: [installed_server(&trees[0], files)?, installed_server(&trees[1], files)?],
             patch: patched.map(|file| trees[0].patch_against(&trees[1], &file)).collect(),
-            files,
+            change,
         })
     }
 }

@@ -62,6 +62,10 @@ pub struct PolicySpec {
 }
 
 impl PolicySpec {
+    pub fn counts_blocks(&self) -> bool {
+        self.server().is_some_and(|code| code.build.counts_blocks)
+            || self.whole_server().is_some_and(|whole| whole.server.counts_blocks())
+    }
     /// The policy for one query. It must not be the clairvoyant reference.
     pub fn make(&self) -> PolicyInstance {
         self.instance(match &self.factory {

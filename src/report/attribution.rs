@@ -60,6 +60,7 @@ fn phrases(suspect: Suspect) -> (&'static str, &'static str) {
     match suspect {
         UnusedReads => ("look-ahead that is never used", "each key range cut where the scan stops"),
         Restores => ("the resets at a merge join's restores", "no restores"),
+        CountedCode => ("the work in the counted code", "its basic blocks left uncounted"),
         Bookkeeping => ("the stream's own work and its pins", "those free of cost"),
         HandOffs => ("handing reads to other processes", "hand-offs free of cost"),
         Combining => ("how reads are combined", "reads of one block for both"),

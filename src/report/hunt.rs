@@ -3,14 +3,23 @@
 use serde_json::{Value as Json, json};
 
 use super::page::{Page, shell_line};
-use super::{attribution, regions};
+use super::{attribution, coverage, regions};
 use crate::base::format::{plural, times};
 use crate::study::experiment::{Experiment, Side};
+use crate::study::faults::Searched;
 use crate::study::regions::{Region, Regions, Sign};
 
-pub fn page(experiment: &Experiment, found: &Regions, are_saved: bool) -> Page {
+pub fn page(experiment: &Experiment, found: &Regions, searched: &Searched, are_saved: bool) -> Page {
     let mut page = Page::default();
     super::unrun::sentences(experiment).into_iter().for_each(|sentences| page.paragraph(sentences));
+    let of_change = coverage::change_sentences(experiment, &experiment.coverage.of_change(), true, usize::MAX);
+    let of_code =
+        coverage::search_sentence(searched).into_iter().chain(of_change).chain(coverage::cpu_sentence(experiment));
+    if experiment.has_build() {
+        let sentences: Vec<String> = of_code.collect();
+        (!sentences.is_empty()).then(|| page.paragraph(sentences.join(" ")));
+        page.items(coverage::file_items(experiment, searched));
+    }
     let [policy, baseline] = Side::COMPARED.map(|side| experiment.name(side));
     let Some(worst) = found.worst() else { return page };
     let ordinary = match found.largest(Sign::Loss) {
@@ -53,9 +62,10 @@ pub fn worst_json(experiment: &Experiment, worst: &Region) -> Json {
 }
 
 /// The worst case, and all regions.
-pub fn json(experiment: &Experiment, found: &Regions) -> Json {
+pub fn json(experiment: &Experiment, found: &Regions, searched: &Searched) -> Json {
     let mut json = found.worst().map_or(json!({}), |worst| worst_json(experiment, worst));
     json["cases_tried"] = found.cases_tried.into();
     json["regions"] = regions::all_json(experiment, found);
+    coverage::add_json(&mut json, experiment, searched);
     json
 }

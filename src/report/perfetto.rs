@@ -4,25 +4,53 @@ use std::io::{self, Write};
 
 use serde_json::{Value as Json, json};
 
+use super::fault::{FaultReport, with_result};
 use crate::base::units::{Nanos, Relation};
 use crate::engine::Timeline;
-use crate::engine::observe::{Limit, Wait};
+use crate::engine::observe::{LastMoments, Limit, Wait};
 use crate::store::seal::MARK;
 use crate::study::timelines::NamedTimeline;
 
 const BACKEND: usize = 1;
 
-pub fn write(out: &mut dyn Write, timelines: &[NamedTimeline]) -> io::Result<()> {
+/// `fill` passes each event on, with its process.
+fn write_trace(
+    out: &mut dyn Write,
+    fill: impl FnOnce(&mut dyn FnMut(usize, Json) -> io::Result<()>) -> io::Result<()>,
+) -> io::Result<()> {
     write!(out, r#"{{"otherData":{{"generator":"{MARK}"}},"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut separator = "\n";
+    fill(&mut |process, mut event| {
+        event["pid"] = json!(process);
+        write!(out, "{}{event}", std::mem::replace(&mut separator, ",\n"))
+    })?;
+    out.write_all(b"\n]}\n")
+}
+
+pub fn write(out: &mut dyn Write, timelines: &[NamedTimeline]) -> io::Result<()> {
+    write_trace(out, |emit| write_timelines(timelines, emit))
+}
+
+/// The backend that has failed, with a mark for each of its last calls and one for the fault.
+pub fn write_fault(out: &mut dyn Write, report: &FaultReport) -> io::Result<()> {
+    let Some(LastMoments { timeline, calls }) = report.fault.error.fact() else { return write_trace(out, |_| Ok(())) };
+    let mark = |at: Nanos, name: &str, args: Json| json!({ "ph": "i", "s": "t", "name": name, "tid": BACKEND, "ts": micros(at), "args": args });
+    write_trace(out, |emit| {
+        write_events(&report.fault.policy.name, timeline, &mut |event| emit(1, event))?;
+        for call in calls {
+            emit(1, mark(call.at, &call.text, json!({ "call": with_result(call), "at": report.place_of(call) })))?;
+        }
+        let end = calls.last().map_or(timeline.elapsed, |call| call.at.max(timeline.elapsed));
+        emit(1, mark(end, "fault", json!({ "fault": report.headline() })))
+    })
+}
+
+fn write_timelines(timelines: &[NamedTimeline], emit: &mut dyn FnMut(usize, Json) -> io::Result<()>) -> io::Result<()> {
     let mut process = 0;
     for named in timelines {
         let is_inner = named.scan.is_some_and(|(scan_number, _)| scan_number > 0);
         process += usize::from(!is_inner);
-        let mut emit = |mut event: Json| {
-            event["pid"] = json!(process);
-            write!(out, "{}{event}", std::mem::replace(&mut separator, ",\n"))
-        };
+        let mut emit = |event: Json| emit(process, event);
         if !is_inner {
             write_events(&named.backend_name(), &named.timeline, &mut emit)?;
         }
@@ -33,7 +61,7 @@ pub fn write(out: &mut dyn Write, timelines: &[NamedTimeline]) -> io::Result<()>
             )?;
         }
     }
-    out.write_all(b"\n]}\n")
+    Ok(())
 }
 
 fn micros(time: Nanos) -> f64 {

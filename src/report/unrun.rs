@@ -20,8 +20,19 @@ pub fn listed(files: &[String]) -> Option<String> {
 
 pub fn sentences(experiment: &Experiment) -> Option<String> {
     let remedy = experiment.without_servers.as_ref().map(|remedy| format!("To run the whole servers, {remedy}."));
-    let parts: Vec<String> = [of_files(experiment), of_defaults(experiment), remedy].into_iter().flatten().collect();
+    let of_stream = experiment.has_reordering_stream.then(|| {
+        "Its stream returns blocks in another order than they were asked for, which is a bug unless that is meant."
+            .into()
+    });
+    let parts: Vec<String> =
+        [of_stream, of_files(experiment), of_defaults(experiment), remedy].into_iter().flatten().collect();
     (!parts.is_empty()).then(|| parts.join(" "))
+}
+
+pub fn beside_fault(experiment: &Experiment) -> Option<String> {
+    let remedy = experiment.without_servers.as_ref().map(|remedy| format!("; to run the whole servers, {remedy}"));
+    let files = listed(&files(experiment))?;
+    Some(format!("the stream may rely on the change to {files}, which was not run{}", remedy.unwrap_or_default()))
 }
 
 fn of_defaults(experiment: &Experiment) -> Option<String> {

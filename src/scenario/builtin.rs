@@ -56,8 +56,9 @@ pub const MACHINES: &[Embedded] = embed!("machines/":
     "vondra",
 );
 
-/// The cases of a design review: the usual ones, those for whole servers, and those for one statement.
-pub const SUITES: &[Embedded] = embed!("": "suite", "server-suite", "statement-suite");
+/// The cases of a design review: the usual ones, those for whole servers, those for one statement, and those that two
+/// builds get beside the usual ones.
+pub const SUITES: &[Embedded] = embed!("": "suite", "server-suite", "statement-suite", "stream-suite");
 
 pub const STATEMENTS: &[Embedded] = embed!("": "statements");
 

@@ -112,6 +112,12 @@ impl Loader {
         fresh
     }
 
+    /// What the stream of each build has logged or printed, with its folder.
+    pub fn messages_of_builds(&self) -> BTreeMap<PathBuf, Vec<String>> {
+        let builds = self.builds.read().unwrap_or_else(PoisonError::into_inner);
+        builds.iter().map(|(folder, build)| (folder.clone(), build.messages())).collect()
+    }
+
     /// Each file read so far, under the name that was written, with a hash of its content.
     pub fn digests(&self) -> Vec<(String, u64)> {
         lock(&self.digests).iter().cloned().collect()

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::FileName;
+use crate::base::error::Result;
 use crate::base::settings::{Setting, Values};
 use crate::engine::config::Postgres;
-use crate::native::{Build, Server};
+use crate::native::{Binary, Build, Server};
 use crate::policy::builtin::{self, Builtin, CLAIRVOYANT};
 use crate::policy::rules::{InFlight, OnReset, QueueFull, RuleOverrides, Rules, Start};
 use crate::policy::script::Script;
@@ -168,6 +169,26 @@ impl PolicyEntry {
     /// It is a built or an installed PostgreSQL.
     pub fn is_native(&self) -> bool {
         matches!(self.code, Code::Build(_) | Code::Server(_))
+    }
+
+    pub fn counts_blocks(&self) -> bool {
+        self.build().is_some_and(|build| build.counts_blocks) || self.server().is_some_and(Server::counts_blocks)
+    }
+
+    pub fn has_assertions(&self) -> bool {
+        self.build().is_some_and(|build| build.has_assertions)
+            || self.server().is_some_and(|server| server.has_assertions)
+    }
+
+    /// Its machine code.
+    pub fn binaries(&self) -> Result<Vec<Binary>> {
+        self.server()
+            .map_or_else(|| self.build().map(Build::binary).into_iter().collect(), |server| Ok(server.binaries()))
+    }
+
+    /// If it [counts its blocks](Self::counts_blocks), those that do.
+    pub fn counted_binaries(&self) -> Result<Vec<Binary>> {
+        self.server().map_or_else(|| self.binaries(), |server| Ok(server.counted_binaries()))
     }
 
     /// Is its stream that of version 19, or based on it?

@@ -118,8 +118,7 @@ mod tests {
 
     /// The rows of the run with these inputs, which are `rows` if it has to be run.
     fn rows(cache: &RunCache, inputs: &str, rows: u64) -> u64 {
-        let run =
-            || Ok(Measured { metrics: Metrics { rows, ..Metrics::default() }, scans: Vec::new(), clients: Vec::new() });
+        let run = || Ok(Measured { metrics: Metrics { rows, ..Metrics::default() }, ..Measured::default() });
         cache.get_or_run(inputs, run).unwrap().metrics.rows
     }
 
@@ -144,8 +143,7 @@ mod tests {
         let open = || RunCache::open(folder.path().join("runs.txt"), 1);
         // Each of these takes two fifths of the room, at two bytes for each element.
         let histogram = vec![0; limits::CACHE_BYTES as usize / 5];
-        let large =
-            Measured { metrics: Metrics { histogram, ..Metrics::default() }, scans: Vec::new(), clients: Vec::new() };
+        let large = Measured { metrics: Metrics { histogram, ..Metrics::default() }, ..Measured::default() };
         for inputs in ["a", "b", "a", "c"] {
             let cache = open();
             cache.get_or_run(inputs, || Ok(large.clone())).unwrap();

@@ -12,6 +12,7 @@ use crate::base::error::{Error, Result, newer_format};
 use crate::base::input::text;
 use crate::base::limits;
 use crate::engine::{MODEL_REVISION, Metrics, Outcome};
+use crate::native::CodeAddress;
 use crate::scenario::write::value_text;
 use crate::scenario::{Params, StoredScenario, Sweep};
 
@@ -56,20 +57,23 @@ pub struct ClientRun {
 }
 
 /// What one run gives.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Measured {
     pub metrics: Metrics,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scans: Vec<ScanRun>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clients: Vec<ClientRun>,
+    /// See [`Outcome::reached`].
+    #[serde(skip)]
+    pub reached: Vec<CodeAddress>,
 }
 
 impl From<Outcome> for Measured {
     fn from(outcome: Outcome) -> Self {
         let clients = outcome.clients.into_iter().map(|client| ClientRun { metrics: client.metrics }).collect();
         let scans = outcome.scans.into_iter().map(|metrics| ScanRun { metrics }).collect();
-        Self { metrics: outcome.metrics, scans, clients }
+        Self { metrics: outcome.metrics, scans, clients, reached: outcome.reached }
     }
 }
 
@@ -89,7 +93,7 @@ impl Run {
     }
 
     pub(crate) fn record(&mut self, measured: Measured) {
-        Measured { metrics: self.metrics, scans: self.scans, clients: self.clients } = measured;
+        Measured { metrics: self.metrics, scans: self.scans, clients: self.clients, .. } = measured;
     }
 }
 

@@ -5,13 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use enum_map::{Enum, EnumMap, enum_map};
+use serde_json::Value as Json;
 
+use super::coverage::{Coverage, Uncompared};
+use super::faults::FailedCase;
 use super::{simulation, unmodelled, workloads};
 use crate::base::error::{Error, Result};
 use crate::base::memory;
+use crate::base::units::Nanos;
 use crate::engine::config::{Postgres, PostgresOverrides};
 use crate::engine::{Detail, Outcome};
-use crate::native::{InstalledChange, Server};
+use crate::native::{InstalledChange, NeedsWholeServer, Server};
 use crate::policy::builtin::CLAIRVOYANT;
 use crate::postgres::hosted;
 use crate::scenario::parse::distinct_names;
@@ -44,6 +48,9 @@ impl Side {
 /// The copies of the policy's script and of the baseline's.
 pub const SCRIPT_FILES: [&str; 2] = ["change.rhai", "baseline.rhai"];
 
+/// It is set in every case if the two sides' counts of basic blocks cannot be compared.
+const FREE_BLOCKS: &str = "cpu.per_hundred_basic_blocks=0";
+
 /// Where a saved case finds its scripts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scripts {
@@ -72,6 +79,9 @@ pub struct Experiment {
     /// The settings that every case gives, and for which two whole servers have different defaults. With any of them,
     /// there is no verdict either.
     pub overridden_defaults: Vec<&'static str>,
+    /// Their servers are run because the policy's stream returns blocks out of order.
+    pub has_reordering_stream: bool,
+    pub coverage: Arc<Coverage>,
     /// For the sides that do not depend on the policy under test, and for any whole server.
     pub cache: Option<Arc<RunCache>>,
 }
@@ -81,21 +91,29 @@ impl Experiment {
     /// show stand for their installed servers.
     pub fn new(policy: &str, baseline: &str, sets: Vec<Assignment>, loader: Arc<Loader>) -> Result<Self> {
         let of_servers = || Self::of_servers([policy, baseline], sets.clone(), loader.clone());
-        match Self::as_named(policy, baseline, sets.clone(), loader.clone()) {
+        match Self::as_named(policy, baseline, sets.clone(), loader.clone(), None) {
             Ok(named) if named.unrun_changes.is_empty() || !named.compares_builds() => Ok(named),
             Ok(named) => Ok(of_servers().unwrap_or_else(|error| Self { without_servers: Some(error), ..named })),
-            Err(error) => of_servers().map_err(|_| error),
+            Err(error) => of_servers().map_err(|remedy| match Path::new(baseline).is_dir() {
+                true => without_servers(error, &remedy),
+                false => error,
+            }),
         }
     }
 
     pub fn of_servers(trees: [&str; 2], sets: Vec<Assignment>, loader: Arc<Loader>) -> Result<Self> {
         let change = InstalledChange::between(trees.map(Path::new))?;
-        let [policy, baseline] = change.servers.each_ref().map(|folder| folder.to_string_lossy());
-        let experiment = Self::as_named(&policy, &baseline, sets, loader)?;
-        Ok(Self { trees: Some(change.into()), ..experiment })
+        let [policy, baseline] = change.servers.each_ref().map(|folder| folder.to_string_lossy().into_owned());
+        Self::as_named(&policy, &baseline, sets, loader, Some(change))
     }
 
-    fn as_named(policy: &str, baseline: &str, sets: Vec<Assignment>, loader: Arc<Loader>) -> Result<Self> {
+    fn as_named(
+        policy: &str,
+        baseline: &str,
+        sets: Vec<Assignment>,
+        loader: Arc<Loader>,
+        trees: Option<InstalledChange>,
+    ) -> Result<Self> {
         let mut arguments = enum_map! {
             Side::Policy => policy.to_owned(),
             Side::Baseline => baseline.to_owned(),
@@ -128,6 +146,11 @@ impl Experiment {
             (None, None) => Vec::new(),
         };
         let servers = entries[Side::Policy].server().zip(entries[Side::Baseline].server());
+        let mut coverage = Coverage::new(Side::COMPARED.map(|side| &entries[side]), trees.as_ref())?;
+        let is_one_sided = coverage.uncompared.is_some() && entries.values().any(PolicyEntry::counts_blocks);
+        let is_missing = is_one_sided && sets.iter().all(|set| set.text != FREE_BLOCKS);
+        let sets = [sets, Assignment::parse_all("--set", &Vec::from_iter(is_missing.then(|| FREE_BLOCKS.to_owned())))?]
+            .concat();
         let mut experiment = Self {
             overridden_defaults: servers.map(|(own, other)| differing_defaults(own, other)).unwrap_or_default(),
             entries,
@@ -137,12 +160,18 @@ impl Experiment {
             loader,
             unrun_changes,
             without_servers: None,
-            trees: None,
+            trees: trees.map(Arc::new),
+            has_reordering_stream: false,
+            coverage: Arc::default(),
             cache: None,
         };
         let bare = experiment.sweep(Document::empty())?;
         bare.point(0)?;
         experiment.bare = bare.first;
+        if experiment.has_build() && experiment.bare.cpu.per_hundred_basic_blocks == Some(Nanos::ZERO) {
+            coverage.uncompared.get_or_insert(Uncompared::Free);
+        }
+        experiment.coverage = coverage.into();
         if experiment.bare.statement.is_some()
             && experiment.compared().any(|side| experiment.entries[side].server().is_none())
         {
@@ -209,14 +238,18 @@ impl Experiment {
 
     /// The case with one of its keys left out.
     pub fn case_without(&self, case: &Scenario, left_out: &str) -> Result<Scenario> {
-        let kept = case.flat_keys().into_iter().filter(|(key, _)| key != left_out);
-        let kept: Vec<String> = kept.map(|(key, value)| format!("{key}={}", inline_toml(&value))).collect();
-        Ok(Document::empty()
-            .parse(
-                &Arguments { policies: vec![OFF.into()], sets: Assignment::parse_all("--set", &kept)? },
-                &self.loader,
-            )?
-            .first)
+        self.parse_keys(case.flat_keys().iter().filter(|(key, _)| key != left_out), &[])
+    }
+
+    /// The case that has these keys, with `--set` applied.
+    pub fn case_of(&self, keys: &[(String, Json)]) -> Result<Scenario> {
+        Ok(self.with_worker_pool(self.parse_keys(keys.iter(), &self.sets)?))
+    }
+
+    fn parse_keys<'k>(&self, keys: impl Iterator<Item = &'k (String, Json)>, last: &[Assignment]) -> Result<Scenario> {
+        let texts: Vec<String> = keys.map(|(key, value)| format!("{key}={}", inline_toml(value))).collect();
+        let sets = [&Assignment::parse_all("--set", &texts)?, last].concat();
+        Ok(Document::empty().parse(&Arguments { policies: vec![OFF.into()], sets }, &self.loader)?.first)
     }
 
     /// Settles a case's kind of worker pool. The user's choice wins over the case's. If neither has one, version 19's
@@ -259,9 +292,11 @@ impl Experiment {
             let run =
                 || simulation::simulate(&point.setup(repeat), &workload, policy, Detail::Counters).map(Measured::from);
             let cache = self.cache.as_ref().filter(|_| *side != Side::Policy || policy.whole_server().is_some());
+            // The cache does not keep which blocks have run.
+            let cache = cache.filter(|_| !self.entries[*side].counts_blocks());
             match cache.and_then(|cache| Some((cache, point.describe_run(policy, repeat)?))) {
                 Some((cache, inputs)) => cache.get_or_run(&inputs, run),
-                None => run(),
+                None => run().inspect(|measured| self.coverage.note(*side, &measured.reached)),
             }
         };
         sides.iter().map(|side| Ok(judged(point, measure(side)?))).collect()
@@ -290,7 +325,8 @@ impl Experiment {
     /// The servers that `measure` needs for a case. Their folders are placeholders, unless the policies name them.
     pub fn server_arguments(&self) -> Vec<String> {
         let servers = self.compared().filter(|side| !self.entries[*side].is_off());
-        let folder = |side: Side| match self.entries[side].server() {
+        // One that counts its basic blocks cannot be timed.
+        let folder = |side: Side| match self.entries[side].server().filter(|server| !server.counts_blocks()) {
             Some(_) => self.entries[side].used.written.as_str(),
             None if side == Side::Policy => "CHANGED/bin",
             None => "BASELINE/bin",
@@ -343,6 +379,11 @@ impl Experiment {
         Side::COMPARED.iter().all(|side| self.entries[*side].build().is_some())
     }
 
+    /// The policy is a build's stream, and no server is run.
+    pub fn is_of_builds_stream(&self) -> bool {
+        self.entries[Side::Policy].build().is_some() && !self.has_server()
+    }
+
     pub fn has_server(&self) -> bool {
         Side::COMPARED.iter().any(|side| self.entries[*side].server().is_some())
     }
@@ -364,7 +405,15 @@ impl Experiment {
     pub fn blame(&self, case: &Scenario, repeat: u64, error: Error) -> Error {
         let case = Scenario { repeats: repeat + 1, ..case.clone() };
         let command = shlex::try_join(self.command(&case).iter().map(String::as_str)).unwrap_or_default();
-        error.note(format!("to see it again: {command}"))
+        error.note(format!("to see it again: {command}")).with_fact(FailedCase { experiment: self.clone(), case })
+    }
+}
+
+/// Says how to get two trees' servers, if those could get past the error.
+fn without_servers(error: Error, remedy: &Error) -> Error {
+    match error.fact::<NeedsWholeServer>() {
+        Some(_) => error.note(format!("to review the two whole servers, {remedy}")),
+        None => error,
     }
 }
 

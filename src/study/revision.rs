@@ -43,7 +43,7 @@ fn policies(loader: &Loader) -> Vec<PolicyEntry> {
 fn scenarios(loader: &Arc<Loader>) -> Vec<Sweep> {
     let pg19 = Arguments { policies: vec!["pg19".into()], sets: Vec::new() };
     let experiment = Experiment::new("pg19", "pg19", Vec::new(), loader.clone()).unwrap();
-    let groups = parse::suite::load(&SUITES[0], None, &[], false).unwrap().into_iter();
+    let groups = parse::suite::load(&[&SUITES[0]], None, &[], false).unwrap().into_iter();
     let suite = groups.map(|group| group.document.parse(&pg19, loader).unwrap());
     let random = random_cases(&experiment, RANDOM_CASES).into_iter().filter_map(|case| {
         let case = Scenario { policies: policies(loader), ..case };

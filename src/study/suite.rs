@@ -47,15 +47,25 @@ impl SuiteCase {
 
 /// The built-in suite that suits the experiment, or `replacement`, followed by the `additions`.
 pub fn load(experiment: &Experiment, replacement: Option<&PathBuf>, additions: &[PathBuf]) -> Result<Suite> {
-    let [usual, of_servers, of_statement] = SUITES else { unreachable!("there are three built-in suites") };
+    let [usual, of_servers, of_statement, of_streams] = SUITES else { unreachable!("there are four built-in suites") };
     let builtin = match experiment.bare.statement {
-        Some(_) => of_statement,
-        None if experiment.has_server() => of_servers,
-        None => usual,
+        Some(_) => vec![of_statement],
+        None if experiment.has_server() => vec![of_servers],
+        None if experiment.is_of_builds_stream() => vec![usual, of_streams],
+        None => vec![usual],
     };
-    let groups = parse::suite::load(builtin, replacement, additions, experiment.bare.statement.is_some())?;
+    let groups = parse::suite::load(&builtin, replacement, additions, experiment.bare.statement.is_some())?;
     let suite = check(experiment, &groups)?;
     if experiment.has_server() { for_servers(experiment, suite) } else { Ok(suite) }
+}
+
+/// The cases with other kinds of stream than a query's, if the policy is a build. The search makes none by itself.
+pub fn other_streams(experiment: &Experiment) -> Vec<Scenario> {
+    let [.., of_streams] = SUITES else { unreachable!("there are built-in suites") };
+    let groups = parse::suite::load(&[of_streams], None, &[], false).ok().filter(|_| experiment.is_of_builds_stream());
+    // The user's `--set` may make a group invalid.
+    let of_group = |group: &Group| check(experiment, std::slice::from_ref(group)).unwrap_or_default();
+    groups.iter().flatten().flat_map(of_group).map(|case| case.scenario).collect()
 }
 
 /// Leaves out the built-in cases that the two cannot both run, and says why.

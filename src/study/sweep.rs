@@ -5,12 +5,14 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
+use super::faults::{self, Fault};
 use super::simulation;
 use super::timelines::NamedTimeline;
 use super::workloads::{self, Pool};
 use crate::base::error::{Error, Result};
 use crate::base::memory;
 use crate::base::parallel::try_each;
+use crate::engine::observe::{CodeFault, Timeout};
 use crate::engine::{Detail, Metrics};
 use crate::scenario::write::inline_toml;
 use crate::scenario::{Point, Scenario, Sweep};
@@ -26,6 +28,13 @@ pub struct SweepRunner<'a> {
     pub sweep: &'a Sweep,
     /// For each point, the [`Point::workload_keys`] of each repeat. A point itself is quicker to make again than to keep.
     workload_keys: Vec<[u64; 2]>,
+}
+
+/// The fact of an error that has come up in this run.
+struct FailedRun {
+    point: usize,
+    repeat: u64,
+    policy: usize,
 }
 
 /// The first repeat of a point under its first policy.
@@ -64,7 +73,8 @@ impl<'a> SweepRunner<'a> {
         stored.runs.into_iter().chain(stored.baseline_runs).filter_map(move |run| {
             let unit = run.point.checked_mul(first.repeats as usize)?.checked_add(run.repeat as usize)?;
             let policy = first.policies.iter().position(|entry| entry.name == run.policy)?;
-            let measured = Measured { metrics: run.metrics, scans: run.scans, clients: run.clients };
+            let measured =
+                Measured { metrics: run.metrics, scans: run.scans, clients: run.clients, reached: Vec::new() };
             Some((unit.checked_mul(first.policies.len())? + policy, measured))
         })
     }
@@ -137,18 +147,28 @@ impl<'a> SweepRunner<'a> {
         Ok(())
     }
 
-    /// A whole server's failure comes with a command for that run alone.
     fn blame(&self, run: &Run, policy: usize, error: Error) -> Error {
-        let scenario = Scenario { repeats: run.repeat + 1, ..self.sweep.scenario(run.point) };
-        let (entry, error) = (&scenario.policies[policy], self.sweep.blame(run.point, error));
-        if entry.server().is_none() {
-            return error;
-        }
+        self.sweep.blame(run.point, error).with_fact(FailedRun { point: run.point, repeat: run.repeat, policy })
+    }
+
+    /// Runs a build or a server again up to its failure. There is none for any other error of [`Self::execute`].
+    pub fn fault(&self, error: &Error) -> Option<Fault> {
+        let &FailedRun { point, repeat, policy } = error.fact()?;
+        let mut case = Scenario { repeats: repeat + 1, ..self.sweep.scenario(point) };
+        let entry = std::mem::take(&mut case.policies).swap_remove(policy);
+        error.fact::<CodeFault>()?;
+        // A server would hang for as long again.
+        let is_too_slow = entry.server().is_some() && error.fact::<Timeout>().is_some();
+        let again = || faults::run(&self.sweep.point(point).ok()?, policy, repeat, Detail::Calls).err();
+        let error = (!is_too_slow).then(again).flatten().map_or(error.clone(), |error| self.sweep.blame(point, error));
         let is_plain = entry.given_keys().iter().next().is_none();
-        let policy = if is_plain { entry.used.written.clone() } else { inline_toml(&entry.portable()) };
-        let sets = Scenario { policies: Vec::new(), ..scenario.clone() }.set_arguments();
-        let words = ["prefetchsim", "run", "--policy", &policy].into_iter().chain(sets.iter().map(String::as_str));
-        error.note(format!("to see it again: {}", shlex::try_join(words).unwrap_or_default()))
+        let argument = if is_plain { entry.used.written.clone() } else { inline_toml(&entry.portable()) };
+        let command = ["prefetchsim", "run", "--policy", &argument]
+            .map(String::from)
+            .into_iter()
+            .chain(case.set_arguments())
+            .collect();
+        Some(Fault { policy: entry, error, case, command, other: None })
     }
 
     /// Simulates the first repeat of the first point again, in detail. Returns each policy's timelines, one for each

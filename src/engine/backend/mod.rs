@@ -13,7 +13,7 @@ use std::cell::{Cell, OnceCell};
 
 use super::clock::{Times, Work};
 use super::config::{Cpu, Postgres, Setup};
-use super::observe::Counters;
+use super::observe::{CallLog, Counters, LastMoments};
 use super::world::{ReadId, ScanId};
 use crate::base::error::Error;
 use crate::base::random::Seed;
@@ -49,6 +49,8 @@ pub struct Backend<'y> {
     pub in_batch_mode: bool,
     /// What the last read that was reported to the policy took.
     pub last_read_time: Nanos,
+    /// The calls of a server's stream, at [`Detail::Calls`](super::Detail::Calls).
+    pub call_log: Option<Box<CallLog>>,
     last_clock_reading: Cell<Nanos>,
     jitter: Seed,
     deadline: Nanos,
@@ -67,6 +69,7 @@ impl<'y> Backend<'y> {
             offloads_large_reads: false,
             in_batch_mode: false,
             last_read_time: Nanos::ZERO,
+            call_log: None,
             last_clock_reading: Cell::default(),
             deadline: END_OF_TIME,
             failure: OnceCell::new(),
@@ -93,6 +96,18 @@ impl<'y> Backend<'y> {
     pub fn halt(&self, error: Error) -> Halt {
         self.failure.get_or_init(|| error);
         Halt
+    }
+
+    pub fn log_calls(&mut self) {
+        self.call_log = Some(Box::default());
+        self.process.clock.log = Some(Vec::new());
+    }
+
+    /// The error with which it has halted the run, if it has.
+    fn into_failure(mut self) -> Option<Error> {
+        let (error, log) = (self.failure.take()?, self.call_log.take());
+        let Some(log) = log else { return Some(error) };
+        Some(error.with_fact(LastMoments { timeline: self.process.timeline_until_now(), calls: log.into_calls() }))
     }
 
     /// Halts if the policy has failed or the time has run out.

@@ -12,6 +12,7 @@ use corosensei::Yielder;
 
 use crate::base::units::{Block, Extent, Nanos, TableId};
 use crate::engine::clock::{Clock, Wait, Work};
+use crate::engine::observe::Timeline;
 use crate::engine::world::buffers::{Buffer, BufferRing, BufferUser, Buffers, Tag};
 use crate::engine::world::reads::SystemCall;
 use crate::engine::world::{BackendId, ReadId, ScanId, World};
@@ -51,6 +52,11 @@ impl<'y> Process<'y> {
     pub fn into_world(mut self) -> Box<World> {
         self.world.release_core_at(self.clock.now(), self.id);
         self.world
+    }
+
+    /// For a run that has failed.
+    pub fn timeline_until_now(&mut self) -> Timeline {
+        Timeline::until_now(&mut self.clock, self.world.device.log.take().unwrap_or_default())
     }
 
     /// The world as it was at the last catch-up.

@@ -50,7 +50,7 @@ fn run_task<T>(id: BackendId, setup: &Setup, world: Box<World>, turns: Option<Tu
     let mut backend = Backend::new(Process::new(id, world, turns), setup);
     match backend.process.wait_for_core().and_then(|()| task(&mut backend)) {
         Ok(value) => Ending::Done(backend.process.into_world(), value),
-        Err(Halt) => Ending::Halted(backend.failure.take()),
+        Err(Halt) => Ending::Halted(backend.into_failure()),
     }
 }
 

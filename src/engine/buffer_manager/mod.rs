@@ -14,6 +14,7 @@ use super::observe::{AccessLog, Counters, Observation};
 use super::world::buffers::{Buffer, BufferRing, Status, Tag};
 use crate::base::block_set::BlockSet;
 use crate::base::error::Error;
+use crate::base::random::Seed;
 use crate::base::units::{Block, Extent, Nanos, Relation, TableId};
 use crate::policy::view::CHEAP_PINS;
 
@@ -23,6 +24,8 @@ pub struct OpenTable {
     pub id: TableId,
     pub heap_blocks: u64,
     pub ring: Option<BufferRing>,
+    /// `scan.lost_races`, and the seed that picks their blocks.
+    pub lost_races: Option<(f64, Seed)>,
     pub visited_leaves: BlockSet,
     pub counters: Counters,
     pub access_log: Option<Box<AccessLog>>,
@@ -63,7 +66,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
 
     /// Distinct buffers that the backend has pinned, for any of its scans.
     #[inline]
-    fn pins_held(&self) -> u32 {
+    pub fn pins_held(&self) -> u32 {
         self.backend.process.buffer_user.pinned
     }
 
@@ -108,7 +111,7 @@ impl<'b, 'y> BufferManager<'b, 'y> {
     }
 
     #[inline(always)]
-    fn submit_staged(&mut self) -> Result<(), Halt> {
+    pub fn submit_staged(&mut self) -> Result<(), Halt> {
         if self.backend.staged_reads() > 0 {
             let performed = self.backend.submit_staged()?;
             self.note(Observation::Stalls(performed));

@@ -121,6 +121,11 @@ impl BufferManager<'_, '_> {
         if status != Status::Valid {
             if wanted > 1 {
                 self.pin_following(buffers, first, wanted);
+                // Under `sync` the server does not look again before it waits.
+                if self.table.lost_races.is_some() && !is_sync {
+                    self.lose_races(buffers);
+                    status = self.status(first_buffer);
+                }
             }
             if !is_sync && self.backend.lacks_handle() {
                 self.wait_for_handle()?;
@@ -159,6 +164,18 @@ impl BufferManager<'_, '_> {
             }
             if buffers.get(offset).is_none_or(|buffer| self.status(*buffer) == Status::Valid) {
                 break;
+            }
+        }
+    }
+
+    /// A real backend can be overtaken between any two steps, and ours only where it waits. This makes up for that.
+    #[cold]
+    fn lose_races(&mut self, buffers: &[Buffer]) {
+        for &buffer in buffers {
+            let is_lost =
+                self.table.lost_races.is_some_and(|(share, seed)| seed.unit(self.block_of(buffer).into()) < share);
+            if is_lost && self.status(buffer) == Status::Invalid {
+                self.backend.process.buffers().make_valid(buffer);
             }
         }
     }
@@ -256,6 +273,12 @@ impl BufferManager<'_, '_> {
         };
         self.backend.last_read_time = self.backend.now() - began;
         Ok(waited)
+    }
+
+    /// `pgaio_wref_check_done`.
+    pub fn has_read_ended(&mut self, read: &ReadOperation) -> Result<bool, Halt> {
+        self.backend.process.catch_up()?;
+        Ok(self.is_valid(read.first_buffer))
     }
 
     /// `AbandonReadBuffers`. A running read owns its buffers, so it goes on without the stream.

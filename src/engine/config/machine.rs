@@ -134,6 +134,8 @@ settings! {
         stream_block: Nanos = "25ns";
         /// The same on the stream's fast path.
         fast_path_block: Nanos = "10ns";
+        /// For a hundred basic blocks of a PostgreSQL that counts them. A build's stream pays this in place of the last two, unless it is 0.
+        per_hundred_basic_blocks: Nanos = "52ns";
         /// For each pin taken while the backend holds 8 or more.
         extra_pin: Nanos = "130ns";
         /// Added to that for every hundred pins that it holds, as the queue outgrows the processor's caches.

@@ -16,7 +16,7 @@ pub use machine::{
     Cpu, CpuOverrides, DeviceOverrides, DeviceSettings, KernelOverrides, KernelSettings, Machine, Scale,
 };
 pub use postgres::{IoMethod, PoolSettings, Postgres, PostgresOverrides};
-pub use scan::{ScanKind, ScanSettings};
+pub use scan::{ScanKind, ScanSettings, StreamFlag};
 
 use std::sync::Arc;
 

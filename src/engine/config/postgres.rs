@@ -173,7 +173,11 @@ impl Postgres {
 
     /// The stream's `max_pinned_buffers`.
     pub fn max_pinned(&self) -> u32 {
-        let wanted = (self.effective_io_concurrency + 1) * self.io_combine_limit;
-        wanted.min(limits::DISTANCE - self.io_combine_limit).min(self.pin_share()).max(1)
+        self.pins_wanted().min(self.pin_share()).max(1)
+    }
+
+    /// The same before any limit on pins.
+    pub fn pins_wanted(&self) -> u32 {
+        ((self.effective_io_concurrency + 1) * self.io_combine_limit).min(limits::DISTANCE - self.io_combine_limit)
     }
 }

@@ -3,7 +3,7 @@
 use super::Consumer;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::settings::{Kind, choice, settings};
+use crate::base::settings::{FRACTION, Kind, choice, settings};
 use crate::workload::IndexSpec;
 
 choice! {
@@ -18,6 +18,28 @@ choice! {
     }
 }
 
+choice! {
+    /// Something that a caller can tell its stream.
+    pub enum StreamFlag {
+        /// `READ_STREAM_MAINTENANCE`. `effective_io_concurrency` then stands for `maintenance_io_concurrency`.
+        Maintenance = "maintenance",
+        /// `READ_STREAM_SEQUENTIAL`.
+        Sequential = "sequential",
+        /// `READ_STREAM_FULL`.
+        Full = "full",
+        /// `READ_STREAM_USE_BATCHING`.
+        Batching = "batching",
+        /// It carries data for each block.
+        PerBufferData = "per-buffer-data",
+        /// The table is a system catalog.
+        Catalog = "catalog",
+        /// It is begun with `read_stream_begin_smgr_relation`.
+        Smgr = "smgr",
+        /// It is not asked to keep the counters of EXPLAIN (IO).
+        NoStatistics = "no-statistics",
+    }
+}
+
 settings! {
     /// `[scan]`: the scan node.
     pub struct ScanSettings with defaults {
@@ -29,8 +51,18 @@ settings! {
         parallel_workers: u32 = "0", Kind::Count(0, 1024);
         /// Batches in an index scan's queue, the consumer's own included.
         max_batches: u32 = "64", Kind::Count(1, 65_536);
+        /// What the stream is created with, in place of the scan's own flags. See [Kinds of stream](builds.md#kinds-of-stream).
+        stream_flags: Option<StreamFlags>;
+        /// The stream is told of a strategy that allows this many pins. No ring of buffers is simulated for that.
+        strategy_pins: Option<u32>, Kind::Count(1, limits::DISTANCE as u64);
+        /// The stream is told that the table is temporary, and may have this many pins. It is still read into shared buffers.
+        local_pins: Option<u32>, Kind::Count(1, 1 << 30);
+        /// The share of a combined read's blocks that another backend is taken to have read, just after the stream has pinned them.
+        lost_races: Option<f64>, FRACTION;
     }
 }
+
+type StreamFlags = Vec<StreamFlag>;
 
 impl ScanKind {
     /// As EXPLAIN prints it.
@@ -48,6 +80,16 @@ impl ScanSettings {
         self.entries.unwrap_or(rows)
     }
 
+    /// Its stream is not the one that the server gives this kind of scan, or meets what no SQL can bring about.
+    pub(crate) fn has_other_stream(&self) -> bool {
+        self.stream_flags.is_some() || self.strategy_pins.is_some() || self.is_for_faults()
+    }
+
+    /// It has a key that is meant to bring out faults, and that no real case's time follows from.
+    pub(crate) fn is_for_faults(&self) -> bool {
+        self.local_pins.is_some() || self.lost_races.is_some()
+    }
+
     pub(crate) fn check(&self, index: &IndexSpec, consumer: &Consumer) -> Result<()> {
         let (is_index, is_sequential) = (self.kind == ScanKind::Index, self.kind == ScanKind::Sequential);
         let entries = self.entries_in_range(index.rows());
@@ -59,6 +101,10 @@ impl ScanSettings {
         })?;
         Error::unless(is_index || consumer.all_visible.is_none(), "consumer.all_visible", || {
             "only an index scan can be index-only".into()
+        })?;
+        let batches = self.stream_flags.iter().flatten().any(|flag| *flag == StreamFlag::Batching);
+        Error::unless(!is_index || !batches, "scan.stream_flags", || {
+            "an index scan reads leaves in its callback, which batching forbids".into()
         })?;
         let can_restore = is_index && self.parallel_workers == 0;
         Error::unless(can_restore || consumer.restore_every.is_none(), "consumer.restore_every", || {

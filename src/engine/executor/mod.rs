@@ -65,7 +65,12 @@ pub fn run(backend: &mut Backend, query: &Query, role: Role, first_inner: ScanId
             (inner.scan.entries_in_range(inner.index.rows), Account::of(first_inner + number as u16));
         JoinNode::new(join, node(1 + number, inner, &inner_teams[number]), entries, &query.probes[number], account)
     });
-    Executor { query, role, outer: node(0, &session.outer, &query.team), joins: joins.collect() }.run(backend)
+    let executor = Executor { query, role, outer: node(0, &session.outer, &query.team), joins: joins.collect() };
+    let mut reports = executor.run(backend)?;
+    if let Some(library) = library {
+        reports[0].reached = library.reached();
+    }
+    Ok(reports)
 }
 
 struct Executor<'a> {

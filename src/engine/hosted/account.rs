@@ -41,7 +41,7 @@ impl Account {
     }
 
     pub fn logs_waits(&self) -> bool {
-        self.detail == Detail::Events
+        self.detail >= Detail::Events
     }
 
     pub fn note(&mut self, observation: Observation) {
@@ -90,7 +90,8 @@ impl Account {
             timeline.device_reads = self.device_reads;
         }
         let timelines = self.timeline.into_iter().collect();
-        Outcome { metrics, scans: Vec::new(), timelines, clients: Vec::new(), elapsed, access_logs: Vec::new() }
+        let (scans, clients, reached, access_logs) = Default::default();
+        Outcome { metrics, scans, timelines, clients, reached, elapsed, access_logs }
     }
 }
 

@@ -91,6 +91,8 @@ pub struct Counts {
     pub heap_accesses: u64,
     pub bitmap_pages: u64,
     pub indexes: Vec<IndexCounts>,
+    /// Of the files that were compiled to count them.
+    pub basic_blocks: u64,
     /// The buffers that it has pinned now. Up to eight cannot be told apart.
     pub pins: u32,
 }
@@ -166,6 +168,8 @@ pub struct Completion {
 pub struct Answer {
     /// The time, or whether a sleep has timed out.
     pub value: u64,
+    /// On the world's clock, which starts again with the timed statements.
+    pub now: Nanos,
     /// A bit for each signal that the process is to raise.
     pub signals: u64,
     /// For any ring. They lie in shared memory, so whoever runs next posts them.

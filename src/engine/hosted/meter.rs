@@ -7,7 +7,7 @@ use super::Shared;
 use super::guest::{Counts, IndexCounts, IndexShape};
 use crate::base::limits::REAL_LEAF_ENTRIES;
 use crate::base::units::{Nanos, Relation, TableId};
-use crate::engine::clock::{Clock, Work};
+use crate::engine::clock::{BlockMeter, Clock, Work};
 use crate::engine::config::Cpu;
 use crate::engine::observe::{Counters, Observation};
 use crate::policy::view::CHEAP_PINS;
@@ -15,6 +15,7 @@ use crate::policy::view::CHEAP_PINS;
 #[derive(Default)]
 pub struct Meter {
     pins: u32,
+    basic_blocks: BlockMeter,
     /// The present query has begun an index scan, so any further one is a rescan.
     has_scanned: bool,
     indexes: BTreeMap<TableId, IndexTotals>,
@@ -46,6 +47,8 @@ impl Meter {
         // The pins are known only at the two ends of the step.
         let at_ends = pin_cost(cpu, std::mem::replace(&mut self.pins, work.pins)) + pin_cost(cpu, work.pins);
         clock.work(Work::Prefetch, Nanos(at_ends.0 * accesses / 2));
+
+        clock.work(Work::Prefetch, self.basic_blocks.time_for(work.basic_blocks, cpu.per_hundred_basic_blocks));
 
         clock.work(Work::Leaves, cpu.bitmap_page * work.bitmap_pages);
         for counts in &work.indexes {

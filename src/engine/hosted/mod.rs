@@ -54,7 +54,7 @@ pub fn host(setup: &Setup, guest: Rc<RefCell<dyn Guest>>, detail: Detail) -> Res
 
     // The reads that no session has caused go on one more account.
     let mut world = World::new(setup, &stage.tables, processes, stage.sessions.len() + 1);
-    world.device.log = (detail == Detail::Events).then(Vec::new);
+    world.device.log = (detail >= Detail::Events).then(Vec::new);
     roster.borrow_mut().move_to(&mut world, ended_at);
     for session in &stage.sessions {
         roster.borrow_mut().wake_now(session.process, &mut world);

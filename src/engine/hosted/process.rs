@@ -60,7 +60,10 @@ impl<'a, 'y> HostedProcess<'a, 'y> {
     pub fn live(mut self) -> Result<Ending> {
         match self.run_until_exit() {
             Ok(()) => Ok(Ending::Exited(self.process.into_world())),
-            Err(Halt) => self.failure.map_or(Ok(Ending::RunIsOver), Err),
+            Err(Halt) => match self.failure {
+                Some(error) => Err(error.with_fact(self.process.timeline_until_now())),
+                None => Ok(Ending::RunIsOver),
+            },
         }
     }
 
@@ -114,7 +117,7 @@ impl<'a, 'y> HostedProcess<'a, 'y> {
             // Any access may be a miss. Too high a guess only brings the process back early.
             per_access: self.cpu.buffer_hit + self.cpu.cold_page + self.cpu.worker_enqueue,
         };
-        let answer = Answer { value, signals: std::mem::take(&mut entry.signals), completions, allowance };
+        let answer = Answer { value, now, signals: std::mem::take(&mut entry.signals), completions, allowance };
         self.shared.guest.borrow_mut().run(id, answer).map_err(|error| {
             self.failure = Some(error);
             Halt

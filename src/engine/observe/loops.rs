@@ -22,7 +22,7 @@ pub struct TypicalSwitch {
 }
 
 /// A loop is what lies between two rescans, restores or queries.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LoopProfile {
     pub loops: u64,
     by_switch: Vec<Sums>,

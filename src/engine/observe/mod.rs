@@ -2,6 +2,7 @@
 
 mod access_log;
 mod counters;
+mod fault;
 mod loops;
 mod marks;
 mod metrics;
@@ -12,6 +13,7 @@ mod timeline;
 pub use super::clock::{LOG_LIMIT, Limit, Wait};
 pub use access_log::{AccessLog, Cursor};
 pub use counters::{Counters, DeviceUse, ExplainCounters, IoStats, Mean, Observation};
+pub use fault::{CallLog, CodeFault, Crossing, CrossingKind, LastMoments, Timeout};
 pub use loops::{LoopProfile, TypicalSwitch};
 pub use marks::{Mark, Marks};
 pub use metrics::Metrics;

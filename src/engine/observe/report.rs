@@ -3,6 +3,7 @@
 use super::{AccessLog, Counters, Timeline};
 use crate::base::units::Nanos;
 use crate::engine::clock::Times;
+use crate::native::CodeAddress;
 
 #[derive(Default)]
 pub struct Report {
@@ -12,6 +13,8 @@ pub struct Report {
     pub elapsed: Nanos,
     pub timeline: Option<Timeline>,
     pub access_log: Option<AccessLog>,
+    /// The basic blocks that the backend's stream has run. Only its first scan has them.
+    pub reached: Vec<CodeAddress>,
 }
 
 impl Report {
@@ -19,6 +22,7 @@ impl Report {
     pub fn add_worker(&mut self, worker: &Self) {
         self.counters.absorb(&worker.counters);
         self.times.absorb(&worker.times);
+        self.reached.extend(&worker.reached);
     }
 
     /// The figures of a whole backend. Its outer scan comes first.

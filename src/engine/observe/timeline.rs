@@ -8,13 +8,15 @@ const SLICES: u64 = 100;
 /// The look-ahead is kept at full detail for a plot this many pixels wide.
 const PIXELS: u64 = 1500;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detail {
     Counters,
     /// Also averages over slices of the scan.
     Slices,
     /// Also each wait, device read and change of distance.
     Events,
+    /// Also what an error needs for its [`LastMoments`](super::LastMoments), in every backend.
+    Calls,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +40,7 @@ pub struct Slice {
 }
 
 /// The totals when the open slice began, and its samples so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct OpenSlice {
     row: u64,
     time: Nanos,
@@ -47,7 +49,7 @@ struct OpenSlice {
     least_ahead: Option<u32>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Timeline {
     pub slices: Vec<Slice>,
     /// The look-ahead achieved at each block switch, by row. Of the switches on one pixel, the extremes are kept.
@@ -70,11 +72,16 @@ impl Timeline {
     pub(in crate::engine) fn new(planned_rows: u64, detail: Detail) -> Self {
         let planned_rows = planned_rows.max(1);
         let (slice_rows, pixel_rows) = (planned_rows.div_ceil(SLICES), planned_rows.div_ceil(PIXELS));
-        Self { slice_rows, pixel_rows, logs_events: detail == Detail::Events, ..Self::default() }
+        Self { slice_rows, pixel_rows, logs_events: detail >= Detail::Events, ..Self::default() }
     }
 
     pub(super) fn of_server(rows: u64) -> Self {
         Self { is_of_server: true, ..Self::new(rows, Detail::Slices) }
+    }
+
+    /// For a run that has failed.
+    pub(in crate::engine) fn until_now(clock: &mut Clock, device_reads: Vec<DeviceRead>) -> Self {
+        Self { waits: clock.log.take().unwrap_or_default(), device_reads, elapsed: clock.now(), ..Self::default() }
     }
 
     /// A log of events has reached its limit, and so ends before the run does.

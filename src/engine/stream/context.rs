@@ -7,9 +7,9 @@ use crate::engine::backend::{Backend, Halt};
 use crate::engine::buffer_manager::{BufferManager, OpenTable, ReadFlags, ReadMode, ReadOperation};
 use crate::engine::clock::Work;
 use crate::engine::config::Cpu;
-use crate::engine::observe::Observation;
+use crate::engine::observe::{CallLog, Observation};
 use crate::engine::world::buffers::Buffer;
-use crate::policy::view::{Host, ScanState, StreamState};
+use crate::policy::view::{Host, ScanState, ScanType, StreamState};
 use crate::policy::{InFlight, PolicyInstance, Rules, View};
 
 /// What belongs to one scan, whatever its kind.
@@ -139,6 +139,25 @@ impl<'c, 'y, S: Source> Context<'c, 'y, S> {
     #[inline]
     pub(super) fn charge_for_block(&self, on_fast_path: bool) {
         self.charge(|cpu| if on_fast_path { cpu.fast_path_block } else { cpu.stream_block });
+    }
+
+    #[inline]
+    pub(super) fn now(&self) -> Nanos {
+        self.backend.now()
+    }
+
+    /// There is one only while a fault is being looked into.
+    #[inline]
+    pub(super) fn call_log(&mut self) -> Option<&mut CallLog> {
+        self.backend.call_log.as_deref_mut()
+    }
+
+    pub(super) fn cpu(&self) -> &Cpu {
+        &self.backend.cpu
+    }
+
+    pub(super) fn is_index_scan(&self) -> bool {
+        matches!(self.scan.state.kind, ScanType::Index | ScanType::IndexOnly)
     }
 
     /// Ends the run.

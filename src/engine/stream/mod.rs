@@ -12,7 +12,7 @@ pub use server::ServerStream;
 
 use super::backend::Halt;
 use super::clock::Limit;
-use super::config::Postgres;
+use super::config::{Postgres, StreamFlag};
 use super::world::buffers::Buffer;
 use crate::policy::view::StreamState;
 
@@ -40,7 +40,7 @@ pub trait ReadStream {
     fn end(&mut self, cx: &mut Context<impl Source>) -> Result<(), Halt>;
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct StreamOptions {
     pub max_pinned: u32,
     /// `GetPinLimit`: the pins that the backend may hold in all.
@@ -53,18 +53,39 @@ pub struct StreamOptions {
     pub has_per_buffer_data: bool,
     /// `READ_STREAM_SEQUENTIAL`: the kernel is trusted to read ahead, so `sync` gives no advice.
     pub is_sequential: bool,
+    /// `READ_STREAM_FULL`: it begins with reads of the full size.
+    pub is_full: bool,
+    /// The limits of a strategy and of a temporary table, which `max_pinned` already obeys.
+    pub strategy_pins: Option<u32>,
+    pub local_pins: Option<u32>,
+    /// Only a server's stream can tell these from any other.
+    pub is_for_maintenance: bool,
+    pub is_of_catalog: bool,
+    pub lacks_relation: bool,
+    pub lacks_statistics: bool,
+    /// Its caller learns of the end from the stream, as VACUUM does. Our scans know it by themselves.
+    pub is_read_to_end: bool,
 }
 
 impl StreamOptions {
     /// The options of an index scan.
     pub fn of(postgres: &Postgres) -> Self {
+        Self { max_pinned: postgres.max_pinned(), pin_limit: postgres.pin_share(), ..Self::default() }
+    }
+
+    /// With these flags and no others.
+    pub fn with_flags(self, flags: &[StreamFlag]) -> Self {
         Self {
-            max_pinned: postgres.max_pinned(),
-            pin_limit: postgres.pin_share(),
-            ring_buffers: None,
-            batch_mode: false,
-            has_per_buffer_data: false,
-            is_sequential: false,
+            batch_mode: flags.contains(&StreamFlag::Batching),
+            has_per_buffer_data: flags.contains(&StreamFlag::PerBufferData),
+            is_sequential: flags.contains(&StreamFlag::Sequential),
+            is_full: flags.contains(&StreamFlag::Full),
+            is_for_maintenance: flags.contains(&StreamFlag::Maintenance),
+            is_of_catalog: flags.contains(&StreamFlag::Catalog),
+            lacks_relation: flags.contains(&StreamFlag::Smgr),
+            lacks_statistics: flags.contains(&StreamFlag::NoStatistics),
+            is_read_to_end: true,
+            ..self
         }
     }
 }

@@ -124,6 +124,7 @@ __attribute__((constructor)) static void start(void) {
     int own = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     close(STDIN_FILENO);
     REAL(open)("/dev/null", O_RDONLY);
+    watch_blocks();
     watch_executor();
     adopt_channel(own);
 }

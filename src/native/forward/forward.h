@@ -65,11 +65,16 @@ typedef struct {
 typedef struct {
     int64_t is_io_worker, slot, leader_slot, pins;
     int64_t index_rows, merged_rows, output_rows;
+    int64_t basic_blocks; /* since its last call */
     int64_t relations;
 } Caller;
 
 #define MAX_RELATIONS 4096
 #define MAX_TEXT 65536
+
+/* blocks.c */
+extern int64_t basic_blocks;
+void watch_blocks(void);
 
 /* channel.c */
 bool is_forwarding(void);

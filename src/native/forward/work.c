@@ -158,6 +158,7 @@ static int count_relations(RelationCounts *relations) {
 }
 
 void describe_caller(Caller *caller, RelationCounts *relations) {
+    int64 own_blocks = basic_blocks;
     PGPROC *leader = MyProc ? MyProc->lockGroupLeader : NULL;
     *caller = (Caller){
         .is_io_worker = MyBackendType == B_IO_WORKER,
@@ -167,8 +168,10 @@ void describe_caller(Caller *caller, RelationCounts *relations) {
         .index_rows = index_rows,
         .merged_rows = merged_rows,
         .output_rows = output_rows,
+        .basic_blocks = own_blocks,
         .relations = count_relations(relations),
     };
+    basic_blocks = 0;
 }
 
 const char *wait_event(void) { return pgstat_get_wait_event(*my_wait_event_info) ?: ""; }

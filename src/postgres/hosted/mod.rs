@@ -6,6 +6,7 @@
 //! server:  its processes, as the engine's guest  --  wire:  their calls    client:  the sessions    files:  their I/O
 //! ```
 
+mod blocks;
 mod client;
 mod core;
 mod files;
@@ -63,10 +64,15 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
     let time_limit = time_limit(folder.bytes, needed.as_ref())?;
     let _core = core::Core::claim();
     let server = Rc::new(RefCell::new(RunningServer::start(&workshop, &whole.server, folder, &job, time_limit)?));
+    server.borrow_mut().logs_calls = detail == Detail::Calls;
     let outcome = engine::hosted::host(setup, server.clone(), detail);
     let mut server = server.borrow_mut();
-    let blame = |cause: Error| Error::new(format!("the server in {}: {cause}", whole.server.install.name));
+    let blame = |cause: Error| cause.about(format!("the server in {}", whole.server.install.name));
     let mut outcome = outcome.map_err(|cause| blame(server.add_evidence(cause)))?;
+
+    if whole.server.counts_blocks() {
+        outcome.reached = server.blocks.reached().map_err(|cause| blame(Error::new(cause)))?;
+    }
 
     // Backends that share a table read blocks for each other.
     let needed = needed.filter(|_| setup.clients.iter().all(|client| client.has_own_table));

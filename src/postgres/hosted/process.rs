@@ -10,6 +10,7 @@ use super::files::OpenFile;
 use super::relations::Relations;
 use super::wire::{Message, Orders, RelationCounts};
 use crate::engine::hosted::guest::{Allowance, Counts, IndexCounts, Role};
+use crate::engine::observe::CallLog;
 
 pub struct RealProcess {
     pub pid: i32,
@@ -22,6 +23,8 @@ pub struct RealProcess {
     pub receives: Option<usize>,
     /// The server's name for what it sleeps on.
     pub wait_event: String,
+    /// They are kept only while a fault is being looked into.
+    pub calls: CallLog,
     /// Its totals at its last call.
     rows: [u64; 3],
     relations: Vec<RelationCounts>,
@@ -40,6 +43,7 @@ impl RealProcess {
             files: HashMap::new(),
             receives: None,
             wait_event: String::new(),
+            calls: CallLog::default(),
             rows: [0; 3],
             relations: Vec::new(),
         })
@@ -61,6 +65,7 @@ impl RealProcess {
             *sum += now.saturating_sub(before);
         }
         work.pins = message.pins;
+        work.basic_blocks += message.basic_blocks;
         for (place, now) in message.relations.iter().enumerate() {
             // The list only grows at its end, until it is flushed.
             let same = |before: &&RelationCounts| before.oid == now.oid;

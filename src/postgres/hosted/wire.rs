@@ -49,6 +49,8 @@ pub struct Message {
     pub pins: u32,
     /// Since the process began: the rows of index scans, those into merge joins, and those out of queries.
     pub rows: [u64; 3],
+    /// Since its last call.
+    pub basic_blocks: u64,
     pub relations: Vec<RelationCounts>,
 }
 
@@ -73,7 +75,7 @@ fn words<const COUNT: usize>(input: &mut impl Read) -> io::Result<[i64; COUNT]> 
 impl Message {
     pub fn read(input: &mut impl Read) -> io::Result<Self> {
         let [kind, arguments @ .., text_bytes] = words::<9>(input)?;
-        let [is_io_worker, slot, leader_slot, pins, rows @ .., relations] = words::<8>(input)?;
+        let [is_io_worker, slot, leader_slot, pins, rows @ .., basic_blocks, relations] = words::<9>(input)?;
         let are_sizes_sound = [text_bytes, relations].iter().all(|size| (0..MOST_RELATIONS_OR_BYTES).contains(size));
         let is_sound = are_sizes_sound && (kind as usize) < Kind::LENGTH;
         let kind = is_sound.then(|| Kind::from_usize(kind as usize)).ok_or(io::ErrorKind::InvalidData)?;
@@ -85,7 +87,18 @@ impl Message {
         let mut text = vec![0; text_bytes as usize];
         input.read_exact(&mut text)?;
         let (is_io_worker, pins, rows) = (is_io_worker != 0, pins as u32, rows.map(i64::cast_unsigned));
-        Ok(Self { kind, arguments, text, is_io_worker, slot, leader_slot, pins, rows, relations })
+        Ok(Self {
+            kind,
+            arguments,
+            text,
+            is_io_worker,
+            slot,
+            leader_slot,
+            pins,
+            rows,
+            basic_blocks: basic_blocks as u64,
+            relations,
+        })
     }
 
     pub fn text(&self) -> String {

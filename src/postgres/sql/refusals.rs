@@ -28,6 +28,7 @@ fn of_scan(scan: &ScanSettings, consumer: &Consumer) -> Vec<(bool, &'static str)
     let (is_parallel, stops) = (scan.parallel_workers > 0, consumer.limit.or(consumer.stop_after).is_some());
     vec![
         (scan.max_batches != MAX_BATCHES, "a `scan.max_batches` other than 64"),
+        (scan.has_other_stream(), "a scan with `stream_flags`, `strategy_pins`, `local_pins` or `lost_races`"),
         (consumer.tuple_bound, "`consumer.tuple_bound`, since the patch passes no LIMIT down"),
         (consumer.cpu_phases.is_some(), "`consumer.cpu_phases`"),
         (is_parallel && stops, "a parallel scan that stops early"),

@@ -74,6 +74,7 @@ impl<'a> Cluster<'a> {
         fs::create_dir(&data).map_err(|cause| Error::in_file(&data, cause))?;
         scratch.give_to_server(&data)?;
         let mut command = scratch.server_command(&initdb);
+        command.envs(install.environment());
         command.args(["--no-sync", "--auth=trust", "--locale=C", "--username", USER, "--pgdata"]).arg(&data);
         let output = command.args(options).output().map_err(|cause| scratch.cannot_start(&initdb, &cause))?;
         if !output.status.success() {
@@ -94,7 +95,11 @@ impl<'a> Cluster<'a> {
         let mut command = self.scratch.server_command(&program);
         command.arg("-D").arg(&self.data).args(["-c", &format!("config_file={}.conf", self.name)]);
         command.args(["-c", &format!("cluster_name={}", self.scratch.cluster_name)]);
-        command.stdout(Stdio::null()).stderr(Stdio::piped()).envs(slow_disk.map(SlowDisk::variable));
+        command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .envs(self.install.environment())
+            .envs(slow_disk.map(SlowDisk::variable));
         let mut process = command.spawn().map_err(|cause| self.scratch.cannot_start(&program, &cause))?;
         let log = Messages::follow(process.stderr.take().expect("its log is a pipe"));
         let Postmaster { process, log } = self.postmaster.insert(Postmaster { process, log });
@@ -117,6 +122,7 @@ impl<'a> Cluster<'a> {
         let (folder, mut input) = (File::open(&self.data).map_err(failure)?, tempfile::tempfile().map_err(failure)?);
         input.write_all(script.text.as_bytes()).and_then(|()| input.rewind()).map_err(failure)?;
         let mut psql = self.scratch.command(&program);
+        psql.envs(self.install.environment());
         psql.arg(format!("--host=/proc/{}/fd/{}", std::process::id(), folder.as_raw_fd()));
         psql.args(["--port=5432", "--dbname=postgres", "--username", USER, "--no-psqlrc", "--quiet"]);
         psql.args(["--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse", "--command=SELECT setseed(0)", "--file=-"]);

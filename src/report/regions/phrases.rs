@@ -53,13 +53,18 @@ pub fn is_share(key: &str) -> bool {
     ["cache.heap", "cache.misses", "all_visible", "probes.repeats"].iter().any(|end| key.ends_with(end))
 }
 
+/// A share of 0.997 is not all.
+fn exact_percent(share: f64) -> String {
+    if share > 0.99 && share < 1.0 { format!("{:.1}%", 100.0 * share) } else { percent(share) }
+}
+
 pub fn is_length(key: &str) -> bool {
     ["workload.rows", "consumer.limit", "scan.entries", "probes.entries"].iter().any(|end| key.ends_with(end))
 }
 
 /// There is none for what [`query`] has said, nor for how often it is run.
 pub fn need(key: &str, extent: &Extent, case: &Scenario) -> Option<String> {
-    let amount = amount(extent, if is_share(key) { percent } else { |number| number.to_string() });
+    let amount = amount(extent, if is_share(key) { exact_percent } else { |number| number.to_string() });
     let word = if let Extent::Value(Json::String(word)) = extent { word.as_str() } else { "" };
     let is_number = !matches!(extent, Extent::Value(value) if !value.is_number());
     let (own_key, is_outer) = within_scan(key, case);
@@ -91,6 +96,11 @@ pub fn need(key: &str, extent: &Extent, case: &Scenario) -> Option<String> {
         ("workload.rows", _) => format!("{amount} rows in the {table}"),
         ("workload.rows_per_page", _) if amount == "1" => "one row on a page".into(),
         ("workload.rows_per_page", _) => format!("{amount} rows on a page"),
+        ("scan.stream_flags", _) if amount == "[]" => "a stream without flags".into(),
+        ("scan.stream_flags", _) => {
+            format!("the stream flags {}", amount.replace(['[', ']', '"'], "").replace(", ", "|"))
+        }
+        ("scan.strategy_pins", _) => format!("a strategy that allows {amount} pins"),
         ("scan.entries", _) => format!("{amount} rows in its range"),
         ("consumer.stop_after", _) => format!("a stop after {amount} rows"),
         ("consumer.restore_every", _) => format!("{amount} rows between restores"),

@@ -113,7 +113,8 @@ fn answer(review: &Review, number: usize, question: &'static str, judge: Judge) 
     let confirmed = |case: &&Case| if counts_clients(case) { case.confirmed_for_clients() } else { case.confirmed() };
     let ratio = |case: &&Case| if counts_clients(case) { case.client_ratio(Side::Baseline) } else { case.ratio() };
     let ratios = Ratios(cases.iter().map(confirmed).collect());
-    let change = if review.experiment.is_untested() { Change::Untested } else { ratios.change() };
+    let change =
+        if review.experiment.is_untested() || review.is_unshown() { Change::Untested } else { ratios.change() };
     let not_asked = String::from("Not asked: the suite has no case for it.");
     let unasked = Answer {
         question,

@@ -19,7 +19,7 @@ pub fn sentences(experiment: &Experiment) -> String {
         (false, _) => other_code(own, experiment.patch()),
     };
     if let Some(trees) = &experiment.trees {
-        let files: Vec<String> = trees.files.iter().map(|file| printable(&file.to_string_lossy())).collect();
+        let files: Vec<String> = trees.change.files.iter().map(|file| printable(&file.to_string_lossy())).collect();
         text += &format!(" The trees differ in {}.", unrun::listed(&files).unwrap_or("no file of code".into()));
     }
     if !keys.is_empty() {

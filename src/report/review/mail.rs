@@ -77,6 +77,7 @@ fn within(review: &Review, request: &Request, room: Room) -> Page {
         page.code(code);
     }
     let mut lines = vec![("The suite".into(), of_suite(review))];
+    lines.extend(super::counted_cost(review));
     if review.verdict() != Change::Untested {
         lines.extend(questions(review, room));
     }

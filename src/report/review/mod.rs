@@ -14,7 +14,7 @@ pub use html::html;
 use serde_json::{Value as Json, json};
 
 use super::page::{Page, TextTable, shell_line};
-use super::{attribution, hunt, plot, regions, unrun};
+use super::{attribution, coverage, hunt, plot, regions, unrun};
 use crate::base::format::{capitalized, plural, times};
 use crate::store::seal::MARK;
 use crate::study::experiment::Side;
@@ -40,7 +40,10 @@ fn verdict(review: &Review) -> String {
         Change::Same => "the same",
         Change::Untested => "untested",
     };
-    let unrun = unrun::sentences(&review.experiment).map_or(String::new(), |sentences| format!(" {sentences}"));
+    let experiment = &review.experiment;
+    let of_lines = coverage::change_sentences(experiment, &review.changed_lines, !review.is_unshown(), coverage::NAMED);
+    let of_code = of_lines.into_iter().chain(unrun::sentences(experiment)).chain(coverage::cpu_sentence(experiment));
+    let unrun: String = of_code.map(|sentences| format!(" {sentences}")).collect();
     let baseline = review.experiment.name(Side::Baseline);
     let reach = match [Sign::Win, Sign::Loss].map(|sign| review.regions.largest(sign).map(|region| times(region.ratio)))
     {
@@ -59,17 +62,40 @@ fn verdict(review: &Review) -> String {
 
 fn of_suite(review: &Review) -> String {
     let standing = review.standing(Side::Baseline).expect("a suite has a case");
+    let faults =
+        coverage::search_sentence(&review.fault_search).map_or(String::new(), |sentence| format!(" {sentence}"));
     let search = match review.regions.cases_tried {
         0 => " No search was made beyond it.".into(),
         tried => format!(" The search tried over {} beyond it.", plural(tried, "case")),
     };
     format!(
-        "{}{} The geometric mean is {} the time of {}.{search}",
+        "{}{} The geometric mean is {} the time of {}.{search}{faults}",
         answers::wins_and_losses(&review.ratios()),
         servers::groups_that_move(review).unwrap_or_default(),
         times(standing.geometric_mean),
         standing.against
     )
+}
+
+/// A cost that is too small for a verdict may still matter to a reviewer. It is clearest where nothing is read.
+fn counted_cost(review: &Review) -> Option<(String, String)> {
+    let is_compared = review.experiment.has_build() && review.experiment.coverage.uncompared.is_none();
+    let is_cached = |case: &&Case| is_compared && case.own().heap_blocks_read == 0 && case.own().heap_hits > 0;
+    let size = |case: &Case| case.ratio().max(1.0 / case.ratio());
+    let case = review.cases.iter().filter(is_cached).rev().max_by(|a, b| size(a).total_cmp(&size(b)))?;
+    let [own, other] = Side::COMPARED.map(|side| case.metrics[side].prefetch_cpu_ms);
+    let nanoseconds = 1e6 * (own - other) / case.own().heap_hits as f64;
+    let effect = match nanoseconds.abs() < 0.05 {
+        true => "No cached case runs noticeably more or fewer basic blocks.".into(),
+        false => format!(
+            "Of the cached cases, {} moves most. It takes {} the time, and {:.1} ns {} for each heap page, by its basic blocks.",
+            case.label,
+            times(case.ratio()),
+            nanoseconds.abs(),
+            if nanoseconds > 0.0 { "more" } else { "less" }
+        ),
+    };
+    Some(("CPU time".into(), effect))
 }
 
 /// `file` is where the case is saved.
@@ -106,6 +132,10 @@ pub fn page(review: &Review, request: &Request) -> Page {
     if review.experiment.unrun_changes.len() > unrun::NAMED {
         page.items([("Not run".into(), unrun::files(&review.experiment).join(", "))]);
     }
+    if review.changed_lines.tally.unreached.len() > coverage::NAMED {
+        let sentences = coverage::change_sentences(experiment, &review.changed_lines, true, usize::MAX);
+        page.items([("Not reached".into(), sentences.join(" "))]);
+    }
     let mut table = TextTable::new(["region", "conditions", "where", "peak"], 3);
     table.rows.extend(regions::all_named(&review.regions).map(|named| {
         let region = named.region;
@@ -128,7 +158,7 @@ pub fn page(review: &Review, request: &Request) -> Page {
     }
     page.heading("The suite");
     page.paragraph(of_suite(review));
-    page.items(servers::untimed(review));
+    page.items(counted_cost(review).into_iter().chain(servers::untimed(review)));
     servers::plans(&mut page, review);
     page.picture(plot::cases_by_group(&review.cases, experiment.name(Side::Baseline)));
     if let Some((text, worst)) = against_off(review, is_saved.then_some(OFF_FILE)).zip(review.against_off.as_ref()) {
@@ -158,7 +188,9 @@ fn confirmations(page: &mut Page, review: &Review, request: &Request) {
     }
     page.heading("To confirm on a real server");
     let place = if request.folder.is_some() { "In this page's folder, each" } else { "Each" };
-    let folders = match review.experiment.compared().all(|side| review.experiment.entries[side].server().is_some()) {
+    let can_be_timed =
+        |side: Side| review.experiment.entries[side].server().is_some_and(|server| !server.counts_blocks());
+    let folders = match review.experiment.compared().all(can_be_timed) {
         true => "",
         false => " Put the folders of your own servers in place of the words in capitals.",
     };
@@ -275,5 +307,6 @@ pub fn json(review: &Review) -> Json {
     if !review.experiment.unrun_changes.is_empty() {
         json["not_run"] = unrun::files(&review.experiment).into();
     }
+    coverage::add_json(&mut json, &review.experiment, &review.fault_search);
     json
 }

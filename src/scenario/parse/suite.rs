@@ -20,18 +20,19 @@ pub struct Group {
     pub is_users: bool,
 }
 
-/// The `builtin` suite, or `replacement`, followed by the `additions`. In a review of one statement, no group needs a
+/// The `builtin` suites, or `replacement`, followed by the `additions`. In a review of one statement, no group needs a
 /// question.
 pub fn load(
-    builtin: &Embedded,
+    builtin: &[&Embedded],
     replacement: Option<&PathBuf>,
     additions: &[PathBuf],
     is_for_statement: bool,
 ) -> Result<Vec<Group>> {
-    let first = replacement.map_or_else(|| Node::parse(builtin.source(), None), |path| parse_file(path));
+    let builtin =
+        builtin.iter().filter(|_| replacement.is_none()).map(|suite| (Node::parse(suite.source(), None), false));
+    let of_user = replacement.into_iter().chain(additions).map(|path| (parse_file(path), true));
     let mut groups = Vec::new();
-    let additions = additions.iter().map(|path| (parse_file(path), true));
-    for (root, is_users) in [(first, replacement.is_some())].into_iter().chain(additions) {
+    for (root, is_users) in builtin.chain(of_user) {
         let root = root?;
         check::format(&root, "suite", FORMAT)?;
         check::known_keys(&root, &["format", "group"])?;

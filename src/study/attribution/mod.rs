@@ -122,6 +122,9 @@ impl Pair<'_> {
         };
         let suspects: Vec<Suspect> = SPECIFIC
             .into_iter()
+            .filter(|suspect| {
+                *suspect != Suspect::CountedCode || self.policies.iter().any(|policy| policy.counts_blocks())
+            })
             .filter(|suspect| suspect.is_plausible(&setup, slow, fast) && can_be_run(suspect))
             .collect();
         let mut trials = try_each(suspects.len(), |n| trial(vec![suspects[n]]))?;

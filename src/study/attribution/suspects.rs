@@ -12,6 +12,7 @@ use crate::engine::{Metrics, Setup};
 pub enum Suspect {
     UnusedReads,
     Restores,
+    CountedCode,
     Bookkeeping,
     HandOffs,
     Combining,
@@ -28,9 +29,10 @@ pub enum Suspect {
 use Suspect::*;
 
 /// All but the last, which explains nearly anything.
-pub const SPECIFIC: [Suspect; 12] = [
+pub const SPECIFIC: [Suspect; 13] = [
     UnusedReads,
     Restores,
+    CountedCode,
     Bookkeeping,
     HandOffs,
     Combining,
@@ -59,7 +61,7 @@ impl Suspect {
             Restores => {
                 may_reset && (setup.consumer.restore_every.is_some() || setup.joins.iter().any(|join| join.is_merge()))
             }
-            Bookkeeping => is_notable(slow.prefetch_cpu_ms - fast.prefetch_cpu_ms),
+            CountedCode | Bookkeeping => is_notable(slow.prefetch_cpu_ms - fast.prefetch_cpu_ms),
             HandOffs => setup.postgres.io_method != IoMethod::Sync && may_have_stream,
             Combining => fast.stream_read_size > 1.2 * slow.stream_read_size.max(1.0),
             KernelReadAhead => !setup.postgres.direct_io && has_more(|m| m.device_reads),
@@ -95,7 +97,9 @@ impl Suspect {
                     .filter(|join| join.is_merge())
                     .for_each(|join| join.probes = join.probes.without_repeats());
             }
+            CountedCode => cpu.per_hundred_basic_blocks = Nanos::ZERO,
             Bookkeeping => make_free(&mut [
+                &mut cpu.per_hundred_basic_blocks,
                 &mut cpu.stream_setup,
                 &mut cpu.stream_block,
                 &mut cpu.fast_path_block,

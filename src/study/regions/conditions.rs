@@ -109,5 +109,6 @@ fn is_everyday(own: &ScanSpec, given: &ScanSpec) -> bool {
             own.scan.max_batches == given.scan.max_batches,
         )
         && is_usual(own.consumer.cpu_phases.is_none(), own.consumer.cpu_phases == given.consumer.cpu_phases)
+        && is_usual(!own.scan.is_for_faults(), given.scan.is_for_faults())
         && is_usual(!own.consumer.tuple_bound, given.consumer.tuple_bound)
 }

@@ -15,6 +15,7 @@ use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::base::random::Seed;
 use crate::scenario::Scenario;
+use crate::study::frontier::Frontier;
 use crate::workload::cache::CacheState;
 use crate::workload::layout::Layout;
 
@@ -22,6 +23,8 @@ use crate::workload::layout::Layout;
 const SURVEYED: f64 = 0.75;
 /// After it, this share of the cases is random, and the others are bred.
 const RANDOM: f64 = 0.25;
+/// If the policy counts its basic blocks, this share varies a case that has reached a rare one, also during the survey.
+const PIONEERING: f64 = 0.2;
 /// A smaller difference, as a logarithm, is not worth further seeds.
 const LEAST_SIZE: f64 = 0.02;
 
@@ -55,8 +58,8 @@ impl Niche {
     }
 }
 
-#[derive(Default)]
 pub struct Archive {
+    frontier: Frontier<Scenario>,
     best: BTreeMap<Niche, Trial>,
     tried: HashSet<u64>,
     /// The case with the largest ratio, however small that is.
@@ -96,7 +99,8 @@ impl Archive {
             let is_better = if is_minor { size > bar } else { bench.beats(&mut trial, niche.sign, bar)? };
             Ok(Some((trial, is_better.then_some(niche))))
         };
-        for (trial, niche) in try_each(cases.len(), run)?.into_iter().flatten() {
+        for (mut trial, niche) in try_each(cases.len(), run)?.into_iter().flatten() {
+            self.frontier.note(&trial.case, std::mem::take(&mut trial.reached));
             self.runs += 1;
             self.spent += trial.cost;
             if self.worst.as_ref().is_none_or(|worst| trial.size(Sign::Loss) > worst.size(Sign::Loss)) {
@@ -121,7 +125,9 @@ pub fn explore(
     let budget = cases * CASE_COST;
     let (given, generation_size) = (&bench.experiment.bare, bench.reach.generation as usize);
     let plain = bench.experiment.with_worker_pool(if given.statement.is_some() { given.clone() } else { plain_case() });
-    let mut archive = Archive::default();
+    let frontier = Frontier::new(bench.experiment.coverage.changed_blocks());
+    let mut archive =
+        Archive { frontier, best: BTreeMap::new(), tried: HashSet::new(), worst: None, runs: 0, spent: 0 };
     archive.admit(bench, starts)?;
     archive.spent = 0;
     let (survey, mut surveyed) = (Survey::new(seed.named("survey")), 0);
@@ -129,12 +135,18 @@ pub fn explore(
         let before = archive.spent;
         // The survey's tables are too large to build.
         let is_surveying = (before as f64) < SURVEYED * budget as f64 && bench.reach.real_size.is_none();
-        let parents = Parents::of(&archive);
+        let (parents, pioneers) = (Parents::of(&archive), archive.frontier.pioneers());
+        let ordinary =
+            generation_size - if pioneers.is_some() { (PIONEERING * generation_size as f64) as usize } else { 0 };
         let offspring = |number: usize| {
-            if is_surveying && let Some(case) = survey.case(surveyed + number, &plain) {
+            let mut random = generation.whole_generator(number as u64);
+            if let Some(pioneer) =
+                pioneers.as_ref().filter(|_| number >= ordinary).map(|pioneers| pioneers.draw(&mut random))
+            {
+                return Ok(Breeder { random, conditions: Conditions::of(pioneer, given), given }.mutate(pioneer));
+            } else if is_surveying && let Some(case) = survey.case(surveyed + number, &plain) {
                 return Ok(case);
             }
-            let mut random = generation.whole_generator(number as u64);
             let (sign, conditions) = draw_aim(&mut random);
             let chosen = [0, 1].map(|_| parents.draw(&mut random, sign, conditions));
             let (is_random, is_crossed) = (random.random_bool(RANDOM), random.random_bool(0.2));
@@ -146,7 +158,7 @@ pub fn explore(
             })
         };
         archive.admit(bench, try_each(generation_size, offspring)?)?;
-        surveyed += generation_size;
+        surveyed += ordinary;
         progress(archive.spent.min(budget) / CASE_COST - before / CASE_COST);
         if archive.spent >= budget {
             break;

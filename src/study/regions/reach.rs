@@ -3,13 +3,16 @@
 use std::ops::RangeInclusive;
 
 use super::Conditions;
-use crate::study::experiment::Experiment;
+use crate::study::experiment::{Experiment, Side};
 
 pub struct Reach {
     /// The cases that `review`, `hunt` and `tune` try by default.
     pub review_cases: u64,
     pub hunt_cases: u64,
     pub tune_cases: u64,
+    /// The search for faults tries this share of a hunt's or a review's number of cases, and so many at once.
+    fault_share: f64,
+    pub fault_generation: u64,
     /// The cases that are bred at once.
     pub(super) generation: u64,
     /// How many cases of each sign are climbed from, by their conditions.
@@ -28,6 +31,8 @@ const OF_MODEL: Reach = Reach {
     review_cases: 10_000,
     hunt_cases: 20_000,
     tune_cases: 2000,
+    fault_share: 1.0,
+    fault_generation: 256,
     generation: 64,
     finalists: [(Conditions::Default, 5), (Conditions::Tuned, 2), (Conditions::Contrived, 1)],
     seeds: 2..=11,
@@ -41,6 +46,8 @@ const OF_SERVER: Reach = Reach {
     review_cases: 40,
     hunt_cases: 300,
     tune_cases: 40,
+    fault_share: 0.3,
+    fault_generation: 8,
     generation: 8,
     finalists: [(Conditions::Default, 1), (Conditions::Tuned, 1), (Conditions::Contrived, 0)],
     seeds: 1..=1,
@@ -52,5 +59,11 @@ const OF_SERVER: Reach = Reach {
 impl Reach {
     pub fn of(experiment: &Experiment) -> &'static Self {
         if experiment.has_server() { &OF_SERVER } else { &OF_MODEL }
+    }
+
+    /// Only native code has faults to search for.
+    pub fn fault_cases(experiment: &Experiment, cases: u64) -> u64 {
+        let is_native = experiment.entries[Side::Policy].is_native();
+        if is_native { (Self::of(experiment).fault_share * cases as f64) as u64 } else { 0 }
     }
 }

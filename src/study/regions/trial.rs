@@ -8,6 +8,7 @@ use super::reach::Reach;
 use crate::base::error::Result;
 use crate::engine::Metrics;
 use crate::engine::config::{JoinKind, ScanKind};
+use crate::native::CodeAddress;
 use crate::scenario::{Point, ScanSpec, Scenario, TableSpec};
 use crate::store::Measured;
 use crate::study::experiment::{self, Experiment, Side};
@@ -127,6 +128,8 @@ pub struct Trial {
     pub symptom: Symptom,
     /// The block accesses that its runs have taken, which is what a search's budget counts.
     pub cost: u64,
+    /// The basic blocks that the policy has run under the first seed, if it counts them.
+    pub reached: Vec<CodeAddress>,
 }
 
 impl Trial {
@@ -164,7 +167,17 @@ impl<'a> Bench<'a> {
         let point = self.experiment.point(&case)?;
         let (steps, conditions) = (steps_of(&case, &point), Conditions::of(&case, &self.experiment.bare));
         let seeds = (STEPS_TO_SETTLE / steps.max(1)).clamp(*self.reach.seeds.start(), *self.reach.seeds.end());
-        Ok(Trial { case, conditions, point, steps, seeds, ratios: Vec::new(), symptom: Symptom::default(), cost: 0 })
+        Ok(Trial {
+            case,
+            conditions,
+            point,
+            steps,
+            seeds,
+            ratios: Vec::new(),
+            symptom: Symptom::default(),
+            cost: 0,
+            reached: Vec::new(),
+        })
     }
 
     /// With the user's `--set` applied. There is none if that is no valid scenario, or too large a one.
@@ -208,6 +221,7 @@ impl<'a> Bench<'a> {
         let score = self.score(&trial.point, &measured);
         let [own, other] = Side::COMPARED.map(|side| &side.of(&measured).metrics);
         if trial.ratios.is_empty() {
+            trial.reached.clone_from(&Side::Policy.of(&measured).reached);
             trial.symptom = if score >= 1.0 { Symptom::of(own, other) } else { Symptom::of(other, own) };
         }
         trial.ratios.push(score);

@@ -8,7 +8,9 @@ pub use change::{Change, Ratios};
 
 use std::collections::HashSet;
 
+use super::coverage::ChangeCoverage;
 use super::experiment::{self, Experiment, Side};
+use super::faults::{self, Searched, SharedFaults};
 use super::regions::{self, Conditions, Effort, FromSuite, NOTICEABLE, Reach, Regions, Sign};
 use super::statistics::geometric_mean;
 use super::suite::{Suite, SuiteCase};
@@ -18,6 +20,8 @@ use case::TimeRatios;
 
 /// A smaller difference is not tried under other seeds.
 const VISIBLE: f64 = 1.02;
+/// A larger difference shows that some changed code has run.
+const TELLING: f64 = 1.01;
 /// Without a search, this many cases of the suite are shown as losses, and as many as wins.
 const FROM_SUITE: usize = 3;
 pub const PATCH_FILE: &str = "change.diff";
@@ -37,6 +41,8 @@ pub struct Review {
     pub regions: Regions,
     /// The suite's worst case against `off`, if it is a loss and `off` is not one of the two.
     pub against_off: Option<regions::Region>,
+    pub fault_search: Searched,
+    pub changed_lines: ChangeCoverage,
 }
 
 /// `progress` is told of each case of the suite and of the search.
@@ -53,6 +59,8 @@ pub fn review(
         checked.map_err(|error| first.blame(experiment, 0, error))?;
     }
     let cases = try_each(suite.len(), |n| run_case(experiment, &suite[n]).inspect(|_| progress(1)))?;
+    let fault_cases = Reach::fault_cases(experiment, effort.cases);
+    let fault_search = faults::search(experiment, fault_cases, effort.seed, SharedFaults::Counted, progress)?;
     let extremes = [Sign::Loss, Sign::Win].map(|sign| extremes(&cases, sign));
     let mut regions = Regions::default();
     if effort.cases > 0 {
@@ -67,7 +75,8 @@ pub fn review(
         }
     }
     let against_off = worst_against_off(experiment, &cases)?;
-    Ok(Review { experiment: experiment.clone(), effort, cases, regions, against_off })
+    let changed_lines = experiment.coverage.of_change();
+    Ok(Review { experiment: experiment.clone(), effort, cases, regions, against_off, fault_search, changed_lines })
 }
 
 fn run_case(experiment: &Experiment, given: &SuiteCase) -> Result<Case> {
@@ -161,11 +170,25 @@ impl Review {
         slowed.rev().max_by(|a, b| a.confirmed_for_clients().total_cmp(&b.confirmed_for_clients()))
     }
 
-    /// It weighs the largest win against the largest loss, which may be one of other backends.
+    /// Nothing that counts has moved, but the code differs and was not all shown to run.
+    pub fn is_unshown(&self) -> bool {
+        let differs = |ratio: f64| ratio.max(1.0 / ratio) > TELLING;
+        let has_region = !self.regions.losses.is_empty() || !self.regions.wins.is_empty();
+        // Where basic blocks are charged, a mere test of a condition moves some case.
+        let is_telling = self.experiment.coverage.uncompared.is_some();
+        let has_visible_effect = is_telling && (has_region || self.cases.iter().any(|case| differs(case.ratio())));
+        self.experiment.coverage.code_differs
+            && !self.changed_lines.is_shown(has_visible_effect)
+            && self.change() == Change::Same
+    }
+
     pub fn verdict(&self) -> Change {
-        if self.experiment.is_untested() || self.cases.iter().any(|case| case.is_unjudged && case.counts_in_verdict()) {
-            return Change::Untested;
-        }
+        let is_unjudged = self.cases.iter().any(|case| case.is_unjudged && case.counts_in_verdict());
+        if self.experiment.is_untested() || is_unjudged || self.is_unshown() { Change::Untested } else { self.change() }
+    }
+
+    /// It weighs the largest win against the largest loss, which may be one of other backends.
+    fn change(&self) -> Change {
         let [loss, win] =
             [Sign::Loss, Sign::Win].map(|sign| self.regions.largest(sign).map_or(1.0, |region| region.ratio));
         let for_clients = self.worst_for_clients().map_or(1.0, Case::confirmed_for_clients);

@@ -40,8 +40,15 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
             ScanKind::Bitmap => ScanType::Bitmap,
             ScanKind::Sequential => ScanType::Sequential,
         };
+        let lost_races = plan.scan.lost_races.map(|share| (share, plan.table_seed.named("races")));
         let scan = ScanDescriptor {
-            table: OpenTable { id: plan.table, heap_blocks: plan.index.heap_pages, access_log, ..OpenTable::default() },
+            table: OpenTable {
+                id: plan.table,
+                heap_blocks: plan.index.heap_pages,
+                lost_races,
+                access_log,
+                ..OpenTable::default()
+            },
             policy: (plan.make_policy)(),
             state: ScanState { table: plan.table, kind, max_batches: plan.scan.max_batches, ..ScanState::default() },
         };
@@ -205,6 +212,7 @@ impl<S: Source, R: ReadStream> HeapAccess<S, R> {
             }
             timeline.close(counters.rows, &mut backend.process.clock, times.all_waits(), counters.device.own_residence);
         }
-        Ok(Report { counters, elapsed: times.total(), times, timeline, access_log: access_log.map(|boxed| *boxed) })
+        let access_log = access_log.map(|boxed| *boxed);
+        Ok(Report { counters, elapsed: times.total(), times, timeline, access_log, reached: Vec::new() })
     }
 }

@@ -15,8 +15,23 @@ use crate::engine::config::{Postgres, ScanKind};
 use crate::engine::observe::Report;
 use crate::engine::stream::{ScanDescriptor, StreamOptions};
 
-/// The flags with which the server creates the stream of this kind of scan.
 pub fn stream_options(postgres: &Postgres, plan: &ScanPlan) -> StreamOptions {
+    let (scan, mut options) = (&plan.scan, own_stream_options(postgres, plan));
+    if let Some(flags) = &scan.stream_flags {
+        options = options.with_flags(flags);
+    }
+    if let Some(pins) = scan.local_pins {
+        let max_pinned = postgres.pins_wanted().min(pins).min(options.ring_buffers.unwrap_or(u32::MAX));
+        options = StreamOptions { max_pinned, local_pins: Some(pins), ..options };
+    }
+    if let Some(pins) = scan.strategy_pins {
+        options = StreamOptions { max_pinned: options.max_pinned.min(pins), strategy_pins: Some(pins), ..options };
+    }
+    options
+}
+
+/// Those with which the server creates the stream of this kind of scan.
+fn own_stream_options(postgres: &Postgres, plan: &ScanPlan) -> StreamOptions {
     let plain = StreamOptions::of(postgres);
     match plan.scan.kind {
         ScanKind::Index => plain,

@@ -202,6 +202,13 @@ impl ReadStream for Stream {
             *advice = Advice::default();
         }
         self.restart(cx);
+        if self.options.is_full {
+            let full_read = self.state.io_combine_limit.min(self.state.max_pinned_buffers);
+            self.update_distance(cx, |policy, view| {
+                policy.hooks.base_combine_distance().into_iter().for_each(|distance| *distance = full_read);
+                view.distance().max(full_read)
+            });
+        }
         if let Some(distance) = cx.rules().start_distance {
             self.state.readahead_distance = distance.min(self.state.max_pinned_buffers);
         }

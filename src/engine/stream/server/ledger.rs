@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::base::units::Block;
 use crate::engine::buffer_manager::ReadOperation;
+use crate::engine::clock::BlockMeter;
 use crate::engine::stream::Stop;
 use crate::engine::world::buffers::Buffer;
 use crate::native::calls::{BufferNumber, OperationId};
@@ -17,6 +18,7 @@ pub struct Ledger {
     /// nothing.
     pub state: StreamState,
     pub stop: Option<Stop>,
+    pub basic_blocks: BlockMeter,
     /// The blocks that the scan has given it and not got back.
     given: VecDeque<Block>,
     last_given: Option<Block>,
@@ -29,8 +31,8 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(state: StreamState) -> Self {
-        let (given, pins, open) = Default::default();
-        Self { state, stop: None, given, last_given: None, pins, forwarded: Vec::new(), open }
+        let (basic_blocks, given, pins, open) = Default::default();
+        Self { state, stop: None, basic_blocks, given, last_given: None, pins, forwarded: Vec::new(), open }
     }
 
     /// It has been reset, and holds nothing.
@@ -58,6 +60,14 @@ impl Ledger {
         self.state.sequential = self.last_given.replace(block).is_some_and(|last| last + 1 == block);
         self.given.push_back(block);
         self.set_queued(self.state.pinned_buffers);
+    }
+
+    pub fn owes_nothing(&self) -> bool {
+        self.given.is_empty()
+    }
+
+    pub fn was_given(&self, block: Block) -> bool {
+        self.given.contains(&block)
     }
 
     /// The block that the scan must get next.
@@ -89,8 +99,13 @@ impl Ledger {
         self.pins.values().copied()
     }
 
-    pub fn is_open(&self, id: OperationId) -> bool {
-        self.open.iter().any(|(open, _)| *open == id)
+    /// The distinct buffers that it has pinned.
+    pub fn buffers_held(&self) -> usize {
+        self.pins.len()
+    }
+
+    pub fn open_read(&self, id: OperationId) -> Option<ReadOperation> {
+        self.open.iter().find(|(open, _)| *open == id).map(|(_, operation)| *operation)
     }
 
     pub fn oldest_open(&self) -> Option<&ReadOperation> {

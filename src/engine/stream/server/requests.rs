@@ -2,16 +2,18 @@
 
 use super::ledger::Ledger;
 use crate::base::error::Error;
+use crate::base::format::plural;
+use crate::base::limits;
 use crate::base::units::{Block, Nanos};
 use crate::engine::backend::Halt;
 use crate::engine::buffer_manager::{ReadFlags, ReadKind, ReadMode, ReadOperation};
-use crate::engine::observe::Observation;
-use crate::engine::stream::held_back_by;
-use crate::engine::stream::{Context, Next, Source, Stop};
+use crate::engine::observe::{CodeFault, Observation, Timeout};
+use crate::engine::stream::{Context, Next, Source, Stop, StreamOptions, held_back_by};
 use crate::engine::world::buffers::Buffer;
 use crate::native::calls::{
-    BufferNumber, Calls, Escape, INVALID_BUFFER, NextBlock, OperationId, ReadRequest, StartedRead,
+    BufferNumber, Calls, Escape, INVALID_BUFFER, Manner, NextBlock, OperationId, Progress, ReadRequest, StartedRead,
 };
+use crate::native::{CodeAddress, NeedsWholeServer};
 use crate::policy::view::Host;
 use crate::policy::{InFlight, ServerCode};
 
@@ -26,11 +28,13 @@ pub enum Phase {
 
 /// The requests during one call of the stream.
 pub struct Requests<'r, 'c, 'y, S> {
-    cx: &'r mut Context<'c, 'y, S>,
-    ledger: &'r mut Ledger,
+    pub cx: &'r mut Context<'c, 'y, S>,
+    pub ledger: &'r mut Ledger,
     code: &'r ServerCode,
-    pin_limit: u32,
+    options: &'r StreamOptions,
     phase: Phase,
+    /// Where its code is, unless that has returned.
+    pub place: Option<CodeAddress>,
     pub in_batch_mode: bool,
     took_fast_path: bool,
     /// The blocks queued before look-ahead prepared for the next call, once that is known.
@@ -48,17 +52,34 @@ impl<'r, 'c, 'y, S: Source> Requests<'r, 'c, 'y, S> {
         cx: &'r mut Context<'c, 'y, S>,
         ledger: &'r mut Ledger,
         code: &'r ServerCode,
-        pin_limit: u32,
+        options: &'r StreamOptions,
         phase: Phase,
     ) -> Self {
         let queued_at_delivery = Some(ledger.state.pinned_buffers).filter(|queued| *queued > 0);
-        Self { cx, ledger, code, pin_limit, phase, in_batch_mode: false, took_fast_path: false, queued_at_delivery }
+        Self {
+            cx,
+            ledger,
+            code,
+            options,
+            phase,
+            place: None,
+            in_batch_mode: false,
+            took_fast_path: false,
+            queued_at_delivery,
+        }
     }
 
     /// A stream that keeps no statistics has them kept for it.
     fn count(&mut self, observation: Observation) {
-        if !self.code.build.has_statistics {
+        if !self.code.build.has_statistics || self.options.lacks_statistics {
             self.cx.note(observation);
+        }
+    }
+
+    /// A stream whose basic blocks are charged pays nothing further for each block of the table.
+    fn charge_for_block(&self, on_fast_path: bool) {
+        if !self.code.build.counts_blocks || self.cx.cpu().per_hundred_basic_blocks == Nanos::ZERO {
+            self.cx.charge_for_block(on_fast_path);
         }
     }
 
@@ -72,15 +93,52 @@ impl<'r, 'c, 'y, S: Source> Requests<'r, 'c, 'y, S> {
         let block = self.cx.buffer_manager().block_of(buffer);
         match self.ledger.take_due() {
             Some(due) if due == block => {}
-            Some(due) => return Err(self.fail(&format!("returned block {block} where block {due} was due"))),
+            Some(due) => return Err(self.out_of_order(block, due)),
             None => return Err(self.fail(&format!("returned block {block}, which the scan had not asked for"))),
         }
         if !self.cx.buffer_manager().is_valid(buffer) {
             return Err(self.fail(&format!("returned block {block} before its read had ended")));
         }
-        self.cx.charge_for_block(self.took_fast_path);
+        if let Some(limit) = self.options.strategy_pins.filter(|limit| self.ledger.buffers_held() > *limit as usize) {
+            let held = self.ledger.buffers_held();
+            return Err(self.fail(&format!("held {held} pins, where GetAccessStrategyPinLimit allows {limit}")));
+        }
+        self.charge_for_block(self.took_fast_path);
         self.count(Observation::Delivered { queued: self.queued_at_delivery.unwrap_or(1) });
         Ok(buffer)
+    }
+
+    /// Our scans need their blocks in order. Of the server's, an index scan does too, and the others may not.
+    fn out_of_order(&mut self, block: Block, due: Block) -> Escape {
+        let what = format!("returned block {block} where block {due} was due");
+        let is_surely_wrong = self.cx.is_index_scan() && self.code.build.has_index_prefetching;
+        if is_surely_wrong || !self.ledger.was_given(block) {
+            return self.fail(&what);
+        }
+        let hint = "if it changes the order on purpose, only its whole server can run it; install that, and name its bin folder";
+        self.cx.halt(self.fault(&what).note(hint).with_fact(NeedsWholeServer)).into()
+    }
+
+    fn fault(&self, what: &str) -> Error {
+        let error = Error::new(format!("the read stream of {} {what}", self.code.build.folder().display()));
+        error.with_fact(CodeFault { stack: self.place.into_iter().collect() })
+    }
+
+    /// A stream may always take the one pin that it needs to go on. Beyond its limit, a server runs out of local buffers.
+    fn check_local_pins(&mut self, taken: u32, allowed: u32) -> Result<(), Escape> {
+        // The buffer that it is about to return is still in the ledger's queue.
+        let needed = u32::from(self.ledger.state.pinned_buffers <= 1);
+        if self.options.local_pins.is_some() && taken > allowed.max(needed) {
+            let pins = plural(taken.into(), "more pin");
+            return Err(self.fail(&format!(
+                "took {pins} on a temporary table, where GetAdditionalLocalPinLimit allows {allowed}"
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn check_has_ended(&mut self, returned: BufferNumber) -> Result<(), Escape> {
+        if returned == INVALID_BUFFER { Ok(()) } else { Err(self.fail("returned a buffer after its last block")) }
     }
 
     pub fn check_nothing_is_held(&mut self) -> Result<(), Escape> {
@@ -128,6 +186,14 @@ impl<'r, 'c, 'y, S: Source> Requests<'r, 'c, 'y, S> {
 }
 
 impl<S: Source> Calls for Requests<'_, '_, '_, S> {
+    #[inline]
+    fn arrive(&mut self, Progress { place, basic_blocks }: Progress) {
+        self.place = place;
+        if basic_blocks > 0 {
+            self.cx.charge(|cpu| self.ledger.basic_blocks.time_for(basic_blocks, cpu.per_hundred_basic_blocks));
+        }
+    }
+
     fn next_block(&mut self) -> Result<NextBlock, Escape> {
         match self.phase {
             Phase::Running => {}
@@ -151,12 +217,13 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
         if u64::from(first) + u64::from(wanted) > self.cx.buffer_manager().heap_blocks() {
             return Err(self.fail(&format!("tried to read past the end of the table, from block {first}")));
         }
-        if self.ledger.is_open(request.operation) {
+        if self.ledger.open_read(request.operation).is_some() {
             return Err(self.fail("started a read in a ReadBuffersOperation whose last read is still open"));
         }
         let mut pins = std::mem::take(&mut self.ledger.forwarded);
         pins.clear();
         self.forwarded_pins(&request, &mut pins)?;
+        let allowed_local_pins = self.additional_pin_limit(true);
         let (already_pinned, rules) = (pins.len(), self.cx.rules());
         let mut flags =
             ServerFlags { request: &request, in_flight: rules.in_flight, offloads: rules.offload_large_reads };
@@ -166,6 +233,7 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
                 return Err(self.stale_buffer(first + offset as u32));
             }
         }
+        self.check_local_pins((pins.len() - already_pinned) as u32, allowed_local_pins)?;
         let blocks = read.map_or(1, |read| read.blocks);
         pins.drain(..blocks as usize);
         self.ledger.forwarded = pins;
@@ -195,13 +263,19 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
         Ok(())
     }
 
+    /// The handle of a read that has been waited for is in other use, which the server takes for an end.
+    fn has_read_ended(&mut self, operation: OperationId) -> Result<bool, Escape> {
+        let read = self.ledger.open_read(operation);
+        Ok(read.map_or(Ok(true), |read| self.cx.buffer_manager().has_read_ended(&read))?)
+    }
+
     fn release_buffer(&mut self, number: BufferNumber) -> Result<(), Escape> {
         let buffer =
             self.ledger.remove_pin(number).ok_or_else(|| self.fail("released a buffer that it had not pinned"))?;
         // A reset hands each queued block to itself, which costs as much as handing it to the scan.
         if self.phase == Phase::Emptying {
             self.ledger.take_due();
-            self.cx.charge_for_block(false);
+            self.charge_for_block(false);
             let queued = self.queued_at_delivery.replace(self.ledger.state.pinned_buffers).unwrap_or(1);
             self.count(Observation::Delivered { queued });
         }
@@ -215,8 +289,12 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
         Ok(self.cx.buffer_manager().block_of(buffer))
     }
 
-    fn additional_pin_limit(&mut self) -> u32 {
-        self.cx.buffer_manager().additional_pin_limit(self.pin_limit)
+    fn additional_pin_limit(&mut self, is_local: bool) -> u32 {
+        let buffers = self.cx.buffer_manager();
+        match is_local {
+            true => self.options.local_pins.unwrap_or(0).saturating_sub(buffers.pins_held()),
+            false => buffers.additional_pin_limit(self.options.pin_limit),
+        }
     }
 
     fn set_batch_mode(&mut self, is_on: bool) -> Result<(), Escape> {
@@ -229,12 +307,27 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
         Ok(())
     }
 
+    fn submit_staged(&mut self) -> Result<(), Escape> {
+        Ok(self.cx.buffer_manager().submit_staged()?)
+    }
+
+    fn say(&mut self, manner: Manner, text: &str) {
+        if manner != Manner::Debugs {
+            self.code.build.note_message(self.place, manner.labelled(text));
+        }
+    }
+
     fn read_clock(&mut self) -> Nanos {
         Nanos(self.cx.ask(&self.ledger.state, |_, view| view.now()).as_nanos() as u64)
     }
 
     fn fail(&mut self, what: &str) -> Escape {
-        self.cx.halt(Error::new(format!("the read stream of {} {what}", self.code.build.folder().display()))).into()
+        self.cx.halt(self.fault(what)).into()
+    }
+
+    fn time_out(&mut self) -> Escape {
+        let what = format!("made no request for {} s; is it blocked, or in an endless loop?", limits::STREAM_SECONDS);
+        self.cx.halt(self.fault(&what).with_fact(Timeout)).into()
     }
 }
 

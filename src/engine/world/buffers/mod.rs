@@ -208,6 +208,11 @@ impl Buffers {
     }
 
     #[inline(always)]
+    /// For a read that is not simulated. Nobody may be reading the page.
+    pub fn make_valid(&mut self, buffer: Buffer) {
+        self.descriptors[buffer.0 as usize].contents.is_valid = true;
+    }
+
     pub(super) fn begin_read(&mut self, buffers: &[Buffer], read: ReadId) {
         let mut next = buffers[0];
         for buffer in buffers.iter().rev() {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod faults;
+mod history;
 
 use std::fs::{self, File, Permissions};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::blocks::BlockFile;
 use super::client::Client;
 use super::files::Files;
 use super::folder::DataFolder;
@@ -27,6 +29,7 @@ use crate::engine::hosted::guest::{
     Allowance, Answer, Awaited, Call, Counts, Guest, HostedSession, Idle, IndexShape, POSTMASTER, ProcessNumber, Role,
     Stage, Step,
 };
+use crate::engine::observe::CallLog;
 use crate::native::Server;
 use crate::postgres::messages::Messages;
 
@@ -35,6 +38,11 @@ pub struct RunningServer {
     pub files: Files,
     /// Of the queries that a statement has run.
     pub plans: Vec<String>,
+    pub blocks: BlockFile,
+    /// Each process's last calls are kept.
+    pub logs_calls: bool,
+    /// Those of the process that has crashed.
+    crashed_calls: Option<CallLog>,
     sessions: Vec<SessionScript>,
     caches: Caches,
     indexes: Vec<IndexShape>,
@@ -86,12 +94,16 @@ impl RunningServer {
         let (socket, of_postmaster) = UnixStream::pair().map_err(failure)?;
 
         let mut command = scratch.server_command(&program);
-        command.arg("-D").arg(&folder.path).env("LD_PRELOAD", library);
+        command.arg("-D").arg(&folder.path).envs(server.install.environment()).env("LD_PRELOAD", library);
         let name = format!("cluster_name = {}", scratch.cluster_name);
         for line in job.configuration.iter().chain([&name]) {
             command.args(["-c", &line.replacen(" = ", "=", 1)]);
         }
-        command.stdin(OwnedFd::from(of_postmaster)).stdout(Stdio::null()).stderr(Stdio::piped());
+        let blocks = BlockFile::new().map_err(failure)?;
+        command
+            .stdin(OwnedFd::from(of_postmaster))
+            .stdout(blocks.for_server().map_err(failure)?)
+            .stderr(Stdio::piped());
         let clients = job.sessions.iter().map(|session| Client::new(&session.preparation)).collect::<Result<_>>()?;
         let mut postmaster = command.spawn().map_err(|cause| scratch.cannot_start(&program, &cause))?;
         let log = Messages::follow(postmaster.stderr.take().expect("its log is a pipe"));
@@ -100,6 +112,9 @@ impl RunningServer {
             clients,
             files: Files::default(),
             plans: Vec::new(),
+            blocks,
+            logs_calls: false,
+            crashed_calls: None,
             sessions: job.sessions.clone(),
             caches: job.caches.clone(),
             indexes: job.indexes.clone(),
@@ -144,6 +159,8 @@ impl RunningServer {
     fn start_clock(&mut self) -> Result<Stage> {
         self.files = Files::new(Relations::new(&self.clients[0].listing, &self.caches)?);
         self.is_timed = true;
+        self.blocks.clear().map_err(|cause| Error::new(format!("cannot write a temporary file: {cause}")))?;
+        self.processes.iter_mut().flatten().for_each(|process| process.calls = CallLog::default());
         let mut sessions = Vec::new();
         for (session, script) in self.sessions.iter().enumerate() {
             self.clients[session].requests = script.timed.iter().cloned().collect();
@@ -186,6 +203,9 @@ impl Guest for RunningServer {
             }
             let message = self.exchange(number, value, &text, answer.allowance)?;
             self.identify(number, &message);
+            if self.logs_calls {
+                self.log_call(number, &message, answer.now);
+            }
             let process = self.processes[usize::from(number)].as_mut().expect("it has just made a call");
             process.count(&message, &self.files.relations, &mut work);
             match self.translate(number, &message)? {
