@@ -95,9 +95,17 @@ impl SourceMap {
     }
 
     /// As [`DebugInfo::lines_at`]. There are none without debug information.
-    pub fn lines_at(&self, CodeAddress(address): CodeAddress) -> Vec<SourceLine> {
-        let found = self.binaries.iter().find(|(binary, _)| u64::from(binary.name_hash) == address >> 32);
-        let info = found.and_then(|(binary, info)| info.get_or_init(|| binary.debug_info()).as_ref());
-        info.map_or(Vec::new(), |info| info.lines_at(address & u64::from(u32::MAX)))
+    pub fn lines_at(&self, address: CodeAddress) -> Vec<SourceLine> {
+        self.find(address).map_or(Vec::new(), |(info, offset)| info.lines_at(offset))
+    }
+
+    /// This needs no debug information.
+    pub fn function_at(&self, address: CodeAddress) -> Option<&str> {
+        self.find(address).and_then(|(info, offset)| info.0.find_symbol(offset))
+    }
+
+    fn find(&self, CodeAddress(address): CodeAddress) -> Option<(&DebugInfo, u64)> {
+        let (binary, info) = self.binaries.iter().find(|(binary, _)| u64::from(binary.name_hash) == address >> 32)?;
+        Some((info.get_or_init(|| binary.debug_info()).as_ref()?, address & u64::from(u32::MAX)))
     }
 }

@@ -4,7 +4,7 @@ use super::page::shell_line;
 use crate::base::error::Error;
 use crate::base::units::Nanos;
 use crate::engine::observe::{CodeFault, Crossing, CrossingKind, LastMoments};
-use crate::native::{SourceLine, SourceMap};
+use crate::native::{CodeAddress, SourceLine, SourceMap};
 use crate::study::faults::Fault;
 
 const CALLS_SHOWN: usize = 16;
@@ -75,13 +75,15 @@ impl<'a> FaultReport<'a> {
     /// There is none if the fault lay in what a call returned.
     fn stack(&self) -> Option<String> {
         let stack = &self.fault.error.fact::<CodeFault>()?.stack;
-        let places = stack.iter().flat_map(|address| self.source.lines_at(*address)).take(FRAMES_SHOWN);
-        let places: Vec<String> =
-            places.map(|place| format!("{} in {}", file_and_line(&place), place.function)).collect();
-        match places.is_empty() {
-            true => (!stack.is_empty()).then(|| "compile it with -g to get the file and the line".into()),
-            false => Some(format!("it was at {}", places.join(",\n      called from "))),
-        }
+        let frames = |address: &CodeAddress| {
+            let lines = self.source.lines_at(*address);
+            let name = self.source.function_at(*address).filter(|_| lines.is_empty()).map(String::from);
+            Vec::from_iter(lines.iter().map(|line| format!("{} at {}", line.function, file_and_line(line))).chain(name))
+        };
+        let places: Vec<String> = stack.iter().flat_map(frames).take(FRAMES_SHOWN).collect();
+        let has_lines = stack.iter().any(|address| !self.source.lines_at(*address).is_empty());
+        let hint = if has_lines { "" } else { "; compile it with -g to get the file and the line" };
+        (!places.is_empty()).then(|| format!("it was in {}{hint}", places.join(",\n      called from ")))
     }
 
     fn listing(

@@ -1,63 +1,16 @@
-//! A built PostgreSQL as a policy. Each "build" here is a small stream of our own, beside version 18's headers.
+//! A built PostgreSQL as a policy.
 
 use std::fs;
-use std::process::Command;
 use std::time::Duration;
 
 use prefetchsim::Simulator;
-use serde_json::Value as Json;
 
+use crate::support::builds::{COLD, OBJECT, ONE_CASE, SETTINGS, SOURCE, build, link_headers, runs, simple, with_build};
 use crate::support::cluster::programs;
 use crate::support::{Folder, assert_has, assert_near, errors, number, read, succeed};
 
-const SOURCE: &str = "src/backend/storage/aio/read_stream.c";
-const OBJECT: &str = "src/backend/storage/aio/read_stream.o";
-const SETTINGS: &str = "[
-{ name => 'stream_distance', type => 'int', variable => 'stream_distance', boot_val => '2 * 4', min => '1', max => '63' },
-{ name => 'fault', type => 'int', variable => 'stream_fault', boot_val => '0', min => '-1', max => 'INT_MAX' },
-{ name => 'twist', type => 'int', variable => 'stream_twist', boot_val => '0', min => '0', max => '2' },
-]";
-
 /// Our own stream, set to do what `simple.c` does.
 const TWIN: &str = "'{use=\"fixed\", distance=8, start={after_switches=4}, queue_full=\"reset\"}'";
-const COLD: &str = "-s workload.layout=random -s workload.rows=600 -s workload.rows_per_page=2";
-const ONE_CASE: &str =
-    "[[group]]\nname = 'cold'\nquestion = 2\nworkload = { layout = 'random', rows = 900, rows_per_page = 1 }";
-
-fn simple() -> String {
-    read("tests/data/streams/simple.c")
-}
-
-fn link_headers(folder: &Folder, tree: &str) {
-    let headers = succeed(Command::new(format!("{}/pg_config", programs())).arg("--includedir-server"));
-    // The packaged headers were configured for a C library that still had this one.
-    folder.write(&format!("{tree}/src/include/xlocale.h"), "");
-    for entry in fs::read_dir(headers.trim()).unwrap().flatten() {
-        let link = folder.path(&format!("{tree}/src/include")).join(entry.file_name());
-        std::os::unix::fs::symlink(entry.path(), link).unwrap();
-    }
-}
-
-/// Lays `tree` out as make does in place.
-fn build(folder: &Folder, tree: &str, source: &str, flags: &str) {
-    link_headers(folder, tree);
-    folder.write(&format!("{tree}/{SOURCE}"), source);
-    folder.write(&format!("{tree}/src/backend/utils/misc/guc_parameters.dat"), SETTINGS);
-    succeed(
-        &mut folder.shell(&format!("cd {tree}; cc -w -D_GNU_SOURCE -Isrc/include {flags} -c {SOURCE} -o {OBJECT}")),
-    );
-}
-
-fn with_build() -> Folder {
-    let folder = Folder::new();
-    build(&folder, "mine", &simple(), "-fPIC");
-    folder
-}
-
-fn runs(folder: &Folder, arguments: &str) -> Vec<Json> {
-    folder.json(&format!("run {arguments}"))["runs"].as_array().unwrap().clone()
-}
-
 #[test]
 #[ignore = "needs PostgreSQL 18's headers and a C compiler"]
 fn a_stream_in_c_gives_what_the_same_rule_gives_in_ours() {
@@ -132,57 +85,6 @@ fn its_clock_is_the_simulated_one() {
     let disk = "-s device.latency=1ms -s postgres.io_method=io_uring -s postgres.direct_io=on";
     let timed = runs(&with_build(), &format!("{table} {disk} -p mine -s policy.twist=2"));
     assert_near(number(&timed[0]["metrics"]["elapsed_ms"]), 50.0 + 950.0 / 8.0, 0.03);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
-fn each_fault_of_its_code_is_named() {
-    let folder = with_build();
-    let faults = [
-        "failed Assert(stream->first <= 5) at read_stream.c:",
-        "block number 6 is one too many",
-        "crashed with a segmentation fault",
-        "made no request for 2 s; is it blocked, or in an endless loop?",
-        "made 1000000 requests in one call",
-        "crashed with a segmentation fault",
-        "crashed with a segmentation fault",
-        "with the per-buffer data of another block|was due",
-        "before its read had ended",
-        "leaked a pin on block",
-        "released a buffer that it had not pinned",
-        "ended before the scan had all its blocks",
-        "tried to read past the end of the table",
-        "forwarded a stale buffer",
-        "entered batch mode twice|without leaving batch mode",
-        "with the per-buffer data of another block",
-        "called exit, which ends a process",
-        "called sleep, which puts the backend to sleep",
-        "made no request for 2 s",
-    ];
-    // With clients, the fault is on a coroutine's stack.
-    for (fault, causes) in (1..).zip(faults) {
-        let scan = "-s scan.kind=bitmap -s consumer.limit=50 -s postgres.direct_io=on";
-        let line = format!("run {COLD} {scan} -p mine -s policy.fault={fault} -s client.count={}", fault % 2);
-        let output = folder.command(&line).output().unwrap();
-        let message = errors(&output);
-        assert_eq!(output.status.code(), Some(2), "fault {fault}: {message}");
-        assert!(message.contains("the read stream of mine "), "fault {fault}: {message}");
-        assert!(causes.split('|').any(|cause| message.contains(cause)), "fault {fault}: {message}");
-    }
-}
-
-#[test]
-#[ignore = "needs PostgreSQL 18's headers and a C compiler"]
-fn a_fault_comes_with_a_command_that_shows_it_again() {
-    let folder = with_build();
-    folder.write("one.toml", format!("{ONE_CASE}\nconsumer.limit = 50"));
-    for command in ["hunt", "review --suite one.toml", "tune --suite one.toml --param stream_distance=2..9"] {
-        let message = errors(&folder.command(&format!("{command} -s policy.fault=10 -- mine")).output().unwrap());
-        let (fault, again) =
-            (message.lines().next().unwrap(), message.split("to see it again: ").nth(1).expect(&message));
-        assert_has(fault, &["leaked a pin"]);
-        assert_has(&errors(&folder.shell(again).output().unwrap()), &[fault]);
-    }
 }
 
 #[test]
@@ -285,7 +187,7 @@ fn a_change_that_the_streams_do_not_show_is_reviewed_on_the_installed_servers() 
     folder.write("mine/src/backend/vacuum.c", "edited");
     assert_has(&review(), &["Verdict: untested", "whose src/backend/vacuum.c is newer than its server"]);
 
-    folder.write("mine/src/backend/vacuum.c", "base").write(&format!("mine/{SOURCE}"), simple() + "/* More. */\n");
+    folder.write("mine/src/backend/vacuum.c", "base").write(&format!("mine/{SOURCE}"), simple() + "int more;\n");
     backdate();
     assert_has(&review(), &["Verdict: the same", "whole server"]);
 }
@@ -309,7 +211,8 @@ fn without_a_second_tree_a_checkout_s_own_edits_are_found() {
 #[ignore = "needs PostgreSQL 18's headers and a C compiler"]
 fn a_rule_that_looks_at_what_is_not_simulated_is_refused() {
     let folder = Folder::new();
-    for (field, test) in [("io_return", "io_return.result.status == PGAIO_RS_OK"), ("io_wref", "io_wref.aio_index > 0")]
+    for (field, test) in
+        [("io_return", "io_return.result.status == PGAIO_RS_OK"), ("aio_index", "io_wref.aio_index > 0")]
     {
         let rule = format!("stream->distance = stream->places[0].read.{test} ? 1 : 8;");
         build(&folder, field, &simple().replace("misbehave(stream);", &rule), "-fPIC");

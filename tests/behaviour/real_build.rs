@@ -147,3 +147,10 @@ fn the_patched_server_s_code_gives_its_recorded_counters() {
     assert!(queries.len() > 200 && queries.iter().all(|query| query.simulated.server_stream));
     assert_eq!(Vec::from_iter((0..queries.len()).filter(|n| !queries[*n].has_exact_counters())), [0; 0]);
 }
+
+#[test]
+#[ignore = "needs PG_BUILD"]
+fn a_sound_stream_raises_no_false_alarm() {
+    let build = build();
+    assert_eq!(Folder::new().json(&format!("hunt '{build}' --cases 100000"))["fault_cases"], 100_000);
+}

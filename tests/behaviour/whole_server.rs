@@ -38,12 +38,13 @@ fn metrics(results: &Json) -> Vec<&Json> {
 fn our_c_compiles_without_warnings() {
     let folder_of = |option| succeed(Command::new(format!("{}/pg_config", programs())).arg(option)).trim().to_owned();
     let (folder, sources) = (Folder::new(), fs::read_dir(path("src/native/forward")).unwrap());
-    folder.write("xlocale.h", "");
+    let hooks = "#define HOOKS REPORTS(report, \"a fault\") IGNORED(other)\n#define HAS_ADDRESS_SANITIZER";
+    folder.write("xlocale.h", "").write("tree.h", format!("#define MAX_SCANS 8\n#define SETTINGS\n{hooks}"));
     let mut cc = Command::new("cc");
     cc.args("-Wall -Wextra -Werror -O2 -D_GNU_SOURCE -U_FORTIFY_SOURCE -c -idirafter .".split(' '));
     cc.args(["-isystem", &folder_of("--includedir-server"), "-idirafter", &folder_of("--includedir")]);
     cc.args(sources.map(|entry| entry.unwrap().path()).filter(|file| file.extension().is_some_and(|kind| kind == "c")));
-    assert_eq!(succeed(cc.current_dir(folder.root())), "");
+    assert_eq!(succeed(cc.arg(path("src/native/stand_in/stand_in.c")).current_dir(folder.root())), "");
 }
 
 #[test]

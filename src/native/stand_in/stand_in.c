@@ -25,6 +25,9 @@
 /* Made for each tree by link.rs: the stream's own headers, HAS_... for what the tree has, SETTINGS and HOOKS. */
 #include "tree.h"
 
+/* Most of the server's functions need no argument here. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
 #undef qsort
 #undef vsnprintf
 

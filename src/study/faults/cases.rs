@@ -124,7 +124,7 @@ static OF_SERVERS: LazyLock<Vec<Family>> = LazyLock::new(|| {
         "client.count": [null, null, 2],
     });
     let long_scan =
-        json!({ "workload.rows": [70_000], "workload.rows_per_page": [1], "scan.kind": ["sequential", "bitmap"] });
+        json!({ "workload.rows": [40_000], "workload.rows_per_page": [1], "scan.kind": ["sequential", "bitmap"] });
     // The server takes all of its shared buffers at its start.
     let most_pins = json!({ "postgres.shared_buffers": ["16GB"], "postgres.max_connections": [2] });
     vec![

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod builds;
 pub mod cluster;
 pub mod diagnoses;
 pub mod processes;

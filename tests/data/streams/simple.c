@@ -9,6 +9,7 @@
 #include "portability/instr_time.h"
 #include "storage/aio.h"
 #include "storage/read_stream.h"
+#include "utils/rel.h"
 #include "utils/spccache.h"
 
 #define PLACES 64
@@ -42,8 +43,8 @@ struct ReadStream
 {
 	ReadStreamBlockNumberCB callback;
 	void	   *callback_data;
-	int			max_reads, open_reads, first, end, distance;
-	bool		batches, has_ended;
+	int			max_reads, open_reads, max_pins, first, end, distance;
+	bool		batches, has_ended, is_temporary;
 	Place		places[PLACES];
 };
 
@@ -53,12 +54,22 @@ has_fault(ReadStream *stream, int fault)
 	return stream_fault == fault && stream->first > 5;
 }
 
+static bool
+has_room(ReadStream *stream)
+{
+	int			queued = stream->end - stream->first;
+
+	if (stream->is_temporary && queued > 0 && GetAdditionalLocalPinLimit() == 0)
+		return false;
+	return queued < Min(stream->distance, stream->max_pins) && stream->open_reads < stream->max_reads;
+}
+
 static void
 fill(ReadStream *stream)
 {
 	if (stream->batches)
 		pgaio_enter_batchmode();
-	while (!stream->has_ended && stream->end - stream->first < stream->distance && stream->open_reads < stream->max_reads)
+	while (!stream->has_ended && has_room(stream))
 	{
 		Place	   *place = &stream->places[stream->end % PLACES];
 		BlockNumber block = stream->callback(stream, stream->callback_data, &place->data);
@@ -113,7 +124,7 @@ misbehave(ReadStream *stream)
 		pipe(ends);
 		read(ends[0], ends, 1);
 	}
-	elog(DEBUG1, "this is not shown");
+	elog(DEBUG1, "block number %d is next", stream->first);
 }
 
 ReadStream *
@@ -124,7 +135,9 @@ read_stream_begin_relation(int flags, BufferAccessStrategy strategy, Relation re
 
 	stream->callback = callback;
 	stream->callback_data = callback_data;
-	stream->max_reads = get_tablespace_io_concurrency(InvalidOid);
+	stream->max_reads = Max(1, get_tablespace_io_concurrency(InvalidOid));
+	stream->max_pins = GetAccessStrategyPinLimit(strategy);
+	stream->is_temporary = RelationUsesLocalBuffers(rel);
 	stream->distance = stream_distance;
 	stream->batches = flags & READ_STREAM_USE_BATCHING;
 	return stream;
