@@ -145,13 +145,15 @@ impl Review {
         let reorders =
             |error: &Error| error.fact::<NeedsWholeServer>().is_some() && error.fact::<FoundBySearch>().is_none();
         match self.review(experiment, loader) {
-            Ok(mut review) if review.is_unshown() => match self.policies.on_servers(loader) {
-                Ok(of_servers) => self.review(of_servers, loader),
-                Err(remedy) => {
-                    review.experiment.without_servers = Some(remedy);
-                    Ok(review)
+            Ok(mut review) if review.is_unshown() && !review.changed_lines.lacks_only_merged_lines() => {
+                match self.policies.on_servers(loader) {
+                    Ok(of_servers) => self.review(of_servers, loader),
+                    Err(remedy) => {
+                        review.experiment.without_servers = Some(remedy);
+                        Ok(review)
+                    }
                 }
-            },
+            }
             Err(error) if reorders(&error) => match self.policies.on_servers(loader) {
                 Ok(mut of_servers) => {
                     of_servers.has_reordering_stream = true;

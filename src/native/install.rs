@@ -30,8 +30,10 @@ pub struct Install {
     idle_hook: Option<File>,
 }
 
-/// The address sanitizer's library wants to be loaded first, and its search for leaks needs threads.
-const SANITIZER_OPTIONS: (&str, &str) = ("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
+/// The address sanitizer's library wants to be loaded first, and its search for leaks needs threads. An abort gives us
+/// the stack, and without the legend its summary stays near the end of the log.
+const SANITIZER_OPTIONS: (&str, &str) =
+    ("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0:abort_on_error=1:print_legend=0");
 
 /// A file that is missing does not.
 pub(super) fn mentions_hook(binary: &Path) -> bool {

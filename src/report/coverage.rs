@@ -118,7 +118,8 @@ pub fn file_items(experiment: &Experiment, searched: &Searched) -> Vec<(String, 
             (!tally.unreached.is_empty()).then(|| format!(" No case reached {}.", places(&tally.unreached, 5 * NAMED)));
         (file_name(file), reached + rest.unwrap_or_default().as_str())
     };
-    let files = experiment.coverage.of_files(&searched.reached);
+    let mut files = experiment.coverage.of_files(&searched.reached);
+    files.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.reached));
     let mut items: Vec<_> = files.iter().take(NAMED).map(item).collect();
     items.extend(
         (files.len() > NAMED).then(|| (plural((files.len() - NAMED) as u64, "more file"), "see the JSON.".into())),

@@ -220,6 +220,11 @@ impl Tally {
 }
 
 impl ChangeCoverage {
+    /// No further case could show more.
+    pub fn lacks_only_merged_lines(&self) -> bool {
+        !self.merged.is_empty() && self.tally.unreached.is_empty()
+    }
+
     /// Was the whole change shown to run? A difference between the two in some case shows that at least a part did.
     pub fn is_shown(&self, has_visible_effect: bool) -> bool {
         let is_all_followed = self.tally.reached > 0 && self.unfollowed.is_empty();
