@@ -72,41 +72,19 @@ pub fn families(experiment: &Experiment) -> &'static [Family] {
 /// A case with the largest settings is a hundred times as long as the others.
 static OF_STREAMS: LazyLock<Vec<Family>> = LazyLock::new(|| {
     let index_streams = || any_stream("scan", &["batching"]);
+    let cramped =
+        |weight, parts: Vec<Json>| Family::of(weight, [cramped_server(), small_table("")].into_iter().chain(parts));
+    let no_restores = json!({ "consumer.restore_every": [null] });
+    let no_few_pins = json!({ "scan.strategy_pins": [null], "scan.local_pins": [null, null, 1_000_000] });
+    let inner_streams = any_stream("join.scan", &["batching"]);
     vec![
-        Family::of(110, [cramped_server(), small_table(""), stops(), index_scan(), index_streams()]),
-        Family::of(110, [cramped_server(), small_table(""), stops(), table_scan(), any_stream("scan", &[])]),
-        Family::of(60, [cramped_server(), small_table(""), index_streams(), many_endings()]),
-        Family::of(30, [cramped_server(), small_table(""), stops(), table_scan(), other_backends()]),
-        Family::of(
-            20,
-            [
-                cramped_server(),
-                small_table(""),
-                index_scan(),
-                other_backends(),
-                json!({ "consumer.restore_every": [null] }),
-            ],
-        ),
-        Family::of(
-            60,
-            [
-                cramped_server(),
-                small_table(""),
-                small_table("join."),
-                join(),
-                index_streams(),
-                any_stream("join.scan", &["batching"]),
-            ],
-        ),
-        Family::of(
-            1,
-            [
-                largest_server(),
-                long_scan(),
-                any_stream("scan", &["batching"]),
-                json!({ "scan.strategy_pins": [null], "scan.local_pins": [null, null, 1_000_000] }),
-            ],
-        ),
+        cramped(110, vec![stops(), index_scan(), index_streams()]),
+        cramped(110, vec![stops(), table_scan(), any_stream("scan", &[])]),
+        cramped(60, vec![index_streams(), many_endings()]),
+        cramped(30, vec![stops(), table_scan(), other_backends()]),
+        cramped(20, vec![index_scan(), other_backends(), no_restores]),
+        cramped(60, vec![small_table("join."), join(), index_streams(), inner_streams]),
+        Family::of(1, [largest_server(), long_scan(), index_streams(), no_few_pins]),
     ]
 });
 

@@ -38,6 +38,7 @@ impl Conditions {
         match is_stock
             && is_as_it_is
             && !abandons_a_table_scan(case)
+            && !has_misplaced_stream(case, given)
             && scans.all(|scan| is_everyday(scan, &given.main))
         {
             true => Self::of_server(&case.postgres, &given.postgres),
@@ -85,6 +86,15 @@ fn abandons_a_table_scan(case: &Scenario) -> bool {
         None => case.main.consumer.limit.is_some(),
     };
     stops_early && case.last_scan().scan.kind != ScanKind::Index
+}
+
+/// The callers with other flags than a query's go through a table once, in its order.
+fn has_misplaced_stream(case: &Scenario, given: &Scenario) -> bool {
+    let has_other_flags = |spec: &ScanSpec| spec.scan.stream_flags != given.main.scan.stream_flags;
+    let ScanSpec { scan, consumer, .. } = &case.main;
+    let is_one_pass = scan.kind != ScanKind::Index && consumer.rescans.is_none() && case.joins.is_empty();
+    !is_one_pass
+        && (has_other_flags(&case.main) || case.joins.iter().any(|join| join.inner.scan.stream_flags.is_some()))
 }
 
 /// The kernel's cache fills in runs of pages. It has single pages here and there only if the table is read at random.
