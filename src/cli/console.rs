@@ -59,8 +59,10 @@ pub fn show_warnings(loader: &Loader) {
 
 pub fn show_messages_of_builds(loader: &Loader) {
     for (folder, messages) in loader.messages_of_builds() {
-        let said = |message| printable(&format!("warning: the read stream of {} said: {message}", folder.display()));
-        messages.iter().map(said).for_each(remark);
+        for (line, message) in messages {
+            let place = line.map_or(String::new(), |line| format!(" at line {line}"));
+            remark(printable(&format!("warning: the read stream of {} said{place}: {message}", folder.display())));
+        }
     }
 }
 

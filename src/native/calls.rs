@@ -41,8 +41,10 @@ pub struct ReadRequest<'a> {
 /// How far the stream's code has come since its last request.
 #[derive(Clone, Copy)]
 pub struct Progress {
-    /// There is none if it has returned.
+    /// Where it has called the stand-in. There is none if it has returned.
     pub place: Option<CodeAddress>,
+    /// Where a signal has stopped it, which may be within the stand-in.
+    pub interrupted: Option<CodeAddress>,
     pub basic_blocks: u64,
 }
 

@@ -172,7 +172,7 @@ impl Instance {
         let raw = unsafe { &mut *self.loaded.progress };
         // The instruction of a call lies just before its return address.
         let place = self.loaded.within_code(std::mem::take(&mut raw.call_site).wrapping_sub(1));
-        Progress { place, basic_blocks: std::mem::take(&mut raw.basic_blocks) }
+        Progress { place, interrupted: None, basic_blocks: std::mem::take(&mut raw.basic_blocks) }
     }
 
     /// The same copy, for the backend's scan with this number.
@@ -230,9 +230,9 @@ impl Instance {
 
     #[cold]
     fn fail_by(&self, interruption: Interruption, calls: &mut dyn Calls) -> Escape {
-        let place = interruption.addresses.into_iter().find_map(|address| self.loaded.within_code(address));
+        let interrupted = interruption.addresses.into_iter().find_map(|address| self.loaded.within_code(address));
         // The blocks of an endless loop depend on the real time.
-        calls.arrive(Progress { place, basic_blocks: 0 });
+        calls.arrive(Progress { interrupted, basic_blocks: 0, ..self.take_progress() });
         match interruption.crash() {
             Some(crash) => calls.fail(&format!("crashed with {crash}")),
             None => calls.time_out(),

@@ -71,6 +71,9 @@ fn explain(complaints: &str) -> String {
     );
     missing.sort();
     missing.dedup();
+    if let Some(function) = missing.iter().find(|name| name.starts_with("read_stream_")) {
+        return format!("its read_stream.c does not define `{function}`");
+    }
     if !missing.is_empty() {
         return format!(
             "its read_stream.c uses {}, which prefetchsim does not provide when it runs that file alone; install the \

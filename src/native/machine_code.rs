@@ -99,6 +99,10 @@ impl SourceMap {
         self.find(address).map_or(Vec::new(), |(info, offset)| info.lines_at(offset))
     }
 
+    pub fn has_debug_info(&self, address: CodeAddress) -> bool {
+        self.find(address).is_some_and(|(info, _)| info.0.get_section_range(b".debug_line").is_some())
+    }
+
     /// This needs no debug information.
     pub fn function_at(&self, address: CodeAddress) -> Option<&str> {
         self.find(address).and_then(|(info, offset)| info.0.find_symbol(offset))

@@ -165,8 +165,12 @@ impl Build {
         }
     }
 
-    pub fn messages(&self) -> Vec<String> {
-        self.messages.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    /// Each with its line, if that is known.
+    pub fn messages(&self) -> Vec<(Option<u32>, String)> {
+        let messages = self.messages.lock().unwrap_or_else(PoisonError::into_inner);
+        let source = std::cell::LazyCell::new(|| SourceMap::new(self.binary().into_iter().collect()));
+        let line = |place: Option<CodeAddress>| Some(source.lines_at(place?).first()?.line);
+        messages.iter().map(|(place, text)| (line(*place), text.clone())).collect()
     }
 
     /// Its `read_stream.c` and the other's. Without another it is that of its last commit, if it is a checkout.

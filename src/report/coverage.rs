@@ -51,7 +51,13 @@ fn how_to_count(experiment: &Experiment) -> String {
 pub fn cpu_sentence(experiment: &Experiment) -> Option<String> {
     let reason = match experiment.coverage.uncompared.as_ref()? {
         Uncompared::OtherKind => "that takes two builds, or two servers, which count their basic blocks".into(),
-        Uncompared::NotBothCount => "that takes -fsanitize-coverage=trace-pc in both builds".into(),
+        Uncompared::NotBothCount => {
+            let lacking = experiment.compared().filter(|side| !experiment.entries[*side].counts_blocks());
+            match Vec::from_iter(lacking)[..] {
+                [side] => format!("{} was built without -fsanitize-coverage=trace-pc", experiment.name(side)),
+                _ => "neither was built with -fsanitize-coverage=trace-pc".into(),
+            }
+        }
         Uncompared::OnlyOneCounts { function } => {
             format!("only one counts the basic blocks of {}", printable(function))
         }
@@ -61,9 +67,23 @@ pub fn cpu_sentence(experiment: &Experiment) -> Option<String> {
     Some(format!("CPU time was not compared, since {reason}."))
 }
 
-/// What a reader must know of the changed lines, with at most so many places. `is_shown` is false if the verdict is
-/// withheld for their sake.
-pub fn change_sentences(experiment: &Experiment, found: &ChangeCoverage, is_shown: bool, most: usize) -> Vec<String> {
+/// What the verdict makes of the changed lines.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reliance {
+    /// It rests on a win or a loss, or there is no verdict.
+    None,
+    TheSame,
+    /// It is withheld for their sake.
+    Withheld,
+}
+
+/// What a reader must know of the changed lines, with at most so many places.
+pub fn change_sentences(
+    experiment: &Experiment,
+    found: &ChangeCoverage,
+    reliance: Reliance,
+    most: usize,
+) -> Vec<String> {
     let (Tally { lines, reached, unreached }, mut sentences) = (&found.tally, Vec::new());
     if !unreached.is_empty() {
         let (missed, all) = (lines - reached, plural(*lines, "changed line"));
@@ -75,12 +95,12 @@ pub fn change_sentences(experiment: &Experiment, found: &ChangeCoverage, is_show
         let merged =
             found.merged.iter().map(|(file, side, line)| format!("{}{}:{line}", whose(*side), file_name(file)));
         sentences.push(format!(
-            "The compiler has left no way to tell whether {} ran, unless both are built with -O0.",
+            "The optimiser has left no way to tell whether {} ran; compile with -O0 in both trees to see.",
             at_most(merged.collect(), most)
         ));
     }
     let unfollowed = unrun::listed(&Vec::from_iter(found.unfollowed.iter().map(|file| file_name(file))));
-    if !is_shown && unreached.is_empty() && found.merged.is_empty() {
+    if reliance == Reliance::Withheld && unreached.is_empty() && found.merged.is_empty() {
         let [counts, has_lines] = experiment.coverage.has_counts();
         sentences.push(match unfollowed {
             None if has_lines => "The code differs, but no changed line is among those that are counted.".into(),
@@ -91,7 +111,7 @@ pub fn change_sentences(experiment: &Experiment, found: &ChangeCoverage, is_show
             _ => "The code differs, but nothing shows that the changed lines ran.".into(),
         });
         sentences.push(how_to_count(experiment));
-    } else if let Some(files) = unfollowed.filter(|_| *lines > 0) {
+    } else if let Some(files) = unfollowed.filter(|_| *lines > 0 || reliance == Reliance::TheSame) {
         sentences.push(format!("Nothing shows what ran of {files}."));
     }
     sentences

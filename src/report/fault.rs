@@ -7,9 +7,11 @@ use crate::engine::observe::{CodeFault, Crossing, CrossingKind, LastMoments};
 use crate::native::{CodeAddress, SourceLine, SourceMap};
 use crate::study::faults::Fault;
 
-const CALLS_SHOWN: usize = 16;
+const CALLS_SHOWN: usize = 20;
 const MESSAGES_SHOWN: usize = 8;
 const FRAMES_SHOWN: usize = 8;
+
+const CALLED_FROM: &str = ",\n      called from ";
 
 pub struct FaultReport<'a> {
     pub fault: &'a Fault,
@@ -75,15 +77,24 @@ impl<'a> FaultReport<'a> {
     /// There is none if the fault lay in what a call returned.
     fn stack(&self) -> Option<String> {
         let stack = &self.fault.error.fact::<CodeFault>()?.stack;
+        if !stack.iter().any(|address| self.source.has_debug_info(*address)) {
+            let names: Vec<String> = self.frames(stack).filter(|_| self.fault.policy.server().is_some()).collect();
+            let names = names.first().map_or(String::new(), |_| format!("it was in {}; ", names.join(CALLED_FROM)));
+            return stack.first().map(|_| format!("{names}compile it with -g to get the file and the line"));
+        }
+        // The stand-in has no lines.
+        let own = stack.iter().find(|address| !self.source.lines_at(**address).is_empty());
+        let shown = if self.fault.policy.server().is_some() { stack } else { std::slice::from_ref(own?) };
+        Some(format!("it was in {}", Vec::from_iter(self.frames(shown)).join(CALLED_FROM)))
+    }
+
+    fn frames(&self, stack: &[CodeAddress]) -> impl Iterator<Item = String> {
         let frames = |address: &CodeAddress| {
             let lines = self.source.lines_at(*address);
             let name = self.source.function_at(*address).filter(|_| lines.is_empty()).map(String::from);
             Vec::from_iter(lines.iter().map(|line| format!("{} at {}", line.function, file_and_line(line))).chain(name))
         };
-        let places: Vec<String> = stack.iter().flat_map(frames).take(FRAMES_SHOWN).collect();
-        let has_lines = stack.iter().any(|address| !self.source.lines_at(*address).is_empty());
-        let hint = if has_lines { "" } else { "; compile it with -g to get the file and the line" };
-        (!places.is_empty()).then(|| format!("it was in {}{hint}", places.join(",\n      called from ")))
+        stack.iter().flat_map(frames).take(FRAMES_SHOWN)
     }
 
     fn listing(

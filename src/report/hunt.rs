@@ -12,7 +12,8 @@ use crate::study::regions::{Region, Regions, Sign};
 pub fn page(experiment: &Experiment, found: &Regions, searched: &Searched, are_saved: bool) -> Page {
     let mut page = Page::default();
     super::unrun::sentences(experiment).into_iter().for_each(|sentences| page.paragraph(sentences));
-    let of_change = coverage::change_sentences(experiment, &experiment.coverage.of_change(), true, usize::MAX);
+    let of_change =
+        coverage::change_sentences(experiment, &experiment.coverage.of_change(), coverage::Reliance::None, usize::MAX);
     let of_code =
         coverage::search_sentence(searched).into_iter().chain(of_change).chain(coverage::cpu_sentence(experiment));
     if experiment.has_build() {

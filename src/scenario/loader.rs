@@ -113,7 +113,7 @@ impl Loader {
     }
 
     /// What the stream of each build has logged or printed, with its folder.
-    pub fn messages_of_builds(&self) -> BTreeMap<PathBuf, Vec<String>> {
+    pub fn messages_of_builds(&self) -> BTreeMap<PathBuf, Vec<(Option<u32>, String)>> {
         let builds = self.builds.read().unwrap_or_else(PoisonError::into_inner);
         builds.iter().map(|(folder, build)| (folder.clone(), build.messages())).collect()
     }

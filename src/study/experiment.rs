@@ -296,6 +296,8 @@ impl Experiment {
             let cache = cache.filter(|_| !self.entries[*side].counts_blocks());
             match cache.and_then(|cache| Some((cache, point.describe_run(policy, repeat)?))) {
                 Some((cache, inputs)) => cache.get_or_run(&inputs, run),
+                // Such a case can show a loss, but is not simulated well enough to show that there is none.
+                None if point.setup.scan.is_for_faults() => run(),
                 None => run().inspect(|measured| self.coverage.note(*side, &measured.reached)),
             }
         };

@@ -82,6 +82,18 @@ fn a_hunt_finds_the_faults_that_need_odd_streams_or_settings() {
             simple().replace("\t\treturn InvalidBuffer;", "return data ? InvalidBuffer : stream->places[0].buffer;"),
             "after its last block",
         ),
+        (
+            simple().replace("relpersistence, fork,", "relpersistence, MAIN_FORKNUM,"),
+            "another forknum than it was given",
+        ),
+        (simple().replace("\tstream->has_ended = true;\n", ""), "asked for a block while it was being reset"),
+        (
+            simple().replace(
+                "read_stream_reset(stream);\n\tpfree(stream);",
+                "pfree(stream);\n\tread_stream_reset(stream);",
+            ),
+            "the read stream of",
+        ),
     ];
     for (number, (source, cause)) in bugs.iter().enumerate() {
         build(&folder, &format!("bug{number}"), source, "-fPIC");
@@ -162,7 +174,7 @@ fn instrumented_builds_run_and_their_sanitizers_report() {
     let folder = with_build();
     let time = |tree: &str| number(&runs(&folder, &format!("{COLD} -p {tree}"))[0]["metrics"]["elapsed_ms"]);
     let helpers =
-        "int *numbers = repalloc_array(palloc0_array(int, 2), int, 3); pfree(numbers); pgaio_submit_staged();";
+        "int *numbers = repalloc_array(palloc0_array(int, 2), int, 3); numbers[2] = 1; pgaio_submit_staged();";
     for (tree, flags) in
         [("address", "-fsanitize=address"), ("undefined", "-fsanitize=undefined"), ("gcov", "--coverage")]
     {

@@ -85,7 +85,7 @@ impl ScanSettings {
         self.stream_flags.is_some() || self.strategy_pins.is_some() || self.is_for_faults()
     }
 
-    /// It has a key that is meant to bring out faults, and that no real case's time follows from.
+    /// It has a key that is meant to bring out faults, and whose real cost is not simulated.
     pub(crate) fn is_for_faults(&self) -> bool {
         self.local_pins.is_some() || self.lost_races.is_some()
     }

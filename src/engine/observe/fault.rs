@@ -11,7 +11,8 @@ const KEPT_CALLS: usize = 5000;
 
 /// The code itself has done something that is wrong in any scenario.
 pub struct CodeFault {
-    /// From the innermost call. It is empty if the fault lay in what a call returned.
+    /// From the innermost call. It is empty if the fault lay in what a call returned. For a stream alone, only the first
+    /// that lies in its own code is sure.
     pub stack: Vec<CodeAddress>,
 }
 
@@ -56,9 +57,9 @@ impl CallLog {
         self.0.push_back(crossing);
     }
 
-    /// Gives the latest call of this kind its result.
-    pub fn answer(&mut self, kind: CrossingKind, result: String) {
-        if let Some(call) = self.0.iter_mut().rfind(|call| call.kind == kind) {
+    /// Gives the latest call its result.
+    pub fn answer(&mut self, result: String) {
+        if let Some(call) = self.0.back_mut() {
             call.result = Some(result);
         }
     }

@@ -40,6 +40,21 @@ pgaio_wref_check_done(PgAioWaitRef *reference)
 }
 #endif
 
+static void
+check_passed_on(const ReadBuffersOperation *operation)
+{
+#define CHECK(field) \
+	if (operation->field != scan->given.field) \
+		fail("started a read with another " #field " than it was given")
+
+	CHECK(rel);
+	CHECK(smgr);
+	CHECK(persistence);
+	CHECK(forknum);
+	CHECK(strategy);
+#undef CHECK
+}
+
 static inline __attribute__((always_inline)) bool
 start_read(ReadBuffersOperation *operation, Buffer *buffers, BlockNumber first, int *blocks, int flags, bool is_single)
 {
@@ -47,6 +62,8 @@ start_read(ReadBuffersOperation *operation, Buffer *buffers, BlockNumber first, 
 	int			wanted = *blocks;
 	int64		started;
 
+	NOTE_CALL_SITE();
+	check_passed_on(operation);
 	if (wanted < 1 || wanted > MAX_IO_COMBINE_LIMIT)
 		FAIL("asked for a read of %d blocks", wanted);
 

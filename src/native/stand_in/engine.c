@@ -90,6 +90,7 @@ static struct
 	SMgrRelationData storage;
 	FormData_pg_class class;
 	RelationData relation;
+	ReadBuffersOperation given; /* what the stream was told to read, and so must pass on */
 #ifdef HAS_STATISTICS
 	IOStats		io_stats;
 #endif

@@ -1,87 +1,137 @@
 /*
- * Memory.  Each allocation ends at a stretch that cannot be touched, and has another before it.  An index of 16 bits
- * that goes astray therefore crashes, and does not damage the simulator.
+ * Memory.  The first allocations each end at a stretch that cannot be touched, and have another before them.  An index of
+ * 16 bits that goes astray therefore crashes, and does not damage the simulator.  Code that reads what it has not set, or
+ * has freed, finds the same nonsense in every run.
  */
 
 #define GUARD_BYTES ((size_t) 4 << 20)
-#define MAX_ALLOCATIONS (16 * MAX_SCANS)
+#define GUARDED_ALLOCATIONS (16 + MAX_SCANS)
+#define MAX_BYTES_IN_USE ((size_t) 1 << 30)
+#define NONSENSE 0x7f
 
+typedef struct Allocation
+{
+	struct Allocation *next;
+	void	   *start;
+	size_t		size;
+	int			guarded_place;	/* -1 if it is from malloc */
+} Allocation;
+
+static Allocation *allocations;
+static size_t bytes_in_use;
+
+/* A mapping is kept for the next allocation of its size. */
 static struct
 {
 	char	   *mapping;
 	size_t		usable_bytes;
-	void	   *in_use;
-	size_t		size;
-}			allocations[MAX_ALLOCATIONS];
+	bool		is_in_use;
+}			guarded[GUARDED_ALLOCATIONS];
 
 static void
 unmap(int place)
 {
-	if (allocations[place].mapping)
-		munmap(allocations[place].mapping, allocations[place].usable_bytes + 2 * GUARD_BYTES);
-	memset(&allocations[place], 0, sizeof(allocations[place]));
+	if (guarded[place].mapping)
+		munmap(guarded[place].mapping, guarded[place].usable_bytes + 2 * GUARD_BYTES);
+	memset(&guarded[place], 0, sizeof(guarded[place]));
 }
 
-void *
-palloc(Size size)
+static void *
+take_guarded(int place, size_t size)
 {
 	size_t		usable_bytes = TYPEALIGN(65536, size + 1);
-	int			place = 0;
 
-	while (place < MAX_ALLOCATIONS && allocations[place].in_use)
-		place++;
-	if (place == MAX_ALLOCATIONS || size >= (1 << 30))
-		FAIL("asked palloc for %zu bytes, with %d of at most %d allocations in use", size, place, MAX_ALLOCATIONS);
-	if (allocations[place].usable_bytes != usable_bytes)
+	if (guarded[place].usable_bytes != usable_bytes)
 	{
 		char	   *mapping = mmap(NULL, usable_bytes + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 		if (mapping == MAP_FAILED || mprotect(mapping + GUARD_BYTES, usable_bytes, PROT_READ | PROT_WRITE) != 0)
-			FAIL("could not be given %zu bytes of memory", size);
+			return NULL;
 		unmap(place);
-		allocations[place].mapping = mapping;
-		allocations[place].usable_bytes = usable_bytes;
+		guarded[place].mapping = mapping;
+		guarded[place].usable_bytes = usable_bytes;
 	}
-	allocations[place].size = size;
-	allocations[place].in_use = allocations[place].mapping + GUARD_BYTES + usable_bytes - MAXALIGN(size);
-
-	/* Code that reads what it has not set finds the same in every run. */
-	return memset(allocations[place].in_use, 0x7f, size);
+	guarded[place].is_in_use = true;
+	return guarded[place].mapping + GUARD_BYTES + usable_bytes - MAXALIGN(size);
 }
 
-static int
-place_of(void *pointer, const char *function)
+static void *
+allocate(size_t size)
 {
-	for (int place = 0; place < MAX_ALLOCATIONS; place++)
+	int			place = GUARDED_ALLOCATIONS - 1;
+	void	   *start;
+	Allocation *allocation;
+
+	if (size >= MAX_BYTES_IN_USE)
+		fail("asked palloc for %zu bytes", size);
+	if (bytes_in_use + size >= MAX_BYTES_IN_USE)
+		fail("took over 1 GB from palloc without freeing it");
+	while (place >= 0 && guarded[place].is_in_use)
+		place--;
+	start = place >= 0 ? take_guarded(place, size) : malloc(size + 1);
+	allocation = malloc(sizeof(Allocation));
+	if (start == NULL || allocation == NULL)
+		fail("could not be given %zu bytes of memory", size);
+	*allocation = (Allocation) {allocations, start, size, place};
+	allocations = allocation;
+	bytes_in_use += size + sizeof(Allocation);
+	return memset(start, NONSENSE, size);
+}
+
+static Allocation **
+link_to(void *pointer)
+{
+	for (Allocation **link = &allocations; *link; link = &(*link)->next)
 	{
-		if (pointer && allocations[place].in_use == pointer)
-			return place;
+		if ((*link)->start == pointer)
+			return link;
 	}
-	fail("passed %s a pointer that is not allocated", function);
+	fail("freed memory that is not allocated");
 }
 
-void
-pfree(void *pointer)
+static void
+release(Allocation **link)
 {
-	NOTE_CALL_SITE();
-	allocations[place_of(pointer, "pfree")].in_use = NULL;
+	Allocation *allocation = *link;
+
+	memset(allocation->start, NONSENSE, allocation->size);
+	if (allocation->guarded_place >= 0)
+		guarded[allocation->guarded_place].is_in_use = false;
+	else
+		free(allocation->start);
+	bytes_in_use -= allocation->size + sizeof(Allocation);
+	*link = allocation->next;
+	free(allocation);
 }
 
-void *
-repalloc(void *pointer, Size size)
+static void *
+reallocate(void *pointer, size_t size)
 {
-	size_t		old_size = allocations[place_of(pointer, "repalloc")].size;
-	void	   *moved = memcpy(palloc(size), pointer, Min(size, old_size));
+	size_t		old_size = (*link_to(pointer))->size;
+	void	   *moved = memcpy(allocate(size), pointer, Min(size, old_size));
 
-	pfree(pointer);
+	release(link_to(pointer));
 	return moved;
+}
+
+static void
+release_all(void)
+{
+	while (allocations)
+		release(&allocations);
+	for (int place = 0; place < GUARDED_ALLOCATIONS; place++)
+		unmap(place);
 }
 
 /* A size that overflows becomes one that palloc refuses. */
 Size		add_size(Size a, Size b) { return a > SIZE_MAX - b ? SIZE_MAX : a + b; }
 Size		mul_size(Size a, Size b) { return b > 0 && a > SIZE_MAX / b ? SIZE_MAX : a * b; }
 
-void	   *palloc0(Size size) { return memset(palloc(size), 0, size); }
+void	   *palloc(Size size) { NOTE_CALL_SITE(); return allocate(size); }
+void	   *palloc0(Size size) { NOTE_CALL_SITE(); return memset(allocate(size), 0, size); }
+void	   *repalloc(void *pointer, Size size) { NOTE_CALL_SITE(); return reallocate(pointer, size); }
+void		pfree(void *pointer) { NOTE_CALL_SITE(); release(link_to(pointer)); }
+
 void	   *palloc_mul(Size size, Size count) { return palloc(mul_size(size, count)); }
 void	   *palloc0_mul(Size size, Size count) { return palloc0(mul_size(size, count)); }
 void	   *repalloc_mul(void *pointer, Size size, Size count) { return repalloc(pointer, mul_size(size, count)); }

@@ -7,6 +7,12 @@
 	if (_setjmp(here)) \
 		return forget_skipped_frames(), false
 
+/* It is large, so that too little room for it does not vanish in padding. */
+typedef struct PerBufferData
+{
+	BlockNumber copies[16];
+} PerBufferData;
+
 static BlockNumber
 next_block(ReadStream *asking, void *unused, void *per_buffer_data)
 {
@@ -16,9 +22,26 @@ next_block(ReadStream *asking, void *unused, void *per_buffer_data)
 	if (block == PAUSE)
 		return read_stream_pause(asking);
 #endif
-	if (scan->settings.has_per_buffer_data)
-		*(BlockNumber *) per_buffer_data = block;
+	if (!scan->settings.has_per_buffer_data)
+		return block;
+	NOTE_CALL_SITE();
+	if (per_buffer_data == NULL)
+		fail("gave its callback no place for the per-buffer data");
+	for (size_t i = 0; i < lengthof(((PerBufferData *) NULL)->copies); i++)
+		((PerBufferData *) per_buffer_data)->copies[i] = block;
 	return block;
+}
+
+static void
+check_per_buffer_data(const PerBufferData *data, BlockNumber block)
+{
+	if (data == NULL)
+		fail("returned block %u without its per-buffer data", block);
+	for (size_t i = 0; i < lengthof(data->copies); i++)
+	{
+		if (data->copies[i] != block)
+			fail("returned block %u with the per-buffer data of another block", block);
+	}
 }
 
 /* The scenario's concurrency is that of the stream's own kind.  The other kind has the server's default. */
@@ -50,28 +73,37 @@ open_relation(void)
 	bool		is_temporary = scan->settings.local_pin_limit > 0;
 	ProcNumber	owner = is_temporary ? 0 : INVALID_PROC_NUMBER;
 
-	scan->storage.smgr_rlocator.backend = owner;
+	scan->storage.smgr_rlocator = (RelFileLocatorBackend) {{.spcOid = TABLESPACE}, owner};
+	scan->class.reltablespace = TABLESPACE;
 	scan->class.relpersistence = is_temporary ? RELPERSISTENCE_TEMP : RELPERSISTENCE_PERMANENT;
 	scan->relation = (RelationData) {.rd_smgr = &scan->storage,.rd_rel = &scan->class,.rd_backend = owner,
+		.rd_locator = scan->storage.smgr_rlocator.locator,
 		.rd_islocaltemp = is_temporary};
 }
 
 static ReadStream *
 begin_stream(const Settings *settings)
 {
-	BufferAccessStrategy strategy = settings->strategy_pin_limit ? (BufferAccessStrategy) settings : NULL;
-	size_t		data_size = settings->has_per_buffer_data ? sizeof(int64) : 0;
+	ReadBuffersOperation *given = &scan->given;
+	size_t		data_size = settings->has_per_buffer_data ? sizeof(PerBufferData) : 0;
 	int			flags = (settings->is_for_maintenance ? READ_STREAM_MAINTENANCE : 0) |
 		(settings->is_sequential ? READ_STREAM_SEQUENTIAL : 0) |
 		(settings->is_full ? READ_STREAM_FULL : 0) |
 		(settings->batch_mode ? READ_STREAM_USE_BATCHING : 0);
 
+/* Only a caller that reads all of a fork may name another than the main one. */
+	*given = (ReadBuffersOperation) {.rel = &scan->relation,.smgr = &scan->storage,
+		.persistence = scan->class.relpersistence,.forknum = settings->is_full ? FSM_FORKNUM : MAIN_FORKNUM,
+		.strategy = settings->strategy_pin_limit ? (BufferAccessStrategy) settings : NULL};
 #ifdef HAS_SMGR_STREAMS
 	if (settings->lacks_relation)
-		return read_stream_begin_smgr_relation(flags, strategy, &scan->storage, scan->class.relpersistence,
-											   MAIN_FORKNUM, next_block, NULL, data_size);
+	{
+		given->rel = NULL;
+		return read_stream_begin_smgr_relation(flags, given->strategy, given->smgr, given->persistence, given->forknum,
+											   next_block, NULL, data_size);
+	}
 #endif
-	return read_stream_begin_relation(flags, strategy, &scan->relation, MAIN_FORKNUM, next_block, NULL, data_size);
+	return read_stream_begin_relation(flags, given->strategy, given->rel, given->forknum, next_block, NULL, data_size);
 }
 
 bool
@@ -98,11 +130,8 @@ stand_in_next_buffer(void *new_context, Buffer *buffer)
 
 	ENTER(new_context);
 	*buffer = read_stream_next_buffer(scan->stream, scan->settings.has_per_buffer_data ? &data : NULL);
-	if (*buffer != InvalidBuffer && scan->settings.has_per_buffer_data && data == NULL)
-		FAIL("returned a buffer without its per-buffer data");
-	if (*buffer != InvalidBuffer && scan->settings.has_per_buffer_data &&
-		*(BlockNumber *) data != BufferGetBlockNumber(*buffer))
-		FAIL("returned block %u with the per-buffer data of another block", BufferGetBlockNumber(*buffer));
+	if (*buffer != InvalidBuffer && scan->settings.has_per_buffer_data)
+		check_per_buffer_data(data, BufferGetBlockNumber(*buffer));
 	return true;
 }
 
@@ -149,8 +178,7 @@ stand_in_take_statistics(Statistics *taken)
 void
 stand_in_exit(void)
 {
-	for (int place = 0; place < MAX_ALLOCATIONS; place++)
-		unmap(place);
+	release_all();
 }
 
 /* Where this library begins. */

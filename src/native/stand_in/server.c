@@ -9,10 +9,29 @@ volatile sig_atomic_t InterruptPending;
 SMgrRelation smgropen(RelFileLocator locator, ProcNumber backend) { return &scan->storage; }
 void		smgrpin(SMgrRelation unused) { }
 void		ProcessInterrupts(void) { }
-bool		IsCatalogRelation(Relation unused) { return scan->settings.is_of_catalog; }
 bool		IsCatalogRelationOid(Oid unused) { return scan->settings.is_of_catalog; }
-int			get_tablespace_io_concurrency(Oid unused) { return effective_io_concurrency; }
-int			get_tablespace_maintenance_io_concurrency(Oid unused) { return maintenance_io_concurrency; }
+bool
+IsCatalogRelation(Relation relation)
+{
+	if (relation == NULL)
+		FAIL("passed IsCatalogRelation a null pointer");
+	return scan->settings.is_of_catalog;
+}
+
+#define TABLESPACE 16385
+
+static int
+of_tablespace(Oid tablespace, int setting)
+{
+	if (scan->settings.is_of_catalog)
+		fail("looked up a tablespace's settings for a catalog, although that lookup reads the catalogs");
+	if (tablespace != TABLESPACE)
+		fail("looked up the settings of another tablespace than its table's");
+	return setting;
+}
+
+int			get_tablespace_io_concurrency(Oid oid) { NOTE_CALL_SITE(); return of_tablespace(oid, effective_io_concurrency); }
+int			get_tablespace_maintenance_io_concurrency(Oid oid) { NOTE_CALL_SITE(); return of_tablespace(oid, maintenance_io_concurrency); }
 
 void
 pg_qsort(void *base, size_t count, size_t size, int (*compare) (const void *, const void *))

@@ -100,6 +100,7 @@ pub fn need(key: &str, extent: &Extent, case: &Scenario) -> Option<String> {
         ("scan.stream_flags", _) => {
             format!("the stream flags {}", amount.replace(['[', ']', '"'], "").replace(", ", "|"))
         }
+        ("scan.local_pins", _) => format!("a temporary table that allows {amount} pins"),
         ("scan.strategy_pins", _) => format!("a strategy that allows {amount} pins"),
         ("scan.entries", _) => format!("{amount} rows in its range"),
         ("consumer.stop_after", _) => format!("a stop after {amount} rows"),

@@ -13,6 +13,7 @@ pub use html::html;
 
 use serde_json::{Value as Json, json};
 
+use super::coverage::Reliance;
 use super::page::{Page, TextTable, shell_line};
 use super::{attribution, coverage, hunt, plot, regions, unrun};
 use crate::base::format::{capitalized, plural, times};
@@ -41,7 +42,12 @@ fn verdict(review: &Review) -> String {
         Change::Untested => "untested",
     };
     let experiment = &review.experiment;
-    let of_lines = coverage::change_sentences(experiment, &review.changed_lines, !review.is_unshown(), coverage::NAMED);
+    let reliance = match review.verdict() {
+        _ if review.is_unshown() => Reliance::Withheld,
+        Change::Same => Reliance::TheSame,
+        _ => Reliance::None,
+    };
+    let of_lines = coverage::change_sentences(experiment, &review.changed_lines, reliance, coverage::NAMED);
     let of_code = of_lines.into_iter().chain(unrun::sentences(experiment)).chain(coverage::cpu_sentence(experiment));
     let unrun: String = of_code.map(|sentences| format!(" {sentences}")).collect();
     let baseline = review.experiment.name(Side::Baseline);
@@ -85,8 +91,8 @@ fn counted_cost(review: &Review) -> Option<(String, String)> {
     let case = review.cases.iter().filter(is_cached).rev().max_by(|a, b| size(a).total_cmp(&size(b)))?;
     let [own, other] = Side::COMPARED.map(|side| case.metrics[side].prefetch_cpu_ms);
     let nanoseconds = 1e6 * (own - other) / case.own().heap_hits as f64;
-    let effect = match nanoseconds.abs() < 0.05 {
-        true => "No cached case runs noticeably more or fewer basic blocks.".into(),
+    let effect = match nanoseconds.abs() < 1.0 {
+        true => "By its basic blocks, the cached case that moves most differs by under 1 ns for each heap page. Time within calls such as memset is not seen.".into(),
         false => format!(
             "Of the cached cases, {} moves most. It takes {} the time, and {:.1} ns {} for each heap page, by its basic blocks.",
             case.label,
@@ -133,7 +139,7 @@ pub fn page(review: &Review, request: &Request) -> Page {
         page.items([("Not run".into(), unrun::files(&review.experiment).join(", "))]);
     }
     if review.changed_lines.tally.unreached.len() > coverage::NAMED {
-        let sentences = coverage::change_sentences(experiment, &review.changed_lines, true, usize::MAX);
+        let sentences = coverage::change_sentences(experiment, &review.changed_lines, Reliance::None, usize::MAX);
         page.items([("Not reached".into(), sentences.join(" "))]);
     }
     let mut table = TextTable::new(["region", "conditions", "where", "peak"], 3);

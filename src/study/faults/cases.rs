@@ -84,6 +84,7 @@ static OF_STREAMS: LazyLock<Vec<Family>> = LazyLock::new(|| {
         cramped(30, vec![stops(), table_scan(), other_backends()]),
         cramped(20, vec![index_scan(), other_backends(), no_restores]),
         cramped(60, vec![small_table("join."), join(), index_streams(), inner_streams]),
+        cramped(4, vec![index_streams(), huge_table()]),
         Family::of(1, [largest_server(), long_scan(), index_streams(), no_few_pins]),
     ]
 });
@@ -157,6 +158,17 @@ fn long_scan() -> Json {
         "scan.max_batches": [1000],
         "cache.heap": ["cold", "cold", 0.1, 0.95],
         "consumer.limit": [null, null, 40_000],
+    })
+}
+
+/// Its block numbers do not fit in 24 bits.
+fn huge_table() -> Json {
+    json!({
+        "workload.layout": ["random", "runs"],
+        "workload.rows": [100_000_000],
+        "workload.items_per_leaf": [null],
+        "cache.heap": ["cold"],
+        "consumer.limit": [200],
     })
 }
 

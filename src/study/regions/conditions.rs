@@ -39,6 +39,7 @@ impl Conditions {
             && is_as_it_is
             && !abandons_a_table_scan(case)
             && !has_misplaced_stream(case, given)
+            && !has_workers_on_temporary_table(case)
             && scans.all(|scan| is_everyday(scan, &given.main))
         {
             true => Self::of_server(&case.postgres, &given.postgres),
@@ -97,6 +98,13 @@ fn has_misplaced_stream(case: &Scenario, given: &Scenario) -> bool {
         && (has_other_flags(&case.main) || case.joins.iter().any(|join| join.inner.scan.stream_flags.is_some()))
 }
 
+/// No I/O worker or other backend can reach one, and we would simulate that they do.
+fn has_workers_on_temporary_table(case: &Scenario) -> bool {
+    let is_shared = !case.clients.is_empty() || case.main.scan.parallel_workers > 0;
+    let has_io_workers = case.postgres.io_method.is_none_or(|method| method == IoMethod::Worker);
+    case.main.scan.local_pins.is_some() && (is_shared || has_io_workers)
+}
+
 /// The kernel's cache fills in runs of pages. It has single pages here and there only if the table is read at random.
 fn has_odd_kernel_cache(spec: &ScanSpec) -> bool {
     let is_read_at_random =
@@ -119,6 +127,6 @@ fn is_everyday(own: &ScanSpec, given: &ScanSpec) -> bool {
             own.scan.max_batches == given.scan.max_batches,
         )
         && is_usual(own.consumer.cpu_phases.is_none(), own.consumer.cpu_phases == given.consumer.cpu_phases)
-        && is_usual(!own.scan.is_for_faults(), given.scan.is_for_faults())
+        && is_usual(own.scan.lost_races.is_none(), own.scan.lost_races == given.scan.lost_races)
         && is_usual(!own.consumer.tuple_bound, given.consumer.tuple_bound)
 }

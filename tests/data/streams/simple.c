@@ -6,6 +6,7 @@
 
 #include <unistd.h>
 
+#include "catalog/catalog.h"
 #include "portability/instr_time.h"
 #include "storage/aio.h"
 #include "storage/read_stream.h"
@@ -135,7 +136,10 @@ read_stream_begin_relation(int flags, BufferAccessStrategy strategy, Relation re
 
 	stream->callback = callback;
 	stream->callback_data = callback_data;
-	stream->max_reads = Max(1, get_tablespace_io_concurrency(InvalidOid));
+	stream->max_reads = IsCatalogRelation(rel) ? effective_io_concurrency : get_tablespace_io_concurrency(rel->rd_locator.spcOid);
+	stream->max_reads = Max(1, stream->max_reads);
+	for (int i = 0; i < PLACES; i++)
+		stream->places[i].read = (ReadBuffersOperation) {rel, RelationGetSmgr(rel), rel->rd_rel->relpersistence, fork, strategy};
 	stream->max_pins = GetAccessStrategyPinLimit(strategy);
 	stream->is_temporary = RelationUsesLocalBuffers(rel);
 	stream->distance = stream_distance;

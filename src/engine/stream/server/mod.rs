@@ -104,7 +104,7 @@ impl ServerStream {
     ) -> Result<(), Halt> {
         self.ledger.set_stop(Some(Stop::End));
         if self.options.is_read_to_end && self.ledger.owes_nothing() {
-            self.enter(cx, Phase::Emptying, NEXT_BUFFER, Instance::next_buffer, |requests, buffer| {
+            self.enter(cx, Phase::Exhausted, NEXT_BUFFER, Instance::next_buffer, |requests, buffer| {
                 requests.check_has_ended(buffer)
             })?;
         }
@@ -153,8 +153,8 @@ impl ReadStream for ServerStream {
             self.resume_from(cx, Stop::Yield)?;
         }
         self.enter(cx, Phase::Running, NEXT_BUFFER, Instance::next_buffer, |requests, buffer| {
-            if let Some(log) = requests.cx.call_log() {
-                log.answer(CrossingKind::Entry, format!("buffer {buffer}"));
+            if requests.cx.call_log().is_some() {
+                Recorder(requests).note(CrossingKind::Request, format!("return buffer {buffer}"));
             }
             requests.deliver(buffer).map(Some)
         })

@@ -29,7 +29,7 @@ impl<S: Source> Recorder<'_, '_, '_, '_, S> {
     }
 
     fn answer<T: ToString>(&mut self, result: T) -> T {
-        self.log().answer(CrossingKind::Request, result.to_string());
+        self.log().answer(result.to_string());
         result
     }
 

@@ -22,6 +22,8 @@ use crate::policy::{InFlight, ServerCode};
 pub enum Phase {
     Beginning,
     Running,
+    /// The scan has had all its blocks, and asks for another.
+    Exhausted,
     /// A reset, or the end.
     Emptying,
 }
@@ -35,6 +37,7 @@ pub struct Requests<'r, 'c, 'y, S> {
     phase: Phase,
     /// Where its code is, unless that has returned.
     pub place: Option<CodeAddress>,
+    interrupted: Option<CodeAddress>,
     pub in_batch_mode: bool,
     took_fast_path: bool,
     /// The blocks queued before look-ahead prepared for the next call, once that is known.
@@ -63,6 +66,7 @@ impl<'r, 'c, 'y, S: Source> Requests<'r, 'c, 'y, S> {
             options,
             phase,
             place: None,
+            interrupted: None,
             in_batch_mode: false,
             took_fast_path: false,
             queued_at_delivery,
@@ -121,7 +125,7 @@ impl<'r, 'c, 'y, S: Source> Requests<'r, 'c, 'y, S> {
 
     fn fault(&self, what: &str) -> Error {
         let error = Error::new(format!("the read stream of {} {what}", self.code.build.folder().display()));
-        error.with_fact(CodeFault { stack: self.place.into_iter().collect() })
+        error.with_fact(CodeFault { stack: self.interrupted.into_iter().chain(self.place).collect() })
     }
 
     /// A stream may always take the one pin that it needs to go on. Beyond its limit, a server runs out of local buffers.
@@ -187,8 +191,8 @@ impl<'r, 'c, 'y, S: Source> Requests<'r, 'c, 'y, S> {
 
 impl<S: Source> Calls for Requests<'_, '_, '_, S> {
     #[inline]
-    fn arrive(&mut self, Progress { place, basic_blocks }: Progress) {
-        self.place = place;
+    fn arrive(&mut self, Progress { place, interrupted, basic_blocks }: Progress) {
+        (self.place, self.interrupted) = (place, interrupted);
         if basic_blocks > 0 {
             self.cx.charge(|cpu| self.ledger.basic_blocks.time_for(basic_blocks, cpu.per_hundred_basic_blocks));
         }
@@ -198,7 +202,8 @@ impl<S: Source> Calls for Requests<'_, '_, '_, S> {
         match self.phase {
             Phase::Running => {}
             Phase::Beginning => return Err(self.fail("asked for a block while it was being created")),
-            Phase::Emptying => return Ok(NextBlock::End),
+            Phase::Exhausted => return Ok(NextBlock::End),
+            Phase::Emptying => return Err(self.fail("asked for a block while it was being reset or ended")),
         }
         Ok(match self.cx.next_block(&self.ledger.state)? {
             Next::Block(block) => {
