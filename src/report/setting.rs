@@ -92,6 +92,7 @@ impl Conditions<'_> {
         let workers = scan.parallel_workers;
         self.add("scan.parallel_workers", (workers > 0).then(|| format!("{workers} parallel workers")));
         self.add("workload.direction", (workload.shape.direction == Direction::Backward).then(|| "backward".into()));
+        self.add("workload.noise", workload.heap.noise.map(|noise| format!("noise {noise}")));
         self.add("workload.rows", spec.layout().map(|_| format!("{} rows", workload.heap.rows)));
         self.add("consumer.limit", consumer.limit.map(|limit| format!("LIMIT {limit}")));
         if !spec.has_own_table() {

@@ -218,7 +218,7 @@ impl ScanSpec {
 
     pub(crate) fn generated(layout: Layout, rows: u64, rows_per_page: u64) -> Self {
         let mut spec = Self::of(Entries::Generated(layout));
-        spec.workload.heap = Heap { rows, rows_per_page };
+        spec.workload.heap = Heap { rows, rows_per_page, noise: None };
         spec
     }
 

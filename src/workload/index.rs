@@ -93,7 +93,16 @@ impl IndexSpec {
 
     /// The memory that the built index holds. A trace is in memory already.
     pub fn kept_bytes(&self) -> u64 {
-        self.layout().map_or(0, |layout| layout.kept_row_bytes() * self.rows())
+        if self.lists_rows() { size_of::<Block>() as u64 * self.rows() } else { 0 }
+    }
+
+    /// Building it goes through every row.
+    pub fn lists_rows(&self) -> bool {
+        matches!(&self.entries, Entries::Generated(layout, heap) if layout.lists_rows(heap))
+    }
+
+    pub fn depends_on_seed(&self) -> bool {
+        matches!(&self.entries, Entries::Generated(layout, heap) if layout.depends_on_seed(heap))
     }
 
     /// What it takes beyond that while it is built.
@@ -323,7 +332,9 @@ mod tests {
     }
 
     fn build(layout: Layout, rows: u64, rows_per_page: u64) -> Index {
-        IndexSpec::generated(layout, Heap { rows, rows_per_page }, Shape::default()).unwrap().build(Seed(1))
+        IndexSpec::generated(layout, Heap { rows, rows_per_page, noise: None }, Shape::default())
+            .unwrap()
+            .build(Seed(1))
     }
 
     fn blocks(index: &Index) -> Vec<Block> {

@@ -97,3 +97,40 @@ fn workers_limit_the_depth_and_a_combined_read_pays_for_each_block() {
     assert_eq!(m.heap_reads, 1000);
     assert_near(m.elapsed_ms, 1000.0 * (10.0 + 15.0) / 4.0, 0.005);
 }
+
+/// The heap pages of a cold bitmap scan over a table of 10,000 pages with 18 rows on each.
+fn pages_in_range(workload: &str, from: f64, entries: u64) -> f64 {
+    let [off] = simulate(&format!(
+        "policy = ['off']
+        workload = {{ rows = 180_000, rows_per_page = 18, {workload} }}
+        scan = {{ kind = 'bitmap', from = {from}, entries = {entries} }}"
+    ));
+    off.heap_blocks_read as f64
+}
+
+#[test]
+fn a_range_of_a_noisy_table_touches_the_pages_that_the_normal_distribution_gives() {
+    // Far from the ends, the keys are as dense as without noise, so 1% of the entries is 1% of the key range.
+    let expected = |noise: f64| {
+        let density =
+            |distance: f64| libm::exp(-0.5 * (distance / noise).powi(2)) / (noise * std::f64::consts::TAU.sqrt());
+        (0..10_000).map(|page| 1.0 - (1.0 - 0.01 * density(f64::from(page) / 1e4 - 0.5)).powi(18)).sum::<f64>()
+    };
+    for layout in ["layout = 'sequential'", "layout = 'cyclic', cycles = 4"] {
+        for noise in [0.03, 0.1] {
+            assert_near(pages_in_range(&format!("{layout}, noise = {noise}"), 0.495, 1800), expected(noise), 0.05);
+        }
+    }
+    assert_eq!(pages_in_range("noise = 0", 0.5, 1800), 100.0);
+}
+
+#[test]
+fn a_scan_begins_where_it_is_told_and_runs_to_the_end_of_the_index() {
+    for direction in ["forward", "backward"] {
+        let [off] = simulate(&format!(
+            "policy = ['off']\nworkload = {{ rows = 1000, rows_per_page = 10, direction = '{direction}' }}
+            scan.from = 0.75\nconsumer.queries = 3"
+        ));
+        assert_eq!((off.rows, off.heap_blocks_read), (3 * 250, 25));
+    }
+}

@@ -47,6 +47,8 @@ settings! {
         kind: ScanKind = "index";
         /// Entries in the key range of each query or rescan, where look-ahead ends. By default, the rest of the index.
         entries: Option<u64>, Kind::Count(1, limits::ROWS);
+        /// The share of the index that the scan would pass before its range begins. By default a single scan begins at the first entry, and repeated ones at random.
+        from: Option<f64>, FRACTION;
         /// Processes beside the leader.
         parallel_workers: u32 = "0", Kind::Count(0, 1024);
         /// Batches in an index scan's queue, the consumer's own included.
@@ -77,7 +79,12 @@ impl ScanKind {
 
 impl ScanSettings {
     pub(crate) fn entries_in_range(&self, rows: u64) -> u64 {
-        self.entries.unwrap_or(rows)
+        self.entries.unwrap_or(rows - self.first_entry(rows).unwrap_or(0))
+    }
+
+    /// In the scan's order, if it is given.
+    pub(crate) fn first_entry(&self, rows: u64) -> Option<u64> {
+        self.from.map(|share| ((share * rows as f64).round() as u64).min(rows - 1))
     }
 
     /// Its stream is not the one that the server gives this kind of scan, or meets what no SQL can bring about.
@@ -95,6 +102,13 @@ impl ScanSettings {
         let entries = self.entries_in_range(index.rows());
         Error::unless(entries <= index.rows(), "scan.entries", || {
             format!("the index has only {} entries", index.rows())
+        })?;
+        let left = index.rows() - self.first_entry(index.rows()).unwrap_or(0);
+        Error::unless(self.from.is_none() || !is_sequential, "scan.from", || {
+            "a sequential scan has no key range".into()
+        })?;
+        Error::unless(entries <= left, "scan.from", || {
+            format!("the index has only {left} entries from there on, and `scan.entries` is {entries}")
         })?;
         Error::unless(entries == index.rows() || !is_sequential, "scan.entries", || {
             "a sequential scan has no key range; `consumer.limit` stops it early".into()

@@ -91,13 +91,14 @@ impl Session {
         (0..).zip(&self.joins).map(cursor).collect()
     }
 
-    /// What the outer scan is asked for its `number`th time. Repeated scans begin at random keys.
+    /// What the outer scan is asked for its `number`th time. Repeated scans begin at random keys, unless they are told where.
     pub fn outer_probe(&self, number: u64) -> Probe {
         let ScanPlan { scan, consumer, index, .. } = &self.outer;
         let taken = consumer.entries_per_scan(scan.entries_in_range(index.rows));
         let is_repeated = consumer.queries.is_some() || self.implied_joins.nested_loop.is_some();
         let starts = index.rows - scan.entries.unwrap_or(taken) + 1;
-        let first = if is_repeated { self.seed.named("start keys").below(number, starts) } else { 0 };
+        let usual_first = || if is_repeated { self.seed.named("start keys").below(number, starts) } else { 0 };
+        let first = scan.first_entry(index.rows).unwrap_or_else(usual_first);
         Probe { first, entries: scan.entries.unwrap_or(index.rows - first), taken }
     }
 }

@@ -183,7 +183,11 @@ fn index_shape(sessions: &[Session], table: usize) -> IndexShape {
         let is_repeated = outer.consumer.queries.is_some() || session.implied_joins.nested_loop.is_some();
         // A restore can go through a leaf again.
         let range = outer.scan.entries.filter(|_| session.implied_joins.merge.is_none());
-        shapes.push((outer, range.map_or(f64::INFINITY, |entries| entries as f64), is_repeated));
+        shapes.push((
+            outer,
+            range.map_or(f64::INFINITY, |entries| entries as f64),
+            is_repeated || outer.scan.from.is_some(),
+        ));
         shapes.extend(session.joins.iter().map(|(join, inner)| match join.is_merge() {
             true => (inner, f64::INFINITY, false),
             false => (inner, join.probes.means(inner.index.rows).entries, true),

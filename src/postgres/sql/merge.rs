@@ -20,6 +20,7 @@ fn check(plan: &ScanPlan, table: &RealTable) -> Result<()> {
         (plan.scan.kind != ScanKind::Index, "a merge join on a bitmap or sequential scan"),
         (plan.index.direction() == Direction::Backward, "a merge join on a backward scan"),
         (plan.scan.entries.is_some(), "a merge join on a scan with `scan.entries`"),
+        (plan.scan.from.is_some(), "a merge join on a scan with `scan.from`"),
         (plan.consumer.scans() > 1, "a merge join that begins at random keys"),
         (plan.consumer.filter < 1.0, "a merge join on a scan with `consumer.filter`"),
     ])

@@ -180,7 +180,8 @@ pub fn layout_names() -> Vec<&'static str> {
 
 fn layout_settings(name: &str) -> [&'static [Setting]; 3] {
     match Layout::VARIANTS.iter().find(|layout| layout.word == name) {
-        Some(layout) => [Heap::SETTINGS, Shape::SETTINGS, layout.settings],
+        Some(layout) if Layout::takes_noise(name) => [Heap::SETTINGS, Shape::SETTINGS, layout.settings],
+        Some(layout) => [Heap::WITHOUT_NOISE, Shape::SETTINGS, layout.settings],
         None => [TraceKeys::SETTINGS, Shape::SETTINGS, &[]],
     }
 }

@@ -88,6 +88,7 @@ fn check_scan(join: &JoinSettings, scan: &ScanSettings) -> Result<()> {
     Error::unless(is_merge || scan.entries.is_none(), "scan.entries", || {
         "in a nested loop, `probes.entries` gives the size of each key range".into()
     })?;
+    Error::unless(scan.from.is_none(), "scan.from", || "a join's probes say where its inner scan begins".into())?;
     Error::unless(is_merge || !join.skip_mark_restore, "skip_mark_restore", || {
         "only a merge join has marks; for a nested loop that stops at the first match, set `probes.taken = 1`".into()
     })

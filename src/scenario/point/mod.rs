@@ -16,7 +16,6 @@ use crate::base::{limits, memory};
 use crate::engine::config::{Client, Machine};
 use crate::engine::{self, Setup};
 use crate::policy::PolicySpec;
-use crate::workload::layout::Layout;
 use crate::workload::{CacheSettings, Direction, IndexSpec, Shape};
 
 #[derive(Clone, Debug)]
@@ -83,7 +82,7 @@ impl Point {
 
     /// Runs with equal keys can share what has been built: first the index, then the cache.
     pub fn workload_keys(&self, repeat: u64) -> [u64; 2] {
-        let seeded = self.table.index.layout().is_some_and(Layout::depends_on_seed);
+        let seeded = self.table.index.depends_on_seed();
         let index = if seeded { self.seed(repeat).nth(self.table.index_hash).0 } else { self.table.index_hash };
         [index, self.seed(repeat).nth(index).nth(self.table.cache_hash).0]
     }

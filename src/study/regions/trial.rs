@@ -256,7 +256,7 @@ fn steps_of(case: &Scenario, point: &Point) -> u64 {
     }
     let switches = |spec: &ScanSpec, entries: u64| {
         let goes_by_page = matches!(spec.layout(), Some(Layout::Sequential | Layout::MissPattern(_) | Layout::Runs(_)));
-        let is_by_page = goes_by_page || spec.scan.kind == ScanKind::Sequential;
+        let is_by_page = goes_by_page && !spec.workload.heap.is_noisy() || spec.scan.kind == ScanKind::Sequential;
         entries / if is_by_page { spec.workload.heap.rows_per_page } else { 1 }
     };
     let of_scan = |spec: &ScanSpec, rows: u64| {
@@ -275,7 +275,7 @@ fn steps_of(case: &Scenario, point: &Point) -> u64 {
 /// What it takes to build the tables that are gone through in full beforehand, in block switches.
 fn building_steps(point: &Point) -> u64 {
     let of_table = |table: &TableSpec| match (table.index.layout(), &table.cache.heap) {
-        (Some(Layout::Shuffle(_)), _) => table.index.rows() / 4,
+        _ if table.index.lists_rows() => table.index.rows() / 4,
         (Some(Layout::MissPattern(_)), _) => table.index.heap_pages() / 20,
         (_, CacheState::Pattern(_)) => table.index.rows() / 10,
         _ => 0,

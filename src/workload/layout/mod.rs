@@ -2,6 +2,7 @@
 
 mod cyclic;
 mod miss_pattern;
+mod noisy;
 mod periodic;
 mod random;
 mod runs;
@@ -20,10 +21,10 @@ use std::ops::Range;
 
 use super::hit_pattern::Periodic;
 use crate::base::block_set::BlockSet;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::random::Seed;
-use crate::base::settings::{Kind, settings, variants};
+use crate::base::settings::{Kind, Setting, settings, variants};
 use crate::base::units::Block;
 
 variants! {
@@ -51,14 +52,25 @@ variants! {
 
 impl Layout {
     pub(crate) fn check(&self, heap: &Heap) -> Result<()> {
-        match self {
-            Self::Periodic(jumps) => jumps.check(heap),
-            Self::Shuffle(_) => Shuffle::check(heap),
-            _ => Ok(()),
-        }
+        Error::unless(!heap.is_noisy() || Self::takes_noise(self.word()), "workload.noise", || {
+            "only a sequential or a cyclic layout can have noise".into()
+        })?;
+        Error::unless(!self.lists_rows(heap) || heap.rows <= limits::LISTED_ROWS, "workload.rows", || {
+            let what = if heap.is_noisy() { "a table with noise" } else { "a shuffle" };
+            format!("{what} is held in memory, and is limited to {} rows", limits::LISTED_ROWS)
+        })?;
+        if let Self::Periodic(jumps) = self { jumps.check(heap) } else { Ok(()) }
+    }
+
+    pub(crate) fn takes_noise(word: &str) -> bool {
+        word == "sequential" || word == "cyclic"
     }
 
     pub(crate) fn build(&self, heap: Heap, seed: Seed) -> Box<dyn Placement> {
+        if let Some(noise) = heap.noise.filter(|_| heap.is_noisy()) {
+            let cycles = if let Self::Cyclic(cyclic) = self { cyclic.cycles } else { 1 };
+            return Box::new(noisy::place(heap, cycles, noise, seed));
+        }
         match self {
             Self::Sequential => Box::new(sequential::InOrder(heap)),
             Self::Random => Box::new(random::place(heap, seed)),
@@ -71,8 +83,8 @@ impl Layout {
         }
     }
 
-    pub(crate) fn depends_on_seed(&self) -> bool {
-        !matches!(self, Self::Sequential | Self::Cyclic(_) | Self::Periodic(_))
+    pub(super) fn depends_on_seed(&self, heap: &Heap) -> bool {
+        heap.is_noisy() || !matches!(self, Self::Sequential | Self::Cyclic(_) | Self::Periodic(_))
     }
 
     /// Does it say which heap pages are cached, in place of `cache.heap`?
@@ -80,9 +92,9 @@ impl Layout {
         matches!(self, Self::MissPattern(_))
     }
 
-    /// The memory for each row, if it lists them.
-    pub(crate) fn kept_row_bytes(&self) -> u64 {
-        if matches!(self, Self::Shuffle(_)) { size_of::<Block>() as u64 } else { 0 }
+    /// It keeps the block of every row in memory.
+    pub(super) fn lists_rows(&self, heap: &Heap) -> bool {
+        heap.is_noisy() || matches!(self, Self::Shuffle(_))
     }
 }
 
@@ -94,10 +106,16 @@ settings! {
         rows: u64 = "100000", Kind::Count(1, limits::ROWS);
         /// Rows on a heap page.
         rows_per_page: u64 = "61", Kind::Count(1, 1_000_000);
+        /// For "sequential" and "cyclic": normal noise on each key, with this share of the key range as its standard deviation.
+        noise: Option<f64>, Kind::Number(0.0, 10.0);
     }
 }
 
 impl Heap {
+    pub(crate) const WITHOUT_NOISE: &[Setting] = Self::SETTINGS.split_last().expect("`noise` comes last").1;
+    pub(crate) fn is_noisy(&self) -> bool {
+        self.noise.is_some_and(|noise| noise > 0.0)
+    }
     pub(crate) fn pages(&self) -> u64 {
         self.rows.div_ceil(self.rows_per_page)
     }

@@ -1,5 +1,4 @@
 use super::Heap;
-use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::random::Seed;
 use crate::base::settings::{Kind, settings};
@@ -21,12 +20,6 @@ impl Shuffle {
     /// Unique keys, of which only the rows are displaced.
     pub(crate) fn nearly_ordered(row_scatter: f64) -> Self {
         Self { copies: 1, key_scatter: 0.0, row_scatter }
-    }
-
-    pub(super) fn check(heap: &Heap) -> Result<()> {
-        Error::unless(heap.rows <= limits::LISTED_ROWS, "workload.rows", || {
-            format!("a shuffle is held in memory, and is limited to {} rows", limits::LISTED_ROWS)
-        })
     }
 
     /// The block of each entry.
