@@ -144,8 +144,13 @@ impl ReadStream for ServerStream {
         cx.charge(|cpu| cpu.stream_setup);
         cx.note(Observation::StreamCreated { max_pinned: 0 });
         let (code, settings) = (self.code.clone(), self.settings);
-        let begin = |instance: &Instance, calls: &mut dyn Calls| instance.begin(calls, &settings, &code.arguments);
-        self.enter(cx, Phase::Beginning, "read_stream_begin", begin, |_, ()| Ok(()))
+        let begin = |instance: &Instance, calls: &mut dyn Calls| {
+            instance.begin(calls, &settings, &code.arguments)?;
+            Ok(settings.keeps_statistics.then(|| instance.take_statistics().capacity))
+        };
+        self.enter(cx, Phase::Beginning, "read_stream_begin", begin, |requests, capacity| {
+            requests.check_capacity(capacity)
+        })
     }
 
     fn next(&mut self, cx: &mut Context<impl Source>) -> Result<Option<Buffer>, Halt> {

@@ -141,6 +141,16 @@ impl<'r, 'c, 'y, S: Source> Requests<'r, 'c, 'y, S> {
         Ok(())
     }
 
+    /// Only a stream that keeps statistics shows its `capacity`.
+    pub fn check_capacity(&mut self, capacity: Option<u64>) -> Result<(), Escape> {
+        match capacity.zip(self.options.local_pins).filter(|(capacity, limit)| *capacity > u64::from(*limit)) {
+            Some((capacity, limit)) => Err(self.fail(&format!(
+                "was set up for {capacity} pins on a temporary table, where GetLocalPinLimit allows {limit}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn check_has_ended(&mut self, returned: BufferNumber) -> Result<(), Escape> {
         if returned == INVALID_BUFFER { Ok(()) } else { Err(self.fail("returned a buffer after its last block")) }
     }
