@@ -101,7 +101,7 @@ pub fn change_sentences(
     }
     let unfollowed = unrun::listed(&Vec::from_iter(found.unfollowed.iter().map(|file| file_name(file))));
     if reliance == Reliance::Withheld && unreached.is_empty() && found.merged.is_empty() {
-        let [counts, has_lines] = experiment.coverage.has_counts();
+        let (counts, has_lines) = (experiment.entries[Side::Policy].counts_blocks(), experiment.coverage.has_lines());
         sentences.push(match unfollowed {
             None if has_lines => "The code differs, but no changed line is among those that are counted.".into(),
             Some(files) if has_lines => {

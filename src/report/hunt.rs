@@ -16,11 +16,11 @@ pub fn page(experiment: &Experiment, found: &Regions, searched: &Searched, are_s
         coverage::change_sentences(experiment, &experiment.coverage.of_change(), coverage::Reliance::None, usize::MAX);
     let of_code =
         coverage::search_sentence(searched).into_iter().chain(of_change).chain(coverage::cpu_sentence(experiment));
-    if experiment.has_build() {
-        let sentences: Vec<String> = of_code.collect();
-        (!sentences.is_empty()).then(|| page.paragraph(sentences.join(" ")));
-        page.items(coverage::file_items(experiment, searched));
+    let sentences: Vec<String> = of_code.collect();
+    if !sentences.is_empty() {
+        page.paragraph(sentences.join(" "));
     }
+    page.items(coverage::file_items(experiment, searched));
     let [policy, baseline] = Side::COMPARED.map(|side| experiment.name(side));
     let Some(worst) = found.worst() else { return page };
     let ordinary = match found.largest(Sign::Loss) {

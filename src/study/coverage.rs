@@ -9,6 +9,7 @@ use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::native::{
     ChangedLines, CodeAddress, CountedCode, CountedLine, CountedLines, InstalledChange, STREAM_SOURCE, SourceChange,
+    within_tree,
 };
 use crate::scenario::PolicyEntry;
 
@@ -110,9 +111,9 @@ impl Coverage {
         }
     }
 
-    /// Whether the policy counts its blocks, and whether its lines are known.
-    pub fn has_counts(&self) -> [bool; 2] {
-        [self.counted[0].is_some(), self.counted[0].as_ref().is_some_and(|code| !code.files.is_empty())]
+    /// The policy counts its blocks, and has debug information for them.
+    pub fn has_lines(&self) -> bool {
+        self.counted[0].as_ref().is_some_and(|code| !code.files.is_empty())
     }
 
     fn lines_of(&self, file: &Path) -> [Option<&CountedLines>; 2] {
@@ -153,7 +154,8 @@ impl Coverage {
             let is_unknown = |side: usize| lines[side].is_none() && !affected[side].is_empty();
             // A header's declarations have no code, and its macros have theirs in other files.
             let is_header = file.extension().is_some_and(|extension| extension == "h");
-            if if is_header { change.changes_a_macro } else { is_unknown(0) || is_unknown(1) } {
+            let is_unfollowed = if is_header { change.changes_a_macro } else { is_unknown(0) || is_unknown(1) };
+            if is_unfollowed {
                 found.unfollowed.push(file.into());
             }
             for (side, lines) in Side::COMPARED.into_iter().zip(lines).filter_map(|(side, lines)| Some((side, lines?)))
@@ -182,7 +184,7 @@ impl Coverage {
         let reached = &*self.reached(Side::Policy) | further;
         let files = self.counted[0].iter().flat_map(|code| &code.files);
         let tally = |(file, lines): (&PathBuf, &CountedLines)| {
-            let (file, mut tally) = (crate::native::within_tree(file), Tally::default());
+            let (file, mut tally) = (within_tree(file), Tally::default());
             tally.add(file, Side::Policy, lines, |_| true, &reached);
             (file.into(), tally)
         };

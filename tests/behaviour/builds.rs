@@ -283,7 +283,7 @@ fn the_commands_of_the_docs_run() {
     folder.write("one.toml", ONE_CASE).write("analyze.toml", "[[group]]\nname = 'sample'\nstatement = 'analyze'");
     let install = "chmod 755 .; for own in mine master; do mkdir -p installed/$own; ln -s \"$PG_BINDIR\" installed/$own/bin; done";
     succeed(&mut folder.shell(install));
-    let pages = [read("README.md"), read("docs/builds.md"), read("docs/guide-review.md")];
+    let pages = ["README.md", "docs/builds.md", "docs/coverage.md", "docs/faults.md", "docs/guide-review.md"].map(read);
     let blocks = pages.iter().flat_map(|page| page.split("```sh needs=build\n").skip(1));
     let lines = blocks.flat_map(|block| block.lines().take_while(|line| line.starts_with("prefetchsim ")));
     // The installed servers lack the patch, and so cannot be measured on these cases.

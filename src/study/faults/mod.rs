@@ -10,6 +10,8 @@ mod shrink;
 
 pub use search::{FoundBySearch, Searched, SharedFaults, search};
 
+use enum_map::Enum;
+
 use super::experiment::{Experiment, Side};
 use super::{simulation, workloads};
 use crate::base::error::{Error, Result};
@@ -43,7 +45,7 @@ pub(super) fn run(point: &Point, policy: usize, repeat: u64, detail: Detail) -> 
 }
 
 fn run_side(experiment: &Experiment, case: &Scenario, side: Side, detail: Detail) -> Result<Outcome> {
-    run(&experiment.point(case)?, enum_map::Enum::into_usize(side), case.repeats - 1, detail)
+    run(&experiment.point(case)?, side.into_usize(), case.repeats - 1, detail)
 }
 
 fn other_than(side: Side) -> Side {

@@ -1,5 +1,9 @@
 //! A policy against a baseline and the two references: what `review`, `hunt` and `tune` have in common.
 
+mod saved_cases;
+
+pub use saved_cases::{SCRIPT_FILES, Scripts};
+
 use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +12,6 @@ use enum_map::{Enum, EnumMap, enum_map};
 use serde_json::Value as Json;
 
 use super::coverage::{Coverage, Uncompared};
-use super::faults::FailedCase;
 use super::{simulation, unmodelled, workloads};
 use crate::base::error::{Error, Result};
 use crate::base::memory;
@@ -20,9 +23,7 @@ use crate::policy::builtin::CLAIRVOYANT;
 use crate::postgres::hosted;
 use crate::scenario::parse::distinct_names;
 use crate::scenario::write::inline_toml;
-use crate::scenario::{
-    Arguments, Assignment, Document, FileName, Loader, OFF, Params, Point, PolicyEntry, Scenario, Sweep,
-};
+use crate::scenario::{Arguments, Assignment, Document, Loader, OFF, Params, Point, PolicyEntry, Scenario, Sweep};
 use crate::store::Measured;
 use crate::store::cache::RunCache;
 
@@ -45,20 +46,8 @@ impl Side {
     }
 }
 
-/// The copies of the policy's script and of the baseline's.
-pub const SCRIPT_FILES: [&str; 2] = ["change.rhai", "baseline.rhai"];
-
 /// It is set in every case if the two sides' counts of basic blocks cannot be compared.
 const FREE_BLOCKS: &str = "cpu.per_hundred_basic_blocks=0";
-
-/// Where a saved case finds its scripts.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scripts {
-    /// The user's own files, so that the case follows their edits.
-    InPlace,
-    /// Copies in its folder, so that it runs for anybody who is sent them.
-    Beside,
-}
 
 #[derive(Clone)]
 pub struct Experiment {
@@ -319,55 +308,6 @@ impl Experiment {
         self.compared().try_for_each(|side| hosted::check(&setup, &workload, side.of(&point.policies)))
     }
 
-    /// The words of a command that runs this case, from the folder that the experiment was started in.
-    pub fn command(&self, case: &Scenario) -> Vec<String> {
-        [self.run_command(None), case.set_arguments()].concat()
-    }
-
-    /// The servers that `measure` needs for a case. Their folders are placeholders, unless the policies name them.
-    pub fn server_arguments(&self) -> Vec<String> {
-        let servers = self.compared().filter(|side| !self.entries[*side].is_off());
-        // One that counts its basic blocks cannot be timed.
-        let folder = |side: Side| match self.entries[side].server().filter(|server| !server.counts_blocks()) {
-            Some(_) => self.entries[side].used.written.as_str(),
-            None if side == Side::Policy => "CHANGED/bin",
-            None => "BASELINE/bin",
-        };
-        let mut servers: Vec<_> = servers.map(folder).collect();
-        servers.extend(servers.is_empty().then_some("BASELINE/bin"));
-        servers.into_iter().flat_map(|server| ["--server", server]).map(String::from).collect()
-    }
-
-    /// A scenario file that runs this case.
-    pub fn scenario_text(&self, name: &str, case: &Scenario, scripts: Scripts) -> String {
-        let mut saved = Scenario { name: Some(name.into()), ..case.clone() };
-        if self.has_build() {
-            let command = [self.run_command(Some("THIS_FILE")), case.sql_arguments()].concat();
-            let command = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
-            let hint =
-                format!("# Only the command line can name a built PostgreSQL:\n#   {}\n", command.replace('\n', " "));
-            return hint + saved.to_toml().as_str();
-        }
-        saved.policies.extend(self.compared().map(|side| self.saved_entry(side, scripts)));
-        saved.to_toml()
-    }
-
-    /// A side's policy as a saved case lists it.
-    pub fn saved_entry(&self, side: Side, scripts: Scripts) -> PolicyEntry {
-        let mut entry = self.entries[side].clone();
-        if scripts == Scripts::Beside && entry.script().is_some() {
-            let copied = if self.compared().any(|other| other == side) { side } else { Side::Policy };
-            entry.used = FileName::beside_scenario(SCRIPT_FILES[copied.into_usize()]);
-        }
-        entry
-    }
-
-    /// The text of each script that is compared, with the name of its copy beside the saved cases.
-    pub fn scripts(&self) -> impl Iterator<Item = (&'static str, String)> {
-        self.compared()
-            .filter_map(|side| Some((*side.of(&SCRIPT_FILES), self.entries[side].script()?.source.text.clone())))
-    }
-
     pub fn argument(&self, side: Side) -> &str {
         &self.arguments[side]
     }
@@ -393,21 +333,6 @@ impl Experiment {
     /// A part of the difference between the two is not run.
     pub fn is_untested(&self) -> bool {
         !self.unrun_changes.is_empty() || !self.overridden_defaults.is_empty()
-    }
-
-    fn policy_arguments(&self) -> Vec<&str> {
-        self.compared().flat_map(|side| ["--policy", &self.arguments[side]]).collect()
-    }
-
-    fn run_command(&self, scenario: Option<&str>) -> Vec<String> {
-        ["prefetchsim", "run"].into_iter().chain(scenario).chain(self.policy_arguments()).map(String::from).collect()
-    }
-
-    /// Adds the command that runs a case to an error in it.
-    pub fn blame(&self, case: &Scenario, repeat: u64, error: Error) -> Error {
-        let case = Scenario { repeats: repeat + 1, ..case.clone() };
-        let command = shlex::try_join(self.command(&case).iter().map(String::as_str)).unwrap_or_default();
-        error.note(format!("to see it again: {command}")).with_fact(FailedCase { experiment: self.clone(), case })
     }
 }
 
