@@ -15,7 +15,7 @@ use crate::base::parallel::try_each;
 use crate::engine::observe::{CodeFault, Timeout};
 use crate::engine::{Detail, Metrics};
 use crate::scenario::write::inline_toml;
-use crate::scenario::{Point, Scenario, Sweep};
+use crate::scenario::{Point, PolicyEntry, Scenario, Sweep};
 use crate::store::shard::Shard;
 use crate::store::{Measured, Results, Run};
 use crate::workload::Workload;
@@ -35,6 +35,12 @@ struct FailedRun {
     point: usize,
     repeat: u64,
     policy: usize,
+}
+
+fn command_for(entry: &PolicyEntry, case: &Scenario) -> Vec<String> {
+    let is_plain = entry.given_keys().iter().next().is_none();
+    let argument = if is_plain { entry.used.written.clone() } else { inline_toml(&entry.portable()) };
+    ["prefetchsim", "run", "--policy", &argument].map(String::from).into_iter().chain(case.set_arguments()).collect()
 }
 
 /// The first repeat of a point under its first policy.
@@ -147,28 +153,32 @@ impl<'a> SweepRunner<'a> {
         Ok(())
     }
 
+    /// A whole server's error comes with a command for that run alone. A fault gets its own in its report.
     fn blame(&self, run: &Run, policy: usize, error: Error) -> Error {
-        self.sweep.blame(run.point, error).with_fact(FailedRun { point: run.point, repeat: run.repeat, policy })
+        let failed = FailedRun { point: run.point, repeat: run.repeat, policy };
+        let (error, (entry, case)) = (self.sweep.blame(run.point, error), self.alone(&failed));
+        if entry.server().is_none() || error.fact::<CodeFault>().is_some() {
+            return error.with_fact(failed);
+        }
+        let command = shlex::try_join(command_for(&entry, &case).iter().map(String::as_str)).unwrap_or_default();
+        error.note(format!("to see it again: {command}"))
+    }
+
+    /// The run's policy, and its scenario without any.
+    fn alone(&self, run: &FailedRun) -> (PolicyEntry, Scenario) {
+        let mut case = Scenario { repeats: run.repeat + 1, ..self.sweep.scenario(run.point) };
+        (std::mem::take(&mut case.policies).swap_remove(run.policy), case)
     }
 
     /// Runs a build or a server again up to its failure. There is none for any other error of [`Self::execute`].
     pub fn fault(&self, error: &Error) -> Option<Fault> {
-        let &FailedRun { point, repeat, policy } = error.fact()?;
-        let mut case = Scenario { repeats: repeat + 1, ..self.sweep.scenario(point) };
-        let entry = std::mem::take(&mut case.policies).swap_remove(policy);
-        error.fact::<CodeFault>()?;
+        let failed @ &FailedRun { point, repeat, policy } = error.fact::<CodeFault>().and(error.fact())?;
+        let (entry, case) = self.alone(failed);
         // A server would hang for as long again.
         let is_too_slow = entry.server().is_some() && error.fact::<Timeout>().is_some();
         let again = || faults::run(&self.sweep.point(point).ok()?, policy, repeat, Detail::Calls).err();
         let error = (!is_too_slow).then(again).flatten().map_or(error.clone(), |error| self.sweep.blame(point, error));
-        let is_plain = entry.given_keys().iter().next().is_none();
-        let argument = if is_plain { entry.used.written.clone() } else { inline_toml(&entry.portable()) };
-        let command = ["prefetchsim", "run", "--policy", &argument]
-            .map(String::from)
-            .into_iter()
-            .chain(case.set_arguments())
-            .collect();
-        Some(Fault { policy: entry, error, case, command, other: None })
+        Some(Fault { command: command_for(&entry, &case), policy: entry, error, case, other: None })
     }
 
     /// Simulates the first repeat of the first point again, in detail. Returns each policy's timelines, one for each

@@ -36,7 +36,7 @@ typedef struct Place
 {
 	Buffer		buffer;
 	bool		is_open;
-	int64		data;
+	int64		data[16];		/* more than any caller asks for */
 	ReadBuffersOperation read;
 } Place;
 
