@@ -34,7 +34,7 @@ pub fn compile(tree: &Tree, arguments: impl FnOnce(&mut Command) -> &mut Command
 }
 
 /// `CC` wins over the `preferred` command.
-pub fn compile_with(
+fn compile_with(
     preferred: Option<Vec<String>>,
     arguments: impl FnOnce(&mut Command) -> &mut Command,
 ) -> Result<Output> {

@@ -115,9 +115,6 @@ impl Loaded {
             })
         }
     }
-}
-
-impl Loaded {
     fn code_bytes(&self) -> usize {
         self.globals.addr() - self.base
     }

@@ -21,6 +21,16 @@ pub fn within_tree(file: &Path) -> &Path {
     root_of(file).and_then(|root| file.strip_prefix(root).ok()).unwrap_or(file)
 }
 
+/// In seconds and nanoseconds. There is none for a file that is missing.
+pub(super) fn modified_at(file: &Path) -> Option<(i64, i64)> {
+    fs::metadata(file).ok().map(|file| (file.mtime(), file.mtime_nsec()))
+}
+
+/// meson gives an installed file the date of the one that it has built, so this is when the file itself was made.
+pub(super) fn installed_at(program: &Path) -> Option<(i64, i64)> {
+    fs::metadata(program).ok().map(|file| (file.ctime(), file.ctime_nsec()))
+}
+
 fn root_of(file: &Path) -> Option<&Path> {
     file.ancestors().find(|folder| CODE_FOLDERS.iter().any(|name| folder.ends_with(name)))?.parent()
 }
@@ -43,10 +53,8 @@ impl SourceChange {
         });
         let change = Self::between([roots[0]?, roots[1]?]).ok()?;
         let is_current = |(root, server): (&PathBuf, &Server)| {
-            let installed =
-                fs::metadata(server.install.program("postgres")).ok().map(|file| (file.ctime(), file.ctime_nsec()));
-            let edited = |file| fs::metadata(root.join(file)).ok().map(|file| (file.mtime(), file.mtime_nsec()));
-            change.files.iter().all(|file| edited(file) <= installed)
+            let installed = installed_at(&server.install.program("postgres"));
+            change.files.iter().all(|file| modified_at(&root.join(file)) <= installed)
         };
         change.roots.iter().zip(servers).all(is_current).then_some(change)
     }

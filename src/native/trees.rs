@@ -1,10 +1,8 @@
 //! Two build trees as a change to the whole server: what differs, and where each has been installed.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::SourceChange;
+use super::source_change::{SourceChange, installed_at, modified_at};
 use super::tree::Tree;
 use crate::base::error::{Error, Result};
 
@@ -42,14 +40,12 @@ impl InstalledChange {
 }
 
 fn installed_server(tree: &Tree, changed: &[PathBuf]) -> Result<PathBuf> {
-    let modified = |file: PathBuf| fs::metadata(file).ok().map(|file| (file.mtime(), file.mtime_nsec()));
     let (programs, folder) = (tree.prefix.clone().unwrap_or_default().join("bin"), tree.build.display());
-    // meson gives an installed file the date of the one that it has built.
-    let installed = fs::metadata(programs.join("postgres")).ok().map(|file| (file.ctime(), file.ctime_nsec()));
-    let built = modified(tree.build.join(BUILT_SERVER));
+    let installed = installed_at(&programs.join("postgres"));
+    let built = modified_at(&tree.build.join(BUILT_SERVER));
     let is_newer = |file: &&PathBuf| {
         let is_in_server = SERVER_FOLDERS.iter().any(|folder| file.starts_with(folder));
-        modified(tree.source.join(file)) > if is_in_server { built } else { installed }
+        modified_at(&tree.source.join(file)) > if is_in_server { built } else { installed }
     };
     let cause = match changed.iter().find(is_newer) {
         _ if installed.is_none() => format!("which has no server in {}", programs.display()),

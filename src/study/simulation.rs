@@ -1,10 +1,13 @@
 //! One run, under a policy of any kind.
 
+use super::workloads;
 use crate::base::error::{Error, Result};
 use crate::base::format::time;
+use crate::base::memory;
 use crate::engine::{self, Detail, Metrics, Outcome, Setup};
 use crate::policy::PolicySpec;
 use crate::postgres::hosted;
+use crate::scenario::Point;
 use crate::workload::Workload;
 
 pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {
@@ -15,6 +18,18 @@ pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail:
         return Err(Error::new(format!("{cause}; give --policy the bin folder of an installed PostgreSQL")));
     }
     engine::simulate(setup, workload, policy, detail)
+}
+
+/// One repeat of a point under one of its policies, on a workload of its own.
+pub fn simulate_alone(point: &Point, policy: &PolicySpec, repeat: u64, detail: Detail) -> Result<Outcome> {
+    let _turn = memory::wait_for_turn(point.memory_bytes);
+    simulate(&point.setup(repeat), &workloads::build(point, repeat), policy, detail)
+}
+
+/// Adds the words of the command that meets the error again.
+pub fn with_command(error: Error, command: &[String]) -> Error {
+    let line = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
+    error.note(format!("to see it again: {line}"))
 }
 
 /// Two runs of one case must agree in every figure. Only the user's own server can break that.

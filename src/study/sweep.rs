@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::faults::{self, Fault};
+use super::faults::Fault;
 use super::simulation;
 use super::timelines::NamedTimeline;
 use super::workloads::{self, Pool};
@@ -160,8 +160,7 @@ impl<'a> SweepRunner<'a> {
         if entry.server().is_none() || error.fact::<CodeFault>().is_some() {
             return error.with_fact(failed);
         }
-        let command = shlex::try_join(command_for(&entry, &case).iter().map(String::as_str)).unwrap_or_default();
-        error.note(format!("to see it again: {command}"))
+        simulation::with_command(error, &command_for(&entry, &case))
     }
 
     /// The run's policy, and its scenario without any.
@@ -176,7 +175,10 @@ impl<'a> SweepRunner<'a> {
         let (entry, case) = self.alone(failed);
         // A server would hang for as long again.
         let is_too_slow = entry.server().is_some() && error.fact::<Timeout>().is_some();
-        let again = || faults::run(&self.sweep.point(point).ok()?, policy, repeat, Detail::Calls).err();
+        let again = || {
+            let resolved = self.sweep.point(point).ok()?;
+            simulation::simulate_alone(&resolved, &resolved.policies[policy], repeat, Detail::Calls).err()
+        };
         let error = (!is_too_slow).then(again).flatten().map_or(error.clone(), |error| self.sweep.blame(point, error));
         Some(Fault { command: command_for(&entry, &case), policy: entry, error, case, other: None })
     }

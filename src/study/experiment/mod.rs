@@ -353,8 +353,7 @@ fn differing_defaults(own: &Server, other: &Server) -> Vec<&'static str> {
 
 /// One side's first repeat, with its timelines.
 pub fn watch(point: &Point, side: Side) -> Result<Outcome> {
-    let _turn = memory::wait_for_turn(point.memory_bytes);
-    simulation::simulate(&point.setup(0), &workloads::build(point, 0), side.of(&point.policies), Detail::Slices)
+    simulation::simulate_alone(point, side.of(&point.policies), 0, Detail::Slices)
 }
 
 /// Equal backends are judged by their total throughput, which is their work over the time of the last to end. So that

@@ -6,6 +6,7 @@ use super::{Experiment, Side};
 use crate::base::error::Error;
 use crate::scenario::{FileName, PolicyEntry, Scenario};
 use crate::study::faults::FailedCase;
+use crate::study::simulation::with_command;
 
 /// The copies of the policy's script and of the baseline's.
 pub const SCRIPT_FILES: [&str; 2] = ["change.rhai", "baseline.rhai"];
@@ -80,7 +81,6 @@ impl Experiment {
     /// Adds the command that runs a case to an error in it.
     pub fn blame(&self, case: &Scenario, repeat: u64, error: Error) -> Error {
         let case = Scenario { repeats: repeat + 1, ..case.clone() };
-        let command = shlex::try_join(self.command(&case).iter().map(String::as_str)).unwrap_or_default();
-        error.note(format!("to see it again: {command}")).with_fact(FailedCase { experiment: self.clone(), case })
+        with_command(error, &self.command(&case)).with_fact(FailedCase { experiment: self.clone(), case })
     }
 }

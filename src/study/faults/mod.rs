@@ -10,15 +10,12 @@ mod shrink;
 
 pub use search::{FoundBySearch, Searched, SharedFaults, search};
 
-use enum_map::Enum;
-
 use super::experiment::{Experiment, Side};
-use super::{simulation, workloads};
+use super::simulation::simulate_alone;
 use crate::base::error::{Error, Result};
-use crate::base::memory;
 use crate::engine::observe::CodeFault;
 use crate::engine::{Detail, Outcome};
-use crate::scenario::{Point, PolicyEntry, Scenario};
+use crate::scenario::{PolicyEntry, Scenario};
 
 /// The fact of an error that has come up in the last repeat of this case.
 pub struct FailedCase {
@@ -38,14 +35,9 @@ pub struct Fault {
     pub other: Option<(String, bool)>,
 }
 
-/// `policy` is a place among the point's.
-pub(super) fn run(point: &Point, policy: usize, repeat: u64, detail: Detail) -> Result<Outcome> {
-    let _turn = memory::wait_for_turn(point.memory_bytes);
-    simulation::simulate(&point.setup(repeat), &workloads::build(point, repeat), &point.policies[policy], detail)
-}
-
 fn run_side(experiment: &Experiment, case: &Scenario, side: Side, detail: Detail) -> Result<Outcome> {
-    run(&experiment.point(case)?, side.into_usize(), case.repeats - 1, detail)
+    let point = experiment.point(case)?;
+    simulate_alone(&point, side.of(&point.policies), case.repeats - 1, detail)
 }
 
 fn other_than(side: Side) -> Side {

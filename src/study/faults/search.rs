@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::cases::{self, Draw};
-use super::{is_fault, run, run_side};
+use super::{is_fault, run_side};
 use crate::base::error::Result;
 use crate::base::parallel::try_each;
 use crate::base::random::Seed;
@@ -13,6 +13,7 @@ use crate::study::coverage::Blocks;
 use crate::study::experiment::{Experiment, Side};
 use crate::study::frontier::Frontier;
 use crate::study::regions::Reach;
+use crate::study::simulation::simulate_alone;
 
 /// The share of the cases that vary one which has reached a rare block.
 const VARIED: f64 = 0.3;
@@ -49,6 +50,9 @@ pub fn search(
     shared: SharedFaults,
     progress: &dyn Fn(u64),
 ) -> Result<Searched> {
+    if cases == 0 {
+        return Ok(Searched::default());
+    }
     let (families, seed) = (cases::families(experiment), Seed(seed).named("faults"));
     let (mut searched, mut frontier) = (Searched::default(), Frontier::new(experiment.coverage.changed_blocks()));
     let mut drawn = 0;
@@ -83,7 +87,7 @@ fn try_case(experiment: &Experiment, draw: &Draw, shared: SharedFaults) -> Resul
     let can_run = |point: &_| !experiment.has_server() || experiment.check_can_run(point).is_ok();
     let Some(point) = experiment.point(&case).ok().filter(can_run) else { return Ok(Ending::Invalid) };
     let fails_too = || run_side(experiment, &case, Side::Baseline, Detail::Counters).is_err();
-    match run(&point, 0, 0, Detail::Counters) {
+    match simulate_alone(&point, Side::Policy.of(&point.policies), 0, Detail::Counters) {
         Ok(outcome) => Ok(Ending::Finished(outcome.reached)),
         Err(error) if !is_fault(experiment, &case, Side::Policy, &error) => Ok(Ending::Invalid),
         Err(_) if shared == SharedFaults::Counted && fails_too() => Ok(Ending::SharedFault),
