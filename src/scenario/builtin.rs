@@ -59,7 +59,7 @@ pub const MACHINES: &[Embedded] = embed!("machines/":
     "vondra",
 );
 
-/// The stock machines' CPU costs are the mean of those that were fitted to these.
+/// The stock machines' CPU costs are near the median of those that were fitted to these.
 pub const FITTED_PROCESSORS: [&str; 3] = ["ryzen-nvme", "ryzen-sata", "xeon"];
 
 /// The costs that they do not take over. The first three come of how those runs were made, and a stock device's latency

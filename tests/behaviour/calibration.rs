@@ -156,6 +156,18 @@ fn layouts_and_key_ranges_that_are_unclear_are_refused() {
 }
 
 #[test]
+fn a_run_after_a_restart_cannot_begin_with_a_warm_cache() {
+    for (column, state) in [("heap", "os"), ("index", "cached")] {
+        let header = format!("table,scan,from,to,io_method,effective_io_concurrency,cold_ms,{column}");
+        let runs = format!("{header}\nnoisy,bitmap,1,2,sync,16,50,cold\nnoisy,bitmap,1,2,sync,16,50,{state}");
+        Folder::new()
+            .write("tables.csv", LAYOUTS)
+            .write("runs.csv", runs)
+            .refuses("calibrate runs.csv --out p.toml", &["runs.csv: line 3", &format!("`{column}` must be `cold`")]);
+    }
+}
+
+#[test]
 #[ignore = "needs PostgreSQL 18"]
 fn a_server_s_runs_are_saved_and_give_the_same_profile_again() {
     let (folder, server) = (Folder::new(), std::env::var("PG_BINDIR").unwrap());

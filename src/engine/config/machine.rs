@@ -2,7 +2,7 @@
 
 use rand::{Rng, RngExt};
 
-use super::{IoMethod, Latency};
+use super::Latency;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::settings::{Kind, settings};
@@ -13,20 +13,6 @@ pub struct Machine {
     pub device: DeviceSettings,
     pub cpu: Cpu,
     pub kernel: KernelSettings,
-}
-
-impl Machine {
-    /// The mean time of one read through the stream at an idle device, from its submission until the backend has it.
-    pub fn round_trip(&self, method: IoMethod) -> Nanos {
-        let cpu = &self.cpu;
-        let hand_off = match method {
-            IoMethod::Worker => cpu.worker_enqueue + cpu.worker_signal + cpu.worker_wakeup + cpu.backend_wakeup,
-            IoMethod::IoUring => cpu.uring_submit,
-            IoMethod::Sync => Nanos::ZERO,
-        };
-        let submission = cpu.read_call + cpu.device_submit + cpu.idle_device_submit;
-        hand_off + submission + Nanos::from_f64(self.device.latency.mean()) + cpu.device_wakeup + cpu.checksum_block
-    }
 }
 
 settings! {
@@ -114,14 +100,16 @@ impl DeviceSettings {
     /// The least time between the start of a read of this size and the start of the next on the same drive.
     pub fn spacing(&self, blocks: u32) -> Nanos {
         let by_iops = self.iops.map_or(0.0, |iops| 1e9 / iops);
-        let by_bandwidth =
-            self.bandwidth.map_or(0.0, |rate| (u64::from(blocks) * BLOCK_BYTES) as f64 * 1e9 / rate as f64);
-        Nanos((by_iops.max(by_bandwidth) * f64::from(self.drives)).ceil() as u64)
+        Nanos((by_iops.max(self.transfer_nanos(blocks)) * f64::from(self.drives)).ceil() as u64)
     }
 
     /// The time of so many blocks at the whole device's bandwidth.
     pub(crate) fn transfer(&self, blocks: u32) -> Nanos {
-        Nanos::from_f64(self.bandwidth.map_or(0.0, |rate| (u64::from(blocks) * BLOCK_BYTES) as f64 * 1e9 / rate as f64))
+        Nanos::from_f64(self.transfer_nanos(blocks))
+    }
+
+    fn transfer_nanos(&self, blocks: u32) -> f64 {
+        self.bandwidth.map_or(0.0, |rate| (u64::from(blocks) * BLOCK_BYTES) as f64 * 1e9 / rate as f64)
     }
 
     /// Random single-block reads a second, with every slot busy.

@@ -21,6 +21,7 @@ pub use scan::{ScanKind, ScanSettings, StreamFlag};
 use std::sync::Arc;
 
 use crate::base::random::Seed;
+use crate::base::units::Nanos;
 use crate::policy::PolicySpec;
 use crate::workload::{Statement, WholeCache};
 
@@ -53,6 +54,19 @@ impl Setup {
     pub fn costs(&self) -> Cpu {
         let cpu = self.machine.cpu;
         Cpu { checksum_block: cpu.checksum_block * u32::from(self.postgres.data_checksums), ..cpu }
+    }
+
+    /// The mean time of one read through the stream at an idle device, from its submission until the backend has it.
+    pub fn round_trip(&self) -> Nanos {
+        let cpu = self.costs();
+        let hand_off = match self.postgres.io_method {
+            IoMethod::Worker => cpu.worker_enqueue + cpu.worker_signal + cpu.worker_wakeup + cpu.backend_wakeup,
+            IoMethod::IoUring => cpu.uring_submit,
+            IoMethod::Sync => Nanos::ZERO,
+        };
+        let submission = cpu.read_call + cpu.device_submit + cpu.idle_device_submit;
+        let latency = Nanos::from_f64(self.machine.device.latency.mean());
+        hand_off + submission + latency + cpu.device_wakeup + cpu.checksum_block
     }
 
     /// The top level has rescans or restores.

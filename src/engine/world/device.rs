@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 
 use super::ScanId;
-use super::drive::{Drive, Work};
+use super::drive::{Drive, Request};
 use super::drive_read_ahead::DriveReadAhead;
 use crate::base::block_map::BlockMap;
 use crate::base::block_set::BlockSet;
@@ -23,6 +23,7 @@ pub struct Service {
 /// The reads of programs other than the server, as a Poisson process.
 struct Background {
     seed: Seed,
+    drive_seed: Seed,
     mean_gap: f64,
     /// Traffic further back than this has no effect on the present.
     memory: Nanos,
@@ -72,7 +73,8 @@ impl Device {
         let background = (settings.background_iops > 0.0).then(|| {
             let mean_gap = 1e9 / settings.background_iops;
             let memory = Nanos::from_f64((4096.0 * mean_gap).max(16.0 * settings.latency.mean()));
-            Background { seed: seed.named("background"), mean_gap, memory, arrivals: 0, next: Nanos::ZERO }
+            let seed = seed.named("background");
+            Background { seed, drive_seed: seed.named("drive"), mean_gap, memory, arrivals: 0, next: Nanos::ZERO }
         });
         Self {
             settings: settings.clone(),
@@ -145,7 +147,7 @@ impl Device {
             is_read_ahead = true;
         }
         let spacing = if extent.blocks == 1 { self.single_block_spacing } else { settings.spacing(extent.blocks) };
-        let end = self.serve(drive, Work { arrival, alone, spacing, is_read_ahead, owner: Some(owner) });
+        let end = self.serve(drive, Request { arrival, alone, spacing, is_read_ahead, owner: Some(owner) });
         let used = &mut self.by_scan[usize::from(owner)];
         used.requests += 1;
         used.blocks += u64::from(extent.blocks);
@@ -168,9 +170,9 @@ impl Device {
     }
 
     #[inline(always)]
-    fn serve(&mut self, drive: usize, work: Work) -> Nanos {
-        let end = self.drives[drive].serve(&self.settings, work);
-        self.residence += u128::from((end - work.arrival).0);
+    fn serve(&mut self, drive: usize, request: Request) -> Nanos {
+        let end = self.drives[drive].serve(&self.settings, request);
+        self.residence += u128::from((end - request.arrival).0);
         end
     }
 
@@ -181,10 +183,10 @@ impl Device {
         while traffic.next <= now {
             let mut draws = traffic.seed.whole_generator(traffic.arrivals);
             let gap: f64 = draws.sample(Exp1);
-            let drive = traffic.seed.named("drive").below(traffic.arrivals, self.drives.len() as u64) as usize;
+            let drive = traffic.drive_seed.below(traffic.arrivals, self.drives.len() as u64) as usize;
             let alone = self.settings.latency.draw(|| draws);
             let (arrival, spacing) = (traffic.next, self.single_block_spacing);
-            self.serve(drive, Work { arrival, alone, spacing, is_read_ahead: false, owner: None });
+            self.serve(drive, Request { arrival, alone, spacing, is_read_ahead: false, owner: None });
             traffic.arrivals += 1;
             traffic.next += Nanos::from_f64((traffic.mean_gap * gap).min(4e18));
         }

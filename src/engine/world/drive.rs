@@ -8,7 +8,7 @@ use crate::base::units::Nanos;
 use crate::engine::config::DeviceSettings;
 
 #[derive(Clone, Copy)]
-pub struct Work {
+pub struct Request {
     pub arrival: Nanos,
     /// What it would take at an idle drive.
     pub alone: Nanos,
@@ -41,16 +41,16 @@ impl Drive {
 
     /// Returns the request's end.
     #[inline(always)]
-    pub fn serve(&mut self, settings: &DeviceSettings, work: Work) -> Nanos {
-        debug_assert!(work.arrival >= self.last_arrival, "a request reached the device out of order");
-        self.last_arrival = work.arrival;
-        let (present, slots) = (self.occupancy(work.arrival), settings.queue_depth as usize);
-        let slot_free = if present < slots { work.arrival } else { self.present.nth(present - slots).0 };
+    pub fn serve(&mut self, settings: &DeviceSettings, request: Request) -> Nanos {
+        debug_assert!(request.arrival >= self.last_arrival, "a request reached the device out of order");
+        self.last_arrival = request.arrival;
+        let (present, slots) = (self.occupancy(request.arrival), settings.queue_depth as usize);
+        let slot_free = if present < slots { request.arrival } else { self.present.nth(present - slots).0 };
         let start = slot_free.max(self.next_start);
-        self.next_start = start + work.spacing;
-        let rivals = if work.is_read_ahead { 0 } else { present.min(slots - 1) as u64 };
-        let end = start + work.alone + settings.per_concurrent_read * rivals;
-        self.present.insert_sorted((end, work.owner), |(end, _)| *end);
+        self.next_start = start + request.spacing;
+        let rivals = if request.is_read_ahead { 0 } else { present.min(slots - 1) as u64 };
+        let end = start + request.alone + settings.per_concurrent_read * rivals;
+        self.present.insert_sorted((end, request.owner), |(end, _)| *end);
         end
     }
 

@@ -1,9 +1,10 @@
 //! The course of one fit: from the priors to a machine, and to how well each of its figures is known.
 
-use super::least_squares::{Residuals, Search};
-use super::parameters::{BANDWIDTH, IOPS, LATENCY, PER_CONCURRENT_READ, Parameter};
+use super::least_squares::Search;
+use super::parameters::{BANDWIDTH, IOPS, LATENCY, PER_CONCURRENT_READ, Parameter, machine_with};
 use super::predict::Predictor;
 use super::prepared_run::PreparedRun;
+use super::slopes::Residuals;
 use super::start::Start;
 use super::structure::{Choices, Trait};
 use crate::base::error::Result;
@@ -37,7 +38,6 @@ pub struct Fit<'a> {
     /// It has the traits, and the figures that are not fitted.
     blank: Machine,
     pub search: Search,
-    pub is_held: Vec<bool>,
     progress: &'a dyn Fn(),
 }
 
@@ -53,8 +53,9 @@ impl<'a> Fit<'a> {
             |(parameter, start): (&Parameter, &Option<Start>)| start.map_or(0.0, |_| libm::log(parameter.spread));
         let widths = parameters.iter().zip(&starts).map(width).collect();
         let weight = (INDEPENDENT / measurements as f64).min(1.0);
-        let search = Search::new(vec![0.0; parameters.len()], widths, weight);
-        Self { parameters, starts, blank, search, is_held: vec![false; parameters.len()], progress }
+        let is_cost = parameters.iter().map(|parameter| parameter.section == "cpu").collect();
+        let search = Search::new(widths, is_cost, weight);
+        Self { parameters, starts, blank, search, progress }
     }
 
     pub fn run(&mut self, predictor: &Predictor, choices: &Choices) -> Result<()> {
@@ -62,7 +63,6 @@ impl<'a> Fit<'a> {
         if !predictor.runs().iter().any(PreparedRun::shows_hand_offs) {
             for n in (0..self.parameters.len()).filter(|n| WAKE_UPS.contains(&self.parameters[*n].key)) {
                 self.search.widths[n] = HELD;
-                self.is_held[n] = true;
             }
         }
         // Runs in which a backend works alone respond smoothly to every cost. Fitting them first keeps the device and
@@ -87,7 +87,7 @@ impl<'a> Fit<'a> {
         self.converge(predictor, 3)?;
         self.drop_needless_caps(predictor)?;
         self.hold_unsettled(predictor)?;
-        self.converge(predictor, 2)
+        self.converge(predictor, 3)
     }
 
     /// `None` if the parameter is not in the fit.
@@ -214,25 +214,26 @@ impl<'a> Fit<'a> {
     fn hold_unsettled(&mut self, predictor: &Predictor) -> Result<()> {
         // Every profile has a latency, and a cap has no prior but the measurements.
         let can_be_held =
-            |n: &usize| self.search.widths[*n] > 0.0 && !self.is_held[*n] && ![LATENCY, IOPS, BANDWIDTH].contains(n);
+            |n: &usize| self.search.widths[*n] > 0.0 && !self.is_held(*n) && ![LATENCY, IOPS, BANDWIDTH].contains(n);
         let mut untried: Vec<usize> = (0..self.parameters.len()).filter(can_be_held).collect();
-        self.search = self.search.foresee(0.0);
-        while let Some(vaguest) = self.vaguest_of(&untried) {
+        let mut foreseen = Self { search: self.search.foresee(0.0), ..self.clone() };
+        while let Some(vaguest) = foreseen.vaguest_of(&untried) {
             untried.retain(|n| *n != vaguest);
-            let mut held = self.clone();
-            held.is_held[vaguest] = true;
+            let mut held = foreseen.clone();
             held.search.widths[vaguest] = HELD;
             held.search = held.search.foresee(0.0);
             // The slopes say little of a prior that lies far off.
-            if self.search.values[vaguest].abs() > SETTLED {
-                for fit in [&mut *self, &mut held] {
+            if foreseen.search.values[vaguest].abs() > SETTLED {
+                for fit in [&mut foreseen, &mut held] {
                     fit.with_search(predictor, |search, residuals| search.evaluate(residuals))?;
                 }
             }
-            if held.search.cost() < self.search.cost() + REFUTING_COST {
-                *self = held;
+            if held.search.cost() < foreseen.search.cost() + REFUTING_COST {
+                foreseen = held;
             }
         }
+        // So many steps on the same slopes can lead far astray. The values get there by steps that are checked.
+        self.search.widths = foreseen.search.widths;
         Ok(())
     }
 
@@ -242,6 +243,10 @@ impl<'a> Fit<'a> {
         let narrowing = |n: usize| errors[n] / self.search.widths[n];
         let unsettled = values.iter().copied().filter(|n| errors[*n] > SETTLED || narrowing(*n) > NARROWED);
         unsettled.max_by(|a, b| narrowing(*a).total_cmp(&narrowing(*b)))
+    }
+
+    pub fn is_held(&self, n: usize) -> bool {
+        self.search.widths[n] == HELD
     }
 
     pub fn is_settled(error: f64) -> bool {
@@ -255,12 +260,4 @@ fn value(starts: &[Option<Start>], logs: &[f64], n: usize) -> Option<f64> {
     let log = if [IOPS, BANDWIDTH].contains(&n) { -logs[n] } else { logs[n] };
     let log = if is_floor { log.abs() } else { log };
     Some((prior * libm::exp(log)).min(if n == BANDWIDTH { 1e13 } else { 1e9 }))
-}
-
-pub fn machine_with(blank: &Machine, parameters: &[Parameter], value: impl Fn(usize) -> Option<f64>) -> Machine {
-    let mut machine = blank.clone();
-    for (n, parameter) in parameters.iter().enumerate() {
-        value(n).into_iter().for_each(|value| (parameter.set)(&mut machine, value));
-    }
-    machine
 }

@@ -8,6 +8,7 @@ mod miniature;
 mod parameters;
 mod predict;
 mod prepared_run;
+mod slopes;
 mod start;
 mod structure;
 pub mod survey;
@@ -99,13 +100,13 @@ impl Calibrator<'_> {
                 LATENCY => latency_toml(&machine.device.latency),
                 _ => written(n).map(parameter.toml).unwrap_or_default(),
             },
-            prior: fit.starts[n].filter(|_| fit.is_held[n]).map(|start| (parameter.toml)(rounded(start.prior, 3))),
+            prior: fit.starts[n].filter(|_| fit.is_held(n)).map(|start| (parameter.toml)(rounded(start.prior, 3))),
             standing: match fit.search.matters(n) {
                 false => Standing::Unmeasured,
-                true if fit.is_held[n] || !Fit::is_settled(errors[n]) => Standing::Unsettled,
+                true if fit.is_held(n) || !Fit::is_settled(errors[n]) => Standing::Unsettled,
                 true => Standing::Settled,
             },
-            within: rounded(libm::exp(if fit.is_held[n] { libm::log(parameter.spread) } else { errors[n] }), 3),
+            within: rounded(libm::exp(if fit.is_held(n) { libm::log(parameter.spread) } else { errors[n] }), 3),
         };
         let fitted = parameters.iter().enumerate().map(describe).collect();
         Ok((fitted, machine, predictor))

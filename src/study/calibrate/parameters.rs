@@ -139,3 +139,12 @@ fn of_device() -> [Parameter; 7] {
         },
     ]
 }
+
+/// `value` gives each parameter by its number, or `None` to leave it as it is.
+pub fn machine_with(blank: &Machine, parameters: &[Parameter], value: impl Fn(usize) -> Option<f64>) -> Machine {
+    let mut machine = blank.clone();
+    for (n, parameter) in parameters.iter().enumerate() {
+        value(n).into_iter().for_each(|value| (parameter.set)(&mut machine, value));
+    }
+    machine
+}

@@ -1,10 +1,9 @@
 //! Where the search for a machine begins.
 
 use super::Known;
-use super::fit::machine_with;
 use super::measurements::{ExplainedScan, FioJob, Measurements, Occasion};
 use super::parameters::{
-    BANDWIDTH, IOPS, LATENCY, LATENCY_SPREAD, PER_BLOCK, PER_CONCURRENT_READ, Parameter, SEQUENTIAL,
+    BANDWIDTH, IOPS, LATENCY, LATENCY_SPREAD, PER_BLOCK, PER_CONCURRENT_READ, Parameter, SEQUENTIAL, machine_with,
 };
 use super::predict::Predictor;
 use super::prepared_run::PreparedRun;
@@ -129,22 +128,37 @@ fn stated_latency(measurements: &Measurements, predictor: &Predictor) -> Option<
 /// that was reached.
 fn caps(measurements: &Measurements, predictor: &Predictor, machine: &Machine) -> Result<[Option<Start>; 2]> {
     let rates_of = |run: &PreparedRun| {
-        let predicted = run.estimate(machine)?;
-        Ok([predicted.device_reads, predicted.device_bytes].map(|amount| 1e3 * amount / run.timed.elapsed_ms))
+        let (predicted, seconds) = (run.estimate(machine)?, run.timed.elapsed_ms / 1e3);
+        Ok(Rates { reads: predicted.device_reads / seconds, bytes: predicted.device_bytes / seconds })
     };
     let of_runs = try_each(predictor.runs().len(), |n| rates_of(&predictor.runs()[n]))?;
-    let of_job = |job: &FioJob| [job.iops, job.iops * (u64::from(job.blocks) * BLOCK_BYTES) as f64];
-    Ok([0, 1].map(|cap| {
-        let shows_it = |job: &FioJob| job.depth > 1 && (job.blocks > 1) == (cap == 1);
-        if measurements.fio.iter().any(shows_it) {
-            let highest = measurements.fio.iter().map(|job| of_job(job)[cap]).fold(0.0, f64::max);
-            return Some(Start { prior: 0.98 * highest, is_floor: true });
-        }
-        let [reads, bytes] =
-            *of_runs.iter().max_by(|a, b| a[cap].total_cmp(&b[cap])).filter(|rates| rates[cap] > 0.0)?;
-        // A volume that holds single blocks back does so by their number.
-        (cap == 0 || bytes > LARGE_READ_BYTES * reads).then(|| Start::at(0.98 * [reads, bytes][cap]))
-    }))
+    let of_job =
+        |job: &FioJob| Rates { reads: job.iops, bytes: job.iops * (u64::from(job.blocks) * BLOCK_BYTES) as f64 };
+    let of_jobs: Vec<Rates> = measurements.fio.iter().map(of_job).collect();
+    let cap = |rate: fn(&Rates) -> f64, shows_cap: fn(&Rates) -> bool| {
+        let highest = |all: &[Rates]| all.iter().copied().max_by(|a, b| rate(a).total_cmp(&rate(b)));
+        let has_deep_job = measurements.fio.iter().any(|job| job.depth > 1 && shows_cap(&of_job(job)));
+        let fastest = highest(if has_deep_job { &of_jobs } else { &of_runs }).filter(|rates| rate(rates) > 0.0)?;
+        Some((fastest, Start { prior: 0.98 * rate(&fastest), is_floor: has_deep_job }))
+    };
+    let on_reads = cap(|rates| rates.reads, |rates| !rates.are_of_large_reads());
+    // A volume that holds single blocks back does so by their number.
+    let on_bytes = cap(|rates| rates.bytes, Rates::are_of_large_reads)
+        .filter(|(fastest, start)| start.is_floor || fastest.are_of_large_reads());
+    Ok([on_reads, on_bytes].map(|cap| cap.map(|(_, start)| start)))
+}
+
+/// For each second.
+#[derive(Clone, Copy)]
+struct Rates {
+    reads: f64,
+    bytes: f64,
+}
+
+impl Rates {
+    fn are_of_large_reads(&self) -> bool {
+        self.bytes > LARGE_READ_BYTES * self.reads
+    }
 }
 
 /// The distribution's shape comes straight from fio. Only its scale is fitted.

@@ -383,5 +383,5 @@ pub fn is_unjudged(point: &Point, measured: &[Measured]) -> bool {
 /// stops early.
 pub fn one_read_ms(point: &Point) -> f64 {
     let setup = &point.setup;
-    setup.machine.round_trip(setup.postgres.io_method).ms() * setup.consumer.queries.unwrap_or(1) as f64
+    setup.round_trip().ms() * setup.consumer.queries.unwrap_or(1) as f64
 }

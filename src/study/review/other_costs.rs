@@ -59,8 +59,7 @@ fn has_stock_costs(case: &Scenario) -> bool {
 }
 
 fn costs_of(machine: &str, experiment: &Experiment) -> Result<CpuOverrides> {
-    let plain = Scenario { machine: machine.into(), ..Scenario::default() };
-    let mut costs = plain.point(experiment.loader())?.setup.machine.cpu.to_values();
+    let mut costs = experiment.loader().machine(&machine.into())?.cpu.to_values();
     costs.retain(|key| !NOT_STOCK_COSTS.contains(&key));
     Ok(CpuOverrides::from_value(&Value::Table(costs)))
 }

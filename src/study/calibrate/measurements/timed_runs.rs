@@ -10,7 +10,7 @@ use super::tables::{GeneratedTable, Tables};
 use crate::base::error::{Result, Source, excerpt};
 use crate::base::input::table::{self, HeadedTable, Row};
 use crate::base::limits;
-use crate::base::settings::{FromValue, Kind, Setting, kind_of};
+use crate::base::settings::{FromValue, Kind, Setting, kind_of, same_word};
 use crate::base::units::Nanos;
 use crate::engine::config::{
     IoMethod, JoinKind, JoinSettings, Postgres, PostgresOverrides, ScanKind, ScanSettings, Visibility,
@@ -142,7 +142,9 @@ fn query(row: &Row, folder: &Path, tables: &Tables) -> Result<TimedRun> {
     main.workload = workload(row, folder, &run.name, tables)?;
     let ScanSpec { workload, cache, scan, consumer } = main;
     workload.shape.direction = row.optional("direction", Direction::KIND)?.unwrap_or(workload.shape.direction);
-    if !is_after_restart {
+    if is_after_restart {
+        check_is_cold(row)?;
+    } else {
         cache.heap = heap_state(row, "heap", delay)?;
         cache.index = column(row, CacheSettings::SETTINGS, "index")?.unwrap_or(CacheState::Cached);
     }
@@ -174,6 +176,13 @@ fn query(row: &Row, folder: &Path, tables: &Tables) -> Result<TimedRun> {
         ..run
     };
     if row.text("join").is_some() { joined(row, run, folder, tables) } else { Ok(run) }
+}
+
+fn check_is_cold(row: &Row) -> Result<()> {
+    let is_warm = |column: &&str| row.text(column).is_some_and(|state| !same_word(state, "cold"));
+    ["heap", "index", "outer_heap"].into_iter().find(is_warm).map_or(Ok(()), |column| {
+        Err(row.error(format!("`{column}` must be `cold` in a run after a restart; give other runs an `elapsed_ms`")))
+    })
 }
 
 fn set_version(postgres: &mut PostgresOverrides, version: Option<u32>) {
