@@ -9,6 +9,7 @@ use crate::base::error::Result;
 use crate::base::format::plural;
 use crate::base::input::text;
 use crate::base::limits;
+use crate::postgres::plan::Plans;
 use crate::report;
 use crate::report::diagnose::Diagnosis;
 use crate::scenario::{Arguments, Loader};
@@ -16,6 +17,7 @@ use crate::store::files;
 use crate::store::outputs;
 use crate::store::seal::Content;
 use crate::study::diagnose::census::Census;
+use crate::study::diagnose::server::Servers;
 use crate::study::diagnose::{Question, UserKeys, diagnose};
 
 /// Say where a statement's time went, and predict its time with another plan, other settings or prefetching
@@ -62,9 +64,10 @@ impl Diagnose {
             sets: [&known.for_policies[..], &tried.for_policies].concat(),
         };
         policies.listed_policies(loader)?;
-        let sources = self.plans.iter().map(|path| text::read(path, limits::DATA_BYTES)).collect::<Result<Vec<_>>>()?;
-        let question = Question { policies: &self.policies, known, tried, loader, servers: Default::default() };
-        let census = Census::of(&sources, &question)?;
+        let plans = self.plans.iter().map(|path| Plans::of(&text::read(path, limits::DATA_BYTES)?));
+        let plans = plans.collect::<Result<Vec<_>>>()?;
+        let question = Question { policies: &self.policies, known, tried, loader, servers: Servers::new(&plans)? };
+        let census = Census::of(&plans, &question)?;
         if let Some(folder) = &self.out {
             files::check_writable(folder).and_then(|()| files::create_folder(folder))?;
             let in_the_way = files::named(folder, |name| scan_of_file(name).is_some_and(|scan| scan <= census.scans))?;
@@ -77,7 +80,7 @@ impl Diagnose {
         };
         let each_statement = self.out.is_some() || self.format == Format::Json;
         let statements = census.statements;
-        let diagnosis = diagnose(&sources, census, &question, each_statement, &show_progress, |findings| {
+        let diagnosis = diagnose(&plans, census, &question, each_statement, &show_progress, |findings| {
             Diagnosis::of(findings, statements, &question)
         })?;
         drop(progress);
@@ -85,7 +88,7 @@ impl Diagnose {
             self.save_scenarios(folder, &diagnosis)?;
         }
         self.format
-            .print(|| report::diagnose::page(&diagnosis), || report::diagnose::json(&diagnosis, &sources, &question))
+            .print(|| report::diagnose::page(&diagnosis), || report::diagnose::json(&diagnosis, &plans, &question))
     }
 
     fn save_scenarios(&self, folder: &Path, diagnosis: &Diagnosis) -> Result<()> {

@@ -105,7 +105,7 @@ fn simplify(line: &mut Vec<u8>) {
     if !line.is_ascii() {
         let ascii = |c: char| match c {
             '\u{a0}' | '\u{feff}' => ' ',
-            other => super::frames::ascii_border(other),
+            other => super::pasted::ascii_border(other),
         };
         *line = String::from_utf8_lossy(line).chars().map(ascii).collect::<String>().into_bytes();
     }

@@ -112,7 +112,7 @@ impl Analysis {
         // These times are an average process's. Above a Gather, the plan has their sum.
         let toast_ms = usage.read_ms * toast_reads / usage.reads.max(1.0);
         let outside_ms = if whole.reads > usage.reads { whole.read_ms / node.team - usage.read_ms } else { 0.0 };
-        let statement_ms = plan.elapsed_ms.ok_or("the plan has no `Execution Time`")?;
+        let statement_ms = plan.execution_ms.ok_or("the plan has no `Execution Time`")?;
         let elapsed_ms = if plan.has_node_times { usage.elapsed_ms } else { statement_ms - outside_ms } - toast_ms;
         let entries = node.rows + node.filtered_rows;
         Ok(Self {

@@ -1,22 +1,28 @@
 //! The output of EXPLAIN, as text, JSON or YAML. Each becomes the tree of the JSON format, and then a statement.
 
+mod envelopes;
+mod mismatch;
+mod nesting;
 mod node;
 mod statement;
+mod strings;
 mod text;
+mod text_lines;
 mod text_node;
 mod usage;
 mod version;
 mod yaml;
 
+pub use mismatch::Mismatch;
 pub use node::{Node, Role, ScanNode};
-pub use statement::Statement;
+pub use statement::{Phase, Statement};
 pub use usage::Usage;
+pub use version::PREFETCH_SWITCH;
 
 use serde_json::Value as Json;
 
 use crate::base::error::{Error, Result, Source};
-use crate::base::input::documents::{Document, json_documents};
-use crate::base::input::frames::unframed;
+use crate::base::input::pasted::Pasted;
 
 /// A read that a plan shows as faster than this came from the kernel's cache or its read-ahead.
 pub const KERNEL_READ_MS: f64 = 0.015;
@@ -27,8 +33,12 @@ pub const ENTRIES_PER_LEAF: f64 = 366.0;
 const LINE: &str = "Line";
 /// The root that is put above a part of a plan.
 const FRAGMENT: &str = "Fragment";
+/// Set in a plan that auto_explain wrote: to the number of its process, or to null.
+const LOGGED: &str = "Logged";
 /// So many statements that are left out are named one by one.
 const FAULTS_NAMED: usize = 10;
+/// With fewer, the damage is the whole file's, and what seems intact cannot be trusted.
+const INTACT_FOR_EACH_DAMAGED: usize = 4;
 /// Deeper plans are refused, so that walking one cannot overflow the stack.
 const MAX_DEPTH: usize = 120;
 
@@ -36,89 +46,106 @@ pub fn is_plan(source: &Source) -> bool {
     ["(actual", "(cost=", "Node Type", "<Node-Type>"].iter().any(|mark| source.text.contains(mark))
 }
 
-/// Gives the statements that ran to `take`, one at a time. Those whose figures cannot be used are named in `warnings`,
-/// unless that is all of them.
-pub fn for_each_statement(
-    source: &Source,
-    warnings: &mut Vec<String>,
-    mut take: impl FnMut(Statement) -> Result<()>,
-) -> Result<()> {
-    let refusal = |cause: &str| Error::new(format!("{}: {cause}", source.name));
-    if source.text.contains("<Node-Type>") {
-        return Err(refusal("this plan is in XML; use EXPLAIN's text, JSON or YAML format"));
-    }
-    let (mut has_plan, mut has_statement) = (false, false);
-    let (mut faults, mut further_faults) = (Vec::new(), 0);
-    for tree in trees(source) {
-        let (line, plan) = tree?;
-        has_plan = true;
-        if plan["Plan"].get("Actual Loops").is_none() {
-            continue;
+/// A file of plans, out of its envelopes.
+pub struct Plans(Pasted);
+
+impl Plans {
+    pub fn of(source: &Source) -> Result<Self> {
+        if source.text.contains("<Node-Type>") {
+            return Err(Error::new(format!(
+                "{}: this plan is in XML; use EXPLAIN's text, JSON or YAML format",
+                source.name
+            )));
         }
-        match Statement::of(&source.name, line, &plan) {
-            Ok(statement) => {
-                has_statement = true;
-                take(statement)?;
+        envelopes::unwrapped(source).map(Self)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn mentions(&self, words: &str) -> bool {
+        self.0.text.contains(words)
+    }
+
+    /// Gives the statements that ran to `take`, one at a time. Those whose figures cannot be used are named in `warnings`,
+    /// unless they are so many that the file is refused.
+    pub fn for_each_statement(
+        &self,
+        warnings: &mut Vec<String>,
+        mut take: impl FnMut(Statement) -> Result<()>,
+    ) -> Result<()> {
+        let name = self.name();
+        let (mut statements, mut unclaimed) = (0, nesting::Unclaimed::default());
+        let (mut faults, mut further_faults, mut damaged) = (Vec::new(), 0, 0);
+        // A plan that has not run is no fault beside those that have.
+        let mut estimated = None;
+        for found in text::plans(&self.0) {
+            match found.and_then(|(line, plan)| Ok((usable_statement(name, line, &plan)?, plan))) {
+                Ok((mut statement, plan)) => {
+                    statements += 1;
+                    unclaimed.settle(&mut statement, &plan);
+                    take(statement)?;
+                }
+                Err(fault) if fault.fact::<Estimated>().is_some() => _ = estimated.get_or_insert(fault),
+                Err(fault) => {
+                    damaged += usize::from(is_damage(&fault));
+                    if faults.len() < FAULTS_NAMED { faults.push(fault) } else { further_faults += 1 }
+                }
             }
-            Err(fault) if faults.len() < FAULTS_NAMED => faults.push(fault),
-            Err(_) => further_faults += 1,
         }
+        if statements <= INTACT_FOR_EACH_DAMAGED * damaged {
+            let no_plan = Error::new(format!("{name}: it holds no plan; {}", remedy(self.mentions("duration: "))));
+            return Err(faults.into_iter().min_by_key(|fault| !is_damage(fault)).or(estimated).unwrap_or(no_plan));
+        }
+        warnings.extend(faults.iter().map(|fault| format!("{fault}. That statement is left out")));
+        if further_faults > 0 {
+            warnings.push(format!("{name}: {further_faults} more statements are left out"));
+        }
+        Ok(())
     }
-    if !has_statement {
-        return Err(match faults.into_iter().next() {
-            Some(fault) => fault,
-            None if has_plan => refusal("the plan has no actual figures; use EXPLAIN (ANALYZE, BUFFERS)"),
-            None => refusal("it holds no plan; give the output of EXPLAIN (ANALYZE, BUFFERS)"),
-        });
-    }
-    warnings.extend(faults.iter().map(|fault| format!("{fault}, so its statement is left out")));
-    if further_faults > 0 {
-        warnings.push(format!("{}: {further_faults} more statements are left out", source.name));
-    }
-    Ok(())
 }
 
-/// A plan, with the line on which it begins.
-type Tree = (u64, Json);
+/// Marks the fault of a plan without actual figures.
+struct Estimated;
 
-/// In the order of the file.
-fn trees(source: &Source) -> impl Iterator<Item = Result<Tree>> {
-    let name = &source.name;
-    let mut formats: Vec<Box<dyn Iterator<Item = Result<Tree>>>> = Vec::new();
-    formats.push(Box::new(text::plans(name, unframed(source))));
-    if source.text.contains("Node Type\"") {
-        formats.push(Box::new(json_documents(name, unframed(source)).flat_map(plans_in)));
-    }
-    if source.text.contains("Node Type: ") {
-        formats.push(Box::new(yaml::documents(name, unframed(source)).flat_map(plans_in)));
-    }
-    let mut formats: Vec<_> = formats.into_iter().map(Iterator::peekable).collect();
-    std::iter::from_fn(move || {
-        let next_lines = formats.iter_mut().filter_map(|plans| {
-            let line = plans.peek()?.as_ref().map_or(0, |(line, _)| *line);
-            Some((line, plans))
-        });
-        next_lines.min_by_key(|(line, _)| *line)?.1.next()
-    })
+fn is_damage(fault: &Error) -> bool {
+    fault.fact::<text::Damaged>().is_some()
 }
 
-fn plans_in(document: Result<Document>) -> Vec<Result<Tree>> {
-    let Document { line, before, tree } = match document {
-        Ok(document) => document,
-        Err(error) => return vec![Err(error)],
+fn remedy(is_logged: bool) -> &'static str {
+    match is_logged {
+        true => "auto_explain must be loaded, with auto_explain.log_analyze and auto_explain.log_buffers on",
+        false => "use EXPLAIN (ANALYZE, BUFFERS)",
+    }
+}
+
+fn usable_statement(file: &str, line: u64, plan: &Json) -> Result<Statement> {
+    let (statement, remedy) = (Statement::of(file, line, plan)?, remedy(plan.get(LOGGED).is_some()));
+    if !statement.has_run {
+        return Err(
+            Error::at_line(file, line, format!("the plan has no actual figures; {remedy}")).with_fact(Estimated)
+        );
+    }
+    let has_some_buffers = statement.nodes.iter().any(|node| node.has_buffers);
+    let remedy = if has_some_buffers { "the plan is cut short, or lacks some lines" } else { remedy };
+    let fault = |node: &Node| {
+        let inputs = statement.children(node).filter(|child| !child.is_subplan()).count();
+        // The text format leaves out a line of zeros, but rows take buffers.
+        let has_rows_of_table = node.scan.is_some() && node.visited_rows() > 0.0;
+        let lacks_buffers =
+            !node.has_buffers && (has_rows_of_table || node.loops > 0.0 && inputs < *node.inputs().start());
+        let cause = match inputs > *node.inputs().end() {
+            true => format!(
+                "the {} cannot have {inputs} inputs, so the plan has lost its indentation or a line",
+                node.title()
+            ),
+            false => lacks_buffers.then(|| format!("the {} has no `Buffers`; {remedy}", node.title()))?,
+        };
+        Some(statement.error(node, cause))
     };
-    let listed = match tree {
-        Json::Array(plans) => plans,
-        single => vec![single],
-    };
-    let with_total = |mut plan: Json| {
-        // auto_explain gives the total on the line before.
-        if let (None, Some(duration)) = (plan.get("Execution Time"), text::logged_duration(&before)) {
-            plan["Execution Time"] = duration.into();
-        }
-        Ok((line, plan))
-    };
-    listed.into_iter().filter(|plan| plan["Plan"].is_object()).map(with_total).collect()
+    statement.nodes.iter().find_map(fault).map_or(Ok(()), Err)?;
+    Ok(statement)
 }
 
 /// The first of these figures that a node or a plan has.

@@ -1,5 +1,7 @@
 //! One node of a plan.
 
+use std::ops::RangeInclusive;
+
 use serde_json::Value as Json;
 
 use super::usage::Usage;
@@ -94,6 +96,7 @@ pub struct Node {
     /// A subplan that runs once, into a hash table.
     pub is_hashed: bool,
     pub has_filter: bool,
+    pub has_buffers: bool,
     /// The server's text of its `Index Cond` or `Recheck Cond`.
     pub index_condition: Option<String>,
     /// Its `Order By`, which no B-tree scan has.
@@ -155,6 +158,7 @@ impl Node {
             schema: word("Schema"),
             alias: word("Alias"),
             has_filter: node.get("Filter").is_some(),
+            has_buffers: node.get("Shared Hit Blocks").or(node.get("Shared Read Blocks")).is_some(),
             index_condition: word("Index Cond").or(word("Recheck Cond")),
             distance_order: word("Order By"),
             total_cost: node["Total Cost"].as_f64().unwrap_or(0.0),
@@ -220,6 +224,19 @@ impl Node {
 
     pub fn is_merge_join(&self) -> bool {
         self.name.starts_with("Merge") && self.name.ends_with("Join")
+    }
+
+    /// How many it can have, beside its subplans. Any number passes for a kind that we do not know.
+    pub fn inputs(&self) -> RangeInclusive<usize> {
+        const OF_ONE_INPUT: [&str; 9] =
+            ["Aggregate", "Sort", "Limit", "Hash", "Gather", "Gather Merge", "Materialize", "Memoize", "Unique"];
+        match self.scan {
+            Some(ScanNode::Bitmap) => 0..=1,
+            Some(_) => 0..=0,
+            None if self.is_nested_loop() || self.name.ends_with("Join") => 2..=2,
+            None if OF_ONE_INPUT.iter().any(|name| self.name.ends_with(name)) => 1..=1,
+            None => 0..=usize::MAX,
+        }
     }
 
     /// A semi-join or an anti-join.

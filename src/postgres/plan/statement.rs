@@ -2,8 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use enum_map::{Enum, EnumMap};
 use serde_json::{Map, Value as Json};
 
+use super::mismatch::Mismatch;
 use super::node::{Node, Role};
 use super::usage::Usage;
 use super::{LINE, figure, version};
@@ -16,6 +18,19 @@ const LIGHT_NODES: [&str; 5] = ["Limit", "Aggregate", "Result", "Gather", "Bitma
 const ROWS_PER_HIT: f64 = 4.0;
 const ROWS_PER_READ: f64 = 500.0;
 
+/// What a statement takes beside the own figures of its nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
+pub enum Phase {
+    Planning,
+    Compilation,
+    Triggers,
+    Serialization,
+    /// The statements that it has run, if the file has those too.
+    Nested,
+    /// The time that no line of the plan accounts for.
+    Outside,
+}
+
 #[derive(Clone, Debug)]
 pub struct Statement {
     pub file: String,
@@ -26,11 +41,12 @@ pub struct Statement {
     pub nodes: Vec<Node>,
     /// Without ANALYZE it has only the planner's figures.
     pub has_run: bool,
-    pub elapsed_ms: Option<f64>,
+    pub execution_ms: Option<f64>,
+    /// The figures of its root.
+    pub stated: Usage,
+    pub phases: EnumMap<Phase, Usage>,
+    pub mismatch: Option<Mismatch>,
     pub has_triggers: bool,
-    pub trigger_ms: f64,
-    pub jit_ms: f64,
-    pub has_buffers: bool,
     pub has_io_timings: bool,
     /// Without them, each node's time is an estimate from its share of the work.
     pub has_node_times: bool,
@@ -45,37 +61,42 @@ impl Statement {
         let mut tree = Tree { file, line, has_run, nodes: Vec::new(), written: Vec::new() };
         tree.add(&plan["Plan"], None, 1.0)?;
         let Tree { mut nodes, written, .. } = tree;
+        let stated: Vec<Usage> = nodes.iter().map(|node| node.total).collect();
         separate_own_figures(&mut nodes);
-        let has = |key: &str| written.iter().any(|node| node.get(key).is_some());
-        let time = |of: &Json, key: &str| figure(of, &[key]).map_err(|cause| Error::at_line(file, line, cause));
-        let triggers = plan["Triggers"].as_array().into_iter().flatten();
-        let trigger_ms = triggers.map(|trigger| Ok(time(trigger, "Time")?.unwrap_or(0.0))).sum::<Result<f64>>()?;
-        let has_node_times = has("Actual Total Time");
-        let of_nodes = has_node_times.then_some(nodes[0].total.elapsed_ms + trigger_ms);
+        let located = |cause| Error::at_line(file, line, cause);
+        let phases = stated_phases(plan, &nodes).map_err(located)?;
+        let has_node_times = written.iter().any(|node| node.get("Actual Total Time").is_some());
+        let of_nodes = has_node_times.then(|| nodes[0].total.elapsed_ms + after_nodes_ms(&nodes, &phases));
+        let execution_ms = figure(plan, &["Execution Time"]).map_err(located)?.or(of_nodes).filter(|ms| *ms > 0.0);
         let mut statement = Self {
             file: file.into(),
             line,
             text: plan["Query Text"].as_str().map(String::from),
-            elapsed_ms: time(plan, "Execution Time")?.or(of_nodes).filter(|ms| *ms > 0.0),
             has_run,
+            execution_ms,
+            stated: if nodes[0].has_buffers { stated[0] } else { nodes[0].total },
+            phases,
+            mismatch: None,
             has_triggers: plan["Triggers"].get(0).is_some(),
-            trigger_ms,
-            jit_ms: time(&plan["JIT"]["Timing"], "Total")?.unwrap_or(0.0),
-            has_buffers: has("Shared Hit Blocks") || has("Shared Read Blocks"),
             // JSON can show a time of zero where none was taken.
-            has_io_timings: nodes.iter().any(|node| node.total.io_ms() > 0.0),
+            has_io_timings: nodes
+                .iter()
+                .map(|node| node.total)
+                .chain(phases.into_values())
+                .any(|usage| usage.io_ms() > 0.0),
             has_node_times,
             versions: version::possible(plan, &written),
             settings: plan["Settings"].as_object().cloned().unwrap_or_default(),
             nodes,
         };
-        // Each process compiles for itself, and the plan gives their sum.
-        statement.jit_ms /= statement.nodes.iter().map(|node| node.team).fold(1.0, f64::max);
+        statement.mismatch = Mismatch::find(&statement, &stated);
         if has_node_times {
-            statement.take_out_compilation()
+            statement.take_out_compilation();
+            statement.take_out_triggers();
         } else {
             statement.share_out_time()
         }
+        statement.phases[Phase::Outside].elapsed_ms = statement.unaccounted_ms().max(0.0);
         Ok(statement)
     }
 
@@ -83,8 +104,25 @@ impl Statement {
         Error::at_line(&self.file, node.line, cause)
     }
 
+    /// With its planning.
+    pub fn elapsed_ms(&self) -> Option<f64> {
+        Some(self.execution_ms? + self.phases[Phase::Planning].elapsed_ms)
+    }
+
     pub fn blocks_read(&self) -> f64 {
-        self.nodes.iter().map(|node| node.own.reads + node.own.local_reads).sum()
+        let of_phases = |phases: &[Phase]| phases.iter().map(|phase| self.phases[*phase].all_reads()).sum::<f64>();
+        let of_nodes: f64 = self.nodes.iter().map(|node| node.own.all_reads()).sum();
+        let executing = match self.mismatch {
+            Some(_) => self.stated.all_reads(),
+            None => of_nodes + of_phases(&[Phase::Triggers, Phase::Nested]),
+        };
+        executing + of_phases(&[Phase::Planning, Phase::Serialization])
+    }
+
+    /// It is negative if some time is counted twice.
+    fn unaccounted_ms(&self) -> f64 {
+        let all = self.nodes.iter().map(|node| node.own).chain(self.phases.into_values());
+        self.elapsed_ms().map_or(0.0, |elapsed_ms| elapsed_ms - all.map(|usage| usage.elapsed_ms).sum::<f64>())
     }
 
     pub fn children<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
@@ -108,20 +146,31 @@ impl Statement {
     /// Is each node's time known, and not only estimated?
     pub fn times_are_exact(&self) -> bool {
         let is_lone = self.nodes.iter().filter(|node| !is_light(node)).count() == 1;
-        self.has_node_times || is_lone && self.elapsed_ms.is_some()
+        self.has_node_times || is_lone && self.execution_ms.is_some()
     }
 
     /// Code is compiled when it is first needed, so it was paid for by the deepest node that took that long to start.
     fn take_out_compilation(&mut self) {
-        let jit_ms = self.jit_ms;
+        let jit_ms = self.phases[Phase::Compilation].elapsed_ms;
         let has_paid = |node: &&mut Node| node.startup_ms.min(node.own.elapsed_ms - node.own.io_ms()) >= 0.9 * jit_ms;
         if let Some(node) = self.nodes.iter_mut().rev().find(has_paid) {
             node.own.elapsed_ms -= jit_ms.min(node.startup_ms).min(node.own.elapsed_ms);
         }
     }
 
+    /// A BEFORE trigger runs within the node that changes its table, and an AFTER trigger when all nodes have ended.
+    fn take_out_triggers(&mut self) {
+        let within_ms = self.phases[Phase::Triggers].elapsed_ms.min(-self.unaccounted_ms());
+        let changing = self.nodes.iter_mut().filter(|node| node.modifies_a_table() && within_ms > 0.0);
+        let Some(node) = changing.max_by(|a, b| a.own.elapsed_ms.total_cmp(&b.own.elapsed_ms)) else { return };
+        let share = (within_ms / node.own.elapsed_ms).min(1.0);
+        let part = node.own.times(if share > 0.98 { 1.0 } else { share });
+        let part = Usage { elapsed_ms: share * node.own.elapsed_ms, reads: part.reads.round(), ..part };
+        node.own = node.own.less(part);
+        self.phases[Phase::Triggers] = Usage { elapsed_ms: self.phases[Phase::Triggers].elapsed_ms, ..part };
+    }
+
     fn share_out_time(&mut self) {
-        let Some(elapsed_ms) = self.elapsed_ms else { return };
         let rows_per_read = if self.has_io_timings { ROWS_PER_HIT } else { ROWS_PER_READ };
         let work = |node: &Node| {
             let rows = if is_light(node) { 0.0 } else { 1.0 + node.visited_rows() + ROWS_PER_HIT * node.own.hits };
@@ -129,11 +178,36 @@ impl Statement {
         };
         let all_work: f64 = self.nodes.iter().map(work).sum();
         let io_ms: f64 = self.nodes.iter().map(|node| node.own.io_ms()).sum();
-        let rest_ms = (elapsed_ms - io_ms - self.jit_ms - self.trigger_ms).max(0.0);
+        let rest_ms = (self.unaccounted_ms() - io_ms).max(0.0);
         for node in &mut self.nodes {
             node.own.elapsed_ms = node.own.io_ms() + rest_ms * work(node) / all_work.max(1e-9);
         }
     }
+}
+
+fn stated_phases(plan: &Json, nodes: &[Node]) -> Result<EnumMap<Phase, Usage>, String> {
+    let time = |of: &Json, key: &str| figure(of, &[key]).map(Option::unwrap_or_default);
+    let with_buffers = |section: &str, ms: f64| {
+        Usage::of(&plan[section], 1.0, 1.0)
+            .map(|usage| Usage { elapsed_ms: if ms > 0.0 { ms } else { usage.io_ms() }, ..usage })
+    };
+    let mut phases = EnumMap::<Phase, Usage>::default();
+    phases[Phase::Planning] = with_buffers("Planning", time(plan, "Planning Time")?)?;
+    phases[Phase::Serialization] = with_buffers("Serialization", time(&plan["Serialization"], "Time")?)?;
+    for trigger in plan["Triggers"].as_array().into_iter().flatten() {
+        phases[Phase::Triggers].elapsed_ms += time(trigger, "Time")?;
+    }
+    // Each process compiles for itself, and the plan gives their sum.
+    let processes = nodes.iter().map(|node| node.team).fold(1.0, f64::max);
+    phases[Phase::Compilation].elapsed_ms = time(&plan["JIT"]["Timing"], "Total")? / processes;
+    Ok(phases)
+}
+
+/// For a plan that does not state its whole time. Triggers are taken to lie within a node that has room for them.
+fn after_nodes_ms(nodes: &[Node], phases: &EnumMap<Phase, Usage>) -> f64 {
+    let trigger_ms = phases[Phase::Triggers].elapsed_ms;
+    let has_room = nodes.iter().any(|node| node.modifies_a_table() && node.own.elapsed_ms >= trigger_ms);
+    phases[Phase::Serialization].elapsed_ms + if has_room { 0.0 } else { trigger_ms }
 }
 
 fn is_light(node: &Node) -> bool {
@@ -190,7 +264,8 @@ fn separate_own_figures(nodes: &mut [Node]) {
     for index in (0..nodes.len()).rev() {
         let children = nodes[index].children.iter().map(|child| &nodes[*child]);
         let included = children.filter(|child| child.role != Role::InitPlan);
-        let below = included.fold(Usage::default(), |sum, child| sum.plus(child.total));
+        let below = included
+            .fold(Usage::default(), |sum, child| sum.plus(child.total.summed_over(child.team / nodes[index].team)));
         // A pasted plan may lack lines, but a node still did all that its children did.
         let node = &mut nodes[index];
         let elapsed_ms = if node.total.elapsed_ms > 0.0 { node.total.elapsed_ms } else { below.elapsed_ms };

@@ -1,23 +1,26 @@
-//! From EXPLAIN's text format to the tree of its JSON format.
+//! From the lines of EXPLAIN's text format to the tree of its JSON format.
 
 use serde_json::{Value as Json, json};
 
-use super::text_node::{self, FIGURES, Fields, number, pairs};
-use super::{FRAGMENT, LINE, MAX_DEPTH};
+use super::nesting::{CONTEXT, CONTEXTS};
+use super::text_lines::{is_json, is_node, is_prose, is_run_together, logged_duration, logged_process, rejoined};
+use super::text_node::{self, BROKEN, FIGURES, Fields, number, pairs};
+use super::{FRAGMENT, LINE, LOGGED, MAX_DEPTH};
 use crate::base::error::{Error, Result};
-use crate::base::input::frames::Line;
+use crate::base::input::pasted::Pasted;
 use crate::base::limits;
-
-const SCANS: [&str; 5] = ["Index Scan", "Index Only Scan", "Bitmap Heap Scan", "Bitmap Index Scan", "Seq Scan"];
-/// The lines whose figures are used, and so must be joined if a mail program has broken them.
-const COUNTED: [&str; 7] = ["Buffers:", "I/O", "Prefetch:", "Timing:", "Heap ", "Rows Removed", "Execution"];
 
 /// About this much of a statement's SQL is kept, which is enough to tell it from others.
 const QUERY_BYTES: usize = 1 << 20;
+const RUN_TOGETHER: &str =
+    "the plan has lost its line breaks, and with them its structure; give it a line for each row, as psql prints it";
 
-/// Each plan, with the line on which it begins.
-pub fn plans(name: &str, lines: impl Iterator<Item = Line>) -> impl Iterator<Item = Result<(u64, Json)>> {
-    let (mut reader, mut lines) = (Reader::default(), rejoined(lines));
+/// Marks the fault of what is surely a plan, and not some prose that quotes a node.
+pub struct Damaged;
+
+/// Each plan with the line on which it begins, or the first fault in it.
+pub fn plans(pasted: &Pasted) -> impl Iterator<Item = Result<(u64, Json)>> {
+    let (mut reader, mut lines) = (Reader::default(), rejoined(pasted));
     std::iter::from_fn(move || {
         while reader.finished.is_none() {
             let Some((number, line)) = lines.next() else {
@@ -25,69 +28,36 @@ pub fn plans(name: &str, lines: impl Iterator<Item = Line>) -> impl Iterator<Ite
                 break;
             };
             if let Err(cause) = reader.take(number, &line) {
-                return Some(Err(Error::at_line(name, number, cause)));
+                reader.fault.get_or_insert(Error::at_line(&pasted.name, number, cause));
             }
         }
-        reader.finished.take().map(Ok)
+        reader.finished.take()
     })
-}
-
-/// The total in auto_explain's `duration: 6153.000 ms  plan:`.
-pub fn logged_duration(line: &str) -> Option<f64> {
-    line.split_once("duration: ").filter(|(_, rest)| rest.contains("plan:"))?.1.split(' ').next()?.parse().ok()
-}
-
-fn has_figures(line: &str) -> bool {
-    FIGURES.iter().any(|figures| line.contains(figures))
-}
-
-/// Undoes the wrapping of long lines, and the quotes of CSV.
-fn rejoined(lines: impl Iterator<Item = Line>) -> impl Iterator<Item = Line> {
-    let unquoted = |(number, line): Line| match line.strip_prefix('"') {
-        Some(rest) => (number, rest.replace("\"\"", "\"")),
-        None => (number, line),
-    };
-    let mut lines = lines.filter(|(_, line)| !line.trim().is_empty()).map(unquoted).peekable();
-    std::iter::from_fn(move || {
-        let (number, mut line) = lines.next()?;
-        while line.len() < 4096
-            && let Some((_, rest)) = lines.next_if(|(_, next)| continues(line.trim(), next.trim()))
-        {
-            line.extend([" ", rest.trim()]);
-        }
-        Some((number, line))
-    })
-}
-
-fn continues(last: &str, line: &str) -> bool {
-    let is_open = FIGURES.iter().any(|figures| last.rfind(figures).is_some_and(|at| !last[at..].contains(')')));
-    let begins_node =
-        last.starts_with("->") || SCANS.iter().any(|scan| last.trim_start_matches("Parallel ").starts_with(scan));
-    let is_figure = line.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit()) && !line.contains(':');
-    let is_counted = COUNTED.iter().any(|label| last.starts_with(label));
-    let ends_timing = last.starts_with("Timing:") && !last.contains("Total");
-    !line.starts_with("->")
-        && (is_open
-            || FIGURES.iter().any(|figures| line.starts_with(figures))
-            || begins_node && !has_figures(last) && !line.contains(": ")
-            || is_counted && is_figure && !line.contains("=#")
-            || ends_timing && !line.contains(':'))
 }
 
 /// Whose figures the next lines give.
 #[derive(Default, PartialEq)]
 enum Subject {
+    /// No plan has begun, or its last node has ended.
     #[default]
     Nobody,
     Node,
-    Plan,
+    /// Its lines repeat a share of its node's figures.
+    Worker,
+    /// A section under the nodes, by its key.
+    Section(&'static str),
 }
 
 #[derive(Default)]
 struct Reader {
     /// A line ends at most one plan.
-    finished: Option<(u64, Json)>,
-    /// In the present plan.
+    finished: Option<Result<(u64, Json)>>,
+    /// Of the present plan.
+    line: u64,
+    fault: Option<Error>,
+    has_buffers: bool,
+    /// Its last line or some prose has passed, so any further totals are those of another run.
+    is_past_end: bool,
     nodes: usize,
     plan: Fields,
     /// From the root to the latest node, each with the column of its arrow.
@@ -95,8 +65,9 @@ struct Reader {
     subject: Subject,
     /// The name of the subplan that the next node begins.
     subplan: Option<String>,
+    /// What auto_explain has said of the next plan.
     duration: Option<f64>,
-    /// The SQL of the next plan, from auto_explain.
+    process: Option<u64>,
     query: Option<String>,
 }
 
@@ -104,61 +75,80 @@ impl Reader {
     fn take(&mut self, number: u64, line: &str) -> Result<(), String> {
         let text = line.trim();
         let column = 1 + line.len() - line.trim_start().len();
-        if let Some(duration) = logged_duration(text) {
+        let is_among_nodes = matches!(self.subject, Subject::Node | Subject::Worker);
+        self.has_buffers |= text.starts_with("Buffers:");
+        if is_json(line) {
+            self.begin_plan(number);
+            self.plan.extend(serde_json::from_str::<Fields>(line).map_err(|_| "the JSON is damaged")?);
+        } else if is_node(text) && is_run_together(text) {
+            self.begin_plan(number);
+            return Err(RUN_TOGETHER.into());
+        } else if let Some(duration) = logged_duration(text) {
             self.end_plan();
-            self.duration = Some(duration);
-            self.query = None;
+            (self.duration, self.process, self.query) = (Some(duration), logged_process(text), None);
         } else if let Some(query) = text.strip_prefix("Query Text: ") {
             self.end_plan();
             self.query = Some(query[..query.floor_char_boundary(QUERY_BYTES)].into());
-        } else if let Some(header) = text.strip_prefix("->")
-            && (has_figures(text) || !self.path.is_empty())
-        {
-            self.add_node(number, column, header.trim())?;
-        } else if has_figures(text) && !text.split('(').next().is_some_and(|name| name.contains(':')) {
-            let duration = self.duration.take();
-            self.end_plan();
-            self.plan.extend(duration.map(|total| ("Execution Time".into(), total.into())));
-            self.plan.extend(self.query.take().map(|query| ("Query Text".into(), query.into())));
-            self.add_node(number, 0, text)?;
+        } else if is_node(text) || is_among_nodes && text.strip_prefix("->").is_some_and(text_node::is_title) {
+            let title = FIGURES.iter().fold(line, |title, figures| title.split(figures).next().unwrap_or(title));
+            let arrow = title.rfind("->");
+            let node = text_node::header(&line[arrow.map_or(0, |at| at + 2)..]);
+            // What cannot be a root is the rest of a broken line.
+            if arrow.is_none() && node.is_ok() || !is_among_nodes {
+                self.begin_plan(number);
+            }
+            (self.subject, self.is_past_end) = (Subject::Node, false);
+            self.add_node(number, arrow.map_or(0, |at| 1 + at - line[..at].trim_end().len()), node?)?;
+        } else if self.subject == Subject::Node && text.contains("loops=") && !text.starts_with("Worker ") {
+            return Err(BROKEN.into());
         } else if let Some(query) = &mut self.query {
             if query.len() < QUERY_BYTES {
                 query.extend([" ", &text[..text.floor_char_boundary(QUERY_BYTES)]]);
             }
-        } else if ["InitPlan", "SubPlan", "CTE "].iter().any(|word| text.starts_with(word)) {
+        } else if CONTEXTS.iter().any(|context| text.contains(context)) {
+            self.subject = Subject::Nobody;
+            self.plan
+                .entry(CONTEXT)
+                .or_insert(json!([]))
+                .as_array_mut()
+                .into_iter()
+                .for_each(|all| all.push(text.into()));
+        } else if is_among_nodes && ["InitPlan", "SubPlan", "CTE "].iter().any(|word| text.starts_with(word)) {
             // The subplan's arrow stands further in than those of its siblings, and its name level with them.
             self.close_from(column);
             self.subplan = Some(text.into());
+        } else if is_prose(text.split(':').next().unwrap_or(text)) && !text.starts_with("Trigger ") {
+            self.is_past_end = true;
         } else if let Some((label, rest)) = text.split_once(':')
             && !self.path.is_empty()
         {
-            // csvlog goes on after the closing quote.
-            self.add_detail(label, rest.split('"').next().unwrap_or_default().trim())?;
+            self.add_detail(column, label, rest.trim())?;
         }
         Ok(())
     }
 
-    fn add_node(&mut self, number: u64, column: usize, header: &str) -> Result<(), String> {
-        if self.subject == Subject::Plan {
-            self.end_plan();
+    fn begin_plan(&mut self, number: u64) {
+        self.end_plan();
+        self.line = number;
+        if let Some(duration) = self.duration.take() {
+            self.plan.extend([("Execution Time".into(), duration.into()), (LOGGED.into(), self.process.into())]);
         }
+        self.plan.extend(self.query.take().map(|query| ("Query Text".into(), query.into())));
+    }
+
+    fn add_node(&mut self, number: u64, column: usize, mut node: Fields) -> Result<(), String> {
         // A pasted fragment can begin at an arrow, and go on with that node's siblings.
         if self.path.is_empty() && column > 0 {
-            let mut root = text_node::header(&format!("{FRAGMENT} (actual rows=0 loops=1)"))?;
-            root.insert(LINE.into(), number.into());
-            self.query = None;
-            self.path.push((0, root));
+            self.path.push((0, text_node::header(&format!("{FRAGMENT} (actual rows=0 loops=1)"))?));
         }
         self.close_from(column);
         self.nodes += 1;
         if self.path.len() >= MAX_DEPTH || self.nodes > limits::PLAN_NODES {
             return Err(format!("a plan is limited to {MAX_DEPTH} levels and {} nodes", limits::PLAN_NODES));
         }
-        let mut node = text_node::header(header)?;
         node.insert(LINE.into(), number.into());
         node.extend(self.subplan.take().map(|name| ("Subplan Name".into(), name.into())));
         self.path.push((column, node));
-        self.subject = Subject::Node;
         Ok(())
     }
 
@@ -177,50 +167,65 @@ impl Reader {
     fn end_plan(&mut self) {
         self.close_from(0);
         let mut plan = std::mem::take(&mut self.plan);
-        if let Some((_, root)) = self.path.pop() {
-            let line = root.get(LINE).and_then(Json::as_u64).unwrap_or(1);
-            plan.insert("Plan".into(), root.into());
-            self.finished = Some((line, plan.into()));
-        }
-        self.subject = Subject::Nobody;
-        self.subplan = None;
-        self.nodes = 0;
+        plan.extend(self.path.pop().map(|(_, root)| ("Plan".into(), root.into())));
+        let whole = plan.contains_key("Plan").then(|| Ok((self.line, plan.into())));
+        let has_buffers = std::mem::take(&mut self.has_buffers);
+        let fault = self.fault.take().map(|fault| if has_buffers { fault.with_fact(Damaged) } else { fault });
+        self.finished = fault.map(Err).or(whole).or(self.finished.take());
+        (self.subject, self.subplan, self.nodes) = (Subject::Nobody, None, 0);
     }
 
-    fn add_detail(&mut self, label: &str, rest: &str) -> Result<(), String> {
-        let first_word = || number(rest.split(' ').next().unwrap_or_default());
-        let of_plan = match label.to_lowercase().as_str() {
-            "execution time" | "total runtime" => Some(("Execution Time", first_word()?)),
-            "timing" => {
-                let total = rest.split_once("Total ").ok_or("the JIT's `Timing` is cut short")?.1;
-                Some(("JIT", json!({ "Timing": { "Total": number(total.split(' ').next().unwrap_or_default())? } })))
+    fn add_detail(&mut self, column: usize, label: &str, rest: &str) -> Result<(), String> {
+        let first_word = |text: &str| number(text.split(' ').next().unwrap_or_default());
+        let time = || number(pairs(rest).find(|(name, _)| *name == "time").map_or("0", |(_, time)| time));
+        let (key, value, subject) = match label.to_lowercase().as_str() {
+            _ if self.is_past_end => return self.add_figures(column, label, rest),
+            "execution time" | "planning time" if self.plan.contains_key(LOGGED) => return Ok(()),
+            "execution time" | "total runtime" => ("Execution Time", first_word(rest)?, Subject::Nobody),
+            "planning time" => ("Planning Time", first_word(rest)?, Subject::Nobody),
+            "planning" if !rest.contains(char::is_alphanumeric) => {
+                ("Planning", json!({}), Subject::Section("Planning"))
             }
-            "settings" => {
+            "serialization" if rest.contains("output=") => {
+                ("Serialization", json!({ "Time": time()? }), Subject::Section("Serialization"))
+            }
+            "timing" if rest.starts_with("Generation") => {
+                let total = first_word(rest.split_once("Total ").ok_or("the JIT's `Timing` is cut short")?.1)?;
+                let subject = if self.subject == Subject::Worker { Subject::Worker } else { Subject::Nobody };
+                ("JIT", json!({ "Timing": { "Total": total } }), subject)
+            }
+            "settings" if rest.contains(" = '") => {
                 let pairs = rest.split("', ").filter_map(|pair| pair.split_once(" = '"));
-                Some((
-                    "Settings",
-                    pairs.map(|(name, value)| (name.to_owned(), Json::from(value.trim_end_matches('\'')))).collect(),
-                ))
+                let settings = pairs.map(|(name, value)| (name.to_owned(), Json::from(value.trim_end_matches('\''))));
+                ("Settings", settings.collect(), Subject::Nobody)
             }
-            "planning" | "planning time" | "jit" | "serialization" => Some(("Footer", true.into())),
-            label if label.starts_with("trigger ") => {
-                let time = pairs(rest).find(|(name, _)| *name == "time").map_or("0", |(_, time)| time);
+            label if label.starts_with("trigger ") && rest.contains("calls=") => {
                 let earlier = self.plan.get("Triggers").and_then(|all| all[0]["Time"].as_f64()).unwrap_or(0.0);
-                Some(("Triggers", json!([{ "Time": earlier + number(time)?.as_f64().unwrap_or(0.0) }])))
+                ("Triggers", json!([{ "Time": earlier + time()?.as_f64().unwrap_or(0.0) }]), Subject::Nobody)
             }
-            _ => None,
+            _ => return self.add_figures(column, label, rest),
         };
-        // A worker's lines, and its JIT's, repeat a share of their node's figures.
-        let follows_worker =
-            self.subject == Subject::Nobody && label != "Execution Time" && !label.starts_with("Planning");
-        match (of_plan, self.path.last_mut()) {
-            (Some(("JIT", value)), _) => _ = self.plan.insert("JIT".into(), value),
-            (Some((key, value)), _) => {
-                self.plan.insert(key.into(), value);
-                self.subject = if follows_worker { Subject::Nobody } else { Subject::Plan };
+        self.plan.insert(key.into(), value);
+        (self.subject, self.is_past_end) = (subject, key == "Execution Time");
+        Ok(())
+    }
+
+    fn add_figures(&mut self, column: usize, label: &str, rest: &str) -> Result<(), String> {
+        self.is_past_end &= self.subject != Subject::Node || label != "Buffers";
+        match (&self.subject, self.path.last_mut()) {
+            (Subject::Node, _) if label.starts_with("Worker ") => self.subject = Subject::Worker,
+            // Without any indentation, a plan of two nodes is still clear.
+            (Subject::Node, Some((arrow, _)))
+                if label == "Buffers" && column <= *arrow && (*arrow > 2 || self.nodes > 2) =>
+            {
+                return Err("the plan has lost its indentation, or its lines are out of order".into());
             }
-            (None, _) if label.starts_with("Worker ") => self.subject = Subject::Nobody,
-            (None, Some((_, node))) if self.subject == Subject::Node => text_node::add_detail(node, label, rest)?,
+            (Subject::Node, Some((_, node))) => text_node::add_detail(node, label, rest)?,
+            (Subject::Section(key), _) => {
+                if let Some(Json::Object(section)) = self.plan.get_mut(*key) {
+                    text_node::add_detail(section, label, rest)?;
+                }
+            }
             _ => {}
         }
         Ok(())

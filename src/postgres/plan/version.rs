@@ -6,8 +6,9 @@ use serde_json::Value as Json;
 
 /// Set where a text plan's `I/O Timings` have a form that version 17 no longer prints.
 pub const OLD_TIMINGS: &str = "I/O Read Time";
-const SETTINGS_OF_19: [&str; 4] =
-    ["enable_indexscan_prefetch", "io_min_workers", "io_max_workers", "enable_eager_aggregate"];
+/// The setting that the index prefetching patch adds.
+pub const PREFETCH_SWITCH: &str = "enable_indexscan_prefetch";
+const SETTINGS_OF_19: [&str; 4] = [PREFETCH_SWITCH, "io_min_workers", "io_max_workers", "enable_eager_aggregate"];
 
 /// The versions that could have printed these nodes. 16 also stands for anything older.
 pub fn possible(plan: &Json, nodes: &[&Json]) -> RangeInclusive<u32> {

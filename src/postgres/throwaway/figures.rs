@@ -99,7 +99,7 @@ pub fn of_plans(output: &str, connection: &Connection, explains_io: bool) -> Res
         mean_open_reads: scan.stream.map_or(0.0, |stream| stream.open_reads),
     };
     let figures = Figures {
-        elapsed_ms: plans.iter().filter_map(|plan| plan.elapsed_ms).sum(),
+        elapsed_ms: plans.iter().filter_map(|plan| plan.execution_ms).sum(),
         io_time_ms: plans.iter().map(|plan| plan.nodes[0].total.read_ms).sum(),
         rows: scans.iter().map(rows).sum(),
         counts: explains_io.then_some(counts),

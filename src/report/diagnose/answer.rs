@@ -2,15 +2,17 @@
 
 use serde::Serialize;
 
+use super::assumptions::{assumptions, turn_sentence};
 use super::cure::Cure;
 use super::heap::HeapReads;
-use super::notes::{doubt, limit_of_trial, notes};
+use super::notes::{self, doubt, limit_of_trial};
 use super::parts::{self, Part};
 use super::waste;
 use crate::scenario::OFF;
 use crate::study::diagnose::changes::Kind;
 use crate::study::diagnose::cures::{predictable_ms, shown_changes};
 use crate::study::diagnose::server::NEWEST;
+use crate::study::diagnose::turns::turns;
 use crate::study::diagnose::{Question, Study, UserKeys};
 
 #[derive(Serialize)]
@@ -22,9 +24,11 @@ pub struct Answer {
     pub parts: Vec<Part>,
     pub cures: Vec<Cure>,
     pub notes: Vec<String>,
-    /// The note that explains the widest range, which is also among the others.
+    /// Those of the notes that also hold for other statements of its server.
     #[serde(skip)]
-    pub doubt: Option<String>,
+    pub general_notes: Vec<String>,
+    #[serde(skip)]
+    pub is_predicted: bool,
     #[serde(skip)]
     pub text: Option<String>,
 }
@@ -42,18 +46,24 @@ impl Answer {
         let waste = waste::sentences(statement, &study.groups, &study.reads).into_iter();
         let read_less = waste.map(|sentence| Cure::new(Kind::ReadLess, sentence, Vec::new()));
         let cures: Vec<Cure> = shown.iter().map(|index| cure(study, *index, &question.tried)).collect();
-        let doubt = doubt(study, &shown, &cures);
-        let notes =
-            doubt.iter().cloned().chain(limit_of_trial(&question.tried)).chain(notes(study, &question.known)).collect();
+        let is_predicted = predictable_ms(study).is_some();
+        let turns = turns(study, &shown);
+        let mut general_notes = Vec::from_iter(limit_of_trial(&question.tried));
+        general_notes.extend(notes::general(study, &question.known));
+        general_notes.extend((!study.simulated.is_empty() && is_predicted).then(|| assumptions(server, &turns)));
+        let mut notes = Vec::from_iter(notes::refusal(study).or_else(|| doubt(study, &shown, &cures)));
+        notes.extend(turns.iter().map(|turn| turn_sentence(turn, &cures[turn.shown])));
+        notes.extend(general_notes.iter().cloned());
         Self {
             file: statement.file.clone(),
             line: statement.line,
-            measured_ms: statement.elapsed_ms,
+            measured_ms: statement.elapsed_ms(),
             blocks_read: statement.blocks_read(),
             parts: parts::parts(statement, &study.groups, &study.reads, &heap_cause),
             cures: read_less.chain(cures).collect(),
             notes,
-            doubt,
+            general_notes,
+            is_predicted,
             text: statement.text.clone(),
         }
     }

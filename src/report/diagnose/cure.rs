@@ -46,6 +46,7 @@ impl Tuning {
     fn label(self) -> String {
         match self {
             Self::Workers => format!("{WORKERS} I/O workers"),
+            Self::Sync => "io_method sync".into(),
             Self::IoUring => "io_uring".into(),
             Self::Concurrency(reads) => format!("concurrency {reads}"),
             Self::LargeReads => format!("{} kB reads", 8 * LARGE_READ),
@@ -106,10 +107,16 @@ impl Change {
         for (needs, name, value) in &settings {
             let is_of_upgrade = self.version != server.version && (*needs == Needs::Reload || server.version < 18);
             let version = if is_of_upgrade { format!("version {}; ", self.version) } else { String::new() };
-            let library = if value == IoMethod::IoUring.word() { " and a build with liburing" } else { "" };
+            let caveat = match *name {
+                _ if value == IoMethod::IoUring.word() => " and liburing; a managed service may not offer it",
+                "io_workers" if server.is_version_open && server.version == 18 => {
+                    "; on 19 it is io_min_workers, within io_max_workers"
+                }
+                _ => "",
+            };
             lines.push(match needs {
-                Needs::Restart => format!("ALTER SYSTEM SET {name} = {value};  -- {version}needs a restart{library}"),
-                Needs::Reload => format!("ALTER SYSTEM SET {name} = {value};  -- {version}a reload is enough"),
+                Needs::Restart => format!("ALTER SYSTEM SET {name} = {value};  -- {version}needs a restart{caveat}"),
+                Needs::Reload => format!("ALTER SYSTEM SET {name} = {value};  -- {version}a reload is enough{caveat}"),
                 Needs::Nothing => format!("SET {name} = {value};"),
             });
         }

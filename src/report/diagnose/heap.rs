@@ -34,7 +34,11 @@ impl HeapReads<'_> {
                 };
                 format!("It read {blocks}{each}. The waits were short because {why}.")
             }
-            true => format!("It waited for {blocks} in spite of look-ahead{each}.{}{}", self.waits(), self.limit()),
+            true => format!(
+                "It waited for {blocks} in spite of look-ahead{each}.{}{}",
+                self.waits(),
+                self.cap(server).unwrap_or_else(|| self.limit(server))
+            ),
             false if is_quick && !server.postgres.direct_io => {
                 format!("It read {blocks}{each}, so they came from the kernel's cache or its read-ahead.")
             }
@@ -45,6 +49,9 @@ impl HeapReads<'_> {
                 "It read {blocks} one at a time{each}. Its {} loops take too few rows for any look-ahead.",
                 count(scan.loops)
             ),
+            false if server.may_prefetch(scan) => {
+                format!("It read {blocks}{each}. Unless the server has the patch, they came one at a time.")
+            }
             false => format!("It read {blocks} one at a time{each}. Look-ahead could overlap them."),
         }
     }
@@ -60,12 +67,21 @@ impl HeapReads<'_> {
         format!(" It waited for {} of {} ({}).", count(waits), plural(reads as u64, "read"), percent(waits / reads))
     }
 
+    /// A plan with EXPLAIN (IO) shows when the stream ran at its cap.
+    fn cap(&self, server: &Server) -> Option<String> {
+        let (open_reads, concurrency) = (self.scan.stream?.open_reads, server.postgres.effective_io_concurrency);
+        server.is_at_cap(self.scan).then(|| {
+            format!(" The stream was at its cap, with {open_reads} reads in progress under effective_io_concurrency = {concurrency}.")
+        })
+    }
+
     /// The limit that has most of the models' weight.
-    fn limit(&self) -> String {
+    fn limit(&self, server: &Server) -> String {
         // The models need not agree on whether the distance had collapsed, so both cases get one name.
         let limit =
             |model: &Model| match Cause::ranked(&model.metrics).into_iter().find(|cause| *cause != Cause::Cpu)? {
                 Cause::Distance => Some("how far the stream looked ahead"),
+                Cause::Synchronous if server.version < 18 => Some("effective_io_concurrency"),
                 cause => Some(cause.name(&model.metrics)),
             };
         let weight_of =

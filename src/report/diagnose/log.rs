@@ -78,12 +78,12 @@ impl Log {
             hurts.sort_by(|a, b| b.1.total_cmp(&a.1));
             LogCure { cure: answer::cure(leader, index, tried).timed(measured_ms, in_all(&changes[index])), hurts }
         };
-        let kept = if measured_ms > 0.0 { cures::worthwhile(changes, &shares, is_wanted) } else { Vec::new() };
-        Self {
-            measured_ms,
-            cures: kept.into_iter().map(cure).collect(),
-            unmodelled_ms: shapes.iter().map(unmodelled_ms).sum(),
-            shapes,
-        }
+        let unmodelled_ms: f64 = shapes.iter().map(unmodelled_ms).sum();
+        let kept = if unmodelled_ms < cures::MOSTLY_UNMODELLED * measured_ms {
+            cures::worthwhile(changes, &shares, is_wanted)
+        } else {
+            Vec::new()
+        };
+        Self { measured_ms, cures: kept.into_iter().map(cure).collect(), unmodelled_ms, shapes }
     }
 }

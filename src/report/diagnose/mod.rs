@@ -1,12 +1,14 @@
 //! What is said of a statement, or of a whole log: where the time went, what was waste, and what would help.
 
 mod answer;
+mod assumptions;
 mod cure;
 mod heap;
 mod log;
 mod notes;
 mod page;
 mod parts;
+mod phases;
 mod waste;
 
 pub use page::{json, page};

@@ -2,19 +2,19 @@
 
 use super::cure::Cure;
 use crate::base::format::time;
-use crate::engine::config::IoMethod;
 use crate::study::diagnose::cures::{NOTABLY_UNMODELLED, predictable_ms};
 use crate::study::diagnose::model::{Arrangement, Storage};
-use crate::study::diagnose::prediction::{Doubt, Prediction};
-use crate::study::diagnose::server::{NEWEST, Server};
+use crate::study::diagnose::prediction::{Added, Doubt, Prediction};
 use crate::study::diagnose::{Study, UserKeys};
 
 /// A range with ends this far apart is explained.
-const WIDE: f64 = 2.5;
+const WIDE: f64 = 2.25;
 
 /// Explains the widest range, if that is wide.
 pub fn doubt(study: &Study, shown: &[usize], cures: &[Cure]) -> Option<String> {
-    let widths = shown.iter().zip(cures).filter_map(|(index, cure)| Some((*index, cure, cure.high_ms? / cure.low_ms?)));
+    let elapsed_ms = predictable_ms(study)?;
+    let span = |added: Added| (elapsed_ms + added.high) / (elapsed_ms + added.low).max(0.005 * elapsed_ms);
+    let widths = shown.iter().zip(cures).map(|(index, cure)| (*index, cure, span(study.added_under(None, *index))));
     let (index, cure, _) = widths.filter(|(.., width)| *width >= WIDE).max_by(|a, b| a.2.total_cmp(&b.2))?;
     let predictions = study.simulated.iter().map(|found| &found.prediction);
     let width = |prediction: &Prediction| prediction.added(index).high - prediction.added(index).low;
@@ -42,15 +42,28 @@ pub fn limit_of_trial(tried: &UserKeys) -> Option<String> {
     tried.scenario.postgres.shared_buffers.map(|_| note.into())
 }
 
+/// Why nothing is predicted, if there was anything to predict.
+pub fn refusal(study: &Study) -> Option<String> {
+    let statement = study.statement;
+    let has_nothing = statement.blocks_read() == 0.0 && statement.mismatch.is_none();
+    let cause = match statement.elapsed_ms() {
+        _ if !statement.nodes.iter().any(|node| node.has_buffers) && statement.blocks_read() == 0.0 => {
+            "The plan has no `Buffers`. Either it used none, or it was explained without them."
+        }
+        _ if has_nothing || predictable_ms(study).is_some() => return None,
+        None => "The plan has no times, so nothing can be predicted. Explain it again with TIMING ON.",
+        _ if !study.adds_up() => "The plan's figures do not add up to its time, so nothing is predicted.",
+        _ => "The reads that a change might affect were not simulated, so nothing is predicted.",
+    };
+    Some(cause.into())
+}
+
 /// What the answer rests on, and what it leaves out.
-pub fn notes(study: &Study, known: &UserKeys) -> Vec<String> {
+pub fn general(study: &Study, known: &UserKeys) -> Vec<String> {
     let statement = study.statement;
     let mut notes = Vec::new();
-    if statement.blocks_read() == 0.0 {
+    if statement.blocks_read() == 0.0 || !study.adds_up() {
         return notes;
-    }
-    if statement.elapsed_ms.is_none() {
-        return vec!["The plan has no times, so nothing can be predicted. Explain it again with TIMING ON.".into()];
     }
     notes.extend(contradiction(study, known));
     for modelled in &study.unfitted {
@@ -79,7 +92,6 @@ pub fn notes(study: &Study, known: &UserKeys) -> Vec<String> {
     if !statement.times_are_exact() {
         notes.push("The nodes have no times, so each one's share is estimated from its rows and buffers.".into());
     }
-    notes.extend((!study.simulated.is_empty()).then(|| assumptions(&study.server)));
     notes
 }
 
@@ -95,37 +107,6 @@ fn contradiction(study: &Study, known: &UserKeys) -> Option<String> {
             source_of_reads(likeliest.storage)
         )
     })
-}
-
-fn assumptions(server: &Server) -> String {
-    let now = &server.postgres;
-    let version = match server.version {
-        _ if server.is_patched => "The plan is from a server with the index prefetching patch.".into(),
-        18 if server.is_version_open => "The plan could be from version 18 or 19, and 18 is assumed.".into(),
-        17 if server.is_version_open => "The plan is from version 17 or older, and 17 is assumed.".into(),
-        16 => "The plan is taken to be from version 16 or older.".into(),
-        version => format!("The plan is taken to be from version {version}."),
-    };
-    let method = match now.worker_pool() {
-        _ if server.version < 18 => String::new(),
-        _ if now.io_method != IoMethod::Worker => format!("io_method = {}, ", now.io_method.word()),
-        pool if server.version < NEWEST && server.known.io_workers.is_none() => {
-            format!("{} I/O workers (version {NEWEST} adds more as needed), ", pool.min_workers)
-        }
-        pool if pool.min_workers == pool.max_workers => format!("{} I/O workers, ", pool.min_workers),
-        pool => format!("{} to {} I/O workers, ", pool.min_workers, pool.max_workers),
-    };
-    let buffering = if now.direct_io { "direct" } else { "buffered" };
-    let example = match server.version {
-        18 if server.is_version_open => "version=19",
-        17 if server.is_version_open => "version=16",
-        _ => "effective_io_concurrency=32",
-    };
-    format!(
-        "{version} Predictions start from {method}effective_io_concurrency = {} and {buffering} I/O. If any of \
-             that is wrong, use --set, as in --set postgres.{example}.",
-        now.effective_io_concurrency
-    )
 }
 
 /// It follows "the reads came from".

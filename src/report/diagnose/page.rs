@@ -7,8 +7,9 @@ use super::Diagnosis;
 use super::answer::Answer;
 use super::cure::Cure;
 use super::log::Log;
-use crate::base::error::{Error, Source, excerpt, printable};
+use crate::base::error::{Error, excerpt, printable};
 use crate::base::format::{percent, plural, time, times};
+use crate::postgres::plan::Plans;
 use crate::report::page::{Page, TextTable};
 use crate::store::FORMAT;
 use crate::study::diagnose::changes::Kind;
@@ -28,26 +29,26 @@ pub fn page(diagnosis: &Diagnosis) -> Page {
 }
 
 /// The answers are worked out while they are written, so a long log's are never in memory together.
-pub fn json<'a>(diagnosis: &'a Diagnosis, sources: &'a [Source], question: &'a Question) -> impl Serialize {
+pub fn json<'a>(diagnosis: &'a Diagnosis, files: &'a [Plans], question: &'a Question) -> impl Serialize {
     #[derive(Serialize)]
     struct Whole<'a> {
         format: u64,
         statements: Answers<'a>,
         log: &'a Option<Log>,
     }
-    Whole { format: FORMAT, statements: Answers { diagnosis, sources, question }, log: &diagnosis.log }
+    Whole { format: FORMAT, statements: Answers { diagnosis, files, question }, log: &diagnosis.log }
 }
 
 struct Answers<'a> {
     diagnosis: &'a Diagnosis,
-    sources: &'a [Source],
+    files: &'a [Plans],
     question: &'a Question<'a>,
 }
 
 impl Serialize for Answers<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut list, mut failure) = (serializer.serialize_seq(None)?, None);
-        let written = for_each_statement(self.sources, |number, statement| {
+        let written = for_each_statement(self.files, |number, statement| {
             let element = match self.diagnosis.answers.get(&number) {
                 Some(answer) => list.serialize_element(answer),
                 // A log has not kept this one, so it is worked out again.
@@ -79,18 +80,13 @@ fn of_statement(page: &mut Page, answer: &Answer) {
     let (read_less, simulated): (Vec<&Cure>, Vec<&Cure>) =
         answer.cures.iter().partition(|cure| cure.kind == Kind::ReadLess);
     page.items(read_less.iter().map(|cure| ("Read less".into(), printable(&cure.text))));
-    let are_timed = simulated.iter().all(|cure| cure.likely_ms.is_some());
-    let measured_ms = if are_timed { answer.measured_ms } else { None };
-    match measured_ms {
-        _ if answer.blocks_read == 0.0 => page.paragraph(
+    match answer.measured_ms.filter(|_| answer.is_predicted) {
+        _ if answer.blocks_read == 0.0 && answer.notes.is_empty() => page.paragraph(
             "No scan read a block, so no prefetching and no I/O setting would help. If the statement was slower \
              before, that run may have cached its data; explain it again when the cache is cold.",
         ),
-        Some(measured_ms) => cures(page, &simulated, measured_ms),
-        None if answer.measured_ms.is_some() => {
-            page.paragraph("The reads that a change might affect were not simulated, so nothing is predicted.")
-        }
-        None => {}
+        Some(measured_ms) if answer.blocks_read > 0.0 => cures(page, &simulated, measured_ms),
+        _ => {}
     }
     notes(page, &answer.notes);
 }
@@ -146,7 +142,7 @@ fn of_log(page: &mut Page, log: &Log, diagnosis: &Diagnosis) {
         let runs = plural(shape.statements.len() as u64, "run");
         let name = format!("{number}. {} of {} in reads, {runs}", time(shape.read_ms), time(shape.measured_ms));
         let mut items = vec![(name, first.text.as_deref().map_or("Its SQL is not in the file.".into(), sql_excerpt))];
-        let part = first.parts.iter().find(|part| part.blocks_read > 0.0);
+        let part = first.parts.iter().find(|part| part.blocks_read > 0.0 && !part.is_counted_elsewhere);
         items.extend(
             part.map(|part| (format!("   {}, line {}, {}", first.file, first.line, part.node), part.cause.clone())),
         );
@@ -158,11 +154,10 @@ fn of_log(page: &mut Page, log: &Log, diagnosis: &Diagnosis) {
         let lost = time(rest.iter().map(|shape| shape.read_ms).sum());
         page.paragraph(format!("The other {} lost {lost} to reads.", plural(rest.len() as u64, "shape")));
     }
-    // The leading statement's notes stand for all, but its own rows are not shown.
-    let leader = &answers[&log.shapes[0].statements[0].number];
-    let general_notes: Vec<String> =
-        leader.notes.iter().filter(|note| Some(*note) != leader.doubt.as_ref()).cloned().collect();
+    // The leading statement's general notes stand for all.
+    let general_notes = answers[&log.shapes[0].statements[0].number].general_notes.clone();
     if log.cures.is_empty() {
+        page.paragraph("Most of the time is in reads that were not simulated, so nothing is predicted.");
         return notes(page, &general_notes);
     }
     page.heading("The whole log's time");

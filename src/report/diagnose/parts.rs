@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
+use super::phases;
 use crate::base::format::{capitalized, count, plural, time};
-use crate::postgres::plan::{Node, Statement};
+use crate::postgres::plan::{Node, Phase, Statement};
 use crate::study::diagnose::account::groups::Group;
-use crate::study::diagnose::account::reads::{Reads, is_search_by_distance};
+use crate::study::diagnose::account::reads::{Reads, is_search_by_distance, local_read_ms, walks_dead_rows};
 
 /// Parts under this share of the time, and any after the first few, share one line.
 const TRIFLE: f64 = 0.02;
@@ -20,11 +21,14 @@ pub struct Part {
     /// A few words that stand for it among trifles.
     #[serde(skip)]
     brief: String,
+    /// It is that of nested statements.
+    #[serde(skip)]
+    pub is_counted_elsewhere: bool,
 }
 
 impl Part {
     fn apart(name: &str, ms: f64, cause: String) -> Self {
-        Self { node: name.into(), ms, blocks_read: 0.0, cause, brief: name.into() }
+        Self { node: name.into(), ms, blocks_read: 0.0, cause, brief: name.into(), is_counted_elsewhere: false }
     }
 }
 
@@ -35,18 +39,27 @@ pub fn parts(
     reads: &[Reads],
     heap_cause: &dyn Fn(usize, f64, f64) -> String,
 ) -> Vec<Part> {
+    if let Some(mismatch) = statement.mismatch {
+        let whole =
+            Part::apart("The statement", statement.elapsed_ms().unwrap_or(0.0), phases::mismatch(statement, mismatch));
+        return vec![Part { blocks_read: statement.blocks_read(), ..whole }];
+    }
     let of_numbered = |(number, group)| of_group(statement, group, reads, &|blocks, ms| heap_cause(number, blocks, ms));
     let mut parts: Vec<Part> = groups.iter().enumerate().flat_map(of_numbered).collect();
-    let apart = |node: &str, ms: f64, cause: &str| Part::apart(node, ms, cause.into());
-    parts.push(apart(
-        "Triggers",
-        statement.trigger_ms,
-        "The plan does not show what they did, so nothing is predicted.",
-    ));
-    parts.push(apart("JIT", statement.jit_ms, "Compiling, which is not modelled."));
+    for (phase, usage) in statement.phases {
+        let (name, cause) = phases::phase(phase, usage);
+        let (blocks_read, is_counted_elsewhere) = (usage.all_reads(), phase == Phase::Nested);
+        // Every statement takes a moment to plan, to start and to end, which counts as computing.
+        let is_trifle = blocks_read == 0.0 && usage.elapsed_ms < TRIFLE * statement.elapsed_ms().unwrap_or(0.0);
+        parts.extend((!is_trifle).then(|| Part {
+            blocks_read,
+            is_counted_elsewhere,
+            ..Part::apart(name, usage.elapsed_ms, cause)
+        }));
+    }
     parts.retain(|part| part.ms > 0.0 || part.blocks_read > 0.0);
     let named_ms: f64 = parts.iter().map(|part| part.ms).sum();
-    let elapsed_ms = statement.elapsed_ms.unwrap_or(named_ms);
+    let elapsed_ms = statement.elapsed_ms().unwrap_or(named_ms);
     if named_ms > elapsed_ms {
         // Times that are rounded for each loop, or taken in several processes, can exceed the whole.
         parts.iter_mut().for_each(|part| part.ms *= elapsed_ms / named_ms);
@@ -55,8 +68,8 @@ pub fn parts(
     }
     sort(&mut parts);
     let all_blocks = statement.blocks_read();
-    let is_notable = |part: &&Part| match statement.elapsed_ms {
-        Some(elapsed_ms) => part.ms >= TRIFLE * elapsed_ms,
+    let is_notable = |part: &&Part| match statement.elapsed_ms() {
+        Some(elapsed_ms) => part.ms >= TRIFLE * (elapsed_ms - statement.phases[Phase::Nested].elapsed_ms),
         None => part.blocks_read >= TRIFLE * all_blocks,
     };
     let notable = parts.iter().take(MOST_PARTS).take_while(is_notable).count();
@@ -82,7 +95,7 @@ fn together(trifles: &[Part]) -> Part {
 fn computing(statement: &Statement, groups: &[Group], reads: &[Reads], ms: f64) -> Part {
     let of_node = |index: &usize| {
         let node = &statement.nodes[*index];
-        node.own.elapsed_ms - reads[*index].ms - node.own.write_ms - node.own.local_ms - temporary_file_ms(node)
+        node.own.elapsed_ms - reads[*index].ms - node.own.write_ms - local_read_ms(node) - temporary_file_ms(node)
     };
     let of_groups = groups.iter().map(|group| (group, group.0.iter().map(of_node).sum::<f64>()));
     let busiest = of_groups.max_by(|a, b| a.1.total_cmp(&b.1));
@@ -92,7 +105,7 @@ fn computing(statement: &Statement, groups: &[Group], reads: &[Reads], ms: f64) 
         }
         _ => String::new(),
     };
-    match statement.elapsed_ms.is_some_and(|elapsed_ms| ms > 0.1 * elapsed_ms) {
+    match statement.elapsed_ms().is_some_and(|elapsed_ms| ms > 0.1 * elapsed_ms) {
         true => Part::apart("CPU", ms, format!("Computing{mostly}, and any waits that the plan does not show.")),
         false => Part::apart("CPU", ms, "Computing.".into()),
     }
@@ -123,7 +136,7 @@ fn of_group(
     let title = group.title(statement);
     let part = |blocks_read: f64, ms: f64, cause: String| {
         let what = if blocks_read > 0.0 { plural(blocks_read as u64, "read") } else { "writes".into() };
-        Part { node: title.clone(), ms, blocks_read, cause, brief: format!("{what} by the {title}") }
+        Part { blocks_read, brief: format!("{what} by the {title}"), ..Part::apart(&title, ms, cause) }
     };
     let read = |blocks_of: fn(&Reads) -> f64, what: &str, manner: &str, remark: &str| {
         let (blocks, ms) = (sum(&|_, reads| blocks_of(reads)), sum(&|_, reads| reads.ms_of(blocks_of(reads))));
@@ -150,8 +163,12 @@ fn of_group(
         part(0.0, sum(&|node, _| node.own.write_ms), "It wrote dirty buffers, which is not modelled.".into()),
         part(
             local,
-            sum(&|node, _| node.own.local_ms),
-            format!("It read {} of a temporary table, which is not modelled.", plural(local as u64, "block")),
+            sum(&|node, _| local_read_ms(node)),
+            format!(
+                "It read {} of a temporary table{}. That is not modelled.",
+                plural(local as u64, "block"),
+                if sum(&|node, _| node.own.local_ms) == 0.0 { ", with the node's computing" } else { "" }
+            ),
         ),
         part(
             0.0,
@@ -173,9 +190,8 @@ fn other_scan_remark(node: &Node) -> String {
         );
     }
     match node.scan {
-        Some(_) => {
-            "Its rows cannot account for them: they are index pages, dead rows or TOAST, so nothing is predicted."
-        }
+        Some(_) if walks_dead_rows(node) => "Its rows cannot account for them, so they probably hold dead rows.",
+        Some(_) => "Its rows cannot account for them: they are index pages, dead rows or TOAST.",
         None => "This kind of scan is not modelled.",
     }
     .into()
@@ -183,7 +199,7 @@ fn other_scan_remark(node: &Node) -> String {
 
 fn other_node_remark(node: &Node) -> &'static str {
     match node.modifies_a_table() {
-        true => "They are the index and heap pages that it changes, and no look-ahead covers them.",
-        false => "They lie outside any scan, in TOAST or in a function, and no look-ahead covers them.",
+        true => "They are the pages that it changes, or those that a trigger reads.",
+        false => "They lie outside any scan of the plan, in TOAST or in a function.",
     }
 }

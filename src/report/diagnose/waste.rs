@@ -1,22 +1,35 @@
 //! Work that the plan's own figures prove to be needless. Nothing here is simulated.
 
-use crate::base::format::{count, plural};
-use crate::postgres::plan::{Node, ScanNode, Statement};
+use crate::base::format::{count, plural, time};
+use crate::postgres::plan::{Node, Phase, ScanNode, Statement};
 use crate::study::diagnose::account::SHORT_LOOP;
 use crate::study::diagnose::account::groups::Group;
-use crate::study::diagnose::account::reads::Reads;
+use crate::study::diagnose::account::reads::{Reads, walks_dead_rows};
 
 /// A node is left alone if it takes less than this share of the statement's time.
 const NOTABLE: f64 = 0.1;
+/// Any statement may dirty or read this many pages by the way.
+const FEW_PAGES: f64 = 10.0;
 const MOST_SENTENCES: usize = 3;
 
 /// One sentence for each, those on the slowest nodes first.
 pub fn sentences(statement: &Statement, groups: &[Group], reads: &[Reads]) -> Vec<String> {
     let mut found = Vec::new();
+    if statement.mismatch.is_some() {
+        return Vec::new();
+    }
+    let (planning, notable_ms) = (statement.phases[Phase::Planning], NOTABLE * statement.elapsed_ms().unwrap_or(0.0));
+    if planning.elapsed_ms > notable_ms && planning.dirtied > (0.25 * planning.reads).max(FEW_PAGES) {
+        let pages = plural(planning.dirtied as u64, "page");
+        let sentence = format!(
+            "The planner dirtied {pages}, so it probably walked dead rows at the end of an index; VACUUM would remove them."
+        );
+        found.push((planning.elapsed_ms, sentence));
+    }
     for group in groups {
         let sum = |figure: &dyn Fn(&Node) -> f64| group.nodes(statement).map(figure).sum::<f64>();
         let elapsed_ms = sum(&|node| node.own.elapsed_ms);
-        if elapsed_ms < NOTABLE * statement.elapsed_ms.unwrap_or(0.0) {
+        if elapsed_ms < notable_ms {
             continue;
         }
         let first = &statement.nodes[group.0[0]];
@@ -43,6 +56,25 @@ pub fn sentences(statement: &Statement, groups: &[Group], reads: &[Reads]) -> Ve
                 "The {title} made {} heap fetches for {} rows, which VACUUM would avoid by marking the pages all-visible.",
                 count(fetches),
                 count(visited.round())
+            ));
+        }
+        if let Some(scan) = group.nodes(statement).find(|node| walks_dead_rows(node)) {
+            say(format!(
+                "The {} read {} for {} rows, dirtied {}, and gave its first row after {}. It probably walked dead rows, which \
+                 VACUUM would remove.",
+                scan.title(),
+                plural(scan.own.reads as u64, "block"),
+                count(scan.visited_rows().round()),
+                count(scan.own.dirtied),
+                time(scan.startup_ms)
+            ));
+        }
+        let local = sum(&|node| node.own.local_reads);
+        if local > FEW_PAGES.max(blocks) {
+            say(format!(
+                "The {title} read {} of a temporary table that outgrew temp_buffers. Raise temp_buffers before the session \
+                 first uses such a table, and it would stay in memory.",
+                plural(local as u64, "block")
             ));
         }
         if lossy > 0.0 {

@@ -7,14 +7,15 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::Question;
 use super::cures::predictable_ms;
 use super::study::Study;
-use crate::base::error::{Result, Source};
-use crate::postgres::plan::{self, Node, Statement};
+use crate::base::error::Result;
+use crate::postgres::plan::{Node, Phase, Plans, Statement};
 
 /// Statements that differ only in their constants.
 #[derive(Default, Serialize)]
 pub struct Shape {
     /// The first lost most to reads, and stands for the others.
     pub statements: Vec<Member>,
+    /// Neither includes what the file has as nested statements.
     pub measured_ms: f64,
     pub read_ms: f64,
     #[serde(skip)]
@@ -52,28 +53,18 @@ pub struct Census {
 }
 
 impl Census {
-    pub fn of(sources: &[Source], question: &Question) -> Result<Self> {
+    pub fn of(files: &[Plans], question: &Question) -> Result<Self> {
         let mut census = Self::default();
         let mut shapes: IndexMap<u128, Shape> = IndexMap::new();
-        for source in sources {
-            let (mut has_buffers, mut refusal, mut warnings) = (false, None, Vec::new());
-            plan::for_each_statement(source, &mut warnings, |statement| {
-                has_buffers |= statement.has_buffers;
-                let scan = statement.nodes.iter().find(|node| node.scan.is_some() && node.loops > 0.0);
-                if let Some(scan) = scan
-                    && refusal.is_none()
-                {
-                    refusal = Some(statement.error(scan, "the scan has no `Buffers`; use EXPLAIN (ANALYZE, BUFFERS)"));
-                }
+        for file in files {
+            let mut warnings = Vec::new();
+            file.for_each_statement(&mut warnings, |statement| {
                 let study = Study::new(&statement, question)?;
                 shapes.entry(shape_of(&statement)).or_default().add(census.statements, &study);
                 census.statements += 1;
                 census.scans += statement.reading_scans().count();
                 Ok(())
             })?;
-            if !has_buffers && let Some(refusal) = refusal {
-                return Err(refusal);
-            }
             warnings.into_iter().for_each(|warning| question.loader.warn(warning));
         }
         census.shapes = shapes.into_values().collect();
@@ -98,7 +89,8 @@ impl Shape {
             self.statements.reserve_exact(1);
         }
         self.statements.push(Member { number, read_ms, modelled_scans: study.modelled_scans().len() });
-        self.measured_ms += study.statement.elapsed_ms.unwrap_or(0.0);
+        self.measured_ms +=
+            study.statement.elapsed_ms().unwrap_or(0.0) - study.statement.phases[Phase::Nested].elapsed_ms;
         self.read_ms += read_ms;
     }
 }

@@ -24,6 +24,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tuning {
     Workers,
+    Sync,
     IoUring,
     Concurrency(u32),
     LargeReads,
@@ -42,6 +43,7 @@ impl Tuning {
     fn write_to(self, settings: &mut PostgresOverrides, version: u32, method: IoMethod) {
         match self {
             Self::Concurrency(reads) => settings.effective_io_concurrency = Some(reads),
+            Self::Sync => settings.io_method = Some(IoMethod::Sync),
             Self::IoUring => settings.io_method = Some(IoMethod::IoUring),
             Self::LargeReads => {
                 settings.io_max_combine_limit = Some(LARGE_READ);
@@ -92,7 +94,11 @@ impl Change {
         let (now, method) = (&server.postgres, self.method(server));
         let deeper = Tuning::Concurrency((4 * now.effective_io_concurrency).clamp(64, 1000));
         let has_few_workers = method != IoMethod::Worker || now.worker_pool().min_workers < WORKERS;
-        let methods = [(Tuning::Workers, has_few_workers), (Tuning::IoUring, method != IoMethod::IoUring)];
+        let methods = [
+            (Tuning::Workers, has_few_workers),
+            (Tuning::Sync, method != IoMethod::Sync && !now.direct_io),
+            (Tuning::IoUring, method != IoMethod::IoUring),
+        ];
         let methods = methods.into_iter().filter(|(_, is_new)| *is_new && self.version >= 18).map(|(tuning, _)| tuning);
         let mut lists = vec![vec![], vec![deeper]];
         if self.kind == Kind::Setting {

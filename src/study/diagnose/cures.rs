@@ -1,7 +1,8 @@
 //! The changes that are worth telling of.
 
-use super::changes::{Change, Kind};
+use super::changes::{Change, Kind, Tuning};
 use super::study::Study;
+use crate::postgres::plan::Phase;
 
 /// A change is worth making if its likeliest time is under this share of the time without it.
 pub const WORTHWHILE: f64 = 0.9;
@@ -9,12 +10,13 @@ const MOST_SETTINGS: usize = 3;
 /// Scans that were not simulated are mentioned if their reads take this share of the time. With no other scan simulated,
 /// or at the second share, the statement gets no prediction.
 pub const NOTABLY_UNMODELLED: f64 = 0.1;
-const MOSTLY_UNMODELLED: f64 = 0.5;
+pub const MOSTLY_UNMODELLED: f64 = 0.5;
 
 /// The statement's time, if enough of it is modelled for a prediction.
 pub fn predictable_ms(study: &Study) -> Option<f64> {
     let most = if study.simulated.is_empty() { NOTABLY_UNMODELLED } else { MOSTLY_UNMODELLED };
-    study.statement.elapsed_ms.filter(|elapsed_ms| study.unmodelled_ms() <= most * elapsed_ms)
+    let unmodelled_ms = study.unmodelled_ms() + study.statement.phases[Phase::Nested].read_ms;
+    study.statement.elapsed_ms().filter(|elapsed_ms| study.adds_up() && unmodelled_ms <= most * elapsed_ms)
 }
 
 pub fn shown_changes(study: &Study) -> Vec<usize> {
@@ -36,7 +38,7 @@ pub fn worthwhile(changes: &[Change], shares: &[f64], is_wanted: impl Fn(&Change
     let beats = |index: usize, share: f64| shares[index] < WORTHWHILE * share;
     let mut kept: Vec<usize> = Vec::new();
     for (index, change) in changes.iter().enumerate() {
-        // An upgrade, or another plan, must also beat the same settings on the present server or the version before.
+        // An upgrade, or another plan, must also beat its settings on the present server or the version before.
         let is_simpler = |other: &Change| {
             let is_lesser_step = match change.kind {
                 Kind::Plan => other.kind == Kind::Setting,
@@ -47,13 +49,14 @@ pub fn worthwhile(changes: &[Change], shares: &[f64], is_wanted: impl Fn(&Change
                 }
                 _ => false,
             };
-            other.is_part_of(change) || is_lesser_step && other.tunings == change.tunings
+            other.is_part_of(change)
+                || is_lesser_step && other.tunings.iter().all(|tuning| change.tunings.contains(tuning))
         };
         let mut simpler = changes.iter().zip(shares).filter(|(other, _)| is_simpler(other));
-        // Of two ways to tune the same step, the earlier needs no restart, so the later must beat it.
+        // Of two ways to tune the same step, the earlier is easier to get, so the later must beat it.
         let is_rival = |other: &&usize| {
             let other = &changes[**other];
-            other.has_base_of(change) && other.tunings.len() == change.tunings.len()
+            has_rivals(change) && other.has_base_of(change) && other.tunings.len() == change.tunings.len()
         };
         let is_better = beats(index, 1.0)
             && simpler.all(|(_, share)| beats(index, *share))
@@ -66,9 +69,19 @@ pub fn worthwhile(changes: &[Change], shares: &[f64], is_wanted: impl Fn(&Change
     let all = kept.clone();
     kept.retain(|index| {
         let change = &changes[*index];
-        let is_ahead = |other: &&usize| changes[**other].has_base_of(change) && shares[**other] < shares[*index];
+        let is_ahead = |other: &&usize| {
+            has_rivals(change)
+                && has_rivals(&changes[**other])
+                && changes[**other].has_base_of(change)
+                && shares[**other] < shares[*index]
+        };
         let most = if change.kind == Kind::Setting { MOST_SETTINGS } else { 1 };
         change.tunings.is_empty() || all.iter().filter(is_ahead).count() < most
     });
     kept
+}
+
+/// `sync` alone needs no further process, which is a reason of its own to tell of it.
+fn has_rivals(change: &Change) -> bool {
+    change.kind != Kind::Setting || change.tunings != [Tuning::Sync]
 }

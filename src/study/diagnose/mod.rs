@@ -10,8 +10,10 @@ pub mod changes;
 pub mod cures;
 pub mod model;
 pub mod prediction;
+pub mod premises;
 pub mod server;
 mod study;
+pub mod turns;
 mod user_keys;
 
 pub use study::Study;
@@ -20,8 +22,8 @@ pub use user_keys::UserKeys;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::base::error::{Result, Source};
-use crate::postgres::plan::{self, Statement};
+use crate::base::error::Result;
+use crate::postgres::plan::{Plans, Statement};
 use crate::scenario::Loader;
 use census::{Census, Shape};
 use server::Servers;
@@ -59,19 +61,16 @@ struct Chosen {
     first_scan: usize,
 }
 
-/// Gives each statement with its number. The census has read the sources, and has reported what is wrong with them.
-pub fn for_each_statement(sources: &[Source], mut take: impl FnMut(usize, Statement) -> Result<()>) -> Result<()> {
+/// Gives each statement with its number. The census has read the files, and has reported what is wrong with them.
+pub fn for_each_statement(files: &[Plans], mut take: impl FnMut(usize, Statement) -> Result<()>) -> Result<()> {
     let mut numbers = 0..;
-    sources.iter().try_for_each(|source| {
-        plan::for_each_statement(source, &mut Vec::new(), |statement| {
-            take(numbers.next().unwrap_or_default(), statement)
-        })
-    })
+    let mut numbered = |statement| take(numbers.next().unwrap_or_default(), statement);
+    files.iter().try_for_each(|file| file.for_each_statement(&mut Vec::new(), &mut numbered))
 }
 
-fn read_chosen(sources: &[Source], numbers: &BTreeSet<usize>) -> Result<BTreeMap<usize, Chosen>> {
+fn read_chosen(files: &[Plans], numbers: &BTreeSet<usize>) -> Result<BTreeMap<usize, Chosen>> {
     let (mut chosen, mut next_scan) = (BTreeMap::new(), 1);
-    for_each_statement(sources, |number, statement| {
+    for_each_statement(files, |number, statement| {
         let first_scan = next_scan;
         next_scan += statement.reading_scans().count();
         if numbers.contains(&number) {
@@ -85,7 +84,7 @@ fn read_chosen(sources: &[Source], numbers: &BTreeSet<usize>) -> Result<BTreeMap
 /// A log's page needs only the first statement of each shape, and `each_statement` asks for the others too. `progress`
 /// gets the scans that are simulated, and the number that will be.
 pub fn diagnose<T>(
-    sources: &[Source],
+    files: &[Plans],
     census: Census,
     question: &Question,
     each_statement: bool,
@@ -107,7 +106,7 @@ pub fn diagnose<T>(
         numbers.extend(0..statements);
     }
 
-    let chosen = read_chosen(sources, &numbers)?;
+    let chosen = read_chosen(files, &numbers)?;
     let mut studies = BTreeMap::new();
     for (number, chosen) in &chosen {
         studies.insert(*number, Study::new(&chosen.statement, question)?);

@@ -34,6 +34,11 @@ impl Added {
         Self { likely: self.likely + other.likely, low: self.low + other.low, high: self.high + other.high }
     }
 
+    /// Its range covers the other's too.
+    pub fn covering(self, other: Self) -> Self {
+        Self { low: self.low.min(other.low), high: self.high.max(other.high), ..self }
+    }
+
     pub fn times(self, factor: f64) -> Self {
         Self { likely: self.likely * factor, low: self.low * factor, high: self.high * factor }
     }

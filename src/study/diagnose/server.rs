@@ -1,17 +1,19 @@
 //! The server that made a plan, from the plan itself and from what the user has said.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
 
+use super::premises::Premise;
 use super::user_keys::UserKeys;
 use crate::base::error::Result;
 use crate::base::units::BLOCK_BYTES;
 use crate::engine::config::{IoMethod, Postgres, PostgresOverrides};
 use crate::policy::builtin::stream_of_version;
-use crate::postgres::plan::{Node, ScanNode, Statement};
+use crate::postgres::plan::{Node, PREFETCH_SWITCH, Plans, ScanNode, Statement};
 use crate::scenario::write::value_text;
 use crate::scenario::{Assignment, Loader, OFF, Scenario, first_version_with};
 
@@ -19,8 +21,7 @@ use crate::scenario::{Assignment, Loader, OFF, Scenario, first_version_with};
 pub const PATCH: &str = "pg19";
 pub const NEWEST: u32 = 19;
 
-const PREFETCH_SWITCH: &str = "enable_indexscan_prefetch";
-
+#[derive(Clone)]
 pub struct Server {
     pub version: u32,
     pub is_version_open: bool,
@@ -29,6 +30,8 @@ pub struct Server {
     /// The keys of `[postgres]` that are known. The others have the version's defaults.
     pub known: PostgresOverrides,
     pub postgres: Postgres,
+    /// The server as it would be under each other premise.
+    pub others: Vec<(Premise, Server)>,
 }
 
 /// All that a plan shows of its server.
@@ -37,29 +40,56 @@ struct Clues {
     settings: Map<String, Json>,
     versions: RangeInclusive<u32>,
     has_index_stream: bool,
-    /// A stream's capacity, and its kind of scan.
-    capacity: Option<(u64, Option<ScanNode>)>,
+    /// Another plan of its file has an index stream. It is false if the file may have switched that off in between.
+    file_prefetches: Option<bool>,
+    /// A stream's capacity, its kind of scan, and its reads in progress, rounded up.
+    stream: Option<(u64, Option<ScanNode>, u64)>,
+}
+
+fn has_index_stream(statement: &Statement) -> bool {
+    statement.nodes.iter().any(|node| node.walks_an_index() && node.stream.is_some())
 }
 
 impl Clues {
-    fn of(statement: &Statement) -> Self {
+    fn of(statement: &Statement, file_prefetches: Option<bool>) -> Self {
+        let open_reads = |node: &Node| node.stream.map_or(0, |stream| stream.open_reads.ceil() as u64);
+        let streams =
+            statement.nodes.iter().filter_map(|node| Some((node.pin_capacity? as u64, node.scan, open_reads(node))));
         Self {
             settings: statement.settings.clone(),
             versions: statement.versions.clone(),
-            has_index_stream: statement.nodes.iter().any(|node| node.walks_an_index() && node.stream.is_some()),
-            capacity: statement.nodes.iter().find_map(|node| Some((node.pin_capacity? as u64, node.scan))),
+            has_index_stream: has_index_stream(statement),
+            file_prefetches: file_prefetches.filter(|_| statement.versions.contains(&NEWEST)),
+            stream: streams.max_by_key(|(.., open_reads)| *open_reads),
         }
     }
 }
 
-/// The servers of the latest statements. A log's statements nearly all have the same few.
-#[derive(Default)]
-pub struct Servers(RefCell<Vec<(Clues, Arc<Server>)>>);
+pub struct Servers {
+    /// The files in which a plan shows the patch, with their [`Clues::file_prefetches`].
+    patched_files: HashMap<String, bool>,
+    /// Those of the latest statements. A log's statements nearly all have the same few.
+    latest: RefCell<Vec<(Clues, Arc<Server>)>>,
+}
 
 impl Servers {
+    pub fn new(files: &[Plans]) -> Result<Self> {
+        let mut patched_files = HashMap::new();
+        for file in files.iter().filter(|file| file.mentions("Prefetch")) {
+            let mut shows_patch = false;
+            file.for_each_statement(&mut Vec::new(), |statement| {
+                shows_patch |= has_index_stream(&statement);
+                Ok(())
+            })?;
+            patched_files.extend(shows_patch.then(|| (file.name().to_owned(), !file.mentions(PREFETCH_SWITCH))));
+        }
+        Ok(Self { patched_files, latest: RefCell::default() })
+    }
+
     pub fn of(&self, statement: &Statement, given: &UserKeys, loader: &Arc<Loader>) -> Result<Arc<Server>> {
         const KEPT: usize = 32;
-        let (clues, mut known) = (Clues::of(statement), self.0.borrow_mut());
+        let clues = Clues::of(statement, self.patched_files.get(&statement.file).copied());
+        let mut known = self.latest.borrow_mut();
         if let Some((_, server)) = known.iter().find(|(other, _)| *other == clues) {
             return Ok(server.clone());
         }
@@ -75,31 +105,77 @@ impl Server {
         let mut stated_keys = listed_settings(clues, loader)?;
         stated_keys.update(&given.scenario.postgres);
         let stated = stated_keys.settle(loader)?;
-        let mut known = from_capacity(clues, &stated);
+        let mut known = from_stream(clues, &stated);
         known.update(&stated_keys);
         let names_aio = known.io_workers.or(known.io_max_combine_limit).is_some()
             || known.io_max_concurrency.is_some()
             || known.io_method.is_some_and(|method| method != IoMethod::Sync);
         let (oldest, newest) = clues.versions.clone().into_inner();
+        let switch = clues.settings.get(PREFETCH_SWITCH).map(|value| value == "on");
+        let shows_patch = switch.is_some() || clues.has_index_stream || clues.file_prefetches.is_some();
+        let is_patched =
+            given.index_prefetch == Some(true) || shows_patch && stated.version.is_none_or(|version| version == NEWEST);
         let version = match stated.version {
             Some(version) => version,
-            None if stated.has_dynamic_pool() => NEWEST,
+            None if stated.has_dynamic_pool() || is_patched => NEWEST,
             None if newest < 18 && names_aio => 18,
             None if newest < 18 && known.io_combine_limit.is_some() => 17,
             None if newest < 18 => newest,
             None => oldest,
         };
-        let switch = clues.settings.get(PREFETCH_SWITCH);
+        // Under EXPLAIN (IO), an index scan that prefetches says so itself.
+        let index_prefetch = given.index_prefetch.or(switch).or(clues.stream.map(|_| false));
         let mut server = Self {
             version,
             is_version_open: stated.version.is_none() && version != NEWEST && oldest != newest,
-            is_patched: switch.is_some() || clues.has_index_stream,
-            prefetches_all_indexes: switch.is_some_and(|value| value == "on"),
+            is_patched,
+            prefetches_all_indexes: is_patched && index_prefetch.or(clues.file_prefetches) == Some(true),
             known,
             postgres: stated,
+            others: Vec::new(),
         };
-        server.postgres = server.section(version, &PostgresOverrides::default()).settle(loader)?;
+        server.settle(loader)?;
+        let mut premises = Vec::new();
+        // EXPLAIN (SETTINGS) would have listed another concurrency.
+        if server.known.effective_io_concurrency.is_none() && clues.settings.is_empty() {
+            premises.extend(Premise::concurrencies(version));
+        }
+        let names_workers = server.known.io_workers.or(server.known.io_min_workers).or(server.known.io_max_workers);
+        if version >= 18 && server.known.io_method.is_none() && names_workers.is_none() {
+            premises.extend(Premise::methods());
+        }
+        if version == NEWEST && index_prefetch.is_none() {
+            premises.push(Premise::IndexPrefetch(!server.prefetches_all_indexes));
+        }
+        let others = premises.into_iter().map(|premise| Ok((premise, server.under(premise, loader)?)));
+        server.others = others.collect::<Result<_>>()?;
         Ok(server)
+    }
+
+    fn settle(&mut self, loader: &Arc<Loader>) -> Result<()> {
+        self.postgres = self.section(self.version, &PostgresOverrides::default()).settle(loader)?;
+        Ok(())
+    }
+
+    fn under(&self, premise: Premise, loader: &Arc<Loader>) -> Result<Self> {
+        let mut other = self.clone();
+        match premise {
+            Premise::Concurrency(reads) => other.known.effective_io_concurrency = Some(reads),
+            Premise::Method(method) => other.known.io_method = Some(method),
+            Premise::IndexPrefetch(is_on) => other.prefetches_all_indexes = is_on,
+        }
+        other.settle(loader).map(|()| other)
+    }
+
+    /// Its stream had about as many reads in progress as `effective_io_concurrency` allows.
+    pub fn is_at_cap(&self, scan: &Node) -> bool {
+        let cap = f64::from(self.postgres.effective_io_concurrency);
+        scan.stream.is_some_and(|stream| (0.9 * cap..=cap).contains(&stream.open_reads))
+    }
+
+    /// The scan may have a stream that the plan does not show.
+    pub fn may_prefetch(&self, scan: &Node) -> bool {
+        self.others.iter().any(|(_, other)| other.looks_ahead(scan))
     }
 
     /// `[postgres]` for this server, or for an upgraded one, with some keys changed.
@@ -164,15 +240,19 @@ fn listed_settings(clues: &Clues, loader: &Loader) -> Result<PostgresOverrides> 
 }
 
 /// A stream's capacity is (effective_io_concurrency + 1) × io_combine_limit, or else the backend's share of pins.
-fn from_capacity(clues: &Clues, stated: &Postgres) -> PostgresOverrides {
+fn from_stream(clues: &Clues, stated: &Postgres) -> PostgresOverrides {
     let mut shown = PostgresOverrides::default();
-    let Some((capacity, scan)) = clues.capacity else { return shown };
+    let Some((capacity, scan, open_reads)) = clues.stream else { return shown };
     let read_size = u64::from(stated.io_combine_limit);
+    let mut concurrency = Some(open_reads).filter(|reads| *reads > u64::from(stated.effective_io_concurrency));
     if capacity % read_size != 0 {
         shown.shared_buffers = (capacity < 32_768).then(|| ((capacity + 1) * stated.process_slots() - 1) * BLOCK_BYTES);
-    } else if scan != Some(ScanNode::Sequential) && (2..=1001).contains(&(capacity / read_size)) {
-        // A sequential scan's capacity also depends on its ring of buffers.
-        shown.effective_io_concurrency = Some((capacity / read_size - 1) as u32);
+    } else if let Some(reads) = (capacity / read_size).checked_sub(1).filter(|reads| *reads >= open_reads.max(1))
+        // A sequential scan's capacity also depends on its ring of buffers, so its reads must confirm it.
+        && (scan != Some(ScanNode::Sequential) || reads == open_reads)
+    {
+        concurrency = Some(reads);
     }
+    shown.effective_io_concurrency = concurrency.filter(|reads| *reads <= 1000).map(|reads| reads as u32);
     shown
 }

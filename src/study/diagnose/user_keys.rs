@@ -4,7 +4,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::base::error::Result;
+use crate::base::settings::{FromValue, Kind};
+use crate::postgres::plan::PREFETCH_SWITCH;
 use crate::scenario::parse::is_within;
+use crate::scenario::write::value_text;
 use crate::scenario::{Arguments, Assignment, Document, Loader, Params, Scenario};
 
 /// The plan says what these are.
@@ -22,13 +25,20 @@ pub struct UserKeys {
     /// All but the policies' and the server's.
     for_machine: Vec<Assignment>,
     pub names_machine: bool,
+    /// Whether the server's index scans prefetch. No scenario has this key, since it has a policy for that.
+    pub index_prefetch: Option<bool>,
     /// The mean time of a read on the storage, if that is among the keys.
     pub latency_ms: Option<f64>,
 }
 
 impl UserKeys {
     pub fn new(flag: &str, arguments: &[String], loader: &Arc<Loader>) -> Result<Self> {
-        let all = Assignment::parse_all(flag, arguments)?;
+        let mut all = Assignment::parse_all(flag, arguments)?;
+        let mut index_prefetch = None;
+        for set in all.extract_if(.., |set| flag == "--set" && set.key() == format!("postgres.{PREFETCH_SWITCH}")) {
+            let value = Kind::Switch.parse(&value_text(&set.value())).map_err(|cause| set.value_error(cause))?;
+            index_prefetch = Some(bool::from_value(&value));
+        }
         for set in &all {
             if OF_THE_PLAN.contains(&set.section()) {
                 return Err(
@@ -50,7 +60,15 @@ impl UserKeys {
         let names_machine = sets.iter().any(|set| set.key() == "machine");
         let latency_ms = (names_machine || sweep.first.device.latency.is_some()).then_some(mean_ms);
         sets.retain(|set| !is_within(set.key(), "postgres"));
-        Ok(Self { scenario: sweep.first, params, for_policies, for_machine: sets, names_machine, latency_ms })
+        Ok(Self {
+            scenario: sweep.first,
+            params,
+            for_policies,
+            for_machine: sets,
+            names_machine,
+            index_prefetch,
+            latency_ms,
+        })
     }
 
     /// The model with these keys, except the server's, which depend on its version.

@@ -33,11 +33,11 @@ fn statements_are_grouped_by_shape_and_ranked_by_their_reads() {
     let json = folder.json("diagnose log");
     assert_eq!(json["statements"].as_array().unwrap().len(), 310);
     // The setting cannot help the lookups, so the log gains what the ten reports gain.
-    let setting = |cures: &serde_json::Value| {
-        cures.as_array().unwrap().iter().find(|cure| cure["kind"] == "setting").unwrap().clone()
-    };
-    let saved_by_one = 302.0 - number(&setting(&json["statements"][300]["cures"])["likely_ms"]);
-    assert_near(4220.0 - number(&setting(&json["log"]["cures"])["likely_ms"]), 10.0 * saved_by_one, 1e-6);
+    let of_log = json["log"]["cures"].as_array().unwrap().iter().find(|cure| cure["kind"] == "setting").unwrap();
+    let of_one =
+        json["statements"][300]["cures"].as_array().unwrap().iter().find(|cure| cure["params"] == of_log["params"]);
+    let saved_by_one = 302.0 - number(&of_one.unwrap()["likely_ms"]);
+    assert_near(4220.0 - number(&of_log["likely_ms"]), 10.0 * saved_by_one, 1e-6);
 }
 
 #[test]

@@ -1,10 +1,14 @@
 //! From a plan to its cause and its cure.
 
 mod accuracy;
+mod envelopes;
+mod evidence;
 mod logs;
 mod plans;
+mod reconciling;
 mod scans;
 mod settings;
+mod unknowns;
 
 use serde_json::Value as Json;
 
@@ -37,6 +41,24 @@ impl Answer {
         let printed = folder.run(command);
         let page = one_line(&printed);
         Self { json: folder.json(command)["statements"][0].take(), page, lines: printed.lines().count() }
+    }
+
+    fn of_plan(name: &str) -> Self {
+        Self::of_file(&format!("plans/{name}"), "")
+    }
+
+    /// The largest part: its node, its time to the millisecond, and its reads.
+    fn main_part(&self) -> (&str, f64, f64) {
+        let part = &self.json["parts"][0];
+        (part["node"].as_str().unwrap(), number(&part["ms"]).round(), number(&part["blocks_read"]))
+    }
+
+    fn predicts_nothing(&self) -> bool {
+        self.cures().iter().all(|cure| cure["likely_ms"].is_null()) && self.page.contains("nothing is predicted")
+    }
+
+    fn range_holds(&self, cure: &Json, real_ms: f64) -> bool {
+        (number(&cure["low_ms"])..=number(&cure["high_ms"])).contains(&real_ms)
     }
 
     fn cures(&self) -> &[Json] {

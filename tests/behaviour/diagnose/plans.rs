@@ -3,10 +3,6 @@
 use super::Answer;
 use crate::support::{Folder, assert_between, assert_has, assert_near, number, path};
 
-fn answer(name: &str) -> Answer {
-    Answer::of_file(&format!("plans/{name}"), "")
-}
-
 fn with_direct_io(name: &str) -> Answer {
     Answer::of_file(&format!("plans/{name}"), "--set postgres.direct_io=true")
 }
@@ -16,15 +12,17 @@ fn every_answer_adds_up_and_fits_on_a_screen() {
     for folder in ["plans", "statements"] {
         for file in std::fs::read_dir(path(&format!("tests/data/{folder}"))).unwrap() {
             let name = file.unwrap().file_name().into_string().unwrap();
-            if ["README.md", "times.csv", "08-trimmed-plan.txt"].contains(&name.as_str()) {
+            let refused = ["08-trimmed-plan.txt", "46-one-line.txt", "47-terminal-wrap.txt"];
+            if ["README.md", "times.csv"].iter().chain(&refused).any(|other| *other == name) {
                 continue;
             }
-            let Answer { json, lines, .. } = Answer::of_file(&format!("{folder}/{name}"), "");
+            let Answer { json, lines, page } = Answer::of_file(&format!("{folder}/{name}"), "");
             let of_parts =
                 |key: &str| json["parts"].as_array().unwrap().iter().map(|part| number(&part[key])).collect::<Vec<_>>();
             assert_near(of_parts("ms").iter().sum(), number(&json["measured_ms"]), 1e-9);
             assert_near(of_parts("blocks_read").iter().sum(), number(&json["blocks_read"]), 1e-9);
-            assert!(of_parts("ms").iter().rev().is_sorted() && lines <= 45, "{name}: {lines} lines");
+            let statements = page.matches(" blocks read --").count().max(1);
+            assert!(of_parts("ms").iter().rev().is_sorted() && lines <= 45 * statements, "{name}: {lines} lines");
         }
     }
 }
@@ -35,9 +33,9 @@ fn reads_that_no_stream_covers_are_named_and_promised_nothing() {
         ("01-reads-above-scan.txt", 68_200.0, &["39.9 s (97%), Aggregate", "outside any scan", "TOAST"][..]),
         ("03-bitmap-index-reads.txt", 4200.0, &["Bitmap Index Scan on recipes_title_trgm", "4200 index blocks"]),
         ("12-toast-inside-scan.txt", 15_000.0, &["one at a time", "TOAST"]),
-        ("23-update.txt", 2028.0, &["(86%), Update on orders", "one at a time"]),
+        ("23-update.txt", 2028.0, &["(85%), Update on orders", "one at a time"]),
     ] {
-        let answer = answer(name);
+        let answer = Answer::of_plan(name);
         assert_eq!(answer.json["parts"][0]["blocks_read"], blocks, "{name}");
         assert_has(&answer.page, words);
         assert_between(answer.best_speedup(), 0.9, 1.1);
@@ -50,7 +48,7 @@ fn what_is_not_modelled_gets_no_prediction() {
         ("04-not-a-btree.txt", ["no B-tree", "2650 ms of 2790 ms"]),
         ("17-tid-range.txt", ["Tid Range Scan on t", "800 blocks"]),
     ] {
-        let answer = answer(name);
+        let answer = Answer::of_plan(name);
         assert_has(&answer.page, &words);
         assert!(answer.first("patch").unwrap()["likely_ms"].is_null(), "{name}");
     }
@@ -65,9 +63,12 @@ fn what_is_not_modelled_gets_no_prediction() {
 
 #[test]
 fn comments_colours_and_yaml_change_nothing() {
-    assert_has(&answer("02-commented-plan.sql").page, &["Index Scan on parcels", "7400 heap blocks", "0.699 ms each"]);
-    assert_has(&answer("13-other-format.yaml").page, &["4600 heap blocks", "0.628 ms each"]);
-    assert_has(&answer("18-colour.txt").page, &["Index Scan on parts", "20 heap blocks", "0.612 ms each"]);
+    assert_has(
+        &Answer::of_plan("02-commented-plan.sql").page,
+        &["Index Scan on parcels", "7400 heap blocks", "0.699 ms each"],
+    );
+    assert_has(&Answer::of_plan("13-other-format.yaml").page, &["4600 heap blocks", "0.628 ms each"]);
+    assert_has(&Answer::of_plan("18-colour.txt").page, &["Index Scan on parts", "20 heap blocks", "0.612 ms each"]);
 }
 
 #[test]
@@ -91,9 +92,9 @@ fn waste_that_the_plan_proves_comes_first() {
     let lossy = "Bitmap Heap Scan on t (actual time=1..900 rows=2000.00 loops=1)
   Rows Removed by Index Recheck: 70000\n  Heap Blocks: exact=300 lossy=1200\n  Buffers: shared read=1500";
     for (answer, words) in [
-        (answer("05-needless-reads.txt"), ["24988 of 25000 rows", "nearly all of its 17900 reads"]),
-        (answer("10-time-elsewhere.txt"), ["Sort", "work_mem"]),
-        (answer("11-nested-loop.txt"), ["6000 loops", "= ANY"]),
+        (Answer::of_plan("05-needless-reads.txt"), ["24988 of 25000 rows", "nearly all of its 17900 reads"]),
+        (Answer::of_plan("10-time-elsewhere.txt"), ["Sort", "work_mem"]),
+        (Answer::of_plan("11-nested-loop.txt"), ["6000 loops", "= ANY"]),
         (Answer::of_text(visible, ""), ["1800 heap fetches", "VACUUM"]),
         (Answer::of_text(lossy, ""), ["1200 lossy blocks", "work_mem"]),
     ] {
@@ -105,7 +106,7 @@ fn waste_that_the_plan_proves_comes_first() {
 
 #[test]
 fn temporary_files_come_before_a_small_scan() {
-    let answer = answer("10-time-elsewhere.txt");
+    let answer = Answer::of_plan("10-time-elsewhere.txt");
     assert_eq!((&answer.json["parts"][0]["node"], number(&answer.json["parts"][0]["ms"])), (&"Sort".into(), 46_300.0));
     assert_between(answer.best_speedup(), 0.98, 1.02);
 }
@@ -119,22 +120,25 @@ Trigger for constraint t_fk: time=990.0 calls=5\nExecution Time: 1000 ms";
 
 #[test]
 fn an_old_sequential_scan_is_offered_version_18() {
-    let answer = answer("06-old-seq-scan.txt");
+    let answer = Answer::of_plan("06-old-seq-scan.txt");
     assert_eq!(answer.first("upgrade").unwrap()["params"]["postgres.version"], 18);
     assert!(answer.page.contains("version 16 or older") && !answer.page.contains("in spite of"));
 }
 
 #[test]
 fn without_io_timings_the_cause_is_probable() {
-    assert_has(&answer("07-no-io-timings.txt").page, &["(100%), Index Scan", "probably about 6.17 ms each"]);
-    assert_has(&answer("15-version-19-waits.txt").page, &["(100%), Parallel Seq Scan", "5910 of 6060 reads (98%)"]);
+    assert_has(&Answer::of_plan("07-no-io-timings.txt").page, &["(100%), Index Scan", "probably about 6.17 ms each"]);
+    assert_has(
+        &Answer::of_plan("15-version-19-waits.txt").page,
+        &["(100%), Parallel Seq Scan", "5910 of 6060 reads (98%)"],
+    );
     let computing = "Seq Scan on t (actual time=1..900 rows=5000000.00 loops=1)\n  Buffers: shared hit=40000 read=300";
     assert_eq!(Answer::of_text(computing, "").json["parts"][0]["node"], "CPU");
 }
 
 #[test]
 fn partitions_are_summed() {
-    let eight = answer("09-partitions.txt");
+    let eight = Answer::of_plan("09-partitions.txt");
     assert_has(&eight.page, &["2042 ms (99%)", "8 partitions", "2876 heap blocks"]);
     let scan = |n: u32| {
         format!(
@@ -151,7 +155,7 @@ fn partitions_are_summed() {
 
 #[test]
 fn a_wide_range_says_what_would_narrow_it() {
-    let unknown = answer("14-useless-range.txt");
+    let unknown = Answer::of_plan("14-useless-range.txt");
     assert!(unknown.speedup(unknown.first("patch").unwrap(), "high_ms") > 1.1);
     assert_has(&unknown.page, &["depends on the storage", "--set machine="]);
     let known = Answer::of_file("plans/14-useless-range.txt", "--set machine=ebs-gp3");
@@ -162,7 +166,7 @@ fn a_wide_range_says_what_would_narrow_it() {
 #[test]
 fn repeated_and_parallel_sequential_scans_are_simulated() {
     for name in ["16-repeated-seq-scan.txt", "22-parallel-seq-scan.txt"] {
-        let answer = answer(name);
+        let answer = Answer::of_plan(name);
         assert!(answer.best_speedup() >= 1.0 && !answer.page.contains("No table"), "{name}");
     }
 }
@@ -196,7 +200,8 @@ fn index_scans_are_switched_off_only_where_no_other_node_needs_one() {
     let alone = fragment.replacen("  ->  ", "", 1);
     assert_has(&Answer::of_text(&alone, "").page, &["SET LOCAL enable_indexscan = off"]);
     let with_trigger = format!("{alone}\nTrigger for constraint fk: time=3.1 calls=590");
-    for text in [whole, fragment, with_trigger] {
+    let without_bitmaps = format!("{alone}\nSettings: enable_bitmapscan = 'off'");
+    for text in [whole, fragment, with_trigger, without_bitmaps] {
         let answer = Answer::of_text(&text, "");
         assert!(answer.first("plan").is_none() && !answer.page.contains("enable_indexscan ="), "{}", answer.page);
         assert!(answer.first("patch").is_some());

@@ -15,7 +15,7 @@ fn settings(answer: &Answer) -> String {
 fn each_version_is_offered_its_own_settings() {
     let on = |flags: &str| Answer::of_text(&slow_bitmap(), &format!("--set machine=ebs-io2 {flags}"));
     let open = on("--set device.latency=1ms");
-    assert_has(&open.page, &["18 or 19", "ALTER SYSTEM SET io_workers = 16;"]);
+    assert_has(&open.page, &["18 or 19", "ALTER SYSTEM SET io_workers = 16;", "on 19 it is io_min_workers"]);
     let on_19 = settings(&on("--set device.latency=2ms --set postgres.version=19"));
     assert!(on_19.contains("io_min_workers") && !on_19.contains("io_workers"), "{on_19}");
     let on_17 = settings(&Answer::of_text(&slow_bitmap().replace("30000.00", "30000"), ""));
@@ -27,7 +27,7 @@ fn a_setting_that_needs_a_restart_says_so() {
     let on = |text: &str, flags: &str| settings(&Answer::of_text(text, flags));
     let synchronous = on(&slow_bitmap(), "--set postgres.io_method=sync --set postgres.direct_io=true");
     assert_has(&synchronous, &["io_method = ", "needs a restart"]);
-    assert_eq!(synchronous.contains("io_uring"), synchronous.contains("liburing"));
+    assert_eq!(synchronous.contains("io_uring"), synchronous.contains("liburing; a managed service"));
     let flags = "--set machine=ebs-gp3 --set device.iops=500 --set device.bandwidth=1000MB/s";
     let few_reads =
         on(&plan("Seq Scan", "read=30000", 3700.0, 3750.0), &format!("{flags} --set postgres.direct_io=true"));
@@ -90,4 +90,10 @@ fn a_wrong_key_names_its_flag() {
         "diagnose plan --set postgres.version=19 --set postgres.io_workers=3",
         &["--set", "version 19 has no"],
     );
+}
+
+#[test]
+fn sync_is_offered_where_three_workers_are_the_limit() {
+    let answer = Answer::of_text(&plan("Bitmap Heap Scan", "read=30000", 1300.0, 1350.0), "--set machine=nvme");
+    assert_has(&settings(&answer), &["io_method sync ALTER SYSTEM SET io_method = sync;"]);
 }

@@ -15,12 +15,13 @@ fn figure(row: &Row, column: &str) -> f64 {
     row[column].parse().unwrap()
 }
 
-/// `program` is `prefetchsim`.
-fn cures(program: &Path, plan: &Path, flags: impl IntoIterator<Item = String>) -> Vec<Json> {
+/// The statement's time and its cures. `program` is `prefetchsim`.
+fn answer(program: &Path, plan: &Path, flags: impl IntoIterator<Item = String>) -> (f64, Vec<Json>) {
     let output = Command::new(program).args(["diagnose", "--format=json"]).arg(plan).args(flags).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let answer: Json = serde_json::from_slice(&output.stdout).unwrap();
-    answer["statements"][0]["cures"].as_array().unwrap().clone()
+    let statement = &answer["statements"][0];
+    (statement["measured_ms"].as_f64().unwrap(), statement["cures"].as_array().unwrap().clone())
 }
 
 /// One change to one of the statements in `tests/data/statements`.
@@ -39,13 +40,14 @@ impl Change {
             "--try=postgres.effective_io_concurrency=64",
         ];
         let of_statement = |row: Row| {
-            let cures = cures(program, &Path::new(STATEMENTS).join(&row["plan"]), flags.map(String::from));
+            let (measured_ms, cures) =
+                answer(program, &Path::new(STATEMENTS).join(&row["plan"]), flags.map(String::from));
             let change = |(column, kind, nth): (&str, &str, usize)| {
                 let cure = cures.iter().filter(|cure| cure["kind"] == kind).nth(nth);
                 let before_ms = figure(&row, "as_is_ms");
                 Self {
                     real_speed_up: before_ms / figure(&row, column),
-                    predicted_speed_up: cure.map(|cure| before_ms / cure["likely_ms"].as_f64().unwrap()),
+                    predicted_speed_up: cure.map(|cure| measured_ms / cure["likely_ms"].as_f64().unwrap()),
                 }
             };
             [
@@ -95,7 +97,7 @@ impl Ranges {
             let known = settings.into_iter().filter(|key| !on[*key].is_empty());
             let sets = known.map(|key| format!("--set=postgres.{key}={}", on[key]));
             let named = machine(&on["table"]).map(|profile| format!("--set=machine={profile}"));
-            let cures = cures(program, plan.path(), sets.chain(named));
+            let (_, cures) = answer(program, plan.path(), sets.chain(named));
             let patch = cures.iter().find(|cure| cure["kind"] == "patch").unwrap();
             ["low_ms", "high_ms"].map(|key| patch[key].as_f64().unwrap_or(f64::NAN) / figure(on, "elapsed_ms"))
         };

@@ -1,7 +1,7 @@
 //! The scans of a plan that calibration can use: index scans that did one thing at a time.
 
 use crate::base::error::{Error, Result, Source};
-use crate::postgres::plan::{self, KERNEL_READ_MS, Node, Statement};
+use crate::postgres::plan::{KERNEL_READ_MS, Node, Plans, Statement};
 
 /// Reads this many times faster than another scan's were partly served by the kernel's cache.
 const MIXED: f64 = 3.0;
@@ -52,7 +52,7 @@ fn title(statement: &Statement, scan: &Node) -> String {
 
 pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<ExplainedScan>> {
     let mut statements = Vec::new();
-    plan::for_each_statement(source, warnings, |statement| {
+    Plans::of(source)?.for_each_statement(warnings, |statement| {
         statements.push(statement);
         Ok(())
     })?;

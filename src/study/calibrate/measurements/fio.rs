@@ -3,7 +3,9 @@
 use serde_json::Value as Json;
 
 use crate::base::error::{Error, Result, Source, excerpt};
-use crate::base::input::{documents, frames};
+use crate::base::input::documents::{Document, json_documents};
+use crate::base::input::pasted::Pasted;
+use crate::base::input::prefixes::without_prefixes;
 use crate::base::units::{BLOCK_BYTES, parse_size, size_text};
 
 /// Options that make a job wait, so that its pace is not the device's.
@@ -28,6 +30,13 @@ pub struct FioJob {
     pub percentiles: Vec<(f64, f64)>,
 }
 
+fn reports(source: &Source) -> Result<Vec<Json>> {
+    let pasted = Pasted::of(source);
+    let pasted = without_prefixes(&pasted, &["\"fio version\""]).unwrap_or(pasted);
+    let report = |Document { span, tree }| tree.map_err(|cause| pasted.error_at(span.end - 1, cause));
+    json_documents(&pasted).map(report).collect()
+}
+
 /// Jobs that cannot be used are named in `warnings`. A file with no other is refused.
 pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>> {
     let in_file = |cause: String| Error::new(format!("{}: {cause}", source.name));
@@ -38,9 +47,9 @@ pub fn parse(source: &Source, warnings: &mut Vec<String>) -> Result<Vec<FioJob>>
     // These two only serve to find merged jobs, so it is enough not to know them.
     let ambiguous: Vec<&str> = ["bs", "numjobs"].into_iter().filter(is_repeated).collect();
     let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
-    let reports = documents::json_documents(&source.name, frames::unframed(source)).collect::<Result<Vec<_>>>()?;
-    for same_run in reports.chunk_by(|earlier, later| continues(&earlier.tree, &later.tree)) {
-        let root = &same_run[same_run.len() - 1].tree;
+    let reports = reports(source)?;
+    for same_run in reports.chunk_by(continues) {
+        let root = &same_run[same_run.len() - 1];
         let all = root["jobs"]
             .as_array()
             .filter(|jobs| !jobs.is_empty())

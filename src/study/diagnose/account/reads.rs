@@ -72,6 +72,24 @@ pub fn is_search_by_distance(node: &Node) -> bool {
     node.distance_order.is_some() && node.startup_ms * node.loops / node.team > 0.5 * node.total.elapsed_ms
 }
 
+/// It read far more than its rows need, and it pruned or marked most of that, or passed it before its first row.
+pub fn walks_dead_rows(node: &Node) -> bool {
+    let (reads, rows) = (node.own.reads, node.visited_rows());
+    let is_late = node.startup_ms * node.loops / node.team > 0.5 * node.total.elapsed_ms;
+    let starts_late =
+        is_late && node.scan == Some(ScanNode::Index) && node.filtered_rows == 0.0 && rows >= 10.0 * node.loops;
+    node.scan.is_some()
+        && node.distance_order.is_none()
+        && reads > 2.0 * (rows + DESCENT * node.loops)
+        && (node.own.dirtied >= 0.5 * reads || starts_late && node.children.is_empty())
+}
+
+/// Without timings, the reads of a temporary table get all of their node's time.
+pub fn local_read_ms(node: &Node) -> f64 {
+    let is_untimed = node.own.local_reads > 0.0 && node.own.reads == 0.0 && node.own.io_ms() == 0.0;
+    if is_untimed { node.own.elapsed_ms } else { node.own.local_ms }
+}
+
 /// The page costs that the planner expected for the rows that the scan really took.
 pub fn planned_page_cost(node: &Node) -> Option<f64> {
     let estimate = node.estimate?;
@@ -95,7 +113,9 @@ fn of_index_scan(statement: &Statement, node: &Node) -> Reads {
         let heap = by_count.min(planned_page_cost(node).unwrap_or(f64::MAX)).max(0.0).floor();
         return Reads { leaves: usual_leaves, switches: heap, ..beyond_the_heap(node, heap) };
     }
-    let leaves = surplus.max(usual_leaves);
+    // In a table of over 256 MB, any row of an index-only scan may need another page of the visibility map.
+    let of_visibility_map = if node.scan == Some(ScanNode::IndexOnly) { node.own.hits.min(rows) } else { 0.0 };
+    let leaves = (surplus - of_visibility_map).max(usual_leaves);
     let switches = (below_descents - leaves).clamp(0.0, fetches.max(0.0));
     let certain = (all - fetches).max(0.0).round();
     let if_cold = leaves.min(all).round().max(certain);
@@ -131,7 +151,7 @@ fn of_table_scan(node: &Node) -> Reads {
 
 fn beyond_the_heap(node: &Node, heap: f64) -> Reads {
     let rest = node.own.reads - heap;
-    let is_toast = node.own.accesses() < MOST_TOAST_ACCESSES * node.visited_rows();
+    let is_toast = node.own.accesses() < MOST_TOAST_ACCESSES * node.visited_rows() && !walks_dead_rows(node);
     let (toast, other) = if is_toast { (rest, 0.0) } else { (0.0, rest) };
     Reads { heap, toast, other, ..Reads::default() }
 }

@@ -11,7 +11,6 @@ use crate::base::parallel::try_each;
 use crate::base::units::{Nanos, rounded};
 use crate::engine::Metrics;
 use crate::engine::config::{Consumer, DeviceOverrides, PostgresOverrides, ScanKind};
-use crate::postgres::plan::ScanNode;
 use crate::scenario::{Arguments, Loader, OFF, Point, PolicyEntry, Scenario};
 use crate::study::diagnose::changes::{Change, Kind};
 use crate::study::diagnose::server::{NEWEST, Server};
@@ -46,7 +45,9 @@ pub struct Model {
 
 pub struct Fitter<'a> {
     pub modelled: &'a ModelledScan<'a>,
+    /// The server that is simulated, and the one for which the changes are written. They differ under another premise.
     pub server: &'a Server,
+    pub assumed: &'a Server,
     pub known: &'a UserKeys,
     pub tried: &'a UserKeys,
     pub loader: &'a Arc<Loader>,
@@ -61,14 +62,17 @@ fn is_near(found: f64, wanted: f64, slack: f64) -> bool {
 impl Fitter<'_> {
     /// The likeliest first. There are none if nothing that can be simulated gives the plan's figures.
     pub fn models(&self) -> Result<Vec<Model>> {
-        let tables = self.matching_tables()?;
-        let is_sequential = self.modelled.node.scan == Some(ScanNode::Sequential);
-        let hypotheses =
-            machines::possible(self.known.latency_ms.is_some(), self.server.postgres.direct_io, is_sequential);
+        let mut tables = self.matching_tables()?;
+        // Another premise only widens a range, so it gets the likeliest table and no far-fetched machine.
+        let is_assumed = std::ptr::eq(self.server, self.assumed);
+        if !is_assumed {
+            tables.sort_by(|a, b| b.0.weight.total_cmp(&a.0.weight));
+            tables.truncate(1);
+        }
+        let hypotheses = machines::possible(self.known.latency_ms.is_some(), self.server, self.modelled.node);
         // A consumer that works in bursts, as a sort does, hides fewer reads than its time suggests.
-        for (hypotheses, with_consumer) in
-            [(&hypotheses[..], true), (&hypotheses, false), (&[ANY_LATENCY], true), (&[ANY_LATENCY], false)]
-        {
+        let attempts = [(&hypotheses[..], true), (&hypotheses, false), (&[ANY_LATENCY], true), (&[ANY_LATENCY], false)];
+        for (hypotheses, with_consumer) in attempts.into_iter().take(if is_assumed { 4 } else { 2 }) {
             let each = |n: usize| self.fit(&tables[n % tables.len()], hypotheses[n / tables.len()], with_consumer);
             let mut models: Vec<Model> =
                 try_each(tables.len() * hypotheses.len(), each)?.into_iter().flatten().collect();
@@ -190,7 +194,7 @@ impl Fitter<'_> {
     /// The scenario with all that is known, and with a change.
     fn changed(&self, model: &Scenario, change: &Change) -> Result<Scenario> {
         let mut scenario = self.known.apply(model, self.loader)?;
-        let mut postgres = change.postgres(self.server);
+        let mut postgres = change.postgres(self.assumed);
         if change.kind == Kind::Try {
             let (fitted, tried) = (scenario.scale.clone(), &self.tried.scenario);
             if self.tried.names_machine {

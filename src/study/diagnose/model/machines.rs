@@ -1,6 +1,8 @@
 //! The kinds of machine that a plan may have come from. The weights are estimates of how common each is.
 
 use super::guess::ReadsFrom::{self, *};
+use crate::postgres::plan::{Node, ScanNode};
+use crate::study::diagnose::server::Server;
 
 /// Where the reads are supposed to have come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,8 +57,15 @@ pub const ANY_LATENCY: Hypothesis = hypothesis("nvme", AnyDevice, 1.0, Storage::
 /// A sequential scan's large reads often reach a volume's cap, and then no setting can help.
 const CAPPED: Hypothesis = hypothesis("ebs-io2", CappedDevice, 2.0, Storage::CappedVolume);
 
-pub fn possible(is_machine_known: bool, is_direct: bool, is_sequential: bool) -> Vec<Hypothesis> {
-    let all = if is_machine_known { &KNOWN_MACHINE[..] } else { &UNKNOWN_MACHINE };
-    let uncapped = all.iter().copied().filter(|hypothesis| !is_direct || matches!(hypothesis.source, Device(_)));
-    uncapped.chain((is_sequential && !is_machine_known).then_some(CAPPED)).collect()
+/// If it had as many reads in progress as it may, the time that each takes is as good a cause.
+const SLOW_TO_ANSWER: Hypothesis = hypothesis("ebs-io2", Device([5.0, 100.0]), 4.0, Storage::AnyLatency);
+
+pub fn possible(is_machine_known: bool, server: &Server, scan: &Node) -> Vec<Hypothesis> {
+    let mut all = if is_machine_known { KNOWN_MACHINE.to_vec() } else { UNKNOWN_MACHINE.to_vec() };
+    all.retain(|hypothesis| !server.postgres.direct_io || matches!(hypothesis.source, Device(_)));
+    if scan.scan == Some(ScanNode::Sequential) && !is_machine_known {
+        all.push(CAPPED);
+        all.extend(server.is_at_cap(scan).then_some(SLOW_TO_ANSWER));
+    }
+    all
 }
