@@ -24,10 +24,10 @@ pub fn draw(effects: &[Effect], path: &str) -> Result<(), Box<dyn std::error::Er
     let colours = [(0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (213, 94, 0)];
     for (first, (red, green, blue)) in effects.iter().zip(colours) {
         let style = RGBColor(red, green, blue).mix(0.75).filled();
-        let points = effects.iter().filter(|effect| effect.rule == first.rule);
+        let points = effects.iter().filter(|effect| effect.change == first.change);
         chart
             .draw_series(points.map(|effect| Circle::new((effect.measured, effect.predicted), 5, style)))?
-            .label(&first.rule)
+            .label(&first.change)
             .legend(move |(x, y)| Circle::new((x + 10, y), 5, style));
     }
     chart.configure_series_labels().position(SeriesLabelPosition::UpperLeft).label_font(("sans-serif", 17)).draw()?;

@@ -68,17 +68,8 @@ pub fn held_out_times() -> String {
 
 /// Whether a held-out prediction has the right sign, where prefetching changed a time by over a quarter.
 pub fn held_out_directions() -> String {
-    const SAME_QUERY: [&str; 9] =
-        ["table", "scan", "direction", "entries", "limit", "heap", "direct_io", "row_work", "probes"];
     let rows = |machine: &str| {
-        let runs = queries::held_out(machine);
-        let (on, off): (Vec<&Query>, Vec<&Query>) = runs.iter().partition(|query| query.text("prefetch") == "on");
-        let effect = |on: &Query| {
-            let off = off.iter().find(|off| SAME_QUERY.iter().all(|column| on.text(column) == off.text(column)))?;
-            Some(Effect::of(on, off))
-        };
-        let clear =
-            on.into_iter().filter_map(effect).filter(|effect| effect.measured.max(1.0 / effect.measured) > 1.25);
+        let clear = Effect::of_prefetching(&queries::held_out(machine)).into_iter();
         let (gains, losses): (Vec<Effect>, Vec<Effect>) = clear.partition(|effect| effect.measured < 1.0);
         [("Gained", gains), ("Lost", losses)].map(|(change, effects)| {
             let right = effects.iter().filter(|effect| effect.has_right_sign()).count();

@@ -24,6 +24,7 @@ const DIGESTS: &[(u32, u64)] = &[
     (7, 0xad47_dfaf_a7ba_0d13),
     (8, 0x8ced_f80b_d5fb_2cb8),
     (9, 0x46dc_90c4_e9b2_1855),
+    (10, 0x252a_288d_9b18_1629),
 ];
 
 const RANDOM_CASES: u64 = 200;

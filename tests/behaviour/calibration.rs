@@ -55,7 +55,7 @@ fn measurements_that_would_mislead_are_refused() {
         (fio.replace("\"direct\": \"1\"", "\"direct\": \"0\""), "direct=1"),
         (fio.replace("\"rw\": \"randread\"", "\"rw\": \"randwrite\""), "rw=randwrite"),
         (plan.replace("I/O Timings", "Other"), "track_io_timing"),
-        (format!("Nested Loop (actual rows=9 loops=1)\n  ->  {plan}"), "only a lone scan"),
+        (format!("Sort (actual rows=9 loops=1)\n  ->  {}", plan.replace("\n  ", "\n        ")), "only a lone scan"),
         (read("tests/data/timing/runs.csv"), "there is no trace `alternate`"),
         ("hello".into(), "this is none of"),
     ] {
@@ -142,6 +142,7 @@ fn layouts_and_key_ranges_that_are_unclear_are_refused() {
     for (tables, run, causes) in [
         (LAYOUTS.to_owned(), "other,bitmap,1,2", ["runs.csv", "no file of tables gives it a `layout`"]),
         (LAYOUTS.to_owned(), "noisy,bitmap,9000,9001", ["runs.csv", "keys end at 1000"]),
+        (LAYOUTS.to_owned(), "noisy,bitmap,502,500", ["runs.csv", "`from` is above `to`"]),
         (LAYOUTS.to_owned(), "noisy,bitmap,1,", ["runs.csv", "`to` is empty"]),
         (LAYOUTS.replace("noise", "fuzz"), "noisy,bitmap,1,2", ["tables.csv", "has no `fuzz`"]),
         (LAYOUTS.replace(",20,", ",,"), "noisy,bitmap,1,2", ["tables.csv", "`rows_per_page` is empty"]),
@@ -152,6 +153,18 @@ fn layouts_and_key_ranges_that_are_unclear_are_refused() {
         folder
             .write("runs.csv", format!("{header}\n{run},sync,16,50"))
             .refuses("calibrate runs.csv --out p.toml", &causes);
+    }
+}
+
+#[test]
+fn warm_times_that_are_misnamed_or_swapped_are_refused() {
+    for (columns, cause) in [("cold_ms,warm", "a column `warm_ms`"), ("warm_ms,cold_ms", "swapped")] {
+        let runs =
+            format!("table,scan,from,to,io_method,effective_io_concurrency,{columns}\nnoisy,bitmap,1,2,sync,16,50,2");
+        Folder::new()
+            .write("tables.csv", LAYOUTS)
+            .write("runs.csv", runs)
+            .refuses("calibrate runs.csv --out p.toml", &[cause]);
     }
 }
 

@@ -40,7 +40,7 @@ fn thirty_two_workers_lose_on_two_cores() {
     let time = |workers: u32, cores: u32| {
         let server =
             format!("postgres = {{ io_workers = {workers}, effective_io_concurrency = 64 }}\ncpu.cores = {cores}");
-        run(&format!("{RANDOM}{server}\npolicy = 'pg19'\ncache.heap = 'os'\nmachine = 'query-vm'")).metrics.elapsed_ms
+        run(&format!("{RANDOM}{server}\npolicy = 'pg19'\ncache.heap = 'os'\nmachine = 'second-vm'")).metrics.elapsed_ms
     };
     assert!(time(32, 2) > time(3, 2) && time(32, 2) > time(32, 64));
 }

@@ -41,14 +41,8 @@ fn held_out_tables_meet_the_target_on_the_second_machine() {
 
 #[test]
 fn nearly_all_clear_losses_on_the_first_fast_disk_are_seen() {
-    const SAME_QUERY: [&str; 8] = ["table", "scan", "direction", "entries", "limit", "heap", "direct_io", "row_work"];
-    let runs = queries::held_out("query-vm");
-    let (on, off): (Vec<&Query>, Vec<&Query>) = runs.iter().partition(|query| query.text("prefetch") == "on");
-    let effect = |on: &&Query| {
-        let off = off.iter().find(|off| SAME_QUERY.iter().all(|column| on.text(column) == off.text(column)))?;
-        Some(Effect::of(on, off))
-    };
-    let losses: Vec<Effect> = on.iter().filter_map(effect).filter(|effect| effect.measured > 1.25).collect();
+    let mut losses = Effect::of_prefetching(&queries::held_out("query-vm"));
+    losses.retain(|effect| effect.measured > 1.0);
     let seen = losses.iter().filter(|loss| loss.has_right_sign()).count();
     assert!(losses.len() == 18 && seen >= 16, "{seen} of {}", losses.len());
 }
@@ -117,7 +111,8 @@ fn the_first_machine_s_hand_offs_are_near_the_second_s_without_having_seen_a_joi
 fn a_changed_rule_has_the_effect_that_it_has_on_the_server() {
     let effects = Effect::all(&simulate("rules.csv", "query-vm-slow"));
     let clear: Vec<&Effect> = effects.iter().filter(|effect| effect.is_clear()).collect();
-    let wrong: Vec<&str> = clear.iter().filter(|effect| !effect.has_right_sign()).map(|effect| &*effect.rule).collect();
+    let wrong: Vec<&str> =
+        clear.iter().filter(|effect| !effect.has_right_sign()).map(|effect| &*effect.change).collect();
     assert!(clear.len() >= 20 && wrong.len() * 20 <= clear.len(), "{wrong:?}");
     assert!(effects.iter().filter(|effect| effect.is_close()).count() * 10 >= effects.len() * 9);
 }

@@ -27,6 +27,7 @@ const STEPS: usize = 6;
 const TRIAL_STEPS: usize = 3;
 /// A round that gains less than this share of the cost is the last.
 const SMALL_GAIN: f64 = 0.02;
+const FEW_RUNS: usize = 50;
 
 const WAKE_UPS: [&str; 4] = ["worker_signal", "worker_wakeup", "backend_signal", "backend_wakeup"];
 
@@ -232,8 +233,16 @@ impl<'a> Fit<'a> {
                 foreseen = held;
             }
         }
-        // So many steps on the same slopes can lead far astray. The values get there by steps that are checked.
-        self.search.widths = foreseen.search.widths;
+        // So many steps on the same slopes mostly lead astray, so the values get there by steps that are checked.
+        self.search.widths = foreseen.search.widths.clone();
+        // They can also cross a plain on which checked steps stall. With few runs, both ways are soon tried.
+        if predictor.runs().len() <= FEW_RUNS {
+            self.converge(predictor, 2)?;
+            foreseen.converge(predictor, 2)?;
+            if foreseen.is_clearly_better_than(self) {
+                *self = foreseen;
+            }
+        }
         Ok(())
     }
 

@@ -2,17 +2,16 @@
 //!
 //! The runs are not ours to publish, so they are read from the folder that `MANY_CORES` names.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use prefetchsim::Simulator;
 use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
+use super::queries::{Effect, Row, median_and_p90, rows_at};
+
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/many-cores");
 pub const MACHINES: [&str; 3] = ["ryzen-nvme", "ryzen-sata", "xeon"];
-
-type Row = HashMap<String, String>;
 
 pub struct ColdRun {
     row: Row,
@@ -24,7 +23,7 @@ impl ColdRun {
         self.row[column].parse().unwrap()
     }
 
-    fn has(&self, column: &str, value: &str) -> bool {
+    pub fn has(&self, column: &str, value: &str) -> bool {
         self.row[column] == value
     }
 
@@ -39,13 +38,19 @@ pub fn folder() -> Option<PathBuf> {
     std::env::var_os("MANY_CORES").map(PathBuf::from)
 }
 
-fn rows(path: &Path) -> Vec<Row> {
-    csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
+/// The runs of `machine`, each simulated on its built-in profile.
+pub fn fitted(folder: &Path, machine: &str) -> Vec<ColdRun> {
+    simulate(folder, machine, |_| machine.into())
 }
 
-/// The runs of `machine`, each simulated on its built-in profile.
-pub fn simulate(folder: &Path, machine: &str) -> Vec<ColdRun> {
-    let (all, tables) = (rows(&folder.join(format!("{machine}.csv"))), rows(&Path::new(FOLDER).join("tables.csv")));
+/// The same runs, each as predicted by a profile that has not seen its table.
+pub fn held_out(folder: &Path, machine: &str) -> Vec<ColdRun> {
+    simulate(folder, machine, |table| format!("{FOLDER}/without/{machine}/{table}.toml"))
+}
+
+fn simulate(folder: &Path, machine: &str, profile_for: impl Fn(&str) -> String + Sync) -> Vec<ColdRun> {
+    let (all, tables) =
+        (rows_at(&folder.join(format!("{machine}.csv"))), rows_at(&Path::new(FOLDER).join("tables.csv")));
     // A table takes long to build, so its runs are the points of one sweep.
     let mut sweeps: Vec<Vec<&Row>> = Vec::new();
     for row in &all {
@@ -57,7 +62,7 @@ pub fn simulate(folder: &Path, machine: &str) -> Vec<ColdRun> {
     }
     let run = |rows: &Vec<&Row>| {
         let table = tables.iter().find(|table| table["table"] == rows[0]["table"]).unwrap();
-        let runs = Simulator::new().run_toml(&sweep(machine, table, rows)).unwrap();
+        let runs = Simulator::new().run_toml(&sweep(&profile_for(&table["table"]), table, rows)).unwrap();
         assert_eq!(runs.len(), rows.len());
         let cold_run = |(row, run): (&&Row, prefetchsim::Run)| ColdRun {
             row: (*row).clone(),
@@ -109,39 +114,24 @@ fn share_below(key: f64, noise: Option<f64>) -> f64 {
 }
 
 /// The median and the 90th percentile.
-pub fn time_errors(runs: &[ColdRun]) -> [f64; 2] {
-    let mut errors = Vec::from_iter(runs.iter().map(|run| (run.predicted_ms / run.number("cold_ms") - 1.0).abs()));
-    errors.sort_by(f64::total_cmp);
-    [0.5, 0.9].map(|share| errors[(share * (errors.len() - 1) as f64).round() as usize])
+pub fn time_errors<'a>(runs: impl IntoIterator<Item = &'a ColdRun>) -> [f64; 2] {
+    median_and_p90(runs.into_iter().map(|run| (run.predicted_ms / run.number("cold_ms") - 1.0).abs()).collect())
 }
 
-/// A setting that changed the real time by over 25%, against three workers at a concurrency of 16.
-pub struct Effect {
-    pub setting: String,
-    pub measured: f64,
-    pub predicted: f64,
-}
-
-impl Effect {
-    pub fn all(runs: &[ColdRun]) -> Vec<Self> {
-        let is_default = |run: &&ColdRun| run.has("io_workers", "3") && run.has("effective_io_concurrency", "16");
-        let effect = |run: &ColdRun| {
-            let is_same_query =
-                |other: &&ColdRun| ["table", "width", "scan"].iter().all(|key| other.has(key, &run.row[*key]));
-            let default = runs.iter().filter(is_default).find(is_same_query)?;
-            let [measured, predicted] = [0, 1].map(|n| run.paces()[n] / default.paces()[n]);
-            let [table, width, scan, version, method, workers, concurrency] =
-                ["table", "width", "scan", "version", "io_method", "io_workers", "effective_io_concurrency"]
-                    .map(|key| &run.row[key]);
-            let method = if workers.is_empty() { format!("`{method}`") } else { format!("{workers} workers") };
-            let setting =
-                format!("`{table}`, {width} keys, {scan}, version {version}, {method}, concurrency {concurrency}");
-            Some(Self { setting, measured, predicted })
-        };
-        runs.iter().filter_map(effect).filter(|effect| effect.measured.max(1.0 / effect.measured) > 1.25).collect()
-    }
-
-    pub fn is_reversed(&self) -> bool {
-        (self.measured > 1.0) != (self.predicted > 1.0)
-    }
+/// The settings that changed the real time by over 25%, against three workers at a concurrency of 16.
+pub fn effects(runs: &[ColdRun]) -> Vec<Effect> {
+    let is_default = |run: &&ColdRun| run.has("io_workers", "3") && run.has("effective_io_concurrency", "16");
+    let effect = |run: &ColdRun| {
+        let is_same_query =
+            |other: &&ColdRun| ["table", "width", "scan"].iter().all(|key| other.has(key, &run.row[*key]));
+        let default = runs.iter().filter(is_default).find(is_same_query)?;
+        let [measured, predicted] = [0, 1].map(|n| run.paces()[n] / default.paces()[n]);
+        let [table, width, scan, version, method, workers, concurrency] =
+            ["table", "width", "scan", "version", "io_method", "io_workers", "effective_io_concurrency"]
+                .map(|key| &run.row[key]);
+        let method = if workers.is_empty() { format!("`{method}`") } else { format!("{workers} workers") };
+        let change = format!("`{table}`, {width} keys, {scan}, version {version}, {method}, concurrency {concurrency}");
+        Some(Effect { change, measured, predicted })
+    };
+    runs.iter().filter_map(effect).filter(Effect::is_large).collect()
 }

@@ -1,6 +1,7 @@
 //! The recorded queries of `tests/data/queries`, each beside its simulation. The validation page uses this too.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use prefetchsim::{Metrics, Run, Simulator};
 use rayon::prelude::*;
@@ -72,7 +73,11 @@ fn text<'a>(row: &'a Row, column: &str) -> &'a str {
 }
 
 pub fn rows(file: &str) -> Vec<Row> {
-    csv::Reader::from_path(format!("{FOLDER}/{file}")).unwrap().deserialize().map(Result::unwrap).collect()
+    rows_at(&Path::new(FOLDER).join(file))
+}
+
+pub fn rows_at(path: &Path) -> Vec<Row> {
+    csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
 /// The machines that have a profile without each table, and the files that they were fitted to.
@@ -203,14 +208,18 @@ fn backend(row: &Row, first: Option<&Row>, tables: &[Row]) -> String {
 
 /// The median and the 90th percentile.
 pub fn time_errors<'a>(queries: impl IntoIterator<Item = &'a Query>) -> [f64; 2] {
-    let mut errors: Vec<f64> = queries.into_iter().map(Query::time_error).collect();
+    median_and_p90(queries.into_iter().map(Query::time_error).collect())
+}
+
+pub fn median_and_p90(mut errors: Vec<f64>) -> [f64; 2] {
     errors.sort_by(f64::total_cmp);
     [0.5, 0.9].map(|share| errors[(share * (errors.len() - 1) as f64).round() as usize])
 }
 
-/// A changed rule's time over that of the unchanged stream on the same query.
+/// A query's time with a change, over its time without.
 pub struct Effect {
-    pub rule: String,
+    /// Such as the name of a changed rule.
+    pub change: String,
     pub measured: f64,
     pub predicted: f64,
 }
@@ -222,9 +231,25 @@ impl Effect {
         sets.flat_map(|set| set[1..].iter().map(|changed| Self::of(changed, &set[0]))).collect()
     }
 
+    /// Where prefetching changed a query's time by over a quarter.
+    pub fn of_prefetching(queries: &[Query]) -> Vec<Self> {
+        const SAME_QUERY: [&str; 9] =
+            ["table", "scan", "direction", "entries", "limit", "heap", "direct_io", "row_work", "probes"];
+        let (on, off): (Vec<&Query>, Vec<&Query>) = queries.iter().partition(|query| query.text("prefetch") == "on");
+        let effect = |on: &Query| {
+            let off = off.iter().find(|off| SAME_QUERY.iter().all(|column| on.text(column) == off.text(column)))?;
+            Some(Self::of(on, off))
+        };
+        on.into_iter().filter_map(effect).filter(Self::is_large).collect()
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.measured.max(1.0 / self.measured) > 1.25
+    }
+
     pub fn of(changed: &Query, unchanged: &Query) -> Self {
         Self {
-            rule: changed.text("rule").into(),
+            change: changed.text("rule").into(),
             measured: changed.number("elapsed_ms") / unchanged.number("elapsed_ms"),
             predicted: changed.simulated.elapsed_ms / unchanged.simulated.elapsed_ms,
         }

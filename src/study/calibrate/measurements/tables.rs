@@ -112,6 +112,9 @@ impl GeneratedTable {
         let rows = self.workload.heap.rows as f64;
         let entry = |column| Ok((rows * self.share_below(row.required(column, KEY)?)).round() as u64);
         let entries = entry("from")?..entry("to")?;
+        if entries.start > entries.end {
+            return Err(row.error("`from` is above `to`"));
+        }
         if entries.is_empty() {
             return Err(
                 row.error(format!("no row lies between `from` and `to`; the table's keys end at {}", self.keys))

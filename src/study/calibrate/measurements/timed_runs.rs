@@ -90,6 +90,9 @@ pub fn parse(source: &Source, folder: &Path, given: &Tables, warnings: &mut Vec<
     }
     table.require(&["scan", "io_method", "effective_io_concurrency"])?;
     table.require(if table.has("cold_ms") { &[] } else { &["heap", "direct_io", "prefetch"] })?;
+    if let Some(name) = table.names().find(|name| !table.has("warm_ms") && name.to_lowercase().contains("warm")) {
+        return Err(table.error(&format!("it has `{}`, but a warm time must be in a column `warm_ms`", excerpt(name))));
+    }
     let tables = given.clone().with_those_of(folder)?;
     let mut group_sizes: HashMap<&str, u32> = HashMap::new();
     rows.iter().filter_map(|row| row.text("group")).for_each(|group| *group_sizes.entry(group).or_default() += 1);
@@ -103,11 +106,16 @@ pub fn parse(source: &Source, folder: &Path, given: &Tables, warnings: &mut Vec<
         let why = "have a changed rule, a sleeping consumer or other queries beside them";
         warnings.push(format!("{}: {} rows are left out, as they {why}", source.name, others.len()));
     }
-    let mut runs = Vec::new();
+    let (mut runs, mut slower_when_warm) = (Vec::new(), 0);
     for row in usable {
         let first = query(row, folder, &tables)?;
         let second = repeated(row, &first)?;
+        slower_when_warm +=
+            usize::from(second.as_ref().is_some_and(|second| second.elapsed_ms > 1.5 * first.elapsed_ms));
         runs.extend([first].into_iter().chain(second));
+    }
+    if 2 * slower_when_warm > rows.len() {
+        return Err(table.error("`warm_ms` is far above `cold_ms` in most rows; are the two columns swapped?"));
     }
     Ok(runs)
 }
