@@ -42,7 +42,8 @@ impl Unclaimed {
                 !(may_be_own && take_out(statement, nested.usage, is_named)) && nested.chances > 0
             });
         }
-        if !context.is_empty() {
+        // In a session, a context belongs to a notice or an error.
+        if !context.is_empty() && plan.get(LOGGED).is_some() {
             let usage = Usage { elapsed_ms: statement.execution_ms.unwrap_or(0.0), ..statement.stated };
             let functions = context.iter().filter_map(|line| function_in(line)).collect();
             self.0.entry(context.len()).or_default().push(Nested { usage, process, functions, chances: CHANCES });

@@ -69,6 +69,13 @@ fn a_statement_whose_caller_is_not_logged_is_not_taken_out_of_another() {
 }
 
 #[test]
+fn the_context_of_a_notice_does_not_make_a_session_s_plan_a_nested_one() {
+    let plan = file("41-patched-no-io.txt") + "NOTICE:  done\nCONTEXT:  PL/pgSQL function f() line 3 at RAISE\n";
+    let answer = Answer::of_text(&(plan + file("27-heap-fetches.txt").as_str()), "");
+    assert!(answer.page.contains("3431 heap blocks") && !answer.page.contains("Nested"), "{}", answer.page);
+}
+
+#[test]
 fn figures_that_do_not_add_up_get_no_prediction() {
     let join = file("42-indexscan-off-lateral.txt");
     for (text, words) in [
