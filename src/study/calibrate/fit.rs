@@ -25,9 +25,11 @@ const CLEAR_SHARE: f64 = 0.01;
 /// The steps with one set of slopes, and those that a machine with another trait gets to adapt.
 const STEPS: usize = 6;
 const TRIAL_STEPS: usize = 3;
-/// A round that gains less than this share of the cost is the last.
+/// A round that gains less than this share of the cost is the last, unless the fit explores.
 const SMALL_GAIN: f64 = 0.02;
-const FEW_RUNS: usize = 50;
+/// The share under which an exploring fit has stalled, and the damping of the step that it then takes unchecked.
+const STALLED_GAIN: f64 = 0.005;
+const LEAP_DAMPING: f64 = 2.0;
 
 const WAKE_UPS: [&str; 4] = ["worker_signal", "worker_wakeup", "backend_signal", "backend_wakeup"];
 
@@ -85,10 +87,10 @@ impl<'a> Fit<'a> {
             self.choose_traits(&choices.of_kernel, by_long_runs)?;
         }
         let predictor = &predictor.corrected_for(&self.present_machine())?;
-        self.converge(predictor, 3)?;
+        self.explore(predictor, 9)?;
         self.drop_needless_caps(predictor)?;
         self.hold_unsettled(predictor)?;
-        self.converge(predictor, 3)
+        self.explore(predictor, 3)
     }
 
     /// `None` if the parameter is not in the fit.
@@ -119,14 +121,35 @@ impl<'a> Fit<'a> {
 
     fn converge(&mut self, predictor: &Predictor, rounds: usize) -> Result<()> {
         self.with_search(predictor, |search, residuals| {
-            let mut before = search.evaluate(residuals)?;
+            search.evaluate(residuals)?;
             for _ in 0..rounds {
-                // A cap that did not bind in some run may do so now.
-                [IOPS, BANDWIDTH].into_iter().for_each(|cap| search.forget_slopes_of(cap));
-                search.measure_slopes(residuals)?;
-                search.descend(residuals, STEPS)?;
-                if search.cost() > (1.0 - SMALL_GAIN) * std::mem::replace(&mut before, search.cost()) {
+                if gain_of_round(search, residuals)? < SMALL_GAIN {
                     break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// A run's time can jump at some value, as when a worker begins to find the next read waiting. Checked steps stall
+    /// at such a cliff, even if all other runs would fit better beyond it. So where the slopes still promise a clear
+    /// gain, this follows them unchecked, and in the end returns to the best point that it has seen.
+    fn explore(&mut self, predictor: &Predictor, rounds: usize) -> Result<()> {
+        self.with_search(predictor, |best, residuals| {
+            best.evaluate(residuals)?;
+            let mut search = best.clone();
+            for _ in 0..rounds {
+                let gain = gain_of_round(&mut search, residuals)?;
+                if search.cost() <= best.cost() {
+                    *best = search.clone();
+                }
+                if gain < STALLED_GAIN {
+                    let beyond = search.foresee(LEAP_DAMPING);
+                    if beyond.cost() > search.cost() - CLEAR_GAIN {
+                        break;
+                    }
+                    search = beyond;
+                    search.evaluate(residuals)?;
                 }
             }
             Ok(())
@@ -217,30 +240,13 @@ impl<'a> Fit<'a> {
         let can_be_held =
             |n: &usize| self.search.widths[*n] > 0.0 && !self.is_held(*n) && ![LATENCY, IOPS, BANDWIDTH].contains(n);
         let mut untried: Vec<usize> = (0..self.parameters.len()).filter(can_be_held).collect();
-        let mut foreseen = Self { search: self.search.foresee(0.0), ..self.clone() };
-        while let Some(vaguest) = foreseen.vaguest_of(&untried) {
+        while let Some(vaguest) = self.vaguest_of(&untried) {
             untried.retain(|n| *n != vaguest);
-            let mut held = foreseen.clone();
+            let mut held = self.clone();
             held.search.widths[vaguest] = HELD;
-            held.search = held.search.foresee(0.0);
-            // The slopes say little of a prior that lies far off.
-            if foreseen.search.values[vaguest].abs() > SETTLED {
-                for fit in [&mut foreseen, &mut held] {
-                    fit.with_search(predictor, |search, residuals| search.evaluate(residuals))?;
-                }
-            }
-            if held.search.cost() < foreseen.search.cost() + REFUTING_COST {
-                foreseen = held;
-            }
-        }
-        // So many steps on the same slopes mostly lead astray, so the values get there by steps that are checked.
-        self.search.widths = foreseen.search.widths.clone();
-        // They can also cross a plain on which checked steps stall. With few runs, both ways are soon tried.
-        if predictor.runs().len() <= FEW_RUNS {
-            self.converge(predictor, 2)?;
-            foreseen.converge(predictor, 2)?;
-            if foreseen.is_clearly_better_than(self) {
-                *self = foreseen;
+            held.with_search(predictor, |search, residuals| search.descend(residuals, TRIAL_STEPS))?;
+            if held.search.cost() < self.search.cost() + REFUTING_COST {
+                *self = held;
             }
         }
         Ok(())
@@ -261,6 +267,16 @@ impl<'a> Fit<'a> {
     pub fn is_settled(error: f64) -> bool {
         error <= SETTLED
     }
+}
+
+/// Measures the slopes and steps down them. The gain is a share of the cost.
+fn gain_of_round(search: &mut Search, residuals: Residuals) -> Result<f64> {
+    let before = search.cost();
+    // A cap that did not bind in some run may do so now.
+    [IOPS, BANDWIDTH].into_iter().for_each(|cap| search.forget_slopes_of(cap));
+    search.measure_slopes(residuals)?;
+    search.descend(residuals, STEPS)?;
+    Ok(1.0 - search.cost() / before)
 }
 
 fn value(starts: &[Option<Start>], logs: &[f64], n: usize) -> Option<f64> {
