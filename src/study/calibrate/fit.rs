@@ -30,6 +30,7 @@ const SMALL_GAIN: f64 = 0.02;
 /// The share under which an exploring fit has stalled, and the damping of the step that it then takes unchecked.
 const STALLED_GAIN: f64 = 0.005;
 const LEAP_DAMPING: f64 = 2.0;
+const EXPLORING_ROUNDS: usize = 9;
 
 const WAKE_UPS: [&str; 4] = ["worker_signal", "worker_wakeup", "backend_signal", "backend_wakeup"];
 
@@ -87,10 +88,10 @@ impl<'a> Fit<'a> {
             self.choose_traits(&choices.of_kernel, by_long_runs)?;
         }
         let predictor = &predictor.corrected_for(&self.present_machine())?;
-        self.explore(predictor, 9)?;
+        self.explore(predictor)?;
         self.drop_needless_caps(predictor)?;
         self.hold_unsettled(predictor)?;
-        self.explore(predictor, 3)
+        self.explore(predictor)
     }
 
     /// `None` if the parameter is not in the fit.
@@ -134,11 +135,11 @@ impl<'a> Fit<'a> {
     /// A run's time can jump at some value, as when a worker begins to find the next read waiting. Checked steps stall
     /// at such a cliff, even if all other runs would fit better beyond it. So where the slopes still promise a clear
     /// gain, this follows them unchecked, and in the end returns to the best point that it has seen.
-    fn explore(&mut self, predictor: &Predictor, rounds: usize) -> Result<()> {
+    fn explore(&mut self, predictor: &Predictor) -> Result<()> {
         self.with_search(predictor, |best, residuals| {
             best.evaluate(residuals)?;
             let mut search = best.clone();
-            for _ in 0..rounds {
+            for _ in 0..EXPLORING_ROUNDS {
                 let gain = gain_of_round(&mut search, residuals)?;
                 if search.cost() <= best.cost() {
                     *best = search.clone();
