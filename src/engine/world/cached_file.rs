@@ -102,6 +102,8 @@ impl CachedFile {
                 self.mark(folio);
             }
         }
+        // Only a miss asks for the folio below it, and this window's first page will not be missed again.
+        self.last_folios.remove(&window.start);
         if next == window.end && (2..PAGES_IN_NODE).contains(&folio.pages) {
             self.last_folios.insert(next, folio.pages);
         }
