@@ -93,7 +93,7 @@ impl<'a> ScanInPlan<'a> {
 
     /// The node that names its index. A bitmap that is made from several has none.
     pub fn index_node(self) -> Option<&'a Node> {
-        let inputs = self.plan.children(self.node).filter(|child| !child.is_subplan());
+        let inputs = self.plan.inputs(self.node);
         [self.node].into_iter().chain(inputs).find(|node| node.index.is_some())
     }
 

@@ -34,12 +34,13 @@ impl Mismatch {
 
     fn of_node(statement: &Statement, index: usize, stated: Usage) -> Option<Self> {
         let node = &statement.nodes[index];
-        let inputs = || statement.children(node).filter(|child| !child.is_subplan());
+        let inputs = || statement.inputs(node);
         let below = inputs().fold(Usage::default(), |sum, input| sum.plus(input.total));
         let within_ms = if stated.elapsed_ms > 0.0 { stated.elapsed_ms } else { statement.execution_ms.unwrap_or(0.0) };
         // Processes share the work unevenly, and a pasted plan may lack a node's `Buffers`.
         let is_serial = node.team == 1.0 && !node.name.starts_with("Gather");
-        let lacks_input = inputs().count() < *node.inputs().start() && node.own.reads > 0.1 * statement.stated.reads;
+        let lacks_input =
+            inputs().count() < *node.possible_inputs().start() && node.own.reads > 0.1 * statement.stated.reads;
         let loops = node.loops + inputs().map(|input| input.loops).sum::<f64>();
         let has_no_room_for = |ms: f64| is_serial && exceeds(ms, stated.elapsed_ms, loops);
         if has_no_room_for(below.elapsed_ms) || node.has_buffers && below.reads > TIME_FACTOR * stated.reads {

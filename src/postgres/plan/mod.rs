@@ -1,6 +1,7 @@
 //! The output of EXPLAIN, as text, JSON or YAML. Each becomes the tree of the JSON format, and then a statement.
 
 mod envelopes;
+mod faults;
 mod mismatch;
 mod nesting;
 mod node;
@@ -23,6 +24,7 @@ use serde_json::Value as Json;
 
 use crate::base::error::{Error, Result, Source};
 use crate::base::input::pasted::Pasted;
+use faults::{Estimated, Faults};
 
 /// A read that a plan shows as faster than this came from the kernel's cache or its read-ahead.
 pub const KERNEL_READ_MS: f64 = 0.015;
@@ -35,8 +37,6 @@ const LINE: &str = "Line";
 const FRAGMENT: &str = "Fragment";
 /// Set in a plan that auto_explain wrote: to the number of its process, or to null.
 const LOGGED: &str = "Logged";
-/// So many statements that are left out are named one by one.
-const FAULTS_NAMED: usize = 10;
 /// With fewer, the damage is the whole file's, and what seems intact cannot be trusted.
 const INTACT_FOR_EACH_DAMAGED: usize = 4;
 /// Deeper plans are refused, so that walking one cannot overflow the stack.
@@ -77,9 +77,7 @@ impl Plans {
     ) -> Result<()> {
         let name = self.name();
         let (mut statements, mut unclaimed) = (0, nesting::Unclaimed::default());
-        let (mut faults, mut further_faults, mut damaged) = (Vec::new(), 0, 0);
-        // A plan that has not run is no fault beside those that have.
-        let mut estimated = None;
+        let mut faults = Faults::default();
         for found in text::plans(&self.0) {
             match found.and_then(|(line, plan)| Ok((usable_statement(name, line, &plan)?, plan))) {
                 Ok((mut statement, plan)) => {
@@ -87,30 +85,16 @@ impl Plans {
                     unclaimed.settle(&mut statement, &plan);
                     take(statement)?;
                 }
-                Err(fault) if fault.fact::<Estimated>().is_some() => _ = estimated.get_or_insert(fault),
-                Err(fault) => {
-                    damaged += usize::from(is_damage(&fault));
-                    if faults.len() < FAULTS_NAMED { faults.push(fault) } else { further_faults += 1 }
-                }
+                Err(fault) => faults.add(fault),
             }
         }
-        if statements <= INTACT_FOR_EACH_DAMAGED * damaged {
+        if statements <= INTACT_FOR_EACH_DAMAGED * faults.damaged_plans() {
             let no_plan = Error::new(format!("{name}: it holds no plan; {}", remedy(self.mentions("duration: "))));
-            return Err(faults.into_iter().min_by_key(|fault| !is_damage(fault)).or(estimated).unwrap_or(no_plan));
+            return Err(faults.gravest().unwrap_or(no_plan));
         }
-        warnings.extend(faults.iter().map(|fault| format!("{fault}. That statement is left out")));
-        if further_faults > 0 {
-            warnings.push(format!("{name}: {further_faults} more statements are left out"));
-        }
+        warnings.extend(faults.warnings(name));
         Ok(())
     }
-}
-
-/// Marks the fault of a plan without actual figures.
-struct Estimated;
-
-fn is_damage(fault: &Error) -> bool {
-    fault.fact::<text::Damaged>().is_some()
 }
 
 fn remedy(is_logged: bool) -> &'static str {
@@ -130,12 +114,12 @@ fn usable_statement(file: &str, line: u64, plan: &Json) -> Result<Statement> {
     let has_some_buffers = statement.nodes.iter().any(|node| node.has_buffers);
     let remedy = if has_some_buffers { "the plan is cut short, or lacks some lines" } else { remedy };
     let fault = |node: &Node| {
-        let inputs = statement.children(node).filter(|child| !child.is_subplan()).count();
+        let inputs = statement.inputs(node).count();
         // The text format leaves out a line of zeros, but rows take buffers.
         let has_rows_of_table = node.scan.is_some() && node.visited_rows() > 0.0;
         let lacks_buffers =
-            !node.has_buffers && (has_rows_of_table || node.loops > 0.0 && inputs < *node.inputs().start());
-        let cause = match inputs > *node.inputs().end() {
+            !node.has_buffers && (has_rows_of_table || node.loops > 0.0 && inputs < *node.possible_inputs().start());
+        let cause = match inputs > *node.possible_inputs().end() {
             true => format!(
                 "the {} cannot have {inputs} inputs, so the plan has lost its indentation or a line",
                 node.title()

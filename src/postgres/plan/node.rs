@@ -227,7 +227,7 @@ impl Node {
     }
 
     /// How many it can have, beside its subplans. Any number passes for a kind that we do not know.
-    pub fn inputs(&self) -> RangeInclusive<usize> {
+    pub fn possible_inputs(&self) -> RangeInclusive<usize> {
         const OF_ONE_INPUT: [&str; 9] =
             ["Aggregate", "Sort", "Limit", "Hash", "Gather", "Gather Merge", "Materialize", "Memoize", "Unique"];
         match self.scan {

@@ -129,6 +129,11 @@ impl Statement {
         node.children.iter().map(|child| &self.nodes[*child])
     }
 
+    /// Its children but for its subplans.
+    pub fn inputs<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
+        self.children(node).filter(|child| !child.is_subplan())
+    }
+
     /// The scans that read a block. A bitmap heap scan includes the scans of its indexes.
     pub fn reading_scans(&self) -> impl Iterator<Item = &Node> {
         let is_reading_input =

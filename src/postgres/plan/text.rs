@@ -2,9 +2,10 @@
 
 use serde_json::{Value as Json, json};
 
+use super::faults::Damaged;
 use super::nesting::{CONTEXT, CONTEXTS};
 use super::text_lines::{is_json, is_node, is_prose, is_run_together, logged_duration, logged_process, rejoined};
-use super::text_node::{self, BROKEN, FIGURES, Fields, number, pairs};
+use super::text_node::{self, BROKEN, Fields, number, pairs};
 use super::{FRAGMENT, LINE, LOGGED, MAX_DEPTH};
 use crate::base::error::{Error, Result};
 use crate::base::input::pasted::Pasted;
@@ -14,9 +15,6 @@ use crate::base::limits;
 const QUERY_BYTES: usize = 1 << 20;
 const RUN_TOGETHER: &str =
     "the plan has lost its line breaks, and with them its structure; give it a line for each row, as psql prints it";
-
-/// Marks the fault of what is surely a plan, and not some prose that quotes a node.
-pub struct Damaged;
 
 /// Each plan with the line on which it begins, or the first fault in it.
 pub fn plans(pasted: &Pasted) -> impl Iterator<Item = Result<(u64, Json)>> {
@@ -90,8 +88,7 @@ impl Reader {
             self.end_plan();
             self.query = Some(query[..query.floor_char_boundary(QUERY_BYTES)].into());
         } else if is_node(text) || is_among_nodes && text.strip_prefix("->").is_some_and(text_node::is_title) {
-            let title = FIGURES.iter().fold(line, |title, figures| title.split(figures).next().unwrap_or(title));
-            let arrow = title.rfind("->");
+            let arrow = text_node::before_figures(line).rfind("->");
             let node = text_node::header(&line[arrow.map_or(0, |at| at + 2)..]);
             // What cannot be a root is the rest of a broken line.
             if arrow.is_none() && node.is_ok() || !is_among_nodes {

@@ -43,9 +43,12 @@ fn split_unquoted<'a>(text: &'a str, separator: &str) -> (&'a str, Option<&'a st
     found.map_or((text, None), |(at, _)| (&text[..at], Some(&text[at + separator.len()..])))
 }
 
+pub fn before_figures(line: &str) -> &str {
+    FIGURES.iter().fold(line, |title, figures| title.split(figures).next().unwrap_or(title))
+}
+
 pub fn header(line: &str) -> Result<Fields, String> {
-    let title = FIGURES.iter().fold(line, |title, figures| title.split(figures).next().unwrap_or(title));
-    let mut node = names(without_prose(title.trim())?);
+    let mut node = names(without_prose(before_figures(line).trim())?);
     if let Some((estimate, _)) = line.split_once("(cost=").and_then(|(_, rest)| rest.split_once(')')) {
         let (costs, rest) = estimate.split_once(' ').unwrap_or((estimate, ""));
         let (startup, total) = costs.split_once("..").unwrap_or_default();

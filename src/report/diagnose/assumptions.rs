@@ -1,5 +1,7 @@
 //! What an answer assumes of the server, and where that decides it.
 
+use indexmap::IndexSet;
+
 use super::cure::Cure;
 use crate::base::format::time;
 use crate::engine::config::IoMethod;
@@ -10,7 +12,7 @@ use crate::study::diagnose::turns::Turn;
 
 pub fn turn_sentence(turn: &Turn, cure: &Cure) -> String {
     let premise = match turn.premise {
-        Premise::Concurrency(1) => "effective_io_concurrency stays at 1 after an upgrade".into(),
+        Premise::OldConcurrencyKept => "effective_io_concurrency stays at 1 after an upgrade".into(),
         Premise::Concurrency(reads) => format!("effective_io_concurrency is really {reads}"),
         Premise::Method(method) => format!("io_method is really {}", method.word()),
         Premise::IndexPrefetch(true) => "the server already has the patch".into(),
@@ -21,7 +23,7 @@ pub fn turn_sentence(turn: &Turn, cure: &Cure) -> String {
 
 fn how_to_tell(turn: &Turn) -> String {
     match turn.premise {
-        Premise::Concurrency(_) => "postgres.effective_io_concurrency".into(),
+        Premise::Concurrency(_) | Premise::OldConcurrencyKept => "postgres.effective_io_concurrency".into(),
         Premise::Method(_) => "postgres.io_method".into(),
         Premise::IndexPrefetch(_) => format!("postgres.{PREFETCH_SWITCH} (EXPLAIN (IO) shows it)"),
     }
@@ -54,7 +56,8 @@ pub fn assumptions(server: &Server, turns: &[Turn]) -> String {
         17 if server.is_version_open => "version=16",
         _ => "effective_io_concurrency=32",
     };
-    let to_tell = match Vec::from_iter(turns.iter().map(how_to_tell)).join(" and ") {
+    let open_keys: IndexSet<String> = turns.iter().map(how_to_tell).collect();
+    let to_tell = match Vec::from_iter(open_keys).join(" and ") {
         keys if keys.is_empty() => format!("If any of that is wrong, use --set, as in --set postgres.{example}."),
         keys => format!("The ranges also cover other values of {keys}; give yours with --set."),
     };

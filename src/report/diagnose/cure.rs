@@ -6,7 +6,7 @@ use crate::engine::config::IoMethod;
 use crate::scenario::Params;
 use crate::scenario::write::value_text;
 use crate::study::diagnose::changes::{Change, Kind, LARGE_READ, Tuning, WORKERS};
-use crate::study::diagnose::prediction::Added;
+use crate::study::diagnose::prediction::{Added, time_after};
 use crate::study::diagnose::server::{PATCH, Server};
 
 /// A statement's time varies by about this factor from one run to the next. It is an estimate.
@@ -36,7 +36,7 @@ impl Cure {
     }
 
     pub fn timed(self, measured_ms: f64, added: Added) -> Self {
-        let after = |ms: f64| (measured_ms + ms).max(0.005 * measured_ms);
+        let after = |ms: f64| time_after(measured_ms, ms);
         let (likely, low, high) = (after(added.likely), after(added.low) / NOISE, after(added.high) * NOISE);
         Self { likely_ms: Some(likely), low_ms: Some(low), high_ms: Some(high), ..self }
     }

@@ -24,6 +24,15 @@ pub struct LogCure {
     pub hurts: Vec<(usize, f64)>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Refusal {
+    /// Most of the blocks were read by statements that have no time.
+    Untimed,
+    /// The plan that leads the first shape does not add up.
+    Unaccounted,
+    Unmodelled,
+}
+
 #[derive(Serialize)]
 pub struct Log {
     pub measured_ms: f64,
@@ -32,6 +41,9 @@ pub struct Log {
     pub cures: Vec<LogCure>,
     /// The time of reads that a change might affect, in shapes that were not simulated.
     pub unmodelled_ms: f64,
+    /// Why nothing is predicted.
+    #[serde(skip)]
+    pub refusal: Option<Refusal>,
 }
 
 /// The simplest setting that comes close to the best. A log mixes many statements, so a small gain is worth telling.
@@ -40,6 +52,17 @@ fn best_setting<'a>(changes: &'a [Change], shares: &[f64]) -> Option<&'a Change>
     let best_gain = settings().map(|(_, share)| 1.0 - share).fold(0.0, f64::max);
     let is_close = |(_, share): &(&Change, &f64)| 1.0 - **share >= (0.8 * best_gain).max(LEAST_GAIN);
     settings().find(is_close).map(|(change, _)| change)
+}
+
+fn refusal(studies: &BTreeMap<usize, Study>, shapes: &[Shape], unmodelled_share: f64) -> Option<Refusal> {
+    let sum = |figure: fn(&Shape) -> f64| shapes.iter().map(figure).sum::<f64>();
+    if sum(|shape| shape.measured_ms) == 0.0 || sum(|shape| shape.untimed_reads) > sum(|shape| shape.timed_reads) {
+        return Some(Refusal::Untimed);
+    }
+    let has_prediction = |study: &Study| !study.simulated.is_empty() && predictable_ms(study).is_some();
+    let is_unmodelled = unmodelled_share >= cures::most_unmodelled(studies.values().any(has_prediction));
+    let leader = &studies[&shapes[0].statements[0].number];
+    is_unmodelled.then_some(if leader.adds_up() { Refusal::Unmodelled } else { Refusal::Unaccounted })
 }
 
 impl Log {
@@ -79,11 +102,8 @@ impl Log {
             LogCure { cure: answer::cure(leader, index, tried).timed(measured_ms, in_all(&changes[index])), hurts }
         };
         let unmodelled_ms: f64 = shapes.iter().map(unmodelled_ms).sum();
-        let kept = if unmodelled_ms < cures::MOSTLY_UNMODELLED * measured_ms {
-            cures::worthwhile(changes, &shares, is_wanted)
-        } else {
-            Vec::new()
-        };
-        Self { measured_ms, cures: kept.into_iter().map(cure).collect(), unmodelled_ms, shapes }
+        let refusal = refusal(studies, &shapes, unmodelled_ms / measured_ms);
+        let kept = if refusal.is_none() { cures::worthwhile(changes, &shares, is_wanted) } else { Vec::new() };
+        Self { measured_ms, cures: kept.into_iter().map(cure).collect(), unmodelled_ms, refusal, shapes }
     }
 }

@@ -4,7 +4,7 @@ use super::cure::Cure;
 use crate::base::format::time;
 use crate::study::diagnose::cures::{NOTABLY_UNMODELLED, predictable_ms};
 use crate::study::diagnose::model::{Arrangement, Storage};
-use crate::study::diagnose::prediction::{Added, Doubt, Prediction};
+use crate::study::diagnose::prediction::{Added, Doubt, Prediction, time_after};
 use crate::study::diagnose::{Study, UserKeys};
 
 /// A range with ends this far apart is explained.
@@ -13,7 +13,7 @@ const WIDE: f64 = 2.25;
 /// Explains the widest range, if that is wide.
 pub fn doubt(study: &Study, shown: &[usize], cures: &[Cure]) -> Option<String> {
     let elapsed_ms = predictable_ms(study)?;
-    let span = |added: Added| (elapsed_ms + added.high) / (elapsed_ms + added.low).max(0.005 * elapsed_ms);
+    let span = |added: Added| time_after(elapsed_ms, added.high) / time_after(elapsed_ms, added.low);
     let widths = shown.iter().zip(cures).map(|(index, cure)| (*index, cure, span(study.added_under(None, *index))));
     let (index, cure, _) = widths.filter(|(.., width)| *width >= WIDE).max_by(|a, b| a.2.total_cmp(&b.2))?;
     let predictions = study.simulated.iter().map(|found| &found.prediction);

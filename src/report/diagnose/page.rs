@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use super::Diagnosis;
 use super::answer::Answer;
 use super::cure::Cure;
-use super::log::Log;
+use super::log::{Log, Refusal};
 use crate::base::error::{Error, excerpt, printable};
 use crate::base::format::{percent, plural, time, times};
 use crate::postgres::plan::Plans;
@@ -136,7 +136,8 @@ fn of_log(page: &mut Page, log: &Log, diagnosis: &Diagnosis) {
     let read_ms: f64 = log.shapes.iter().map(|shape| shape.read_ms).sum();
     let (statements, shapes) =
         (plural(diagnosis.statements as u64, "statement"), plural(log.shapes.len() as u64, "shape"));
-    page.heading(format!("{statements} of {shapes}: {}, with {} lost to reads", time(log.measured_ms), time(read_ms)));
+    let totals = format!(": {}, with {} lost to reads", time(log.measured_ms), time(read_ms));
+    page.heading(format!("{statements} of {shapes}{}", if log.measured_ms > 0.0 { &totals } else { "" }));
     for (number, shape) in (1..).zip(&log.shapes).take(SHAPES_SHOWN).filter(|(_, shape)| shape.read_ms > 0.0) {
         let first = &answers[&shape.statements[0].number];
         let runs = plural(shape.statements.len() as u64, "run");
@@ -154,10 +155,19 @@ fn of_log(page: &mut Page, log: &Log, diagnosis: &Diagnosis) {
         let lost = time(rest.iter().map(|shape| shape.read_ms).sum());
         page.paragraph(format!("The other {} lost {lost} to reads.", plural(rest.len() as u64, "shape")));
     }
+    untimed(page, log);
     // The leading statement's general notes stand for all.
     let general_notes = answers[&log.shapes[0].statements[0].number].general_notes.clone();
-    if log.cures.is_empty() {
-        page.paragraph("Most of the time is in reads that were not simulated, so nothing is predicted.");
+    if let Some(refusal) = log.refusal {
+        page.paragraph(match refusal {
+            Refusal::Untimed => {
+                "Without those times nothing is predicted. Explain the statements again with TIMING ON."
+            }
+            Refusal::Unaccounted => {
+                "The figures of the first shape's plan do not add up to its time, so nothing is predicted."
+            }
+            Refusal::Unmodelled => "Too much of the time is in reads that were not simulated, so nothing is predicted.",
+        });
         return notes(page, &general_notes);
     }
     page.heading("The whole log's time");
@@ -185,6 +195,15 @@ fn of_log(page: &mut Page, log: &Log, diagnosis: &Diagnosis) {
     }
     remarks.extend(general_notes);
     notes(page, &remarks);
+}
+
+fn untimed(page: &mut Page, log: &Log) {
+    let statements: usize = log.shapes.iter().map(|shape| shape.untimed).sum();
+    let reads: f64 = log.shapes.iter().map(|shape| shape.untimed_reads).sum();
+    if statements > 0 {
+        let (statements, blocks) = (plural(statements as u64, "statement"), plural(reads as u64, "block"));
+        page.paragraph(format!("The file has no times for {statements}, which read {blocks}."));
+    }
 }
 
 /// The first cure that is this statement's alone.

@@ -20,6 +20,14 @@ pub struct Shape {
     pub read_ms: f64,
     #[serde(skip)]
     pub leader: Leader,
+    /// The statements whose plans have no time. They count in neither of the times above.
+    #[serde(skip)]
+    pub untimed: usize,
+    /// The blocks that they read, and that the others read.
+    #[serde(skip)]
+    pub untimed_reads: f64,
+    #[serde(skip)]
+    pub timed_reads: f64,
 }
 
 #[derive(Serialize)]
@@ -78,7 +86,14 @@ impl Census {
 
 impl Shape {
     fn add(&mut self, number: usize, study: &Study) {
-        let read_ms = study.read_ms();
+        let is_timed = study.statement.elapsed_ms().is_some();
+        if is_timed {
+            self.timed_reads += study.statement.blocks_read();
+        } else {
+            self.untimed += 1;
+            self.untimed_reads += study.statement.blocks_read();
+        }
+        let read_ms = if is_timed { study.read_ms() } else { 0.0 };
         if self.statements.is_empty() || read_ms > self.leader.read_ms {
             let tried_ms = predictable_ms(study).map_or(0.0, |_| study.added_to_single_reads());
             self.leader =
@@ -89,8 +104,8 @@ impl Shape {
             self.statements.reserve_exact(1);
         }
         self.statements.push(Member { number, read_ms, modelled_scans: study.modelled_scans().len() });
-        self.measured_ms +=
-            study.statement.elapsed_ms().unwrap_or(0.0) - study.statement.phases[Phase::Nested].elapsed_ms;
+        let nested_ms = study.statement.phases[Phase::Nested].elapsed_ms;
+        self.measured_ms += study.statement.elapsed_ms().map_or(0.0, |elapsed_ms| elapsed_ms - nested_ms);
         self.read_ms += read_ms;
     }
 }

@@ -10,11 +10,16 @@ const MOST_SETTINGS: usize = 3;
 /// Scans that were not simulated are mentioned if their reads take this share of the time. With no other scan simulated,
 /// or at the second share, the statement gets no prediction.
 pub const NOTABLY_UNMODELLED: f64 = 0.1;
-pub const MOSTLY_UNMODELLED: f64 = 0.5;
+const MOSTLY_UNMODELLED: f64 = 0.5;
+
+/// The share of a statement's time, or of a log's, that may be in reads that were not simulated.
+pub fn most_unmodelled(has_simulated_scan: bool) -> f64 {
+    if has_simulated_scan { MOSTLY_UNMODELLED } else { NOTABLY_UNMODELLED }
+}
 
 /// The statement's time, if enough of it is modelled for a prediction.
 pub fn predictable_ms(study: &Study) -> Option<f64> {
-    let most = if study.simulated.is_empty() { NOTABLY_UNMODELLED } else { MOSTLY_UNMODELLED };
+    let most = most_unmodelled(!study.simulated.is_empty());
     let unmodelled_ms = study.unmodelled_ms() + study.statement.phases[Phase::Nested].read_ms;
     study.statement.elapsed_ms().filter(|elapsed_ms| study.adds_up() && unmodelled_ms <= most * elapsed_ms)
 }

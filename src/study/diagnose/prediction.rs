@@ -17,6 +17,14 @@ const ERROR_IF_SLOW: f64 = 0.1;
 const ERROR_ON_UNKNOWN_MACHINE: f64 = 0.25;
 const ERROR_ON_NAMED_MACHINE: f64 = 0.35;
 
+/// No change is taken to leave less than this share of a statement's time.
+const LEAST_REMAINING: f64 = 0.005;
+
+/// A statement's time after a change.
+pub fn time_after(measured_ms: f64, added_ms: f64) -> f64 {
+    (measured_ms + added_ms).max(LEAST_REMAINING * measured_ms)
+}
+
 /// Milliseconds that a change adds. A gain is negative.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Added {

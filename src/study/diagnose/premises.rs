@@ -2,22 +2,23 @@
 
 use crate::engine::config::IoMethod;
 
-/// Other values of `effective_io_concurrency` that servers often have. Before version 18 its default was 1, which a
-/// configuration that spells it out keeps after an upgrade.
-const BEFORE_18: [u32; 2] = [1, 32];
-const FROM_18: [u32; 2] = [4, 64];
-
 /// One way in which the server may differ from the one that is assumed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Premise {
     Concurrency(u32),
+    /// Before version 18 the default was 1. A configuration that spells it out keeps it after an upgrade.
+    OldConcurrencyKept,
     Method(IoMethod),
     IndexPrefetch(bool),
 }
 
 impl Premise {
+    /// What servers often have in place of the default `effective_io_concurrency`.
     pub fn concurrencies(version: u32) -> [Self; 2] {
-        if version < 18 { BEFORE_18 } else { FROM_18 }.map(Self::Concurrency)
+        match version {
+            ..18 => [Self::OldConcurrencyKept, Self::Concurrency(32)],
+            _ => [Self::Concurrency(4), Self::Concurrency(64)],
+        }
     }
 
     pub fn methods() -> [Self; 2] {

@@ -161,6 +161,7 @@ impl Server {
         let mut other = self.clone();
         match premise {
             Premise::Concurrency(reads) => other.known.effective_io_concurrency = Some(reads),
+            Premise::OldConcurrencyKept => other.known.effective_io_concurrency = Some(1),
             Premise::Method(method) => other.known.io_method = Some(method),
             Premise::IndexPrefetch(is_on) => other.prefetches_all_indexes = is_on,
         }

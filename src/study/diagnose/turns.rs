@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::mem::discriminant;
 
 use super::cures::predictable_ms;
+use super::prediction::time_after;
 use super::premises::Premise;
 use super::study::Study;
 
@@ -18,11 +19,10 @@ pub struct Turn {
     pub likely_ms: f64,
 }
 
-/// For each setting on which the answer turns, the premise that is worst for the user, or else the best.
+/// Of each kind of premise on which the answer turns, the one that is worst for the user, or else the best.
 pub fn turns(study: &Study, shown: &[usize]) -> Vec<Turn> {
     let Some(elapsed_ms) = predictable_ms(study) else { return Vec::new() };
-    let time =
-        |premise, change: usize| (elapsed_ms + study.added_under(premise, change).likely).max(0.005 * elapsed_ms);
+    let time = |premise, change: usize| time_after(elapsed_ms, study.added_under(premise, change).likely);
     let mut found: Vec<(f64, Turn)> = Vec::new();
     for (premise, _) in &study.server.others {
         for (place, change) in shown.iter().enumerate() {
@@ -35,6 +35,6 @@ pub fn turns(study: &Study, shown: &[usize]) -> Vec<Turn> {
         }
     }
     found.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut settings = HashSet::new();
-    found.into_iter().map(|(_, turn)| turn).filter(|turn| settings.insert(discriminant(&turn.premise))).collect()
+    let mut kinds = HashSet::new();
+    found.into_iter().map(|(_, turn)| turn).filter(|turn| kinds.insert(discriminant(&turn.premise))).collect()
 }

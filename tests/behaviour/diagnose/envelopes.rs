@@ -83,6 +83,15 @@ fn one_damaged_statement_does_not_take_the_others_with_it() {
 }
 
 #[test]
+fn a_file_that_is_refused_for_damage_is_told_where_that_is() {
+    let without_buffers = "Seq Scan on t (actual time=0.1..9.0 rows=5 loops=1)\n";
+    let intact = format!("{without_buffers}  Buffers: shared read=1900\n");
+    let log = [without_buffers.repeat(11), intact.replace("1900", "1,900"), intact].concat();
+    let output = Folder::new().write("log", log).command("diagnose log").output().unwrap();
+    assert_has(&errors(&output), &["error: log: line 13", "`1,900` is not a number"]);
+}
+
+#[test]
 fn a_log_is_told_which_settings_of_auto_explain_it_lacks() {
     let entry =
         "LOG:  duration: 9.1 ms  plan:\n\tQuery Text: select 1\n\tSeq Scan on t  (cost=0.00..9.00 rows=1 width=4)";

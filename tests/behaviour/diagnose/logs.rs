@@ -1,6 +1,6 @@
 //! A log of many statements gets one page.
 
-use crate::support::{Folder, assert_has, assert_near, number};
+use crate::support::{Folder, assert_has, assert_near, number, one_line};
 
 fn entry(query: &str, node: &str, reads: u32, read_ms: f64) -> String {
     let total_ms = read_ms + 2.0;
@@ -54,4 +54,32 @@ fn the_best_setting_is_named_even_if_it_helps_only_a_part_of_the_log() {
     let report = entry("SELECT sum(v) FROM orders WHERE k < 9", "Bitmap Heap Scan on orders", 900, 300.0);
     let page = Folder::new().write("log", scan.repeat(3) + report.as_str()).run("diagnose log");
     assert_has(&page, &["ALTER SYSTEM SET io_workers = 16;"]);
+}
+
+const UNTIMED: &str = "Index Scan using k on t (actual rows=900.00 loops=1)
+  Buffers: shared hit=3 read=900
+  I/O Timings: shared read=900
+";
+
+#[test]
+fn statements_without_times_are_counted_apart() {
+    let timed = entry("SELECT * FROM orders ORDER BY k", "Index Scan using k on orders", 1000, 1000.0);
+    let page = |log: String| one_line(&Folder::new().write("log", log).run("diagnose log"));
+    let few = page(timed.repeat(4) + UNTIMED);
+    assert_has(&few, &["4008 ms, with 4000 ms lost", "no times for 1 statement, which read 900 blocks", "the patch"]);
+    for log in [UNTIMED.repeat(4) + timed.as_str(), UNTIMED.repeat(4)] {
+        let page = page(log);
+        assert_has(&page, &["no times for 4 statements, which read 3600 blocks", "nothing is predicted", "TIMING ON"]);
+        assert!(!page.contains(" 0 ms") && !page.contains("not simulated"), "{page}");
+    }
+}
+
+#[test]
+fn a_log_of_plans_that_get_no_prediction_gets_none() {
+    let scan = entry("SELECT * FROM orders ORDER BY k", "Index Scan using k on orders", 900, 900.0);
+    let mostly_outside = scan.replace("duration: 902 ms", "duration: 5000 ms");
+    for runs in [1, 4] {
+        let page = one_line(&Folder::new().write("log", mostly_outside.repeat(runs)).run("diagnose log"));
+        assert_has(&page, &["do not add up to its time, so nothing is predicted"]);
+    }
 }

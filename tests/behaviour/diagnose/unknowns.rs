@@ -12,7 +12,7 @@ fn an_upgrade_may_be_slower_if_the_concurrency_was_raised() {
         &["If effective_io_concurrency is really", "postgres.effective_io_concurrency; give yours with --set"],
     );
 
-    assert_has(&open.page, &["effective_io_concurrency = 1 (16 after an upgrade)"]);
+    assert_has(&open.page, &["effective_io_concurrency = 1 (16 after an upgrade)", "stays at 1 after an upgrade"]);
 
     let told = Answer::of_file("plans/28-upgrade-to-18.txt", "--set postgres.effective_io_concurrency=20");
     assert!(told.speedup(told.first("upgrade").unwrap(), "likely_ms") < 1.0 && !told.page.contains("is really"));

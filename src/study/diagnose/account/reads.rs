@@ -67,21 +67,27 @@ impl Reads {
     }
 }
 
+/// Most of its time passes before its first row.
+fn starts_late(node: &Node) -> bool {
+    node.startup_ms * node.loops / node.team > 0.5 * node.total.elapsed_ms
+}
+
 /// Does it search its index, which is no B-tree, for most of its time before it returns a row?
 pub fn is_search_by_distance(node: &Node) -> bool {
-    node.distance_order.is_some() && node.startup_ms * node.loops / node.team > 0.5 * node.total.elapsed_ms
+    node.distance_order.is_some() && starts_late(node)
 }
 
 /// It read far more than its rows need, and it pruned or marked most of that, or passed it before its first row.
 pub fn walks_dead_rows(node: &Node) -> bool {
     let (reads, rows) = (node.own.reads, node.visited_rows());
-    let is_late = node.startup_ms * node.loops / node.team > 0.5 * node.total.elapsed_ms;
-    let starts_late =
-        is_late && node.scan == Some(ScanNode::Index) && node.filtered_rows == 0.0 && rows >= 10.0 * node.loops;
+    let skips_to_first_row = starts_late(node)
+        && node.scan == Some(ScanNode::Index)
+        && node.filtered_rows == 0.0
+        && rows >= 10.0 * node.loops;
     node.scan.is_some()
         && node.distance_order.is_none()
         && reads > 2.0 * (rows + DESCENT * node.loops)
-        && (node.own.dirtied >= 0.5 * reads || starts_late && node.children.is_empty())
+        && (node.own.dirtied >= 0.5 * reads || skips_to_first_row && node.children.is_empty())
 }
 
 /// Without timings, the reads of a temporary table get all of their node's time.
