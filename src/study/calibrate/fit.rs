@@ -31,6 +31,8 @@ const SMALL_GAIN: f64 = 0.02;
 const STALLED_GAIN: f64 = 0.005;
 const LEAP_DAMPING: f64 = 2.0;
 const EXPLORING_ROUNDS: usize = 9;
+/// The turnarounds that are tried, in standard deviations above the prior.
+const SLOW_WORKERS: [f64; 5] = [2.0, 2.5, 3.0, 3.5, 4.0];
 
 const WAKE_UPS: [&str; 4] = ["worker_signal", "worker_wakeup", "backend_signal", "backend_wakeup"];
 
@@ -89,6 +91,7 @@ impl<'a> Fit<'a> {
         }
         let predictor = &predictor.corrected_for(&self.present_machine())?;
         self.explore(predictor)?;
+        self.try_slow_workers(predictor)?;
         self.drop_needless_caps(predictor)?;
         self.hold_unsettled(predictor)?;
         self.explore(predictor)
@@ -211,6 +214,27 @@ impl<'a> Fit<'a> {
         let sharing = f64::from(other.blank.device.drives) / f64::from(self.blank.device.drives);
         other.starts[PER_CONCURRENT_READ].iter_mut().for_each(|start| start.prior *= sharing);
         other
+    }
+
+    /// While the workers keep up with a stream, their pace has no slope to follow. So far slower ones are tried too.
+    fn try_slow_workers(&mut self, predictor: &Predictor) -> Result<()> {
+        let n = self.parameters.iter().position(|parameter| parameter.key == "worker_turnaround");
+        let n = n.expect("it is a parameter");
+        let mut best = self.clone();
+        for deviations in SLOW_WORKERS {
+            let mut slower = self.clone();
+            slower.search.values[n] = deviations * self.search.widths[n];
+            slower.with_search(predictor, |search, residuals| search.evaluate(residuals))?;
+            if slower.search.cost() < best.search.cost() {
+                best = slower;
+            }
+        }
+        if best.is_clearly_better_than(self) {
+            best.search.forget_slopes();
+            best.explore(predictor)?;
+            *self = best;
+        }
+        Ok(())
     }
 
     /// Timed runs always have a highest rate. That is a cap only if nothing else explains it.
