@@ -22,7 +22,11 @@ pub fn percent(share: f64) -> String {
 }
 
 pub fn times(factor: f64) -> String {
-    if factor < 10.0 { format!("{factor:.2}x") } else { format!("{}x", significant(factor, 3)) }
+    match factor {
+        ..0.01 => format!("{}x", significant(factor, 1)),
+        ..10.0 => format!("{factor:.2}x"),
+        _ => format!("{}x", significant(factor, 3)),
+    }
 }
 
 /// A mean of counts, whole if it is.
@@ -50,4 +54,14 @@ pub fn scan_name(number: usize, scans: usize) -> String {
 pub fn capitalized(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_ratio_is_rounded_to_zero() {
+        assert_eq!([0.0042, 0.05, 1.0, 13.46].map(times), ["0.004x", "0.05x", "1.00x", "13.5x"]);
+    }
 }
