@@ -25,6 +25,7 @@ const DIGESTS: &[(u32, u64)] = &[
     (8, 0x8ced_f80b_d5fb_2cb8),
     (9, 0x46dc_90c4_e9b2_1855),
     (10, 0x252a_288d_9b18_1629),
+    (11, 0xe33a_8425_4160_01c0),
 ];
 
 const RANDOM_CASES: u64 = 200;

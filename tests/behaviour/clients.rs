@@ -38,9 +38,10 @@ fn backends_on_their_own_tables_share_the_device_s_cap() {
 #[test]
 fn thirty_two_workers_lose_on_two_cores() {
     let time = |workers: u32, cores: u32| {
-        let server =
-            format!("postgres = {{ io_workers = {workers}, effective_io_concurrency = 64 }}\ncpu.cores = {cores}");
-        run(&format!("{RANDOM}{server}\npolicy = 'pg19'\ncache.heap = 'os'\nmachine = 'second-vm'")).metrics.elapsed_ms
+        let server = format!("postgres = {{ io_workers = {workers}, effective_io_concurrency = 64 }}");
+        // Dear copies give the workers more to compute than the backend has.
+        let cpu = format!("cpu = {{ cores = {cores}, copy_block = '10us' }}");
+        run(&format!("{RANDOM}{server}\n{cpu}\npolicy = 'pg19'\ncache.heap = 'os'")).metrics.elapsed_ms
     };
     assert!(time(32, 2) > time(3, 2) && time(32, 2) > time(32, 64));
 }

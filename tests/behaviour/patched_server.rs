@@ -5,6 +5,7 @@ use crate::support::{assert_between, assert_has, path};
 
 /// The median error and the 90th percentile that the model aims at, on runs that a profile has not seen.
 const SLOW_DISK_TARGET: [f64; 2] = [0.05, 0.15];
+const FIRST_MACHINE_TARGET: [f64; 2] = [0.12, 0.30];
 const SECOND_MACHINE_TARGET: [f64; 2] = [0.10, 0.30];
 
 #[track_caller]
@@ -47,7 +48,11 @@ fn nearly_all_clear_losses_on_the_first_fast_disk_are_seen() {
     assert!(losses.len() == 18 && seen >= 16, "{seen} of {}", losses.len());
 }
 
-/// This machine misses its target, so the test can only ask that calibration was worth the trouble.
+#[test]
+fn held_out_tables_meet_the_target_on_the_first_fast_disk() {
+    assert_errors(&queries::held_out("query-vm"), FIRST_MACHINE_TARGET);
+}
+
 #[test]
 fn held_out_tables_on_the_first_fast_disk_are_nearer_than_another_machine_s_profile_gets() {
     let own = time_errors(&queries::held_out("query-vm"));
