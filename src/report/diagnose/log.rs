@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::answer;
 use super::cure::Cure;
-use crate::study::diagnose::census::Shape;
+use crate::study::diagnose::census::{Census, Shape, Untimed};
 use crate::study::diagnose::changes::{Change, Kind};
 use crate::study::diagnose::cures::{self, predictable_ms};
 use crate::study::diagnose::prediction::Added;
@@ -41,6 +41,8 @@ pub struct Log {
     pub cures: Vec<LogCure>,
     /// The time of reads that a change might affect, in shapes that were not simulated.
     pub unmodelled_ms: f64,
+    #[serde(skip)]
+    pub untimed: Untimed,
     /// Why nothing is predicted.
     #[serde(skip)]
     pub refusal: Option<Refusal>,
@@ -54,20 +56,16 @@ fn best_setting<'a>(changes: &'a [Change], shares: &[f64]) -> Option<&'a Change>
     settings().find(is_close).map(|(change, _)| change)
 }
 
-fn refusal(studies: &BTreeMap<usize, Study>, shapes: &[Shape], unmodelled_share: f64) -> Option<Refusal> {
-    let sum = |figure: fn(&Shape) -> f64| shapes.iter().map(figure).sum::<f64>();
-    if sum(|shape| shape.measured_ms) == 0.0 || sum(|shape| shape.untimed_reads) > sum(|shape| shape.timed_reads) {
-        return Some(Refusal::Untimed);
-    }
+fn unmodelled_refusal(studies: &BTreeMap<usize, Study>, leader: &Study, unmodelled_share: f64) -> Option<Refusal> {
     let has_prediction = |study: &Study| !study.simulated.is_empty() && predictable_ms(study).is_some();
-    let is_unmodelled = unmodelled_share >= cures::most_unmodelled(studies.values().any(has_prediction));
-    let leader = &studies[&shapes[0].statements[0].number];
+    let is_unmodelled = unmodelled_share > cures::most_unmodelled(studies.values().any(has_prediction));
     is_unmodelled.then_some(if leader.adds_up() { Refusal::Unmodelled } else { Refusal::Unaccounted })
 }
 
 impl Log {
     /// `studies` are by the statement's number, and include the first shape's leader.
-    pub fn of(studies: &BTreeMap<usize, Study>, shapes: Vec<Shape>, tried: &UserKeys) -> Self {
+    pub fn of(studies: &BTreeMap<usize, Study>, census: Census, tried: &UserKeys) -> Self {
+        let Census { shapes, blocks_read, untimed, .. } = census;
         let measured_ms: f64 = shapes.iter().map(|shape| shape.measured_ms).sum();
         let study_of = |shape: &Shape| studies.get(&shape.statements[0].number);
         let multiple = |shape: &Shape| shape.read_ms / shape.leader.read_ms.max(f64::MIN_POSITIVE);
@@ -102,8 +100,11 @@ impl Log {
             LogCure { cure: answer::cure(leader, index, tried).timed(measured_ms, in_all(&changes[index])), hurts }
         };
         let unmodelled_ms: f64 = shapes.iter().map(unmodelled_ms).sum();
-        let refusal = refusal(studies, &shapes, unmodelled_ms / measured_ms);
+        let refusal = match measured_ms == 0.0 || untimed.blocks_read > blocks_read / 2.0 {
+            true => Some(Refusal::Untimed),
+            false => unmodelled_refusal(studies, leader, unmodelled_ms / measured_ms),
+        };
         let kept = if refusal.is_none() { cures::worthwhile(changes, &shares, is_wanted) } else { Vec::new() };
-        Self { measured_ms, cures: kept.into_iter().map(cure).collect(), unmodelled_ms, refusal, shapes }
+        Self { measured_ms, cures: kept.into_iter().map(cure).collect(), unmodelled_ms, untimed, refusal, shapes }
     }
 }

@@ -29,11 +29,11 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn of(Findings { studies, scenarios, shapes }: Findings, statements: usize, question: &Question) -> Self {
+    pub fn of(Findings { studies, scenarios, census }: Findings, statements: usize, question: &Question) -> Self {
         Self {
             statements,
             answers: studies.iter().map(|(number, study)| (*number, Answer::of(study, question))).collect(),
-            log: shapes.map(|shapes| Log::of(&studies, shapes, &question.tried)),
+            log: census.map(|census| Log::of(&studies, census, &question.tried)),
             scenarios,
         }
     }

@@ -12,6 +12,7 @@ use crate::base::format::{percent, plural, time, times};
 use crate::postgres::plan::Plans;
 use crate::report::page::{Page, TextTable};
 use crate::store::FORMAT;
+use crate::study::diagnose::census::Untimed;
 use crate::study::diagnose::changes::Kind;
 use crate::study::diagnose::cures::WORTHWHILE;
 use crate::study::diagnose::{MOST_SIMULATED, Question, SHAPES_SHOWN, Study, for_each_statement};
@@ -155,7 +156,7 @@ fn of_log(page: &mut Page, log: &Log, diagnosis: &Diagnosis) {
         let lost = time(rest.iter().map(|shape| shape.read_ms).sum());
         page.paragraph(format!("The other {} lost {lost} to reads.", plural(rest.len() as u64, "shape")));
     }
-    untimed(page, log);
+    untimed(page, &log.untimed);
     // The leading statement's general notes stand for all.
     let general_notes = answers[&log.shapes[0].statements[0].number].general_notes.clone();
     if let Some(refusal) = log.refusal {
@@ -197,11 +198,10 @@ fn of_log(page: &mut Page, log: &Log, diagnosis: &Diagnosis) {
     notes(page, &remarks);
 }
 
-fn untimed(page: &mut Page, log: &Log) {
-    let statements: usize = log.shapes.iter().map(|shape| shape.untimed).sum();
-    let reads: f64 = log.shapes.iter().map(|shape| shape.untimed_reads).sum();
-    if statements > 0 {
-        let (statements, blocks) = (plural(statements as u64, "statement"), plural(reads as u64, "block"));
+fn untimed(page: &mut Page, untimed: &Untimed) {
+    if untimed.statements > 0 {
+        let statements = plural(untimed.statements as u64, "statement");
+        let blocks = plural(untimed.blocks_read as u64, "block");
         page.paragraph(format!("The file has no times for {statements}, which read {blocks}."));
     }
 }

@@ -15,19 +15,11 @@ use crate::postgres::plan::{Node, Phase, Plans, Statement};
 pub struct Shape {
     /// The first lost most to reads, and stands for the others.
     pub statements: Vec<Member>,
-    /// Neither includes what the file has as nested statements.
+    /// Neither includes what the file has as nested statements, nor any statement whose plan has no time.
     pub measured_ms: f64,
     pub read_ms: f64,
     #[serde(skip)]
     pub leader: Leader,
-    /// The statements whose plans have no time. They count in neither of the times above.
-    #[serde(skip)]
-    pub untimed: usize,
-    /// The blocks that they read, and that the others read.
-    #[serde(skip)]
-    pub untimed_reads: f64,
-    #[serde(skip)]
-    pub timed_reads: f64,
 }
 
 #[derive(Serialize)]
@@ -52,12 +44,21 @@ pub struct Leader {
     pub tried_ms: f64,
 }
 
+/// The statements whose plans have no time.
+#[derive(Default)]
+pub struct Untimed {
+    pub statements: usize,
+    pub blocks_read: f64,
+}
+
 #[derive(Default)]
 pub struct Census {
     /// The one that lost most to reads comes first.
     pub shapes: Vec<Shape>,
     pub statements: usize,
     pub scans: usize,
+    pub blocks_read: f64,
+    pub untimed: Untimed,
 }
 
 impl Census {
@@ -69,8 +70,7 @@ impl Census {
             file.for_each_statement(&mut warnings, |statement| {
                 let study = Study::new(&statement, question)?;
                 shapes.entry(shape_of(&statement)).or_default().add(census.statements, &study);
-                census.statements += 1;
-                census.scans += statement.reading_scans().count();
+                census.count(&statement);
                 Ok(())
             })?;
             warnings.into_iter().for_each(|warning| question.loader.warn(warning));
@@ -82,18 +82,21 @@ impl Census {
         census.shapes.sort_by(|a, b| b.read_ms.total_cmp(&a.read_ms));
         Ok(census)
     }
+
+    fn count(&mut self, statement: &Statement) {
+        self.statements += 1;
+        self.scans += statement.reading_scans().count();
+        self.blocks_read += statement.blocks_read();
+        if statement.elapsed_ms().is_none() {
+            self.untimed.statements += 1;
+            self.untimed.blocks_read += statement.blocks_read();
+        }
+    }
 }
 
 impl Shape {
     fn add(&mut self, number: usize, study: &Study) {
-        let is_timed = study.statement.elapsed_ms().is_some();
-        if is_timed {
-            self.timed_reads += study.statement.blocks_read();
-        } else {
-            self.untimed += 1;
-            self.untimed_reads += study.statement.blocks_read();
-        }
-        let read_ms = if is_timed { study.read_ms() } else { 0.0 };
+        let read_ms = study.statement.elapsed_ms().map_or(0.0, |_| study.read_ms());
         if self.statements.is_empty() || read_ms > self.leader.read_ms {
             let tried_ms = predictable_ms(study).map_or(0.0, |_| study.added_to_single_reads());
             self.leader =

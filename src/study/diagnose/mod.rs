@@ -25,7 +25,7 @@ use std::sync::Arc;
 use crate::base::error::Result;
 use crate::postgres::plan::{Plans, Statement};
 use crate::scenario::Loader;
-use census::{Census, Shape};
+use census::Census;
 use server::Servers;
 
 /// No more scans than this are simulated. Each takes some tenths of a second.
@@ -52,7 +52,7 @@ pub struct Findings<'a> {
     /// The guesses at each simulated scan, as TOML. Scans are numbered from 1, among those that read a block.
     pub scenarios: Vec<(usize, Vec<String>)>,
     /// Only if the statements are answered together, as a log.
-    pub shapes: Option<Vec<Shape>>,
+    pub census: Option<Census>,
 }
 
 /// A statement that is studied, with the number of its first scan that reads.
@@ -91,7 +91,7 @@ pub fn diagnose<T>(
     progress: &dyn Fn(usize, usize),
     conclude: impl FnOnce(Findings) -> T,
 ) -> Result<T> {
-    let Census { shapes, statements, .. } = census;
+    let (shapes, statements) = (&census.shapes, census.statements);
     let is_log = statements > MOST_APART;
     let leaders = shapes.iter().map(|shape| &shape.statements[0]);
     let shown_in_full = if each_statement || !is_log { &shapes[..] } else { &[] };
@@ -124,5 +124,5 @@ pub fn diagnose<T>(
             scenarios.extend(simulated.map(|found| (number, found.scenarios.clone())));
         }
     }
-    Ok(conclude(Findings { studies, scenarios, shapes: is_log.then_some(shapes) }))
+    Ok(conclude(Findings { studies, scenarios, census: is_log.then_some(census) }))
 }
