@@ -33,6 +33,7 @@ fn print_page() -> Result<(), Box<dyn Error>> {
         ("{large-machines}", large_machines::tables()?),
         ("{held-out-times}", server::held_out_times()),
         ("{held-out-directions}", server::held_out_directions()),
+        ("{batches}", server::batches()),
         ("{diagnose-ranges}", commands::diagnose_ranges(&program)),
         ("{diagnose-statements}", commands::diagnose_statements(&program)),
         ("{held-out-suites}", commands::held_out_suites(&program)?),

@@ -66,6 +66,13 @@ pub fn held_out_times() -> String {
     rows.join("\n")
 }
 
+pub fn batches() -> String {
+    let scans = queries::direct_io_uring_scans();
+    let [waits, distance] = queries::median_errors_of_waits_and_distance(&scans).map(|error| 100.0 * error);
+    let row = |what: &str, error: f64| format!("| {what} | {} | % | {error:.1} |", scans.len());
+    [row("The reads that were waited for", waits), row("The average distance", distance)].join("\n")
+}
+
 /// Whether a held-out prediction has the right sign, where prefetching changed a time by over a quarter.
 pub fn held_out_directions() -> String {
     let rows = |machine: &str| {

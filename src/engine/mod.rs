@@ -40,7 +40,7 @@ use crate::workload::Workload;
 
 /// Raise this with any change that moves a simulated figure, so that results of two models are never mixed. The test in
 /// `study/revision.rs` fails until you do.
-pub const MODEL_REVISION: u32 = 11;
+pub const MODEL_REVISION: u32 = 12;
 
 /// Runs the top-level backend under `policy`, beside the setup's clients. A whole server is for [`hosted`] to run.
 pub fn simulate(setup: &Setup, workload: &Workload, policy: &PolicySpec, detail: Detail) -> Result<Outcome> {

@@ -158,7 +158,7 @@ pub fn page(calibration: &Calibration, held_out: &[Comparison]) -> Page {
 /// What users want predicted, each with the parameters that decide it.
 const SUBJECTS: [(&str, &[&str]); 9] = [
     ("single reads from the disk", &["latency"]),
-    ("many reads at once", &["per_concurrent_read", "iops"]),
+    ("many reads at once", &["per_concurrent_read", "per_batched_read", "iops"]),
     ("large reads", &["per_block", "bandwidth"]),
     ("reads from the kernel's cache", &["read_call", "copy_block"]),
     ("the CPU time of a scan", &["per_tuple", "buffer_hit"]),

@@ -10,6 +10,9 @@ fn a_few_real_timings_give_a_profile_that_predicts_them() {
     let fit: serde_json::Value = serde_json::from_str(&succeed(&mut folder.shell(&line))).unwrap();
     let errors = &fit["errors"]["timed_runs"];
     assert!(number(&errors["median"]) <= 0.05 && number(&errors["p90"]) <= 0.15, "{errors}");
+    // From a depth of 16 to one of 64, each further read added 7.5 us to fio's latency.
+    let per_read = parameter(&fit, "per_batched_read")["value"].as_str().unwrap();
+    assert_near(per_read.trim_matches(['"', 'u', 's']).parse().unwrap(), 7.5, 0.15);
     folder.run("run orders --set machine=vm.toml");
 }
 
@@ -99,6 +102,31 @@ fn timed_runs_teach_it_a_cap_on_reads_and_leave_what_they_cannot_settle_at_its_p
     assert_eq!([&wakeup["standing"], &wakeup["prior"]], ["unsettled", "\"4us\""]);
     assert_near(profile["cpu"]["worker_wakeup"].as_str().unwrap().trim_end_matches("us").parse().unwrap(), 4.0, 0.2);
     assert_has(&folder.read("vm.toml"), &["held near its prior of 4us"]);
+}
+
+/// Batches would give these runs nearly the same times, so the runs are no evidence for them.
+#[test]
+fn a_device_whose_reads_slow_each_other_down_is_not_taken_for_one_with_batches() {
+    let device = "{ latency = '300us', per_concurrent_read = '100us' }";
+    let folder = Folder::new();
+    folder.write("scattered.csv", String::from_iter((0..600).map(|n| format!("{}\n", n * 7 % 601 * 3))));
+    let mut runs = String::from("trace,io_method,prefetch,effective_io_concurrency,cpu_ns_per_item,elapsed_ms\n");
+    for concurrency in [1, 2, 4, 16] {
+        for per_row in [0, 50_000, 100_000, 200_000] {
+            let [m] = simulate(&format!(
+                "workload.path = '{}'\ncache.index = 'cached'\ndevice = {device}\ncpu.per_tuple = '{per_row}ns'
+                policy = {{ use = 'doubling', start = 'immediately' }}
+                postgres = {{ direct_io = true, io_method = 'io_uring', effective_io_concurrency = {concurrency} }}",
+                folder.path("scattered.csv").display()
+            ));
+            runs += &format!("scattered,io_uring,on,{concurrency},{per_row},{}\n", m.elapsed_ms);
+        }
+    }
+    folder.write("runs.csv", runs).run("calibrate runs.csv --out vm.toml");
+    let profile: toml::Table = folder.read("vm.toml").parse().unwrap();
+    assert!(profile["device"].get("per_batched_read").is_none(), "{profile}");
+    let per_read = profile["device"]["per_concurrent_read"].as_str().unwrap();
+    assert_near(per_read.trim_end_matches("us").parse().unwrap(), 100.0, 0.1);
 }
 
 const LAYOUTS: &str =

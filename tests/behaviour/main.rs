@@ -4,6 +4,7 @@ mod support;
 
 mod adaptive;
 mod bad_input;
+mod batches;
 mod browser;
 mod builds;
 mod calibration;

@@ -60,6 +60,15 @@ fn held_out_tables_on_the_first_fast_disk_are_nearer_than_another_machine_s_prof
     assert!(own[0] < other[0] && own[1] < other[1], "{own:?} against {other:?}");
 }
 
+/// These counters depend on timing, and no fit uses them. The distance grows only after a wait, so they show the batches.
+#[test]
+fn held_out_direct_io_uring_scans_wait_as_often_and_look_as_far_ahead_as_on_the_server() {
+    let scans = queries::direct_io_uring_scans();
+    assert!(scans.len() > 30);
+    let [waits, distance] = queries::median_errors_of_waits_and_distance(&scans);
+    assert!(waits <= 0.3 && distance <= 0.3, "{waits}, {distance}");
+}
+
 #[test]
 fn the_readme_gives_the_held_out_errors() {
     let readme = std::fs::read_to_string(path("README.md")).unwrap();

@@ -15,7 +15,8 @@ fn key(name: &'static str, values: &'static [&'static str]) -> impl Strategy<Val
 /// The keys of a machine and a server.
 pub fn servers() -> impl Strategy<Value = String> {
     let keys = vec![
-        key("machine", &["'nvme'", "'hdd'", "'ebs-gp3'", "'page-server'", "'reference-vm'"]),
+        key("machine", &["'nvme'", "'hdd'", "'ebs-gp3'", "'page-server'", "'reference-vm'", "'query-vm'"]),
+        key("device", &["{}", "{}", "{}", "{ per_batched_read = '20us', largest_request = 3, background_iops = 50 }"]),
         key("postgres.io_method", &["'worker'", "'io_uring'", "'sync'"]),
         key("postgres.direct_io", &["true", "false"]),
         key("postgres.io_workers", &["1", "3", "32"]),

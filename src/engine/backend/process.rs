@@ -69,6 +69,9 @@ impl<'y> Process<'y> {
     #[inline(always)]
     pub fn catch_up(&mut self) -> Result<CaughtUp<'_, 'y>, Halt> {
         self.advance_world()?;
+        if self.world.was_interrupted(self.id) {
+            self.pay_for_interrupts()?;
+        }
         if self.world.was_preempted(self.id) {
             self.make_up_for_lost_time()?;
         }
@@ -78,6 +81,15 @@ impl<'y> Process<'y> {
     #[inline(always)]
     fn advance_world(&mut self) -> Result<(), Halt> {
         if self.world.advance_to(self.clock.now(), self.id) { Ok(()) } else { self.suspend() }
+    }
+
+    #[inline(never)]
+    fn pay_for_interrupts(&mut self) -> Result<(), Halt> {
+        while self.world.was_interrupted(self.id) {
+            self.clock.work(Work::Io, self.world.take_time_interrupted(self.id));
+            self.advance_world()?;
+        }
+        Ok(())
     }
 
     /// It has computed as if it had its core throughout. What others have taken of that time is still to be done.
@@ -107,6 +119,8 @@ impl<'y> Process<'y> {
         self.world.release_core_at(self.clock.now(), self.id);
         self.await_resumption()?;
         self.clock.wait_until(cause(self.world()), self.world.now());
+        // An interrupt costs a sleeper nothing beyond its wake-up.
+        self.world.take_time_interrupted(self.id);
         if self.world.has_limited_cores() { self.wait_for_core() } else { Ok(()) }
     }
 

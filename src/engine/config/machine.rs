@@ -30,7 +30,10 @@ settings! {
         per_block: Nanos = "0";
         /// Added for each other read that its drive is serving, for a device that saturates gradually.
         per_concurrent_read: Nanos = "0";
-        /// Reads that a drive serves at once. Others wait their turn.
+        /// Makes it a virtual disk that [answers in batches](model.md#the-world). A read that finds it busy takes this in
+        /// place of `latency` or `sequential_latency`.
+        per_batched_read: Option<Nanos>;
+        /// Reads that a drive serves at once, or in one batch. Others wait their turn.
         queue_depth: u32 = "32", Kind::Count(1, 65_536);
         /// The most reads a second.
         iops: Option<f64>, Kind::Number(1.0, 1e9);
@@ -78,12 +81,36 @@ impl DeviceSettings {
         }
     }
 
+    /// The same without batches. Caps keep the highest rates that those had.
+    pub(crate) fn side_by_side(self) -> Self {
+        let Some(per_read) = self.per_batched_read else { return self };
+        let rate = |time: Nanos| (time > Nanos::ZERO).then(|| 1e9 / time.as_f64());
+        let bandwidth = rate(self.per_block).map(|blocks| (blocks * BLOCK_BYTES as f64) as u64);
+        Self {
+            per_batched_read: None,
+            iops: self.iops.into_iter().chain(rate(per_read)).reduce(f64::min),
+            bandwidth: self.bandwidth.into_iter().chain(bandwidth).min(),
+            ..self
+        }
+    }
+
+    /// The first of its keys that makes no sense for a disk that serves one read after another.
+    pub(crate) fn key_against_batches(&self) -> Option<&'static str> {
+        let keys = [
+            ("drives", self.drives > 1),
+            ("per_concurrent_read", self.per_concurrent_read > Nanos::ZERO),
+            ("read_ahead_gap", self.read_ahead_gap > 0),
+        ];
+        keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
+    }
+
     fn with_latency_scaled(self, factor: f64) -> Self {
         Self {
             latency: self.latency.scaled(factor),
             sequential_latency: self.sequential_latency.map(|latency| latency.scaled(factor)),
             per_block: self.per_block.scaled(factor),
             per_concurrent_read: self.per_concurrent_read.scaled(factor),
+            per_batched_read: self.per_batched_read.map(|time| time.scaled(factor)),
             ..self
         }
     }
@@ -94,7 +121,8 @@ impl DeviceSettings {
             Latency::Empirical { percentiles, .. } => percentiles.iter().map(|point| point.latency).max(),
             other => Some(Nanos::from_f64(other.mean())),
         };
-        latency.max(self.sequential_latency).unwrap_or_default().max(self.per_block).max(self.per_concurrent_read)
+        let of_read = latency.max(self.sequential_latency).max(self.per_batched_read).unwrap_or_default();
+        of_read.max(self.per_block).max(self.per_concurrent_read)
     }
 
     /// The least time between the start of a read of this size and the start of the next on the same drive.
@@ -115,12 +143,18 @@ impl DeviceSettings {
     /// Random single-block reads a second, with every slot busy.
     pub fn capacity(&self) -> f64 {
         let depth = f64::from(self.queue_depth);
-        let service = self.latency.mean() + (depth - 1.0) * self.per_concurrent_read.as_f64();
+        let per_further_read = self.per_batched_read.unwrap_or(self.per_concurrent_read);
+        let service = self.latency.mean() + (depth - 1.0) * per_further_read.as_f64();
         1e9 * f64::from(self.drives) / (service / depth).max(self.spacing(1).as_f64())
     }
 
     pub fn check(&self) -> Result<()> {
         self.latency.check()?;
+        let conflict = self.per_batched_read.and(self.key_against_batches());
+        Error::unless(conflict.is_none(), "device.per_batched_read", || {
+            let key = conflict.unwrap_or_default();
+            format!("a disk with `per_batched_read` serves one read after another, so it cannot have `{key}` too")
+        })?;
         let (load, capacity) = (self.background_iops, self.capacity());
         Error::unless(load == 0.0 || load <= 0.95 * capacity, "device.background_iops", || {
             format!(
@@ -211,6 +245,8 @@ settings! {
         device_wakeup: Nanos = "0";
         /// For an io_uring submission, on top of `read_call`.
         uring_submit: Nanos = "600ns";
+        /// Taken from a computing backend when the device reports one of its io_uring reads, or one batch of them.
+        uring_interrupt: Nanos = "0";
         /// For passing a buffered io_uring read to a kernel thread.
         uring_offload: Nanos = "1us";
         /// For putting a read on the workers' queue.

@@ -42,7 +42,8 @@ pub fn of(setup: &Setup, workload: &Workload, dry_run: &DryRun) -> Nanos {
     });
     let (blocks, reads) = (heap_blocks + index_blocks, heap_reads + index_reads);
     let otherwise = if device.read_ahead_gap > 0 { Nanos::ZERO } else { Nanos::NEVER };
-    let latency = device.latency.least().min(device.sequential_latency.unwrap_or(otherwise));
+    let shortcut = device.sequential_latency.unwrap_or(otherwise).min(device.per_batched_read.unwrap_or(Nanos::NEVER));
+    let latency = device.latency.least().min(shortcut);
     // Without the kernel's read-ahead, only the stream's heap reads and one of the backend's own can overlap. Reads
     // that a reset has abandoned are limited by the handles alone.
     let open_reads = if setup.resets_streams() { postgres.io_handles() } else { postgres.max_ios() };

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 
 use super::ScanId;
-use super::drive::{Drive, Request};
+use super::drive::{Drive, Request, Served};
 use super::drive_read_ahead::DriveReadAhead;
 use crate::base::block_map::BlockMap;
 use crate::base::block_set::BlockSet;
@@ -18,6 +18,8 @@ pub struct Service {
     pub end: Nanos,
     /// Other requests delayed it by over a tenth of its own time.
     pub was_congested: bool,
+    /// It is reported together with the request before it.
+    pub joins_batch: bool,
 }
 
 /// The reads of programs other than the server, as a Poisson process.
@@ -89,6 +91,11 @@ impl Device {
         }
     }
 
+    #[inline(always)]
+    pub fn serves_in_batches(&self) -> bool {
+        self.settings.per_batched_read.is_some()
+    }
+
     /// The requests at the device at `now`.
     #[inline]
     pub fn occupancy(&mut self, now: Nanos) -> usize {
@@ -112,12 +119,15 @@ impl Device {
     /// The read ends with the last of its requests.
     #[inline(never)]
     fn read_in_parts(&mut self, arrival: Nanos, extent: Extent, owner: ScanId) -> Service {
-        let mut whole = Service { end: arrival, was_congested: false };
+        let mut whole = Service { end: arrival, was_congested: false, joins_batch: false };
         for request in self.settings.request_limits().split(extent) {
             let drive = ((request.first / self.settings.stripe) as usize + extent.file()) % self.drives.len();
             let part = self.read_from(drive, arrival, request, owner);
             whole.end = whole.end.max(part.end);
             whole.was_congested |= part.was_congested;
+            if request.first == extent.first {
+                whole.joins_batch = part.joins_batch;
+            }
         }
         whole
     }
@@ -138,7 +148,8 @@ impl Device {
         {
             latency = latency.min(sequential);
         }
-        let mut alone = latency + settings.per_block * (extent.blocks - 1);
+        let transfer = settings.per_block * (extent.blocks - 1);
+        let mut alone = latency + transfer;
         let mut is_read_ahead = false;
         if settings.read_ahead_gap > 0
             && let Some(ready) = file.read_ahead.ready_at(settings, arrival, extent, arrival + alone)
@@ -147,7 +158,8 @@ impl Device {
             is_read_ahead = true;
         }
         let spacing = if extent.blocks == 1 { self.single_block_spacing } else { settings.spacing(extent.blocks) };
-        let end = self.serve(drive, Request { arrival, alone, spacing, is_read_ahead, owner: Some(owner) });
+        let request = Request { arrival, alone, transfer, spacing, is_read_ahead, owner: Some(owner) };
+        let Served { end, joins_batch } = self.serve(drive, request);
         let used = &mut self.by_scan[usize::from(owner)];
         used.requests += 1;
         used.blocks += u64::from(extent.blocks);
@@ -156,7 +168,7 @@ impl Device {
         if let Some(log) = self.log.as_mut().filter(|log| log.len() < LOG_LIMIT) {
             log.push(DeviceRead { extent, arrival, end });
         }
-        Service { end, was_congested: (end - arrival - alone).0 > alone.0 / 10 }
+        Service { end, was_congested: end.since(arrival + alone).0 > alone.0 / 10, joins_batch }
     }
 
     /// One of the two 4 kB pages of `block`. The second follows on from the first. Each takes as long as a block.
@@ -170,10 +182,10 @@ impl Device {
     }
 
     #[inline(always)]
-    fn serve(&mut self, drive: usize, request: Request) -> Nanos {
-        let end = self.drives[drive].serve(&self.settings, request);
-        self.residence += u128::from((end - request.arrival).0);
-        end
+    fn serve(&mut self, drive: usize, request: Request) -> Served {
+        let served = self.drives[drive].serve(&self.settings, request);
+        self.residence += u128::from((served.end - request.arrival).0);
+        served
     }
 
     #[inline(never)]
@@ -186,11 +198,20 @@ impl Device {
             let drive = traffic.drive_seed.below(traffic.arrivals, self.drives.len() as u64) as usize;
             let alone = self.settings.latency.draw(|| draws);
             let (arrival, spacing) = (traffic.next, self.single_block_spacing);
-            self.serve(drive, Request { arrival, alone, spacing, is_read_ahead: false, owner: None });
+            self.serve(
+                drive,
+                Request { arrival, alone, transfer: Nanos::ZERO, spacing, is_read_ahead: false, owner: None },
+            );
             traffic.arrivals += 1;
             traffic.next += Nanos::from_f64((traffic.mean_gap * gap).min(4e18));
         }
         self.background = Some(traffic);
+    }
+
+    /// A request that waits for the rest of its batch is still in flight.
+    pub fn note_held_back(&mut self, owner: ScanId, time: Nanos) {
+        self.residence += u128::from(time.0);
+        self.by_scan[usize::from(owner)].own_residence += time.as_f64();
     }
 
     /// What a scan has asked of the device up to `now`.

@@ -18,6 +18,8 @@ pub enum Event {
     RequestArrives(RequestId),
     /// A read reaches the device as one request. Most do, and that request needs no record of its own.
     ReadArrives(ReadId),
+    /// The device has served a request, and reports its batch unless another has joined that.
+    BatchMayEnd,
     /// The worker or kernel thread that slept on a read needs a core again.
     PerformerWakes(ReadId),
     ReadEnds(ReadId),

@@ -20,7 +20,7 @@ pub struct Request {
     pub read: Option<ReadId>,
     /// The 4 kB pages that are still to be read, if they go to the device one by one.
     pub pages_left: u16,
-    /// Known once a speculative request has reached the device.
+    /// Known once a speculative request has reached the device, or once its batch has ended.
     service: Option<Service>,
 }
 
@@ -35,9 +35,9 @@ pub struct Unsent {
 /// What a read must wait for.
 #[derive(Default)]
 pub struct PendingData {
-    /// Requests that have not reached the device yet.
+    /// Requests whose ends are not known yet.
     pub outstanding: u32,
-    /// The latest end of those that have.
+    /// The latest end of the others.
     pub ready: Nanos,
     pub was_congested: bool,
 }
@@ -61,7 +61,7 @@ pub struct Requests {
     limits: RequestLimits,
     pool: Pool<Request>,
     pub unsent: Vec<Unsent>,
-    /// The reads that wait for a speculative request to reach the device, in the order of their coming.
+    /// The reads that wait to learn a speculative request's end, in the order of their coming.
     waiters: Vec<(RequestId, ReadId)>,
 }
 
@@ -172,7 +172,7 @@ impl Requests {
         request
     }
 
-    /// The device has taken a speculative request.
+    /// The end of a speculative request is known.
     #[inline]
     pub fn note_service(&mut self, id: RequestId, service: Service) {
         self.pool[id].service = Some(service);

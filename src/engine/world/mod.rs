@@ -3,6 +3,8 @@
 //! The world moves only by events, in the order of time. A backend calls into it only when it has caught up with the
 //! clock, so every part sees its requests in that order too.
 
+mod arrivals;
+pub mod batches;
 pub mod buffers;
 mod cached_file;
 mod cores;
@@ -26,6 +28,8 @@ use super::config::{Cpu, Setup};
 use crate::base::random::Seed;
 use crate::base::units::{Block, Nanos, Relation};
 use crate::workload::Cache;
+use arrivals::Recipient;
+use batches::Batches;
 use buffers::Buffers;
 use cores::{Cores, ProcessId};
 use device::Device;
@@ -70,6 +74,7 @@ pub struct World {
     threads: KernelThreads,
     kernel: Kernel,
     pub device: Device,
+    batches: Batches<(Recipient, ScanId)>,
     /// For each table, where its latest sequential scan is. A new one joins it there.
     pub scan_positions: Vec<Block>,
 }
@@ -88,6 +93,7 @@ impl World {
             threads: KernelThreads::new(setup, backends),
             kernel: Kernel::new(setup, tables, buffers.overflows()),
             device: Device::new(&setup.machine.device, setup.seed, tables.len(), scans),
+            batches: Batches::new(),
             buffers,
             scan_positions: vec![0; tables.len()],
         });
@@ -183,6 +189,7 @@ impl World {
             Event::ThreadStarts(read) => self.thread_starts(read),
             Event::RequestArrives(request) => self.request_arrives(request),
             Event::ReadArrives(read) => self.read_arrives(read),
+            Event::BatchMayEnd => self.end_batches(),
             Event::PerformerWakes(read) => self.performer_wakes(read),
             Event::ReadEnds(read) => self.end_read(read),
             Event::Sleeps(process) => self.cores.release(process, &mut self.events),

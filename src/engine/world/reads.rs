@@ -7,11 +7,9 @@
 //! A read owns its buffers until it is complete, whatever becomes of the stream that started it.
 
 use super::buffers::Buffer;
-use super::cached_file::PAGES_IN_BLOCK;
 use super::device::Service;
 use super::events::Event;
-use super::kernel::Request;
-use super::{BackendId, ProcessId, ReadId, RequestId, ScanId, ThreadId, WorkerId, World};
+use super::{BackendId, ProcessId, ReadId, ScanId, ThreadId, WorkerId, World};
 use crate::base::units::{Extent, Nanos};
 use crate::engine::clock::Bottleneck;
 
@@ -27,12 +25,12 @@ pub enum Performer {
 }
 
 pub struct Read {
-    extent: Extent,
+    pub(super) extent: Extent,
     first_buffer: Buffer,
     /// Those of its buffers that have never been filled, and so take page faults.
     fresh_buffers: u32,
     owner: BackendId,
-    scan: ScanId,
+    pub(super) scan: ScanId,
     pub(super) performer: Performer,
     /// Device requests that it needs, and whose ends are not known yet.
     requests_outstanding: u32,
@@ -48,14 +46,6 @@ pub struct Read {
 }
 
 impl Read {
-    #[inline(always)]
-    fn note_service(&mut self, service: Service) {
-        self.ready = self.ready.max(service.end);
-        // More workers would not help a read that queues at the device as well.
-        if service.was_congested {
-            self.bottleneck = Bottleneck::Device;
-        }
-    }
     pub(super) fn process(&self) -> ProcessId {
         match self.performer {
             Performer::Backend | Performer::Ring => ProcessId::backend(self.owner),
@@ -76,6 +66,9 @@ pub struct BackendIo {
     earlier_waiter: Option<BackendId>,
     /// io_uring's completion queue: those that have ended, and that nobody has collected.
     pub(super) uncollected: Vec<ReadId>,
+    /// What interrupts have taken from it since it last asked, and when the latest came.
+    interrupted: Nanos,
+    last_interrupt: Nanos,
     /// Where the read that last woke this backend had to queue.
     bottleneck: Bottleneck,
 }
@@ -227,7 +220,8 @@ impl World {
         let making_room = if self.kernel.is_bypassed() { self.page_faults(id) } else { self.cpu.cache_block * blocks };
         let cpu = lead + self.cpu.read_call + making_room + self.cpu.submission(blocks, present);
         self.events.schedule(now + cpu, Event::ReadArrives(id));
-        self.reads[id].submitted = now + cpu;
+        let read = &mut self.reads[id];
+        (read.submitted, read.requests_outstanding) = (now + cpu, 1);
         match performer {
             Performer::Backend | Performer::Ring => self.cores.note_system_call(process, now + cpu),
             Performer::KernelThread(_) | Performer::Worker(_) => {
@@ -257,56 +251,15 @@ impl World {
         elapsed
     }
 
+    /// The end of one of the requests that a read needs is known.
     #[inline(always)]
-    pub(super) fn read_arrives(&mut self, id: ReadId) {
+    pub(super) fn note_service(&mut self, id: ReadId, service: Service) {
         let read = &mut self.reads[id];
-        let service = self.device.read(self.events.now(), read.extent, read.scan);
-        read.note_service(service);
-        self.data_is_due(id);
-    }
-
-    #[inline(always)]
-    pub(super) fn request_arrives(&mut self, id: RequestId) {
-        let request = self.kernel.requests.arrive(id);
-        if request.pages_left > 0 {
-            return self.page_arrives(request);
+        read.ready = read.ready.max(service.end);
+        // More workers would not help a read that queues at the device as well.
+        if service.was_congested {
+            read.bottleneck = Bottleneck::Device;
         }
-        let service = self.device.read(self.events.now(), request.extent, request.owner);
-        match request.read {
-            Some(read) => self.note_service(read, service),
-            None => self.note_speculative_service(id, service),
-        }
-    }
-
-    /// With read-ahead off, the reader asks for each 4 kB page only when it has the one before.
-    #[cold]
-    fn page_arrives(&mut self, mut request: Request) {
-        let block = request.extent.end() - u32::from(request.pages_left).div_ceil(PAGES_IN_BLOCK as u32);
-        let begins_block = request.pages_left.is_multiple_of(PAGES_IN_BLOCK as u16);
-        let service = self.device.read_page(self.now(), request.extent.part(block, 1), begins_block, request.owner);
-        request.pages_left -= 1;
-        match request.read {
-            Some(read) if request.pages_left == 0 => self.note_service(read, service),
-            _ => {
-                let next = service.end + self.cpu.device_wakeup + self.cpu.submission(1, 0);
-                self.events.schedule(next, Event::RequestArrives(self.kernel.requests.repeat(request)));
-            }
-        }
-    }
-
-    #[inline]
-    fn note_speculative_service(&mut self, request: RequestId, service: Service) {
-        self.kernel.requests.note_service(request, service);
-        while let Some(read) = self.kernel.requests.take_waiter(request) {
-            self.note_service(read, service);
-        }
-    }
-
-    /// The device has taken one of the requests that a read needs.
-    #[inline(always)]
-    fn note_service(&mut self, id: ReadId, service: Service) {
-        let read = &mut self.reads[id];
-        read.note_service(service);
         read.requests_outstanding -= 1;
         if read.requests_outstanding == 0 {
             self.data_is_due(id);
@@ -366,6 +319,7 @@ impl World {
     pub fn end_read(&mut self, id: ReadId) {
         let (now, read) = (self.events.now(), &mut self.reads[id]);
         let (performer, owner, has_waiters) = (read.performer, read.owner, read.last_waiter.is_some());
+        let is_from_device = read.ready > read.submitted;
         while let Some(waiter) = read.last_waiter {
             let io = &mut self.backends[usize::from(waiter)];
             io.bottleneck = read.bottleneck;
@@ -374,7 +328,14 @@ impl World {
             self.events.schedule(now + wakeup, Event::Resume(waiter));
         }
         match performer {
-            Performer::Ring => self.backends[usize::from(owner)].uncollected.push(id),
+            Performer::Ring => {
+                let io = &mut self.backends[usize::from(owner)];
+                io.uncollected.push(id);
+                // Reads that end together share one interrupt.
+                if is_from_device && io.last_interrupt != now {
+                    (io.interrupted, io.last_interrupt) = (io.interrupted + self.cpu.uring_interrupt, now);
+                }
+            }
             Performer::KernelThread(thread) => {
                 self.backends[usize::from(owner)].uncollected.push(id);
                 self.thread_turns_around(thread, owner);
@@ -385,6 +346,17 @@ impl World {
                 self.worker_turns_around(worker, has_waiters);
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn was_interrupted(&self, backend: BackendId) -> bool {
+        self.backends[usize::from(backend)].interrupted > Nanos::ZERO
+    }
+
+    /// What the ends of its io_uring reads have taken from the backend since it last asked.
+    #[inline(always)]
+    pub fn take_time_interrupted(&mut self, backend: BackendId) -> Nanos {
+        std::mem::take(&mut self.backends[usize::from(backend)].interrupted)
     }
 
     /// Completes the io_uring reads of `owner` that have ended. Returns the CPU time that this takes the caller.

@@ -174,9 +174,13 @@ impl Scenario {
 
     pub(super) fn unscaled_machine(&self, loader: &Loader) -> Result<Machine> {
         let mut profile = Machine::clone(&*loader.machine(&self.machine)?);
-        // A user who sets only `latency` means every read, so the machine's faster sequential reads no longer apply.
+        // A user who sets only `latency` means every read, so the machine's faster kinds of read no longer apply.
         if self.device.latency.is_some() {
             profile.device.sequential_latency = None;
+        }
+        let is_against_batches = self.device.over(Machine::default().device).key_against_batches().is_some();
+        if self.device.per_batched_read.is_none() && (self.device.latency.is_some() || is_against_batches) {
+            profile.device = profile.device.side_by_side();
         }
         Ok(Machine {
             device: self.device.over(profile.device),

@@ -129,6 +129,7 @@ impl Suspect {
                 &mut cpu.device_submit,
                 &mut cpu.device_submit_block,
                 &mut cpu.idle_device_submit,
+                &mut cpu.uring_interrupt,
             ]),
             Pins => postgres.shared_buffers *= 16,
             Workers if postgres.has_dynamic_pool() => {
@@ -138,7 +139,7 @@ impl Suspect {
             OtherBackends => clients.clear(),
             Cores => cpu.cores = None,
             DeviceQueue => {
-                (device.iops, device.bandwidth) = (None, None);
+                (device.iops, device.bandwidth, device.per_batched_read) = (None, None, None);
                 (device.queue_depth, device.per_concurrent_read, device.background_iops) = (65_536, Nanos::ZERO, 0.0);
             }
             Self::Latency => {

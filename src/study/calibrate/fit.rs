@@ -1,7 +1,9 @@
 //! The course of one fit: from the priors to a machine, and to how well each of its figures is known.
 
 use super::least_squares::Search;
-use super::parameters::{BANDWIDTH, IOPS, LATENCY, PER_CONCURRENT_READ, Parameter, machine_with};
+use super::parameters::{
+    BANDWIDTH, IOPS, LATENCY, PER_BATCHED_READ, PER_CONCURRENT_READ, Parameter, machine_with, number_of,
+};
 use super::predict::Predictor;
 use super::prepared_run::PreparedRun;
 use super::slopes::Residuals;
@@ -22,11 +24,14 @@ const REFUTING_COST: f64 = 4.0;
 /// A trait is changed, and a cap is believed, only if that lowers the cost by this much and by this share.
 const CLEAR_GAIN: f64 = 2.0;
 const CLEAR_SHARE: f64 = 0.01;
+/// The share for the choice between two kinds of device. Each has its own search, and searches differ by chance.
+const CLEAR_SHARE_OF_DEVICES: f64 = 0.05;
 /// The steps with one set of slopes, and those that a machine with another trait gets to adapt.
 const STEPS: usize = 6;
 const TRIAL_STEPS: usize = 3;
 /// A round that gains less than this share of the cost is the last, unless the fit explores.
 const SMALL_GAIN: f64 = 0.02;
+const CONVERGING_ROUNDS: usize = 2;
 /// The share under which an exploring fit has stalled, and the damping of the step that it then takes unchecked.
 const STALLED_GAIN: f64 = 0.005;
 const LEAP_DAMPING: f64 = 2.0;
@@ -64,21 +69,25 @@ impl<'a> Fit<'a> {
         Self { parameters, starts, blank, search, progress }
     }
 
-    pub fn run(&mut self, predictor: &Predictor, choices: &Choices) -> Result<()> {
+    /// Runs in which a backend works alone respond smoothly to every cost. Fitting them first keeps the device and the
+    /// rows from making up for hand-offs that are still wrong.
+    pub fn begun(mut self, predictor: &Predictor) -> Result<Self> {
         // Left free, these would stand in for the spread of the device's latency.
         if !predictor.runs().iter().any(PreparedRun::shows_hand_offs) {
             for n in (0..self.parameters.len()).filter(|n| WAKE_UPS.contains(&self.parameters[*n].key)) {
                 self.search.widths[n] = HELD;
             }
         }
-        // Runs in which a backend works alone respond smoothly to every cost. Fitting them first keeps the device and
-        // the rows from making up for hand-offs that are still wrong.
+        self.converge(&predictor.without_hand_offs())?;
+        Ok(self)
+    }
+
+    pub fn finished(mut self, predictor: &Predictor, choices: &Choices) -> Result<Self> {
         let lone = predictor.without_hand_offs();
-        self.converge(&lone, 2)?;
         self.choose_traits(&choices.of_device, |_| Ok(lone.clone()))?;
         self.search.forget_slopes();
         let predictor = &predictor.corrected_for(&self.present_machine())?;
-        self.converge(predictor, 2)?;
+        self.converge(predictor)?;
         self.choose_traits(&choices.of_processes, |_| Ok(predictor.clone()))?;
         // A small miniature is too short to tell one large window of read-ahead from another.
         let by_long_runs = |machine: &Machine| predictor.corrected_for(machine);
@@ -94,7 +103,8 @@ impl<'a> Fit<'a> {
         self.try_slow_workers(predictor)?;
         self.drop_needless_caps(predictor)?;
         self.hold_unsettled(predictor)?;
-        self.explore(predictor)
+        self.explore(predictor)?;
+        Ok(self)
     }
 
     /// `None` if the parameter is not in the fit.
@@ -123,10 +133,10 @@ impl<'a> Fit<'a> {
         })
     }
 
-    fn converge(&mut self, predictor: &Predictor, rounds: usize) -> Result<()> {
+    fn converge(&mut self, predictor: &Predictor) -> Result<()> {
         self.with_search(predictor, |search, residuals| {
             search.evaluate(residuals)?;
-            for _ in 0..rounds {
+            for _ in 0..CONVERGING_ROUNDS {
                 if gain_of_round(search, residuals)? < SMALL_GAIN {
                     break;
                 }
@@ -142,12 +152,12 @@ impl<'a> Fit<'a> {
         self.with_search(predictor, |best, residuals| {
             best.evaluate(residuals)?;
             let mut search = best.clone();
-            for _ in 0..EXPLORING_ROUNDS {
+            for rounds_left in (0..EXPLORING_ROUNDS).rev() {
                 let gain = gain_of_round(&mut search, residuals)?;
                 if search.cost() <= best.cost() {
                     *best = search.clone();
                 }
-                if gain < STALLED_GAIN {
+                if gain < STALLED_GAIN && rounds_left > 0 {
                     let beyond = search.foresee(LEAP_DAMPING);
                     if beyond.cost() > search.cost() - CLEAR_GAIN {
                         break;
@@ -172,7 +182,25 @@ impl<'a> Fit<'a> {
     }
 
     fn is_clearly_better_than(&self, other: &Self) -> bool {
-        self.search.cost() < (1.0 - CLEAR_SHARE) * other.search.cost() - CLEAR_GAIN
+        is_clearly_below(self.search.cost(), other.search.cost(), CLEAR_SHARE)
+    }
+
+    /// The pace of batches has a prior from the measurements. To be fair, the other device is not charged for its pace either.
+    pub fn has_better_device_than(&self, side_by_side: &Self) -> bool {
+        let other = &side_by_side.search;
+        let other_cost = other.cost() - other.cost_of_prior(PER_CONCURRENT_READ);
+        is_clearly_below(self.search.cost(), other_cost, CLEAR_SHARE_OF_DEVICES)
+    }
+
+    pub fn serves_in_batches(&self) -> bool {
+        self.starts[PER_BATCHED_READ].is_some()
+    }
+
+    /// The best of the trials, if it is clearly better than this fit.
+    fn clearly_bettered_by(&self, trials: impl Iterator<Item = Result<Self>>) -> Result<Option<Self>> {
+        let trials = trials.collect::<Result<Vec<Self>>>()?;
+        let best = trials.into_iter().min_by(|a, b| a.search.cost().total_cmp(&b.search.cost()));
+        Ok(best.filter(|best| best.is_clearly_better_than(self)))
     }
 
     /// `predictor_for` gives the predictor by which a machine is judged.
@@ -192,9 +220,7 @@ impl<'a> Fit<'a> {
         for alternatives in choices {
             let others = alternatives.iter().map(|other| other.given_to(self.blank.clone()));
             let trials = others.filter(|other| *other != self.blank).map(|other| try_with(self, other));
-            let trials = trials.collect::<Result<Vec<Self>>>()?;
-            let best = trials.into_iter().min_by(|a, b| a.search.cost().total_cmp(&b.search.cost()));
-            if let Some(best) = best.filter(|best| best.is_clearly_better_than(self)) {
+            if let Some(best) = self.clearly_bettered_by(trials)? {
                 *self = best;
             }
         }
@@ -218,18 +244,14 @@ impl<'a> Fit<'a> {
 
     /// While the workers keep up with a stream, their pace has no slope to follow. So far slower ones are tried too.
     fn try_slow_workers(&mut self, predictor: &Predictor) -> Result<()> {
-        let n = self.parameters.iter().position(|parameter| parameter.key == "worker_turnaround");
-        let n = n.expect("it is a parameter");
-        let mut best = self.clone();
-        for deviations in SLOW_WORKERS {
+        let n = number_of(self.parameters, "worker_turnaround");
+        let slower = |deviations: f64| {
             let mut slower = self.clone();
             slower.search.values[n] = deviations * self.search.widths[n];
             slower.with_search(predictor, |search, residuals| search.evaluate(residuals))?;
-            if slower.search.cost() < best.search.cost() {
-                best = slower;
-            }
-        }
-        if best.is_clearly_better_than(self) {
+            Ok(slower)
+        };
+        if let Some(mut best) = self.clearly_bettered_by(SLOW_WORKERS.into_iter().map(slower))? {
             best.search.forget_slopes();
             best.explore(predictor)?;
             *self = best;
@@ -250,7 +272,7 @@ impl<'a> Fit<'a> {
             // Where the cap set the pace, it has hidden how the runs respond to everything else.
             if self.is_clearly_better_than(&uncapped) {
                 uncapped.search.forget_slopes();
-                uncapped.converge(predictor, 2)?;
+                uncapped.converge(predictor)?;
             }
             if !self.is_clearly_better_than(&uncapped) {
                 *self = uncapped;
@@ -292,6 +314,10 @@ impl<'a> Fit<'a> {
     pub fn is_settled(error: f64) -> bool {
         error <= SETTLED
     }
+}
+
+fn is_clearly_below(cost: f64, other: f64, share: f64) -> bool {
+    cost < (1.0 - share) * other - CLEAR_GAIN
 }
 
 /// Measures the slopes and steps down them. The gain is a share of the cost.

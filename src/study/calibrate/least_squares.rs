@@ -57,7 +57,12 @@ impl Search {
     /// The pseudo-Huber loss limits the pull of an outlier.
     pub fn cost(&self) -> f64 {
         let of_data: f64 = self.found.iter().map(|residual| 2.0 * ((1.0 + residual * residual).sqrt() - 1.0)).sum();
-        self.weight * of_data + self.free().map(|n| (self.values[n] / self.widths[n]).powi(2)).sum::<f64>()
+        self.weight * of_data + self.free().map(|n| self.cost_of_prior(n)).sum::<f64>()
+    }
+
+    /// The value must be in the search.
+    pub fn cost_of_prior(&self, n: usize) -> f64 {
+        (self.values[n] / self.widths[n]).powi(2)
     }
 
     fn free(&self) -> impl Iterator<Item = usize> {

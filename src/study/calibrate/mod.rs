@@ -26,7 +26,7 @@ use crate::engine::config::{Latency, Machine};
 use crate::scenario::Loader;
 use fit::Fit;
 use measurements::{Measurements, Occasion};
-use parameters::{LATENCY, Parameter};
+use parameters::{INTERRUPT, LATENCY, PER_BATCHED_READ, Parameter};
 use predict::Predictor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -83,12 +83,10 @@ impl Calibrator<'_> {
         let predictor = Predictor::new(measurements, self.loader)?;
         let blank = start::blank_machine(measurements, self.known, self.loader)?;
         let parameters = parameters::all(&blank.cpu);
-        let starts = start::all(measurements, &predictor, &parameters, &blank)?;
-        let mut fit = Fit::new(&parameters, starts, blank, measurements.count(), self.progress);
-        fit.run(&predictor, &structure::open_choices(measurements, self.known))?;
+        let fit = self.best_fit(measurements, &predictor, &parameters, &blank)?;
 
         // Report on the profile as it will be written: rounded, and without the parameters that nothing measured.
-        let written = |n: usize| match fit.search.matters(n) || n == LATENCY {
+        let written = |n: usize| match fit.search.matters(n) || [LATENCY, PER_BATCHED_READ].contains(&n) {
             true => fit.value(n).map(|value| rounded(value, 3)),
             false => parameters[n].estimate,
         };
@@ -108,8 +106,34 @@ impl Calibrator<'_> {
             },
             within: rounded(libm::exp(if fit.is_held(n) { libm::log(parameter.spread) } else { errors[n] }), 3),
         };
-        let fitted = parameters.iter().enumerate().map(describe).collect();
+        let is_of_batches = |n: usize| n == PER_BATCHED_READ || parameters[n].key == INTERRUPT;
+        let applies = |(n, _): &(usize, &Parameter)| fit.serves_in_batches() || !is_of_batches(*n);
+        let fitted = parameters.iter().enumerate().filter(applies).map(describe).collect();
         Ok((fitted, machine, predictor))
+    }
+
+    /// A device serves reads side by side, unless one that serves them in batches fits clearly better.
+    fn best_fit<'f>(
+        &'f self,
+        measurements: &Measurements,
+        predictor: &Predictor,
+        parameters: &'f [Parameter],
+        blank: &Machine,
+    ) -> Result<Fit<'f>> {
+        let begin =
+            |starts| Fit::new(parameters, starts, blank.clone(), measurements.count(), self.progress).begun(predictor);
+        let finish = |fit: Fit<'f>| {
+            let choices = structure::open_choices(measurements, self.known, fit.serves_in_batches());
+            fit.finished(predictor, &choices)
+        };
+        let starts = start::all(measurements, predictor, parameters, blank)?;
+        let batched = start::in_batches(measurements, parameters, &starts).map(begin).transpose()?;
+        let side_by_side = begin(starts)?;
+        // Most of the time goes into finishing a fit, so that is done only for batches that begin well.
+        let batched =
+            batched.filter(|batched| batched.has_better_device_than(&side_by_side)).map(finish).transpose()?;
+        let side_by_side = finish(side_by_side)?;
+        Ok(batched.filter(|batched| batched.has_better_device_than(&side_by_side)).unwrap_or(side_by_side))
     }
 
     /// Each timed run, as predicted by a profile that was fitted without any run of its table. Warm repeats are only fitted.

@@ -41,8 +41,12 @@ pub const LATENCY_SPREAD: usize = 1;
 pub const SEQUENTIAL: usize = 2;
 pub const PER_BLOCK: usize = 3;
 pub const PER_CONCURRENT_READ: usize = 4;
-pub const IOPS: usize = 5;
-pub const BANDWIDTH: usize = 6;
+pub const PER_BATCHED_READ: usize = 5;
+pub const IOPS: usize = 6;
+pub const BANDWIDTH: usize = 7;
+
+/// It is fitted only where reads end in batches. Otherwise each read has one, and it passes for a cost of submitting.
+pub const INTERRUPT: &str = "uring_interrupt";
 
 /// The device's parameters come first, in the order of the constants above. `stock` holds the default machine's costs.
 ///
@@ -90,6 +94,7 @@ pub fn all(stock: &Cpu) -> Vec<Parameter> {
         idle_device_submit = 3000 within VIRTUAL,
         device_wakeup = 5000 within VIRTUAL,
         uring_submit = 600 within MEMORY,
+        uring_interrupt = 2000 within VIRTUAL,
         uring_offload = 2000 within MEMORY,
         worker_enqueue = 500 within CODE,
         worker_signal = 1500 within VIRTUAL,
@@ -106,7 +111,7 @@ pub fn all(stock: &Cpu) -> Vec<Parameter> {
     of_device().into_iter().chain(cpu).collect()
 }
 
-fn of_device() -> [Parameter; 7] {
+fn of_device() -> [Parameter; 8] {
     [
         device("latency", 1e5, |machine, mean| {
             machine.device.latency = machine.device.latency.scaled(mean / machine.device.latency.mean());
@@ -129,6 +134,9 @@ fn of_device() -> [Parameter; 7] {
         device("per_concurrent_read", 500.0, |machine, nanos| {
             machine.device.per_concurrent_read = Nanos::from_f64(nanos)
         }),
+        device("per_batched_read", 10_000.0, |machine, nanos| {
+            machine.device.per_batched_read = Some(Nanos::from_f64(nanos))
+        }),
         Parameter {
             toml: |iops| format!("{iops:.0}"),
             ..device("iops", 1e6, |machine, iops| machine.device.iops = Some(iops.round().max(1.0)))
@@ -138,6 +146,10 @@ fn of_device() -> [Parameter; 7] {
             ..device("bandwidth", 7e9, |machine, rate| machine.device.bandwidth = Some(rate.max(1e6) as u64))
         },
     ]
+}
+
+pub fn number_of(parameters: &[Parameter], key: &str) -> usize {
+    parameters.iter().position(|parameter| parameter.key == key).expect("it is a parameter")
 }
 
 /// `value` gives each parameter by its number, or `None` to leave it as it is.

@@ -3,7 +3,8 @@
 use super::Known;
 use super::measurements::{ExplainedScan, FioJob, Measurements, Occasion};
 use super::parameters::{
-    BANDWIDTH, IOPS, LATENCY, LATENCY_SPREAD, PER_BLOCK, PER_CONCURRENT_READ, Parameter, SEQUENTIAL, machine_with,
+    BANDWIDTH, INTERRUPT, IOPS, LATENCY, LATENCY_SPREAD, PER_BATCHED_READ, PER_BLOCK, PER_CONCURRENT_READ, Parameter,
+    SEQUENTIAL, machine_with, number_of,
 };
 use super::predict::Predictor;
 use super::prepared_run::PreparedRun;
@@ -79,6 +80,7 @@ pub fn all(
     let has_restarts = measurements.runs.iter().any(|run| run.occasion == Occasion::AfterRestart);
     let is_free = |parameter: &Parameter| match parameter.key {
         "fresh_buffer" | "map_buffer" => has_restarts,
+        INTERRUPT => false,
         key => measurements.has_queries() || !OF_WHOLE_QUERIES.contains(&key),
     };
     let mut starts: Vec<_> =
@@ -113,6 +115,23 @@ pub fn all(
     let tried = LATENCY_FACTORS.into_iter().map(misfit).collect::<Result<Vec<_>>>()?;
     let best = tried.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(1.0, |(_, factor)| factor);
     Ok(with_latency(best * parameters[LATENCY].prior))
+}
+
+/// The same for a device that serves reads in batches. Its pace then sets the highest rates, so it needs no caps.
+///
+/// Only timed runs can show batches. fio gives the same rates on a device whose reads slow each other down.
+pub fn in_batches(
+    measurements: &Measurements,
+    parameters: &[Parameter],
+    starts: &[Option<Start>],
+) -> Option<Vec<Option<Start>>> {
+    let highest_rate = starts[IOPS].filter(|_| !measurements.runs.is_empty())?.prior;
+    let mut batched = starts.to_vec();
+    batched[PER_BATCHED_READ] = Some(Start::at(1e9 / highest_rate));
+    [batched[PER_CONCURRENT_READ], batched[IOPS], batched[BANDWIDTH]] = [None; 3];
+    let interrupt = number_of(parameters, INTERRUPT);
+    batched[interrupt] = measurements.has_queries().then(|| Start::at(parameters[interrupt].prior));
+    Some(batched)
 }
 
 /// The time of one read, if a measurement has it.

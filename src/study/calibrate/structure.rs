@@ -47,11 +47,11 @@ pub struct Choices {
     pub of_processes: Vec<Vec<Trait>>,
 }
 
-pub fn open_choices(measurements: &Measurements, known: Known) -> Choices {
+pub fn open_choices(measurements: &Measurements, known: Known, serves_in_batches: bool) -> Choices {
     let has_queries = measurements.has_queries();
     let has_device = has_queries && measurements.delay().is_none();
-    // The model of fio's jobs does not scatter them over the device.
-    let has_open_device = has_device && measurements.fio.is_empty();
+    // The model of fio's jobs does not scatter them over the device. Batches hide the drives that lie behind them.
+    let has_open_device = has_device && measurements.fio.is_empty() && !serves_in_batches;
     let has_pool = measurements.runs.iter().any(|run| run.scenario.postgres.io_min_workers.is_some());
     let of_drive = [(0, 64), (32, 16), (64, 32), (64, 64)].map(|(gap, after)| Trait::DriveReadAhead { gap, after });
     let sizes = known.read_ahead.map_or(READ_AHEADS.to_vec(), |bytes| vec![bytes]);

@@ -206,6 +206,21 @@ fn backend(row: &Row, first: Option<&Row>, tables: &[Row]) -> String {
     keys + if row["scan"] == "index-only" { "consumer.all_visible = 'trace'\n" } else { "" }
 }
 
+/// Those of `query-vm`, held out. Here the device's batches show most plainly.
+pub fn direct_io_uring_scans() -> Vec<Query> {
+    let mut scans = held_out("query-vm");
+    scans.retain(|query| query.text("direct_io") == "on" && query.text("io_method") == "io_uring");
+    scans
+}
+
+pub fn median_errors_of_waits_and_distance(queries: &[Query]) -> [f64; 2] {
+    let median_error = |column: &str, figure: fn(&Metrics) -> f64| {
+        let error = |query: &Query| (figure(&query.simulated) / query.number(column) - 1.0).abs();
+        median_and_p90(queries.iter().map(error).collect())[0]
+    };
+    [median_error("waits", |m| m.stream_waits as f64), median_error("avg", |m| m.mean_pinned)]
+}
+
 /// The median and the 90th percentile.
 pub fn time_errors<'a>(queries: impl IntoIterator<Item = &'a Query>) -> [f64; 2] {
     median_and_p90(queries.into_iter().map(Query::time_error).collect())
